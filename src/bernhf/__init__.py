@@ -1,0 +1,31 @@
+"""HistFactory likelihoods with Bernstein-polynomial background corrections.
+
+Every public name lives in this one namespace. Each is imported on first use, so that a command
+pays only for what it runs.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# One line per module: the names that it gives to the flat namespace.
+_EXPORTS = {
+    "errors": "BernhfError InputError ResultError Problem",
+    "model": "Model Data",
+}
+_HOME = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+__all__ = sorted(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("bernhf.plot")
+    if name not in _HOME:
+        raise AttributeError(f"module 'bernhf' has no attribute {name!r}")
+    return getattr(import_module(f"bernhf.{_HOME[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "plot"]

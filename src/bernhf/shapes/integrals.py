@@ -1,0 +1,58 @@
+"""Integrals of shapes, by Gauss-Legendre rules on pieces that follow the shape's features."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bernhf.arrays import Floats, Ints
+from bernhf.shapes.catalogue import SHAPES, Shape
+from bernhf.shapes.jets import Jet, exp, lift
+
+NODES = 16
+_POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(NODES)
+_POINTS, _WEIGHTS = (_POINTS + 1) / 2, _WEIGHTS / 2
+
+
+def knots(shape: Shape, lo: float, hi: float, parameters: Mapping[str, Any]) -> list[Floats]:
+    """Return a shape's knots, for parameters that are numbers, columns or jets."""
+    return shape.knots(lo, hi, **{key: lift(value).value for key, value in parameters.items()})
+
+
+def quadrature(edges: Floats, cuts: Sequence[Floats], batch: int) -> tuple[Floats, Floats, Ints]:
+    """Return nodes and weights, (batch, nodes), and the first node of each bin, (batch, bins)."""
+    sizes = [np.shape(cut)[-1] for cut in cuts]
+    points = np.empty((batch, len(edges) + sum(sizes)))
+    points[:, 0], points[:, -len(edges) + 1 :], at = edges[0], edges[1:], 1
+    for cut, size in zip(cuts, sizes, strict=True):
+        points[:, at : at + size] = cut
+        at += size
+    points = np.fmin(np.fmax(points, edges[0]), edges[-1])
+    first = np.zeros((batch, len(edges) - 1), dtype=np.intp)
+    if len(edges) > 2:
+        first[:, 1:] = np.argsort(np.argsort(points, axis=1, kind="stable"), axis=1)[:, at:-1]
+    points.sort(axis=1)
+    widths = (points[:, 1:] - points[:, :-1])[:, :, None]
+    nodes = points[:, :-1, None] + widths * _POINTS
+    return nodes.reshape(batch, -1), (widths * _WEIGHTS).reshape(batch, -1), first * NODES
+
+
+def fractions(shape: Shape, parameters: Mapping[str, Any], edges: Floats, batch: int = 1) -> Jet:
+    """Return the share of the density in each bin, (batch, bins).
+
+    Parameters are numbers, or (batch, 1) columns, or jets of those.
+    """
+    x, weight, first = quadrature(edges, knots(shape, edges[0], edges[-1], parameters), batch)
+    log_density = lift(shape.log_density(x, **parameters))
+    density = exp(log_density - log_density.value.max(axis=1, keepdims=True))
+    starts = (first + x.shape[1] * np.arange(batch)[:, None]).ravel()
+    bins = density.map(lambda y: np.add.reduceat((y * weight).ravel(), starts).reshape(batch, -1))
+    return bins / bins.map(lambda y: y.sum(axis=1, keepdims=True))
+
+
+def bin_fractions(kind: str, parameters: Mapping[str, float], edges: ArrayLike) -> Floats:
+    """Return the share in each bin of a shape whose parameters are all numbers."""
+    numbers = {key: np.float64(value) for key, value in parameters.items()}
+    with np.errstate(all="ignore"):
+        return fractions(SHAPES[kind], numbers, np.asarray(edges, dtype=float)).value[0]

@@ -1,0 +1,50 @@
+"""Fixtures that every test folder uses."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from threadpoolctl import threadpool_limits
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
+settings.load_profile("seeded")
+threadpool_limits(1)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of published likelihoods and spectra beside the checkout."""
+    folder = ROOT.parent / "shared"
+    if not (folder / "corpus").is_dir():
+        if os.environ.get("CI"):
+            pytest.fail("CI needs the published likelihoods in ../shared")
+        pytest.skip("the published likelihoods and spectra in ../shared are not here")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cases():
+    """The folder of small workspaces that trip other tools."""
+    return ROOT / "tests" / "cases"
+
+
+@pytest.fixture(scope="session")
+def examples():
+    """The folder of example workspaces."""
+    return ROOT / "workspaces"
+
+
+@pytest.fixture
+def cli():
+    """Run the command line in this process: `cli("fit", path, "--json").exit_code`."""
+    from typer.testing import CliRunner
+
+    from bernhf.cli import app
+
+    def run(*arguments, stdin=None):
+        return CliRunner().invoke(app, list(map(str, arguments)), stdin, catch_exceptions=False)
+
+    return run
