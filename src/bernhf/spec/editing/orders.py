@@ -1,0 +1,196 @@
+"""Changing a polynomial's order, and carrying the settings of its coefficients along."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.bernstein import coefficient_names, elevation
+from bernhf.errors import InputError, Problem
+from bernhf.spec.editing.base import (
+    Editable,
+    Part,
+    each_config,
+    each_modifier,
+    refuse,
+    unknown,
+)
+
+Orders = tuple[int, ...]
+Order = int | Sequence[int] | None
+
+
+def order_as_json(order: Any) -> Any:
+    """Return an order as a workspace holds it: null, an integer, or one integer per axis."""
+    if order is None:
+        return None
+    orders = list(order) if isinstance(order, Sequence | np.ndarray) else [order]
+    if not all(isinstance(m, Integral) and not isinstance(m, bool) and int(m) >= 0 for m in orders):
+        remedy = "Give a whole number from 0 up for each axis, or None"
+        raise InputError(Problem("", f"{order!r} is not an order", remedy))
+    return int(orders[0]) if len(orders) == 1 else [int(m) for m in orders]
+
+
+def carried_curve(starts: Floats, old: Orders, new: Orders, normalized: bool) -> Floats:
+    """Return the coefficients at `new` orders of the curve that has `starts` at `old` orders.
+
+    Raising an order keeps the curve. Lowering it takes the least-squares solution c of
+    elevation(new, top) c = elevation(old, top) starts, which is the nearest curve in L2.
+    """
+    top = tuple(map(max, old, new))
+    level = 0.0 if normalized else starts[0]  # taken out, so that a constant stays exact
+    curve = elevation(old, top, normalized) @ (starts - level)
+    if top != new:
+        curve = np.linalg.lstsq(elevation(new, top, normalized), curve)[0]
+    return curve + level
+
+
+@dataclass(frozen=True)
+class _Settings:
+    """What one measurement says about one polynomial: about the set, and about single members."""
+
+    name: str
+    normalized: bool
+    first: str | None
+    whole: Part
+    single: dict[str, Part]
+
+    @classmethod
+    def read(cls, config: Part, polynomial: Any) -> Self:
+        name, normalized = polynomial.name, polynomial.normalized
+        first = None if normalized else coefficient_names(name, [0] * polynomial.n_axes)[0]
+        by_name = {setting["name"]: setting for setting in config["parameters"]}
+        single = {key: value for key, value in by_name.items() if set_name(key) == name != key}
+        return cls(name, normalized, first, by_name.get(name, {}), single)
+
+    def coefficients(self, orders: Orders) -> list[str]:
+        return coefficient_names(self.name, orders, self.normalized)
+
+    def written_for(self, new: Orders) -> Orders | None:
+        """Tell from the number of stated values which orders a switched-off polynomial had."""
+        count = max(len(self.whole.get(key, ())) for key in ("inits", "bounds"))
+        if count and count == len(self.coefficients(new)):
+            return new
+        return (count - 1 + self.normalized,) if count and len(new) == 1 else None
+
+    def starts(self, orders: Orders) -> Floats:
+        names = self.coefficients(orders)
+        stated = self.whole.get("inits", ())
+        default = [0.0 if self.normalized else 1.0] * len(names)
+        starts = np.array(stated if len(stated) == len(names) else default, dtype=float)
+        for k, name in enumerate(names):
+            starts[k] = self.single.get(name, {}).get("inits", starts[k:])[0]
+        return starts
+
+    def obstacles(self, measurement: str) -> list[Problem]:
+        """Report the settings that have no meaning at another order."""
+        found = []
+        if len({tuple(pair) for pair in self.whole.get("bounds", ())}) > 1:
+            found.append((self.name, "bounds that differ between coefficients"))
+        if self.whole.get("fixed"):
+            found.append((self.name, "'fixed' on all the coefficients"))
+        for name, setting in self.single.items():
+            keys = [key for key in setting if key not in ("name", "inits") and setting[key]]
+            if keys and name != self.first:
+                found.append((name, f"{' and '.join(map(repr, keys))} on this coefficient"))
+        kept = f"starts, uniform bounds and settings on {self.first}"
+        remedy = f"Remove it: only {kept if self.first else 'starts and uniform bounds'} carry over"
+        return [
+            Problem(
+                f"measurement {measurement!r}, parameter {name!r}",
+                f"{what} cannot be carried to another order, where each has another meaning",
+                remedy,
+            )
+            for name, what in found
+        ]
+
+    def switched_off(self, old: Orders) -> list[Part]:
+        """Keep everything. Settings on later coefficients need a full list to mark their order."""
+        if set(self.single) <= {self.first} or not self.coefficients(old):
+            return [setting for setting in (self.whole, *self.single.values()) if setting]
+        whole = {"name": self.name, **self.whole, "inits": self.starts(old).tolist()}
+        return [whole, *self.single.values()]
+
+    def carried(self, old: Orders | None, new: Orders) -> list[Part]:
+        """Return the settings at the new orders. `old` is None where it cannot be told."""
+        count = len(self.coefficients(new))
+        first = self.single.get(self.first or "")
+        whole: dict[str, Any] = {}
+        if count and (starts := self._carried_starts(old, new)) is not None:
+            if first:
+                starts[0] = self.starts(old)[0] if old else first.get("inits", starts)[0]
+            if "bounds" in self.whole:
+                rest = slice(1 if first and "bounds" in first else 0, None)
+                starts[rest] = np.clip(starts[rest], *self.whole["bounds"][0])
+            whole["inits"] = starts.tolist()
+        if count and "bounds" in self.whole:
+            whole["bounds"] = [self.whole["bounds"][0]] * count
+        return [s for s in (whole and {"name": self.name, **whole}, first) if s]
+
+    def _carried_starts(self, old: Orders | None, new: Orders) -> Floats | None:
+        stated = self.whole.get("inits", ())
+        if old is None:
+            constant = len(set(stated)) == 1 and not self.normalized
+            return np.full(len(self.coefficients(new)), float(stated[0])) if constant else None
+        if not self.coefficients(old):
+            return None
+        if stated or any("inits" in setting for setting in self.single.values()):
+            return carried_curve(self.starts(old), old, new, self.normalized)
+        return None
+
+
+def set_name(parameter: str) -> str:
+    """Return `shape` for `shape[2]` or `shape[1,0]`, and any other name as it is."""
+    stem, bracket, index = parameter.rpartition("[")
+    is_member = bracket and index.endswith("]") and index[:-1].replace(",", "").isdigit()
+    return stem if is_member else parameter
+
+
+class OrderEdits(Editable):
+    """Edits to the order of a polynomial."""
+
+    def with_order(self, name: str, order: Order) -> Self:
+        """Return the workspace with a polynomial at another order, in every measurement.
+
+        `order` is an integer, one integer per axis, or None to switch the polynomial off. Starts
+        are carried by degree elevation (least squares when lowering). Uniform bounds and settings
+        on the first coefficient apply at every order; any other setting is refused.
+        """
+        refuse(unknown("polynomial", [name], self.polynomials))
+        polynomial, value = self.polynomials[name], order_as_json(order)
+        new = None if value is None else tuple(np.atleast_1d(value).tolist())
+        if new is not None and len(new) != polynomial.n_axes:
+            cause = f"needs one order for each of its {polynomial.n_axes} axes, not {value}"
+            raise InputError(Problem(f"polynomial {name!r}", cause))
+        if new == polynomial.orders:
+            return self
+
+        def reorder(modifier: Part) -> Part:
+            if (modifier["name"], modifier["type"]) != (name, "bernstein"):
+                return modifier
+            return {**modifier, "data": {**modifier["data"], "order": value}}
+
+        problems: list[Problem] = []
+
+        def resettle(measurement: str, config: Part) -> Part:
+            settings = _Settings.read(config, polynomial)
+            if not (settings.whole or settings.single):
+                return config
+            if new is None:
+                carried = settings.switched_off(polynomial.orders)
+            elif (old := polynomial.orders or settings.written_for(new)) == new:
+                return config
+            else:
+                problems.extend(settings.obstacles(measurement))
+                carried = settings.carried(old, new)
+            others = [
+                s for s in config["parameters"] if name not in (s["name"], set_name(s["name"]))
+            ]
+            return {**config, "parameters": [*others, *carried]}
+
+        edited = each_config(each_modifier(self, reorder), resettle)
+        refuse(problems)
+        return self._rebuilt(edited)
