@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 # One line per module: the names that it gives to the flat namespace.
 _EXPORTS = {
     "errors": "BernhfError InputError ResultError Problem",
+    "spec": "Workspace load save digest",
     "model": "Model Data",
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names.split()}

@@ -1,0 +1,92 @@
+"""The arguments and options that verbs share. Each comment gives the default to declare."""
+
+import math
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+from bernhf.errors import InputError, Problem
+
+
+class BackendName(StrEnum):
+    """The minimisers. A member is also the string that the library takes."""
+
+    newton = "newton"
+    pyhf = "pyhf"
+
+
+def finite(value: float | None) -> float | None:
+    """Refuse `nan` and `inf`: a callback for options that take a number."""
+    if value is not None and not math.isfinite(value):
+        raise BadParameter("give a finite number.")
+    return value
+
+
+WorkspaceFile = Annotated[  # no default
+    str, Argument(metavar="WORKSPACE", help="A .json or .json.gz file, or - for standard input.")
+]
+Patches = Annotated[  # None: then `load(workspace, patches or ())`
+    list[str] | None,
+    Option("-p", "--patch", metavar="FILE", help="Apply a JSON Patch first. May be repeated."),
+]
+Measurement = Annotated[  # None
+    str | None,
+    Option("--measurement", metavar="NAME", help="The measurement to use; by default the first."),
+]
+OutputFile = Annotated[  # None
+    Path | None, Option("-o", "--output-file", metavar="FILE", help="Write the result to a file.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print strict JSON in place of tables.")]  # False
+Fix = Annotated[  # None: then `parse_fixed(fix)`
+    list[str] | None,
+    Option("--fix", metavar="NAME=VALUE", help="Hold a parameter at a value. May be repeated."),
+]
+Asimov = Annotated[  # False
+    bool, Option("--asimov", help="Use the expected data, in every bin, in place of the observed.")
+]
+AsimovPoi = Annotated[  # None
+    float | None,
+    Option(
+        "--asimov-poi",
+        callback=finite,
+        help="The POI of the Asimov data; by default 0 for cls and limit, otherwise 1.",
+    ),
+]
+Backend = Annotated[BackendName, Option("--backend", help="The minimiser.")]  # BackendName.newton
+Toys = Annotated[  # None
+    int | None, Option("--toys", metavar="N", min=0, help="The number of pseudo-experiments.")
+]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The random seed.")]  # 0
+Jobs = Annotated[  # 1
+    int, Option("-j", "--jobs", metavar="N", help="The number of processes; -1 for every core.")
+]
+Scheduler = Annotated[  # None
+    str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")
+]
+PlotFile = Annotated[  # None
+    Path | None, Option("--plot", metavar="FILE", help="Draw the result: .pdf, .png or .svg.")
+]
+
+
+def parse_fixed(settings: Iterable[str] | None) -> dict[str, float]:
+    """Turn the `NAME=VALUE` words of `--fix` into a dict."""
+    values: dict[str, float] = {}
+    problems = []
+    for setting in settings or ():
+        name, _, text = (part.strip() for part in setting.rpartition("="))
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not name or not math.isfinite(value):
+            cause = "is not a name, '=' and a finite number"
+            problems.append(Problem(repr(setting), cause, "Write it like mu=1.5."))
+        elif values.setdefault(name, value) != value:
+            cause = f"{name!r} was already given the value {values[name]:g}"
+            problems.append(Problem(repr(setting), cause, "Keep one."))
+    if problems:
+        raise InputError(*problems)
+    return values

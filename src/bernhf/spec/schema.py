@@ -1,0 +1,52 @@
+"""Checks against the JSON schemas. jsonschema-rs accepts; `rejection` explains the rest."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jsonschema_rs
+
+from bernhf.errors import Problem
+from bernhf.spec.frozen import freeze
+from bernhf.spec.places import Fault, refuse
+
+
+def schema_path(name: str) -> Path:
+    """Return the file of a schema: inside the installed package, or at the top of a checkout."""
+    package = Path(__file__).resolve().parent.parent
+    installed = package / "schemas"
+    return (installed if installed.is_dir() else package.parents[1] / "schemas") / f"{name}.json"
+
+
+@cache
+def _validator(name: str) -> Any:
+    return jsonschema_rs.validator_for(json.loads(schema_path(name).read_bytes()))
+
+
+def conforms(document: Any, name: str) -> bool:
+    """Say whether a document is plain JSON that follows schemas/NAME.json."""
+    validator = _validator(name)
+    try:
+        return bool(validator.is_valid(document))
+    except ValueError:  # it holds something that is not JSON
+        return False
+
+
+def schema_faults(frozen: Any, name: str) -> list[Fault]:
+    """Explain where a frozen document departs from schemas/NAME.json."""
+    from bernhf.spec.rejection import explain
+
+    return explain(frozen, json.loads(schema_path(name).read_bytes()))
+
+
+def check_schema(document: Any, name: str, source: str = "") -> None:
+    """Raise an InputError with every departure from schemas/NAME.json.
+
+    `source`, such as a file's name, is put before each place.
+    """
+    if conforms(document, name):
+        return
+    frozen, faults = freeze(document)
+    problems = (fault.within(frozen) for fault in faults + schema_faults(frozen, name))
+    refuse(Problem(", ".join(filter(None, [source, p.place])), p.cause, p.remedy) for p in problems)
