@@ -14,6 +14,7 @@ _EXPORTS = {
     "errors": "BernhfError InputError ResultError Problem",
     "spec": "Workspace load save digest",
     "model": "Model Data",
+    "compiler": "Compilation compile_workspace to_pyhf",
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

@@ -1,0 +1,158 @@
+"""The compiler's entry points and its result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from bernhf.compiler.layout import Layout
+from bernhf.compiler.naming import Json
+from bernhf.compiler.settings import Bounds, by_name, compile_settings, poisson_constraint
+from bernhf.compiler.templates import fill_templates, shape_constants
+from bernhf.errors import InputError, Problem, suggest
+from bernhf.results import Result, Table
+from bernhf.spec import Workspace
+
+if TYPE_CHECKING:
+    import pyhf
+
+NOTE_PREFIX = "bernhf note: "
+
+
+@dataclass(frozen=True, repr=False)
+class Compilation(Result):
+    """A stock pyhf workspace, `spec`, and how its parts correspond to ours.
+
+    `names` takes each of our scalar parameters to its pyhf parameter set and its index there.
+    `bins` takes a compiled channel to our channel and the bins of it that it holds. `constraints`
+    takes each other compiled channel to the shapesys parameters whose auxiliary data it holds.
+    `constants` are the fixed shape parameters that went into templates. Both follow `measurement`.
+    """
+
+    spec: dict[str, Any]
+    measurement: str
+    names: dict[str, tuple[str, int]]
+    bins: dict[str, tuple[str, tuple[int, ...]]]
+    constraints: dict[str, tuple[str, ...]]
+    constants: dict[str, float]
+    notes: tuple[str, ...]
+
+    def pyhf_model(self, batch_size: int | None = None) -> "pyhf.Model":
+        """Build the pyhf model of `measurement`. It has no POI if no sample has that parameter."""
+        import pyhf
+
+        measurements = self.spec["measurements"]
+        config = next(m["config"] for m in measurements if m["name"] == self.measurement)
+        present = {name for name, _ in self.names.values()}
+        return pyhf.Model(
+            {"channels": self.spec["channels"], "parameters": config["parameters"]},
+            poi_name=config["poi"] if config["poi"] in present else None,
+            modifier_settings={
+                "histosys": {"interpcode": "code4p"},
+                "normsys": {"interpcode": "code4"},
+            },
+            batch_size=batch_size,
+            validate=False,
+        )
+
+    def tables(self) -> list[Table]:
+        """List the parameters that pyhf knows by another name or index."""
+        rows = [
+            (ours, name, index)
+            for ours, (name, index) in self.names.items()
+            if ours not in (name, f"{name}[{index}]")
+        ]
+        title = f"Stock pyhf workspace with {len(self.names)} parameters"
+        return [Table(title, ("parameter", "pyhf parameter set", "index"), rows, self.notes)]
+
+
+def _built_in(layout: Layout, measurement: Json) -> tuple[dict[str, float | None], list[Any]]:
+    """Return what a measurement puts into the channels, which all measurements must share."""
+    settings = by_name(measurement)
+    constraints = [poisson_constraint(group, settings) for group in layout.constraints.values()]
+    return shape_constants(layout.source["channels"], settings), constraints
+
+
+def _measurement(layout: Layout, measurement: Json, bounds: Bounds, extra: list[Json]) -> Json:
+    settings, poi = by_name(measurement), measurement["config"]["poi"]
+    gone = layout.gone | shape_constants(layout.source["channels"], settings).keys()
+    parameters = list(compile_settings(settings, layout.sets, gone, bounds, layout.scales()))
+    parameters += map(dict, extra)
+    poi = next((group.name for group in layout.sets if group.members == (poi,)), poi)
+    return {"name": measurement["name"], "config": {"poi": poi, "parameters": parameters}}
+
+
+def _add_parameter_if_none(layout: Layout, channels: list[Json]) -> list[Json]:
+    """pyhf refuses a model without parameters, so give it a factor that is fixed at 1."""
+    if layout.sets:
+        return []
+    name = layout.name_parameter("one")
+    channels[0]["samples"][0]["modifiers"].append(
+        {"name": name, "type": "normfactor", "data": None}
+    )
+    return [{"name": name, "fixed": True}]
+
+
+def _check_names(bounds: Bounds, known: Mapping[str, Any]) -> None:
+    if unknown := [name for name in bounds if name not in known]:
+        cause = "bounds are given, but there is no such parameter"
+        raise InputError(*(Problem(f"parameter {n!r}", cause, suggest(n, known)) for n in unknown))
+
+
+def compile_workspace(
+    workspace: Mapping[str, Any],
+    *,
+    measurement: str | None = None,
+    bounds: Bounds | None = None,
+    note: str | None = None,
+) -> Compilation:
+    """Rewrite a workspace as a stock pyhf workspace with the same likelihood, constants included.
+
+    Every measurement is compiled, unless it would need other channels than `measurement` (by
+    default the first) does; the result's `notes` then say so. `bounds` takes our parameter names
+    to (lo, hi) in `measurement`; an infinite end becomes a wide finite one. `note` is written into
+    each measurement as the name of a setting for no parameter, which pyhf accepts and ignores.
+    """
+    workspace = Workspace(workspace)
+    source, chosen_name = workspace.to_dict(), workspace.measurement(measurement)["name"]
+    chosen = next(m for m in source["measurements"] if m["name"] == chosen_name)
+    settings = by_name(chosen)
+    values = shape_constants(source["channels"], settings)
+    fill_templates(source["channels"], values)
+    constants = {name: value for name, value in values.items() if value is not None}
+
+    layout = Layout(workspace, source)
+    names = {ours: (g.name, i) for g in layout.sets for i, ours in enumerate(g.members)}
+    _check_names(bounds or {}, {**names, **constants})
+    channels = list(layout.channels(settings))
+    extra = _add_parameter_if_none(layout, channels)
+    extra += [{"name": layout.name_parameter(NOTE_PREFIX + note)}] if note else []
+    measurements, notes = [], [note] if note else []
+    for other in source["measurements"]:
+        if _built_in(layout, other) == _built_in(layout, chosen):
+            wanted = bounds if bounds and other is chosen else {}
+            measurements.append(_measurement(layout, other, wanted, extra))
+        else:
+            notes.append(
+                f"Measurement {other['name']!r} is left out: its shape parameters or shapesys "
+                f"constraints differ from those of {chosen_name!r}. Compile it by its name."
+            )
+    spec = {
+        "channels": channels,
+        "observations": list(layout.observations(settings)),
+        "measurements": measurements,
+        "version": "1.0.0",
+    }
+    bins = {segment.name: (segment.channel, segment.bins) for segment in layout.segments}
+    constraints = {name: group.members for name, group in layout.constraints.items()}
+    return Compilation(spec, chosen_name, names, bins, constraints, constants, tuple(notes))
+
+
+def to_pyhf(
+    workspace: Mapping[str, Any], *, measurement: str | None = None, bounds: Bounds | None = None
+) -> tuple["pyhf.Model", list[float]]:
+    """Return a real `pyhf.Model` with our likelihood, and its data, auxiliary data included."""
+    compilation = compile_workspace(workspace, measurement=measurement, bounds=bounds)
+    model = compilation.pyhf_model()
+    counts = {entry["name"]: entry["data"] for entry in compilation.spec["observations"]}
+    main = [count for channel in model.config.channels for count in counts[channel]]
+    return model, main + model.config.auxdata

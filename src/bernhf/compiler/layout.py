@@ -1,0 +1,105 @@
+"""The compiled channels and parameter sets: all that is the same for every measurement."""
+
+from collections.abc import Iterator, Mapping
+
+from bernhf.compiler.naming import Json, Namer
+from bernhf.compiler.parameter_sets import coefficient_sets, per_bin_sets, scalar_sets
+from bernhf.compiler.per_bin import PER_BIN, per_bin_modifiers
+from bernhf.compiler.pieces import split_sample
+from bernhf.compiler.segments import Segment, cut_channels
+from bernhf.compiler.settings import by_name, poisson_constraint
+from bernhf.spec import Workspace
+
+
+class Layout:
+    """Where each sample, bin and parameter of a workspace goes.
+
+    `source` is the workspace as a plain dict, with its templates filled in. `gone` holds the names
+    whose settings must not be copied as they are, and `constraints` the shapesys sets that have a
+    channel of their own, by that channel's name.
+    """
+
+    def __init__(self, workspace: Workspace, source: Json) -> None:
+        self.source, channels = source, source["channels"]
+        samples = [sample for channel in channels for sample in channel["samples"]]
+        modifiers = {modifier["name"] for sample in samples for modifier in sample["modifiers"]}
+        mentioned = {name for m in source["measurements"] for name in by_name(m)}
+        mentioned |= {m["config"]["poi"] for m in source["measurements"]}
+        coefficients = {n for n in mentioned if n.rpartition("[")[0] in workspace.polynomials}
+        self.gone = modifiers | coefficients
+        self.name_parameter = Namer(modifiers | (mentioned - coefficients))
+        self._name_sample = Namer(sample["name"] for sample in samples)
+        name_channel = Namer(entry["name"] for entry in channels + source["observations"])
+
+        self.sets = list(coefficient_sets(workspace, self.name_parameter))
+        normfactors = {group.members[0]: group.name for group in self.sets}
+        self._pieces = {
+            channel["name"]: [
+                split_sample(workspace, channel, sample, normfactors, self._name_sample)
+                for sample in channel["samples"]
+            ]
+            for channel in channels
+        }
+        per_bin = per_bin_modifiers(channels, self._pieces)
+        self.segments = cut_channels(channels, per_bin, name_channel)
+        self.sets += scalar_sets(channels)
+        self.sets += per_bin_sets(self.segments, per_bin, self.name_parameter)
+        self._set_names = {(g.source, where): g.name for g in self.sets for where in g.segments}
+        self.constraints = {
+            name_channel(f"{g.name}_constraint"): g for g in self.sets if g.tau is not None
+        }
+
+    def _modifier(self, modifier: Json, segment: Segment) -> Json:
+        name, data = modifier["name"], modifier["data"]
+        if modifier["type"] in PER_BIN:
+            name, data = self._set_names[name, segment.name], data and segment.take(data)
+        elif modifier["type"] == "histosys":
+            data = {key: segment.take(values) for key, values in data.items()}
+        elif modifier["type"] == "normsys":
+            data = dict(data)  # shared with no other piece, so that a patch changes only one
+        return modifier | {"name": name, "data": data}
+
+    def _sample(self, piece: Json, segment: Segment) -> Json:
+        modifiers = [self._modifier(modifier, segment) for modifier in piece["modifiers"]]
+        return piece | {"data": segment.take(piece["data"]), "modifiers": modifiers}
+
+    def channels(self, settings: Mapping[str, Json]) -> Iterator[Json]:
+        """Yield the user's channels in their order, then those that hold constraints."""
+        for segment in self.segments:
+            pieces = [piece for split in self._pieces[segment.channel] for piece in split]
+            yield {"name": segment.name, "samples": [self._sample(p, segment) for p in pieces]}
+        for name, group in self.constraints.items():
+            sample = {
+                "name": self._name_sample("constraint"),
+                "data": poisson_constraint(group, settings)["factors"].copy(),
+                "modifiers": [{"name": group.name, "type": "shapefactor", "data": None}],
+            }
+            yield {"name": name, "samples": [sample]}
+
+    def observations(self, settings: Mapping[str, Json]) -> Iterator[Json]:
+        """Yield the unmasked counts in the user's order, then the constraints' auxiliary data."""
+        segments: dict[str, list[Segment]] = {name: [] for name in self._pieces}
+        for segment in self.segments:
+            segments[segment.channel].append(segment)
+        for observation in self.source["observations"]:
+            if observation["name"] not in segments:
+                yield observation
+            for segment in segments.get(observation["name"], ()):
+                yield {"name": segment.name, "data": segment.take(observation["data"])}
+        for name, group in self.constraints.items():
+            yield {"name": name, "data": poisson_constraint(group, settings)["auxdata"].copy()}
+
+    def scales(self) -> dict[str, float]:
+        """Return for each polynomial the most by which the unmasked counts exceed a template."""
+        counts = {entry["name"]: entry["data"] for entry in self.source["observations"]}
+        samples = {channel["name"]: channel["samples"] for channel in self.source["channels"]}
+        scales: dict[str, float] = {}
+        for segment in self.segments:
+            observed = sum(segment.take(counts[segment.channel]))
+            for sample in samples[segment.channel]:
+                nominal = sum(map(abs, segment.take(sample["data"])))
+                for modifier in sample["modifiers"]:
+                    if modifier["type"] == "bernstein" and nominal:
+                        name = modifier["name"]
+                        scales[name] = max(scales.get(name, 1), observed / nominal)
+        return scales

@@ -1,0 +1,75 @@
+"""Split a sample that has polynomials into pieces, one for each product of their terms.
+
+A polynomial is a sum of terms, weight_k(bin) x coefficient_k. So the sample is a sum of pieces,
+each holding nominal x weight and the coefficient as a normfactor.
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.bernstein import basis_at_centres, coefficient_names
+from bernhf.compiler.naming import Json, Namer
+from bernhf.spec import Workspace, axis_edges, polynomial_domain
+
+Term = tuple[str | None, Floats]  # a coefficient's name (None stands for 1), and its weights
+
+
+def _terms(workspace: Workspace, channel: Json, sample: Json) -> Iterator[list[Term]]:
+    """Yield the terms of each of a sample's polynomials that is switched on."""
+    nominal = np.array(sample["data"], dtype=float)
+    for modifier in sample["modifiers"]:
+        if modifier["type"] != "bernstein":
+            continue
+        polynomial = workspace.polynomials[modifier["name"]]
+        if polynomial.orders is None:
+            continue
+        domain = polynomial_domain(channel, modifier)
+        basis = basis_at_centres(polynomial.orders, axis_edges(channel), domain)
+        names = coefficient_names(polynomial.name, polynomial.orders, polynomial.normalized)
+        if polynomial.normalized:
+            means = basis @ nominal / (nominal.sum() or 1)
+            centred = (basis - means[:, None])[1:]
+            yield [(None, np.ones_like(nominal)), *zip(names, centred, strict=True)]
+        else:
+            yield list(zip(names, basis, strict=True))
+
+
+def _on_piece(modifier: Json, weights: Floats, first: bool) -> Json:
+    """Return the modifier that one of several pieces carries."""
+    data = modifier["data"]
+    match modifier["type"]:
+        case "histosys":  # the interpolation is linear in nominal, hi and lo
+            return modifier | {"data": {key: (weights * data[key]).tolist() for key in data}}
+        case "staterror" if not first:  # pyhf adds the uncertainties in quadrature
+            return modifier | {"data": [0] * len(data)}
+        case "shapesys":  # pyhf cannot share one: its constraint moves to a channel of its own
+            return modifier | {"type": "shapefactor", "data": None}
+    return modifier
+
+
+def split_sample(
+    workspace: Workspace,
+    channel: Json,
+    sample: Json,
+    normfactors: Mapping[str, str],
+    name_sample: Namer,
+) -> list[Json]:
+    """Return stock samples that add up to `sample`. `normfactors` names the coefficients."""
+    stock = [modifier for modifier in sample["modifiers"] if modifier["type"] != "bernstein"]
+    products = list(product(*_terms(workspace, channel, sample)))
+    pieces: list[Json] = []
+    for terms in products:
+        names = [name for name, _ in terms if name is not None]
+        piece = {"name": sample["name"], "data": sample["data"], "modifiers": stock}
+        if len(products) > 1:
+            weights = np.prod([weight for _, weight in terms], axis=0)
+            piece["data"] = (weights * sample["data"]).tolist()
+            piece["modifiers"] = [_on_piece(modifier, weights, not pieces) for modifier in stock]
+            if names:
+                piece["name"] = name_sample("_".join([sample["name"], *names]), *names)
+        factors = [{"name": normfactors[n], "type": "normfactor", "data": None} for n in names]
+        pieces.append(piece | {"modifiers": [*piece["modifiers"], *factors]})
+    return pieces

@@ -1,0 +1,102 @@
+"""Carry a measurement's settings over to the compiled parameter sets, with finite bounds."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+
+from bernhf.compiler.naming import Json
+from bernhf.compiler.parameter_sets import ParameterSet
+from bernhf.compiler.per_bin import GAMMA_BOUNDS
+from bernhf.errors import InputError, Problem
+
+Bounds = Mapping[str, tuple[float, float]]
+
+# What we assume where a measurement is silent: the start, and the bounds.
+_UNSTATED = {
+    "coefficient": (1.0, (-math.inf, math.inf)),
+    "normfactor": (1.0, (0.0, 10.0)),
+    "shapefactor": (1.0, (0.0, 10.0)),
+    "normsys": (0.0, (-5.0, 5.0)),
+    "histosys": (0.0, (-5.0, 5.0)),
+    "staterror": (1.0, GAMMA_BOUNDS),
+    "shapesys": (1.0, GAMMA_BOUNDS),
+    "lumi": (1.0, (0.0, math.inf)),
+}
+
+
+def by_name(measurement: Json) -> dict[str, Json]:
+    """Return a measurement's settings by the name of their parameter."""
+    return {setting["name"]: setting for setting in measurement["config"]["parameters"]}
+
+
+def stated(group: ParameterSet, settings: Mapping[str, Json]) -> Json:
+    """Return the part of the settings that concerns one set, over that set's defaults."""
+    own = {
+        key: [value[i] for i in group.indices] if isinstance(value, list) else value
+        for key, value in settings.get(group.source, {}).items()
+    }
+    single = settings.get(group.members[0], {}) if group.kind == "coefficient" else {}
+    return group.defaults | own | single | {"name": group.name}
+
+
+def poisson_constraint(group: ParameterSet, settings: Mapping[str, Json]) -> Json:
+    """Return the `factors` (rates at gamma = 1) and `auxdata` of a shapesys constraint."""
+    setting = stated(group, settings)
+    return {key: setting.get(key, group.tau) for key in ("factors", "auxdata")}
+
+
+def _finite(lo: float, hi: float, scale: float) -> list[float]:
+    """Replace an open end by a power of ten, about a hundred times the parameter's scale."""
+    largest = max(1, scale, *(abs(end) for end in (lo, hi) if math.isfinite(end)))
+    reach = 10.0 ** (2 + round(math.log10(min(largest, 1e300))))
+    return [-reach if math.isinf(lo) else lo, reach if math.isinf(hi) else hi]
+
+
+def _bounds(group: ParameterSet, setting: Json, wanted: Bounds, scale: float) -> list[list[float]]:
+    start, usual = _UNSTATED[group.kind]
+    inits = setting.get("inits", [start] * len(group.members))
+    unstated = [usual if init <= usual[1] else (usual[0], math.inf) for init in inits]
+    out = []
+    for name, init, pair in zip(group.members, inits, setting.get("bounds", unstated), strict=True):
+        lo, hi = map(float, wanted[name]) if name in wanted else pair
+        if name in wanted and not lo <= init <= hi:
+            cause = f"the bounds [{lo:g}, {hi:g}] leave out its start, {init:g}"
+            raise InputError(Problem(f"parameter {name!r}", cause, "Widen them."))
+        out.append(_finite(lo, hi, max(scale, abs(init))))
+    return out
+
+
+def _setting(
+    group: ParameterSet, settings: Mapping[str, Json], wanted: Bounds, scale: float
+) -> Json:
+    setting = {"name": group.name} | stated(group, settings)
+    if group.tau is not None:
+        setting = {key: setting[key] for key in setting if key not in ("auxdata", "factors")}
+    bounds = _bounds(group, setting, wanted, scale)
+    if "bounds" in setting or any(tuple(pair) != _UNSTATED[group.kind][1] for pair in bounds):
+        setting["bounds"] = bounds
+    return setting
+
+
+def compile_settings(
+    settings: Mapping[str, Json],
+    sets: list[ParameterSet],
+    gone: Collection[str],
+    wanted: Bounds,
+    scales: Mapping[str, float],
+) -> Iterator[Json]:
+    """Yield the compiled settings, in the order of the user's.
+
+    Those for absent parameters stay, for a patch to use, unless their name is in `gone`. `wanted`
+    replaces bounds, and `scales` says how large a polynomial's coefficients may have to be.
+    """
+    by_source = defaultdict(list)
+    for group in sets:
+        by_source[group.source].append(group)
+    for name in dict.fromkeys([*settings, *by_source]):
+        if name not in by_source and name not in gone:
+            yield settings[name]
+        for group in by_source.get(name, ()):
+            setting = _setting(group, settings, wanted, scales.get(name, 1))
+            if name in settings or len(setting) > 1:
+                yield setting
