@@ -1,0 +1,69 @@
+"""What inference needs from a fit engine. All arrays follow the model's parameter order."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from bernhf.arrays import Bools, Floats
+from bernhf.model import Data, Model
+from bernhf.model.arrow import Arrow
+
+
+@dataclass(frozen=True)
+class Problems:
+    """A batch of minimisations.
+
+    `start` and `fixed` are (batch, parameters), and a fixed parameter stays at its start. `data`
+    has one dataset per problem, or one for all. `lower` and `upper` are (parameters,), may be
+    infinite, and bind the free parameters alone. The rest are hints, which a backend may ignore:
+    `warm` says that the starts are close to the minima, `explore` asks for a look for lower minima
+    nearby, and `tolerance` is the distance to the minimum, in -ln L, that is close enough.
+    """
+
+    data: Data
+    start: Floats
+    fixed: Bools
+    lower: Floats
+    upper: Floats
+    warm: bool = False
+    explore: bool = False
+    tolerance: float = 1e-11
+
+
+class Minima(NamedTuple):
+    """Where each problem ended.
+
+    `values` is (batch, parameters). `deviance` is -2 ln L less a constant that depends on the data
+    alone, `2 * model.likelihood.constant(data)`: for a binned model it is measured against the
+    saturated model, constraint terms included. `converged` is true only at a minimum whose yields
+    are all >= 0. Where it is false the other two mean nothing.
+    """
+
+    values: Floats
+    deviance: Floats
+    converged: Bools
+
+
+class Curvature(NamedTuple):
+    """Second derivatives of -ln L, as a batch of arrow matrices; `Arrow(dense)` is a plain one.
+
+    Rows of fixed parameters may hold anything finite. If there is a `transform` T, the matrix is
+    in coordinates u, and the global parameters are T u.
+    """
+
+    matrix: Arrow
+    transform: Floats | None = None
+
+
+class Backend(Protocol):
+    """A fit engine for one model."""
+
+    model: Model
+
+    def minimize(self, problems: Problems) -> Minima:
+        """Solve a batch of problems."""
+
+    def expected(self, values: Floats) -> Floats:
+        """Return the expected counts, (batch, unmasked bins), at values, (batch, parameters)."""
+
+    def curvature(self, values: Floats, data: Data, fixed: Bools) -> Curvature:
+        """Return the curvature at values, (batch, parameters). `fixed` is (parameters,)."""

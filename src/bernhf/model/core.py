@@ -1,0 +1,194 @@
+"""The model: a workspace as arrays, with its observed data."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bernhf.arrays import Bools, Floats
+from bernhf.errors import InputError, Problem, ResultError
+from bernhf.model.data import Data, Events
+from bernhf.model.layout import lay_out
+from bernhf.model.likelihood import Likelihood
+from bernhf.model.parameters import gather_parameters
+from bernhf.model.polynomials import conditioning, polynomial_factors, rebased
+from bernhf.model.scalars import Scalars
+from bernhf.spec import Workspace
+
+#: Parameter values: a vector in the model's order, or some of them by name.
+Values = Mapping[str, float] | ArrayLike | None
+
+
+class Model:
+    """The likelihood of one measurement of a workspace.
+
+    `parameters` has names, starts and bounds; `data` is the observed dataset; `poi` is the name
+    of the parameter of interest, or None if the model has none. With `masks=False` every bin is
+    part of the model, and the counts of masked bins are 0: that serves for generated data alone.
+    """
+
+    def __init__(
+        self, workspace: Mapping[str, Any], measurement: str | None = None, *, masks: bool = True
+    ) -> None:
+        self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+        chosen = self.workspace.measurement(measurement)
+        self.measurement: str = chosen["name"]
+        with np.errstate(all="ignore"):
+            self.layout = lay_out(self.workspace, chosen, masks)
+            self.parameters = gather_parameters(self.layout)
+            self.factors = polynomial_factors(self.layout, self.parameters)
+            self._scalars = Scalars(self.layout, self.parameters)
+            self.likelihood = Likelihood(self.layout, self.parameters, self._scalars, self.factors)
+        self.data = self._observed()
+        self._stated_poi: str = chosen["config"]["poi"]
+        try:
+            self.poi: str | None = self.parameters.names[self.parameters.index(self._stated_poi)]
+        except InputError:
+            self.poi = None
+        self._conditioned: dict[bytes, tuple[Likelihood, Floats | None]] = {}
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.layout.channels)} channels, {self.layout.n_rows} bins"
+        return f"<Model: {sizes}, {len(self.parameters)} parameters, POI {self.poi!r}>"
+
+    def _observed(self) -> Data:
+        found = {observation["name"]: observation for observation in self.workspace["observations"]}
+        counts, events = [np.empty(0)], []
+        for channel in self.layout.channels:
+            if channel.unbinned:
+                x = np.array(found[channel.name]["events"], dtype=float)[None]
+                events.append(Events(x, np.ones_like(x)))
+            else:
+                seen = np.array(found[channel.name]["data"], dtype=float)
+                counts.append(np.where(channel.spec.get("mask", False), 0, seen)[channel.kept])
+        aux = self.parameters.aux[self.parameters.constrained]
+        return Data(np.concatenate(counts)[None], aux[None], tuple(events))
+
+    @cached_property
+    def unmasked(self) -> "Model":
+        """The model with every bin, for generated data."""
+        masked = any(len(channel.kept) < channel.size for channel in self.layout.channels)
+        return Model(self.workspace, self.measurement, masks=False) if masked else self
+
+    def poi_index(self) -> int:
+        """Return the index of the POI, or say what to do about having none."""
+        if self.poi is not None:
+            return self.parameters.index(self.poi)
+        if self._stated_poi in self.parameters.sets:
+            cause = f"the POI {self._stated_poi!r} is a set of parameters, not one"
+            remedy = f"Name one of them, such as '{self._stated_poi}[0]'."
+        elif self._stated_poi:
+            cause = f"no sample has the POI {self._stated_poi!r}, so a signal patch is missing"
+            remedy = "Add the signal with -p PATCH, or name another parameter in config.poi."
+        else:
+            cause = "there is no POI, and this needs one"
+            remedy = "Name one in config.poi, or add the missing signal patch with -p PATCH."
+        raise InputError(Problem(f"measurement {self.measurement!r}", cause, remedy))
+
+    def vector(self, values: Values = None) -> Floats:
+        """Return values in the model's order. Those that a mapping leaves out are at their starts."""
+        out = self.parameters.start.copy()
+        if isinstance(values, Mapping):
+            for name, value in values.items():
+                out[self.parameters.index(name)] = value
+        elif values is not None:
+            out = np.array(values, dtype=float)
+        if out.shape != self.parameters.start.shape or not np.isfinite(out).all():
+            raise InputError(f"expected {len(self.parameters)} finite parameter values")
+        return out
+
+    def dataset(self, data: Data | Mapping[str, ArrayLike] | ArrayLike | None) -> Data:
+        """Return one dataset: the observed one, or other counts with its auxiliary data.
+
+        Counts are given by channel name (events for an unbinned channel), or as one vector over
+        the unmasked bins in the workspace's order.
+        """
+        if data is None:
+            return self.data
+        if isinstance(data, Mapping):
+            workspace = self.workspace
+            for name, seen in data.items():
+                workspace = workspace.with_observation(name, np.asarray(seen).tolist())
+            return Model(workspace, self.measurement).data
+        if not isinstance(data, Data):
+            data = self.data._replace(counts=np.array(data, dtype=float, ndmin=2))
+        shapes = (data.counts.shape, data.aux.shape, len(data.events))
+        if shapes != (self.data.counts.shape, self.data.aux.shape, len(self.data.events)):
+            cause = (
+                f"expected one dataset with {self.layout.n_rows} counts, got {data.counts.shape}"
+            )
+            raise InputError(
+                Problem("data", cause, "Give the unmasked bins, without auxiliary data.")
+            )
+        if not (np.isfinite(data.counts) & (data.counts >= 0)).all():
+            raise InputError(Problem("data", "counts must be finite and not negative"))
+        return data
+
+    def conditioned(self, loose: Bools) -> tuple[Likelihood, Floats | None]:
+        """Return the likelihood in well-conditioned coordinates u, and T with x = T u, if needed."""
+        if not self.factors:
+            return self.likelihood, None
+        loose = loose[: self.parameters.n_global]
+        if (key := loose.tobytes()) not in self._conditioned:
+            likelihood, transform = self.likelihood, conditioning(self.factors, loose)
+            if transform is not None:
+                factors = rebased(self.factors, transform)
+                likelihood = Likelihood(self.layout, self.parameters, self._scalars, factors)
+            self._conditioned[key] = likelihood, transform
+        return self._conditioned[key]
+
+    @np.errstate(all="ignore")
+    def twice_nll(self, values: Values = None, data: Any = None) -> float:
+        """Return -2 ln L with pyhf's constants. It is infinite where a yield is negative."""
+        data = self.dataset(data)
+        point = self.likelihood.at(self.vector(values)[None], self.likelihood.observe(data))
+        return float(2 * (point.value + self.likelihood.constant(data))[0])
+
+    @np.errstate(all="ignore")
+    def gradient(self, values: Values = None, data: Any = None) -> Floats:
+        """Return the gradient of -2 ln L."""
+        likelihood, observed = self.likelihood, self.likelihood.observe(self.dataset(data))
+        point = likelihood.at(self.vector(values)[None], observed)
+        pull = observed.counts / point.rates
+        return 2 * likelihood.gradient(point, likelihood.slopes(point), observed, pull)[0]
+
+    @np.errstate(all="ignore")
+    def expected(self, values: Values = None) -> Floats:
+        """Return the expected count in each unmasked bin."""
+        return self.likelihood.cells.at(self.vector(values)[None]).rates[0]
+
+    def bin_label(self, row: int) -> str:
+        """Name a row for people."""
+        channel = next(channel for channel in self.layout.channels if row < channel.rows.stop)
+        return f"{channel.name}[{channel.kept[row - channel.rows.start]}]"
+
+    def _rates(self, values: Values, counts: Floats | None = None) -> Floats:
+        """Return yields that data can be generated from."""
+        rates = self.expected(values) if counts is None else counts
+        allowed = -1e-9 * self.likelihood.sizes[: len(rates)] - 1e-12
+        if len(bad := np.flatnonzero(~(rates >= allowed))):
+            where = f"bin {self.bin_label(bad[0])} has a yield of {rates[bad[0]]:.4g}"
+            raise ResultError(f"no data can be generated at this point: {where}")
+        return np.where(rates > 1e-80, rates, 0)
+
+    @np.errstate(all="ignore")
+    def asimov(self, values: Values = None, counts: Floats | None = None) -> Data:
+        """Return the expected dataset at a point. A backend may bring its own expected counts."""
+        x, likelihood = self.vector(values)[None], self.likelihood
+        pairs = zip(likelihood.unbinned, self.data.events, strict=True)
+        events = tuple(term.expected(x, seen.x.size) for term, seen in pairs)
+        if any(own.weight.min(initial=0) < -1e-4 * own.weight.max(initial=0) for own in events):
+            raise ResultError("no data can be generated at this point: the density is negative")
+        events = tuple(Events(own.x, own.weight.clip(0)) for own in events)
+        return Data(self._rates(x[0], counts)[None], likelihood.constraints.expected(x), events)
+
+    @np.errstate(all="ignore")
+    def sample(self, values: Values, size: int, rng: np.random.Generator) -> Data:
+        """Return random datasets at a point: counts, auxiliary data and events."""
+        x, likelihood = self.vector(values)[None], self.likelihood
+        counts = rng.poisson(self._rates(x[0]), (size, self.layout.n_rows)).astype(float)
+        aux = likelihood.constraints.draw(x, size, rng)
+        pairs = zip(likelihood.unbinned, self.data.events, strict=True)
+        return Data(counts, aux, tuple(t.draw(x, seen.x.size, size, rng) for t, seen in pairs))

@@ -1,0 +1,45 @@
+"""Datasets. Every array has the batch along its first axis; one dataset is a batch of one."""
+
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from bernhf.arrays import Floats
+
+T = TypeVar("T")
+
+
+class Events(NamedTuple):
+    """The events of one unbinned channel, (batch, events). Padding has weight 0."""
+
+    x: Floats
+    weight: Floats
+
+
+class Data(NamedTuple):
+    """A batch of datasets for one model.
+
+    `counts` is (batch, unmasked bins), channel after channel in the workspace's order. `aux` is
+    (batch, constrained parameters), in the order of `model.parameters.constrained`. `events` has
+    one entry per unbinned channel.
+    """
+
+    counts: Floats
+    aux: Floats
+    events: tuple[Events, ...] = ()
+
+    @property
+    def size(self) -> int:
+        """The number of datasets."""
+        return len(self.counts)
+
+
+def take(batch: T, which: Any) -> T:
+    """Select members of a batch held in nested tuples. Arrays of length 1 are shared by all."""
+    if isinstance(batch, np.ndarray):
+        return batch if len(batch) == 1 else batch[which]
+    if not isinstance(batch, tuple):
+        return batch
+    items = [take(item, which) for item in batch]
+    make: Any = getattr(batch, "_make", tuple)
+    return make(items)

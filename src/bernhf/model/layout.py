@@ -1,0 +1,124 @@
+"""One pass over a workspace, which lays its samples out as cells.
+
+A cell is one sample in one unmasked bin. Rows are the unmasked bins of all binned channels.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bernhf.arrays import Floats, Ints
+from bernhf.shapes import bin_fractions
+from bernhf.spec import Workspace, axis_edges
+
+Json = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Channel:
+    """A channel's place in the arrays. `kept` lists its unmasked bins, which fill `rows`."""
+
+    name: str
+    spec: Json = field(repr=False)
+    edges: list[Floats]
+    unbinned: bool
+    size: int
+    kept: Ints
+    rows: slice
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A sample in one channel. `nominal` has all its bins, and the unmasked ones fill `cells`."""
+
+    index: int
+    name: str
+    channel: Channel
+    spec: Json = field(repr=False)
+    nominal: Floats
+    cells: slice
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Channels, samples, the uses of each modifier type, and the measurement's settings."""
+
+    channels: list[Channel]
+    samples: list[Sample]
+    uses: Mapping[str, list[tuple[Sample, Json]]]
+    settings: Mapping[str, Json]
+    cell_row: Ints
+    cell_sample: Ints
+    nominal: Floats
+    n_rows: int
+
+
+def shape_arguments(shape: Json, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a formula's arguments, with each parameter name replaced by its value."""
+    given = {key: value for key, value in shape.items() if key != "type"}
+    return {k: values[v] if isinstance(v, str) else np.float64(v) for k, v in given.items()}
+
+
+def shape_starts(shape: Json, settings: Mapping[str, Json]) -> dict[str, Any]:
+    """Return a formula's arguments at the start values."""
+    starts = {name: np.float64(s["inits"][0]) for name, s in settings.items() if s.get("inits")}
+    return shape_arguments(shape, starts)
+
+
+def _channel(spec: Json, first_row: int, use_mask: bool) -> Channel:
+    edges = list(axis_edges(spec))
+    unbinned = any("range" in axis for axis in spec.get("axes", ()))
+    size = 0 if unbinned else int(np.prod([len(axis) - 1 for axis in edges]))
+    kept = np.arange(size)
+    if use_mask and "mask" in spec:
+        kept = kept[~np.array(spec["mask"], dtype=bool)]
+    rows = slice(first_row, first_row + len(kept))
+    return Channel(spec["name"], spec, edges, unbinned, size, kept, rows)
+
+
+def _nominal(sample: Json, channel: Channel, settings: Mapping[str, Json]) -> Floats:
+    if channel.unbinned:
+        return np.empty(0)
+    if "shape" not in sample:
+        return np.array(sample["data"], dtype=float)
+    starts = shape_starts(sample["shape"], settings)
+    return sample["yield"] * bin_fractions(sample["shape"]["type"], starts, channel.edges[0])
+
+
+def lay_out(workspace: Workspace, measurement: Json, use_masks: bool) -> Layout:
+    """Walk the workspace once."""
+    settings: dict[str, Json] = {}
+    for entry in measurement["config"]["parameters"]:
+        settings[entry["name"]] = {**settings.get(entry["name"], {}), **entry}
+    channels, samples, uses = [], [], defaultdict(list)
+    n_rows = n_cells = 0
+    for channel_spec in workspace["channels"]:
+        channel = _channel(channel_spec, n_rows, use_masks)
+        channels.append(channel)
+        n_rows = channel.rows.stop
+        for spec in channel_spec["samples"]:
+            cells = slice(n_cells, n_cells + len(channel.kept))
+            nominal = _nominal(spec, channel, settings)
+            sample = Sample(len(samples), spec["name"], channel, spec, nominal, cells)
+            samples.append(sample)
+            n_cells = cells.stop
+            for modifier in spec["modifiers"]:
+                uses[modifier["type"]].append((sample, modifier))
+    uses["bernstein"] = [use for use in uses["bernstein"] if use[1]["data"]["order"] is not None]
+    return Layout(
+        channels,
+        samples,
+        uses,
+        settings,
+        cell_row=np.concatenate([s.channel.rows.start + np.arange(_width(s)) for s in samples]),
+        cell_sample=np.repeat(np.arange(len(samples)), [_width(s) for s in samples]),
+        nominal=np.concatenate([s.nominal[s.channel.kept] for s in samples]),
+        n_rows=n_rows,
+    )
+
+
+def _width(sample: Sample) -> int:
+    return len(sample.channel.kept)

@@ -1,0 +1,175 @@
+"""-ln L of a batch of datasets, with its gradient and Hessian.
+
+Rows are the bins, followed by the guards of unbinned channels. A row adds w nu - n ln nu, where a
+bin has w = 1 and a guard has w = n = 0. Derivatives take the `pull` n/nu of each row as an
+argument, which lets a minimiser add a barrier or use its own estimate. Values leave out constants,
+so that in a binned model they are half the deviance.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats
+from bernhf.model.arrow import Arrow
+from bernhf.model.cells import Cells
+from bernhf.model.constraints import Constraints, poisson_constant, poisson_terms, reciprocal
+from bernhf.model.data import Data, Events
+from bernhf.model.density import Density
+from bernhf.model.layout import Layout
+from bernhf.model.linear import LinearCells, is_linear
+from bernhf.model.parameters import Parameters
+from bernhf.model.polynomials import Factor
+from bernhf.model.scalars import Scalars
+from bernhf.model.unbinned import EventState, Unbinned
+
+#: Counts below this are 0 to the fit.
+NEGLIGIBLE = 1e-10
+
+
+class Observed(NamedTuple):
+    """Data, prepared. `lift` is added to the rates: in an empty row it forgives round-off."""
+
+    counts: Floats
+    inverse: Floats
+    lift: Floats | None
+    constraints: Any
+    events: tuple[Events, ...]
+
+
+class Point(NamedTuple):
+    """The likelihood at x. `value` is infinite outside the domain."""
+
+    x: Floats
+    value: Floats
+    rates: Floats
+    cells: Any
+    channels: tuple[EventState, ...]
+
+
+class Likelihood:
+    """Call under `np.errstate(all="ignore")`: points outside the domain are expected."""
+
+    def __init__(
+        self, layout: Layout, parameters: Parameters, scalars: Scalars, factors: list[Factor]
+    ) -> None:
+        self.parameters, self.n_bins = parameters, layout.n_rows
+        self.constraints = Constraints(parameters)
+        self.cells = Cells(layout, parameters, scalars, factors)
+        self.binned: Any = LinearCells(self.cells) if is_linear(layout, self.cells) else self.cells
+        self.unbinned, self._guards = [], []
+        sizes = [np.bincount(layout.cell_row, np.abs(layout.nominal), self.n_bins)]
+        for channel in (channel for channel in layout.channels if channel.unbinned):
+            samples = [sample for sample in layout.samples if sample.channel is channel]
+            density = Density(samples, parameters, scalars, factors)
+            self.unbinned.append(term := Unbinned(density, parameters.start[None]))
+            first = sum(map(len, sizes))
+            self._guards.append(slice(first, first + len(term.grid)))
+            sizes.append(np.zeros(len(term.grid)))
+        #: The size of each row's nominal yields.
+        self.sizes = np.concatenate(sizes)
+        self._bins = (np.arange(len(self.sizes)) < self.n_bins).astype(float)
+        self._constrained = bool(len(self.constraints.index))
+        self.linear = self.binned.linear and not self.unbinned
+
+    def observe(self, data: Data) -> Observed:
+        """Prepare data."""
+        counts, lift = data.counts, None
+        if len(self.sizes) > self.n_bins:
+            counts = np.pad(counts, [(0, 0), (0, len(self.sizes) - self.n_bins)])
+        if counts.size and counts.min() < NEGLIGIBLE:
+            empty = counts < NEGLIGIBLE
+            counts, lift = np.where(empty, 0, counts), empty * (1e-13 * self.sizes + 1e-80)
+        inverse = 1 / counts if lift is None else reciprocal(counts)
+        prepared = self.constraints.prepare(data.aux) if self._constrained else None
+        return Observed(counts, inverse, lift, prepared, data.events)
+
+    def constant(self, data: Data) -> Floats:
+        """Return what `Point.value` leaves out of -ln L."""
+        out = poisson_constant(data.counts) + self.constraints.constant(data.aux)
+        return out + sum(t.constant(e) for t, e in zip(self.unbinned, data.events, strict=True))
+
+    def at(self, x: Floats, observed: Observed) -> Point:
+        """Evaluate at x, (batch, parameters)."""
+        cells = self.binned.at(x) if self.n_bins else None
+        rates = cells.rates if cells else np.empty((len(x), 0))
+        pairs = zip(self.unbinned, observed.events, strict=True)
+        channels = tuple(term.at(x, events) for term, events in pairs)
+        if channels:
+            rates = np.concatenate([rates, *(state.guards for state in channels)], axis=1)
+        if observed.lift is not None:
+            rates = rates + observed.lift
+        value = poisson_terms(rates, observed.counts, observed.inverse) @ self._bins
+        if self._constrained:
+            value += self.constraints.value(x, observed.constraints)
+        for state in channels:
+            value += state.value
+        value[~np.isfinite(value)] = np.inf
+        if rates.size and not rates.min() > 0:
+            value[(rates <= 0).any(axis=1)] = np.inf
+        return Point(x, value, rates, cells, channels)
+
+    def slopes(self, point: Point) -> Any:
+        """Return the first derivatives of the yields, which the methods below share."""
+        return self.binned.slopes(point.cells) if self.n_bins else None
+
+    def pull_back(self, point: Point, slopes: Any, rows: Floats) -> Floats:
+        """Return the sum over rows of a number times d(rate)."""
+        if not self.n_bins:
+            out = np.zeros(point.x.shape)
+        else:
+            out = self.binned.gradient(point.cells, slopes, rows[:, : self.n_bins])
+        for term, guards, state in zip(self.unbinned, self._guards, point.channels, strict=True):
+            if len(term.grid):
+                out[:, term.density.index] += (state.guard_slopes @ rows[:, guards, None])[:, :, 0]
+        return out
+
+    def gradient(self, point: Point, slopes: Any, observed: Observed, pull: Floats) -> Floats:
+        """Return the gradient, (batch, parameters)."""
+        out = self.pull_back(point, slopes, self._bins - pull)
+        if self._constrained:
+            out += self.constraints.gradient(point.x, observed.constraints)
+        for term, state in zip(self.unbinned, point.channels, strict=True):
+            out[:, term.density.index] += state.gradient
+        return out
+
+    def hessian(
+        self,
+        point: Point,
+        slopes: Any,
+        observed: Observed,
+        pull: Floats | None,
+        rough: Bools | None = None,
+    ) -> tuple[Arrow, Any]:
+        """Return the Hessian, and what `change` needs.
+
+        With no pull it is the scoring matrix instead: the Fisher information for bins, and never
+        negative. Members of the batch that are `rough` use that for their events too.
+        """
+        residual = None if pull is None or self.linear else self._bins - pull
+        weight = (self._bins if pull is None else pull) / point.rates
+        n, size = self.n_bins, self.parameters.n_global
+        if n:
+            in_bins = None if residual is None else residual[:, :n]
+            matrix, jacobian = self.binned.hessian(point.cells, slopes, weight[:, :n], in_bins)
+        else:
+            matrix, jacobian = Arrow(np.zeros((len(point.x), size, size))), None
+        for term, guards, state in zip(self.unbinned, self._guards, point.channels, strict=True):
+            own = state.scoring if pull is None else state.hessian
+            if rough is not None:
+                own = np.where(rough[:, None, None], state.scoring, own)
+            if len(term.grid) and residual is not None:
+                own = own + term.guard_hessian(state, weight[:, guards], residual[:, guards])
+            matrix.dense[:, term.density.index[:, None], term.density.index] += own
+        if self._constrained:
+            matrix.add_diagonal(self.constraints.curvature(point.x, observed.constraints))
+        return matrix, jacobian
+
+    def change(self, point: Point, slopes: Any, jacobian: Any, step: Floats) -> Floats:
+        """Return the first-order change of the rates over a step."""
+        parts = [self.binned.change(slopes, jacobian, step)] if self.n_bins else []
+        for term, state in zip(self.unbinned, point.channels, strict=True):
+            parts.append((step[:, None, term.density.index] @ state.guard_slopes)[:, 0])
+        return (
+            parts[0] if len(parts) == 1 else np.concatenate([np.empty((len(step), 0)), *parts], 1)
+        )

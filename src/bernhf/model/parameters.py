@@ -1,0 +1,231 @@
+"""The parameters of a model: names, starts, bounds and constraints, with pyhf's defaults.
+
+They are ordered so that each kind fills one slice: normfactors and lumi, normsys, histosys (the
+last two overlap where a name has both), polynomial coefficients, shape parameters, and last the
+per-bin parameters. All but the last are called global.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats, Ints
+from bernhf.bernstein import coefficient_names
+from bernhf.errors import InputError, Problem, suggest
+from bernhf.model.layout import Json, Layout, Sample, shape_starts
+from bernhf.shapes import SHAPES
+
+PER_BIN = ("shapefactor", "shapesys", "staterror")
+_COLUMNS = ("start", "lower", "upper", "fixed", "aux", "sigma", "tau", "scale")
+_DEFAULTS = {
+    "normfactor": (1, 0, np.inf, 0, np.nan, 0, 0, 1),
+    "shapefactor": (1, 0, np.inf, 0, np.nan, 0, 0, 1),
+    "lumi": (1, 0, 10, 0, 1, 1, 0, 1),
+    "normsys": (0, -5, 5, 0, 0, 1, 0, 1),
+    "histosys": (0, -5, 5, 0, 0, 1, 0, 1),
+    "staterror": (1, 1e-10, 10, 0, 1, 1, 0, 1),
+    "shapesys": (1, 1e-10, 10, 0, 1, 0, 1, 1),
+    "bernstein": (1, -np.inf, np.inf, 0, np.nan, 0, 0, 1),
+    "shape": (1, -np.inf, np.inf, 0, np.nan, 0, 0, 1),
+}
+_ROW = {column: i for i, column in enumerate(_COLUMNS)}
+_SETTINGS = {
+    "inits": "start",
+    "fixed": "fixed",
+    "auxdata": "aux",
+    "sigmas": "sigma",
+    "factors": "tau",
+}
+
+
+@dataclass
+class _Set:
+    """The parameters of one modifier name while they are gathered: a column of `table` each."""
+
+    name: str
+    kind: str
+    names: list[str]
+    table: Floats = field(init=False)
+    #: For a per-bin set: the first element that each channel uses.
+    offsets: dict[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.table = np.array(_DEFAULTS[self.kind], dtype=float)[:, None].repeat(len(self.names), 1)
+
+    def apply(self, setting: Json, where: Any = slice(None)) -> None:
+        for key, column in _SETTINGS.items():
+            if key in setting:
+                self.table[_ROW[column], where] = setting[key]
+        if "bounds" in setting:
+            self.table[1:3, where] = np.transpose(setting["bounds"])
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """One entry per scalar parameter.
+
+    A Gaussian constraint has `sigma` > 0 and a Poisson one `tau` > 0; `aux` is its observed value.
+    `scale` is a change over which the model stays roughly linear. `sets` gives the slice of each
+    modifier name, and `bins[name, channel]` the parameter of each unmasked bin.
+    """
+
+    names: tuple[str, ...]
+    kinds: tuple[str, ...]
+    start: Floats
+    lower: Floats
+    upper: Floats
+    fixed: Bools
+    aux: Floats
+    sigma: Floats
+    tau: Floats
+    scale: Floats
+    sets: Mapping[str, slice]
+    bins: Mapping[tuple[str, str], Ints]
+    n_global: int
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def positions(self) -> Mapping[str, int]:
+        """The index of each name."""
+        return {name: i for i, name in enumerate(self.names)}
+
+    @cached_property
+    def constrained(self) -> Ints:
+        """The parameters that have auxiliary data."""
+        return np.flatnonzero((self.sigma > 0) | (self.tau > 0))
+
+    @cached_property
+    def linear(self) -> Bools:
+        """Which parameters multiply yields directly."""
+        return np.array([k not in ("normsys", "histosys", "shape") for k in self.kinds], dtype=bool)
+
+    def index(self, name: str) -> int:
+        """Return a parameter's index. A set with one member may go by the set's name."""
+        if name in self.positions:
+            return self.positions[name]
+        if (members := self.sets.get(name)) and members.stop - members.start == 1:
+            return members.start
+        raise InputError(
+            Problem(f"parameter {name!r}", "the model has none", suggest(name, self.names))
+        )
+
+
+def _names(layout: Layout, kind: str) -> dict[str, None]:
+    return dict.fromkeys(modifier["name"] for _, modifier in layout.uses[kind])
+
+
+def _scalar_sets(layout: Layout) -> Iterator[_Set]:
+    normsys, histosys = _names(layout, "normsys"), _names(layout, "histosys")
+    groups = {
+        "normfactor": list(_names(layout, "normfactor")),
+        "lumi": list(_names(layout, "lumi")),
+        "normsys": sorted(normsys, key=lambda name: name in histosys),
+        "histosys": [name for name in histosys if name not in normsys],
+    }
+    return (_Set(name, kind, [name]) for kind, names in groups.items() for name in names)
+
+
+def _polynomial_sets(layout: Layout) -> Iterator[_Set]:
+    for name, data in {m["name"]: m["data"] for _, m in layout.uses["bernstein"]}.items():
+        normalized = data.get("normalized", False)
+        orders = [int(order) for order in np.atleast_1d(data["order"])]
+        members = _Set(name, "bernstein", coefficient_names(name, orders, normalized))
+        members.table[_ROW["start"]] = 0 if normalized else 1
+        yield members
+
+
+def _shape_sets(layout: Layout) -> Iterator[_Set]:
+    found: dict[str, _Set] = {}
+    for sample in layout.samples:
+        if not (shape := sample.spec.get("shape")):
+            continue
+        starts, (lo, *_, hi) = shape_starts(shape, layout.settings), sample.channel.edges[0]
+        for key, start in starts.items():
+            if isinstance(name := shape[key], str):
+                members = found.setdefault(name, _Set(name, "shape", [name]))
+                scale = {"mean": starts.get("sigma", 0) + starts.get("width", 0)}.get(key, 3)
+                if key == "slope":
+                    scale = max(3 / (hi - lo), abs(start))
+                if key in SHAPES[shape["type"]].positive:
+                    members.table[_ROW["lower"]], scale = start * 1e-6, start
+                members.table[_ROW["scale"]] = scale
+    return iter(found.values())
+
+
+def _per_bin_set(name: str, kind: str, uses: list[tuple[Sample, Json]]) -> _Set:
+    sizes = {sample.channel.name: sample.channel.size for sample, _ in uses}
+    offsets, size = dict.fromkeys(sizes, 0), max(sizes.values())
+    if kind == "staterror":  # pyhf strings the channels together in the order of their names
+        ends = np.cumsum([0] + [sizes[channel] for channel in sorted(sizes)]).tolist()
+        offsets, size = dict(zip(sorted(sizes), ends, strict=False)), ends[-1]
+    members = _Set(name, kind, [f"{name}[{i}]" for i in range(size)], offsets)
+    if kind == "shapefactor":
+        return members
+    total, variance = np.zeros(size), np.zeros(size)
+    for sample, modifier in uses:
+        first = offsets[sample.channel.name]
+        total[first : first + sample.channel.size] += sample.nominal
+        variance[first : first + sample.channel.size] += np.square(modifier["data"], dtype=float)
+    with np.errstate(all="ignore"):
+        relative = variance / total**2
+    live = (total > 0) & (relative > 0) & np.isfinite(relative)
+    relative = np.where(live, relative, 1)
+    members.table[_ROW["fixed"]] = ~live
+    if kind == "staterror":
+        members.table[_ROW["sigma"]] = np.sqrt(relative)
+    else:
+        members.table[[_ROW["tau"], _ROW["aux"]]] = 1 / relative
+    return members
+
+
+def _per_bin_sets(layout: Layout) -> Iterator[_Set]:
+    for kind in PER_BIN:
+        by_name = defaultdict(list)
+        for use in layout.uses[kind]:
+            by_name[use[1]["name"]].append(use)
+        yield from (_per_bin_set(name, kind, uses) for name, uses in by_name.items())
+
+
+def _drop_masked(members: _Set, kept: Mapping[str, Ints], first: int) -> dict[Any, Ints]:
+    """Remove the parameters that touch masked bins alone. Return those of each channel's bins."""
+    used = {channel: offset + kept[channel] for channel, offset in members.offsets.items()}
+    alive = np.unique(np.concatenate(list(used.values())))
+    if len(alive) < len(members.names):
+        members.names, members.table = [members.names[i] for i in alive], members.table[:, alive]
+    return {(members.name, c): first + np.searchsorted(alive, at) for c, at in used.items()}
+
+
+def gather_parameters(layout: Layout) -> Parameters:
+    """Collect the parameters, and apply the measurement's settings."""
+    kept = {channel.name: channel.kept for channel in layout.channels}
+    names: list[str] = []
+    kinds: list[str] = []
+    tables, sets, bins = [np.empty((len(_COLUMNS), 0))], {}, {}
+    makers = (_scalar_sets, _polynomial_sets, _shape_sets, _per_bin_sets)
+    for members in (members for make in makers for members in make(layout)):
+        members.apply(layout.settings.get(members.name, {}))
+        if members.kind == "bernstein":
+            for i, name in enumerate(members.names):
+                members.apply(layout.settings.get(name, {}), slice(i, i + 1))
+        if members.offsets:
+            bins.update(_drop_masked(members, kept, len(names)))
+        sets[members.name] = slice(len(names), len(names) + len(members.names))
+        names += members.names
+        kinds += [members.kind] * len(members.names)
+        tables.append(members.table)
+    table = np.concatenate(tables, axis=1)
+    table[0] = np.clip(*table[:3])
+    columns: dict[str, Any] = dict(zip(_COLUMNS, table, strict=True))
+    columns["fixed"] = (columns["fixed"] > 0) | (columns["lower"] == columns["upper"])
+    for column in columns.values():
+        column.setflags(write=False)
+    n_global = sum(kind not in PER_BIN for kind in kinds)
+    return Parameters(
+        tuple(names), tuple(kinds), **columns, sets=sets, bins=bins, n_global=n_global
+    )

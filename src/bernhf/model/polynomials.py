@@ -1,0 +1,114 @@
+"""Bernstein factors, s = offset + coefficients @ design, and a well-conditioned basis for them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats, Ints
+from bernhf.bernstein import basis, basis_at_centres
+from bernhf.model.layout import Json, Layout, Sample, shape_starts
+from bernhf.model.parameters import Parameters
+from bernhf.shapes import SHAPES
+from bernhf.shapes.integrals import knots, quadrature
+from bernhf.shapes.jets import lift
+from bernhf.spec import polynomial_domain
+
+#: A weighted basis with a worse condition number than this is replaced by an orthogonal one.
+_WELL_CONDITIONED = 300
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One polynomial on one sample.
+
+    `mean` is subtracted from the basis of a normalized polynomial. `transform` takes the
+    coordinates in use to Bernstein coefficients. `weighted` is the design at the sample's unmasked
+    bins or quadrature nodes, times the square root of the yield there.
+    """
+
+    name: str
+    sample: Sample
+    coefficients: slice
+    orders: tuple[int, ...]
+    domain: tuple[tuple[float, float], ...]
+    mean: Floats | None
+    weighted: Floats
+    transform: Floats | None = None
+
+    @property
+    def offset(self) -> float:
+        """The value of s where all coefficients are 0."""
+        return float(self.mean is not None)
+
+    def design(self, full_basis: Floats) -> Floats:
+        """Turn basis values, (basis functions, ...), into ds/dx, (coefficients, ...)."""
+        out = full_basis if self.mean is None else (full_basis.T - self.mean).T[1:]
+        return out if self.transform is None else np.tensordot(self.transform.T, out, 1)
+
+    def at_bins(self) -> Floats:
+        """Return the design at the centres of all bins, masked ones too."""
+        return self.design(basis_at_centres(self.orders, self.sample.channel.edges, self.domain))
+
+    def at_points(self, x: Floats) -> Floats:
+        """Return the design of a one-axis polynomial at any points."""
+        ((lo, hi),) = self.domain
+        return self.design(basis(self.orders[0], (x - lo) / (hi - lo)))
+
+
+def _factor(sample: Sample, modifier: Json, layout: Layout, parameters: Parameters) -> Factor:
+    name, data, channel = modifier["name"], modifier["data"], sample.channel
+    orders = tuple(int(order) for order in np.atleast_1d(data["order"]))
+    domain = tuple((lo, hi) for lo, hi in polynomial_domain(channel.spec, modifier))
+    factor = Factor(name, sample, parameters.sets[name], orders, domain, None, np.empty(0))
+    if channel.unbinned:
+        shape, (lo, hi) = SHAPES[sample.spec["shape"]["type"]], channel.edges[0]
+        starts = shape_starts(sample.spec["shape"], layout.settings)
+        x, weight, _ = quadrature(np.linspace(lo, hi, 5), knots(shape, lo, hi, starts), 1)
+        log_density = lift(shape.log_density(x[0], **starts)).value
+        yields = weight[0] * np.exp(log_density - log_density.max())
+        yields *= sample.spec["yield"] / yields.sum()
+        values, kept = factor.at_points(x[0]), np.arange(len(yields))
+    else:
+        values, yields, kept = factor.at_bins(), sample.nominal, channel.kept
+    if data.get("normalized"):
+        total = yields.sum()
+        factor = replace(factor, mean=values @ yields / total if total else values.mean(axis=1))
+    return replace(factor, weighted=(factor.design(values) * np.sqrt(np.abs(yields)))[:, kept])
+
+
+def polynomial_factors(layout: Layout, parameters: Parameters) -> list[Factor]:
+    """Return every use of a polynomial that has coefficients."""
+    factors = (_factor(*use, layout, parameters) for use in layout.uses["bernstein"])
+    return [factor for factor in factors if len(factor.weighted)]
+
+
+def conditioning(factors: list[Factor], loose: Bools) -> Floats | None:
+    """Return T, with x = T u over the global parameters, such that u is well conditioned.
+
+    At order 20 the normal equations of the Bernstein basis have lost every digit, though the basis
+    itself has not. Only `loose` coefficients, free and unbounded, are mixed. None means identity.
+    """
+    transform = None
+    for name, where in {f.name: f.coefficients for f in factors}.items():
+        members: Ints = np.arange(where.start, where.stop)[loose[where]]
+        design = np.hstack([f.weighted for f in factors if f.name == name])[loose[where]]
+        if len(members) < 3 or not design.any():
+            continue
+        norms = np.linalg.norm(design, axis=1)
+        norms[norms == 0] = 1
+        square = np.linalg.qr((design / norms[:, None]).T, mode="r")
+        _, values, axes = np.linalg.svd(square)
+        values = np.pad(values, (0, len(members) - len(values)))
+        if values[-1] * _WELL_CONDITIONED < values[0]:
+            values[values < 1e-14 * values[0]] = values[0]  # these have no effect on any bin
+            transform = np.eye(len(loose)) if transform is None else transform
+            size = np.linalg.norm(norms) / norms[:, None]
+            transform[np.ix_(members, members)] = size * axes.T / values
+    return transform
+
+
+def rebased(factors: list[Factor], transform: Floats | None) -> list[Factor]:
+    """Return the factors as functions of u, where x = transform @ u."""
+    if transform is None:
+        return factors
+    return [replace(f, transform=transform[f.coefficients, f.coefficients]) for f in factors]

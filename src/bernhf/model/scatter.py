@@ -1,0 +1,21 @@
+"""Sums of entries into places, for a batch: the one sparse operation that the model needs."""
+
+import numpy as np
+
+from bernhf.arrays import Floats, Ints
+
+
+def scatter(values: Floats, places: Ints, size: int) -> Floats:
+    """Return (batch, size), where entry i of `values`, (batch, entries), adds to places[i]."""
+    batch = len(values)
+    if not len(places):
+        return np.zeros((batch, size))
+    if batch == 1:
+        return np.bincount(places, values[0], size)[None]
+    flat = (places + size * np.arange(batch)[:, None]).ravel()
+    return np.bincount(flat, values.ravel(), batch * size).reshape(batch, size)
+
+
+def diagonal(matrices: Floats) -> Floats:
+    """Return a writable view of the diagonals of (..., n, n)."""
+    return np.einsum("...ii->...i", matrices)
