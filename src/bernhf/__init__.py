@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "errors": "BernhfError InputError ResultError Problem",
     "spec": "Workspace load save digest",
+    "spec.overview": "validate inspect",
     "model": "Model Data",
     "compiler": "Compilation compile_workspace to_pyhf",
 }

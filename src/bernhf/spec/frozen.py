@@ -140,7 +140,8 @@ class _Freezer:
 
     def _fault(self, steps: Steps, cause: str, remedy: str) -> float:
         if len(self.faults) <= MAX_PROBLEMS:
-            self.faults.append(Fault(steps, cause, remedy, unsound=False))
+            in_list = bool(steps) and isinstance(steps[-1], int)
+            self.faults.append(Fault(steps, cause, remedy, unsound=not in_list))
         return math.nan
 
 

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from bernhf.errors import InputError, Problem
 from bernhf.spec.limits import MAX_PROBLEMS
 
@@ -78,3 +81,20 @@ def refuse(problems: Iterable[Problem]) -> None:
         found[-1] = Problem("", "there are more", "Mend these and try again.")
     if found:
         raise InputError(*dict.fromkeys(found))
+
+
+def place_of(**names: str) -> str:
+    """Name a place from the outside in: `place_of(channel="sr", sample="top")`."""
+    return ", ".join(f"{kind} {quoted(name)}" for kind, name in names.items())
+
+
+def counted(n: int, noun: str) -> str:
+    """Return "1 bin" or "2,000 bins"."""
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def flagged(flags: ArrayLike, noun: str = "bin") -> str:
+    """Name the first few true entries: "bin 3", or "bins 0, 1, 2, 3, 4 and 95 more"."""
+    where = np.flatnonzero(flags)
+    more = f" and {len(where) - 5:,} more" if len(where) > 5 else ""
+    return f"{noun}{'s' if len(where) > 1 else ''} {', '.join(map(str, where[:5]))}{more}"

@@ -67,9 +67,9 @@ def _explainer(schema: dict[str, Any]) -> Any:
         elif isinstance(instance, list):
             if id(rule) not in fast:
                 fast[id(rule)] = jsonschema_rs.validator_for({**shared, "allOf": [rule]})
-            accepts = fast[id(rule)].is_valid
+            accepts, numbers = fast[id(rule)].is_valid, rule == {"type": "number"}
             for i, item in enumerate(instance):
-                if item == item and not accepts(item):
+                if not ((numbers and type(item) in (int, float)) or accepts(item)):
                     yield from validator.descend(item, rule, path=i)
 
     return jsonschema.validators.extend(base, {"items": items})(schema)

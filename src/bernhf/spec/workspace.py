@@ -7,13 +7,14 @@ from typing import Any, Self
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.files import FilePath, source_name
 from bernhf.spec.checks import validated
+from bernhf.spec.editing import Editing
 from bernhf.spec.frozen import thaw
 from bernhf.spec.geometry import Json, Polynomial, polynomial_of
 from bernhf.spec.jsonio import read_json
 from bernhf.spec.patching import apply_patches
 
 
-class Workspace(Mapping[str, Any]):
+class Workspace(Editing, Mapping[str, Any]):
     """A read-only mapping over a workspace's JSON, exactly as it was read.
 
     Making one raises an InputError that lists every problem. Tuples and NumPy values are taken

@@ -1,0 +1,67 @@
+"""A channel's axes and mask, and whether its samples suit them."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from bernhf.errors import Problem
+from bernhf.spec.checks.outline import Channel, repeated_names
+from bernhf.spec.checks.samples import wrong_length
+from bernhf.spec.geometry import Json
+from bernhf.spec.places import flagged, quoted
+
+
+def channel_problems(channel: Channel) -> Iterator[Problem]:
+    """Check one channel, and report the problems that its samples have by themselves."""
+    for i, axis in enumerate(channel.json.get("axes", ())):
+        label = quoted(axis["name"]) if "name" in axis else f"at index {i}"
+        yield from _axis_problems(axis, f"{channel.place()}, axis {label}")
+    yield from _binned_problems(channel) if channel.n_bins else _unbinned_problems(channel)
+    yield from repeated_names(channel.json["samples"], "sample", channel.place())
+    for sample, summary in channel.samples:
+        for problem in summary.problems:
+            place = f"{channel.place(sample)}, {problem.place}"
+            yield Problem(place, problem.cause, problem.remedy)
+
+
+def interval_problems(lo: float, hi: float, place: str) -> Iterator[Problem]:
+    """Check an axis range or a polynomial's domain."""
+    if lo >= hi:
+        yield Problem(place, f"[{lo:g}, {hi:g}] is empty", "Write [lo, hi] with lo below hi.")
+    elif math.isinf(2 * (abs(lo) + abs(hi))):
+        yield Problem(place, "is too wide to compute with", "Use a larger unit.")
+
+
+def _axis_problems(axis: Json, place: str) -> Iterator[Problem]:
+    key = "edges" if "edges" in axis else "range"
+    points = np.array(axis[key], dtype=float)
+    if key == "edges" and (unsorted := points[1:] <= points[:-1]).any():
+        first = unsorted.argmax()
+        cause = f"the edges do not increase: {points[first]:g} is followed by {points[first + 1]:g}"
+        yield Problem(f"{place}, {flagged(unsorted)}", cause, "Sort them and remove repeats.")
+    else:
+        yield from interval_problems(points[0], points[-1], f"{place}, {key}")
+
+
+def _binned_problems(channel: Channel) -> Iterator[Problem]:
+    mask = channel.json.get("mask")
+    if mask is not None and len(mask) != channel.n_bins:
+        yield wrong_length(f"{channel.place()}, mask", mask, channel.n_bins)
+    if not channel.json.get("extended", True):
+        cause = '"extended": false applies only to unbinned channels'
+        yield Problem(channel.place(), cause, "Remove it, and let a normfactor free the total.")
+
+
+def _unbinned_problems(channel: Channel) -> Iterator[Problem]:
+    if len(channel.json["axes"]) > 1:
+        remedy = "Give both axes edges, or keep only one."
+        yield Problem(channel.place(), "an unbinned channel can have only one axis", remedy)
+    if "mask" in channel.json:
+        cause = "a mask needs bins, and this channel is unbinned"
+        yield Problem(channel.place(), cause, "Remove it, or give the axis edges.")
+    for sample, _ in channel.samples:
+        if "data" in sample:
+            cause = "a template needs bins, and this channel is unbinned"
+            remedy = "Give 'shape' and 'yield' in place of 'data', or give the axis edges."
+            yield Problem(channel.place(sample), cause, remedy)

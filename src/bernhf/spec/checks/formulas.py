@@ -1,0 +1,55 @@
+"""Formula samples: their axis, their constants, and the floors of their free parameters."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bernhf.errors import Problem
+from bernhf.shapes import SHAPES
+from bernhf.spec.checks.outline import Channel
+from bernhf.spec.geometry import Json, axis_ranges
+
+
+class Floor(NamedTuple):
+    """What a shape's parameter must stay above, and the words for it."""
+
+    value: float
+    words: str
+
+
+def floors(shape: Json, channel: Channel) -> dict[str, Floor]:
+    """Return the floors of those keys of a shape that have one."""
+    found = dict.fromkeys(SHAPES[shape["type"]].positive, Floor(0, "0"))
+    end = axis_ranges(channel.json)[0][1]
+    if "sqrt_s" in found and end > 0:
+        found["sqrt_s"] = Floor(end, f"{end:g}, the end of the axis")
+    return found
+
+
+def free_parameters(shape: Json) -> dict[str, str]:
+    """Return {key: parameter name} for the keys of a shape that are not constants."""
+    return {key: value for key, value in shape.items() if key != "type" and isinstance(value, str)}
+
+
+def formula_problems(channel: Channel) -> Iterator[Problem]:
+    """Check the formula samples of one channel."""
+    formulas = [sample for sample, _ in channel.samples if "shape" in sample]
+    if formulas and "axes" not in channel.json and len(formulas) == len(channel.samples):
+        remedy = 'Add "axes": [{"edges": [...]}], or [{"range": [lo, hi]}] for events.'
+        yield Problem(channel.place(), "formulas need an axis", remedy)
+        return
+    for sample in formulas:
+        yield from _shape_problems(sample["shape"], channel, f"{channel.place(sample)}, shape")
+
+
+def _shape_problems(shape: Json, channel: Channel, place: str) -> Iterator[Problem]:
+    (lo, _), *others = axis_ranges(channel.json)
+    if others:
+        cause = "a formula has one axis, and this channel has two"
+        yield Problem(place, cause, "Give the sample a template in 'data'.")
+    elif SHAPES[shape["type"]].positive_axis and lo <= 0:
+        cause = f"a {shape['type']} needs x above 0, and the axis starts at {lo:g}"
+        yield Problem(place, cause, "Start the axis above 0.")
+    for key, floor in floors(shape, channel).items():
+        if not isinstance(shape[key], str) and shape[key] <= floor.value:
+            cause = f"is {shape[key]:g}, which is not above {floor.words}"
+            yield Problem(f"{place}, {key}", cause, "Give a larger value.")

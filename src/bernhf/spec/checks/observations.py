@@ -1,0 +1,69 @@
+"""Observed counts and events. No message here quotes a masked count, or depends on a valid one."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bernhf.errors import Problem, suggest
+from bernhf.spec.checks.outline import Channel, Outline
+from bernhf.spec.checks.samples import wrong_length
+from bernhf.spec.geometry import Json, axis_ranges
+from bernhf.spec.places import flagged, place_of
+
+
+def observation_problems(outline: Outline) -> Iterator[Problem]:
+    """Check each channel's observation. As in pyhf, one that has no channel is ignored."""
+    observations = {o["name"]: o for o in outline.document["observations"]}
+    names = {channel.json["name"] for channel in outline.channels}
+    spare = [name for name in observations if name not in names]
+    for channel in outline.channels:
+        name = channel.json["name"]
+        if name in observations:
+            check = _count_problems if channel.n_bins else _event_problems
+            yield from check(observations[name], channel, outline.whole)
+        elif outline.whole:
+            hint = f" Others have no channel. {suggest(name, spare)}" if spare else ""
+            remedy = f"Add one of the same name to 'observations'.{hint}"
+            yield Problem(channel.place(), "has no observation", remedy)
+
+
+def _count_problems(observation: Json, channel: Channel, whole: bool) -> Iterator[Problem]:
+    place = place_of(observation=observation["name"])
+    if "data" not in observation:
+        remedy = "Give counts in 'data', or give the axis a 'range' in place of 'edges'."
+        yield Problem(place, "has events, but its channel is binned", remedy)
+        return
+    if len(observation["data"]) != channel.n_bins:
+        yield wrong_length(place, observation["data"], channel.n_bins)
+        return
+    counts, unmasked = np.array(observation["data"], dtype=float), channel.unmasked()
+    if (negative := counts < 0).any():
+        first = negative.argmax()
+        value = f" ({counts[first]:g})" if unmasked[first] else ""
+        remedy = "Give the raw counts, and make what was subtracted a sample."
+        yield Problem(f"{place}, {flagged(negative)}", f"the count is negative{value}", remedy)
+    if whole and not any(summary.fills is True for _, summary in channel.samples):
+        stranded = unmasked & (counts > 0)
+        for _, summary in channel.samples:
+            stranded &= np.logical_not(summary.fills)
+        if stranded.any():
+            cause = "has events, but no sample can have a yield there"
+            remedy = "Give a sample a yield there, or merge or mask the bin."
+            yield Problem(f"{channel.place()}, {flagged(stranded)}", cause, remedy)
+
+
+def _event_problems(observation: Json, channel: Channel, whole: bool) -> Iterator[Problem]:
+    place = place_of(observation=observation["name"])
+    if "events" not in observation:
+        remedy = "Give 'events', or give the axis 'edges' in place of 'range'."
+        yield Problem(place, "has counts, but its channel is unbinned", remedy)
+        return
+    events = np.array(observation["events"], dtype=float)
+    lo, hi = axis_ranges(channel.json)[0]
+    if lo < hi and (outside := (events < lo) | (events > hi)).any():
+        cause = f"{events[outside.argmax()]:.12g} is outside the range [{lo:.12g}, {hi:.12g}]"
+        remedy = "Remove such events, or widen the range."
+        yield Problem(f"{place}, {flagged(outside, 'event')}", cause, remedy)
+    if whole and len(events) and not any(summary.fills for _, summary in channel.samples):
+        cause = "has events, but every sample's yield is 0"
+        yield Problem(channel.place(), cause, "Give a sample a yield.")

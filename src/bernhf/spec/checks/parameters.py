@@ -1,0 +1,138 @@
+"""The named sets of parameters, and the ways in which one name can be used wrongly twice."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import prod
+
+from bernhf.bernstein import coefficient_names
+from bernhf.errors import Problem
+from bernhf.spec.checks.formulas import Floor, floors, free_parameters
+from bernhf.spec.checks.outline import Outline
+from bernhf.spec.checks.samples import PER_BIN
+from bernhf.spec.geometry import Polynomial, polynomial_of
+from bernhf.spec.limits import MAX_BIN_PARAMETERS, MAX_ORDER, MAX_OTHER_PARAMETERS
+from bernhf.spec.places import counted, place_of, quoted
+
+SHAPE = "shape parameter"
+_MAY_SHARE = ["histosys", "normsys"]
+
+
+@dataclass
+class ParameterSet:
+    """The parameters under one name. `size` counts masked bins too, as lists of settings do."""
+
+    types: list[str] = field(default_factory=list)
+    size: int = 1
+    polynomial: Polynomial | None = None
+    floor: Floor | None = None
+
+    @property
+    def conflicted(self) -> bool:
+        """Whether the name is used for types that cannot share a parameter."""
+        return len(self.types) > 1 and self.types != _MAY_SHARE
+
+    def coefficients(self) -> list[str]:
+        """Return the names of a polynomial's coefficients. Other sets have none."""
+        if self.polynomial is None or self.polynomial.orders is None or not self.size:
+            return []
+        name, orders = self.polynomial.name, self.polynomial.orders
+        return coefficient_names(name, orders, self.polynomial.normalized)
+
+
+def parameter_sets(outline: Outline) -> dict[str, ParameterSet]:
+    """Return the sets by name, sorted."""
+    uses = set().union(*(summary.uses for c in outline.channels for _, summary in c.samples))
+    shape_floors = _shape_floors(outline)
+    sets: dict[str, ParameterSet] = {}
+    for name, kind in sorted(uses | {(name, SHAPE) for name in shape_floors}):
+        sets.setdefault(name, ParameterSet(floor=shape_floors.get(name))).types.append(kind)
+    sizes: Counter[str] = Counter()
+    for channel in outline.channels:
+        modifiers = [m for _, summary in channel.samples for m in summary.of_type(*PER_BIN)]
+        for name, kind in {(m["name"], m["type"]) for m in modifiers}:
+            sizes[name] = channel.n_bins + (sizes[name] if kind == "staterror" else 0)
+            sets[name].size = sizes[name]
+    for channel, _, modifier in outline.modifiers("bernstein"):
+        entry = sets[modifier["name"]]
+        if entry.polynomial is None:
+            entry.polynomial = polynomial_of(channel.json, modifier)
+            entry.size = _coefficient_count(entry.polynomial)
+    return sets
+
+
+def _coefficient_count(polynomial: Polynomial) -> int:
+    if polynomial.orders is None or max(polynomial.orders) > MAX_ORDER:
+        return 0
+    return prod(order + 1 for order in polynomial.orders) - polynomial.normalized
+
+
+def _shape_floors(outline: Outline) -> dict[str, Floor | None]:
+    """Return the highest floor of each free shape parameter."""
+    found: dict[str, Floor | None] = {}
+    for channel in outline.channels:
+        for shape in (sample["shape"] for sample, _ in channel.samples if "shape" in sample):
+            by_key = floors(shape, channel)
+            for key, name in free_parameters(shape).items():
+                found[name] = max(filter(None, [by_key.get(key), found.get(name)]), default=None)
+    return found
+
+
+def member_of(name: str, sets: dict[str, ParameterSet]) -> tuple[ParameterSet, str] | None:
+    """Split a name such as `shape[2]` into its set and its index, if that set is a vector."""
+    stem, bracket, index = name.rpartition("[")
+    entry = sets.get(stem) if bracket and index.endswith("]") else None
+    if entry is None or entry.types[0] not in (*PER_BIN, "bernstein"):
+        return None
+    return entry, index[:-1]
+
+
+def parameter_problems(outline: Outline, sets: dict[str, ParameterSet]) -> Iterator[Problem]:
+    """Check the use of names across samples and channels, and the number of parameters."""
+    for name, entry in sets.items():
+        if entry.conflicted:
+            uses = [f"a {kind} in {_first_use(outline, name, kind)}" for kind in entry.types]
+            remedy = "Rename one: only a normsys and a histosys can share a parameter."
+            yield Problem(place_of(modifier=name), f"is {' and '.join(uses)}", remedy)
+        if (member := member_of(name, sets)) and member[1].replace(",", "").isdigit():
+            cause = f"{quoted(name)} is also how a {member[0].types[0]} names one of its parameters"
+            yield Problem(_first_use(outline, name, entry.types[0]), cause, "Rename it.")
+    yield from _sharing_problems(outline)
+    per_bin = sum(entry.size for entry in sets.values() if entry.types[0] in PER_BIN)
+    others = sum(entry.size for entry in sets.values()) - per_bin
+    for count, limit, what in [
+        (per_bin, MAX_BIN_PARAMETERS, "per-bin parameters"),
+        (others, MAX_OTHER_PARAMETERS, "parameters other than per-bin ones"),
+    ]:
+        if count > limit:
+            cause = f"there are {count:,} {what}, over the limit of {limit:,}"
+            yield Problem("channels", cause, "Prune the modifiers that matter least.")
+
+
+def _first_use(outline: Outline, name: str, kind: str) -> str:
+    return next(
+        channel.place(sample)
+        for channel in outline.channels
+        for sample, summary in channel.samples
+        if (name, kind) in summary.uses
+        or (kind == SHAPE and name in free_parameters(sample.get("shape", {})).values())
+    )
+
+
+def _sharing_problems(outline: Outline) -> Iterator[Problem]:
+    first_uses = {}
+    for channel, sample, modifier in outline.modifiers("shapesys", "shapefactor"):
+        key = modifier["name"], modifier["type"]
+        if key not in first_uses:
+            first_uses[key] = channel, sample
+            continue
+        other, other_sample = first_uses[key]
+        if modifier["type"] == "shapesys" and (other is not channel or other_sample is not sample):
+            cause = f"a shapesys cannot be shared, and {other.place(other_sample)} has this one"
+            remedy = "Give each its own name, or use a staterror, which samples can share."
+            yield Problem(channel.place(sample, modifier), cause, remedy)
+        elif other.n_bins != channel.n_bins:
+            here, there = counted(channel.n_bins, "bin"), f"{other.n_bins:,} in {other.place()}"
+            cause = f"a shapefactor is shared bin by bin, but has {here} here and {there}"
+            remedy = "Give each channel's its own name, or bin the channels alike."
+            yield Problem(channel.place(sample, modifier), cause, remedy)

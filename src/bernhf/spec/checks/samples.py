@@ -1,0 +1,97 @@
+"""The checks that concern one sample alone, and the summary that the others need of it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats
+from bernhf.errors import Problem
+from bernhf.spec.geometry import Json
+from bernhf.spec.places import counted, flagged, place_of
+
+PER_BIN = ("staterror", "shapesys", "shapefactor")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A sample in a channel of `n_bins` bins (0 if unbinned), reduced to what other checks read."""
+
+    n_bins: int
+    uses: frozenset[tuple[str, str]]  # the (name, type) of every modifier
+    vectors: tuple[Json, ...]  # the modifiers that have several parameters
+    nominal: Floats | None  # None for a formula
+    negative: bool  # whether any nominal yield is below zero
+    fills: Bools | bool  # where it can have a yield
+    problems: tuple[Problem, ...]  # their places are within the sample
+
+    def of_type(self, *types: str) -> list[Json]:
+        """Return the per-bin or `bernstein` modifiers of these types."""
+        return [modifier for modifier in self.vectors if modifier["type"] in types]
+
+
+def summary_of(sample: Json, n_bins: int) -> Summary:
+    """Summarise and check a sample, unless that has been done."""
+    known = getattr(sample, "summary", None)
+    if known is not None and known.n_bins == n_bins:
+        return known
+    modifiers = sample["modifiers"]
+    uses = frozenset((modifier["name"], modifier["type"]) for modifier in modifiers)
+    vectors = tuple(m for m in modifiers if m["type"] in PER_BIN or m["type"] == "bernstein")
+    problems = tuple(_problems(sample, n_bins, len(uses)))
+    if "shape" in sample:
+        total = sample["yield"]
+        return Summary(n_bins, uses, vectors, None, total < 0, total != 0, problems)
+    nominal = np.array(sample["data"], dtype=float)
+    fills = True if problems or not n_bins or nominal.all() else _fills(nominal, modifiers)
+    return Summary(n_bins, uses, vectors, nominal, bool(nominal.min() < 0), fills, problems)
+
+
+def _fills(nominal: Floats, modifiers: list[Json]) -> Bools:
+    histosys = (m["data"] for m in modifiers if m["type"] == "histosys")
+    templates = [side for data in histosys for side in data.values()]
+    return np.array([nominal, *templates], dtype=float).any(axis=0)
+
+
+def wrong_length(place: str, values: list[object], n_bins: int) -> Problem:
+    """Report a list that should have one entry per bin."""
+    cause = f"has {counted(len(values), 'value')}, but the channel has {counted(n_bins, 'bin')}"
+    return Problem(place, cause, "Give one for each bin.")
+
+
+def _problems(sample: Json, n_bins: int, n_distinct: int) -> Iterator[Problem]:
+    if "data" in sample and n_bins and len(sample["data"]) != n_bins:
+        yield wrong_length("data", sample["data"], n_bins)
+    if n_distinct < len(sample["modifiers"]):
+        uses = Counter((modifier["name"], modifier["type"]) for modifier in sample["modifiers"])
+        for (name, kind), count in uses.items():
+            if count > 1:
+                cause = f"is on this sample {count} times as a {kind}"
+                yield Problem(place_of(modifier=name), cause, "Keep one, or rename the others.")
+    for modifier in sample["modifiers"]:
+        for within, cause, remedy in _modifier_faults(modifier, n_bins, "shape" in sample):
+            yield Problem(place_of(modifier=modifier["name"]) + within, cause, remedy)
+
+
+def _modifier_faults(modifier: Json, n_bins: int, formula: bool) -> Iterator[tuple[str, str, str]]:
+    kind, data = modifier["type"], modifier["data"]
+    if kind == "normsys":
+        for side in ("lo", "hi"):
+            if data[side] <= 0:
+                cause = f"{side!r} is {data[side]:g}, but a normsys factor must be positive"
+                yield "", cause, "Give a small positive factor, or use a histosys to reach zero."
+    elif kind == "histosys" and formula:
+        remedy = "Give the formula a free parameter, constrained by auxdata and sigmas."
+        yield "", "a histosys needs a template, and this sample is a formula", remedy
+    elif kind in PER_BIN and not n_bins:
+        remedy = "Use normfactor, normsys, lumi or bernstein, or give the axis edges."
+        yield "", f"a {kind} needs bins, and this channel is unbinned", remedy
+    elif kind in ("histosys", "staterror", "shapesys") and n_bins:
+        for key, values in data.items() if kind == "histosys" else [("data", data)]:
+            if len(values) != n_bins:
+                problem = wrong_length(f", {key}", values, n_bins)
+                yield problem.place, problem.cause, problem.remedy
+        if kind == "shapesys" and min(data) < 0:
+            cause = "the uncertainty is negative, so pyhf would ignore it"
+            yield f", {flagged(np.array(data, dtype=float) < 0)}", cause, "Give its absolute value."

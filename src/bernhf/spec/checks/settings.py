@@ -1,0 +1,171 @@
+"""A measurement's parameter settings. Those of absent parameters are valid, and ignored."""
+
+from collections.abc import Iterator, Sequence
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from bernhf.errors import Problem
+from bernhf.spec.checks.parameters import SHAPE, ParameterSet, member_of
+from bernhf.spec.geometry import Json
+from bernhf.spec.places import counted, flagged, place_of
+
+_Complaint = tuple[str, str]  # a cause and its remedy
+
+
+class _Rules(NamedTuple):
+    """A type's defaults, the keys of its constraint, and the keys that have no default."""
+
+    start: float
+    bounds: tuple[float, float]
+    constraint: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()
+
+
+_GAUSSIAN = ("auxdata", "sigmas")
+_RULES = {
+    "normfactor": _Rules(1, (0, inf)),
+    "shapefactor": _Rules(1, (0, inf)),
+    "normsys": _Rules(0, (-5, 5), ("auxdata",)),
+    "histosys": _Rules(0, (-5, 5), ("auxdata",)),
+    "staterror": _Rules(1, (1e-10, 10), _GAUSSIAN),
+    "shapesys": _Rules(1, (1e-10, 10), ("auxdata", "factors")),
+    "lumi": _Rules(np.nan, (-inf, inf), _GAUSSIAN, ("inits", "bounds", *_GAUSSIAN)),
+    "bernstein": _Rules(1, (-inf, inf)),
+    SHAPE: _Rules(np.nan, (-inf, inf), _GAUSSIAN, ("inits",)),
+}
+_EXAMPLES = {
+    "inits": "[start]",
+    "bounds": "[[lo, hi]]",
+    "auxdata": "[measured value]",
+    "sigmas": "[uncertainty]",
+}
+
+
+def setting_problems(
+    measurement: Json, sets: dict[str, ParameterSet], whole: bool
+) -> Iterator[Problem]:
+    """Check one measurement. Unless the workspace is `whole`, sizes and absences are not judged."""
+    by_name: dict[str, Json] = {}
+    complaints: list[tuple[str, _Complaint]] = []
+    for setting in measurement["config"]["parameters"]:
+        if by_name.setdefault(setting["name"], setting) != setting:
+            complaints.append((setting["name"], ("is set twice, differently", "Merge the two.")))
+    for name, complaint in [*complaints, *_complaints(by_name, sets, whole)]:
+        yield Problem(place_of(measurement=measurement["name"], parameter=name), *complaint)
+
+
+def _complaints(
+    by_name: dict[str, Json], sets: dict[str, ParameterSet], whole: bool
+) -> Iterator[tuple[str, _Complaint]]:
+    for name, setting in by_name.items():
+        if name in sets:
+            found = _set_complaints(setting, sets[name], by_name, whole)
+        elif member := member_of(name, sets):
+            found = _member_complaints(setting, member[0], by_name)
+        else:
+            continue
+        yield from ((name, complaint) for complaint in found)
+    for name, entry in sets.items() if whole else ():
+        required = _RULES[entry.types[0]].required
+        missing = [key for key in required if key not in by_name.get(name, ())]
+        if missing and not entry.conflicted:
+            cause = f"a {entry.types[0]} has no default for {', '.join(map(repr, missing))}"
+            keys = ", ".join(f'"{key}": {_EXAMPLES[key]}' for key in missing)
+            yield name, (cause, f"Give {keys} under its name in the measurement's 'parameters'.")
+
+
+def _is_ignored(entry: ParameterSet) -> bool:
+    return entry.conflicted or (entry.polynomial is not None and entry.polynomial.orders is None)
+
+
+def _set_complaints(
+    setting: Json, entry: ParameterSet, by_name: dict[str, Json], whole: bool
+) -> Iterator[_Complaint]:
+    if _is_ignored(entry):
+        return
+    kind = entry.types[0]
+    if malformed := list(_form_complaints(setting, kind, entry.size)):
+        yield from malformed if whole or kind != "staterror" else ()
+        return
+    yield from _constraint_complaints(setting, kind)
+    own = [name in by_name for name in entry.coefficients()]
+    yield from _range_complaints(setting, entry, entry.size, own)
+
+
+def _member_complaints(
+    setting: Json, entry: ParameterSet, by_name: dict[str, Json]
+) -> Iterator[_Complaint]:
+    if _is_ignored(entry):
+        return
+    if entry.polynomial is None:
+        cause = f"one bin of a {entry.types[0]} cannot be set by itself, and pyhf would ignore this"
+        yield cause, "Set the whole modifier, with one value for each bin."
+        return
+    names = entry.coefficients()
+    if setting["name"] not in names:
+        span = f"Its coefficients are {names[0]} to {names[-1]}." if names else "It has none."
+        yield "the polynomial has no such coefficient", span
+    elif malformed := list(_form_complaints(setting, "bernstein", 1)):
+        yield from malformed
+    else:
+        k, of_set = names.index(setting["name"]), by_name.get(entry.polynomial.name, {})
+        lists = [key for key in ("inits", "bounds") if len(of_set.get(key, ())) == len(names)]
+        inherited = {key: of_set[key][k : k + 1] for key in lists}
+        yield from _range_complaints(
+            {"fixed": of_set.get("fixed"), **inherited, **setting}, entry, 1
+        )
+
+
+def _form_complaints(setting: Json, kind: str, size: int) -> Iterator[_Complaint]:
+    lists = ("inits", "bounds", *_RULES[kind].constraint)
+    for key, values in setting.items():
+        if key in lists and len(values) != size:
+            cause = f"{key!r} has {counted(len(values), 'item')} for {counted(size, 'parameter')}"
+            yield cause, "Give one for each." if size else "Remove it."
+        elif key not in (*lists, "name", "fixed"):
+            keys = ", ".join(map(repr, lists))
+            yield f"{key!r} does not apply to a {kind}", f"Remove it: it takes {keys} and 'fixed'."
+
+
+def _constraint_complaints(setting: Json, kind: str) -> Iterator[_Complaint]:
+    for key in ("sigmas", "factors"):
+        if key in setting and min(setting[key]) <= 0:
+            where = _where(np.array(setting[key], dtype=float) <= 0)
+            yield f"{key!r} must be above 0{where}", 'For no uncertainty, set "fixed": true.'
+    if kind == "shapesys" and min(setting.get("auxdata", [0])) < 0:
+        yield "'auxdata' holds a negative count", "Give counts of 0 or more."
+    if kind == SHAPE and ("auxdata" in setting) != ("sigmas" in setting):
+        yield "a constraint needs both 'auxdata' and 'sigmas'", "Give both, or neither."
+
+
+def _range_complaints(
+    setting: Json, entry: ParameterSet, size: int, overridden: Sequence[bool] = ()
+) -> Iterator[_Complaint]:
+    """Check bounds and starts. A default start is moved into stated bounds, unless it is fixed."""
+    if "inits" not in setting and "bounds" not in setting:
+        return
+    rules = _RULES[entry.types[0]]
+    default = 0 if entry.polynomial and entry.polynomial.normalized else rules.start
+    starts = setting.get("inits") or [default] * size
+    bounds = setting.get("bounds") or [rules.bounds] * size
+    if any(inverted := [lo > hi for lo, hi in bounds]):
+        lo, hi = bounds[inverted.index(True)]
+        yield f"the bounds [{lo:g}, {hi:g}] are inverted{_where(inverted)}", "Write [lo, hi]."
+        return
+    outside = [x < lo or x > hi for x, (lo, hi) in zip(starts, bounds, strict=True)]
+    if overridden:
+        outside = [out and not own for out, own in zip(outside, overridden, strict=True)]
+    if any(outside) and ("inits" in setting or setting.get("fixed")):
+        start, (lo, hi) = starts[outside.index(True)], bounds[outside.index(True)]
+        whose = {key: "the" if key in setting else "the default" for key in ("inits", "bounds")}
+        cause = f"{whose['inits']} start {start:g} is outside {whose['bounds']} bounds"
+        yield f"{cause} [{lo:g}, {hi:g}]{_where(outside)}", "State 'inits' and 'bounds' that agree."
+    if entry.floor and starts[0] <= entry.floor.value:
+        cause = f"the start {starts[0]:g} is not above {entry.floor.words}, as its shape needs"
+        yield cause, "Give a larger start."
+
+
+def _where(flags: Sequence[bool] | np.ndarray) -> str:
+    return f" ({flagged(flags, 'item')})" if len(flags) > 1 else ""

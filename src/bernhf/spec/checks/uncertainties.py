@@ -1,0 +1,68 @@
+"""Per-bin uncertainties on negative yields, which pyhf drops without a word."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.errors import Problem
+from bernhf.shapes import bin_fractions
+from bernhf.spec.checks.formulas import formula_problems, free_parameters
+from bernhf.spec.checks.outline import Channel, Outline
+from bernhf.spec.checks.samples import Summary
+from bernhf.spec.geometry import Json, axis_edges
+from bernhf.spec.places import flagged
+
+_Carriers = list[tuple[Json, Summary, Json]]
+
+_REMEDIES = {
+    "staterror": "Put the same staterror on the channel's positive samples too (with uncertainties"
+    " of 0 if need be), or restate it as one histosys for each bin.",
+    "shapesys": "Restate it as one histosys for each bin.",
+}
+
+
+def uncertainty_problems(channel: Channel, outline: Outline) -> Iterator[Problem]:
+    """Refuse an uncertainty that is relative to a negative yield, or to yields that cancel."""
+    if not (outline.whole and channel.n_bins and any(s.negative for _, s in channel.samples)):
+        return
+    groups: dict[tuple[str, str], _Carriers] = {}
+    for sample, summary in channel.samples:
+        for modifier in summary.of_type(*_REMEDIES):
+            key = modifier["name"], modifier["type"]
+            groups.setdefault(key, []).append((sample, summary, modifier))
+    for carriers in groups.values():
+        summaries = [summary for _, summary, _ in carriers]
+        if any(s.negative for s in summaries) and not any(s.problems for s in summaries):
+            yield from _group_problems(carriers, channel, outline.document["measurements"])
+
+
+def _group_problems(
+    carriers: _Carriers, channel: Channel, measurements: list[Json]
+) -> Iterator[Problem]:
+    formulas = any(summary.nominal is None for _, summary, _ in carriers)
+    if formulas and any(formula_problems(channel)):
+        return
+    uncertain = np.array([m["data"] for *_, m in carriers], dtype=float).any(axis=0)
+    for measurement in measurements if formulas else measurements[:1]:
+        yields = np.array(
+            [_nominal(s, summary, channel, measurement) for s, summary, _ in carriers]
+        )
+        lost = (yields.sum(axis=0) <= 0) & yields.any(axis=0) & uncertain & channel.unmasked()
+        if lost.any():
+            sample, _, modifier = carriers[yields[:, lost.argmax()].argmin()]
+            kind = modifier["type"]
+            cause = f"the yield under this {kind} is not positive, so pyhf would ignore it"
+            place = f"{channel.place(sample, modifier)}, {flagged(lost)}"
+            yield Problem(place, cause, _REMEDIES[kind])
+
+
+def _nominal(sample: Json, summary: Summary, channel: Channel, measurement: Json) -> Floats:
+    """Return the nominal yields: a formula's at its starts, or NaN if one is missing."""
+    if summary.nominal is not None:
+        return summary.nominal
+    shape = sample["shape"]
+    starts = {s["name"]: s["inits"][0] for s in measurement["config"]["parameters"] if "inits" in s}
+    values = {key: value for key, value in shape.items() if key != "type"}
+    values |= {key: starts.get(name, np.nan) for key, name in free_parameters(shape).items()}
+    return float(sample["yield"]) * bin_fractions(shape["type"], values, *axis_edges(channel.json))
