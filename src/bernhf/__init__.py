@@ -13,6 +13,9 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "errors": "BernhfError InputError ResultError Problem",
     "spec": "Workspace load save digest",
+    "spec.editing.operations": "patch prune rename combine add_polynomial",
+    "spec.editing.difference": "diff",
+    "spec.patchsets": "PatchSet load_patchset",
     "spec.overview": "validate inspect",
     "model": "Model Data",
     "compiler": "Compilation compile_workspace to_pyhf",

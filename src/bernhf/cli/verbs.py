@@ -5,5 +5,13 @@
 VERBS: dict[str, tuple[str, str]] = {
     "validate": ("overview:validate", "Workspaces"),
     "inspect": ("overview:inspect", "Workspaces"),
+    "patch": ("editing:patch", "Workspaces"),
+    "add-polynomial": ("editing:add_polynomial", "Workspaces"),
+    "prune": ("editing:prune", "Workspaces"),
+    "rename": ("editing:rename", "Workspaces"),
+    "combine": ("editing:combine", "Workspaces"),
+    "diff": ("editing:diff", "Workspaces"),
+    "digest": ("editing:digest", "Workspaces"),
+    "patchset": ("patchsets:app", "Workspaces"),
     # The end of the table.
 }

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from bernhf.errors import InputError, Problem, suggest
+from bernhf.errors import Problem, suggest
+from bernhf.spec.geometry import Polynomial
+from bernhf.spec.places import refuse
 
 Part = Mapping[str, Any]
 Names = str | Iterable[str]
@@ -26,12 +28,6 @@ def unknown(kind: str, wanted: Iterable[str], known: Collection[str]) -> list[Pr
         for name in wanted
         if name not in known
     ]
-
-
-def refuse(problems: Collection[Problem]) -> None:
-    """Raise, if there are problems."""
-    if problems:
-        raise InputError(*problems)
 
 
 def samples_of(workspace: Part) -> Iterator[Part]:
@@ -58,6 +54,11 @@ def each(part: Part, key: str, edit: Callable[[Part], Part | None]) -> Part:
     new = [item for item in map(edit, old) if item is not None]
     same = len(new) == len(old) and all(a is b for a, b in zip(old, new, strict=True))
     return part if same else {**part, key: new}
+
+
+def replaced(part: Part, key: str, new: Part) -> Part:
+    """Put `new` in place of the item of the list `part[key]` that has its name."""
+    return each(part, key, lambda item: new if item["name"] == new["name"] else item)
 
 
 def each_sample(workspace: Part, edit: Callable[[Part, Part], Part | None]) -> Part:
@@ -89,8 +90,15 @@ class Editable(_Host):
     if TYPE_CHECKING:
 
         @property
-        def polynomials(self) -> Mapping[str, Any]: ...
+        def polynomials(self) -> Mapping[str, Polynomial]: ...
+
+        def measurement(self, name: str | None = None) -> Part: ...
 
     def _rebuilt(self, mapping: Part) -> Self:
         build: Callable[[Part], Self] = type(self)
         return build(mapping)
+
+    def _channel(self, name: str) -> Part:
+        channels = {channel["name"]: channel for channel in self["channels"]}
+        refuse(unknown("channel", [name], channels))
+        return channels[name]

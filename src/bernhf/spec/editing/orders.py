@@ -15,9 +15,12 @@ from bernhf.spec.editing.base import (
     Part,
     each_config,
     each_modifier,
-    refuse,
     unknown,
 )
+from bernhf.spec.editing.parameters import set_name
+from bernhf.spec.geometry import Polynomial
+from bernhf.spec.limits import MAX_ORDER
+from bernhf.spec.places import refuse
 
 Orders = tuple[int, ...]
 Order = int | Sequence[int] | None
@@ -28,8 +31,9 @@ def order_as_json(order: Any) -> Any:
     if order is None:
         return None
     orders = list(order) if isinstance(order, Sequence | np.ndarray) else [order]
-    if not all(isinstance(m, Integral) and not isinstance(m, bool) and int(m) >= 0 for m in orders):
-        remedy = "Give a whole number from 0 up for each axis, or None"
+    whole = all(isinstance(m, Integral) and not isinstance(m, bool) for m in orders)
+    if not (whole and all(0 <= m <= MAX_ORDER for m in orders)):
+        remedy = f"Give a whole number from 0 to {MAX_ORDER} for each axis, or None."
         raise InputError(Problem("", f"{order!r} is not an order", remedy))
     return int(orders[0]) if len(orders) == 1 else [int(m) for m in orders]
 
@@ -44,7 +48,7 @@ def carried_curve(starts: Floats, old: Orders, new: Orders, normalized: bool) ->
     level = 0.0 if normalized else starts[0]  # taken out, so that a constant stays exact
     curve = elevation(old, top, normalized) @ (starts - level)
     if top != new:
-        curve = np.linalg.lstsq(elevation(new, top, normalized), curve)[0]
+        curve = np.linalg.lstsq(elevation(new, top, normalized), curve)[0].astype(float)
     return curve + level
 
 
@@ -59,7 +63,7 @@ class _Settings:
     single: dict[str, Part]
 
     @classmethod
-    def read(cls, config: Part, polynomial: Any) -> Self:
+    def read(cls, config: Part, polynomial: Polynomial) -> Self:
         name, normalized = polynomial.name, polynomial.normalized
         first = None if normalized else coefficient_names(name, [0] * polynomial.n_axes)[0]
         by_name = {setting["name"]: setting for setting in config["parameters"]}
@@ -74,7 +78,8 @@ class _Settings:
         count = max(len(self.whole.get(key, ())) for key in ("inits", "bounds"))
         if count and count == len(self.coefficients(new)):
             return new
-        return (count - 1 + self.normalized,) if count and len(new) == 1 else None
+        order = count - 1 + self.normalized
+        return (order,) if count and len(new) == 1 and order <= MAX_ORDER else None
 
     def starts(self, orders: Orders) -> Floats:
         names = self.coefficients(orders)
@@ -97,7 +102,9 @@ class _Settings:
             if keys and name != self.first:
                 found.append((name, f"{' and '.join(map(repr, keys))} on this coefficient"))
         kept = f"starts, uniform bounds and settings on {self.first}"
-        remedy = f"Remove it: only {kept if self.first else 'starts and uniform bounds'} carry over"
+        remedy = (
+            f"Remove it: only {kept if self.first else 'starts and uniform bounds'} carry over."
+        )
         return [
             Problem(
                 f"measurement {measurement!r}, parameter {name!r}",
@@ -142,13 +149,6 @@ class _Settings:
         return None
 
 
-def set_name(parameter: str) -> str:
-    """Return `shape` for `shape[2]` or `shape[1,0]`, and any other name as it is."""
-    stem, bracket, index = parameter.rpartition("[")
-    is_member = bracket and index.endswith("]") and index[:-1].replace(",", "").isdigit()
-    return stem if is_member else parameter
-
-
 class OrderEdits(Editable):
     """Edits to the order of a polynomial."""
 
@@ -180,7 +180,7 @@ class OrderEdits(Editable):
             if not (settings.whole or settings.single):
                 return config
             if new is None:
-                carried = settings.switched_off(polynomial.orders)
+                carried = settings.switched_off(polynomial.orders or ())
             elif (old := polynomial.orders or settings.written_for(new)) == new:
                 return config
             else:

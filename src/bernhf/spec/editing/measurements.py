@@ -1,0 +1,97 @@
+"""Edits to measurements and metadata, and freezing shape parameters."""
+
+from collections.abc import Callable, Mapping, Sized
+from typing import Any, Self
+
+from bernhf.errors import InputError, Problem
+from bernhf.results import plain
+from bernhf.spec.editing.base import (
+    Editable,
+    Part,
+    each_config,
+    each_sample,
+    names_of,
+    replaced,
+    samples_of,
+    unknown,
+)
+from bernhf.spec.editing.parameters import LISTS, layout, owner, settled, shape_parameters
+from bernhf.spec.places import refuse
+
+
+def _spelt_out(key: str, value: Any, size: int) -> Any:
+    """Repeat one number, or one pair of bounds, for every component."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if key == "fixed":
+        return value
+    is_list = isinstance(value, list | tuple)
+    is_one = not is_list or (key == "bounds" and not any(isinstance(v, Sized) for v in value))
+    return [value] * max(size, 1) if is_one else value
+
+
+class MeasurementEdits(Editable):
+    """Edits to settings. `measurement` defaults to all of them."""
+
+    def with_parameter(self, name: str, *, measurement: str | None = None, **settings: Any) -> Self:
+        """Set any of `inits`, `bounds`, `fixed`, `auxdata`, `sigmas` and `factors`.
+
+        One number, or one (lo, hi), applies to every component. None removes a setting, and
+        settings that are not named stay. `name` may be one coefficient, such as `shape[0]`.
+        """
+        components = layout(self)
+        pois = [m["config"]["poi"] for m in self["measurements"] if m["config"]["poi"]]
+        refuse(
+            unknown("parameter", [owner(name, components)], dict.fromkeys([*components, *pois]))
+            + unknown("setting", settings, [*LISTS, "fixed"])
+        )
+        size = len(components.get(name, ()))
+        values = {key: _spelt_out(key, v, size) for key, v in settings.items() if v is not None}
+
+        def update(config: Part) -> Part:
+            old = next((s for s in config["parameters"] if s["name"] == name), {"name": name})
+            new = {
+                key: v for key, v in {**old, **values}.items() if settings.get(key, v) is not None
+            }
+            if name in names_of(config["parameters"]) and len(new) > 1:
+                return replaced(config, "parameters", new)
+            others = [s for s in config["parameters"] if s["name"] != name]
+            return {**config, "parameters": [*others, new] if len(new) > 1 else others}
+
+        return self._configured(measurement, update)
+
+    def with_poi(self, name: str | None, *, measurement: str | None = None) -> Self:
+        """Choose the parameter of interest. None or "" leaves the measurement without one."""
+        if name:
+            components = layout(self)
+            refuse(unknown("parameter", [owner(name, components)], components))
+        return self._configured(measurement, lambda config: {**config, "poi": name or ""})
+
+    def with_metadata(self, entries: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
+        """Add entries to the free-form metadata. None removes an entry."""
+        given = {**(entries or {}), **more}
+        merged = {**self.get("metadata", {}), **given}
+        kept = {key: value for key, value in merged.items() if given.get(key, True) is not None}
+        return self._rebuilt({**self, "metadata": kept})
+
+    def freeze_shapes(self, values: Mapping[str, float]) -> Self:
+        """Make the named shape parameters constants, and drop their settings and constraints."""
+        free = {name: 0 for s in samples_of(self) for name in shape_parameters(s).values()}
+        refuse(unknown("shape parameter", values, free))
+        constants = plain(values)
+        for name, value in constants.items():
+            if isinstance(value, bool) or not isinstance(value, int | float):
+                cause = f"{values[name]!r} is not a finite number"
+                raise InputError(Problem(f"shape parameter {name!r}", cause))
+
+        def freeze(_: Part, sample: Part) -> Part:
+            keys = {k: constants[n] for k, n in shape_parameters(sample).items() if n in constants}
+            return {**sample, "shape": {**sample["shape"], **keys}} if keys else sample
+
+        return self._rebuilt(settled(each_sample(self, freeze), layout(self)))
+
+    def _configured(self, measurement: str | None, edit: Callable[[Part], Part]) -> Self:
+        if measurement is not None:
+            refuse(unknown("measurement", [measurement], names_of(self["measurements"])))
+        return self._rebuilt(
+            each_config(self, lambda name, c: edit(c) if measurement in (None, name) else c)
+        )

@@ -1,0 +1,189 @@
+"""Edits to what was observed: counts, masks, and binning events."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bernhf.arrays import Floats
+from bernhf.errors import InputError, Problem
+from bernhf.spec.editing.base import (
+    Editable,
+    Part,
+    each,
+    each_config,
+    names_of,
+    replaced,
+    unknown,
+)
+from bernhf.spec.editing.parameters import layout
+from bernhf.spec.geometry import axis_edges, bin_count, is_unbinned
+from bernhf.spec.limits import MAX_BINS
+from bernhf.spec.places import refuse
+
+Bins = int | ArrayLike
+
+
+def _fault(channel: Part, cause: str, remedy: str = "") -> InputError:
+    return InputError(Problem(f"channel {channel['name']!r}", cause, remedy))
+
+
+def _numbers(channel: Part, values: Any, what: str) -> Floats:
+    try:
+        numbers = np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise _fault(channel, f"{what} must be an array of numbers") from error
+    if np.isnan(numbers).any():
+        raise _fault(channel, f"{what} must hold no NaN")
+    return numbers
+
+
+def _flat(channel: Part, values: Any, what: str) -> Any:
+    """Flatten an array that has the channel's two axes. A transposed one must not get through."""
+    if np.ndim(values) < 2:
+        return values if isinstance(values, list | tuple) else np.asarray(values).tolist()
+    shape = tuple(len(axis.get("edges", ())) - 1 for axis in channel.get("axes", ()))
+    if np.shape(values) != shape:
+        raise _fault(channel, f"{what} of shape {np.shape(values)} does not match its axes")
+    return np.ravel(values).tolist()
+
+
+def observation_for(channel: Part, values: ArrayLike) -> Part:
+    """Return the observation that holds a channel's counts, or its events."""
+    _numbers(channel, values, "an observation")
+    key = "events" if is_unbinned(channel) else "data"
+    return {"name": channel["name"], key: _flat(channel, values, "an observation")}
+
+
+def _overlapping(channel: Part, ranges: Any) -> list[bool]:
+    """Mark the bins that overlap a range on the first axis, or {axis name: range}."""
+    edges = axis_edges(channel)
+    names = [axis.get("name", "") for axis in channel.get("axes", ())]
+    if isinstance(ranges, Mapping):
+        refuse(unknown("axis", ranges, names))
+        by_axis = {names.index(name): pair for name, pair in ranges.items()}
+    elif len(edges) == 1:
+        by_axis = {0: ranges}
+    else:
+        raise _fault(channel, "has two axes", f"Name one: {{{names[0]!r}: (lo, hi)}}.")
+    hit = [np.ones(len(axis) - 1, dtype=bool) for axis in edges]
+    for k, pair in by_axis.items():
+        ends, slack = _numbers(channel, pair, "a range"), 1e-9 * np.diff(edges[k])
+        if ends.shape != (2,) or not ends[0] < ends[1]:
+            raise _fault(channel, "a mask is one boolean per bin, or a range (lo, hi) with lo < hi")
+        hit[k] = (edges[k][1:] - slack > ends[0]) & (edges[k][:-1] + slack < ends[1])
+        if not hit[k].any():
+            span = f"[{edges[k][0]:g}, {edges[k][-1]:g}]"
+            raise _fault(channel, f"the range {ends.tolist()} misses its axis, {span}")
+    return (hit[0] if len(hit) == 1 else np.outer(*hit).ravel()).tolist()
+
+
+def _mask_for(channel: Part, mask: Any) -> list[bool]:
+    if is_unbinned(channel):
+        raise _fault(channel, "is unbinned, and only bins can be masked", "Use bin_events first.")
+    if not isinstance(mask, Mapping):
+        numbers = _numbers(channel, mask, "a mask")
+        if np.asarray(mask).dtype == bool:
+            return _flat(channel, mask, "a mask")
+        if bin_count(channel) == 2 and np.isin(numbers, (0, 1)).all():
+            cause = f"the mask {mask!r} could be flags or a range"
+            raise _fault(channel, cause, "Give True and False.")
+    return _overlapping(channel, mask)
+
+
+def _edges_for(channel: Part, bins: Bins) -> Floats:
+    lo, hi = axis_edges(channel)[0]
+    if isinstance(bins, Integral) and not isinstance(bins, bool) and 0 < int(bins) <= MAX_BINS:
+        return np.linspace(lo, hi, int(bins) + 1)
+    edges = _numbers(channel, bins, "bin edges").copy()
+    if edges.ndim != 1 or len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
+        raise _fault(channel, f"bins must be a count from 1 to {MAX_BINS:,}, or increasing edges")
+    if not np.allclose(edges[[0, -1]], [lo, hi], rtol=0, atol=1e-9 * (hi - lo)):
+        cause = f"edges from {edges[0]:g} to {edges[-1]:g} do not span its range, [{lo:g}, {hi:g}]"
+        raise _fault(channel, cause, "Its yields are normalised over that range: keep both ends.")
+    edges[[0, -1]] = lo, hi
+    return edges
+
+
+def _with_free_total(workspace: Part, channel: Part, count: int) -> Part:
+    """Give all of a channel's samples one normfactor: profiling it leaves the multinomial."""
+    name = f"{channel['name']}_total"
+    if name in layout(workspace):
+        raise _fault(channel, f"binning it needs the parameter name {name!r}", "Rename the other.")
+
+    def with_start(_: str, config: Part) -> Part:
+        starts = {s["name"]: s["inits"][0] for s in config["parameters"] if "inits" in s}
+        total = sum(
+            s["yield"]
+            * prod(starts.get(m["name"], 1) for m in s["modifiers"] if m["type"] == "normfactor")
+            for s in channel["samples"]
+        )
+        start = max(count, 1) / total if total > 0 else 1.0
+        setting = {"name": name, "inits": [start], "bounds": [[0, 1e6 * start]]}
+        return {**config, "parameters": [*config["parameters"], setting]}
+
+    free = {"name": name, "type": "normfactor", "data": None}
+    scaled = each(channel, "samples", lambda s: {**s, "modifiers": [*s["modifiers"], free]})
+    return each_config(replaced(workspace, "channels", scaled), with_start)
+
+
+class ObservationEdits(Editable):
+    """Edits to observations and masks."""
+
+    def with_observation(self, channel: str, values: ArrayLike) -> Self:
+        """Replace a channel's observed counts or, if it is unbinned, its events."""
+        observation = observation_for(self._channel(channel), values)
+        return self._rebuilt(replaced(self, "observations", observation))
+
+    def with_mask(
+        self, channel: str, mask: ArrayLike | Mapping[str, Sequence[float]] | None
+    ) -> Self:
+        """Replace a channel's mask.
+
+        `mask` is one boolean per bin, true to leave the bin out; or a range `(lo, hi)` or
+        `{axis name: (lo, hi)}`, which masks every bin that overlaps it; or None, to unblind.
+        """
+        old = self._channel(channel)
+        new = {key: value for key, value in old.items() if key != "mask"}
+        if mask is not None:
+            new["mask"] = _mask_for(old, mask)
+        return self._rebuilt(replaced(self, "channels", new))
+
+    def blinded(self) -> Self:
+        """Set the masked counts to 0, and keep the masks: the likelihood does not change."""
+        masks = {c["name"]: c["mask"] for c in self["channels"] if any(c.get("mask", ()))}
+
+        def blind(observation: Part) -> Part:
+            if observation["name"] not in masks:
+                return observation
+            pairs = zip(observation["data"], masks[observation["name"]], strict=True)
+            return {**observation, "data": [0 if masked else count for count, masked in pairs]}
+
+        return self._rebuilt(each(self, "observations", blind))
+
+    def bin_events(self, bins: Bins | Mapping[str, Bins]) -> Self:
+        """Turn unbinned channels into binned ones.
+
+        `bins` is a number of equal bins or their edges, for every unbinned channel, or else
+        {channel: bins} for some. A channel that is not extended gains a free normfactor,
+        `<channel>_total`, so that the number of its events still carries no information.
+        """
+        unbinned = names_of(filter(is_unbinned, self["channels"]))
+        chosen = bins if isinstance(bins, Mapping) else dict.fromkeys(unbinned, bins)
+        refuse(unknown("unbinned channel", chosen, unbinned))
+        events = {o["name"]: o.get("events") for o in self["observations"]}
+        edited: Part = self
+        for name, choice in chosen.items():
+            old = self._channel(name)
+            edges = _edges_for(old, choice)
+            axis = {key: value for key, value in old["axes"][0].items() if key != "range"}
+            new = {key: value for key, value in old.items() if key != "extended"}
+            new["axes"] = [{**axis, "edges": edges.tolist()}]
+            counts = observation_for(new, np.histogram(events[name], edges)[0])
+            edited = replaced(replaced(edited, "channels", new), "observations", counts)
+            if not old.get("extended", True):
+                edited = _with_free_total(edited, new, len(events[name]))
+        return self._rebuilt(edited)

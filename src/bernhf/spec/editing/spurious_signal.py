@@ -1,0 +1,104 @@
+"""A constrained, signal-shaped term that stands for a background model's bias."""
+
+import math
+from numbers import Real
+from typing import Self
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.errors import InputError, Problem
+from bernhf.shapes import bin_fractions
+from bernhf.spec.editing.base import Editable, Names, Part, each, listed, names_of
+from bernhf.spec.editing.parameters import layout
+from bernhf.spec.geometry import axis_edges, is_unbinned
+from bernhf.spec.places import refuse
+
+
+def _nominal(channel: Part, sample: Part, config: Part) -> Floats:
+    if "data" in sample:
+        return np.array(sample["data"], dtype=float)
+    starts = {s["name"]: s["inits"][0] for s in config["parameters"] if "inits" in s}
+    values = {key: starts.get(v, v) for key, v in sample["shape"].items() if key != "type"}
+    return sample["yield"] * bin_fractions(sample["shape"]["type"], values, axis_edges(channel)[0])
+
+
+def _sets_the_unit(modifier: Part, poi: str) -> bool:
+    """Say whether a factor on the signal is part of what one unit of the POI means."""
+    if modifier["type"] == "bernstein":
+        return not modifier["data"].get("normalized", False)
+    return modifier["name"] != poi and modifier["type"] in ("normfactor", "shapefactor", "lumi")
+
+
+def _signals(channel: Part, poi: str) -> list[Part]:
+    return [
+        sample
+        for sample in channel["samples"]
+        if any((m["name"], m["type"]) == (poi, "normfactor") for m in sample["modifiers"])
+    ]
+
+
+def _with_terms(channel: Part, config: Part, name: str, size: float) -> Part:
+    signals, terms = _signals(channel, config["poi"]), []
+    for signal in signals:
+        shift = size * _nominal(channel, signal, config)
+        data = {"hi_data": shift.tolist(), "lo_data": (0 - shift).tolist()}
+        factors = [m for m in signal["modifiers"] if _sets_the_unit(m, config["poi"])]
+        terms.append(
+            {
+                "name": name if len(signals) == 1 else f"{name}_{signal['name']}",
+                "data": [0.0] * len(shift),
+                "modifiers": [{"name": name, "type": "histosys", "data": data}, *factors],
+            }
+        )
+    return {**channel, "samples": [*channel["samples"], *terms]}
+
+
+class SpuriousSignalEdits(Editable):
+    """The edit that follows a spurious-signal study."""
+
+    def add_spurious_signal(
+        self,
+        size: float,
+        *,
+        name: str = "spurious_signal",
+        channels: Names | None = None,
+        measurement: str | None = None,
+    ) -> Self:
+        """Add the yields theta * size * S, where theta = `name` has a unit Gaussian constraint.
+
+        S is the nominal signal, that of the samples whose normfactor is the measurement's POI, so
+        `size` is in units of the POI. The term is a sample of no yield with a histosys, which stock
+        pyhf reads. It keeps the signal's free factors and lumi, but not its other systematics, and
+        a formula is taken at its parameters' starts. `channels` defaults to all that have signal.
+        """
+        if isinstance(size, bool) or not isinstance(size, Real) or not 0 < abs(size) < math.inf:
+            raise InputError(
+                f"a spurious signal's size is a finite number other than 0, not {size!r}"
+            )
+        config = self.measurement(measurement)["config"]
+        poi, named = config["poi"], [self._channel(channel) for channel in listed(channels)]
+        chosen = (
+            named if channels is not None else [c for c in self["channels"] if _signals(c, poi)]
+        )
+        problems = []
+        if not chosen:
+            cause = f"no sample has the POI {poi!r} as a normfactor" if poi else "there is no POI"
+            problems.append(Problem("", cause, "Apply a signal patch, or choose a POI."))
+        if name in layout(self):
+            problems.append(Problem(f"parameter {name!r}", "already exists", "Give another name."))
+        for channel in chosen:
+            place = f"channel {channel['name']!r}"
+            if is_unbinned(channel):
+                problems.append(Problem(place, "is unbinned", "Use bin_events first."))
+            elif not _signals(channel, poi):
+                problems.append(Problem(place, f"has no sample with the normfactor {poi!r}"))
+        refuse(problems)
+        inside, size = set(names_of(chosen)), abs(float(size))
+        return self._rebuilt(
+            each(
+                self,
+                "channels",
+                lambda c: _with_terms(c, config, name, size) if c["name"] in inside else c,
+            )
+        )
