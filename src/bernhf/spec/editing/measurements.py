@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sized
 from typing import Any, Self
 
+from bernhf.bernstein import coefficient_names
 from bernhf.errors import InputError, Problem
 from bernhf.results import plain
 from bernhf.spec.editing.base import (
@@ -15,7 +16,7 @@ from bernhf.spec.editing.base import (
     samples_of,
     unknown,
 )
-from bernhf.spec.editing.parameters import LISTS, layout, owner, settled, shape_parameters
+from bernhf.spec.editing.parameters import LISTS, Layout, layout, owner, settled, shape_parameters
 from bernhf.spec.places import refuse
 
 
@@ -40,10 +41,8 @@ class MeasurementEdits(Editable):
         """
         components = layout(self)
         pois = [m["config"]["poi"] for m in self["measurements"] if m["config"]["poi"]]
-        refuse(
-            unknown("parameter", [owner(name, components)], dict.fromkeys([*components, *pois]))
-            + unknown("setting", settings, [*LISTS, "fixed"])
-        )
+        problems = [] if name in pois else self._absent(name, components)
+        refuse(problems + unknown("setting", settings, [*LISTS, "fixed"]))
         size = len(components.get(name, ()))
         values = {key: _spelt_out(key, v, size) for key, v in settings.items() if v is not None}
 
@@ -62,8 +61,7 @@ class MeasurementEdits(Editable):
     def with_poi(self, name: str | None, *, measurement: str | None = None) -> Self:
         """Choose the parameter of interest. None or "" leaves the measurement without one."""
         if name:
-            components = layout(self)
-            refuse(unknown("parameter", [owner(name, components)], components))
+            refuse(self._absent(name, layout(self)))
         return self._configured(measurement, lambda config: {**config, "poi": name or ""})
 
     def with_metadata(self, entries: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
@@ -88,6 +86,20 @@ class MeasurementEdits(Editable):
             return {**sample, "shape": {**sample["shape"], **keys}} if keys else sample
 
         return self._rebuilt(settled(each_sample(self, freeze), layout(self)))
+
+    def _absent(self, name: str, components: Layout) -> list[Problem]:
+        """Report a name that is neither a parameter, a set of them, nor a member of a set."""
+        stem = owner(name, components)
+        if stem == name or stem not in components:
+            return unknown("parameter", [name], components)
+        if (polynomial := self.polynomials.get(stem)) is None:
+            size = len(components[stem])
+            members = [f"{stem}[{k}]" for k in range(size)] if size > 1 else [stem]
+        elif polynomial.orders is None:
+            return []
+        else:
+            members = coefficient_names(stem, polynomial.orders, polynomial.normalized)
+        return unknown("parameter", [name], members)
 
     def _configured(self, measurement: str | None, edit: Callable[[Part], Part]) -> Self:
         if measurement is not None:

@@ -63,6 +63,8 @@ def _overlapping(channel: Part, ranges: Any) -> list[bool]:
     edges = axis_edges(channel)
     names = [axis.get("name", "") for axis in channel.get("axes", ())]
     if isinstance(ranges, Mapping):
+        if not ranges:
+            raise _fault(channel, "a mask is one boolean per bin, or names at least one axis")
         refuse(unknown("axis", ranges, names))
         by_axis = {names.index(name): pair for name, pair in ranges.items()}
     elif len(edges) == 1:

@@ -129,9 +129,10 @@ class _Settings:
         if count and (starts := self._carried_starts(old, new)) is not None:
             if first:
                 starts[0] = self.starts(old)[0] if old else first.get("inits", starts)[0]
-            if "bounds" in self.whole:
-                rest = slice(1 if first and "bounds" in first else 0, None)
-                starts[rest] = np.clip(starts[rest], *self.whole["bounds"][0])
+            bounds = np.array([self.whole.get("bounds", [(-np.inf, np.inf)])[0]] * count, float)
+            if first and "bounds" in first:
+                bounds[0] = first["bounds"][0]
+            starts = np.clip(starts, bounds[:, 0], bounds[:, 1])
             whole["inits"] = starts.tolist()
         if count and "bounds" in self.whole:
             whole["bounds"] = [self.whole["bounds"][0]] * count

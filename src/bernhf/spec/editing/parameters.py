@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from math import prod
 
 from bernhf.errors import Problem
+from bernhf.spec.checks.formulas import free_parameters
 from bernhf.spec.editing.base import Part, each, each_config
 from bernhf.spec.geometry import bin_count, polynomial_of
+from bernhf.spec.limits import MAX_ORDER
 from bernhf.spec.places import refuse
 
 # For each parameter, one label per component: (channel, bin) for a staterror, else ("", index).
@@ -27,8 +29,7 @@ def owner(parameter: str, known: Mapping[str, object]) -> str:
 
 def shape_parameters(sample: Part) -> dict[str, str]:
     """Return {key: parameter} for the free parameters of a sample's formula."""
-    shape = sample.get("shape", {})
-    return {key: value for key, value in shape.items() if key != "type" and isinstance(value, str)}
+    return free_parameters(sample.get("shape", {}))
 
 
 def layout(workspace: Part) -> Layout:
@@ -55,7 +56,7 @@ def _size(channel: Part, modifier: Part, bins: int) -> int:
     polynomial = polynomial_of(channel, modifier)
     if polynomial.orders is None:
         return 0
-    return prod(order + 1 for order in polynomial.orders) - polynomial.normalized
+    return prod(min(order, MAX_ORDER) + 1 for order in polynomial.orders) - polynomial.normalized
 
 
 def settled(edited: Part, before: Layout, background_only: bool = False) -> Part:

@@ -21,7 +21,9 @@ from bernhf.spec.editing.observations import observation_for
 from bernhf.spec.editing.orders import Order, order_as_json
 from bernhf.spec.editing.parameters import layout, settled
 from bernhf.spec.editing.pruning import PruningEdits, emptied
+from bernhf.spec.frozen import freeze
 from bernhf.spec.places import refuse
+from bernhf.spec.schema import check_schema
 
 
 def _part(kind: str, given: Any, *keys: str, **defaults: Any) -> Part:
@@ -46,6 +48,7 @@ class StructureEdits(PruningEdits):
         if channel["name"] in names_of(self["channels"]):
             place = f"channel {channel['name']!r}"
             raise InputError(Problem(place, "already exists", "Use replace_channel."))
+        self._check_form(channel)
         observations = [*self["observations"], observation_for(channel, observation)]
         channels = [*self["channels"], channel]
         return self._rebuilt({**self, "channels": channels, "observations": observations})
@@ -58,10 +61,11 @@ class StructureEdits(PruningEdits):
         channel = _part("channel", channel, "name")
         if "mask" in (old := self._channel(channel["name"])):
             channel = {**channel, "mask": channel.get("mask", old["mask"])}
+        self._check_form(channel)
         edited = replaced(self, "channels", channel)
         if observation is not None:
             edited = replaced(edited, "observations", observation_for(channel, observation))
-        return self._replacing(edited)
+        return self._rebuilt(settled(edited, layout(self)))
 
     def remove_channel(self, name: str) -> Self:
         """Remove a channel and its observation."""
@@ -79,7 +83,9 @@ class StructureEdits(PruningEdits):
     def replace_sample(self, channel: str, sample: Part) -> Self:
         """Replace a channel's sample of the same name."""
         sample = _part("sample", sample, "name", modifiers=[])
-        return self._replacing(self._on_samples(sample["name"], channel, lambda *_: sample))
+        edited = self._on_samples(sample["name"], channel, lambda *_: sample)
+        self._check_form({"name": channel, "samples": [sample]})
+        return self._rebuilt(settled(edited, layout(self)))
 
     def remove_sample(self, name: str, channels: Names | None = None) -> Self:
         """Remove a sample."""
@@ -197,14 +203,11 @@ class StructureEdits(PruningEdits):
         )
         return edited
 
-    def _replacing(self, edited: Part) -> Self:
-        """Settle an edit that holds a user's part, which cannot be walked until it is valid."""
-        try:
-            edited = settled(edited, layout(self))
-        except (LookupError, TypeError, AttributeError):
-            self._rebuilt(edited)  # names the fault
-            raise
-        return self._rebuilt(edited)
+    def _check_form(self, channel: Part) -> None:
+        """Check a channel that holds a user's part against the schema, so that it can be walked."""
+        document = {**self, "channels": [channel]}
+        frozen, faults = freeze(document)
+        check_schema(document if faults else frozen, "workspace")
 
 
 def _is(modifier: Part, name: str, kind: str | None) -> bool:
