@@ -58,6 +58,7 @@ class Cells:
         self.base = Base(layout, parameters)
         self.polynomials = polynomial_parts(factors, len(self.row))
         self.per_bin = PerBin(layout, parameters) if len(parameters) > self.n_global else None
+        self.has_systematics = bool({"normsys", "histosys"} & set(parameters.kinds))
         self._parts: list[Any] = [self.base, *self.polynomials]
         cell = np.concatenate([part.cell for part in self._parts])
         self._entry_parameter = np.concatenate([part.parameter for part in self._parts])
@@ -67,6 +68,8 @@ class Cells:
         links = [] if self.per_bin is None else list(self.n_rows + self.per_bin.cell_link)
         self._lines = np.array([self.row, *links])
         self._n_lines = self.n_rows + (self.per_bin.n_links + 1 if self.per_bin else 0)
+        #: Roughly how many numbers the derivatives of one dataset take.
+        self.footprint = (self._n_lines + scalars.n_samples) * self.n_global + len(cell)
         self._entry_lines = (self._lines[:, cell] * self.n_global + self._entry_parameter).ravel()
         self._line_samples = (self._lines * scalars.n_samples + self.sample).ravel()
 
@@ -106,6 +109,17 @@ class Cells:
         if self.per_bin:
             links = slopes.links * residual.take(self.per_bin.row, axis=1)
             out[:, self.n_global :] = self.per_bin.by_owner(links)
+        return out
+
+    def one_sidedness(self, state: CellState, residual: Floats) -> Floats:
+        """Return sum r times the coefficient of `even_shift` in the rates, by global parameter."""
+        in_cells, histosys = residual.take(self.row, axis=1), self.base.histosys
+        weights = _product(state.outer * in_cells, state.parts, 0).take(histosys.cell, axis=1)
+        out = scatter(weights * histosys.even, histosys.parameter, self.n_global)
+        even = self.scalars.even / state.scalars.factor
+        out[:, : self.scalars.size] += self.scalars.gather(
+            even, self.by_sample(state.cells * in_cells)
+        )
         return out
 
     def change(self, slopes: Slopes, jacobian: Floats, step: Floats) -> Floats:

@@ -159,6 +159,15 @@ class Model:
         """Return the expected count in each unmasked bin."""
         return self.likelihood.cells.at(self.vector(values)[None]).rates[0]
 
+    def batch_size(self, data: Data) -> int:
+        """Return how many datasets like these are best worked on at once."""
+        likelihood = self.likelihood
+        size = len(likelihood.sizes) + self.parameters.n_global**2 + 1
+        if not likelihood.binned.linear:
+            size += likelihood.cells.footprint // 2
+        size += sum(4 * min(own.x.shape[1], 1024) + 1000 for own in data.events)
+        return max(1, 64_000 // size)
+
     def bin_label(self, row: int) -> str:
         """Name a row for people."""
         channel = next(channel for channel in self.layout.channels if row < channel.rows.stop)

@@ -70,6 +70,8 @@ class Scalars:
         self._value = np.ascontiguousarray(coefficients[: 7 if len(hi) else 2, order])
         self._slope = self._value[1:] * _POWERS[1 : len(self._value), None]
         self._bend = self._slope[1:] * _POWERS[1 : len(self._slope), None]
+        #: Each entry's coefficient of the even term, were it a histosys.
+        self.even = np.append(np.zeros(len(linear)), (hi + lo - 2) / 16)[order]
         self._scaled, self._first = np.unique(self.sample, return_index=True)
         self._places = self.sample * self.size + self.parameter
 

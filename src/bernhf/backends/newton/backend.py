@@ -1,0 +1,95 @@
+"""The Newton backend behind the `Backend` protocol."""
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats
+from bernhf.backends.newton.descent import Descent
+from bernhf.backends.newton.dips import other_dips
+from bernhf.backends.newton.starts import into_domain
+from bernhf.backends.protocol import Curvature, Minima, Problems
+from bernhf.model import Data, Model
+from bernhf.model.data import take
+from bernhf.model.likelihood import Likelihood, Observed
+
+
+class NewtonBackend:
+    """Fits a `Model` by its own arithmetic."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    @np.errstate(all="ignore")
+    def minimize(self, problems: Problems) -> Minima:
+        """Solve a batch of problems, in pieces that fit the cache."""
+        loose = np.isinf(problems.lower) & np.isinf(problems.upper) & ~problems.fixed.any(axis=0)
+        likelihood, transform = self.model.conditioned(loose)
+        start = np.where(
+            problems.fixed, problems.start, problems.start.clip(problems.lower, problems.upper)
+        )
+        if transform is not None:
+            start = _transformed(start, np.linalg.inv(transform))
+        size, pieces = self.model.batch_size(problems.data), []
+        for first in range(0, len(start), size):
+            which = slice(first, first + size)
+            observed = likelihood.observe(take(problems.data, which))
+            pieces.append(
+                _solve(likelihood, observed, start[which], problems.fixed[which], problems)
+            )
+        minima = (
+            pieces[0]
+            if len(pieces) == 1
+            else Minima(*map(np.concatenate, zip(*pieces, strict=True)))
+        )
+        if transform is not None:
+            values = np.where(
+                problems.fixed, problems.start, _transformed(minima.values, transform)
+            )
+            minima = minima._replace(values=values)
+        return minima
+
+    @np.errstate(all="ignore")
+    def expected(self, values: Floats) -> Floats:
+        """Return the expected counts."""
+        return self.model.likelihood.cells.at(values).rates
+
+    @np.errstate(all="ignore")
+    def curvature(self, values: Floats, data: Data, fixed: Bools) -> Curvature:
+        """Return the exact Hessian."""
+        likelihood, transform = self.model.conditioned(~fixed)
+        if transform is not None:
+            values = _transformed(values, np.linalg.inv(transform))
+        observed = likelihood.observe(data)
+        point = likelihood.at(values, observed)
+        pull = observed.counts / point.rates
+        matrix, _ = likelihood.hessian(point, likelihood.slopes(point), observed, pull)
+        return Curvature(matrix, transform)
+
+
+def _transformed(values: Floats, matrix: Floats) -> Floats:
+    return np.hstack([values[:, : len(matrix)] @ matrix.T, values[:, len(matrix) :]])
+
+
+def _solve(
+    likelihood: Likelihood, observed: Observed, start: Floats, fixed: Bools, problems: Problems
+) -> Minima:
+    def descend(some: Observed, x: Floats, held: Bools, warm: bool) -> Minima:
+        descent = Descent(likelihood, problems.lower, problems.upper, problems.tolerance)
+        return descent.run(some, x, held, warm)
+
+    minima = descend(observed, start, fixed, problems.warm)
+    if len(outside := np.flatnonzero(np.isinf(minima.deviance))):
+        some, held = take(observed, outside), fixed[outside]
+        x = into_domain(likelihood, some, start[outside], held, problems.lower, problems.upper)
+        for whole, part in zip(minima, descend(some, x, held, False), strict=True):
+            whole[outside] = part
+    if problems.explore and likelihood.cells.has_systematics:
+        for i in np.flatnonzero(minima.converged):
+            one = take(observed, slice(i, i + 1))
+            while len(x := other_dips(likelihood, one, minima.values[i : i + 1], fixed[i])):
+                x = np.where(fixed[i], x, x.clip(problems.lower, problems.upper))
+                found = descend(one, x, fixed[[i] * len(x)], True)
+                best = np.where(found.converged, found.deviance, np.inf).argmin()
+                if not (found.converged[best] and found.deviance[best] < minima.deviance[i] - 1e-6):
+                    break
+                minima.values[i], minima.deviance[i] = found.values[best], found.deviance[best]
+    return minima
