@@ -159,8 +159,8 @@ def multi_channel(seed=0):
     )
 
 
-def transfer_factor(seed=0):
-    rng, beta = generator(seed), [[1.3, 0.9], [0.7, 0.8], [1.1, 1.5]]
+def transfer_factor(seed=3):
+    rng, beta = generator(seed), [[1.5, 0.9], [0.7, 0.5], [1.0, 1.1]]
     mass, pt = np.arange(50, 201, 15), np.array([450, 500, 560, 650, 800, 1000])
     axes = [
         {"name": "m", "unit": "GeV", "edges": mass.tolist()},
