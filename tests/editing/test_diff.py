@@ -47,6 +47,8 @@ def test_an_edit_is_one_operation_per_place(multi):
         {"op": "remove", "path": "/channels/0/samples/0"}
     ]
     assert [op["value"] for op in diff(multi, multi.rename(samples={"top": "t"}))] == ["t", "t"]
+    both = multi.rename(samples={"top": "t"}).with_order("shape", 2)
+    assert [op["value"] for op in diff(multi, both)] == ["t", 2, "t", 2]
 
 
 def test_a_published_signal_patch_is_recovered(shared):

@@ -67,13 +67,13 @@ def _named_changes(old: Sequence[Any], new: Sequence[Any], path: str) -> Iterato
     """Work from the front: all before position j is by then as it is in `new`."""
     before, after = ([(str(p["name"]), str(p.get("type"))) for p in side] for side in (old, new))
     for tag, i, i_end, j, j_end in SequenceMatcher(None, before, after, False).get_opcodes():
-        if tag == "equal" or _renamed_in_place(old[i:i_end], new[j:j_end]):
-            for k in range(j_end - j):
-                yield from _changes(old[i + k], new[j + k], f"{path}/{j + k}")
-        else:
+        if i_end - i != j_end - j:
             yield from ({"op": "remove", "path": f"{path}/{j}"} for _ in range(i, i_end))
             yield from (_setting("add", f"{path}/{k}", new[k]) for k in range(j, j_end))
-
-
-def _renamed_in_place(old: Sequence[Any], new: Sequence[Any]) -> bool:
-    return [{**part, "name": ""} for part in old] == [{**part, "name": ""} for part in new]
+            continue
+        for k, (a, b) in enumerate(zip(old[i:i_end], new[j:j_end], strict=True), start=j):
+            changes = list(_changes(a, b, f"{path}/{k}"))
+            if tag != "equal":  # renamed, or another part altogether: take the shorter
+                whole = [_setting("replace", f"{path}/{k}", b)]
+                changes = min(changes, whole, key=lambda operations: len(repr(operations)))
+            yield from changes
