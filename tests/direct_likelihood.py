@@ -131,8 +131,8 @@ def _polynomial(channel, modifier, nominal, values):
     curve = np.full(len(nominal), float(normalized))
     for index in list(product(*(range(m + 1) for m in orders)))[normalized:]:
         term = stats.binom.pmf(index, orders, points).prod(axis=1)
-        if normalized and nominal.any():
-            term -= np.average(term, weights=nominal)
+        if normalized:
+            term -= np.average(term, weights=nominal if nominal.sum() else None)
         curve += values[f"{modifier['name']}[{','.join(map(str, index))}]"] * term
     return curve
 

@@ -6,6 +6,7 @@ import pytest
 from direct_likelihood import expected, twice_nll
 from random_workspaces import random_workspace
 
+from bernhf import Model
 from bernhf.compiler import compile_workspace, to_pyhf
 
 
@@ -15,11 +16,22 @@ def position(model, compilation, name):
 
 
 def check(workspace, seed=0):
-    """Compare with the direct likelihood at random points. Return the compilation and model."""
+    """Compare with the direct likelihood, and with `Model`'s, at random points."""
     compilation = compile_workspace(workspace)
     model, data = to_pyhf(workspace)
     where = [position(model, compilation, name) for name in compilation.names]
     assert sorted(where) == list(range(model.config.npars))
+    ours = Model(workspace)
+    assert set(ours.parameters.names) == {*compilation.names, *compilation.constants}
+    rows = [ours.parameters.index(name) for name in compilation.names]
+    assert (
+        np.array(model.config.suggested_init())[where].tolist()
+        == ours.parameters.start[rows].tolist()
+    )
+    assert (
+        np.array(model.config.suggested_fixed())[where].tolist()
+        == ours.parameters.fixed[rows].tolist()
+    )
     rng = np.random.default_rng(seed)
     for _ in range(2):
         point = model.config.suggested_init() + rng.uniform(-0.2, 0.2, model.config.npars)
@@ -28,8 +40,9 @@ def check(workspace, seed=0):
                 point[model.config.par_slice(name)] = rng.uniform(-1.5, 1.5)
         values = dict(zip(compilation.names, point[where], strict=True)) | compilation.constants
         assert all((rates > 0).all() for _, rates in expected(workspace, values).values())
-        direct = twice_nll(workspace, values)
-        assert -2 * model.logpdf(point, data)[0] == pytest.approx(direct, rel=1e-11, abs=1e-10)
+        stock = pytest.approx(-2 * model.logpdf(point, data)[0], rel=1e-11, abs=1e-10)
+        assert twice_nll(workspace, values) == stock
+        assert ours.twice_nll(values) == stock
     return compilation, model
 
 
@@ -153,3 +166,25 @@ def test_a_coefficient_as_the_poi():
     channel = {"name": "SR", "samples": [sample("b", [30, 20, 15, 9], SHAPE)]}
     compilation, model = check(assemble(channel, poi="shape[1]"))
     assert model.config.poi_index == position(model, compilation, "shape[1]")
+
+
+def test_a_wholly_masked_channel_leaves_its_constraints_but_no_bins():
+    shifts = {"lo_data": [1, 3, 3, 1], "hi_data": [1, 5, 5, 1]}
+    own = [modifier("jes", "histosys", shifts), modifier("mc", "staterror", [1, 1, 1, 1])]
+    blind = [
+        SIGNAL,
+        sample("rare", [1, 4, 4, 1], modifier("tilt", "bernstein", {"order": 1}), *own),
+    ]
+    channels = [
+        {"name": "SR", "mask": [True] * 4, "samples": blind},
+        {"name": "CR", "samples": [sample("b", [30, 20, 15, 9], SHAPE)]},
+    ]
+    compilation, _ = check(assemble(*channels))
+    assert compilation.bins == {"CR": ("CR", (0, 1, 2, 3))}
+
+
+def test_a_default_start_moves_inside_stated_bounds():
+    channel = {"name": "SR", "samples": [sample("b", [30, 20, 15, 9], SHAPE), SIGNAL]}
+    bounds = [{"name": name, "bounds": [[2, 5]]} for name in ("mu", "shape[1]")]
+    _, model = check(assemble(channel, parameters=bounds))
+    assert sorted(model.config.suggested_init()) == [1, 1, 2, 2]

@@ -1,5 +1,6 @@
 """The compiler's entry points and its result."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -25,7 +26,8 @@ class Compilation(Result):
     `names` takes each of our scalar parameters to its pyhf parameter set and its index there.
     `bins` takes a compiled channel to our channel and the bins of it that it holds. `constraints`
     takes each other compiled channel to the shapesys parameters whose auxiliary data it holds.
-    `constants` are the fixed shape parameters that went into templates. Both follow `measurement`.
+    `constants` are the fixed shape parameters that went into templates. They, and the
+    auxiliary data, are those of `measurement`.
     """
 
     spec: dict[str, Any]
@@ -37,15 +39,15 @@ class Compilation(Result):
     notes: tuple[str, ...]
 
     def pyhf_model(self, batch_size: int | None = None) -> "pyhf.Model":
-        """Build the pyhf model of `measurement`. It has no POI if no sample has that parameter."""
+        """Build the pyhf model of `measurement`. It has no POI unless that is a set of one."""
         import pyhf
 
         measurements = self.spec["measurements"]
         config = next(m["config"] for m in measurements if m["name"] == self.measurement)
-        present = {name for name, _ in self.names.values()}
+        sizes = Counter(name for name, _ in self.names.values())
         return pyhf.Model(
             {"channels": self.spec["channels"], "parameters": config["parameters"]},
-            poi_name=config["poi"] if config["poi"] in present else None,
+            poi_name=config["poi"] if sizes[config["poi"]] == 1 else None,
             modifier_settings={
                 "histosys": {"interpcode": "code4p"},
                 "normsys": {"interpcode": "code4"},
@@ -77,7 +79,9 @@ def _measurement(layout: Layout, measurement: Json, bounds: Bounds, extra: list[
     gone = layout.gone | shape_constants(layout.source["channels"], settings).keys()
     parameters = list(compile_settings(settings, layout.sets, gone, bounds, layout.scales()))
     parameters += map(dict, extra)
-    poi = next((group.name for group in layout.sets if group.members == (poi,)), poi)
+    named = [group for group in layout.sets if group.source == poi or poi in group.members]
+    if len(named) == 1 and len(named[0].members) == 1:
+        poi = named[0].name
     return {"name": measurement["name"], "config": {"poi": poi, "parameters": parameters}}
 
 
@@ -123,7 +127,7 @@ def compile_workspace(
     layout = Layout(workspace, source)
     names = {ours: (g.name, i) for g in layout.sets for i, ours in enumerate(g.members)}
     _check_names(bounds or {}, {**names, **constants})
-    channels = list(layout.channels(settings))
+    channels = layout.channels(settings)
     extra = _add_parameter_if_none(layout, channels)
     extra += [{"name": layout.name_parameter(NOTE_PREFIX + note)}] if note else []
     measurements, notes = [], [note] if note else []

@@ -1,6 +1,7 @@
 """The compiled channels and parameter sets: all that is the same for every measurement."""
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 
 from bernhf.compiler.naming import Json, Namer
 from bernhf.compiler.parameter_sets import coefficient_sets, per_bin_sets, scalar_sets
@@ -8,6 +9,7 @@ from bernhf.compiler.per_bin import PER_BIN, per_bin_modifiers
 from bernhf.compiler.pieces import split_sample
 from bernhf.compiler.segments import Segment, cut_channels
 from bernhf.compiler.settings import by_name, poisson_constraint
+from bernhf.errors import InputError, Problem
 from bernhf.spec import Workspace
 
 
@@ -42,6 +44,8 @@ class Layout:
         }
         per_bin = per_bin_modifiers(channels, self._pieces)
         self.segments = cut_channels(channels, per_bin, name_channel)
+        if not self.segments:
+            raise InputError(Problem("channels", "every bin is masked", "Unmask some of them."))
         self.sets += scalar_sets(channels)
         self.sets += per_bin_sets(self.segments, per_bin, self.name_parameter)
         self._set_names = {(g.source, where): g.name for g in self.sets for where in g.segments}
@@ -63,18 +67,39 @@ class Layout:
         modifiers = [self._modifier(modifier, segment) for modifier in piece["modifiers"]]
         return piece | {"data": segment.take(piece["data"]), "modifiers": modifiers}
 
-    def channels(self, settings: Mapping[str, Json]) -> Iterator[Json]:
-        """Yield the user's channels in their order, then those that hold constraints."""
+    def _placeholder(self, channels: list[Json]) -> list[Json]:
+        """Return an empty sample for the parameters that only wholly masked channels have."""
+        used = {m["name"] for c in channels for s in c["samples"] for m in s["modifiers"]}
+        inert: dict[str, Json] = {
+            "lumi": {"type": "lumi", "data": None},
+            "normsys": {"type": "normsys", "data": {"lo": 1, "hi": 1}},
+            "histosys": {"type": "normsys", "data": {"lo": 1, "hi": 1}},
+        }
+        modifiers = [
+            {"name": group.name} | inert.get(group.kind, {"type": "normfactor", "data": None})
+            for group in self.sets
+            if group.name not in used
+        ]
+        data = [0] * len(self.segments[0].bins)
+        sample = {"name": self._name_sample("masked"), "data": data, "modifiers": modifiers}
+        return [deepcopy(sample)] if modifiers else []
+
+    def channels(self, settings: Mapping[str, Json]) -> list[Json]:
+        """Return the user's channels in their order, then those that hold constraints."""
+        channels: list[Json] = []
         for segment in self.segments:
             pieces = [piece for split in self._pieces[segment.channel] for piece in split]
-            yield {"name": segment.name, "samples": [self._sample(p, segment) for p in pieces]}
+            samples = [self._sample(piece, segment) for piece in pieces]
+            channels.append({"name": segment.name, "samples": samples})
+        channels[0]["samples"] += self._placeholder(channels)
         for name, group in self.constraints.items():
             sample = {
                 "name": self._name_sample("constraint"),
                 "data": poisson_constraint(group, settings)["factors"].copy(),
                 "modifiers": [{"name": group.name, "type": "shapefactor", "data": None}],
             }
-            yield {"name": name, "samples": [sample]}
+            channels.append({"name": name, "samples": [sample]})
+        return channels
 
     def observations(self, settings: Mapping[str, Json]) -> Iterator[Json]:
         """Yield the unmasked counts in the user's order, then the constraints' auxiliary data."""

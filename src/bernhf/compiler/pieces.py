@@ -30,7 +30,7 @@ def _terms(workspace: Workspace, channel: Json, sample: Json) -> Iterator[list[T
         basis = basis_at_centres(polynomial.orders, axis_edges(channel), domain)
         names = coefficient_names(polynomial.name, polynomial.orders, polynomial.normalized)
         if polynomial.normalized:
-            means = basis @ nominal / (nominal.sum() or 1)
+            means = np.average(basis, axis=1, weights=nominal if nominal.sum() else None)
             centred = (basis - means[:, None])[1:]
             yield [(None, np.ones_like(nominal)), *zip(names, centred, strict=True)]
         else:

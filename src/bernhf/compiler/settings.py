@@ -52,9 +52,12 @@ def _finite(lo: float, hi: float, scale: float) -> list[float]:
     return [-reach if math.isinf(lo) else lo, reach if math.isinf(hi) else hi]
 
 
+def _starts(group: ParameterSet, setting: Json) -> list[float]:
+    return setting.get("inits", [_UNSTATED[group.kind][0]] * len(group.members))
+
+
 def _bounds(group: ParameterSet, setting: Json, wanted: Bounds, scale: float) -> list[list[float]]:
-    start, usual = _UNSTATED[group.kind]
-    inits = setting.get("inits", [start] * len(group.members))
+    inits, usual = _starts(group, setting), _UNSTATED[group.kind][1]
     unstated = [usual if init <= usual[1] else (usual[0], math.inf) for init in inits]
     out = []
     for name, init, pair in zip(group.members, inits, setting.get("bounds", unstated), strict=True):
@@ -69,9 +72,13 @@ def _bounds(group: ParameterSet, setting: Json, wanted: Bounds, scale: float) ->
 def _setting(
     group: ParameterSet, settings: Mapping[str, Json], wanted: Bounds, scale: float
 ) -> Json:
-    setting = {"name": group.name} | stated(group, settings)
+    setting: Json = {"name": group.name} | stated(group, settings)
     if group.tau is not None:
         setting = {key: setting[key] for key in setting if key not in ("auxdata", "factors")}
+    if "bounds" in setting:  # we move a default start inside them, and pyhf does not
+        pairs = zip(_starts(group, setting), setting["bounds"], strict=True)
+        if (inside := [min(max(x, lo), hi) for x, (lo, hi) in pairs]) != _starts(group, setting):
+            setting["inits"] = inside
     bounds = _bounds(group, setting, wanted, scale)
     if "bounds" in setting or any(tuple(pair) != _UNSTATED[group.kind][1] for pair in bounds):
         setting["bounds"] = bounds
