@@ -18,6 +18,7 @@ _EXPORTS = {
     "spec.patchsets": "PatchSet load_patchset",
     "spec.overview": "validate inspect",
     "model": "Model Data",
+    "building": "build",
     "compiler": "Compilation compile_workspace to_pyhf",
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names.split()}

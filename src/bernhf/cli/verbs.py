@@ -13,5 +13,6 @@ VERBS: dict[str, tuple[str, str]] = {
     "diff": ("editing:diff", "Workspaces"),
     "digest": ("editing:digest", "Workspaces"),
     "patchset": ("patchsets:app", "Workspaces"),
+    "build": ("building:build", "Workspaces"),
     # The end of the table.
 }

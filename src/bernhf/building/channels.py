@@ -1,0 +1,126 @@
+"""One channel, from its options, up to the point where its smooth shape has to be fitted."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.building.faults import fault, gather, quote
+from bernhf.building.observed import Observed, read_observed
+from bernhf.building.options import Options, parse_options
+from bernhf.building.samples import Json, SampleWriter, modifier
+from bernhf.building.sources import Sources
+from bernhf.errors import suggest
+from bernhf.shapes import bin_fractions
+
+CONTINUUM = "continuum"
+SIGNAL = "signal"
+POI = "mu"
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A channel without its polynomial, and without the continuum if that needs a fit."""
+
+    name: str
+    observed: Observed
+    backgrounds: list[Json]
+    signals: list[Json]  # one, or none
+    shape: Any  # what the continuum should be, or None
+
+    @property
+    def options(self) -> Options:
+        return self.observed.options
+
+    def nominal(self, samples: list[Json], inits: dict[str, float]) -> Floats:
+        """Add up some samples, on one axis. Named shape parameters take their `inits`."""
+        total = np.zeros(self.observed.mask.size)
+        for sample in samples:
+            if "data" in sample:
+                total += sample["data"]
+            else:
+                shape = dict(sample["shape"])
+                kind = shape.pop("type")
+                values = {key: inits.get(value, value) for key, value in shape.items()}
+                total += sample["yield"] * bin_fractions(kind, values, self.observed.axes[0].edges)
+        return total
+
+    def with_polynomial(self, default_name: str) -> "Draft":
+        """Put one polynomial on the chosen samples: by default the continuum or backgrounds."""
+        options, n_axes = self.options, len(self.observed.axes)
+        chosen = options.polynomial
+        if chosen is None:
+            names = [sample["name"] for sample in self.backgrounds]
+            chosen = () if n_axes > 2 else (CONTINUUM,) if self.shape else tuple(names)
+        order = options.order[0] if n_axes != 2 else [options.order[0], options.order[-1]]
+        data = {"order": order} | ({"normalized": True} if options.normalized else {})
+        added = modifier(options.polynomial_name or default_name, "bernstein", data)
+
+        def modified(samples: list[Json]) -> list[Json]:
+            return [
+                s | {"modifiers": [added, *s["modifiers"]]} if s["name"] in chosen else s
+                for s in samples
+            ]
+
+        return replace(self, backgrounds=modified(self.backgrounds), signals=modified(self.signals))
+
+
+def draft_channel(name: str, given: Any, folder: Path) -> Draft:
+    """Read the data and the samples of a channel."""
+    options = parse_options(given)
+    sources = Sources(folder, options.decimal)
+    observed = read_observed(sources, options)
+    write = SampleWriter(replace(sources, adapt=observed.adapt), observed.axes).write
+    steps = [
+        (f"sample {quote(key)}", partial(write, key, source, f"staterror_{name}"))
+        for key, source in options.backgrounds.items()
+    ]
+    if options.signal is not None:
+        # Its own set: in the backgrounds' set, its arbitrary size would dilute their uncertainty.
+        own = f"staterror_{name}_{SIGNAL}"
+        steps.append((SIGNAL, partial(write, SIGNAL, options.signal, own, POI)))
+    samples = gather(steps)
+    backgrounds, signals = samples[: len(options.backgrounds)], samples[len(options.backgrounds) :]
+    shape = options.shape if options.shape is not None or backgrounds else "auto"
+    if shape is not None and len(observed.axes) > 1:
+        if len(observed.axes) > 2 or options.shape is not None:
+            raise fault(
+                "a smooth shape needs data with one axis", "Give backgrounds as histograms."
+            )
+        backgrounds, shape = [_flat_continuum(observed)], None
+    names = [sample["name"] for sample in backgrounds + signals] + [CONTINUUM] * (shape is not None)
+    _check_names(names, options)
+    return Draft(name, observed, backgrounds, signals, shape)
+
+
+def _flat_continuum(observed: Observed) -> Json:
+    """Spread the unmasked events evenly over two axes, and leave the shape to the polynomial."""
+    areas, seen = observed.counts.volumes, ~observed.mask
+    density = max(observed.counts.values[seen].sum(), 1) / areas[seen].sum()
+    return {"name": CONTINUUM, "data": (density * areas).ravel().tolist(), "modifiers": []}
+
+
+def _check_names(names: list[str], options: Options) -> None:
+    for name in (CONTINUUM, SIGNAL):
+        if names.count(name) > 1:
+            raise fault(f"a background is called {name!r}, as another sample is", "Rename it.")
+    for name in options.polynomial or ():
+        if name not in names:
+            raise fault(f"there is no sample {quote(name)}", suggest(name, names), "polynomial")
+
+
+def document(drafts: list[Draft], parameters: list[Json]) -> Json:
+    """Return the workspace of some channels."""
+    poi = POI if any(draft.signals for draft in drafts) else ""
+    return {
+        "version": "1.0.0",
+        "channels": [
+            {"name": d.name, **d.observed.layout(), "samples": d.backgrounds + d.signals}
+            for d in drafts
+        ],
+        "observations": [{"name": d.name, **d.observed.observation()} for d in drafts],
+        "measurements": [{"name": "fit", "config": {"poi": poi, "parameters": parameters}}],
+    }

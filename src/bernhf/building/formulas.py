@@ -1,0 +1,42 @@
+"""Formula shapes as users give them: `gaussian:mean=125,sigma=2`, or a mapping with a `type`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bernhf.building.faults import fault, quote
+from bernhf.building.options import Converter, convert, keep, number
+from bernhf.errors import suggest
+from bernhf.shapes import SHAPES
+
+
+def is_formula(source: Any) -> bool:
+    """Tell a formula from a file, a histogram or events. A misspelt formula counts as one."""
+    if isinstance(source, str):
+        kind, _, settings = source.partition(":")
+        return _kind(kind) in SHAPES or ("=" in settings and _kind(kind).isidentifier())
+    return isinstance(source, Mapping) and "type" in source
+
+
+def parse_formula(source: Any, extra: Mapping[str, Converter]) -> dict[str, Any]:
+    """Return the `type`, and those of its keys and of some extra ones that are given."""
+    if isinstance(source, str):
+        kind, _, settings = source.partition(":")
+        pairs = [setting.split("=") for setting in settings.split(",") if settings]
+        if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
+            remedy = "Write it like gaussian:mean=125,sigma=1.5, with each key once."
+            raise fault(f"{quote(source)} is not a formula", remedy)
+        source = {key.strip(): value.strip() for key, value in pairs} | {"type": kind}
+    kind = _kind(str(source.get("type") if isinstance(source, Mapping) else source))
+    if kind not in SHAPES:
+        raise fault(f"there is no shape {quote(kind)}", suggest(kind, SHAPES))
+    converters = {"type": keep, **dict.fromkeys(SHAPES[kind].keys, _parameter), **extra}
+    return {"type": kind} | convert(source, converters) | {"type": kind}
+
+
+def _kind(word: str) -> str:
+    return word.strip().lower().replace("-", "_")
+
+
+def _parameter(value: Any) -> float | str:
+    """Return a constant, or the name of a free parameter."""
+    return value if isinstance(value, str) and value.isidentifier() else number(value)

@@ -1,0 +1,154 @@
+"""A channel's data, and the binning that they set for its samples."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bernhf.arrays import Bools
+from bernhf.building.densities import observed_counts
+from bernhf.building.faults import fault, within
+from bernhf.building.histogram import Axis, Events, Histogram, check_bin_count
+from bernhf.building.options import Options
+from bernhf.building.sources import Sources
+
+_ROUGH_BINS = 40
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Counts and their mask. An unbinned channel has `events`, and rough counts for starts."""
+
+    counts: Histogram
+    mask: Bools
+    events: Events | None
+    options: Options
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.counts.axes
+
+    def adapt(self, source: Histogram | Events) -> Histogram:
+        """Bring a sample to the binning of the data."""
+        if self.events is not None:
+            remedy = "Give a formula such as gaussian:mean=91,sigma=2, or bin the data with bins."
+            raise fault("an unbinned channel cannot have a histogram as a sample", remedy)
+        if isinstance(source, Events):
+            if len(self.axes) > 1:
+                raise fault("events fill one axis only", "Fill a histogram, and give that.")
+            source = source.binned(self.axes[0].edges)
+        elif len(source.axes) == len(self.axes):
+            source = _cropped(source, self.options)
+            if self.options.bins:
+                source = _on_edges(source, [axis.edges for axis in self.axes])
+            source = _rebinned(source, self.options)
+        source.check_binning(self.counts, "the data")
+        return source
+
+    def layout(self) -> dict[str, Any]:
+        """Return the channel's `axes` and `mask`. More than two axes become one, of bin numbers."""
+        axes: list[dict[str, Any]] = []
+        for i, axis in enumerate(self.axes):
+            name = (*self.options.axis[i:], axis.name or ("x", "y")[i % 2])[0]
+            unit = (*self.options.unit[i:], axis.unit)[0]
+            axes.append({"name": name, **({"unit": unit} if unit else {})})
+            if self.events is None:
+                axes[-1]["edges"] = axis.edges.tolist()
+            else:
+                axes[-1]["range"] = axis.edges[[0, -1]].tolist()
+        if len(axes) > 2:
+            axes = [{"name": "bin", "edges": list(range(self.mask.size + 1))}]
+        return {"axes": axes} | ({"mask": self.mask.ravel().tolist()} if self.mask.any() else {})
+
+    def observation(self) -> dict[str, Any]:
+        """Return the workspace's entry for these data, without its name."""
+        if self.events is not None:
+            return {"events": self.events.values.tolist()}
+        return {
+            "data": [int(n) if n.is_integer() else n for n in self.counts.values.ravel().tolist()]
+        }
+
+
+def read_observed(sources: Sources, options: Options) -> Observed:
+    """Read the data, and apply the range, the binning and the mask."""
+    with within("data"):
+        data = sources.read(options.data, per=options.per)
+    n_axes = len(data.axes) if isinstance(data, Histogram) else 1
+    _check_axis_count(options, n_axes)
+    if isinstance(data, Events):
+        if not options.bins:
+            return _unbinned(data, options)
+        data = data.binned(_event_edges(data, options))
+    elif isinstance(options.bins, int):
+        raise fault("a number of bins is for events", "Merge bins with rebin, or list the edges.")
+    edges = [] if isinstance(options.bins, int) else list(options.bins)
+    with within("data"):
+        data = _cropped(data, options)
+        data = _on_edges(data, edges, ends_only=True)
+        data = observed_counts(data, options.fractional, options.per is not None)
+        data = _rebinned(_on_edges(data, edges), options)
+    return Observed(data, _mask(data, options), None, options)
+
+
+def _check_axis_count(options: Options, n_axes: int) -> None:
+    per_axis: list[tuple[str, Any]] = [("mask", window) for window in options.mask]
+    per_axis += [
+        (k, getattr(options, k)) for k in ("range", "rebin", "bins", "axis", "unit", "order")
+    ]
+    for key, value in per_axis:
+        if isinstance(value, tuple) and len(value) > n_axes:
+            raise fault(f"{len(value)} axes are described, but the data have {n_axes}", "", key)
+
+
+def _cropped(data: Histogram, options: Options) -> Histogram:
+    return data.merged([a.inside(*ends) for a, ends in zip(data.axes, options.range, strict=False)])
+
+
+def _rebinned(data: Histogram, options: Options) -> Histogram:
+    return data.merged([a.every(step) for a, step in zip(data.axes, options.rebin, strict=False)])
+
+
+def _on_edges(data: Histogram, edges: list[Any], ends_only: bool = False) -> Histogram:
+    """Merge bins to the given edges, or just drop those outside them."""
+    kept = [axis.find(own) for axis, own in zip(data.axes, edges, strict=False)]
+    return data.merged([np.arange(k[0], k[-1] + 1) for k in kept] if ends_only else kept)
+
+
+def _event_range(events: Events, options: Options) -> tuple[float, float]:
+    if not options.range or not np.isfinite(options.range[0]).all():
+        span = f" They lie in {events.values.min():g}:{events.values.max():g}." * bool(
+            len(events.values)
+        )
+        raise fault("events need a range with two ends", f"Give one, as --range LO:HI.{span}")
+    return options.range[0]
+
+
+def _event_edges(events: Events, options: Options) -> Any:
+    if not isinstance(options.bins, int):
+        return options.bins[0]
+    check_bin_count(options.bins)
+    return np.linspace(*_event_range(events, options), options.bins + 1)
+
+
+def _unbinned(events: Events, options: Options) -> Observed:
+    lo, hi = _event_range(events, options)
+    if options.mask or options.rebin or np.any(events.weights != 1):
+        cause = "an unbinned channel cannot have a mask, rebinning, weights or a scale"
+        raise fault(cause, "Bin the events, with --bins.")
+    inside = (events.values >= lo) & (events.values <= hi)
+    events = replace(events, values=events.values[inside], weights=events.weights[inside])
+    counts = events.binned(np.linspace(lo, hi, _ROUGH_BINS + 1))
+    return Observed(counts, np.zeros(_ROUGH_BINS, dtype=bool), events, options)
+
+
+def _mask(data: Histogram, options: Options) -> Bools:
+    mask = np.zeros(data.values.shape, dtype=bool)
+    for window in options.mask:
+        hidden = data.overlaps(window)
+        if not hidden.any():
+            ranges = ",".join(f"{lo:g}:{hi:g}" for lo, hi in window)
+            raise fault(f"{ranges} touches none of the {data.binning}", "Check its unit.", "mask")
+        mask |= hidden
+    if mask.all():
+        raise fault("every bin is masked", "Narrow the mask.", "mask")
+    return mask

@@ -1,0 +1,42 @@
+"""One reader per kind of source. Each returns a `Histogram` or a column of numbers."""
+
+from pathlib import Path
+from typing import Any
+
+from bernhf.building.faults import fault
+from bernhf.building.histogram import Events, Histogram
+from bernhf.building.readers import hepdata, objects, rootfile, spectra
+from bernhf.building.readers.locations import Location, locate
+
+__all__ = ["read_events", "read_histogram"]
+
+_YAML = (".yaml", ".yml")
+
+
+def read_histogram(source: Any, folder: Path, decimal: str | None) -> Histogram:
+    """Read a UHI object, a NumPy tuple, or `file` or `file:name` from a folder."""
+    if not isinstance(source, str | Path):
+        return objects.histogram(source)
+    location = locate(source, folder)
+    if location.suffix == ".root":
+        return rootfile.histogram(location)
+    if location.suffix in _YAML:
+        return hepdata.histogram(location)
+    return spectra.histogram(_text(location), decimal)
+
+
+def read_events(source: Any, folder: Path, decimal: str | None) -> Events:
+    """Read an array, a column of delimited text, or a branch of a ROOT tree."""
+    if not isinstance(source, str | Path):
+        return objects.events(source)
+    location = locate(source, folder)
+    if location.suffix == ".root":
+        return rootfile.events(location)
+    return spectra.events(_text(location), decimal)
+
+
+def _text(location: Location) -> Location:
+    if location.suffix in (*_YAML, ".json", ".xlsx", ".xls", ".ods", ".zip", ".npy", ".npz"):
+        remedy = "Save the numbers as delimited text, or pass them from Python."
+        raise fault(f"a {location.suffix} file cannot be read here", remedy)
+    return location

@@ -1,0 +1,187 @@
+"""Delimited text: finding the table in a file, and reading its columns one at a time."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from bernhf.arrays import Floats
+from bernhf.building.faults import fault, quote, within
+from bernhf.building.readers import numerals
+from bernhf.building.readers.locations import Location
+from bernhf.building.readers.numerals import is_number
+
+MAX_ROWS = 10_000_000
+MAX_LINE = 100_000
+_HEAD = 200  # the layout is read from this many rows, so the table must start within them
+_SEPARATORS = re.compile(r"[ \t;|,\"]+")
+_WORDS = re.compile(r'"[^"]*"|[^ \t]+(?:[ \t]+[\[(][^ \t]*[\])])?')
+_NO_NUMBER = re.compile(r"[-+]?(nan|inf(inity)?)|n/?a|null|none|#n/a|#[\w/]+[!?]", re.I)
+_COMMENT = re.compile(r'[ "]*(```|#(?!N/A|[A-Z/0]+[!?]))')  # but not a spreadsheet's #DIV/0!
+_UNIT = re.compile(r"-|\[.*\]|\(.*\)|[kMGT]?eV(/c\^?2?)?", re.I)
+
+Row = tuple[int, list[str]]  # a line number and its cells
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """A table that begins at line `start`. `labels` has one entry, maybe empty, per column."""
+
+    lines: list[str]
+    delimiter: str
+    start: int
+    labels: list[str]
+    numeric: list[int]  # the columns that hold numbers
+    decimal: str | None  # the user's mark
+    seen_mark: str | None  # the mark that the first rows show
+
+    def cells(self, column: int) -> tuple[list[int], list[str]]:
+        """Return the line numbers and the text of a column."""
+        lines, cells, width = [], [], len(self.labels)
+        for line, row in _rows(self.lines, self.delimiter, self.start):
+            if len(row) != width:
+                row = self._fitted(line, row)
+            lines.append(line)
+            cells.append(row[column].strip())
+        return lines, cells
+
+    def numbers(self, column: int, open_end: bool = False) -> tuple[list[int], Floats]:
+        """Return line numbers and values. With `open_end`, the last cell may be empty."""
+        lines, cells = self.cells(column)
+        if open_end and not cells[-1]:
+            del lines[-1], cells[-1]
+        with within(f"column {self.title(column)}"):
+            mark = self.decimal or numerals.evident_mark(cells) or self.seen_mark
+            mark = mark or numerals.assumed_mark(cells, lines, self.delimiter != ";")
+            return lines, numerals.parse(cells, lines, mark)
+
+    def title(self, column: int) -> str:
+        """Name a column in a message."""
+        return quote(self.labels[column]) if self.labels[column] else str(column + 1)
+
+    def _fitted(self, line: int, row: list[str]) -> list[str]:
+        """Pad or trim a row, unless that could leave a number in the wrong column."""
+        width = len(self.labels)
+        if 1 < len(row) <= self.numeric[-1] or any(map(str.strip, row[width:])):
+            cause = f"{quote(self.lines[line - 1])} has {len(row)} cells, and the table {width}"
+            remedy = "Write every cell, with no separator inside it, or start the line with #."
+            raise fault(cause, remedy, f"line {line}")
+        return (row + [""] * width)[:width]
+
+
+def read_table(location: Location, decimal: str | None, one_column: bool = False) -> TextTable:
+    """Find the dialect, the header and the first row. `one_column` allows a bare list."""
+    text = location.text()
+    if text.count("\n") > MAX_ROWS:
+        raise fault(f"the file has more than {MAX_ROWS:,} lines", "Fill a histogram first.")
+    written = text.split("\n")
+    if max(map(len, written)) > MAX_LINE:
+        raise fault(f"a line is longer than {MAX_LINE:,} characters", "Write one row per line.")
+    lines = ["" if _COMMENT.match(line) else line for line in written]
+    head = list(islice((line for line in lines if line.strip()), _HEAD))
+    delimiter = _delimiter(head, decimal, one_column)
+    rows = [(n, _stripped(row)) for n, row in islice(_rows(lines, delimiter, 1), _HEAD)]
+    first, numeric = _body(rows)
+    start, body = rows[first][0], [cells for _, cells in rows[first:]]
+    width = max(Counter(map(len, body)).most_common(1)[0][0], numeric[-1] + 1)
+    labels = _header([cells for _, cells in rows[:first]], numeric, delimiter)
+    labels = labels or _commented_header(written[: start - 1], numeric, delimiter)
+    labels += [""] * (width - len(labels))
+    seen = numerals.evident_mark([cell for cells in body for cell in cells])
+    return TextTable(lines, delimiter, start, labels, numeric, decimal, seen)
+
+
+def _stripped(cells: Sequence[str]) -> list[str]:
+    return [cell.strip() for cell in cells]
+
+
+def _rows(lines: Sequence[str], delimiter: str, start: int) -> Iterator[Row]:
+    """Yield the rows that are not empty, from a line on."""
+    rest = islice(lines, start - 1, None)
+    if delimiter == " ":
+        for number, line in enumerate(rest, start):
+            if line.strip():
+                yield number, [word.strip('"') for word in _WORDS.findall(line)]
+        return
+    reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
+    done = 0
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield start + done, cells
+            done = reader.line_num
+    except csv.Error:
+        remedy = "Put quotes around whole cells only, and close them."
+        raise fault("the quotation marks do not pair up", remedy, f"line {start + done}") from None
+
+
+def _delimiter(head: list[str], decimal: str | None, one_column: bool) -> str:
+    """Choose the separator from the lines that hold numbers. A space means any white space."""
+    from clevercsv import Detector
+
+    sample = [line.strip(" ") for line in head if any(map(is_number, _SEPARATORS.split(line)))]
+    sample = [line[:500] for line in sample[-20:]]
+    common = [d for d in ";\t|, " if 2 * sum(d in line for line in sample) > len(sample)]
+    # A comma or a space may belong to a cell; the others never do.
+    if common and common[0] in ";\t|":
+        return common[0]
+    if "," not in common:
+        return " "
+    if one_column and all(is_number(line.strip('"')) for line in sample):
+        names = [line for line in head if not any(map(is_number, _SEPARATORS.split(line)))]
+        if decimal == "," or (names and "," not in names[-1]):
+            return " "
+    if " " not in common or any(", " in line for line in sample):
+        return ","
+    words = [word for line in sample for word in line.split()]
+    if all(map(is_number, words)):
+        return " "
+    dialect = Detector().detect("\n".join(sample), delimiters=common)
+    return " " if dialect and dialect.delimiter == " " else ","
+
+
+def _body(rows: list[Row]) -> tuple[int, list[int]]:
+    """Return the index of the table's first row, and the columns that hold numbers.
+
+    A damaged row at the top stays in the table, to be refused, and does not pass for a title.
+    """
+    kinds = [tuple(i for i, cell in enumerate(cells) if is_number(cell)) for _, cells in rows]
+    if not any(kinds):
+        raise fault("no rows of numbers were found", "Give a table with one row per bin or event.")
+    votes = Counter(filter(None, kinds))
+    numeric = max(votes, key=lambda kind: (votes[kind] * len(kind), len(kind)))
+    first = kinds.index(numeric)
+    width = len(rows[first][1])
+    while first:
+        cells = rows[first - 1][1]
+        found = len(kinds[first - 1]) + sum(bool(_NO_NUMBER.fullmatch(cell)) for cell in cells)
+        if not found or (len(cells) != width and 2 * found < len(cells)):
+            break
+        first -= 1
+    return first, list(numeric)
+
+
+def _header(above: list[list[str]], numeric: list[int], delimiter: str) -> list[str]:
+    """Return the names in the row above the table, joined to a row of units if there is one."""
+
+    def names_columns(cells: list[str]) -> bool:
+        if len(cells) <= numeric[-1] or (delimiter == " " and len(cells) > numeric[-1] + 1):
+            return False
+        return all(cells[i] for i in numeric[len(numeric) > 1 :])
+
+    if len(above) > 1 and names_columns(above[-2]) and any(map(_UNIT.fullmatch, above[-1])):
+        units = [unit.strip("[]()-") for unit in above[-1]] + [""] * len(above[-2])
+        return [f"{a} [{unit}]" if unit else a for a, unit in zip(above[-2], units, strict=False)]
+    return above[-1] if above and names_columns(above[-1]) else []
+
+
+def _commented_header(before: list[str], numeric: list[int], delimiter: str) -> list[str]:
+    """Return the names in a comment just above the table, as `numpy.savetxt` writes them."""
+    last = next((line.strip() for line in reversed(before) if line.strip()), "")
+    if not last.startswith("#"):
+        return []
+    last = last.lstrip("# ")
+    cells = _stripped(_WORDS.findall(last) if delimiter == " " else last.split(delimiter))
+    return [] if any(map(is_number, cells)) else _header([cells], numeric, delimiter)

@@ -1,0 +1,108 @@
+"""One sample of a channel: its template or formula, and its modifiers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bernhf.building.faults import fault, gather, quote
+from bernhf.building.formulas import is_formula, parse_formula
+from bernhf.building.histogram import Axis, Histogram
+from bernhf.building.options import convert, flag, items, keep, named, number, positive, text
+from bernhf.building.sources import SOURCE_KEYS, Sources
+from bernhf.shapes import SHAPES
+
+Json = dict[str, Any]
+
+_SAMPLE_KEYS = {
+    "normfactor": text,
+    "variations": named,
+    "staterror": lambda value: value if isinstance(value, str) else flag(value),
+    "modifiers": lambda value: [named(modifier) for modifier in items(value)],
+}
+
+
+def modifier(name: str, kind: str, data: Any = None) -> Json:
+    """Return a workspace's entry for a modifier."""
+    return {"name": name, "type": kind, "data": data}
+
+
+@dataclass(frozen=True)
+class SampleWriter:
+    """Writes the samples of one channel. `sources` gives histograms on its `axes`."""
+
+    sources: Sources
+    axes: tuple[Axis, ...]
+
+    def write(self, name: str, given: Any, staterror: str, poi: str = "") -> Json:
+        """Return a sample. Its variances join the set `staterror` unless it names another."""
+        keys = {"source": given}
+        if isinstance(given, Mapping) and "type" not in given:
+            keys = convert(given, SOURCE_KEYS | _SAMPLE_KEYS)
+        own = {key: keys.pop(key) for key in _SAMPLE_KEYS if key in keys}
+        factors = dict.fromkeys(filter(None, [poi, own.get("normfactor")]))
+        modifiers = [modifier(factor, "normfactor") for factor in factors]
+        if is_formula(keys.get("source")):
+            body, template = (
+                self._formula(**convert(keys, {"source": keep, "scale": positive})),
+                None,
+            )
+        else:
+            template = self.sources.read(keys)
+            body = {"data": template.values.ravel().tolist()}
+        modifiers += gather(
+            (f"variation {quote(key)}", partial(self._variation, key, sides, keys, template))
+            for key, sides in own.get("variations", {}).items()
+        )
+        chosen = own.get("staterror", True)
+        if chosen and template is not None and template.variances.any():
+            errors = np.sqrt(template.variances).ravel().tolist()
+            modifiers.append(modifier(staterror if chosen is True else chosen, "staterror", errors))
+        elif own.get("staterror"):
+            remedy = "Give a histogram that stores them, or a column called 'error'."
+            raise fault("a staterror is asked for, but the source has no variances", remedy)
+        return {"name": name, **body, "modifiers": modifiers + own.get("modifiers", [])}
+
+    def _formula(self, source: Any, scale: float = 1) -> Json:
+        shape = parse_formula(source, {"yield": positive})
+        total = shape.pop("yield", 1.0) * scale
+        if missing := [key for key in SHAPES[shape["type"]].keys if key not in shape]:
+            example = ",".join(f"{key}=..." for key in (*SHAPES[shape["type"]].keys, "yield"))
+            raise fault(
+                f"the formula lacks {', '.join(missing)}", f"Write {shape['type']}:{example}"
+            )
+        if len(self.axes) > 1:
+            raise fault("a formula needs data with one axis", "Give a histogram.")
+        (axis,) = self.axes
+        mean = shape.get("mean")
+        if isinstance(mean, float) and not axis.edges[0] <= mean <= axis.edges[-1]:
+            cause = (
+                f"the peak at {mean:g} is outside the range {axis.edges[0]:g}:{axis.edges[-1]:g}"
+            )
+            raise fault(cause, "Check its unit, or give the tail as a histogram.")
+        return {"shape": shape, "yield": total}
+
+    def _variation(self, name: str, given: Any, nominal: Json, template: Histogram | None) -> Json:
+        """Two factors make a normsys; two sources, scaled as the nominal is, make a histosys."""
+        sides = convert(given, {"up": _factor_or_source, "down": _factor_or_source})
+        factors = [isinstance(side, float) for side in sides.values()]
+        if len(sides) != 2 or any(factors) != all(factors):
+            raise fault("it needs 'up' and 'down'", "Give two factors, or two histograms.")
+        if all(factors):
+            return modifier(name, "normsys", {"hi": sides["up"], "lo": sides["down"]})
+        if template is None:
+            raise fault("a formula cannot vary by histograms", "Give two factors.")
+        read = partial(self.sources.read, scale=nominal.get("scale", 1), per=nominal.get("per"))
+        up, down = gather((key, partial(read, sides[key])) for key in ("up", "down"))
+        data = {"hi_data": up.values.ravel().tolist(), "lo_data": down.values.ravel().tolist()}
+        return modifier(name, "histosys", data)
+
+
+def _factor_or_source(value: Any) -> Any:
+    try:
+        factor = number(value)
+    except ValueError:
+        return value
+    return positive(factor)

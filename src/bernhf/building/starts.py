@@ -1,0 +1,77 @@
+"""Which formula shapes to try on a spectrum, and where their fits start."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats
+from bernhf.shapes import SHAPES, bin_fractions
+from bernhf.shapes.jets import lift
+
+_SMOOTH = ("uniform", "exponential", "power_law", "dijet")
+_PEAKS = ("gaussian", "voigtian", "crystal_ball")
+_TAILS = {"alpha_lo": 1.5, "n_lo": 3.0, "alpha_hi": 1.5, "n_hi": 3.0}
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """What a shape has to describe: the `counts` of the bins that are `seen`, and no others."""
+
+    edges: Floats
+    seen: Bools
+    counts: Floats
+
+    @property
+    def centres(self) -> Floats:
+        return ((self.edges[:-1] + self.edges[1:]) / 2)[self.seen]
+
+    @property
+    def density(self) -> Floats:
+        return self.counts / np.diff(self.edges)[self.seen]
+
+    def candidates(self, has_signal: bool) -> list[str]:
+        """Name the shapes worth a fit. A peak is not one if it could stand in for the signal."""
+        ends = self.density[[0, -1]]
+        peaked = not has_signal and ends.max() < self.density.max() / 2
+        kinds = _SMOOTH + (_PEAKS if peaked else ())
+        return [kind for kind in kinds if self.edges[0] > 0 or not SHAPES[kind].positive_axis]
+
+    def constants(self, kind: str) -> dict[str, float]:
+        """Return what is never fitted. Any end point past the range makes a usable dijet shape."""
+        return {"sqrt_s": 2 * float(self.edges[-1])} if kind == "dijet" else {}
+
+    def start(self, kind: str, held: Mapping[str, float]) -> dict[str, float]:
+        """Return rough values of the parameters that are not held."""
+        free = [key for key in SHAPES[kind].keys if key not in held]
+        rough = self._peak() if kind in _PEAKS else self._log_linear(kind, held, free)
+        return {key: rough[key] for key in free}
+
+    def total(self, kind: str, parameters: Mapping[str, float]) -> float:
+        """Return the yield in all bins that gives the right count in those that are seen."""
+        share = bin_fractions(kind, parameters, self.edges)[self.seen].sum()
+        return float(self.counts.sum() / max(share, 1e-3))
+
+    def _peak(self) -> dict[str, float]:
+        shares = np.cumsum(self.counts) / self.counts.sum()
+        lo, mean, hi = np.interp([0.25, 0.5, 0.75], shares, self.edges[1:][self.seen])
+        sigma = float(max(hi - lo, np.diff(self.edges).min()) / 1.5)
+        return {"mean": float(mean), "sigma": sigma, "width": sigma / 2, **_TAILS}
+
+    def _log_linear(
+        self, kind: str, held: Mapping[str, float], free: list[str]
+    ) -> dict[str, float]:
+        """Fit ln(density), which is linear in these shapes' parameters, with Poisson weights."""
+        filled = self.counts > 0
+        x, weight = self.centres[filled], np.sqrt(self.counts[filled])
+
+        def log_density(raised: str) -> Floats:
+            units = {key: float(key == raised) for key in free}
+            return lift(SHAPES[kind].log_density(x, **held, **units)).value
+
+        base = log_density("")
+        terms = np.column_stack([np.ones_like(x), *(log_density(key) - base for key in free)])
+        terms[:, 1:] -= np.average(terms[:, 1:], axis=0, weights=weight)
+        target = np.log(self.density[filled]) - base
+        solution = np.linalg.lstsq(terms * weight[:, None], target * weight)[0]
+        return dict(zip(free, solution[1:].tolist(), strict=True))

@@ -1,0 +1,83 @@
+"""What `build` made, for the user to check at a glance. Masked counts stay out of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+from bernhf.results import Result, Table
+from bernhf.spec import Workspace, axis_edges, bin_count
+
+Json = Mapping[str, Any]
+
+
+@dataclass(frozen=True, repr=False)
+class BuildSummary(Result):
+    """For each channel: its binning, its unmasked events, its samples and the shapes tried."""
+
+    channels: dict[str, Json]
+
+    def tables(self) -> list[Table]:
+        return [table for name, c in self.channels.items() for table in _tables(name, c)]
+
+
+def summarize_build(workspace: Workspace) -> BuildSummary:
+    """Describe a workspace that `build` returned."""
+    tried = workspace.get("metadata", {}).get("shapes_tried", {})
+    pairs = zip(workspace["channels"], workspace["observations"], strict=True)
+    return BuildSummary(
+        {c["name"]: _channel(c, o) | {"shapes_tried": tried.get(c["name"], [])} for c, o in pairs}
+    )
+
+
+def _channel(channel: Json, observation: Json) -> dict[str, Any]:
+    counts = observation.get("data", [])
+    mask = channel.get("mask", [False] * len(counts))
+    events = sum(compress(counts, (not hidden for hidden in mask)))
+    return {
+        "range": [edges[[0, -1]].tolist() for edges in axis_edges(channel)],
+        "bins": bin_count(channel),
+        "masked": sum(mask),
+        "events": events + len(observation.get("events", [])),
+        "samples": {
+            sample["name"]: {
+                "yield": float(sample["yield"] if "shape" in sample else sum(sample["data"])),
+                "shape": sample.get("shape"),
+                "modifiers": [{"name": m["name"], "type": m["type"]} for m in sample["modifiers"]],
+            }
+            for sample in channel["samples"]
+        },
+    }
+
+
+def _formula(shape: Json | None) -> str:
+    if shape is None:
+        return "histogram"
+    values = [
+        f"{k}={v if isinstance(v, str) else f'{v:.5g}'}" for k, v in shape.items() if k != "type"
+    ]
+    return " ".join([shape["type"], *values])
+
+
+def _tables(name: str, channel: Json) -> list[Table]:
+    span = " by ".join(f"{lo:g}:{hi:g}" for lo, hi in channel["range"])
+    bins = f"{channel['bins']} bins" if channel["bins"] else "unbinned"
+    events = f"{channel['events']:.10g} events"
+    if channel["masked"]:
+        events += f" outside {channel['masked']} masked bins"
+    rows = [
+        (
+            key,
+            s["yield"],
+            _formula(s["shape"]),
+            ", ".join(f"{m['type']} {m['name']}" for m in s["modifiers"]),
+        )
+        for key, s in channel["samples"].items()
+    ]
+    title = f"Channel {name}: {bins} on {span}, {events}"
+    tables = [Table(title, ("sample", "yield", "form", "modifiers"), rows)]
+    if len(channel["shapes_tried"]) > 1:
+        tried = [(row["type"], row["n_par"], row["delta_aic"]) for row in channel["shapes_tried"]]
+        notes = ["A dash marks a fit that did not converge."] * any(row[2] is None for row in tried)
+        tables.append(Table("Shapes tried", ("shape", "parameters", "AIC - best"), tried, notes))
+    return tables

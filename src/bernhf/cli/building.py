@@ -1,0 +1,157 @@
+"""The `build` verb."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from bernhf import building
+from bernhf.cli.options import AsJson, OutputFile
+from bernhf.cli.output import emit, tell, write_workspace
+from bernhf.errors import InputError, Problem, suggest
+
+_SAMPLES, _BINS, _MODEL, _READING = "Samples", "Bins", "Background model", "Reading"
+
+
+def _option(name: str, metavar: str | None, panel: str, text: str) -> Any:
+    return Option(name, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+_DATA = Argument(
+    metavar="DATA...",
+    help="FILE or FILE:NAME: delimited text, ROOT or HEPData YAML. Several are added up.",
+)
+_RECIPE = Option("--recipe", metavar="FILE", help="A YAML or JSON recipe, for several channels.")
+_BACKGROUND = _option(
+    "--background", "NAME=SOURCE", _SAMPLES, "A sample. Repeat a name to add; `0.5*FILE` scales."
+)
+_SIGNAL = _option(
+    "--signal", "SOURCE", _SAMPLES, "A histogram, or `gaussian:mean=125,sigma=2,yield=50`."
+)
+_UP = _option("--up", "SAMPLE:NAME=SOURCE", _SAMPLES, "An up variation: a histogram or a factor.")
+_DOWN = _option("--down", "SAMPLE:NAME=SOURCE", _SAMPLES, "The down variation of the same name.")
+_FLOAT = _option("--float", "SAMPLE", _SAMPLES, "Give a sample a free normalisation.")
+_EXACT = _option("--no-staterror", "SAMPLE", _SAMPLES, "Ignore a sample's variances.")
+_SHAPE = _option(
+    "--shape", "FORMULA", _MODEL, "The smooth shape to fit and freeze; `auto` if no backgrounds."
+)
+_ORDER = _option("--order", "M", _MODEL, "The polynomial's order, 2 by default; M,N for two axes.")
+_POLYNOMIAL = _option("--polynomial", "SAMPLE", _MODEL, "A sample that carries the polynomial.")
+_NORMALIZED = _option("--normalized", None, _MODEL, "Let the polynomial change the shape alone.")
+_RANGE = _option("--range", "LO:HI", _BINS, "Keep the bins or events in this range.")
+_REBIN = _option("--rebin", "N", _BINS, "Merge bins, N at a time.")
+_EDGES = _option("--bins", "N|E,E,...", _BINS, "Bin edges; for events, also a number of bins.")
+_MASK = _option("--mask", "LO:HI", _BINS, "Blind the bins that reach into this range.")
+_AXIS = _option("--axis", "NAME", _BINS, "The name of the axis.")
+_UNIT = _option("--unit", "UNIT", _BINS, "The unit of the axis.")
+_EVENTS = _option("--events", None, _READING, "DATA lists events. Unbinned, unless with --bins.")
+_PER = _option("--per", "WIDTH", _READING, "DATA is a density, per this width.")
+_FRACTIONAL = _option("--fractional", None, _READING, "Allow counts that are not whole numbers.")
+_DECIMAL = _option("--decimal", "MARK", _READING, "The decimal mark, if a file does not show it.")
+
+_Many = list[str] | None
+
+
+def build(
+    data: Annotated[_Many, _DATA] = None,
+    recipe: Annotated[Path | None, _RECIPE] = None,
+    background: Annotated[_Many, _BACKGROUND] = None,
+    signal: Annotated[_Many, _SIGNAL] = None,
+    up: Annotated[_Many, _UP] = None,
+    down: Annotated[_Many, _DOWN] = None,
+    floating: Annotated[_Many, _FLOAT] = None,
+    no_staterror: Annotated[_Many, _EXACT] = None,
+    shape: Annotated[str | None, _SHAPE] = None,
+    order: Annotated[str | None, _ORDER] = None,
+    polynomial: Annotated[_Many, _POLYNOMIAL] = None,
+    normalized: Annotated[bool, _NORMALIZED] = False,
+    span: Annotated[str | None, _RANGE] = None,
+    rebin: Annotated[str | None, _REBIN] = None,
+    bins: Annotated[str | None, _EDGES] = None,
+    mask: Annotated[_Many, _MASK] = None,
+    axis: Annotated[_Many, _AXIS] = None,
+    unit: Annotated[_Many, _UNIT] = None,
+    events: Annotated[bool, _EVENTS] = False,
+    per: Annotated[str | None, _PER] = None,
+    fractional: Annotated[bool, _FRACTIONAL] = False,
+    decimal: Annotated[str | None, _DECIMAL] = None,
+    output_file: OutputFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a workspace from histograms, tables or events.
+
+    A spectrum is enough: it gets a smooth shape, frozen at its best fit, times a polynomial.
+    The workspace goes to standard output, or with -o to a file; then a summary is printed.
+    """
+    backgrounds = _backgrounds(background or [])
+    signals = {"signal": {"source": _one_or_sum(signal)}} if signal else {}
+    _modify(backgrounds | signals, {"up": up, "down": down}, floating, no_staterror)
+    workspace = building.build(
+        {"events": data} if events and data else data or None,
+        recipe=recipe,
+        backgrounds=backgrounds or None,
+        signal=signals.get("signal"),
+        shape=shape,
+        order=order,
+        polynomial=polynomial or None,
+        normalized=normalized or None,
+        range=span,
+        rebin=rebin,
+        bins=bins,
+        mask=mask or None,
+        axis=axis or None,
+        unit=unit or None,
+        per=per,
+        fractional=fractional or None,
+        decimal=decimal,
+    )
+    write_workspace(workspace, output_file)
+    summary = building.summarize_build(workspace)
+    if output_file is None or str(output_file) == "-":
+        tell(repr(summary))
+    else:
+        emit(summary, as_json)
+
+
+def _one_or_sum(sources: list[str]) -> str | list[str]:
+    return sources[0] if len(sources) == 1 else sources
+
+
+def _assignment(word: str, form: str) -> tuple[str, str]:
+    name, _, source = word.partition("=")
+    if not name or not source or (":" in form) != (":" in name):
+        raise InputError(Problem(repr(word), f"is not of the form {form}"))
+    return name, source
+
+
+def _backgrounds(words: list[str]) -> dict[str, dict[str, Any]]:
+    terms: dict[str, list[str]] = {}
+    for word in words:
+        name, source = _assignment(word, "NAME=SOURCE")
+        terms.setdefault(name, []).append(source)
+    return {name: {"source": _one_or_sum(sources)} for name, sources in terms.items()}
+
+
+def _modify(
+    samples: dict[str, dict[str, Any]], sides: dict[str, _Many], floating: _Many, exact: _Many
+) -> None:
+    """Add to the samples what the options that name one of them ask for."""
+
+    def sample(name: str) -> dict[str, Any]:
+        if name not in samples:
+            raise InputError(Problem("", f"there is no sample {name!r}", suggest(name, samples)))
+        return samples[name]
+
+    terms: dict[tuple[str, str], list[str]] = {}
+    for side, words in sides.items():
+        for word in words or ():
+            target, source = _assignment(word, "SAMPLE:NAME=SOURCE")
+            terms.setdefault((target, side), []).append(source)
+    for (target, side), sources in terms.items():
+        name, _, variation = target.partition(":")
+        variations = sample(name).setdefault("variations", {})
+        variations.setdefault(variation, {})[side] = _one_or_sum(sources)
+    for name in floating or ():
+        sample(name)["normfactor"] = f"norm_{name}"
+    for name in exact or ():
+        sample(name)["staterror"] = False
