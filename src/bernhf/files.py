@@ -1,5 +1,6 @@
 """Reading and writing bytes: gzip, `-` for the standard streams, and atomic replacement."""
 
+import errno
 import gzip
 import io
 import os
@@ -74,6 +75,8 @@ def write_atomic(path: FilePath, content: bytes) -> None:
 
 
 def _replace(target: Path, content: bytes) -> None:
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, "it is read-only")
     draft = target.with_name(f".bernhf-{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "xb") as stream:

@@ -105,7 +105,10 @@ class _Freezer:
         kinds = set(map(type, items))
         if kinds == {bool} or (kinds <= _NUMBERS and _finite(items)):
             return FrozenList(items)
-        return FrozenList([self.value(item, (*steps, i)) for i, item in enumerate(items)])
+        return FrozenList(
+            item if type(item) is float and math.isfinite(item) else self.value(item, (*steps, i))
+            for i, item in enumerate(items)
+        )
 
     def _object(self, mapping: Mapping[Any, Any], steps: Steps) -> FrozenDict:
         members = {}
@@ -127,7 +130,7 @@ class _Freezer:
     def _foreign(self, value: Any, steps: Steps) -> Any:
         if isinstance(value, float | np.floating):
             return self.value(float(value), steps)
-        if isinstance(value, np.ndarray | np.generic):
+        if isinstance(value, np.ndarray | np.integer | np.bool_):
             return self.value(value.tolist(), steps)
         cause = f"JSON cannot hold a {type(value).__name__}"
         return self._fault(steps, cause, "Use numbers, text, lists and dicts.")

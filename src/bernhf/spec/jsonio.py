@@ -81,6 +81,8 @@ def _syntax_hint(error: json.JSONDecodeError) -> str:
         return "The file ends too early: it may have been cut short."
     if after.startswith(("//", "/*", "#")):
         return "JSON has no comments: keep notes in 'metadata'."
+    if not before:
+        return "The file must hold JSON alone, starting with { or [."
     if after.startswith(("'", "\u201c", "\u201d", "\u2018")):
         return 'Use plain double quotes, as in "name".'
     if after.startswith(("None", "True", "False")):

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
-from difflib import get_close_matches
 from itertools import compress
 from typing import Any
 
 from bernhf.arrays import Bools
 from bernhf.results import Result, Table
+from bernhf.spec.checks.notes import notes
 from bernhf.spec.checks.outline import Channel, Outline, outline_of
-from bernhf.spec.checks.parameters import ParameterSet, member_of, parameter_sets
+from bernhf.spec.checks.parameters import ParameterSet, parameter_sets
 from bernhf.spec.checks.samples import PER_BIN
 from bernhf.spec.geometry import Json, Polynomial
-from bernhf.spec.places import counted, place_of, quoted
+from bernhf.spec.places import counted
 from bernhf.spec.workspace import Workspace
 
 
@@ -127,7 +127,7 @@ def inspect(workspace: Json, *, measurement: str | None = None) -> Inspection:
             MeasurementRow(m["name"], m["config"]["poi"] or None, len(m["config"]["parameters"]))
             for m in chosen
         ),
-        (*_spare_observations(checked), *(note for m in chosen for note in _notes(m, sets))),
+        tuple(notes(checked, sets, chosen)),
     )
 
 
@@ -154,30 +154,3 @@ def _parameter_rows(outline: Outline, sets: dict[str, ParameterSet]) -> Iterator
     for name, entry in sets.items():
         size = sum(int(bins.sum()) for bins in live[name].values()) if name in live else entry.size
         yield ParameterRow(name, " + ".join(entry.types), size)
-
-
-def _spare_observations(workspace: Json) -> Iterator[str]:
-    channels = {channel["name"] for channel in workspace["channels"]}
-    if spare := [o["name"] for o in workspace["observations"] if o["name"] not in channels]:
-        yield f"These observations have no channel, and are ignored: {_some(spare)}."
-
-
-def _notes(measurement: Json, sets: dict[str, ParameterSet]) -> Iterator[str]:
-    def is_absent(name: str) -> bool:
-        return name not in sets and member_of(name, sets) is None
-
-    place, config = place_of(measurement=measurement["name"]), measurement["config"]
-    if config["poi"] and is_absent(config["poi"]):
-        near = [
-            f", or {quoted(name)} is meant"
-            for name in get_close_matches(config["poi"], sets, 1, 0.8)
-        ]
-        cause = f"no sample has the POI {quoted(config['poi'])}"
-        yield f"In {place}, {cause}: a signal patch is missing{''.join(near)}."
-    if unused := [s["name"] for s in config["parameters"] if is_absent(s["name"])]:
-        yield f"In {place}, these settings match no parameter, and are ignored: {_some(unused)}."
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
-    return ", ".join(map(quoted, names[:8])) + more

@@ -97,7 +97,10 @@ class _Draft:
 
     def _get(self, path: list[str]) -> Any:
         parent, step = self._locate(path)
-        return freeze(parent[step])[0]
+        value, faults = freeze(parent[step])
+        if not faults:
+            parent[step] = value  # so that reading it again is free
+        return value
 
     def _add(self, path: list[str], value: Any) -> None:
         parent, step = self._locate(path, new=True)

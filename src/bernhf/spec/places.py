@@ -49,7 +49,8 @@ def quoted(text: str) -> str:
 def describe(document: Any, steps: Steps) -> str:
     """Name a place, such as "channel 'sr', sample 'top', data, bin 3"."""
     words: list[str] = []
-    node, previous = document, None
+    node = document
+    previous: Any = None
     for step in steps:
         node = _child(node, step)
         if isinstance(step, str):
@@ -63,7 +64,7 @@ def describe(document: Any, steps: Steps) -> str:
         else:
             words.append(f"{words.pop() if words else ''}[{step}]")
         previous = step
-    return ", ".join(word for word in words if word != "config" or word is words[-1])
+    return ", ".join([word for word in words[:-1] if word != "config"] + words[-1:])
 
 
 def _child(node: Any, step: str | int) -> Any:

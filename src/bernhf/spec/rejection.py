@@ -17,6 +17,7 @@ from bernhf.errors import suggest
 from bernhf.spec.limits import MAX_PROBLEMS
 from bernhf.spec.places import Fault, Steps, quoted
 
+_SHARED = ("$schema", "$defs", "definitions")
 _KINDS = {
     "null": "null",
     "boolean": "true or false",
@@ -58,7 +59,7 @@ def _once(faults: Iterator[Fault]) -> Iterator[Fault]:
 def _explainer(schema: dict[str, Any]) -> Any:
     """Return a validator that looks only into the list items which the fast one rejects."""
     base = jsonschema.validators.validator_for(schema)
-    shared = {key: schema[key] for key in ("$schema", "$defs", "definitions") if key in schema}
+    shared: dict[str, Any] = {key: schema[key] for key in _SHARED if key in schema}
     fast: dict[int, Any] = {}
 
     def items(validator: Any, rule: Any, instance: Any, parent: Any) -> Iterator[Any]:
@@ -91,7 +92,7 @@ def _faults(error: Any) -> Iterator[Fault]:
     elif keyword == "type":
         wanted = " or ".join(_KINDS[kind] for kind in ([rule] if isinstance(rule, str) else rule))
         quotes = isinstance(value, str) and "number" in wanted and _is_number(value)
-        remedy = "Remove the quotes." if quotes else hint or "Change it."
+        remedy = "Remove the quotes." if quotes else hint or f"Write {wanted} there."
         yield Fault(steps, f"must be {wanted}, not {_kind(value)}", remedy)
     elif keyword in ("enum", "const"):
         yield _wrong_choice(steps, value, rule if keyword == "enum" else [rule])

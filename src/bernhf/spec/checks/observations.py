@@ -22,7 +22,7 @@ def observation_problems(outline: Outline) -> Iterator[Problem]:
             check = _count_problems if channel.n_bins else _event_problems
             yield from check(observations[name], channel, outline.whole)
         elif outline.whole:
-            hint = f" Others have no channel. {suggest(name, spare)}" if spare else ""
+            hint = f" Others have no channel. {suggest(name[:200], spare)}" if spare else ""
             remedy = f"Add one of the same name to 'observations'.{hint}"
             yield Problem(channel.place(), "has no observation", remedy)
 

@@ -12,6 +12,7 @@ from bernhf.spec.geometry import Json
 from bernhf.spec.places import counted, flagged, place_of
 
 PER_BIN = ("staterror", "shapesys", "shapefactor")
+_SIDES = ("lo_data", "hi_data")
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ def summary_of(sample: Json, n_bins: int) -> Summary:
 
 def _fills(nominal: Floats, modifiers: list[Json]) -> Bools:
     histosys = (m["data"] for m in modifiers if m["type"] == "histosys")
-    templates = [side for data in histosys for side in data.values()]
-    return np.array([nominal, *templates], dtype=float).any(axis=0)
+    templates = [data[side] for data in histosys for side in _SIDES]
+    return np.count_nonzero(np.array([nominal, *templates], dtype=float), axis=0) > 0
 
 
 def wrong_length(place: str, values: list[object], n_bins: int) -> Problem:
@@ -88,7 +89,8 @@ def _modifier_faults(modifier: Json, n_bins: int, formula: bool) -> Iterator[tup
         remedy = "Use normfactor, normsys, lumi or bernstein, or give the axis edges."
         yield "", f"a {kind} needs bins, and this channel is unbinned", remedy
     elif kind in ("histosys", "staterror", "shapesys") and n_bins:
-        for key, values in data.items() if kind == "histosys" else [("data", data)]:
+        lists = {side: data[side] for side in _SIDES} if kind == "histosys" else {"data": data}
+        for key, values in lists.items():
             if len(values) != n_bins:
                 problem = wrong_length(f", {key}", values, n_bins)
                 yield problem.place, problem.cause, problem.remedy

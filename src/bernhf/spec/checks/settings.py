@@ -124,7 +124,7 @@ def _form_complaints(setting: Json, kind: str, size: int) -> Iterator[_Complaint
         if key in lists and len(values) != size:
             cause = f"{key!r} has {counted(len(values), 'item')} for {counted(size, 'parameter')}"
             yield cause, "Give one for each." if size else "Remove it."
-        elif key not in (*lists, "name", "fixed"):
+        elif key not in lists and key in ("auxdata", "sigmas", "factors"):
             keys = ", ".join(map(repr, lists))
             yield f"{key!r} does not apply to a {kind}", f"Remove it: it takes {keys} and 'fixed'."
 
