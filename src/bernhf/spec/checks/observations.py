@@ -1,6 +1,6 @@
 """Observed counts and events. No message here quotes a masked count, or depends on a valid one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -19,20 +19,25 @@ def observation_problems(outline: Outline) -> Iterator[Problem]:
     for channel in outline.channels:
         name = channel.json["name"]
         if name in observations:
-            check = _count_problems if channel.n_bins else _event_problems
-            yield from check(observations[name], channel, outline.whole)
+            yield from _data_problems(observations[name], channel, outline.whole)
         elif outline.whole:
             hint = f" Others have no channel. {suggest(name[:200], spare)}" if spare else ""
             remedy = f"Add one of the same name to 'observations'.{hint}"
             yield Problem(channel.place(), "has no observation", remedy)
 
 
+def _data_problems(observation: Json, channel: Channel, whole: bool) -> Iterable[Problem]:
+    binned = channel.n_bins > 0
+    if ("data" in observation) == binned:
+        return (_count_problems if binned else _event_problems)(observation, channel, whole)
+    found, kind = ("events", "binned") if binned else ("counts", "unbinned")
+    remedy = "Counts in 'data' go with an axis that has 'edges', and 'events' with a 'range'."
+    cause = f"has {found}, but its channel is {kind}"
+    return [Problem(place_of(observation=observation["name"]), cause, remedy)]
+
+
 def _count_problems(observation: Json, channel: Channel, whole: bool) -> Iterator[Problem]:
     place = place_of(observation=observation["name"])
-    if "data" not in observation:
-        remedy = "Give counts in 'data', or give the axis a 'range' in place of 'edges'."
-        yield Problem(place, "has events, but its channel is binned", remedy)
-        return
     if len(observation["data"]) != channel.n_bins:
         yield wrong_length(place, observation["data"], channel.n_bins)
         return
@@ -54,10 +59,6 @@ def _count_problems(observation: Json, channel: Channel, whole: bool) -> Iterato
 
 def _event_problems(observation: Json, channel: Channel, whole: bool) -> Iterator[Problem]:
     place = place_of(observation=observation["name"])
-    if "events" not in observation:
-        remedy = "Give 'events', or give the axis 'edges' in place of 'range'."
-        yield Problem(place, "has counts, but its channel is unbinned", remedy)
-        return
     events = np.array(observation["events"], dtype=float)
     lo, hi = axis_ranges(channel.json)[0]
     if lo < hi and (outside := (events < lo) | (events > hi)).any():
