@@ -111,6 +111,8 @@ def test_the_remedies_work(read):
     assert read("low,high,Events / GeV\n0,3,0.333\n3,9,20.5\n", per=1)[1] == [1, 123]
     assert read("x,y\n10,0.4\n20,0.3\n", fractional=True)[1] == [0.4, 0.3]
     assert read("x,data,events\n1,2,3\n2,3,4\n", column="EVENTS")[1] == [3, 4]
+    axis, counts = read("0 2 7 5\n2 4 8 6\n", column="4")
+    assert (axis["edges"], counts) == ([0, 2, 4], [5, 6])
     assert read("x,n,width\n1,5,2\n4,6,4\n")[0]["edges"] == [0, 2, 6]
 
 
@@ -121,7 +123,7 @@ def test_the_header_names_the_axis(read):
 
 def test_error_columns_belong_to_their_own_sample(tmp_path):
     path = tmp_path / "t.csv"
-    path.write_text("x,data,top,top_err,dy\n1,5,2,0.5,3\n2,6,4,0.25,1\n".replace("dy", "zz"))
+    path.write_text("x,data,top,top_err,zz\n1,5,2,0.5,3\n2,6,4,0.25,1\n")
     built = bernhf.build(f"{path}:data", backgrounds={"top": f"2*{path}:top", "zz": f"{path}:zz"})
     top, zz = built["channels"][0]["samples"]
     assert (top["data"], top["modifiers"][1]["data"]) == ([4, 8], [1, 0.5])
@@ -142,7 +144,16 @@ def test_event_lists(read, text, column):
     assert read(text, column, events=True, range="80:100", bins=2)[1] == [1, 2]
 
 
-@pytest.mark.parametrize("text", ["91,5\n88,1\n", "about 91.5\n88\n90\n", "m\nn/a\n88\n90\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "91,5\n88,1\n",
+        "about 91.5\n88\n90\n",
+        "m\nn/a\n88\n90\n",
+        "m\n88\n#DIV/0!\n90\n",
+        "9.1.5\n88\n90\n",
+    ],
+)
 def test_event_lists_lose_nothing_in_silence(read, text):
     with pytest.raises(bernhf.InputError):
         read(text, events=True, range="80:100")

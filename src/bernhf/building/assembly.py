@@ -50,7 +50,8 @@ def build(data: Any = None, *, recipe: FilePath | None = None, **options: Any) -
     if recipe is not None:
         given, folder = _with_recipe(Path(recipe), given), Path(recipe).parent
     with within("parameters"):
-        parameters = [named(entry) for entry in items(given.pop("parameters", None) or [])]
+        settings = given.pop("parameters", None)
+        parameters = [] if settings is None else [named(entry) for entry in items(settings)]
     channels = _channels(given)
     several = len(channels) > 1
     drafts = gather(

@@ -133,7 +133,8 @@ class Histogram:
             for i in np.flatnonzero(np.abs(mine.edges - theirs.edges) > theirs.slack)[:1]:
                 edges = f"{mine.edges[i]:.10g} here and {theirs.edges[i]:.10g} in {whose}"
                 raise fault(f"the binnings differ: edge {i} is {edges}", remedy)
-            if mine.unit and theirs.unit and mine.unit.lower() != theirs.unit.lower():
+            # GeV/c^2 is GeV
+            if len({axis.unit.lower().partition("/c")[0] for axis in (mine, theirs)} - {""}) > 1:
                 units = f"{mine.unit!r} here and {theirs.unit!r} in {whose}"
                 raise fault(f"the axis is in {units}", "Use one unit, spelt one way.")
 

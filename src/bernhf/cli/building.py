@@ -18,7 +18,7 @@ def _option(name: str, metavar: str | None, panel: str, text: str) -> Any:
 
 
 _DATA = Argument(
-    metavar="DATA...",
+    metavar="DATA",
     help="FILE or FILE:NAME: delimited text, ROOT or HEPData YAML. Several are added up.",
 )
 _RECIPE = Option("--recipe", metavar="FILE", help="A YAML or JSON recipe, for several channels.")
@@ -26,7 +26,7 @@ _BACKGROUND = _option(
     "--background", "NAME=SOURCE", _SAMPLES, "A sample. Repeat a name to add; `0.5*FILE` scales."
 )
 _SIGNAL = _option(
-    "--signal", "SOURCE", _SAMPLES, "A histogram, or `gaussian:mean=125,sigma=2,yield=50`."
+    "--signal", "SOURCE", _SAMPLES, "A histogram, or `gaussian:mean=9,sigma=1,yield=5`."
 )
 _UP = _option("--up", "SAMPLE:NAME=SOURCE", _SAMPLES, "An up variation: a histogram or a factor.")
 _DOWN = _option("--down", "SAMPLE:NAME=SOURCE", _SAMPLES, "The down variation of the same name.")

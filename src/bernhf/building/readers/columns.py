@@ -100,16 +100,13 @@ def _errors(table: TextTable, roles: dict[int, str], count: int) -> dict[str, in
 
 def _by_position(table: TextTable, name: str) -> dict[str, int]:
     columns = table.numeric
-    if name:
-        count = pick(name, table.labels, "column")
-        if count != columns[0]:
-            return {"centre": columns[0], "count": count}
-    elif len(columns) == 2:
-        return dict(zip(("centre", "count"), columns, strict=True))
-    elif len(columns) == 3:
+    count = pick(name, table.labels, "column") if name else columns[-1]
+    if count not in columns[:2] and len(columns) >= 3 and (name or len(columns) == 3):
         low, high = (table.numbers(i)[1] for i in columns[:2])
-        if 2 * len(set(low) & set(high)) >= len(low) - 1:
-            return dict(zip(("low", "high", "count"), columns, strict=True))
+        if 2 * len(set(low) & set(high)) >= len(low) - 1:  # most bins end where another starts
+            return {"low": columns[0], "high": columns[1], "count": count}
+    if count != columns[0] and (name or len(columns) == 2):
+        return {"centre": columns[0], "count": count}
     cause = f"there are {len(columns)} columns of numbers, and no header that says which is which"
     remedy = "Add one, such as 'low,high,count' or 'centre,count'; a list of events needs --events."
     raise fault(cause, remedy, f"line {table.start}")

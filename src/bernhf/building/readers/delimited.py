@@ -18,7 +18,9 @@ MAX_LINE = 100_000
 _HEAD = 200  # the layout is read from this many rows, so the table must start within them
 _SEPARATORS = re.compile(r"[ \t;|,\"]+")
 _WORDS = re.compile(r'"[^"]*"|[^ \t]+(?:[ \t]+[\[(][^ \t]*[\])])?')
-_NO_NUMBER = re.compile(r"[-+]?(nan|inf(inity)?)|n/?a|null|none|#n/a|#[\w/]+[!?]", re.I)
+_DAMAGED_NUMBER = re.compile(
+    r"[-+]?(nan|inf(inity)?)|n/?a|null|none|#n/a|#[\w/]+[!?]|\W*\d[\d\W]*", re.I
+)
 _COMMENT = re.compile(r'[ "]*(```|#(?!N/A|[A-Z/0]+[!?]))')  # but not a spreadsheet's #DIV/0!
 _UNIT = re.compile(r"-|\[.*\]|\(.*\)|[kMGT]?eV(/c\^?2?)?", re.I)
 
@@ -102,8 +104,9 @@ def _rows(lines: Sequence[str], delimiter: str, start: int) -> Iterator[Row]:
     rest = islice(lines, start - 1, None)
     if delimiter == " ":
         for number, line in enumerate(rest, start):
-            if line.strip():
-                yield number, [word.strip('"') for word in _WORDS.findall(line)]
+            cells = [word.strip('"') for word in _WORDS.findall(line)]
+            if any(map(str.strip, cells)):
+                yield number, cells
         return
     reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
     done = 0
@@ -156,7 +159,7 @@ def _body(rows: list[Row]) -> tuple[int, list[int]]:
     width = len(rows[first][1])
     while first:
         cells = rows[first - 1][1]
-        found = len(kinds[first - 1]) + sum(bool(_NO_NUMBER.fullmatch(cell)) for cell in cells)
+        found = sum(is_number(cell) or bool(_DAMAGED_NUMBER.fullmatch(cell)) for cell in cells)
         if not found or (len(cells) != width and 2 * found < len(cells)):
             break
         first -= 1

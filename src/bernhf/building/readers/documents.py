@@ -11,6 +11,11 @@ from bernhf.errors import InputError
 MAX_DEPTH = 50
 MAX_NODES = 2_000_000
 
+_HINTS = {
+    "```": "Remove the code fence.",
+    "\t": "Indent with spaces, not tabs.",
+    "\u00a0": "Replace the no-break space with a plain one.",
+}
 _SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -35,13 +40,18 @@ def read_yaml(location: Location) -> Any:
         _check_size(text)
         documents = [item for item in yaml.load_all(text, _Loader) if item is not None]
     except yaml.MarkedYAMLError as error:
-        place = f"line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise fault(f"this is not valid YAML ({error.problem})", "", place) from None
+        line = error.problem_mark.line if error.problem_mark else 0
+        near = "".join(text.split("\n")[max(line - 1, 0) : line + 1])
+        remedy = next((hint for sign, hint in _HINTS.items() if sign in near), "")
+        place = f"line {line + 1}"
+        raise fault(f"this is not valid YAML ({error.problem})", remedy, place) from None
     except InputError:
         raise
     except (yaml.YAMLError, ValueError) as error:
         raise fault(f"this is not valid YAML ({str(error).splitlines()[0]})") from None
-    if len(documents) != 1:
+    if not documents:
+        raise fault("the file is empty", "Check the command that wrote it.")
+    if len(documents) > 1:
         remedy = "Give a file with one table or recipe, and not HEPData's submission.yaml."
         raise fault(f"the file holds {len(documents)} YAML documents", remedy)
     return documents[0]

@@ -1,5 +1,6 @@
 """Histograms and arrays in memory: anything that follows UHI, and NumPy's tuples."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ def histogram(source: Any) -> Histogram:
         raise fault("this is a profile, which holds means", "Give a histogram of counts.")
     if not plottable.axes:
         raise fault("the histogram has no axis")
-    variances = np.zeros_like(values) if variances is None else np.array(variances, dtype=float)
+    variances = np.zeros_like(values) if variances is None else np.abs(variances, dtype=float)
     return Histogram(tuple(map(_axis, plottable.axes)), values, variances)
 
 
@@ -36,7 +37,8 @@ def _axis(axis: Any) -> Axis:
         remedy = "Select one category, or sum over them, and give the rest."
         raise fault("an axis has categories in place of adjoining bins", remedy)
     title = axis.member("fTitle") if hasattr(axis, "member") else getattr(axis, "label", "")
-    return Axis(np.append(bins[:, 0], bins[-1, 1]).astype(float), *split_unit(str(title or "")))
+    title = re.sub(r"^Axis \d+$", "", str(title or ""))  # what hist calls an axis with no label
+    return Axis(np.append(bins[:, 0], bins[-1, 1]).astype(float), *split_unit(title))
 
 
 def events(source: Any, name: str = "") -> Events:
