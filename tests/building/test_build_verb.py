@@ -2,11 +2,12 @@
 
 import json
 import runpy
+import shutil
 
-import numpy as np
 import pytest
 
 import bernhf
+from bernhf.infer import fit
 
 TABLE = "low,high,data,top,top_err,top_up,w,sig\n0,1,41,10,1,12,5,0\n1,2,7654,6,1,9,4,2\n"
 
@@ -77,12 +78,18 @@ def test_events_from_standard_input(cli):
     assert built["observations"][0]["data"] == [1, 2]
 
 
-def test_the_example_spectrum_gives_back_its_signal(cli, examples, tmp_path):
+def test_the_example_spectrum_is_what_its_script_writes(cli, examples, tmp_path):
+    runpy.run_path(shutil.copy(examples / "generate_spectrum.py", tmp_path), run_name="__main__")
+    assert (tmp_path / "spectrum.csv").read_text() == (examples / "spectrum.csv").read_text()
+    (axis,) = json.loads(cli("build", examples / "spectrum.csv").stdout)["channels"][0]["axes"]
+    assert axis == {"name": "mass", "unit": "GeV", "edges": list(range(100, 192, 2))}
+
+
+def test_the_expected_counts_of_the_example_give_back_its_signal(examples):
     truth = runpy.run_path(examples / "generate_spectrum.py")
-    counts = np.loadtxt(examples / "spectrum.csv", delimiter=",", skiprows=1)[:, 2]
-    assert np.abs((counts - truth["expected_counts"]()) / np.sqrt(counts)).max() < 4
     signal = "gaussian:mean={MASS},sigma={WIDTH},yield={SIGNAL}".format(**truth)
-    path = tmp_path / "w.json"
-    assert cli("build", examples / "spectrum.csv", "--signal", signal, "-o", path).exit_code == 0
-    result = bernhf.fit(bernhf.Model(bernhf.load(path)))
-    assert abs(result.values["mu"] - 1) < 2 * result.errors["mu"] < 1
+    built = bernhf.build(
+        (truth["expected_counts"](), truth["EDGES"]), signal=signal, fractional=True
+    )
+    result = fit(bernhf.Model(built))
+    assert abs(result.values["mu"] - 1) < 0.1 * result.errors["mu"] < 0.03

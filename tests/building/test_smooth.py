@@ -24,6 +24,12 @@ def continuum(built, channel=0):
     return dict(sample["shape"]) | {"yield": sample["yield"]}
 
 
+def assert_same(found, truth):
+    numbers = dict(truth)
+    assert found.pop("type") == numbers.pop("type")
+    assert found == pytest.approx(numbers, rel=1e-4)
+
+
 def exact(counts, **options):
     return bernhf.build((counts, EDGES), fractional=True, **options)
 
@@ -39,7 +45,7 @@ def exact(counts, **options):
 )
 def test_the_true_shape_is_chosen_and_frozen(counts, truth):
     built = exact(counts)
-    assert continuum(built) == pytest.approx(truth, rel=1e-4)
+    assert_same(continuum(built), truth)
     assert built.polynomials["shape"].orders == (2,)
     assert built.measurement()["config"] == {"poi": "", "parameters": []}
 
@@ -49,7 +55,7 @@ def test_a_signal_and_other_backgrounds_do_not_bend_the_shape():
     counts = falling(-0.02, 1e4) + other + 900 * PEAK
     built = exact(counts, backgrounds={"z": (other, EDGES)}, signal=SIGNAL, shape="auto")
     truth = {"type": "exponential", "slope": -0.02, "yield": 1e4}
-    assert continuum(built) == pytest.approx(truth, rel=1e-4)
+    assert_same(continuum(built), truth)
     assert [len(sample["modifiers"]) for sample in built["channels"][0]["samples"]] == [1, 0, 1]
 
 
@@ -59,7 +65,7 @@ def test_channels_are_fitted_together():
     built = bernhf.build(channels=channels, signal=SIGNAL, fractional=True)
     for i, (slope, total) in enumerate(truths.values()):
         truth = {"type": "exponential", "slope": slope, "yield": total}
-        assert continuum(built, i) == pytest.approx(truth, rel=1e-4)
+        assert_same(continuum(built, i), truth)
 
 
 def test_masked_counts_change_nothing_but_the_observation():

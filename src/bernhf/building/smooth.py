@@ -17,6 +17,8 @@ from bernhf.building.formulas import parse_formula
 from bernhf.building.samples import Json, modifier
 from bernhf.building.starts import Spectrum
 from bernhf.errors import ResultError
+from bernhf.infer import FitResult, fit
+from bernhf.model import Model
 from bernhf.shapes import SHAPES
 from bernhf.spec import Workspace
 
@@ -89,7 +91,7 @@ def _choose(draft: Draft, parameters: list[Json]) -> tuple[Continuum, list[Json]
         for start, result in zip(starts, results, strict=True)
     ]
     best = int(np.argmin(scores))
-    if results[best] is None:
+    if (winner := results[best]) is None:
         kinds = ", ".join(start.kind for start in starts)
         remedy = "Name another shape, hold some of its parameters, or narrow the range."
         raise ResultError(f"channel {quote(draft.name)}: no fit converged ({kinds}). {remedy}")
@@ -98,7 +100,7 @@ def _choose(draft: Draft, parameters: list[Json]) -> tuple[Continuum, list[Json]
         | {"delta_aic": float(score - scores[best]) if score < np.inf else None}
         for start, score in zip(starts, scores, strict=True)
     ]
-    return starts[best].at(results[best].values), rows
+    return starts[best].at(winner.values), rows
 
 
 def _starts(draft: Draft, parameters: list[Json]) -> list[Continuum]:
@@ -141,11 +143,10 @@ def _inits(draft: Draft, parameters: list[Json]) -> dict[str, float]:
     return {entry["name"]: entry["inits"][0] for entry in settings if entry.get("inits")}
 
 
-def _fit(continua: list[Continuum], others: list[Draft], parameters: list[Json]) -> Any:
+def _fit(
+    continua: list[Continuum], others: list[Draft], parameters: list[Json]
+) -> FitResult | None:
     """Return a valid fit of some channels, or None."""
-    from bernhf.infer import fit
-    from bernhf.model import Model
-
     drafts = [continuum.as_draft(floating=True) for continuum in continua] + others
     parameters = parameters + [entry for continuum in continua for entry in continuum.settings()]
     if _signal_is_hidden(drafts, parameters):
