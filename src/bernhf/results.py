@@ -24,6 +24,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
+def spreadsheet_text(text: str) -> str:
+    """Keep a spreadsheet from reading a name as a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+
 def format_cell(cell: Cell) -> str:
     """Format one table cell: five significant digits, and a dash where there is no value."""
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):

@@ -10,6 +10,8 @@ from typer import Argument, BadParameter, Option
 
 from bernhf.errors import InputError, Problem
 
+ONE_SIGMA = math.erf(0.5**0.5)
+
 
 class BackendName(StrEnum):
     """The minimisers. A member is also the string that the library takes."""
@@ -68,6 +70,24 @@ Scheduler = Annotated[  # None
 ]
 PlotFile = Annotated[  # None
     Path | None, Option("--plot", metavar="FILE", help="Draw the result: .pdf, .png or .svg.")
+]
+
+Parameters = Annotated[  # None
+    list[str] | None, Option("--parameter", metavar="NAME", help="A parameter. May be repeated.")
+]
+OneSigma = Annotated[  # ONE_SIGMA
+    float, Option("--cl", show_default="0.6827", help="The confidence level.")
+]
+TestPoi = Annotated[float, Option("--test-poi", help="The value of the POI to test.")]  # 1.0
+TestStat = Annotated[str, Option("--test-stat", metavar="qtilde|q", help="The test statistic.")]
+Modifiers = Annotated[  # None
+    list[str] | None,
+    Option("--modifier", metavar="NAME", help="A polynomial; by default all. May be repeated."),
+]
+MaxOrder = Annotated[int, Option("--max-order", metavar="N", help="The highest order.")]  # 6
+PCut = Annotated[float, Option("--p-cut", help="A step is significant below this p-value.")]  # 0.1
+Rule = Annotated[  # "guarded"
+    str, Option("--rule", metavar="RULE", help="guarded, sequential, f-test, aic or bic.")
 ]
 
 

@@ -35,6 +35,11 @@ class Blocks(NamedTuple):
         """Undo `pad`."""
         return padded if self.width == 1 else padded[:, self.slot]
 
+    def to_dense(self, local: Floats) -> Floats:
+        """Take (batch, groups, width, width) to a dense matrix over the local parameters."""
+        group, rank = np.divmod(self.slot, self.width)
+        return local[:, group[:, None], rank[:, None], rank] * (group[:, None] == group)
+
 
 class Arrow:
     """A batch of matrices.
@@ -76,9 +81,13 @@ class Arrow:
         if self.blocks is None:
             return self.dense
         border = self.blocks.unpad(self.border)
-        group, rank = np.divmod(self.blocks.slot, self.blocks.width)
-        local = self.local[:, group[:, None], rank[:, None], rank] * (group[:, None] == group)
-        return np.block([[self.dense, border.mT], [border, local]])
+        return np.block([[self.dense, border.mT], [border, self.blocks.to_dense(self.local)]])
+
+    def emptied(self) -> "Arrow":
+        """Return zeros of the same shape."""
+        arrays = (self.border, self.local)
+        border, local = (None if a is None else np.zeros_like(a) for a in arrays)
+        return Arrow(np.zeros_like(self.dense), border, local, self.blocks)
 
 
 def _copy(array: Floats | None) -> Floats | None:

@@ -1,7 +1,7 @@
 """The model: a workspace as arrays, with its observed data."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import InputError, Problem, ResultError
+from bernhf.model.arrow import Arrow
 from bernhf.model.data import Data, Events
 from bernhf.model.layout import lay_out
 from bernhf.model.likelihood import Likelihood
 from bernhf.model.parameters import gather_parameters
-from bernhf.model.polynomials import conditioning, polynomial_factors, rebased
+from bernhf.model.parts import free_indices
+from bernhf.model.polynomials import conditioning, polynomial_factors, rebase
 from bernhf.model.scalars import Scalars
 from bernhf.spec import Workspace
 
@@ -34,6 +36,7 @@ class Model:
     ) -> None:
         self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
         chosen = self.workspace.measurement(measurement)
+        self.masks = masks
         self.measurement: str = chosen["name"]
         with np.errstate(all="ignore"):
             self.layout = lay_out(self.workspace, chosen, masks)
@@ -42,9 +45,9 @@ class Model:
             self._scalars = Scalars(self.layout, self.parameters)
             self.likelihood = Likelihood(self.layout, self.parameters, self._scalars, self.factors)
         self.data = self._observed()
-        self._stated_poi: str = chosen["config"]["poi"]
+        self.stated_poi: str = chosen["config"]["poi"]
         try:
-            self.poi: str | None = self.parameters.names[self.parameters.index(self._stated_poi)]
+            self.poi: str | None = self.parameters.names[self.parameters.index(self.stated_poi)]
         except InputError:
             self.poi = None
         self._conditioned: dict[bytes, tuple[Likelihood, Floats | None]] = {}
@@ -66,6 +69,16 @@ class Model:
         aux = self.parameters.aux[self.parameters.constrained]
         return Data(np.concatenate(counts)[None], aux[None], tuple(events))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Travel as the workspace, and be built anew."""
+        return partial(Model, masks=self.masks), (self.workspace, self.measurement)
+
+    @cached_property
+    def entangled(self) -> list[int]:
+        """The shape parameters of formulas that a polynomial multiplies."""
+        found = (free_indices(factor.sample, self.parameters) for factor in self.factors)
+        return sorted({index for indices in found for index in indices.values()})
+
     @cached_property
     def unmasked(self) -> "Model":
         """The model with every bin, for generated data."""
@@ -76,11 +89,11 @@ class Model:
         """Return the index of the POI, or say what to do about having none."""
         if self.poi is not None:
             return self.parameters.index(self.poi)
-        if self._stated_poi in self.parameters.sets:
-            cause = f"the POI {self._stated_poi!r} is a set of parameters, not one"
-            remedy = f"Name one of them, such as '{self._stated_poi}[0]'."
-        elif self._stated_poi:
-            cause = f"no sample has the POI {self._stated_poi!r}, so a signal patch is missing"
+        if self.stated_poi in self.parameters.sets:
+            cause = f"the POI {self.stated_poi!r} is a set of parameters, not one"
+            remedy = f"Name one of them, such as '{self.stated_poi}[0]'."
+        elif self.stated_poi:
+            cause = f"no sample has the POI {self.stated_poi!r}, so a signal patch is missing"
             remedy = "Add the signal with -p PATCH, or name another parameter in config.poi."
         else:
             cause = "there is no POI, and this needs one"
@@ -132,9 +145,8 @@ class Model:
             return self.likelihood, None
         loose = loose[: self.parameters.n_global]
         if (key := loose.tobytes()) not in self._conditioned:
-            likelihood, transform = self.likelihood, conditioning(self.factors, loose)
+            likelihood, (factors, transform) = self.likelihood, conditioning(self.factors, loose)
             if transform is not None:
-                factors = rebased(self.factors, transform)
                 likelihood = Likelihood(self.layout, self.parameters, self._scalars, factors)
             self._conditioned[key] = likelihood, transform
         return self._conditioned[key]
@@ -194,10 +206,27 @@ class Model:
         return Data(self._rates(x[0], counts)[None], likelihood.constraints.expected(x), events)
 
     @np.errstate(all="ignore")
-    def sample(self, values: Values, size: int, rng: np.random.Generator) -> Data:
-        """Return random datasets at a point: counts, auxiliary data and events."""
+    def sample(
+        self, values: Values, size: int, rng: np.random.Generator, like: Data | None = None
+    ) -> Data:
+        """Return random datasets at a point: counts, auxiliary data and events.
+
+        A channel that is not extended gets as many events as it has in `like`, or as observed.
+        """
         x, likelihood = self.vector(values)[None], self.likelihood
         counts = rng.poisson(self._rates(x[0]), (size, self.layout.n_rows)).astype(float)
         aux = likelihood.constraints.draw(x, size, rng)
-        pairs = zip(likelihood.unbinned, self.data.events, strict=True)
-        return Data(counts, aux, tuple(t.draw(x, seen.x.size, size, rng) for t, seen in pairs))
+        pairs = zip(likelihood.unbinned, (like or self.data).events, strict=True)
+        return Data(counts, aux, tuple(t.draw(x, e.weight.sum(), size, rng) for t, e in pairs))
+
+    @np.errstate(all="ignore")
+    def information(self, values: Floats, data: Data, fixed: Bools) -> tuple[Arrow, Floats | None]:
+        """Return a matrix with the null space of the Fisher information, and its coordinates.
+
+        Yields near 0 are taken as somewhat larger, so that no one bin outweighs all others.
+        """
+        likelihood, transform = self.conditioned(~fixed)
+        observed = likelihood.observe(data)
+        point = likelihood.at(rebase(values[None], transform, inverse=True), observed)
+        point = point._replace(rates=np.abs(point.rates) + 1e-3 * likelihood.sizes + 1e-30)
+        return likelihood.hessian(point, likelihood.slopes(point), observed, None)[0], transform

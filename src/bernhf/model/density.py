@@ -150,14 +150,15 @@ class Density:
         own = a.second * e.value[..., None, None] + e.second * a.value[..., None, None]
         return own.sum(axis=1) + mixed + mixed.mT
 
-    def values(self, x: Floats, points: Floats) -> Floats:
-        """Return each sample's density at some points, (batch, samples, points)."""
+    def values(self, x: Floats, points: Floats, bare: bool = False) -> Floats:
+        """Return each sample's density, (batch, samples, points); if `bare`, less polynomials."""
         given = [{k: lift(v).value for k, v in own.items()} for own in self.arguments(x)]
         nodes, weight, _ = self.nodes(given, len(x))
         peaks: list[Floats] = []
         norms = [(jet.value * weight).sum(axis=1) for jet in self.formulas(given, nodes, peaks)]
         a = self._scalars.at(x).product[:, self._rows] * self._yields / np.transpose(norms)
-        jets = self.modified(self.formulas(given, points, peaks), x, points)
+        jets = self.formulas(given, points, peaks)
+        jets = jets if bare else self.modified(jets, x, points)
         return np.stack(np.broadcast_arrays(*(jet.value for jet in jets)), axis=1) * a[:, :, None]
 
     def integrals(self, x: Floats, edges: Floats) -> Floats:

@@ -151,7 +151,7 @@ def _shape_sets(layout: Layout) -> Iterator[_Set]:
                 members = found.setdefault(name, _Set(name, "shape", [name]))
                 scale = {"mean": starts.get("sigma", 0) + starts.get("width", 0)}.get(key, 3)
                 if key == "slope":
-                    scale = max(3 / (hi - lo), abs(start))
+                    scale = 3 / (hi - lo)
                 if key in SHAPES[shape["type"]].positive:
                     members.table[_ROW["lower"]], scale = start * 1e-6, start
                 members.table[_ROW["scale"]] = scale

@@ -73,7 +73,10 @@ def _factor(sample: Sample, modifier: Json, layout: Layout, parameters: Paramete
     if data.get("normalized"):
         total = yields.sum()
         factor = replace(factor, mean=values @ yields / total if total else values.mean(axis=1))
-    return replace(factor, weighted=(factor.design(values) * np.sqrt(np.abs(yields)))[:, kept])
+    sizes = np.abs(yields)
+    moves = "shape" in sample.spec or any(m["type"] == "histosys" for m in sample.spec["modifiers"])
+    sizes = np.where((sizes > 0) | moves, np.maximum(sizes, 1e-10 * (sizes.max() or 1)), 0)
+    return replace(factor, weighted=(factor.design(values) * np.sqrt(sizes))[:, kept])
 
 
 def polynomial_factors(layout: Layout, parameters: Parameters) -> list[Factor]:
@@ -82,33 +85,41 @@ def polynomial_factors(layout: Layout, parameters: Parameters) -> list[Factor]:
     return [factor for factor in factors if len(factor.weighted)]
 
 
-def conditioning(factors: list[Factor], loose: Bools) -> Floats | None:
-    """Return T, with x = T u over the global parameters, such that u is well conditioned.
+def conditioning(factors: list[Factor], loose: Bools) -> tuple[list[Factor], Floats | None]:
+    """Return the factors in well-conditioned coordinates u, and T with x = T u, if they need any.
 
     At order 20 the normal equations of the Bernstein basis have lost every digit, though the basis
-    itself has not. Only `loose` coefficients, free and unbounded, are mixed. None means identity.
+    itself has not. Only `loose` coefficients, free and unbounded, are mixed. A combination that
+    changes no bin gets a design of exact zeros, or a fit would make use of its round-off.
     """
-    transform = None
+    transform, live = None, np.ones(len(loose))
     for name, where in {f.name: f.coefficients for f in factors}.items():
         members: Ints = np.arange(where.start, where.stop)[loose[where]]
         design = np.hstack([f.weighted for f in factors if f.name == name])[loose[where]]
-        if len(members) < 3 or not design.any():
+        if len(members) < 2 or not design.any():
             continue
         norms = np.linalg.norm(design, axis=1)
         norms[norms == 0] = 1
-        square = np.linalg.qr((design / norms[:, None]).T, mode="r")
-        _, values, axes = np.linalg.svd(square)
+        _, values, axes = np.linalg.svd(np.linalg.qr((design / norms[:, None]).T, mode="r"))
         values = np.pad(values, (0, len(members) - len(values)))
         if values[-1] * _WELL_CONDITIONED < values[0]:
-            values[values < 1e-14 * values[0]] = values[0]  # these have no effect on any bin
+            live[members] = values > 1e-14 * values[0]
+            values = np.where(live[members], values, values[0])
             transform = np.eye(len(loose)) if transform is None else transform
             size = np.linalg.norm(norms) / norms[:, None]
             transform[np.ix_(members, members)] = size * axes.T / values
-    return transform
-
-
-def rebased(factors: list[Factor], transform: Floats | None) -> list[Factor]:
-    """Return the factors as functions of u, where x = transform @ u."""
     if transform is None:
-        return factors
-    return [replace(f, transform=transform[f.coefficients, f.coefficients]) for f in factors]
+        return factors, None
+    effect = transform * live
+    return [
+        replace(f, transform=effect[f.coefficients, f.coefficients]) for f in factors
+    ], transform
+
+
+def rebase(values: Floats, transform: Floats | None, inverse: bool = False) -> Floats:
+    """Take a batch of points from u to x, or back."""
+    if transform is None:
+        return values
+    head, tail = np.hsplit(values, [len(transform)])
+    head = np.linalg.solve(transform, head.T).T if inverse else head @ transform.T
+    return np.hstack([head, tail])

@@ -131,7 +131,7 @@ class Unbinned:
 
     def expected(self, x: Floats, count: float) -> Events:
         """Return Asimov data at one point: quadrature nodes, weighted by the density."""
-        edges = np.linspace(*self.density.edges, 33)
+        edges = np.linspace(*self.density.edges, 65)
         nodes, weight, _ = self.density.nodes(self.density.arguments(x), 1, edges)
         weight = weight * self.density.values(x, nodes).sum(axis=1)
         if not self.extended:
@@ -143,7 +143,7 @@ class Unbinned:
         """Return random datasets at one point. A plain channel has `count` events in each."""
         nodes = self.expected(x, count).x[0]
         marks = np.concatenate([self.density.edges[:1], nodes, self.density.edges[1:]])
-        edges = np.interp(np.arange(32 * len(marks) - 31) / 32, np.arange(len(marks)), marks)
+        edges = np.interp(np.arange(16 * len(marks) - 15) / 16, np.arange(len(marks)), marks)
         middles = (edges[1:] + edges[:-1])[None] / 2
         mass = self.density.values(x, middles).sum(axis=1)[0].clip(0) * np.diff(edges)
         cumulative = np.append(0, mass.cumsum())

@@ -10,6 +10,7 @@ from bernhf.backends.protocol import Curvature, Minima, Problems
 from bernhf.model import Data, Model
 from bernhf.model.data import take
 from bernhf.model.likelihood import Likelihood, Observed
+from bernhf.model.polynomials import rebase
 
 
 class NewtonBackend:
@@ -26,8 +27,7 @@ class NewtonBackend:
         start = np.where(
             problems.fixed, problems.start, problems.start.clip(problems.lower, problems.upper)
         )
-        if transform is not None:
-            start = _transformed(start, np.linalg.inv(transform))
+        start = rebase(start, transform, inverse=True)
         size, pieces = self.model.batch_size(problems.data), []
         for first in range(0, len(start), size):
             which = slice(first, first + size)
@@ -41,9 +41,7 @@ class NewtonBackend:
             else Minima(*map(np.concatenate, zip(*pieces, strict=True)))
         )
         if transform is not None:
-            values = np.where(
-                problems.fixed, problems.start, _transformed(minima.values, transform)
-            )
+            values = np.where(problems.fixed, problems.start, rebase(minima.values, transform))
             minima = minima._replace(values=values)
         return minima
 
@@ -56,17 +54,12 @@ class NewtonBackend:
     def curvature(self, values: Floats, data: Data, fixed: Bools) -> Curvature:
         """Return the exact Hessian."""
         likelihood, transform = self.model.conditioned(~fixed)
-        if transform is not None:
-            values = _transformed(values, np.linalg.inv(transform))
+        values = rebase(values, transform, inverse=True)
         observed = likelihood.observe(data)
         point = likelihood.at(values, observed)
         pull = observed.counts / point.rates
         matrix, _ = likelihood.hessian(point, likelihood.slopes(point), observed, pull)
         return Curvature(matrix, transform)
-
-
-def _transformed(values: Floats, matrix: Floats) -> Floats:
-    return np.hstack([values[:, : len(matrix)] @ matrix.T, values[:, len(matrix) :]])
 
 
 def _solve(

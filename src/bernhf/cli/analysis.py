@@ -1,0 +1,76 @@
+"""What the verbs that fit a workspace have in common.
+
+Such a verb is a function `(workspace, its own options..., **shared) -> Result`. The decorator gives
+it the shared options, loads the workspace, and prints, saves and plots the result.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+from typer import Option
+
+from bernhf.cli import options
+from bernhf.cli.output import emit
+from bernhf.errors import BernhfError
+from bernhf.results import Result
+from bernhf.spec import load
+
+Restarts = Annotated[
+    int, Option("--restarts", metavar="N", min=0, help="Also fit from N seeded random starts.")
+]
+
+_FITTING = {
+    "patches": (options.Patches, None),
+    "measurement": (options.Measurement, None),
+    "fix": (options.Fix, None),
+    "asimov": (options.Asimov, False),
+    "asimov_poi": (options.AsimovPoi, None),
+    "backend": (options.Backend, options.BackendName.newton),
+    "restarts": (Restarts, 0),
+    "seed": (options.Seed, 0),
+}
+_WORKERS = {"jobs": (options.Jobs, 1), "scheduler": (options.Scheduler, None)}
+_PLOT = {"plot": (options.PlotFile, None)}
+_OUTPUT = {"as_json": (options.AsJson, False), "output_file": (options.OutputFile, None)}
+
+Verb = Callable[..., Result]
+
+
+def analysis(*, workers: bool = False, plot: bool = True) -> Callable[[Verb], Callable[..., None]]:
+    """Make a command of a verb. `workers` adds `--jobs` and `--scheduler`, and `plot` `--plot`."""
+    shared = {**_FITTING, **(_WORKERS if workers else {}), **(_PLOT if plot else {}), **_OUTPUT}
+
+    def decorate(verb: Verb) -> Callable[..., None]:
+        @wraps(verb)
+        def command(workspace: str, as_json: bool, output_file: Any, **given: Any) -> None:
+            if figure := given.pop("plot", None):
+                from bernhf.plot import check_format, save
+
+                check_format(figure)
+            given["fixed"], given["backend"] = (
+                options.parse_fixed(given.pop("fix")),
+                str(given["backend"]),
+            )
+            result = verb(load(workspace, given.pop("patches") or ()), **given)
+            try:
+                if figure:
+                    save(result, figure)
+            except BernhfError:
+                if not result.failures:  # otherwise those say why there is nothing to draw
+                    raise
+            finally:
+                emit(result, as_json, output_file)
+
+        first, *own, _ = inspect.signature(verb).parameters.values()
+        kind = inspect.Parameter.KEYWORD_ONLY
+        added = [
+            inspect.Parameter(n, kind, default=d, annotation=a) for n, (a, d) in shared.items()
+        ]
+        parameters = [first.replace(annotation=options.WorkspaceFile), *own, *added]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {p.name: p.annotation for p in parameters}
+        return command
+
+    return decorate

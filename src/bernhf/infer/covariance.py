@@ -1,0 +1,127 @@
+"""Covariances from second derivatives, without a dense matrix over per-bin parameters."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from bernhf.arrays import Bools, Floats
+from bernhf.backends import Curvature
+from bernhf.infer.fitter import Fitter
+from bernhf.model import Data
+from bernhf.model.arrow import HUGE, Factorisation
+from bernhf.model.scatter import diagonal
+
+
+def at_bounds(fitter: Fitter, values: Floats) -> Bools:
+    """Say which free parameters have ended on a bound."""
+    reach = 1e-6 * np.minimum(
+        np.maximum(np.abs(values), fitter.model.parameters.scale), fitter.upper - fitter.lower
+    )
+    return ((values <= fitter.lower + reach) | (values >= fitter.upper - reach)) & ~fitter.fixed
+
+
+class Covariance:
+    """The inverse of a batch of curvatures, over the parameters that are not `held`.
+
+    Where the curvature is not positive, the `doubtful` parameters (those on a bound), and those
+    with no curvature at all, are held too. If it still is not, `ok` is false.
+    """
+
+    @np.errstate(all="ignore")
+    def __init__(self, curvature: Curvature, held: Bools, doubtful: Bools | bool = False) -> None:
+        self.curvature = curvature
+        matrix, self._transform = curvature
+        self.held = np.broadcast_to(held, (len(matrix.dense), held.shape[-1])).copy()
+        first = matrix.copy()
+        first.add_diagonal(self.held * HUGE)
+        self._factor = Factorisation(first)
+        if len(bad := np.flatnonzero(~self._factor.ok)):
+            self.held[bad] |= (doubtful | ~(np.abs(matrix.diagonal()) > 1e-60))[bad]
+            second = matrix.copy(bad)
+            second.add_diagonal(self.held[bad] * HUGE)
+            self._factor.replace(bad, second)
+        self.ok = self._factor.ok
+
+    @cached_property
+    def _root(self) -> Floats:
+        """R, (batch, G, G), such that R R^T is the covariance in the curvature's coordinates."""
+        corner = self._factor.corner
+        if not corner.size:
+            return corner
+        if self._factor.inverted:
+            safe = np.where(self.ok[:, None, None], corner, np.eye(corner.shape[1]))
+            values, vectors = np.linalg.eigh(safe)
+            return vectors * np.sqrt(values.clip(0))[:, None, :]
+        return np.stack([np.tril(dtrtri(one.T, lower=1)[0]).T for one in corner])
+
+    @cached_property
+    def modes(self) -> Floats:
+        """(batch, parameters, G): independent one-sigma moves of the global parameters.
+
+        The per-bin parameters follow them. What remains of their spread is `local_modes`.
+        """
+        head = self._root if self._transform is None else self._transform @ self._root
+        if (blocks := self._factor.blocks) is None:
+            return head
+        return np.concatenate([head, -blocks.unpad(self._factor.reduced) @ self._root], axis=1)
+
+    def local_modes(self) -> Floats:
+        """Return (parameters, width) for one dataset: each column moves every group at once."""
+        if (blocks := self._factor.blocks) is None:
+            return np.zeros((self.held.shape[1], 0))
+        values, vectors = np.linalg.eigh(self._factor.local[0])
+        roots = (vectors * np.sqrt(values.clip(0))[:, None, :]).reshape(1, -1, blocks.width)
+        return np.vstack([np.zeros((self._factor.n_global, blocks.width)), blocks.unpad(roots)[0]])
+
+    @np.errstate(all="ignore")
+    def errors(self) -> Floats:
+        """Return (batch, parameters), with NaN for held parameters and where not `ok`."""
+        factor = self._factor
+        if factor.inverted and factor.blocks is None and self._transform is None:
+            variance = diagonal(factor.corner)
+        else:
+            variance = np.einsum("bij,bij->bi", self.modes, self.modes)
+        if factor.blocks is not None:
+            own = diagonal(factor.local).reshape(len(variance), -1)
+            variance[:, factor.n_global :] += factor.blocks.unpad(own)
+        return np.where(self.held | ~self.ok[:, None], np.nan, np.sqrt(variance))
+
+    @np.errstate(all="ignore")
+    def column(self, index: int) -> Floats:
+        """Return the covariance of one parameter with all, (batch, parameters)."""
+        unit, n = np.zeros(self.held.shape), self._factor.n_global
+        unit[:, index] = 1
+        if self._transform is not None and index < n:
+            unit[:, :n] = self._transform[index]
+        out = self._factor.solve(unit)
+        if self._transform is not None:
+            out[:, :n] = out[:, :n] @ self._transform.T
+        return np.where(self.held | ~self.ok[:, None], 0, out)
+
+    def matrix(self, size: int | None = None) -> Floats:
+        """Return the dense covariance for one dataset, of all or of the first `size` parameters."""
+        modes, factor = self.modes[0, :size], self._factor
+        out = modes @ modes.T
+        if factor.blocks is not None and len(out) > factor.n_global:
+            out[factor.n_global :, factor.n_global :] += factor.blocks.to_dense(factor.local)[0]
+        free = ~self.held[0, :size] & self.ok[0]
+        return np.where(free & free[:, None], out, 0)
+
+
+def covariance_at(
+    fitter: Fitter, values: Floats, anchors: list[int], data: Data | None = None
+) -> Covariance:
+    """Return the covariance at a batch of minima, with the anchors of flat directions held."""
+    held = fitter.fixed.copy()
+    held[anchors] = True
+    curvature = fitter.backend.curvature(values, fitter.data if data is None else data, held)
+    return Covariance(curvature, held, at_bounds(fitter, values))
+
+
+def expected_covariance(fitter: Fitter, values: Floats, anchors: list[int]) -> Covariance:
+    """Return the inverse of the Fisher information at one point: the Cramer-Rao bound.
+
+    The Hessian is linear in the data, so its mean is its value on the Asimov dataset.
+    """
+    return covariance_at(fitter, values[None], anchors, fitter.expected_data(values))

@@ -1,0 +1,263 @@
+"""A model, a dataset and a backend: what every inference starts from.
+
+The fitter retries what fails, and keeps the free fit honest: whenever a constrained fit lands
+below it, the free fit is done again from there.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats
+from bernhf.backends import Backend, Minima, Problems, make_backend
+from bernhf.errors import InputError, Problem, ResultError
+from bernhf.infer.options import Options, Settings, Source
+from bernhf.model import Data, Model
+from bernhf.model.data import take
+
+T = TypeVar("T")
+
+#: Parameters to hold, by index, with one value or one per problem.
+Hold = Mapping[int, Any]
+
+_TOY_TOLERANCE = 1e-7
+_SHAPE_OFFSETS = (0.5, -0.5, 1.3, -1.3)
+
+
+class Solutions(NamedTuple):
+    """`Minima`, and which of them needed more than one attempt."""
+
+    values: Floats
+    deviance: Floats
+    converged: Bools
+    retried: Bools
+
+
+class Best(NamedTuple):
+    """One fit."""
+
+    values: Floats
+    deviance: float
+    converged: bool
+
+
+@dataclass(eq=False)
+class Fitter:
+    """`start` holds the values of the `fixed` parameters. Make variants with `replace`."""
+
+    model: Model
+    data: Data
+    settings: Settings
+    start: Floats
+    fixed: Bools
+    lower: Floats
+    upper: Floats
+    tolerance: float = 1e-11
+    backend: Backend = field(default=None, repr=False)  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.backend is None:
+            self.backend = make_backend(self.model, self.settings.backend)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Travel to a worker without the backend, which is made anew."""
+        settings = replace(self.settings, data=None)
+        parts = (self.start, self.fixed, self.lower, self.upper, self.tolerance)
+        return Fitter, (self.model, self.data, settings, *parts)
+
+    @classmethod
+    def of(cls, model: Model, data: Data, settings: Settings) -> "Fitter":
+        """Return a fitter with the workspace's starts and bounds, and the settings' fixed values."""
+        parameters = model.parameters
+        start, fixed = parameters.start.copy(), parameters.fixed.copy()
+        for name, value in (settings.fixed or {}).items():
+            i = parameters.index(name)
+            if not np.isfinite(value):
+                raise InputError(Problem(f"parameter {name!r}", f"cannot be fixed at {value}"))
+            start[i], fixed[i] = value, True
+        return cls(model, data, settings, start, fixed, parameters.lower, parameters.upper)
+
+    def holding(self, values: Mapping[int, float]) -> "Fitter":
+        """Return a fitter with more parameters fixed."""
+        start, fixed = self.start.copy(), self.fixed.copy()
+        start[list(values)], fixed[list(values)] = list(values.values()), True
+        return replace(self, start=start, fixed=fixed)
+
+    def bounded(self, index: int, lower: float, upper: float) -> "Fitter":
+        """Return a fitter with other bounds on one parameter."""
+        lowers, uppers = self.lower.copy(), self.upper.copy()
+        lowers[index], uppers[index] = lower, upper
+        return replace(self, lower=lowers, upper=uppers)
+
+    def free_index(self, name: str | None = None) -> int:
+        """Return the index of a parameter, by default the POI, which must not be fixed."""
+        index = self.model.poi_index() if name is None else self.model.parameters.index(name)
+        if self.fixed[index]:
+            place = f"parameter {self.model.parameters.names[index]!r}"
+            raise InputError(Problem(place, "is fixed, and this needs it free", "Free it."))
+        return index
+
+    def solve(
+        self,
+        start: Floats | None = None,
+        hold: Hold | None = None,
+        *,
+        toys: Data | None = None,
+        warm: bool = False,
+        fixed: Bools | None = None,
+    ) -> Solutions:
+        """Fit the data, or a batch of toys, from one start or from one per problem.
+
+        `hold` fixes more parameters; `fixed`, (batch, parameters), does so at their starts. A
+        problem that fails is tried again from the default start, and then from random ones.
+        """
+        data, hold = self.data if toys is None else toys, hold or {}
+        start = np.atleast_2d(self.start if start is None else start)
+        batch = max([len(start), data.size, *map(np.size, hold.values())])
+        start = np.where(self.fixed, self.start, np.broadcast_to(start, (batch, len(self.start))))
+        held = np.tile(self.fixed, (batch, 1)) if fixed is None else self.fixed | fixed
+        for index, values in hold.items():
+            start[:, index], held[:, index] = values, True
+        tolerance = self.tolerance if toys is None else _TOY_TOLERANCE
+        problems = Problems(
+            data, start, held, self.lower, self.upper, warm, toys is None, tolerance
+        )
+        minima = self.backend.minimize(problems)
+        retried = ~minima.converged
+        for attempt in range(4):
+            if not len(which := np.flatnonzero(~minima.converged)):
+                break
+            fresh = self._scattered(self.start, attempt, 0.1 * attempt)
+            self._improve(minima, problems, which, fresh)
+        if toys is None:
+            for attempt in range(self.settings.restarts):
+                fresh = self._scattered(minima.values, attempt, 1)
+                self._improve(minima, problems, np.arange(batch), fresh)
+        return Solutions(*minima, retried)
+
+    def _scattered(self, centre: Floats, attempt: int, size: float) -> Floats:
+        """Return a start with the systematics and shape parameters drawn anew, and others jogged."""
+        parameters = self.model.parameters
+        noise = size * np.random.default_rng([self.settings.seed, attempt]).normal(
+            size=len(self.start)
+        )
+        moved = self.start + 0.5 * noise * parameters.scale
+        return np.where(parameters.linear, centre * np.exp(0.05 * noise), moved)
+
+    def _improve(self, minima: Minima, problems: Problems, which: Any, fresh: Floats) -> None:
+        """Solve some problems from other starts, and keep whatever is better."""
+        fixed = problems.fixed[which]
+        start = np.where(fixed, problems.start[which], fresh)
+        data = take(problems.data, which)
+        found = self.backend.minimize(
+            replace(problems, data=data, start=start, fixed=fixed, warm=False)
+        )
+        keep_lower(minima, found, which)
+
+    def search(
+        self, start: Floats | None = None, hold: Hold | None = None, **how: Any
+    ) -> Solutions:
+        """Like `solve`, with more starts where a polynomial multiplies a free shape.
+
+        There the two can stand in for each other, which makes saddles and several minima.
+        """
+        found = self.solve(start, hold, **how)
+        shapes = [i for i in self.model.entangled if not self.fixed[i] and i not in (hold or {})]
+        origin = np.where(found.converged[:, None], found.values, self.start)
+        for k, offset in enumerate(_SHAPE_OFFSETS if shapes else ()):
+            signs = np.where(np.arange(len(shapes)) % 2 & k // 2, -1, 1)
+            moved = origin[:, shapes] + offset * signs * self.model.parameters.scale[shapes]
+            moved = moved.clip(self.lower[shapes], self.upper[shapes])
+            first = self.solve(
+                origin, {**(hold or {}), **dict(zip(shapes, moved.T, strict=True))}, **how
+            )
+            keep_lower(found, self.solve(first.values, hold, **how), np.arange(len(origin)))
+        return found
+
+    @cached_property
+    def best(self) -> Best:
+        """The free fit to the data."""
+        found = self.search()
+        return Best(found.values[0], float(found.deviance[0]), bool(found.converged[0]))
+
+    def trusted(self) -> Best:
+        """Return the free fit, or refuse if it failed."""
+        if not self.best.converged:
+            raise ResultError(f"the fit failed: {self.failure(self.best.deviance)}")
+        return self.best
+
+    @staticmethod
+    def failure(deviance: float) -> str:
+        """Say why a fit did not converge."""
+        if np.isinf(deviance):
+            return "no values were found at which all yields are >= 0 and the data are possible"
+        return "it did not converge. Check the starts and bounds, or try --restarts"
+
+    def profile(
+        self, hold: Hold, start: Floats | None = None, fixed: Bools | None = None
+    ) -> Solutions:
+        """Return constrained fits to the data, whose deviance is infinite outside the domain."""
+        best = self.trusted()
+        found = self.solve(best.values if start is None else start, hold, warm=True, fixed=fixed)
+        if (failed := ~found.converged & np.isfinite(found.deviance)).any():
+            where = self._describe(found.values[failed.argmax()], hold)
+            raise ResultError(f"the fit {where} failed: {self.failure(0)}")
+        inside = (found.values >= self.lower) & (found.values <= self.upper) | self.fixed
+        lowest = np.where(inside.all(axis=1), found.deviance, np.inf).argmin()
+        if inside[lowest].all() and found.deviance[lowest] < best.deviance - 1e-5:
+            again = self.solve(found.values[lowest], warm=True)
+            if not (again.converged[0] and again.deviance[0] < found.deviance[lowest] + 1e-5):
+                where = self._describe(found.values[lowest], hold)
+                raise ResultError(f"the fit {where} ends below the free fit, which cannot follow")
+            self.best = Best(again.values[0], float(again.deviance[0]), True)
+        return found
+
+    def _describe(self, values: Floats, hold: Hold) -> str:
+        names = self.model.parameters.names
+        return "with " + (", ".join(f"{names[i]} = {values[i]:.6g}" for i in hold) or "a shift")
+
+    def consistently(self, work: Callable[[], T]) -> T:
+        """Run something that profiles, again and again until the free fit stays where it is."""
+        for _ in range(10):
+            before = self.trusted()
+            outcome = work()
+            if self.best is before:
+                return outcome
+        raise ResultError("constrained fits keep finding lower minima. Try --restarts")
+
+    def expected_data(self, values: Floats) -> Data:
+        """Return the Asimov dataset at a point, from this backend's yields."""
+        return self.model.asimov(values, self.backend.expected(values[None])[0])
+
+
+def keep_lower(kept: Any, found: Any, which: Any) -> None:
+    """Overwrite the members `which` of one batch of fits where another has done better."""
+    lower = found.deviance < kept.deviance[which] - 1e-9
+    better = np.where(kept.converged[which], found.converged & lower, found.converged | lower)
+    for whole, part in zip(kept[:3], found[:3], strict=True):
+        whole[which[better]] = part[better]
+
+
+def make_fitter(source: Source, options: Options, asimov_poi: float = 1.0) -> Fitter:
+    """Return the fitter for a verb. `asimov_poi` is the verb's default."""
+    settings = Settings(**options)
+    if not isinstance(source, Model):
+        source = Model(source, settings.measurement)
+    elif settings.measurement not in (None, source.measurement):
+        source = Model(source.workspace, settings.measurement)
+    fitter = Fitter.of(source, source.dataset(settings.data), settings)
+    if not settings.asimov:
+        return fitter
+    if settings.asimov_poi is not None or source.poi is not None:
+        value = asimov_poi if settings.asimov_poi is None else settings.asimov_poi
+        fitter = fitter.holding({source.poi_index(): value})
+    whole = Fitter.of(source.unmasked, source.unmasked.data, settings)
+    truth = whole.model.vector(
+        dict(zip(source.parameters.names, fitter.trusted().values, strict=True))
+    )
+    return replace(
+        whole, data=whole.expected_data(truth), start=np.where(whole.fixed, whole.start, truth)
+    )

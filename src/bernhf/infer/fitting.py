@@ -1,0 +1,258 @@
+"""The maximum-likelihood fit, and its result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from types import MappingProxyType
+from typing import Any, Unpack
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.infer.covariance import Covariance, at_bounds, covariance_at
+from bernhf.infer.fit_display import fit_tables
+from bernhf.infer.fitter import Best, Fitter, Solutions, make_fitter
+from bernhf.infer.flatness import Flatness, flatness
+from bernhf.infer.goodness import GoodnessOfFit, goodness_of_fit, saturated_deviance
+from bernhf.infer.options import Options, Source
+from bernhf.infer.toy_engine import ToyP, run_toys, too_many_failed
+from bernhf.model import Data, Model
+from bernhf.model.boundary import edge_places, negative_polynomial_bins
+from bernhf.results import Result, Table, plain
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FitResult(Result):
+    """A fit. Everything beyond the minimum itself is computed on first use.
+
+    An error is None for a parameter that is fixed, lies on a flat direction, or has no curvature.
+    """
+
+    fitter: Fitter = field(repr=False)
+    best: Best = field(repr=False)
+    toy_p: ToyP | None = field(default=None, repr=False)
+    full_covariance: bool = field(default=False, repr=False)
+
+    @property
+    def model(self) -> Model:
+        """The model that was fitted."""
+        return self.fitter.model
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parameters, in the order of `covariance`."""
+        return self.model.parameters.names
+
+    @property
+    def converged(self) -> bool:
+        """Whether the gradient and the curvature show a minimum."""
+        return self.best.converged
+
+    @cached_property
+    def values(self) -> Mapping[str, float]:
+        """The best fit, by name."""
+        return MappingProxyType(dict(zip(self.names, self.best.values.tolist(), strict=True)))
+
+    @cached_property
+    def twice_nll(self) -> float:
+        """-2 ln L, with pyhf's constants."""
+        return self.best.deviance + 2 * float(self.model.likelihood.constant(self.fitter.data)[0])
+
+    @cached_property
+    def flatness(self) -> Flatness:
+        """The flat directions, by index."""
+        return (
+            flatness(self.fitter, self.best.values)
+            if self.converged
+            else Flatness.none(len(self.names))
+        )
+
+    @property
+    def flat_directions(self) -> list[list[str]]:
+        """The parameters on each direction that the data cannot measure."""
+        return [[self.names[i] for i in members] for members in self.flatness.directions]
+
+    @cached_property
+    def failures(self) -> tuple[str, ...]:  # type: ignore[override]
+        """Why the fit is not valid."""
+        if not self.converged:
+            return (f"the fit failed: {self.fitter.failure(self.best.deviance)}",)
+        lost = (
+            too_many_failed(self.toy_p.failed, self.toy_p.failed + self.toy_p.n)
+            if self.toy_p
+            else ()
+        )
+        if self.model.poi is not None and self.flatness.touches(poi := self.model.poi_index()):
+            return (unmeasurable(self.fitter, self.flatness, poi), *lost)
+        return lost
+
+    @property
+    def valid(self) -> bool:
+        """Whether the fit converged, and the POI is not on a flat direction."""
+        return not self.failures
+
+    @cached_property
+    def spread(self) -> Covariance:
+        """The covariance as an operator. Flat directions are held at their anchors."""
+        return covariance_at(self.fitter, self.best.values[None], self.flatness.anchors)
+
+    @cached_property
+    def error_vector(self) -> Floats:
+        """The errors in the model's order, with NaN where there is none."""
+        if not self.converged:
+            return np.full(len(self.names), np.nan)
+        return without_flat(self.spread.errors(), self.flatness)[0]
+
+    @cached_property
+    def errors(self) -> Mapping[str, float | None]:
+        """The errors from the second derivatives, by name."""
+        errors = [None if e != e else e for e in self.error_vector.tolist()]
+        return MappingProxyType(dict(zip(self.names, errors, strict=True)))
+
+    def blanked(self, matrix: Floats) -> Any:
+        """Mask the rows and columns of free parameters that have no error."""
+        unknown = (np.isnan(self.error_vector) & ~self.fitter.fixed)[: len(matrix)]
+        return np.ma.array(matrix, mask=unknown | unknown[:, None]) if unknown.any() else matrix
+
+    def _covariance(self, size: int) -> Floats:
+        return self.blanked(self.spread.matrix(size) if self.converged else np.zeros((size, size)))
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The dense covariance: 0 for fixed parameters, and masked where there is no error."""
+        return self._covariance(len(self.names))
+
+    @cached_property
+    def correlation(self) -> Floats:
+        """The dense correlation matrix, with zeros and masks as in `covariance`."""
+        return self._normalised(self.covariance)
+
+    def _normalised(self, covariance: Floats) -> Floats:
+        errors = np.nan_to_num(self.error_vector[: len(covariance)], nan=1)
+        return covariance / errors / errors[:, None]
+
+    def correlations(self, per_bin: bool = False) -> tuple[list[str], Floats, Floats]:
+        """Return the names, covariance and correlation of the free parameters.
+
+        Per-bin parameters, which may be tens of thousands, are left out unless asked for.
+        """
+        covariance = self._covariance(
+            len(self.names) if per_bin else self.model.parameters.n_global
+        )
+        free = np.flatnonzero(~self.fitter.fixed[: len(covariance)])
+        pairs = np.ix_(free, free)
+        return [self.names[i] for i in free], covariance[pairs], self._normalised(covariance)[pairs]
+
+    @cached_property
+    def at_bound(self) -> list[str]:
+        """The free parameters that ended on a bound."""
+        return [self.names[i] for i in np.flatnonzero(at_bounds(self.fitter, self.best.values))]
+
+    @cached_property
+    def on_edge(self) -> list[str]:
+        """The empty bins whose yield ended at 0, the edge of the likelihood's domain."""
+        return edge_places(self.model, self.best.values, self.fitter.data)
+
+    @cached_property
+    def negative_polynomials(self) -> dict[str, list[str]]:
+        """For each polynomial, the bins where s(x) < 0."""
+        return negative_polynomial_bins(self.model, self.best.values)
+
+    @cached_property
+    def goodness_of_fit(self) -> GoodnessOfFit | None:
+        """The deviance and Pearson's statistic. None if the fit failed."""
+        if not self.converged:
+            return None
+        values, deviance, _ = self.best
+        found = Solutions(values[None], np.array([deviance]), np.array([True]), np.array([False]))
+        return replace(goodness_of_fit(self.fitter, found, self.flatness.rank), toys=self.toy_p)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        bounded, (names, covariance, correlation) = (
+            set(self.at_bound),
+            self.correlations(self.full_covariance),
+        )
+        parameters = {
+            name: {
+                "value": value,
+                "error": self.errors[name],
+                "fixed": fixed,
+                "at_bound": name in bounded,
+            }
+            for (name, value), fixed in zip(
+                self.values.items(), self.fitter.fixed.tolist(), strict=True
+            )
+        }
+        goodness = plain(self.goodness_of_fit) or dict.fromkeys(("deviance", "dof", "p_value"))
+        if self.toy_p:
+            goodness["p_toys"] = self.toy_p.p
+        return plain(
+            {
+                "valid": self.valid,
+                "converged": self.converged,
+                "reasons": self.failures,
+                "twice_nll": self.twice_nll,
+                "poi": self.model.poi,
+                "parameters": parameters,
+                "goodness_of_fit": goodness,
+                "flat_directions": self.flat_directions,
+                "on_edge": self.on_edge,
+                "negative_polynomials": self.negative_polynomials,
+                "covariance": {"names": names, "matrix": covariance, "correlation": correlation},
+            }
+        )
+
+    def tables(self) -> list[Table]:
+        """Describe the fit for people."""
+        return fit_tables(self)
+
+
+def without_flat(errors: Floats, flat: Flatness) -> Floats:
+    """Blank, in place, the errors (batch, parameters) of the parameters on flat directions."""
+    for members in flat.directions:
+        errors[:, members] = np.nan
+    return errors
+
+
+def unmeasurable(fitter: Fitter, flat: Flatness, index: int) -> str:
+    """Explain that a parameter lies on a flat direction."""
+    names = fitter.model.parameters.names
+    others = sorted(
+        {i for members in flat.directions if index in members for i in members} - {index}
+    )
+    if not others:
+        return f"{names[index]} cannot be measured: it has no effect on the bins that are fitted"
+    listed = ", ".join(names[i] for i in others[:8]) + (", ..." if len(others) > 8 else "")
+    return (
+        f"{names[index]} cannot be measured: it lies on a flat direction with {listed}. Fix one of "
+        'those, or give the polynomial "normalized": true so that it changes the shape alone'
+    )
+
+
+def _deviances(fitter: Fitter, truth: Floats, toys: Data) -> dict[str, Any]:
+    found = fitter.search(truth, toys=toys)
+    return {"deviance": saturated_deviance(fitter, found, toys), "converged": found.converged}
+
+
+def fit(
+    model: Source,
+    *,
+    toys: int | None = None,
+    full_covariance: bool = False,
+    **options: Unpack[Options],
+) -> FitResult:
+    """Maximise the likelihood. Check `.valid`.
+
+    With `toys`, the goodness of fit also gets a p-value from that many toys of the fitted model.
+    `full_covariance` puts the per-bin parameters into the covariance that `to_dict` gives.
+    """
+    fitter = make_fitter(model, options)
+    result = FitResult(fitter, fitter.best, None, full_covariance)
+    if not toys or result.goodness_of_fit is None:
+        return result
+    drawn = run_toys(
+        fitter, fitter.best.values, toys, partial(_deviances, fitter, fitter.best.values)
+    )
+    toy_p = ToyP.of(drawn["deviance"], drawn["converged"], result.goodness_of_fit.deviance)
+    return replace(result, toy_p=toy_p)

@@ -1,0 +1,125 @@
+"""The one toy engine: datasets drawn at a point, worked on in batches, anywhere.
+
+Toys come in batches whose size depends on the model alone, and each batch has its own random
+stream. So a seed gives the same toys however the batches are shared out.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import betaincinv
+
+from bernhf.arrays import Bools, Floats
+from bernhf.infer.fitter import Fitter
+from bernhf.infer.options import MAX_TOYS, check_count
+from bernhf.jobs import progress
+from bernhf.model import Data
+
+#: Takes a batch of toys to named arrays that have one row per toy. It must be picklable.
+Work = Callable[[Data], dict[str, Any]]
+
+#: Statistics this close are equal, as they are for equal counts.
+TIE = 1e-5
+
+_MOST_TASKS = 256
+_BATCHES_PER_TASK = 32
+
+
+def run_toys(
+    fitter: Fitter,
+    truth: Floats,
+    size: int,
+    work: Work,
+    stream: Sequence[int] = (),
+    label: str = "toys",
+) -> dict[str, Any]:
+    """Draw toys from the fitter's model at `truth`, and return what `work` makes of them.
+
+    Runs with the same seed and different `stream`s are independent.
+    """
+    check_count("toys", size, 1, MAX_TOYS)
+    step, workers = min(fitter.model.batch_size(fitter.data), 1000), fitter.settings.workers
+    events = sum(own.x.size for own in fitter.data.events)
+    step = max(1, min(step, 10**6 // max(events, 1)))
+    batches = -(-size // step)
+    per_task = max(-(-batches // _MOST_TASKS), min(_BATCHES_PER_TASK, batches // 8), 1)
+    tasks = [range(k, min(k + per_task, batches)) for k in range(0, batches, per_task)]
+    out: dict[str, Any] = {}
+    task = partial(_run_batches, fitter, truth, work, tuple(stream), step, size)
+    with progress(label, size) as advance:
+        for index, arrays in workers.run(task, tasks):
+            first = tasks[index].start * step
+            for name, array in arrays.items():
+                if name not in out:
+                    out[name] = np.empty((size, *array.shape[1:]), array.dtype)
+                out[name][first : first + len(array)] = array
+            advance(min(len(tasks[index]) * step, size - first))
+    return out
+
+
+def _run_batches(
+    fitter: Fitter,
+    truth: Floats,
+    work: Work,
+    stream: tuple[int, ...],
+    step: int,
+    size: int,
+    batches: range,
+) -> dict[str, Any]:
+    parts = []
+    for k in batches:
+        seed = np.random.SeedSequence(fitter.settings.seed, spawn_key=(*stream, k))
+        toys = fitter.model.sample(
+            truth, min(step, size - k * step), np.random.default_rng(seed), fitter.data
+        )
+        parts.append(work(toys))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+@dataclass(frozen=True)
+class ToyP:
+    """A p-value from toys: p = (1 + above)/(1 + n), of n toys whose fits all converged.
+
+    `lower` and `upper` are its 68% binomial interval. It also covers both ways of counting the
+    `failed` toys, which were tried again from other starts first.
+    """
+
+    p: float
+    lower: float
+    upper: float
+    n: int
+    above: int
+    failed: int
+
+    @classmethod
+    def of(cls, statistics: Floats, converged: Bools, observed: float) -> "ToyP":
+        """Count the toys whose statistic is at least the observed one."""
+        n, above = int(converged.sum()), int((statistics[converged] >= observed - TIE).sum())
+        failed = len(converged) - n
+        return cls(
+            (1 + above) / (1 + n), *binomial_interval(above, n, 0.6827, failed), n, above, failed
+        )
+
+    def clear_of(self, cut: float) -> bool:
+        """Say whether the p-value is on one side of a cut, at 99% confidence."""
+        lower, upper = binomial_interval(self.above, self.n, 0.99, self.failed)
+        return not lower <= cut <= upper
+
+    def __str__(self) -> str:
+        failed = f", {self.failed} failed" if self.failed else ""
+        return f"{self.p:.3g} [{self.lower:.2g}, {self.upper:.2g}] from {self.n} toys{failed}"
+
+
+def binomial_interval(k: int, n: int, level: float, unknown: int = 0) -> tuple[float, float]:
+    """Return Clopper and Pearson's interval for k of n, with `unknown` more that may go either way."""
+    tail, most, n = (1 - level) / 2, k + unknown, n + unknown
+    lower = betaincinv(k, n - k + 1, tail) if k else 0
+    return float(lower), float(betaincinv(most + 1, n - most, 1 - tail) if most < n else 1)
+
+
+def too_many_failed(failed: int, total: int) -> tuple[str, ...]:
+    """Return the failure of a run in which over 1% of the toys could not be fitted."""
+    return (f"the fits of {failed} of {total} toys failed",) if failed > 0.01 * total else ()

@@ -1,0 +1,1 @@
+"""Studies that compare models: the choice of order, and what a review asks about it."""

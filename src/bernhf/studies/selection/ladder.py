@@ -1,0 +1,173 @@
+"""`select_order`: fit the ladder, apply a rule, and say what the choice rests on."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, Unpack
+
+import numpy as np
+
+from bernhf.errors import ResultError
+from bernhf.infer.fit_display import cautions
+from bernhf.infer.fitter import make_fitter
+from bernhf.infer.goodness import chi2_p
+from bernhf.infer.options import Options, Source
+from bernhf.infer.toy_engine import too_many_failed
+from bernhf.results import plain
+from bernhf.studies.selection.calibration import Calibrated
+from bernhf.studies.selection.family import Family, Key, hidden_signal
+from bernhf.studies.selection.outcome import Rung, SelectionResult
+from bernhf.studies.selection.rules import Rule, choose, describe
+
+
+def select_order(
+    workspace: Source,
+    *,
+    modifier: str | Sequence[str] | None = None,
+    max_order: int = 6,
+    p_cut: float = 0.1,
+    rule: str = "guarded",
+    toys: int | None = None,
+    **options: Unpack[Options],
+) -> SelectionResult:
+    """Choose the order of the named polynomials, by default of all of them together.
+
+    `rule` is guarded, sequential, f-test, aic or bic. The deciding p-values are calibrated with
+    toys where chi-square fails; `toys=N` draws N for every step instead, and `toys=0` none.
+    Check `.failures`, or use `.workspace`, which refuses if there are any.
+    """
+    base = make_fitter(workspace, options)
+    if held := hidden_signal(base):
+        base = base.holding({base.model.poi_index(): 0})
+    family = Family(base, [modifier] if isinstance(modifier, str) else modifier or (), max_order)
+    evidence = Calibrated(family, Rule(rule, p_cut), toys)
+    ladder = [family.root, *family.line(family.root, family.directions[0])]
+    straight = len(family.directions) == 1
+    for key in ladder if straight else ():
+        evidence.fits[key]
+    selected, reasons = _select(evidence)
+    steps = dict(pairwise(ladder)) if straight else _steps_tried(evidence)
+    rungs = {key: _rung(evidence, key, following) for key, following in steps.items()}
+    for rung in rungs.values():
+        if toys and rung.toys:
+            reasons += too_many_failed(rung.toys.failed, toys)
+    notes = [f"A mask hides most of the signal, so {base.model.poi} is held at 0."] * held
+    return SelectionResult(
+        selected=None if selected is None else family.orders(selected),
+        ladder=list(rungs.values()),
+        decisions=list(evidence.decisions.values()),
+        modifiers=family.names,
+        rule=rule,
+        p_cut=p_cut,
+        max_order=max_order,
+        seed=base.settings.seed,
+        poi=base.model.poi,
+        poi_held=held,
+        notes=notes + _notes(evidence, selected),
+        reasons=reasons,
+        chosen=None if selected is None else rungs[selected],
+    )
+
+
+def _select(evidence: Calibrated) -> tuple[Key | None, tuple[str, ...]]:
+    """Return the choice, and any reasons not to use it."""
+    family = evidence.family
+    try:
+        if (selected := choose(evidence)) is None:
+            limit = f"the data want more than the maximum order, {family.max_order}"
+            return None, (
+                f"no order was selected: {limit}. Raise --max-order, or mend the template",
+            )
+        reasons = evidence.result(selected).failures
+        if not evidence.describes(selected):
+            worst = describe(family.orders(selected))
+            reasons += (f"no order describes the data: the rule picks {worst}, whose fit is bad",)
+    except ResultError as error:
+        return None, (f"no order was selected: {error}",)
+    return selected, reasons
+
+
+def _steps_tried(evidence: Calibrated) -> dict[Key, Key | None]:
+    """Return each model that a greedy search fitted, with its strongest next step if it has one."""
+    family, fits = evidence.family, evidence.fits
+    steps: dict[Key, Key | None] = {}
+    for key in sorted(filter(family.within, fits.done), key=family.n_par):
+        following = (next(family.gains(key, d), None) for d in family.directions)
+        tried = [
+            to
+            for to in following
+            if to in fits.done and to is not None and np.isfinite(fits.q(key, to)[0])
+        ]
+        steps[key] = min(tried, key=lambda to: evidence.test(key, to, 0), default=None)
+    return steps
+
+
+def _step_numbers(evidence: Calibrated, key: Key, following: Key | None) -> dict[str, Any]:
+    """Return a rung's comparison with the next."""
+    out: dict[str, Any] = dict.fromkeys(("q", "q_dof", "p", "p_toys", "toys", "toy_q", "criterion"))
+    if evidence.rule.name in ("aic", "bic") and evidence.fits[key].converged[0]:
+        offset = evidence.fits.saturated(key)[0] - evidence.fits[key].deviance[0]
+        out["criterion"] = evidence.criterion(key, 0) + float(offset) * (
+            not evidence.family.base.data.events
+        )
+    if following is None or np.isnan(q := float(evidence.fits.q(key, following)[0])):
+        return out
+    gained = evidence.dof(key, following)
+    out.update(q=q, q_dof=gained, p=chi2_p(q, gained))
+    if gained > 0 and evidence.rule.name == "f-test":
+        out["criterion"] = evidence.test(key, following, 0)[0]
+    if gained > 0 and (evidence.toys or (key, following) in evidence.samples):
+        toys = evidence.toy_p(key, following, evidence.toys or 0)
+        drawn = evidence.samples[key, following]
+        out.update(p_toys=toys.p, toys=toys, toy_q=drawn[~np.isnan(drawn)])
+    return out
+
+
+def _rung(evidence: Calibrated, key: Key, following: Key | None) -> Rung:
+    family, step = evidence.family, _step_numbers(evidence, key, following)
+    fit, orders = evidence.result(key), family.orders(key)
+    goodness, dof = fit.goodness_of_fit, max(family.bins - family.rank(key), 0)
+    poi = (
+        fit.model.poi
+        if fit.valid and fit.model.poi and not fit.fitter.fixed[fit.model.poi_index()]
+        else None
+    )
+    return Rung(
+        order=orders if len(orders) > 1 else orders[family.names[0]],
+        n_par=family.n_par(key),
+        deviance=goodness and goodness.deviance,
+        dof=dof,
+        p_gof=goodness and chi2_p(goodness.deviance, dof),
+        pearson=goodness and plain(goodness.pearson),
+        poi=fit.values[poi] if poi else None,
+        poi_error=fit.errors[poi] if poi else None,
+        low_counts=bool(goodness and goodness.low_counts),
+        fit=fit,
+        **step,
+    )
+
+
+def _notes(evidence: Calibrated, selected: Key | None) -> list[str]:
+    family, notes = evidence.family, []
+    involved = {key for low, high, _ in evidence.decisions for key in (low, high) if key}
+    if doubts := evidence.doubts(*involved):
+        remedy = "but it decided, as toys are off" if evidence.toys == 0 else "so toys decided"
+        notes.append(f"Chi-square is unreliable here ({', '.join(doubts)}), {remedy}.")
+    if failed := [key for key, found in evidence.fits.done.items() if not found.converged[0]]:
+        notes.append(
+            f"These fits failed: {'; '.join(describe(family.orders(key)) for key in failed)}."
+        )
+    if selected is None:
+        return notes
+    fit = evidence.result(selected)
+    if fit.goodness_of_fit:
+        counted = fit.goodness_of_fit.event_bins.items()
+        notes += [
+            f"The deviance counts {name} in {n} equal bins; q is unbinned." for name, n in counted
+        ]
+    if not any(next(family.gains(selected, d), None) for d in family.directions):
+        notes.append("No higher order adds any freedom, so this choice could not be tested.")
+    elif evidence.rule.name in ("aic", "bic") and any(
+        o and max(o) == family.max_order for o in selected
+    ):
+        notes.append("The criterion is lowest at the maximum order: try a higher --max-order.")
+    return notes + cautions(fit)
