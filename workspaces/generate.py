@@ -214,8 +214,8 @@ def unbinned_peak(seed=0):
         parameters=[
             {"name": "s", "inits": [100], "bounds": [[0, 5000]]},
             {"name": "b", "inits": [1000], "bounds": [[0, 5000]]},
-            {"name": "mean", "inits": [3.08]},
-            {"name": "sigma", "inits": [0.06]},
+            {"name": "mean", "inits": [3.08], "bounds": [[2.9, 3.3]]},
+            {"name": "sigma", "inits": [0.06], "bounds": [[0.015, 0.1]]},
             {"name": "slope", "inits": [-1]},
         ],
     )
