@@ -11,9 +11,10 @@ import pytest
 from direct_likelihood import expected, twice_nll
 from iminuit import Minuit
 from random_workspaces import random_workspace
+from scipy.special import ndtr
 
 import bernhf
-from bernhf.backends import Problems
+from bernhf.backends import Problems, make_backend
 from bernhf.backends.stock import PyhfBackend
 
 LADDERS = json.loads((Path(__file__).parent.parent / "cases" / "ladders.json").read_text())
@@ -120,7 +121,7 @@ def test_a_start_with_a_negative_yield_is_left():
     assert values["mu"] == pytest.approx(2, abs=1e-8)
 
 
-def test_no_minimum_is_claimed_where_a_yield_must_be_negative(cases):
+def test_no_minimum_is_claimed_where_a_yield_must_be_negative():
     model = bernhf.Model(counting([0, 27], ([8, 3], [MU]), ([2, 30], [MU | {"name": "b"}])))
     backend, stuck = PyhfBackend(model), problems(model, mu=-1)
     assert backend.minimize(stuck).values[0].tolist() == pytest.approx([-1, 4], abs=1e-6)
@@ -171,9 +172,7 @@ def test_errors_match_plain_hesse_on_pyhfs_logpdf(examples):
     model, data = bernhf.to_pyhf(workspace)
     names = model.config.par_names
     best = [values[name] for name in names]
-    peak = model.logpdf(best, data)[0]  # HESSE's steps grow with the value that it is given
-    minuit = Minuit(lambda x: 2 * (peak - model.logpdf(x, data)[0]), best, name=names)
-    minuit.strategy = 2
+    minuit = Minuit(lambda x: -2 * model.logpdf(x, data)[0], best, name=names)
     minuit.hesse()
     assert errors == pytest.approx([minuit.errors[name] for name in values], rel=3e-3)
 
@@ -208,3 +207,26 @@ def test_pyhfs_global_backend_is_left_alone_and_32_bits_are_refused():
             fit(workspace)
     finally:
         pyhf.set_backend(*before)
+
+
+def test_cls_of_a_published_signal_point(shared):
+    folder = shared / "corpus/atlas-sbottom"
+    (patch,) = folder.glob("*1400_950_60*")
+    workspace = bernhf.load(folder / "BkgOnly.json.gz", [patch])
+    backend, _, lowest = fit(workspace)
+    model = backend.model
+    tested, null = problems(model, **{model.poi: 1}), problems(model, **{model.poi: 0})
+    background = backend.minimize(null).values
+    asimov = model.asimov(background[0], backend.expected(background)[0])
+    q = backend.minimize(tested).deviance[0] - lowest
+    qa = backend.minimize(replace(tested, data=asimov)).deviance[0]
+    z = q**0.5 if q <= qa else (q + qa) / (2 * qa**0.5)
+    assert ndtr(-z) / ndtr(qa**0.5 - z) == pytest.approx(0.021373, abs=1e-5)
+    assert 2 * ndtr(-(qa**0.5)) == pytest.approx(0.064971, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", [61, 132, 162])
+def test_degenerate_products_of_parameters_reach_newtons_minimum(seed):
+    backend, _, deviance = fit(random_workspace(seed))
+    newton = make_backend(backend.model, "newton").minimize(problems(backend.model))
+    assert deviance == pytest.approx(newton.deviance[0], abs=1e-6)

@@ -11,6 +11,7 @@ from bernhf.arrays import Bools, Floats, Ints
 from bernhf.backends.stock.compiled import CompiledModel
 
 CURVED_STEP = 1e-4
+ROUNDING = 1e-14  # a parameter that moves nothing by more than this share has no effect
 
 
 def _touched(model: CompiledModel) -> Bools:
@@ -59,6 +60,7 @@ class Differences:
         group, term = np.nonzero(self._owners >= 0)
         jacobian = np.zeros((len(point), len(centre)))
         jacobian[self._owners[group, term], term] = (above - below)[group, term]
+        jacobian[(np.abs(jacobian) <= ROUNDING * np.abs(centre)).all(axis=1)] = 0
         return centre, jacobian / (2 * steps[:, None])
 
     def second(self, point: Floats, weights: Floats) -> Floats:

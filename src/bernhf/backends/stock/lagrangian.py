@@ -40,16 +40,21 @@ def _whitening(roots: Floats) -> Floats:
     """Return T such that T' (roots roots') T is the identity, flat directions aside."""
     norms = np.linalg.norm(roots, axis=1)
     norms[norms == 0] = 1
-    padded = np.pad(roots / norms[:, None], ((0, 0), (0, max(0, len(roots) - roots.shape[1]))))
-    axes, singular, _ = np.linalg.svd(padded, full_matrices=False)
+    axes, singular, _ = np.linalg.svd(roots / norms[:, None], full_matrices=False)
     return axes / np.where(singular > FLAT, singular, 1) / norms[:, None]
 
 
 class Lagrangian:
-    """The objective of one round, as a function of the whitened step z from `origin`."""
+    """The objective of one round, as a function of the whitened step z from `origin`.
 
-    def __init__(self, task: Task, origin: Floats, forces: Floats | None, stiffness: float) -> None:
+    A `leash` above 0 adds that much for each parameter that moves by its own size, or by 1.
+    """
+
+    def __init__(
+        self, task: Task, origin: Floats, forces: Floats | None, stiffness: float, leash: float
+    ) -> None:
         self._task, self._origin = task, origin
+        self._leash = leash / np.maximum(np.abs(origin), 1) ** 2
         n, poisson = task.deviance.observed, task.deviance.sigmas == 0
         self._empty = poisson & (n < EMPTY)
         self._deviance = Deviance(np.where(self._empty, 0, n), task.deviance.sigmas)
@@ -62,7 +67,7 @@ class Lagrangian:
         self._floor = np.where(self._filled, floor, -np.inf)
         curvature = self._deviance.terms(np.where(poisson & (expected <= 0), n, expected))[2]
         weights = np.maximum(curvature / 2, poisson / np.maximum(expected, 1))
-        roots = jacobian[task.free] * np.sqrt(weights)
+        roots = np.hstack([jacobian * np.sqrt(weights), np.diag(np.sqrt(self._leash))])[task.free]
 
         normals = self._normals(jacobian)
         spreads = np.linalg.norm(_whitening(roots).T @ normals, axis=0)
@@ -101,7 +106,8 @@ class Lagrangian:
 
     def _value(self, point: Floats, expected: Floats) -> float:
         penalties = self.forces(point, expected) ** 2 / (2 * self._stiffness)
-        return float(self._deviance.continued(expected, self._floor)[0].sum() + penalties.sum())
+        deviance = self._deviance.continued(expected, self._floor)[0].sum()
+        return float(deviance + penalties.sum() + self._leash @ (point - self._origin) ** 2)
 
     def value(self, z: Floats) -> float:
         """Return the change of the objective from its origin; huge where pyhf overflows."""
@@ -115,10 +121,11 @@ class Lagrangian:
         expected, jacobian = self._task.differences.first(point)
         slope = self._deviance.continued(expected, self._floor)[1]
         push = self._normals(jacobian) @ self.forces(point, expected)
-        return np.nan_to_num(self._transform.T @ (jacobian[self._task.free] @ slope - push))
+        pull = jacobian @ slope + 2 * self._leash * (point - self._origin)
+        return np.nan_to_num(self._transform.T @ (pull[self._task.free] - push))
 
     def hessian(self) -> Floats:
-        """Return the second derivatives of `value` at the origin."""
+        """Return the second derivatives of `value` at the origin, leash aside."""
         task, transform = self._task, self._transform
         expected, jacobian = task.differences.first(self._origin)
         _, slope, curvature = self._deviance.continued(expected, self._floor)
@@ -128,3 +135,8 @@ class Lagrangian:
         roots = transform.T @ jacobian[task.free] * np.sqrt(curvature)
         walls = transform.T @ self._normals(jacobian) * np.sqrt(self._stiffness * (forces > 0))
         return roots @ roots.T + walls @ walls.T + transform.T @ bend @ transform
+
+    def tighten(self) -> None:
+        """Shorten the coordinates along which the full Hessian curves more than they assumed."""
+        curvatures, axes = np.linalg.eigh(self.hessian())
+        self._transform = self._transform @ axes / np.sqrt(np.maximum(np.abs(curvatures) / 2, 1))

@@ -1,14 +1,19 @@
 """Rounds of MIGRAD, and the checks that the point they end on is a minimum."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.backends.stock.lagrangian import Lagrangian, Task
 
-ROUNDS = 60
+# The leash of each round. Where parameters multiply each other, free steps can run off along a
+# valley that has no end; the second attempt keeps its early steps short.
+ATTEMPTS = ((0.0,) * 20, tuple(1e3 / 2.0**k for k in range(24)) + (0.0,) * 40)
 CALLS = 150  # for each run of MIGRAD; then its coordinates are whitened anew
 SOFTEST, STIFFEST = 1e2, 1e8  # of an inequality, over the deviance's own curvature across it
 TOLERANCE = 1e-8  # on the fall in deviance that is still to be had
+SETTLING = 1e-5  # the most that the deviance may change as a minimum is put inside its bounds
 
 
 def _slide(objective: Lagrangian, start: Floats) -> Floats:
@@ -77,38 +82,45 @@ def _settle(task: Task, point: Floats) -> tuple[Floats, float]:
     return inside, deviance
 
 
-def _rounds(task: Task, point: Floats) -> tuple[Floats, bool]:
-    forces, stiffness = None, SOFTEST
-    for _ in range(ROUNDS):
+def _rounds(task: Task, point: Floats, leashes: tuple[float, ...]) -> Floats | None:
+    """Return a minimum, with its inequalities met to within a sliver, or None."""
+    forces, stiffness, finished = None, SOFTEST, True
+    for leash in leashes:
         expected, start = task.expected(point), np.zeros(task.free.sum())
         if not np.isfinite(task.deviance.observed + expected).all():
             break
-        objective = Lagrangian(task, point, forces, stiffness)
+        objective = Lagrangian(task, point, forces, stiffness, leash)
+        if not finished:
+            objective.tighten()
         gradient = objective.gradient(start)
         tolerance = TOLERANCE * max(1, 1e-4 * np.nan_to_num(task.deviance(expected), posinf=0))
-        if objective.holds(point, expected) and gradient @ gradient < 4 * tolerance:
+        if not leash and objective.holds(point, expected) and gradient @ gradient < 4 * tolerance:
             start, lower = _last_step(objective, gradient, tolerance)
             if not lower:
-                return _polish(task, objective, start, tolerance), True
+                return _polish(task, objective, start, tolerance)
         end, finished = _migrad(objective, start, tolerance)
         point = objective.point(end)
         if finished:
             expected = task.expected(point)
             forces = objective.forces(point, expected)
-            if not objective.holds(point, expected):
+            if not leash and not objective.holds(point, expected):
                 stiffness = min(100 * stiffness, STIFFEST)
-    return point, False
+    return None
 
 
 @np.errstate(all="ignore")
 def search(task: Task, start: Floats) -> tuple[Floats, float, bool]:
     """Minimise the deviance within the bounds, over the points where no yield is negative.
 
-    Return the last point, its deviance, and whether it is a minimum.
+    Return the point, its deviance, and whether a minimum was found.
     """
-    try:
-        point, converged = _rounds(task, start) if task.free.any() else (start, True)
-    except np.linalg.LinAlgError:  # the derivatives overflowed
-        point, converged = start, False
-    point, deviance = _settle(task, point)
-    return point, deviance, converged and bool(np.isfinite(deviance))
+    if not task.free.any():
+        deviance = task.deviance(task.expected(start))
+        return start, deviance, bool(np.isfinite(deviance))
+    for leashes in ATTEMPTS:
+        with suppress(np.linalg.LinAlgError):  # the derivatives overflowed
+            if (end := _rounds(task, start, leashes)) is not None:
+                point, deviance = _settle(task, end)
+                if abs(deviance - task.deviance.terms(task.expected(end))[0].sum()) < SETTLING:
+                    return point, deviance, True
+    return start, np.inf, False
