@@ -33,14 +33,10 @@ class Covariance:
         self.curvature = curvature
         matrix, self._transform = curvature
         self.held = np.broadcast_to(held, (len(matrix.dense), held.shape[-1])).copy()
-        first = matrix.copy()
-        first.add_diagonal(self.held * HUGE)
-        self._factor = Factorisation(first)
+        self._factor = Factorisation(matrix.plus_diagonal(self.held * HUGE))
         if len(bad := np.flatnonzero(~self._factor.ok)):
             self.held[bad] |= (doubtful | ~(np.abs(matrix.diagonal()) > 1e-60))[bad]
-            second = matrix.copy(bad)
-            second.add_diagonal(self.held[bad] * HUGE)
-            self._factor.replace(bad, second)
+            self._factor.replace(bad, matrix.plus_diagonal(self.held * HUGE, bad))
         self.ok = self._factor.ok
 
     @cached_property

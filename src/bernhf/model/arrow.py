@@ -68,13 +68,16 @@ class Arrow:
             padded = self.blocks.pad(extra[:, self.n_global :], fill=1.0)  # keeps padding regular
             diagonal(self.local)[...] += padded.reshape(len(extra), self.blocks.groups, -1)
 
-    def copy(self, which: Any = None) -> "Arrow":
-        """Return a copy of the batch, or of some of its members."""
-        arrays = (self.dense, self.border, self.local)
-        if which is None:  # the border is never written to
-            return Arrow(self.dense.copy("K"), self.border, _copy(self.local), self.blocks)
-        dense, border, local = (None if a is None else a[which] for a in arrays)
-        return Arrow(np.asarray(dense), border, local, self.blocks)
+    def plus_diagonal(self, extra: Floats, which: Any = None) -> "Arrow":
+        """Return a new batch with (batch, parameters) added, of all members or of some."""
+        if which is None or len(which) == len(self.dense):  # the border is never written to
+            local = None if self.blocks is None else self.local.copy()
+            out = Arrow(self.dense.copy("K"), self.border, local, self.blocks)
+        else:
+            border, local = (None if a is None else a[which] for a in (self.border, self.local))
+            out, extra = Arrow(self.dense[which], border, local, self.blocks), extra[which]
+        out.add_diagonal(extra)
+        return out
 
     def to_dense(self) -> Floats:
         """Return (batch, parameters, parameters)."""
@@ -88,10 +91,6 @@ class Arrow:
         arrays = (self.border, self.local)
         border, local = (None if a is None else np.zeros_like(a) for a in arrays)
         return Arrow(np.zeros_like(self.dense), border, local, self.blocks)
-
-
-def _copy(array: Floats | None) -> Floats | None:
-    return None if array is None else array.copy()
 
 
 def invert_small(matrices: Floats) -> tuple[Floats, Bools]:
@@ -148,7 +147,10 @@ class Factorisation:
         """Factorise some members anew."""
         fresh = Factorisation(matrix, self.inverted)
         for name in self._arrays():
-            getattr(self, name)[which] = getattr(fresh, name)
+            if len(which) == len(self.ok):
+                setattr(self, name, getattr(fresh, name))
+            else:
+                getattr(self, name)[which] = getattr(fresh, name)
 
     def solve(self, right: Floats) -> Floats:
         """Return the solution for one vector per member, (batch, parameters)."""

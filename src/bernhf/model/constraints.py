@@ -42,6 +42,8 @@ class Constraints:
         self.index = parameters.constrained
         self.size = len(parameters)
         sigma, tau = parameters.sigma[self.index], parameters.tau[self.index]
+        #: Which constraints are Poisson terms.
+        self.counted = tau > 0
         self._poisson = np.flatnonzero(tau > 0)
         self._counted, self._tau = self.index[self._poisson], tau[self._poisson]
         self._sigma = sigma

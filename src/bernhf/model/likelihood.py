@@ -28,12 +28,16 @@ NEGLIGIBLE = 1e-10
 
 
 class Observed(NamedTuple):
-    """Data, prepared. `lift` is added to the rates: in an empty row it forgives round-off."""
+    """Data, prepared. `lift` is added to the rates: in an empty row it forgives round-off.
+
+    `positive` marks the parameters at whose value 0 the likelihood breaks down.
+    """
 
     counts: Floats
     inverse: Floats
     lift: Floats | None
     constraints: Any
+    positive: Bools | None
     events: tuple[Events, ...]
 
 
@@ -70,6 +74,10 @@ class Likelihood:
         self.sizes = np.concatenate(sizes)
         self._bins = (np.arange(len(self.sizes)) < self.n_bins).astype(float)
         self._constrained = bool(len(self.constraints.index))
+        self._widths = (np.array(parameters.kinds, dtype=str) == "shape")[None] & (
+            parameters.lower > 0
+        )
+        self._has_positive = self._widths.any() or self.constraints.counted.any()
         self.linear = self.binned.linear and not self.unbinned
 
     def observe(self, data: Data) -> Observed:
@@ -82,7 +90,11 @@ class Likelihood:
             counts, lift = np.where(empty, 0, counts), empty * (1e-13 * self.sizes + 1e-80)
         inverse = 1 / counts if lift is None else reciprocal(counts)
         prepared = self.constraints.prepare(data.aux) if self._constrained else None
-        return Observed(counts, inverse, lift, prepared, data.events)
+        positive = None
+        if self._has_positive:
+            positive = self._widths.repeat(data.size, axis=0)
+            positive[:, self.constraints.index] |= (data.aux > 0) & self.constraints.counted
+        return Observed(counts, inverse, lift, prepared, positive, data.events)
 
     def constant(self, data: Data) -> Floats:
         """Return what `Point.value` leaves out of -ln L."""

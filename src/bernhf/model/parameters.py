@@ -105,6 +105,11 @@ class Parameters:
         """Which parameters multiply yields directly."""
         return np.array([k not in ("normsys", "histosys", "shape") for k in self.kinds], dtype=bool)
 
+    @cached_property
+    def free_factors(self) -> Bools:
+        """Which of those have no constraint."""
+        return self.linear & (self.sigma == 0) & (self.tau == 0)
+
     def index(self, name: str) -> int:
         """Return a parameter's index. A set with one member may go by the set's name."""
         if name in self.positions:

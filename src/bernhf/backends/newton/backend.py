@@ -4,8 +4,9 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.backends.newton.descent import Descent
-from bernhf.backends.newton.dips import other_dips
+from bernhf.backends.newton.dips import lowest_dip
 from bernhf.backends.newton.starts import into_domain
+from bernhf.backends.newton.state import Box, some
 from bernhf.backends.protocol import Curvature, Minima, Problems
 from bernhf.model import Data, Model
 from bernhf.model.data import take
@@ -65,24 +66,14 @@ class NewtonBackend:
 def _solve(
     likelihood: Likelihood, observed: Observed, start: Floats, fixed: Bools, problems: Problems
 ) -> Minima:
-    def descend(some: Observed, x: Floats, held: Bools, warm: bool) -> Minima:
-        descent = Descent(likelihood, problems.lower, problems.upper, problems.tolerance)
-        return descent.run(some, x, held, warm)
-
-    minima = descend(observed, start, fixed, problems.warm)
-    if len(outside := np.flatnonzero(np.isinf(minima.deviance))):
-        some, held = take(observed, outside), fixed[outside]
-        x = into_domain(likelihood, some, start[outside], held, problems.lower, problems.upper)
-        for whole, part in zip(minima, descend(some, x, held, False), strict=True):
+    box, tolerance = Box(problems.lower, problems.upper), problems.tolerance
+    minima = Descent(likelihood, box, tolerance, observed, start, fixed).run(problems.warm)
+    if some(outside := np.isinf(minima.deviance)):
+        seen, held = take(observed, outside), fixed[outside]
+        x = into_domain(likelihood, box, seen, start[outside], held)
+        found = Descent(likelihood, box, tolerance, seen, x, held).run(warm=False)
+        for whole, part in zip(minima, found, strict=True):
             whole[outside] = part
     if problems.explore and likelihood.cells.has_systematics:
-        for i in np.flatnonzero(minima.converged):
-            one = take(observed, slice(i, i + 1))
-            while len(x := other_dips(likelihood, one, minima.values[i : i + 1], fixed[i])):
-                x = np.where(fixed[i], x, x.clip(problems.lower, problems.upper))
-                found = descend(one, x, fixed[[i] * len(x)], True)
-                best = np.where(found.converged, found.deviance, np.inf).argmin()
-                if not (found.converged[best] and found.deviance[best] < minima.deviance[i] - 1e-6):
-                    break
-                minima.values[i], minima.deviance[i] = found.values[best], found.deviance[best]
+        lowest_dip(likelihood, box, tolerance, observed, fixed, minima)
     return minima

@@ -4,18 +4,14 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.backends.newton.descent import Descent
+from bernhf.backends.newton.state import Box
 from bernhf.model.likelihood import Likelihood, Observed
 
 _ROUNDS = 12
 
 
 def into_domain(
-    likelihood: Likelihood,
-    observed: Observed,
-    x: Floats,
-    fixed: Bools,
-    lower: Floats,
-    upper: Floats,
+    likelihood: Likelihood, box: Box, observed: Observed, x: Floats, fixed: Bools
 ) -> Floats:
     """Return better starts; those that cannot be mended stay outside.
 
@@ -38,7 +34,7 @@ def into_domain(
             inverse=np.where(counts > 0, 1 / counts, 0),
             lift=lift + (0 if observed.lift is None else observed.lift),
         )
-        moved = Descent(likelihood, lower, upper, 1e-3).run(eased, x, fixed, warm=True).values
+        moved = Descent(likelihood, box, 1e-3, eased, x, fixed).run(warm=True).values
         if np.array_equal(moved, x):
             break
         x = np.where(outside[:, None], moved, x)

@@ -1,0 +1,66 @@
+"""The estimate of each row's pull, n/nu, and the barrier that keeps empty rows above zero.
+
+The Hessian is built from an estimate z of the pulls, which Newton's method on z nu = n updates
+along with the parameters: a primal-dual method. It starts at z = 1, which is Fisher scoring, and a
+step that leaves a narrow valley does not spoil the next Hessian. Near the minimum z is the pull.
+
+When a step runs into nu = 0 in an empty row, all empty rows get a small count. That is a
+logarithmic barrier, and it shrinks each time the problem with it is nearly solved.
+"""
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats
+from bernhf.backends.newton.line_search import Move
+from bernhf.backends.newton.state import Local, Progress, every, some
+
+
+class Duals:
+    """The rules for one run."""
+
+    def __init__(self, linear: bool, tolerance: float) -> None:
+        self._near = 10 if linear else 0.3
+        self.least_barrier = max(1e-8, 3 * tolerance)
+
+    def for_hessian(self, local: Local, progress: Progress) -> tuple[Floats, Bools]:
+        """Return the pulls to use, and whether they make the Hessian of the final problem."""
+        exact = progress.distance < self._near
+        if progress.dual is None:
+            return local.pull, exact
+        inside = progress.barrier > 0
+        dual = np.where((exact & ~inside)[:, None], local.pull, progress.dual)
+        if some(inside):
+            exact &= progress.barrier <= self.least_barrier
+            if some(exact):
+                exact &= (np.abs(dual - local.pull) <= 0.2 * local.pull).all(axis=1)
+        return dual, exact
+
+    def after(
+        self,
+        local: Local,
+        used: Floats | None,
+        change: Floats,
+        move: Move,
+        gain: Floats,
+        barrier: Floats,
+    ) -> tuple[Floats | None, Floats]:
+        """Return the new estimate, or None if the pulls themselves will do, and the new barrier."""
+        inside = barrier > 0
+        if every(gain < self._near) and not (some(inside) or some(move.blocked)):
+            return None, barrier
+        pull = local.counts / move.point.rates
+        before = 1.0 if used is None else used
+        estimate = (local.counts - before * change) / local.point.rates
+        if not every(whole := inside | (move.taken == 1)):
+            estimate = before + np.where(whole, 1, move.taken)[:, None] * (estimate - before)
+        estimate = np.minimum(np.maximum(estimate, 0.1 * pull), 1e3 * pull)
+        if some(settled := inside & (gain < 10 * barrier) & (move.taken > 0.5)):
+            smaller = np.maximum(np.minimum(0.03 * barrier, barrier**1.5), self.least_barrier)
+            barrier = np.where(settled, smaller, barrier)
+        if some(move.blocked):
+            barrier = np.where(move.blocked, (0.01 * gain).clip(1e-6, 0.01), barrier)
+            fresh = move.blocked[:, None] & (local.counts < barrier[:, None])
+            estimate = np.where(
+                fresh, np.minimum(barrier[:, None] / move.point.rates, 1e3), estimate
+            )
+        return estimate, barrier

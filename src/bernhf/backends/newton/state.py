@@ -1,0 +1,65 @@
+"""What the parts of the Newton method hand to one another. Arrays have the batch first."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats, Ints
+from bernhf.model.likelihood import Observed, Point
+
+#: Whether any element is true. On small arrays this is several times quicker than `any`.
+some = np.count_nonzero
+
+
+def every(mask: Bools) -> bool:
+    """Say whether all elements are true."""
+    return np.count_nonzero(mask) == mask.size
+
+
+def across(reduction: np.ufunc, values: Any, initial: Any) -> Any:
+    """Reduce each row. NumPy is slow along short rows, so a tall batch is turned first."""
+    if len(values) > 8 * values.shape[1]:
+        return reduction.reduce(np.ascontiguousarray(values.T), axis=0, initial=initial)
+    return reduction.reduce(values, axis=1, initial=initial)
+
+
+class Progress(NamedTuple):
+    """What each live problem carries from step to step."""
+
+    member: Ints  # its place in the batch that was given
+    fixed: Bools
+    scale: Floats  # of each parameter, in the trust region
+    radius: Floats
+    damping: Floats  # to try first, should the Hessian not be positive definite
+    distance: Floats  # to the minimum in -ln L, as last estimated
+    barrier: Floats  # the count that empty rows are given, or 0
+    dual: Floats | None  # the estimate of each row's pull
+    vouched: Bools  # the last factorisation can certify this minimum
+    pinned: Bools  # the parameters that it holds
+
+
+class Local(NamedTuple):
+    """A point with its first derivatives. `counts` includes the barrier, and `pull` is counts/rate."""
+
+    point: Point
+    observed: Observed
+    counts: Floats
+    pull: Floats
+    slopes: Any
+    gradient: Floats
+    held: Bools  # fixed, or pressed against a bound
+
+
+class Box(NamedTuple):
+    """The bounds, (parameters,)."""
+
+    lower: Floats
+    upper: Floats
+
+    def moved(self, x: Floats, move: Floats) -> Floats:
+        """Return x + move, exactly on any bound that it reaches. What does not move stays put."""
+        out = x + move
+        moving = move != 0
+        np.copyto(out, self.lower, where=moving & (move <= self.lower - x))
+        np.copyto(out, self.upper, where=moving & (move >= self.upper - x))
+        return out
