@@ -28,7 +28,9 @@ _EXPORTS = {
     "infer.minuit": "to_minuit",
     "studies.selection": "select_order",
     "building": "build",
-    "compiler": "Compilation compile_workspace to_pyhf",
+    "compiler": "Compilation compile_workspace",
+    "publishing.export": "compile to_pyhf",
+    "studies.signal_grid": "grid GridResult",
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

@@ -15,6 +15,7 @@ VERBS: dict[str, tuple[str, str]] = {
     "cls": ("hypotheses:cls", "Tests and limits"),
     "limit": ("hypotheses:limit", "Tests and limits"),
     "significance": ("hypotheses:significance", "Tests and limits"),
+    "grid": ("signal_grid:grid", "Tests and limits"),
     "validate": ("overview:validate", "Workspaces"),
     "inspect": ("overview:inspect", "Workspaces"),
     "patch": ("editing:patch", "Workspaces"),
@@ -26,5 +27,6 @@ VERBS: dict[str, tuple[str, str]] = {
     "digest": ("editing:digest", "Workspaces"),
     "patchset": ("patchsets:app", "Workspaces"),
     "build": ("building:build", "Workspaces"),
+    "compile": ("publishing:compile", "Publishing"),
     # The end of the table.
 }
