@@ -1,0 +1,43 @@
+"""Figures from results.
+
+Each function takes a result and, as `ax`, optional axes, and returns the figure. `figures` gives
+all that belong to a result, and `save` writes them. Nothing here goes through pyplot or changes
+matplotlib's settings.
+"""
+
+from bernhf.plot.catalogue import figures
+from bernhf.plot.ladder import orders, selection, toy_q
+from bernhf.plot.limits import cls_bands
+from bernhf.plot.maps import pull_map
+from bernhf.plot.nuisances import correlations, error_groups, pulls, ranking
+from bernhf.plot.output import check_format, render, save
+from bernhf.plot.polynomials import basis, polynomial
+from bernhf.plot.profiles import contour, scan
+from bernhf.plot.stacks import channels, overview, spectrum
+from bernhf.plot.toy_study import estimators, toy_pulls, toy_summary
+
+__all__ = [
+    "basis",
+    "channels",
+    "check_format",
+    "cls_bands",
+    "contour",
+    "correlations",
+    "error_groups",
+    "estimators",
+    "figures",
+    "orders",
+    "overview",
+    "polynomial",
+    "pull_map",
+    "pulls",
+    "ranking",
+    "render",
+    "save",
+    "scan",
+    "selection",
+    "spectrum",
+    "toy_pulls",
+    "toy_q",
+    "toy_summary",
+]

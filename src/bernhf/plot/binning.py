@@ -1,0 +1,254 @@
+"""Where bins go on the horizontal axis, and how counts and pulls are drawn there.
+
+A channel with one axis is drawn on that axis. Two axes are unrolled into slices, and several
+channels stand side by side; then every bin has width 1, and the groups are labelled.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from math import ceil
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+from scipy.special import gammaincinv, ndtr, xlogy
+
+from bernhf.arrays import Floats, Ints
+from bernhf.infer.predictions import YieldsResult
+from bernhf.plot.style import GUIDE, PALE, SMALL
+from bernhf.plot.text import axis_title, literal, number
+
+Numbers = Sequence[float | None]
+
+_MOST_LABELS = 80
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Bins as drawn. `order` picks them from those of the `channels`, laid end to end.
+
+    Counts are divided by `widths`. `groups` has the label and the number of bins of each slice or
+    channel.
+    """
+
+    channels: Sequence[str]
+    edges: Floats
+    order: Ints
+    x_title: str
+    y_title: str = "Events / bin"
+    widths: Floats | float = 1.0
+    groups: Sequence[tuple[str, int]] = field(default=())
+    log: bool = False
+
+    @property
+    def centres(self) -> Floats:
+        """The middle of each bin, as it appears."""
+        low, high = self.edges[:-1], self.edges[1:]
+        return np.sqrt(low * high) if self.log else (low + high) / 2
+
+    @property
+    def title(self) -> str:
+        """The channel, or how many there are."""
+        several = len(self.channels) > 1
+        return f"{len(self.channels)} channels" if several else literal(self.channels[0], 40)
+
+    def gather(self, per_channel: Sequence[Numbers]) -> Floats:
+        """Return one value per drawn bin, with NaN for None."""
+        return np.concatenate([np.array(one, dtype=float) for one in per_channel])[self.order]
+
+
+def channel_spec(yields: YieldsResult, name: str) -> Any:
+    """Return a channel as the workspace states it."""
+    return next(c.spec for c in yields.fit.model.layout.channels if c.name == name)
+
+
+def looks_logarithmic(edges: Floats) -> bool:
+    """Say whether bins span a decade, and are more even on a logarithmic axis."""
+    if edges[0] <= 0 or edges[-1] < 10 * edges[0]:
+        return False
+    return bool(np.log(np.diff(np.log(edges))).std() < np.log(np.diff(edges)).std())
+
+
+def _on_axis(name: str, spec: Any, edges: Floats) -> Bins:
+    widths, order = np.diff(edges), np.arange(len(edges) - 1)
+    unit = literal(spec["axes"][0].get("unit", ""))
+    if np.ptp(widths) <= 1e-3 * widths.min():
+        per = f"{number(widths[0])} {unit}".strip()
+        return Bins([name], edges, order, axis_title(spec), f"Events / {per}")
+    per, log = unit or "bin width", looks_logarithmic(edges)
+    return Bins([name], edges, order, axis_title(spec), f"Events / {per}", widths, log=log)
+
+
+def _unrolled(name: str, spec: Any, edges: list[list[float]]) -> Bins:
+    order = np.arange((len(edges[0]) - 1) * (len(edges[1]) - 1)).reshape(len(edges[0]) - 1, -1)
+    outer = int(len(edges[1]) <= len(edges[0]))
+    order = order.T if outer else order
+    groups = [
+        (f"{number(a, 4)} to {number(b, 4)}", len(order.T)) for a, b in pairwise(edges[outer])
+    ]
+    title = f"Bins of {axis_title(spec, 1 - outer)}, in slices of {axis_title(spec, outer)}"
+    return Bins([name], np.arange(order.size + 1.0), order.ravel(), title, groups=groups)
+
+
+def arrange(yields: YieldsResult, names: Sequence[str]) -> Bins:
+    """Lay out the bins of some channels."""
+    sizes = [len(yields.channels[name].observed) for name in names]
+    steps, order = np.arange(sum(sizes) + 1.0), np.arange(sum(sizes))
+    if len(names) > 1:
+        groups = [(literal(name, 32), size) for name, size in zip(names, sizes, strict=True)]
+        return Bins(names, steps, order, "", groups=groups)
+    spec, edges = channel_spec(yields, names[0]), yields.channels[names[0]].edges
+    if "axes" not in spec:
+        return Bins(names, steps - 0.5, order, "Bin")
+    if len(edges) == 2:
+        return _unrolled(names[0], spec, edges)
+    return _on_axis(names[0], spec, np.array(edges[0]))
+
+
+def plain_log_ticks(axis: Any, low: float, high: float) -> None:
+    """Number a short logarithmic axis 1, 2, 5, 10, and not only at the decades."""
+    if high < 300 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axis.set_minor_formatter(NullFormatter())
+
+
+def _label_groups(ax: Axes, bins: Bins) -> None:
+    labels, sizes = zip(*bins.groups, strict=True)
+    ends = np.cumsum(sizes)
+    middles = ends - np.array(sizes) / 2
+    points = ax.bbox.width * 72 / ax.figure.dpi / ends[-1]  # per bin
+    level = all(0.55 * SMALL * len(label) < points * size for label, size in bins.groups)
+    size = float(np.clip(points * np.median(sizes) / 1.1, 6.5, SMALL))
+    shown = [0]
+    for i in range(1, len(labels)):
+        if (middles[i] - middles[shown[-1]]) * points >= 0.9 * size:
+            shown.append(i)
+    texts = [labels[i] for i in shown]
+    ax.set_xticks(middles[shown], texts, fontsize=size, rotation=0 if level else 90)
+
+
+def frame(bins: Bins, axes: Sequence[Axes], masked: Floats) -> list[Any]:
+    """Set up a column of panels over the bins. Return the legend's entry for masks, if any."""
+    for ax in axes:
+        ax.set_xscale("log" if bins.log else "linear")
+        ax.set_xlim(bins.edges[0], bins.edges[-1])
+        ax.tick_params(labelbottom=ax is axes[-1])
+        across = ax.get_xaxis_transform()
+        if bins.log:
+            plain_log_ticks(ax.xaxis, bins.edges[0], bins.edges[-1])
+        if bins.groups or bins.x_title == "Bin":
+            ax.tick_params(axis="x", which="both" if bins.groups else "minor", length=0)
+            ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        if bins.groups:
+            ends = np.cumsum([size for _, size in bins.groups])[:-1]
+            every = ceil(len(bins.groups) / _MOST_LABELS)
+            look = {**GUIDE, "linewidth": 0.8 if len(ends) < 16 else 0.3}
+            ax.vlines(ends[every - 1 :: every], 0, 1, transform=across, zorder=1.5, **look)
+        covers = [
+            fill(
+                ax,
+                bins,
+                0 * cover,
+                cover,
+                transform=across,
+                color=PALE,
+                linewidth=0,
+                label="Masked",
+            )
+            for cover in [np.where(masked, 1.0, np.nan)] * bool(masked.any())
+        ]
+    if bins.groups:
+        _label_groups(axes[-1], bins)
+    axes[-1].set_xlabel(bins.x_title)
+    return covers
+
+
+def fill(ax: Axes, bins: Bins, low: Any, high: Floats, **look: Any) -> Any:
+    """Fill each bin between two heights, and leave a gap where one is NaN."""
+    low = np.broadcast_to(low, high.shape)
+    return ax.fill_between(bins.edges.repeat(2)[1:-1], low.repeat(2), high.repeat(2), **look)
+
+
+def outline(ax: Axes, bins: Bins, heights: Floats, **look: Any) -> Any:
+    """Draw a histogram as a line."""
+    return ax.plot(bins.edges.repeat(2)[1:-1], heights.repeat(2), **look)[0]
+
+
+def poisson_interval(counts: Floats) -> tuple[Floats, Floats]:
+    """Return Garwood's central 68.27% interval for the mean."""
+    lower = gammaincinv(np.where(counts == 0, 1, counts), ndtr(-1))
+    return np.where(counts == 0, 0, lower), gammaincinv(counts + 1, ndtr(1))
+
+
+@np.errstate(all="ignore")
+def poisson_pulls(counts: Floats, expected: Floats) -> Floats:
+    """Return sign(n - v) sqrt(2 (v - n + n ln(n/v))), which is infinite if n > 0 = v.
+
+    It tends to (n - v)/sqrt(v), and its squares add up to the deviance of the counts.
+    """
+    expected = expected.clip(0)
+    deviance = 2 * (expected - counts + xlogy(counts, counts) - xlogy(counts, expected))
+    return np.sign(counts - expected) * np.sqrt(deviance.clip(0))
+
+
+def draw_counts(ax: Axes, bins: Bins, counts: Floats, label: str) -> Any:
+    """Draw data with Poisson bars. The more bins there are, the finer the marks."""
+    room = ax.bbox.width * 72 / ax.figure.dpi / len(counts)
+    shown = ~np.isnan(counts)
+    heights, lower, upper = (
+        (part / bins.widths)[shown] for part in (counts, *poisson_interval(counts))
+    )
+    x, uneven = bins.centres[shown], np.ndim(bins.widths) > 0
+    return ax.errorbar(
+        x,
+        heights,
+        [(heights - lower).clip(0), upper - heights],
+        [x - bins.edges[:-1][shown], bins.edges[1:][shown] - x] if uneven else None,
+        fmt="o",
+        color="black",
+        ecolor=(0, 0, 0, float(np.clip(room, 0.25, 1))),
+        markersize=float(np.clip(0.75 * room, 1, 4)),
+        markeredgewidth=0,
+        elinewidth=float(np.clip(0.2 * room, 0.2, 1)),
+        zorder=2.3,
+        label=label,
+        rasterized=len(counts) > 1000,
+    )
+
+
+def draw_pulls(ax: Axes, bins: Bins, pulls: Floats, reach: float, colour: str) -> None:
+    """Draw pulls as bars between -reach and reach. A triangle marks each that goes further."""
+    fill(ax, bins, 0, pulls.clip(-reach, reach), color=colour, linewidth=0, label="Pull")
+    for sign, marker in ((1, "^"), (-1, "v")):
+        if len(x := bins.centres[sign * pulls > reach]):
+            ax.plot(x, np.full(len(x), sign * 0.85 * reach), marker, color="black", markersize=3)
+    ax.axhline(0, color="black", linewidth=0.6)
+    ax.set_ylim(-reach, reach)
+    ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 3, 5, 10], symmetric=True))
+    tick = max(t for t in ax.get_yticks() if t < 0.87 * reach)
+    ax.set_yticks([-tick, 0, tick])
+    ax.tick_params(axis="y", which="minor", length=0)
+
+
+def pull_reach(pulls: Floats) -> float:
+    """Return a range that holds the finite pulls, and at least three sigma."""
+    return max(3.5, 1.15 * np.abs(pulls[np.isfinite(pulls)]).max(initial=0))
+
+
+def scale_counts(ax: Axes, bins: Bins, counts: Floats, model: Floats, log: bool | None) -> None:
+    """Fit the vertical axis to data and model. By default it is logarithmic over two decades."""
+    heights = np.fmax(counts, model) / bins.widths
+    positive = heights[heights > 0] if (heights > 0).any() else np.ones(1)
+    top = np.nanmax(np.append(positive, poisson_interval(counts)[1] / bins.widths))
+    least = np.fmax(np.where(counts > 0, np.fmin(counts, model), model), 0.1) / bins.widths
+    if log is None:
+        log = bool(positive.max() > 100 * np.quantile(np.nan_to_num(least, nan=top), 0.15))
+    if log:
+        ax.set_yscale("log")
+        ax.set_ylim(0.3 * np.nanmin(np.append(least, top)), 1.3 * top)
+    else:
+        ax.set_ylim(1.1 * np.nanmin(np.append(model / bins.widths, 0)), 1.03 * top)
+    ax.set_ylabel(bins.y_title)

@@ -1,0 +1,110 @@
+"""Figures that pyplot does not know of, their panels, and legends that keep clear of the data."""
+
+import io
+from collections.abc import Iterable, Sequence
+from math import ceil
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bernhf.errors import InputError, Problem, suggest
+from bernhf.plot.style import SMALL, styled
+
+#: Where to draw: the axes of each panel, or None for a new figure.
+Target = Axes | Iterable[Axes] | None
+
+SIZE = (6.0, 4.6)
+
+
+class Sheet(Figure):
+    """A figure that keeps its style whenever it is drawn, and shows itself in notebooks."""
+
+    def draw(self, renderer: Any) -> None:
+        """Draw in the style, as ticks are made only now."""
+        with styled():
+            super().draw(renderer)
+
+    def _repr_png_(self) -> bytes:
+        content = io.BytesIO()
+        self.savefig(content, format="png", dpi=110)
+        return content.getvalue()
+
+
+def sheet(size: tuple[float, float] = SIZE) -> Figure:
+    """Return an empty figure. Its size is in inches."""
+    return Sheet(figsize=size, layout="constrained")
+
+
+def given_axes(ax: Target, *counts: int) -> list[Axes]:
+    """Return the caller's axes as a flat list, of one of the allowed lengths."""
+    axes = list(np.ravel(np.array(ax, dtype=object)))
+    if len(axes) not in counts or not all(isinstance(one, Axes) for one in axes):
+        wanted = " or ".join(map(str, counts))
+        raise InputError(Problem("ax", f"this figure needs {wanted} axes", "Or leave it out."))
+    return axes
+
+
+def panels(
+    ax: Target, count: int = 1, size: tuple[float, float] = SIZE, columns: int = 3
+) -> list[Axes]:
+    """Return the caller's axes, or a new grid of panels that have this size each."""
+    if ax is not None:
+        return given_axes(ax, count)
+    columns = ceil(count / ceil(count / columns))
+    rows = ceil(count / columns)
+    figure = sheet((size[0] * columns, size[1] * rows))
+    return [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+
+
+def figure_of(ax: Axes) -> Figure:
+    """Return the outermost figure that holds some axes."""
+    return ax.figure.figure  # type: ignore[return-value]
+
+
+def choose(kind: str, name: str | None, choices: Sequence[str]) -> str:
+    """Return the name that the caller chose, by default the first."""
+    if not choices:
+        raise InputError(Problem("", f"this result has no {kind} to draw"))
+    if name is not None and name not in choices:
+        raise InputError(Problem(f"{kind} {name!r}", "cannot be drawn", suggest(name, choices)))
+    return choices[0] if name is None else name
+
+
+def titles(ax: Axes, left: str, right: str = "") -> None:
+    """Write above a panel, at both ends."""
+    ax.set_title(left, loc="left")
+    ax.set_title(right, loc="right")
+
+
+def few_ticks(axis: Any, most: int = 4) -> None:
+    """Keep the numbers on a short axis apart."""
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
+
+
+def legend(ax: Axes, handles: Sequence[Any] | None = None) -> None:
+    """Put a legend at the top, and raise the upper limit so that all that is drawn is below it."""
+    handles = ax.get_legend_handles_labels()[0] if handles is None else handles
+    labels = [handle.get_label() for handle in handles]
+    width, height = ax.bbox.size * 72 / ax.figure.dpi
+    entry = SMALL * (3.2 + 0.52 * max(map(len, labels), default=0))
+    columns = int(np.clip(width // entry, 1, max(1, ceil(len(labels) / 2))))
+    box = ax.legend(handles, [" "] * len(labels), loc="upper right", ncols=columns)
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set_text(label)  # given directly, one that starts with "_" may be dropped
+    box.set_in_layout(False)
+    share = min(SMALL * (1.4 * ceil(len(labels) / columns) + 1.5) / height, 0.6)
+    scale = ax.yaxis.get_transform()
+    low, high = scale.transform(np.array(ax.get_ylim()))
+    ax.set_ylim(*scale.inverted().transform(np.array([low, low + (high - low) / (1 - share)])))
+
+
+def named_rows(ax: Axes, labels: Sequence[str], slots: int = 0) -> None:
+    """Give a panel a row per label from the top, at y = 0, 1, ..., with every other one shaded."""
+    ax.set_yticks(range(len(labels)), labels, fontsize=SMALL)
+    ax.set_ylim(max(slots, len(labels)) - 0.5, -0.5)
+    ax.tick_params(axis="y", which="both", left=False, right=False)
+    for row in range(1, len(labels), 2):
+        ax.axhspan(row - 0.5, row + 0.5, color="0.5", alpha=0.09, linewidth=0, zorder=1.2)

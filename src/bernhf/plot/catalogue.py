@@ -1,0 +1,137 @@
+"""Which figures belong to each kind of result. None is drawn until it is asked for."""
+
+from collections.abc import Callable
+from functools import partial, singledispatch
+from math import ceil
+
+from matplotlib.figure import Figure
+
+from bernhf.infer.estimators import ToysResult
+from bernhf.infer.fitting import FitResult
+from bernhf.infer.hypotheses import LimitResult
+from bernhf.infer.impacts import RankingResult
+from bernhf.infer.predictions import YieldsResult, fitted_yields
+from bernhf.infer.profiles import ContourResult, ScanResult
+from bernhf.plot import ladder, limits, maps, nuisances, polynomials, profiles, stacks, toy_study
+from bernhf.results import Result
+from bernhf.studies.selection.outcome import SelectionResult
+
+Recipes = dict[str, Callable[[], Figure]]
+
+_PER_SHEET = 4  # channels with panels of their own on one figure
+_PER_OVERVIEW = 64  # channels side by side
+_MOST_SHEETS = 25
+_MOST_PULL_PAGES = 5
+
+
+@singledispatch
+def recipes(result: Result) -> Recipes:
+    """Return, by title, what draws each figure of a result. The main one is first."""
+    return {}
+
+
+def figures(result: Result) -> dict[str, Figure]:
+    """Return every figure of a result by its title, the main one first. There may be none."""
+    return {title: make() for title, make in recipes(result).items()}
+
+
+def _sheets(title: str, draw: Callable[..., Figure], names: list[str], size: int) -> Recipes:
+    """Share channels out over as few figures as hold them."""
+    count = ceil(len(names) / size)
+    return {
+        title + f" ({i + 1} of {count})" * (count > 1): partial(
+            draw, names[i * size : (i + 1) * size]
+        )
+        for i in range(min(count, _MOST_SHEETS))
+    }
+
+
+def _stage(yields: YieldsResult, prefit: bool) -> Recipes:
+    stage, names = "Pre-fit" if prefit else "Post-fit", list(yields.channels)
+    spectra = [name for name in names if len(yields.channels[name].observed) > 1]
+    out: Recipes = {}
+    if len(names) == 1:
+        out[stage] = partial(stacks.spectrum, yields, prefit=prefit)
+    elif len(names) <= _PER_SHEET and spectra == names:
+        out[stage] = partial(stacks.channels, yields, prefit=prefit)
+    else:
+        out |= _sheets(stage, partial(stacks.overview, yields, prefit=prefit), names, _PER_OVERVIEW)
+        each = partial(stacks.channels, yields, prefit=prefit)
+        out |= _sheets(f"{stage} channels", each, spectra, _PER_SHEET)
+    planes = [name for name in names if len(yields.channels[name].edges) == 2 and not prefit]
+    return out | {
+        f"Pull map of {n}": partial(maps.pull_map, yields, n) for n in planes[:_MOST_SHEETS]
+    }
+
+
+def _polynomials(fit: FitResult) -> Recipes:
+    names = polynomials.polynomial_names(fit)[:_MOST_SHEETS]
+    return {f"Polynomial {name}": partial(polynomials.polynomial, fit, name) for name in names}
+
+
+def _pulls(result: FitResult | RankingResult) -> Recipes:
+    count = ceil(len(nuisances.constrained_pulls(result)) / nuisances.PER_PAGE)
+    return {
+        "Pulls" + f" ({page} of {count})" * (count > 1): partial(nuisances.pulls, result, page=page)
+        for page in range(1, min(count, _MOST_PULL_PAGES) + 1)
+    }
+
+
+@recipes.register
+def _(result: YieldsResult) -> Recipes:
+    return _stage(result, prefit=False) | _stage(result, prefit=True)
+
+
+@recipes.register
+def _(result: FitResult) -> Recipes:
+    if not result.converged:
+        return {}
+    out = recipes(fitted_yields(result)) | _polynomials(result) | _pulls(result)
+    if len(nuisances.correlated(result)) > 1:
+        out["Correlations"] = partial(nuisances.correlations, result)
+    return out
+
+
+@recipes.register
+def _(result: SelectionResult) -> Recipes:
+    if not ladder.fitted_rungs(result):
+        return {}
+    out: Recipes = {"Order selection": partial(ladder.selection, result)}
+    if 1 < len(names := ladder.corrected_channels(result)) <= _PER_SHEET:
+        out |= {f"Orders in {name}": partial(ladder.orders, result, name) for name in names}
+    if result.chosen is not None and (fit := result.chosen.fit).converged:
+        out |= _polynomials(fit)
+        names = [name for name in polynomials.polynomial_names(fit) if name in result.modifiers]
+        out |= {f"Basis of {name}": partial(polynomials.basis, fit, name) for name in names}
+    return out
+
+
+@recipes.register
+def _(result: RankingResult) -> Recipes:
+    out: Recipes = {"Ranking": partial(nuisances.ranking, result)} if result.impacts else {}
+    return out | {"Error by group": partial(nuisances.error_groups, result)}
+
+
+@recipes.register
+def _(result: ToysResult) -> Recipes:
+    out: Recipes = {"Estimators": partial(toy_study.estimators, result)}
+    if result.errors:
+        out["Pulls in toys"] = partial(toy_study.toy_pulls, result)
+    if len(toy_study.pull_moments(result)) > toy_study.MOST_PANELS:
+        out["All pulls in toys"] = partial(toy_study.toy_summary, result)
+    return out
+
+
+@recipes.register
+def _(result: ScanResult) -> Recipes:
+    return {"Profile likelihood": partial(profiles.scan, result)}
+
+
+@recipes.register
+def _(result: ContourResult) -> Recipes:
+    return {"Contours": partial(profiles.contour, result)}
+
+
+@recipes.register
+def _(result: LimitResult) -> Recipes:
+    return {"CLs": partial(limits.cls_bands, result)}

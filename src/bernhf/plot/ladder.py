@@ -1,0 +1,191 @@
+"""Order selection: the fit at each order, and each step's statistic in toys."""
+
+from math import ceil
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.special import betaincinv, chdtrc, chdtri, fdtrc
+
+from bernhf.errors import InputError, ResultError
+from bernhf.infer.predictions import fitted_yields
+from bernhf.plot import binning
+from bernhf.plot.canvas import Target, choose, figure_of, given_axes, legend, panels, sheet, titles
+from bernhf.plot.stacks import data_label
+from bernhf.plot.style import BLUE, COLOURS, RED, SMALL, styled
+from bernhf.plot.text import literal, number
+from bernhf.studies.selection.outcome import Rung, SelectionResult
+
+_MOST = 9
+_WIDTH, _ROW = 10.5, 2.9
+
+
+def _nearest(result: SelectionResult, rungs: list[Rung]) -> list[Rung]:
+    """Keep the first rung and those around the selected one, if there are too many to draw."""
+    centre = next((i for i, rung in enumerate(rungs) if rung is result.chosen), len(rungs))
+    kept = sorted(range(len(rungs)), key=lambda i: (i > 0, abs(i - centre)))[:_MOST]
+    return [rungs[i] for i in sorted(kept)]
+
+
+def fitted_rungs(result: SelectionResult) -> list[Rung]:
+    """Return the rungs whose fits are drawn."""
+    return _nearest(result, [rung for rung in result.ladder if rung.fit.converged])
+
+
+def toy_rungs(result: SelectionResult) -> list[Rung]:
+    """Return the rungs whose toys are drawn."""
+    return _nearest(result, [r for r in result.ladder if r.toy_q is not None and len(r.toy_q)])
+
+
+def corrected_channels(result: SelectionResult) -> list[str]:
+    """Return the channels that have one of the polynomials."""
+    return [
+        channel["name"]
+        for channel in result.ladder[0].fit.model.workspace["channels"]
+        if any(m["name"] in result.modifiers for s in channel["samples"] for m in s["modifiers"])
+    ]
+
+
+def _name(result: SelectionResult, rung: Rung) -> str:
+    if rung.order is None:
+        return "No polynomial"
+    words = literal(result.label(rung.order), 40)
+    return words if isinstance(rung.order, dict) else f"Order {words}"
+
+
+def _verdict(result: SelectionResult) -> str:
+    if result.chosen is None:
+        return "No order selected"
+    return "Selected order NOT usable" if result.failures else f"{result.rule} rule"
+
+
+def _caption(ax: Axes, result: SelectionResult, rung: Rung) -> None:
+    chosen = rung is result.chosen
+    look = {"fontsize": SMALL, "pad": 2.5, "fontweight": "bold" if chosen else "normal"}
+    numbers = f"deviance {rung.deviance:.1f} / {rung.dof}"
+    if rung.p_toys is not None or rung.p is not None:
+        p = rung.criterion if result.rule == "f-test" else rung.p
+        p = p if rung.p_toys is None else rung.p_toys
+        size = "< 1e\N{MINUS SIGN}300" if p == 0 else f"= {number(p, 2)}"
+        numbers += f", next step p {size}{' (toys)' * (rung.p_toys is not None)}"
+    ax.set_title(_name(result, rung), loc="left", **look)
+    ax.set_title(numbers, loc="right", **look)
+
+
+def _draw_orders(
+    axes: list[Axes], result: SelectionResult, channel: str | None, log: bool | None
+) -> None:
+    (ax, *strips), rungs = axes, fitted_rungs(result)
+    every = [fitted_yields(rung.fit) for rung in rungs]
+    known = list(every[0].channels)
+    names = corrected_channels(result) if channel is None else [choose("channel", channel, known)]
+    bins = binning.arrange(every[0], names)
+    counts = bins.gather([every[0].channels[name].observed for name in names])
+    totals = [bins.gather([y.channels[n].postfit.total.values for n in names]) for y in every]
+    masks = binning.frame(bins, [ax], np.isnan(counts))
+    binning.scale_counts(ax, bins, counts, totals[-1], log)
+    if ax.get_yscale() == "linear":
+        ax.set_ylim(top=max(ax.get_ylim()[1], 1.03 * np.nanmax(totals / np.array(bins.widths))))
+    colours = [RED if rung is result.chosen else c for rung, c in zip(rungs, COLOURS, strict=False)]
+    handles = [binning.draw_counts(ax, bins, counts, data_label(rungs[0].fit))]
+    for rung, total, colour in zip(rungs, totals, colours, strict=True):
+        chosen = rung is result.chosen
+        look = {"color": colour, "linewidth": 1.8 if chosen else 1, "zorder": 2 + 0.1 * chosen}
+        label = _name(result, rung) + " (selected)" * chosen
+        handles.append(binning.outline(ax, bins, total / bins.widths, label=label, **look))
+    legend(ax, handles + masks)
+    some = f", {len(rungs)} of {len(result.ladder)} models" * (len(rungs) < len(result.ladder))
+    titles(ax, bins.title + some, _verdict(result))
+    if strips:
+        binning.frame(bins, strips, np.isnan(counts))
+        strips[len(strips) // 2].set_ylabel("Pull", loc="center")
+    for strip, rung, total, colour in zip(strips, rungs, totals, colours, strict=False):
+        pulls = binning.poisson_pulls(counts, total)
+        binning.draw_pulls(strip, bins, pulls, 4.5, colour)
+        strip.tick_params(axis="y", labelsize=8, length=3)
+        strip.tick_params(axis="x", which="both", top=False)
+        _caption(strip, result, rung)
+
+
+def _order_axes(figure: Figure, cell: object, result: SelectionResult) -> list[Axes]:
+    if not (count := len(fitted_rungs(result))):
+        raise ResultError("there is nothing to draw: every fit failed")
+    grid = cell.subgridspec(count, 2, width_ratios=(1.15, 1), hspace=0)  # type: ignore[attr-defined]
+    return [figure.add_subplot(grid[:, 0]), *(figure.add_subplot(grid[i, 1]) for i in range(count))]
+
+
+def _height(result: SelectionResult) -> float:
+    return max(4.6, 0.7 + 0.64 * len(fitted_rungs(result)))
+
+
+@styled()
+def orders(
+    result: SelectionResult,
+    channel: str | None = None,
+    *,
+    log: bool | None = None,
+    ax: Target = None,
+) -> Figure:
+    """Draw the data with the fit at each order, and beside them each order's pulls.
+
+    By default, the channels that have the polynomial stand side by side. `ax` is the main panel
+    alone, or that and one for each order.
+    """
+    if ax is None:
+        figure = sheet((_WIDTH, _height(result)))
+        ax = _order_axes(figure, figure.add_gridspec()[0], result)
+    axes = given_axes(ax, 1, 1 + len(fitted_rungs(result)))
+    _draw_orders(axes, result, channel, log)
+    return figure_of(axes[0])
+
+
+def _draw_toys(ax: Axes, result: SelectionResult, rung: Rung) -> None:
+    """The large-sample law is integrated over each bin, as it diverges at 0 for one degree."""
+    toys, gained, observed = np.asarray(rung.toy_q).clip(0), rung.q_dof or 1, rung.q or 0.0
+    left, f_test = max(rung.dof - gained, 1), result.rule == "f-test"
+    if f_test:
+        with np.errstate(divide="ignore"):
+            observed = left / gained * (1 / betaincinv(left / 2, gained / 2, rung.criterion) - 1)
+    top = max(toys[np.isfinite(toys)].max(initial=0), chdtri(gained, 0.005) / gained**f_test)
+    top = 1.08 * (max(top, observed) if observed < 2 * top else top)
+    edges = np.linspace(0, top, 26)
+    tails = fdtrc(gained, left, edges) if f_test else chdtrc(gained, edges)
+    counts = np.histogram(toys.clip(max=top), edges)[0]
+    ax.stairs(counts, edges, fill=True, color=BLUE, alpha=0.6, label=f"{len(toys)} toys")
+    law = f"$F({gained}, {left})$" if f_test else rf"$\chi^2({gained})$"
+    ax.stairs(-len(toys) * np.diff(tails), edges, baseline=None, color="black", label=law)
+    seen = f"Observed: {number(round(observed, 3))}"
+    if observed < top:
+        ax.plot([observed] * 2, [0.3, len(toys)], color=RED, label=seen)
+    else:
+        ax.plot(0.96 * top, len(toys) ** 0.5, ">", color=RED, markersize=7, label=seen)
+    ax.set(xlim=(-0.01 * top, top), yscale="log", ylim=(0.3, len(toys)), ylabel="Toys / bin")
+    ax.set_xlabel("$F$" if f_test else "$q$")
+    ax.legend(loc="upper right", framealpha=0.85, frameon=True, edgecolor="none")
+    ax.set_ylim(top=len(toys) * (len(toys) / 0.3) ** 0.35)
+    ax.set_title(f"{_name(result, rung)} vs. next", loc="left", fontsize=SMALL)
+    ax.set_title(f"p = {number(rung.p_toys, 2)}", loc="right", fontsize=SMALL)
+
+
+@styled()
+def toy_q(result: SelectionResult, *, ax: Target = None) -> Figure:
+    """Draw each step's q in toys against chi-square, or its F against the F distribution."""
+    if not (rungs := toy_rungs(result)):
+        raise InputError("this selection drew no toys: run it with toys=N")
+    axes = panels(ax, len(rungs), (_WIDTH / 3, _ROW) if len(rungs) > 1 else (5.5, 4.2))
+    for one, rung in zip(axes, rungs, strict=True):
+        _draw_toys(one, result, rung)
+    return figure_of(axes[0])
+
+
+@styled()
+def selection(result: SelectionResult) -> Figure:
+    """Draw `orders` and, if toys were drawn, `toy_q` below it."""
+    if not (count := len(toy_rungs(result))):
+        return orders(result)
+    rows = ceil(count / 3)
+    heights = _height(result), _ROW * rows
+    figure = sheet((_WIDTH, sum(heights)))
+    upper, lower = figure.subfigures(2, 1, height_ratios=heights)
+    orders(result, ax=_order_axes(upper, upper.add_gridspec()[0], result))
+    return toy_q(result, ax=[lower.add_subplot(rows, min(count, 3), i + 1) for i in range(count)])

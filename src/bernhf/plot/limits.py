@@ -1,0 +1,32 @@
+"""CLs against the POI."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bernhf.infer.hypotheses import LimitResult
+from bernhf.plot.canvas import Target, figure_of, legend, panels, titles
+from bernhf.plot.style import GREEN, RED, YELLOW, styled
+from bernhf.plot.text import SIGMA, literal, number, percent
+
+
+@styled()
+def cls_bands(result: LimitResult, *, log: bool = False, ax: Target = None) -> Figure:
+    """Draw the observed CLs against the POI, over the expected one and its bands."""
+    (one,), tests = panels(ax), result.curve(40)
+    rows = [[test.test_poi, test.CLs_obs, *test.CLs_exp] for test in tests]
+    x, observed, *band = np.transpose(rows if result.toys else [[0, *[1] * 6], *rows])
+    label = f"Observed: limit {number(result.observed)}"
+    one.plot(x, observed, color="black", marker="o" if result.toys else "", label=label)
+    one.plot(x, band[2], "--", color="black", label=f"Expected: limit {number(result.expected[2])}")
+    for size, colour in ((1, GREEN), (2, YELLOW)):
+        look = {"color": colour, "linewidth": 0, "zorder": 1 - size / 10}
+        one.fill_between(
+            x, band[2 - size], band[2 + size], label=f"Expected ±{size}{SIGMA}", **look
+        )
+    one.axhline(1 - result.cl, color=RED, linewidth=1, label=f"{percent(result.cl)} CL")
+    one.set(xlim=(0, x[-1]), xlabel=literal(result.poi), ylabel=r"$\mathrm{CL_s}$")
+    one.set(yscale="log" if log else "linear", ylim=((1 - result.cl) / 100 if log else 0, 1))
+    titles(one, "", f"{result.toys} toys" if result.toys else "Asymptotic")
+    legend(one)
+    one.set_yticks([tick for tick in one.get_yticks() if one.get_ylim()[0] <= tick <= 1.001])
+    return figure_of(one)

@@ -1,0 +1,60 @@
+"""Values over two axes, in colour."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+
+from bernhf.arrays import Floats
+from bernhf.plot.binning import channel_spec, poisson_pulls, pull_reach
+from bernhf.plot.canvas import Target, choose, figure_of, panels, titles
+from bernhf.plot.stacks import Fitted, data_label, stage_label, stage_of, yields_of
+from bernhf.plot.style import styled
+from bernhf.plot.text import axis_title, literal
+
+
+def colour_bar(ax: Axes, drawn: Any, label: str) -> Any:
+    """Put the scale of some colours beside a panel."""
+    bar = ax.figure.colorbar(drawn, ax=ax, pad=0.02, aspect=25)
+    bar.set_label(label)
+    bar.ax.tick_params(which="both", direction="out", length=2)
+    return bar
+
+
+def draw_map(
+    ax: Axes, spec: Any, edges: Sequence[Any], values: Floats, label: str, **look: Any
+) -> None:
+    """Colour the cells of a channel's two axes. `values` is in C order, and NaN stays grey."""
+    cells = np.ma.masked_invalid(values.reshape(len(edges[0]) - 1, -1).T)
+    ax.set_facecolor("0.7")
+    colour_bar(ax, ax.pcolormesh(*edges, cells, rasterized=cells.size > 400, **look), label)
+    ax.set(xlabel=axis_title(spec, 0), ylabel=axis_title(spec, 1))
+
+
+@styled()
+def pull_map(
+    result: Fitted, channel: str | None = None, *, prefit: bool = False, ax: Target = None
+) -> Figure:
+    """Draw the data, the model and the pulls of a channel with two axes, on three panels."""
+    yields = yields_of(result)
+    planes = [name for name, own in yields.channels.items() if len(own.edges) == 2]
+    name = choose("two-axis channel", channel, planes)
+    spec, edges = channel_spec(yields, name), yields.channels[name].edges
+    counts = np.array(yields.channels[name].observed, dtype=float)
+    total = np.array(stage_of(yields, name, prefit).total.values, dtype=float)
+    pulls, both = poisson_pulls(counts, total), np.append(counts, total)
+    top, reach = np.nanmax(np.append(both, 1)), pull_reach(pulls)
+    least = max(np.nanmin(np.append(both, top)), 0.5)
+    norm = LogNorm(least, top, clip=True) if top > 100 * least else Normalize(0, top)
+    axes = panels(ax, 3, (4.0, 3.5))
+    draw_map(axes[0], spec, edges, counts, "Events / bin", norm=norm)
+    draw_map(axes[1], spec, edges, total, "Events / bin", norm=norm)
+    look = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
+    draw_map(axes[2], spec, edges, pulls.clip(-reach, reach), "Pull", **look)
+    words = (data_label(yields.fit), stage_label(yields.fit, prefit), "Pull")
+    for one, word in zip(axes, words, strict=True):
+        titles(one, literal(name, 20), word)
+    return figure_of(axes[0])

@@ -1,0 +1,199 @@
+"""Nuisance parameters: pulls, impacts and correlations."""
+
+from collections.abc import Sequence
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bernhf.errors import InputError, ResultError
+from bernhf.infer.fitting import FitResult
+from bernhf.infer.impacts import RankingResult
+from bernhf.infer.options import check_count
+from bernhf.plot.canvas import Target, choose, few_ticks, figure_of, named_rows, panels, titles
+from bernhf.plot.maps import colour_bar
+from bernhf.plot.stacks import Fitted, fit_of
+from bernhf.plot.style import BLUE, GREEN, GUIDE, ORANGE, SMALL, YELLOW, styled
+from bernhf.plot.text import MINUS, literal, measured
+
+#: The rows of one column of pulls, and of one figure.
+_COLUMN, PER_PAGE = 50, 100
+_PULL = r"$(\hat\theta - \theta_0)\,/\,\Delta\theta$"
+
+
+class Pull(NamedTuple):
+    """A shift and its error, in units of the error that was expected. The error may be NaN."""
+
+    name: str
+    shift: float
+    error: float
+
+
+def constrained_pulls(result: Fitted | RankingResult) -> list[Pull]:
+    """Return the pulls of the free, constrained parameters."""
+    if isinstance(result, RankingResult):
+        known = (one for one in result.impacts if one.pull is not None)
+        return [Pull(one.name, one.pull or 0.0, one.constraint or np.nan) for one in known]
+    fit = fit_of(result)
+    own, index = fit.model.parameters, fit.model.parameters.constrained
+    tau = np.where(own.tau[index] > 0, own.tau[index], 1)
+    width = np.where(own.tau[index] > 0, tau**-0.5, own.sigma[index])
+    shifts = (fit.best.values[index] - fit.fitter.data.aux[0] / tau) / width
+    rows = zip(index, shifts, fit.error_vector[index] / width, strict=True)
+    return [Pull(fit.names[i], shift, error) for i, shift, error in rows if not fit.fitter.fixed[i]]
+
+
+def draw_pull_rows(rows: Sequence[Pull], label: str, title: str, ax: Target) -> Figure:
+    """Draw pulls over bands of one and two, in columns unless the caller gives one panel."""
+    columns = 1 if ax is not None else ceil(len(rows) / _COLUMN)
+    slots = ceil(len(rows) / columns)
+    longest = min(max(len(row.name) for row in rows), 48)
+    axes = panels(ax, columns, (3.0 + 0.075 * max(longest, 20), 1.1 + 0.19 * max(slots, 4)))
+    reach = max(2.6, *(1.05 * abs(row.shift) + np.nan_to_num(min(row.error, 2)) for row in rows))
+    for i, one in enumerate(axes):
+        names, shifts, errors = zip(*rows[i * slots : (i + 1) * slots], strict=True)
+        for size, colour in ((2, YELLOW), (1, GREEN)):
+            one.axvspan(-size, size, color=colour, linewidth=0)
+        one.axvline(0, **GUIDE)
+        one.errorbar(shifts, range(len(names)), xerr=errors, fmt="o", color="black", elinewidth=1)
+        named_rows(one, [literal(name) for name in names], slots)
+        one.set(xlim=(-reach, reach), xlabel=label)
+    titles(axes[-1], "", title)
+    return figure_of(axes[0])
+
+
+@styled()
+def pulls(result: Fitted | RankingResult, *, page: int = 1, ax: Target = None) -> Figure:
+    """Draw each constrained parameter's shift and error, in units of its pre-fit error.
+
+    Over 100 are sorted by how far they are pulled or constrained, and `page` picks a hundred.
+    """
+    if not (rows := constrained_pulls(result)):
+        raise InputError("this result has no constrained parameter to draw")
+    check_count("page", page, 1, ceil(len(rows) / PER_PAGE))
+    title = ""
+    if len(rows) > PER_PAGE:
+        rows.sort(key=lambda row: -abs(row.shift) - np.nan_to_num(abs(1 - row.error)))
+        first = (page - 1) * PER_PAGE
+        title = f"{first + 1} to {min(first + PER_PAGE, len(rows))} of {len(rows)}, largest first"
+        rows = rows[first : first + PER_PAGE]
+    return draw_pull_rows(rows, _PULL, title, ax)
+
+
+def _draw_impacts(ax: Axes, result: RankingResult, top: int) -> None:
+    reach = 0.0
+    for stage, words in (("prefit", "Pre-fit"), ("postfit", "Post-fit")):
+        for side, sign, colour in (("up", "+", BLUE), ("down", MINUS, ORANGE)):
+            shifts = [getattr(one, f"{stage}_{side}") for one in result.impacts[:top]]
+            if rows := [row for row, shift in enumerate(shifts) if shift is not None]:
+                hollow = {"fill": False, "edgecolor": colour, "height": 0.76}
+                look = (
+                    hollow
+                    if stage == "prefit"
+                    else {"color": colour, "height": 0.56, "alpha": 0.85}
+                )
+                label = f"{words}, {sign}1 error"
+                ax.barh(rows, [shifts[row] for row in rows], label=label, zorder=1.5, **look)
+                reach = max(reach, *(abs(shifts[row]) for row in rows))
+    ax.axvline(0, color="black", linewidth=0.6)
+    ax.set_xlim(-1.1 * (reach or 1), 1.1 * (reach or 1))
+    ax.set_xlabel(f"Impact on {literal(result.poi, 24)}")
+    few_ticks(ax.xaxis, 6)
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
+
+
+@styled()
+def ranking(result: RankingResult, *, top: int = 20, ax: Target = None) -> Figure:
+    """Draw the `top` impacts on the POI, and beside them the pulls. `ax` is a pair."""
+    check_count("top", top, 1, 500)
+    if not (shown := result.impacts[:top]):
+        raise InputError("this ranking has no nuisance parameter to draw")
+    longest = min(max(len(one.name) for one in shown), 48)
+    left, right = panels(ax, 2, (3.2 + 0.04 * longest, 1.6 + 0.27 * max(len(shown), 3)))
+    if ax is None:
+        left.get_gridspec().set_width_ratios((1.7, 1))  # type: ignore[union-attr]
+    _draw_impacts(left, result, top)
+    named_rows(left, [literal(one.name) for one in shown])
+    named_rows(right, [""] * len(shown))
+    shifts, errors = np.array([(one.pull, one.constraint) for one in shown], dtype=float).T
+    right.errorbar(shifts, range(len(shown)), xerr=errors, fmt="o", color="black", elinewidth=1)
+    for row, one in enumerate(shown):
+        if one.pull is None:
+            words = "polynomial" if one.value is None else measured(one.value, one.error)
+            box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+            right.text(0, row, words, ha="center", va="center", fontsize=SMALL, bbox=box)
+    for x in (-1, 1):
+        right.axvline(x, **GUIDE)
+    reach = np.nanmax(np.append(1.05 * (np.abs(shifts) + errors), 2.2))
+    right.set(xlim=(-reach, reach), xlabel=_PULL)
+    some = f"\nLargest {len(shown)} of {len(result.impacts)}" * (len(shown) < len(result.impacts))
+    titles(right, "", f"{literal(result.poi, 16)} = {measured(result.value, result.error)}{some}")
+    return figure_of(left)
+
+
+@styled()
+def error_groups(result: RankingResult, *, ax: Target = None) -> Figure:
+    """Draw the POI's error by group. The shares need not add up to the total."""
+    labels = ["total", "data alone", *result.groups]
+    errors = [result.error, result.statistical, *result.groups.values()]
+    (one,) = panels(ax, size=(6.5, 1.0 + 0.3 * len(labels)))
+    colours = ["0.3", "0.6", *[BLUE] * len(result.groups)]
+    bars = one.barh(range(len(labels)), errors, 0.65, color=colours, zorder=1.5)
+    one.bar_label(bars, fmt="%.3g", padding=3, fontsize=SMALL)
+    named_rows(one, [literal(label) for label in labels])
+    one.set(xlim=(0, 1.18 * max(errors)), xlabel=f"Error on {literal(result.poi)}")
+    return figure_of(one)
+
+
+def correlated(fit: FitResult) -> list[str]:
+    """Return the parameters whose correlations can be drawn: global, and with an error."""
+    errors = fit.error_vector[: fit.model.parameters.n_global]
+    return [fit.names[i] for i in np.flatnonzero(np.isfinite(errors))]
+
+
+def annotate_cells(ax: Axes, texts: Sequence[Sequence[str]], dark: np.ndarray, size: float) -> None:
+    """Write in the cells of a matrix, in white on the dark ones."""
+    for (row, column), on_dark in np.ndenumerate(dark):
+        look = {"color": "white" if on_dark else "black", "fontsize": size, "in_layout": False}
+        if texts[row][column]:
+            ax.text(column, row, texts[row][column], ha="center", va="center", **look)
+
+
+@styled()
+def correlations(
+    result: Fitted, names: Sequence[str] | None = None, *, top: int = 25, ax: Target = None
+) -> Figure:
+    """Draw the correlations of `names`, or else of the POI and the `top` most correlated."""
+    fit = fit_of(result)
+    check_count("top", top, 2, 500)
+    if len(usable := correlated(fit)) < 2:
+        raise ResultError("there is nothing to draw: fewer than two parameters have errors")
+    free, _, matrix = fit.correlations()
+    place, matrix = {name: i for i, name in enumerate(free)}, np.ma.filled(matrix, 0)
+    if names is None:
+        strength = np.abs(matrix - np.diag(matrix.diagonal())).max(axis=1)
+        best = sorted(usable, key=lambda name: (name != fit.model.poi, -strength[place[name]]))
+        names = sorted(best[:top], key=lambda name: (name != fit.model.poi, place[name]))
+    index = [place[choose("parameter", name, usable)] for name in names]
+    matrix, labels = matrix[np.ix_(index, index)], [literal(name, 36) for name in names]
+    cell = 0.6 if len(index) <= 8 else 0.27
+    side = max(2.6, cell * len(index)) + 0.068 * max(map(len, labels))
+    (one,) = panels(ax, size=(side + 1.2, side + 0.5))
+    image = one.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto", interpolation="none")
+    colour_bar(one, image, "Correlation [%]").set_ticks(
+        np.linspace(-1, 1, 5), labels=[f"{MINUS}100", f"{MINUS}50", "0", "50", "100"]
+    )
+    if len(index) <= 30:
+        whole = np.rint(100 * matrix).astype(int)
+        texts = [
+            [str(v).replace("-", MINUS) * bool(abs(v) >= 5 or cell > 0.5) for v in row]
+            for row in whole
+        ]
+        annotate_cells(one, texts, np.abs(matrix) > 0.6, 11 if cell > 0.5 else 7.5)
+    one.set_xticks(range(len(index)), labels, rotation=90, fontsize=SMALL)
+    one.set_yticks(range(len(index)), labels, fontsize=SMALL)
+    one.tick_params(which="both", length=0)
+    titles(one, "", f"{len(index)} of {len(usable)} parameters" * (len(index) < len(usable)))
+    return figure_of(one)

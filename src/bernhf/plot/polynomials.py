@@ -1,0 +1,118 @@
+"""A fitted polynomial s(x) with its band, and its basis."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bernhf import bernstein
+from bernhf.arrays import Floats
+from bernhf.errors import ResultError
+from bernhf.infer.fitting import FitResult
+from bernhf.model.polynomials import Factor
+from bernhf.plot.canvas import Target, choose, figure_of, legend, panels, titles
+from bernhf.plot.maps import draw_map
+from bernhf.plot.stacks import Fitted, fit_of
+from bernhf.plot.style import BLUE, COLOURS, GUIDE, RED, styled
+from bernhf.plot.text import SIGMA, axis_title, literal
+
+
+def polynomial_names(fit: FitResult) -> list[str]:
+    """Return the polynomials that have coefficients."""
+    return list(dict.fromkeys(factor.name for factor in fit.model.factors))
+
+
+def _uses(fit: FitResult, name: str | None, channel: str | None = None) -> list[Factor]:
+    """Return a polynomial's factors. A normalized one differs between samples: take the first."""
+    name = choose("polynomial", name, polynomial_names(fit))
+    uses = [factor for factor in fit.model.factors if factor.name == name]
+    if channel is not None:
+        choose("channel", channel, [use.sample.channel.name for use in uses])
+        uses = [use for use in uses if use.sample.channel.name == channel]
+    return uses if uses[0].mean is None else uses[:1]
+
+
+def _evaluate(fit: FitResult, factor: Factor, design: Floats) -> tuple[Floats, Floats | None]:
+    """Return s and its error at the points of a design. On a flat direction there is no error."""
+    own = factor.coefficients
+    values = factor.offset + fit.best.values[own] @ design
+    if (np.isnan(fit.error_vector[own]) & ~fit.fitter.fixed[own]).any():
+        return values, None
+    return values, np.linalg.norm(fit.spread.modes[0, own].T @ design, axis=0)
+
+
+def _title(factor: Factor) -> str:
+    orders = factor.orders[0] if len(factor.orders) == 1 else list(factor.orders)
+    return f"{literal(factor.name, 24)}, order {orders}"
+
+
+def _draw_curve(ax: Axes, fit: FitResult, uses: list[Factor]) -> None:
+    ends = [end for use in uses for end in use.sample.channel.edges[0][[0, -1]]]
+    factor, x = uses[0], np.linspace(min(ends), max(ends), 301)
+    values, errors = _evaluate(fit, factor, factor.at_points(x))
+    label = "Fit" if errors is not None else "Fit (no band: its coefficients have no errors)"
+    ax.plot(x, values, color="black", label=label)
+    for size, alpha in ((1, 0.5), (2, 0.22)):
+        if errors is not None and errors.any():
+            band = values - size * errors, values + size * errors
+            ax.fill_between(x, *band, color=BLUE, alpha=alpha, lw=0, label=f"±{size}{SIGMA}")
+    ax.set(xlim=x[[0, -1]], xlabel=axis_title(factor.sample.channel.spec), ylabel="$s(x)$")
+    ax.set_ylim(ax.get_ylim())
+    ax.axhline(1, **GUIDE)
+    if values.min() < 0:
+        ax.axhline(0, color=RED, linewidth=0.8)
+    legend(ax)
+    owner = f"{literal(factor.sample.name, 16)} in {literal(factor.sample.channel.name, 16)}"
+    titles(ax, _title(factor), "" if factor.mean is None else owner)
+
+
+def _draw_surface(axes: list[Axes], fit: FitResult, factor: Factor) -> None:
+    channel = factor.sample.channel
+    values, errors = _evaluate(fit, factor, factor.at_bins())
+    draw_map(axes[0], channel.spec, channel.edges, values, "$s(x, y)$")
+    shown = np.full_like(values, np.nan) if errors is None else errors
+    draw_map(axes[1], channel.spec, channel.edges, shown, "Error on $s(x, y)$", cmap="cividis")
+    titles(axes[0], _title(factor), literal(channel.name, 20))
+    titles(axes[1], "Its coefficients have no errors" * (errors is None))
+
+
+@styled()
+def polynomial(
+    result: Fitted, name: str | None = None, *, channel: str | None = None, ax: Target = None
+) -> Figure:
+    """Draw a fitted polynomial, by default the first, with bands of one and two errors.
+
+    On two axes there are two panels: s at the bin centres of `channel`, and its error.
+    """
+    fit = fit_of(result)
+    if not fit.converged:
+        raise ResultError(*fit.failures)
+    uses = _uses(fit, name, channel)
+    if len(uses[0].orders) == 1:
+        axes = panels(ax)
+        _draw_curve(axes[0], fit, uses)
+    else:
+        axes = panels(ax, 2, (5.0, 4.0))
+        _draw_surface(axes, fit, uses[0])
+    return figure_of(axes[0])
+
+
+@styled()
+def basis(result: Fitted, name: str | None = None, *, ax: Target = None) -> Figure:
+    """Draw the Bernstein basis of a polynomial over its domain, with one panel per axis."""
+    factor = _uses(fit_of(result), name)[0]
+    axes = panels(ax, len(factor.orders), (6.0 if len(factor.orders) == 1 else 5.0, 4.0))
+    unit = np.linspace(0, 1, 201)
+    for i, (one, order, (lo, hi)) in enumerate(
+        zip(axes, factor.orders, factor.domain, strict=True)
+    ):
+        few = order < len(COLOURS)
+        for k, curve in enumerate(bernstein.basis(order, unit)):
+            colour = COLOURS[k] if few else colormaps["viridis"](0.9 * k / order)
+            label = f"$k = {k}$" if few or k in (0, order // 2, order) else None
+            one.plot(lo + (hi - lo) * unit, curve, color=colour, label=label)
+        one.set(xlim=(lo, hi), ylim=(0, 1.03), ylabel=f"$b_{{k,{order}}}({'xy'[i]})$")
+        one.set_xlabel(axis_title(factor.sample.channel.spec, i))
+        legend(one)
+        titles(one, _title(factor), "Bernstein basis")
+    return figure_of(axes[0])

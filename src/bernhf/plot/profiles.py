@@ -1,0 +1,63 @@
+"""Profile likelihoods: scans and contours."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bernhf.infer.profiles import ContourResult, ScanResult
+from bernhf.plot.canvas import Target, figure_of, legend, panels, titles
+from bernhf.plot.style import BLUE, GREY, GUIDE, RED, SMALL, styled
+from bernhf.plot.text import SIGMA, literal, number, percent
+
+RISE = r"$-2\,\Delta\ln L$"
+
+
+def sigma_levels(ax: Axes, top: float, floor: float = 0.0) -> None:
+    """Mark the rises of 1, 4 and 9 above a floor that are below `top`, and not crowded."""
+    for n in (1, 2, 3):
+        if top / 40 < n**2 <= top - floor:
+            ax.axhline(floor + n**2, **GUIDE)
+            place = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
+            look = {"color": GREY, "fontsize": SMALL, "va": "center"}
+            ax.annotate(f"{n}{SIGMA}", (1, floor + n**2), (3, 0), **place, **look)
+
+
+@styled()
+def scan(result: ScanResult, *, ax: Target = None) -> Figure:
+    """Draw the rise of -2 ln L against a parameter. The curve has a gap outside the domain."""
+    (one,), order = panels(ax), np.argsort(result.values)
+    x, rise = np.array(result.values)[order], np.array(result.delta, dtype=float)[order]
+    one.plot(x, rise, color="black", marker="o" if len(x) < 15 else "", label="Profile likelihood")
+    if x[0] <= result.best <= x[-1]:
+        best = f"Best fit: {number(result.best, 5)}"
+        one.plot(result.best, 0, "o", color=RED, clip_on=False, zorder=3, label=best)
+    top = 1.03 * np.nanmax(np.append(rise, 1))
+    sigma_levels(one, top)
+    one.margins(x=0)
+    one.set(ylim=(0, top), xlabel=literal(result.parameter), ylabel=RISE)
+    legend(one)
+    return figure_of(one)
+
+
+@styled()
+def contour(result: ContourResult, *, ax: Target = None) -> Figure:
+    """Draw contours of two parameters. Dots mark where a bound or the domain's edge cut one."""
+    (one,) = panels(ax, size=(5.6, 5.0))
+    one.plot(*result.best, "+", color="black", markersize=9, mew=1.5, zorder=3, label="Best fit")
+    dashes = ("-", "--", ":", "-.")
+    for i, line in enumerate(sorted(result.contours, key=lambda line: line.cl)):
+        points = np.array([*line.points, line.points[0]], dtype=float)
+        closed = np.isfinite(points).all()
+        points[~np.isfinite(points)] = np.nan
+        label = f"{percent(line.cl)} CL" + " (does not close)" * (not closed)
+        one.plot(*points.T, color="black", linestyle=dashes[i % 4], linewidth=1.2, label=label)
+        if closed:
+            one.fill(*points.T, color=BLUE, alpha=0.25, linewidth=0)
+    cut = [p for c in result.contours for p, at in zip(c.points, c.clipped, strict=True) if at]
+    if cut:
+        one.plot(*np.transpose(cut), ".", color=RED, label="At a bound or edge")
+    one.margins(0.08)
+    one.set(xlabel=literal(result.parameters[0]), ylabel=literal(result.parameters[1]))
+    titles(one, "", "Joint coverage" if result.joint else "Coverage of each parameter alone")
+    legend(one)
+    return figure_of(one)

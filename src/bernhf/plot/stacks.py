@@ -1,0 +1,183 @@
+"""Data over the stacked samples, with the model's uncertainty and a panel of pulls."""
+
+from collections.abc import Sequence
+from math import ceil
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bernhf.arrays import Floats
+from bernhf.errors import InputError
+from bernhf.infer.fitting import FitResult
+from bernhf.infer.predictions import Prediction, YieldsResult, fitted_yields
+from bernhf.plot import binning
+from bernhf.plot.binning import Bins, fill
+from bernhf.plot.canvas import Target, choose, figure_of, given_axes, legend, sheet, titles
+from bernhf.plot.samples import Layer, layers
+from bernhf.plot.style import HATCHED, styled
+from bernhf.studies.selection.outcome import SelectionResult
+
+#: A result that holds one fit. Of an order selection, that is the selected one.
+Fitted = FitResult | YieldsResult | SelectionResult
+
+
+def fit_of(result: Fitted) -> FitResult:
+    """Return the fit that a result holds."""
+    if isinstance(result, SelectionResult):
+        if result.chosen is None:
+            raise InputError("no order was selected: draw one of `result.ladder[i].fit`")
+        return result.chosen.fit
+    if not isinstance(result, FitResult | YieldsResult):
+        raise InputError(f"this figure needs the result of a fit, not a {type(result).__name__}")
+    return result if isinstance(result, FitResult) else result.fit
+
+
+def yields_of(result: Fitted) -> YieldsResult:
+    """Return the yields that go with a result."""
+    return result if isinstance(result, YieldsResult) else fitted_yields(fit_of(result))
+
+
+def data_label(fit: FitResult) -> str:
+    """Say what was fitted."""
+    return "Asimov data" if fit.fitter.settings.asimov else "Data"
+
+
+def stage_of(yields: YieldsResult, channel: str, prefit: bool) -> Prediction:
+    """Return a channel's yields before or after the fit."""
+    return yields.channels[channel].prefit if prefit else yields.channels[channel].postfit
+
+
+def stage_label(fit: FitResult, prefit: bool) -> str:
+    """Say which yields are drawn, and whether to trust them."""
+    return "Pre-fit" if prefit else "Post-fit" if fit.valid else "Post-fit, NOT VALID"
+
+
+def _draw_layers(ax: Axes, bins: Bins, stack: list[Layer]) -> list[Any]:
+    """Pile up what is positive. What is negative is then cut from the top, and cross-hatched."""
+    level, handles = np.zeros(len(bins.order)), {}
+    for sign in (1, -1):
+        for i, (label, colour, values) in enumerate(stack):
+            step = sign * (sign * values / bins.widths).clip(0)
+            if np.nansum(np.abs(step)) > 0:
+                cut = {"facecolor": "white", "edgecolor": colour, "hatch": "xxxxxx"}
+                look = {"facecolor": colour} if sign > 0 else cut
+                drawn = fill(ax, bins, level, level + step, label=label, linewidth=0, **look)
+                if i not in handles or np.nansum(values) < 0:
+                    drawn.set_label(label if sign > 0 else f"{label} (negative)")
+                    handles[i] = drawn
+                level = level + np.nan_to_num(step)
+    return [handles[i] for i in sorted(handles, reverse=True)]
+
+
+def _draw_pull_panel(ax: Axes, bins: Bins, counts: Floats, total: Floats, error: Floats) -> None:
+    """The band is the pull that data would have at the edges of the model's own band."""
+    pulls = binning.poisson_pulls(counts, total)
+    reach = binning.pull_reach(pulls)
+    binning.draw_pulls(ax, bins, pulls, reach, "0.6")
+    band = (binning.poisson_pulls((total + s * error).clip(0), total) for s in (-1, 1))
+    low, high = (edge.clip(-reach, reach) for edge in band)
+    fill(ax, bins, low, high, label="Uncertainty", **HATCHED)
+    ax.set_ylabel("Pull", loc="center")
+
+
+def _draw(
+    axes: Sequence[Axes], yields: YieldsResult, names: Sequence[str], prefit: bool, log: bool | None
+) -> None:
+    ax, bins = axes[0], binning.arrange(yields, names)
+    stages = [stage_of(yields, name, prefit) for name in names]
+    counts = bins.gather([yields.channels[name].observed for name in names])
+    total = bins.gather([stage.total.values for stage in stages])
+    error = bins.gather([stage.total.errors for stage in stages])
+    masks = binning.frame(bins, axes, np.isnan(counts))
+    binning.scale_counts(ax, bins, counts, total, log)
+    handles = _draw_layers(ax, bins, layers(yields, bins, stages))
+    thin = 0.8 if len(total) < 300 else 0.2
+    binning.outline(ax, bins, total / bins.widths, color="0.15", linewidth=thin, label="Total")
+    if (error > 0).any():
+        low, high = ((total + sign * error) / bins.widths for sign in (-1, 1))
+        handles.append(fill(ax, bins, low, high, label="Uncertainty", **HATCHED))
+    data = binning.draw_counts(ax, bins, counts, data_label(yields.fit))
+    legend(ax, [data, *handles, *masks])
+    titles(ax, bins.title, stage_label(yields.fit, prefit))
+    for lower in axes[1:]:
+        _draw_pull_panel(lower, bins, counts, total, error)
+
+
+def _pair(figure: Figure, cell: Any) -> list[Axes]:
+    grid = cell.subgridspec(2, 1, height_ratios=(3.6, 1), hspace=0)
+    axes = [figure.add_subplot(grid[row]) for row in range(2)]
+    figure.align_ylabels(axes)
+    return axes
+
+
+def _single(ax: Target, size: tuple[float, float]) -> list[Axes]:
+    if ax is not None:
+        return given_axes(ax, 1, 2)
+    figure = sheet(size)
+    return _pair(figure, figure.add_gridspec()[0])
+
+
+@styled()
+def spectrum(
+    result: Fitted,
+    channel: str | None = None,
+    *,
+    prefit: bool = False,
+    log: bool | None = None,
+    ax: Target = None,
+) -> Figure:
+    """Draw one channel, by default the first: data over the stacked samples, and the pulls.
+
+    Uneven bins are divided by their widths, and two axes are unrolled into slices. `log` chooses
+    the vertical scale. `ax` is a pair of axes, or one to leave out the pulls.
+    """
+    yields = yields_of(result)
+    name = choose("channel", channel, list(yields.channels))
+    own = yields.channels[name]
+    axes = _single(ax, (9.5 if len(own.edges) == 2 or len(own.observed) > 300 else 6.0, 5.4))
+    _draw(axes, yields, [name], prefit, log)
+    return figure_of(axes[0])
+
+
+@styled()
+def channels(
+    result: Fitted,
+    names: Sequence[str] | None = None,
+    *,
+    prefit: bool = False,
+    log: bool | None = None,
+    ax: Target = None,
+) -> Figure:
+    """Draw a `spectrum` for each of some channels, by default all. `ax` has a pair for each."""
+    yields = yields_of(result)
+    names = [choose("channel", name, list(yields.channels)) for name in names or yields.channels]
+    if ax is None:
+        wide = len(names) == 1 or any(len(yields.channels[name].edges) == 2 for name in names)
+        rows, columns = (len(names), 1) if wide else (ceil(len(names) / 2), 2)
+        figure = sheet((10, 4.5 * rows))
+        grid = figure.add_gridspec(rows, columns)
+        ax = [one for i in range(len(names)) for one in _pair(figure, grid[i])]
+    axes = given_axes(ax, 2 * len(names))
+    for i, name in enumerate(names):
+        _draw(axes[2 * i : 2 * i + 2], yields, [name], prefit, log)
+    return figure_of(axes[0])
+
+
+@styled()
+def overview(
+    result: Fitted,
+    names: Sequence[str] | None = None,
+    *,
+    prefit: bool = False,
+    log: bool | None = None,
+    ax: Target = None,
+) -> Figure:
+    """Draw the bins of some channels, by default all, side by side. The rest is as in `spectrum`."""
+    yields = yields_of(result)
+    names = [choose("channel", name, list(yields.channels)) for name in names or yields.channels]
+    longest = min(max(map(len, names)), 32)
+    axes = _single(ax, (float(np.clip(5 + 0.5 * len(names), 6, 11)), 5.6 + 0.06 * longest))
+    _draw(axes, yields, names, prefit, log)
+    return figure_of(axes[0])
