@@ -30,6 +30,9 @@ _EXPORTS = {
     "building": "build",
     "compiler": "Compilation compile_workspace",
     "publishing.export": "compile to_pyhf",
+    "publishing.bundles": "publish",
+    "publishing.verification": "verify",
+    "publishing.optimizer": "Optimizer",
     "studies.signal_grid": "grid GridResult",
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names.split()}

@@ -3,11 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
 import bernhf
 from bernhf.cli import options
-from bernhf.cli.output import tell, write_workspace
+from bernhf.cli.analysis import Restarts
+from bernhf.cli.output import emit, tell, write_workspace
+from bernhf.cli.patchsets import IgnoreDigest
+from bernhf.cli.signal_grid import Level
 from bernhf.spec import load, save
 
 FreezeShapes = Annotated[
@@ -46,3 +49,53 @@ def compile(
     write_workspace(export.spec, output_file)
     for note in export.notes:
         tell(f"note: {note}")
+
+
+def publish(
+    workspace: options.WorkspaceFile,
+    folder: Annotated[
+        Path,
+        Option("-o", "--output", "--output-file", metavar="FOLDER", help="A new or empty folder."),
+    ],
+    patchset: Annotated[
+        str | None, Option(metavar="FILE", help="Signal points to publish, with CLs for each.")
+    ] = None,
+    ignore_digest: IgnoreDigest = False,
+    rule: options.Rule = "guarded",
+    p_cut: options.PCut = 0.1,
+    max_order: options.MaxOrder = 6,
+    toys: Annotated[
+        int | None, Option(metavar="N", help="Toys for each step of order selection.")
+    ] = None,
+    test_poi: options.TestPoi = 1.0,
+    cl: Level = 0.95,
+    freeze_shapes: FreezeShapes = False,
+    bin_events: BinEvents = None,
+    review: Annotated[bool, Option("--review", help="Run and record the review.")] = False,
+    plan: Annotated[
+        str | None, Option(metavar="FILE", help="The review's plan. It implies --review.")
+    ] = None,
+    patches: options.Patches = None,
+    measurement: options.Measurement = None,
+    restarts: Restarts = 0,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = 1,
+    scheduler: options.Scheduler = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a folder with the likelihood, its version for stock pyhf, and a record of results."""
+    given = dict(locals())
+    for own in ("workspace", "patches", "as_json"):
+        del given[own]
+    emit(bernhf.publish(load(workspace, patches or ()), **given), as_json)
+
+
+def verify(
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="What `publish` wrote.")],
+    jobs: options.Jobs = 1,
+    scheduler: options.Scheduler = None,
+    as_json: options.AsJson = False,
+    output_file: options.OutputFile = None,
+) -> None:
+    """Check a bundle's digests, replay its record, and check its likelihood against stock pyhf."""
+    emit(bernhf.verify(folder, jobs=jobs, scheduler=scheduler), as_json, output_file)

@@ -28,5 +28,7 @@ VERBS: dict[str, tuple[str, str]] = {
     "patchset": ("patchsets:app", "Workspaces"),
     "build": ("building:build", "Workspaces"),
     "compile": ("publishing:compile", "Publishing"),
+    "publish": ("publishing:publish", "Publishing"),
+    "verify": ("publishing:verify", "Publishing"),
     # The end of the table.
 }

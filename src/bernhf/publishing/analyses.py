@@ -1,0 +1,78 @@
+"""The results that a bundle records."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import bernhf
+from bernhf.errors import InputError, ResultError
+from bernhf.infer.fitter import make_fitter
+from bernhf.jobs import Workers
+from bernhf.publishing.recipe import Recipe
+from bernhf.results import Result, plain
+from bernhf.spec import Workspace
+from bernhf.spec.patchsets import PatchSet
+from bernhf.studies.selection.family import hidden_signal
+
+Step = Callable[[], Result]
+
+
+@dataclass
+class Findings:
+    """By the name of a step: its JSON, why it does not apply, and why it failed."""
+
+    results: dict[str, Any] = field(default_factory=dict)
+    omitted: dict[str, str] = field(default_factory=dict)
+    failed: dict[str, list[str]] = field(default_factory=dict)
+
+    def run(self, name: str, step: Step, required: bool = False) -> None:
+        """Record a step. One that the workspace does not allow is omitted, unless required."""
+        try:
+            result = step()
+            self.results[name], failures = plain(result), list(result.failures)
+        except InputError as error:
+            if required:
+                raise
+            self.omitted[name], failures = str(error), []
+        except ResultError as error:
+            failures = [str(error)]
+        if failures:
+            self.failed[name] = failures
+
+
+def _hidden() -> Result:
+    raise InputError("a mask hides most of the signal, so the POI is held at 0")
+
+
+def _steps(workspace: Workspace, recipe: Recipe, workers: Workers) -> Iterator[tuple[str, Step]]:
+    options = recipe.options(workers)
+    fitter = make_fitter(workspace, options)
+    model, hidden = fitter.model, hidden_signal(fitter)
+    rule = {key: getattr(recipe, key) for key in ("rule", "p_cut", "max_order", "toys")}
+    yield "selection", partial(bernhf.select_order, model, **rule, **options)
+    yield "fit", partial(bernhf.fit, model, fixed={model.poi: 0} if hidden else None, **options)
+    about_signal = {
+        "interval": bernhf.interval,
+        "cls": partial(bernhf.cls, test_poi=recipe.test_poi),
+        "limit": partial(bernhf.limit, cl=recipe.cl),
+        "significance": bernhf.significance,
+    }
+    for name, function in about_signal.items():
+        yield name, _hidden if hidden else partial(function, model, **options)
+
+
+def analyse(
+    workspace: Workspace, patchset: PatchSet | None, recipe: Recipe, workers: Workers
+) -> Findings:
+    """Run every step that the workspace allows."""
+    findings, options = Findings(), recipe.options(workers)
+    if recipe.review:  # first, so that a bad plan is refused at once
+        findings.run("review", partial(bernhf.review, workspace, recipe.plan, **options), True)
+    for name, step in _steps(workspace, recipe, workers):
+        findings.run(name, step)
+    findings.results.get("fit", {}).pop("covariance", None)  # it grows as the square of the model
+    if patchset is not None:
+        test = {"test_poi": recipe.test_poi, "cl": recipe.cl}
+        findings.run("grid", partial(bernhf.grid, workspace, patchset, **test, **options))
+    return findings

@@ -1,0 +1,90 @@
+"""Compare recorded JSON with its replay, number by number."""
+
+import re
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import Any
+
+#: See schemas/record.json for what each applies to.
+TOLERANCES = MappingProxyType({"input": 1e-9, "likelihood": 1e-5, "result": 1e-4})
+
+_LIKELIHOODS = ("twice_nll", "deviance", "q", "q0")
+_PURELY_RELATIVE = re.compile(r"p|p0|p_.*|CL.*|observed|expected|(poi_)?error")
+_PROSE = ("notes", "reasons", "failure", "approximation")
+_ABSENT = object()
+
+
+def _scale(key: str, siblings: Mapping[str, Any]) -> float:
+    """Return the size against which to judge a number that may be near 0."""
+    if _PURELY_RELATIVE.fullmatch(key):
+        return 0.0
+    error = siblings.get("poi_error" if key == "poi" else "error")
+    if isinstance(error, float) and key in ("value", "poi"):
+        return error
+    ends = siblings.get("lower"), siblings.get("upper")
+    return abs(ends[1] - ends[0]) if all(isinstance(end, float) for end in ends) else 0.1  # type: ignore[operator]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _is_prose(key: str, value: Any) -> bool:
+    parts = value if isinstance(value, list | tuple) else [value]
+    return key in _PROSE and all(isinstance(part, str) for part in parts)
+
+
+def _shown(value: Any) -> str:
+    if value is _ABSENT:
+        return "nothing"
+    if isinstance(value, Mapping | list | tuple):
+        return f"{len(value)} entries"
+    return "null" if value is None else repr(value)[:80]
+
+
+class Comparison:
+    """The `differences` between two documents, and how many `numbers` were compared.
+
+    Results get their tolerances, may be reworded, and may have gained keys since they were
+    recorded. Other documents must agree to rounding.
+    """
+
+    def __init__(self, place: str, found: Any, replayed: Any, *, results: bool = False) -> None:
+        self.numbers, self._results = 0, results
+        self.differences = list(self._walk(place, found, replayed, "", {}))
+
+    def _close(self, found: float, replayed: float, key: str, siblings: Mapping[str, Any]) -> bool:
+        self.numbers += 1
+        if found == replayed or isinstance(replayed, int):
+            return found == replayed
+        size = abs(replayed)
+        if not self._results:
+            allowed = TOLERANCES["input"] * size + 1e-14
+        elif key in _LIKELIHOODS:
+            allowed = TOLERANCES["likelihood"] + 1e-11 * size
+        else:
+            allowed = TOLERANCES["result"] * max(size, _scale(key, siblings))
+        return replayed - allowed <= found <= replayed + allowed
+
+    def _walk(
+        self, place: str, found: Any, replayed: Any, key: str, siblings: Mapping[str, Any]
+    ) -> Iterator[str]:
+        if self._results and _is_prose(key, found) and _is_prose(key, replayed):
+            return
+        if isinstance(found, Mapping) and isinstance(replayed, Mapping):
+            for name in {**found, **replayed}:
+                new = replayed.get(name, _ABSENT)
+                if name in found or not self._results or isinstance(new, Mapping):
+                    old = found.get(name, _ABSENT)
+                    yield from self._walk(f"{place}/{name}", old, new, name, replayed)
+        elif isinstance(found, list) and isinstance(replayed, list) and len(found) == len(replayed):
+            for i, (old, new) in enumerate(zip(found, replayed, strict=True)):
+                label = new.get("name", i) if isinstance(new, Mapping) else i
+                yield from self._walk(f"{place}/{label}", old, new, key, siblings)
+        elif not self._same(found, replayed, key, siblings):
+            yield f"{place} is {_shown(found)}, but the replay gives {_shown(replayed)}"
+
+    def _same(self, found: Any, replayed: Any, key: str, siblings: Mapping[str, Any]) -> bool:
+        if _is_number(found) and _is_number(replayed):
+            return self._close(found, replayed, key, siblings)
+        return found == replayed and _is_number(found) == _is_number(replayed)

@@ -1,0 +1,99 @@
+"""What a bundle holds. `publish` writes it, and `verify` makes it again to compare."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import partial
+from importlib.metadata import version
+from platform import python_version
+from typing import Any
+
+from bernhf import __version__
+from bernhf.errors import BernhfError, InputError
+from bernhf.infer.hypotheses import cls
+from bernhf.jobs import Workers
+from bernhf.publishing.analyses import Findings, analyse
+from bernhf.publishing.blinding import blinded_patchset
+from bernhf.publishing.comparison import TOLERANCES
+from bernhf.publishing.recipe import Recipe
+from bernhf.publishing.stock import exported, stock_patchset, stock_workspace
+from bernhf.results import plain
+from bernhf.spec import Workspace, digest
+from bernhf.spec.patchsets import PatchSet
+
+FORMAT = 1
+RECORD, README = "record.json", "README.md"
+WORKSPACE, PATCHSET = "workspace.json", "patchset.json"
+STOCK, STOCK_PATCHSET, STOCK_NAMES = "pyhf-workspace.json", "pyhf-patchset.json", "pyhf-names.json"
+
+Json = dict[str, Any]
+
+
+def versions() -> dict[str, str]:
+    """Return the versions of all that can change a number."""
+    libraries = {name: version(name) for name in ("numpy", "scipy", "pyhf")}
+    return {"bernhf": __version__, "python": python_version(), **libraries}
+
+
+def file_digest(content: Any) -> str:
+    """Hash a JSON document, or the lines of a text: line ends and indentation do not count."""
+    return digest(content.splitlines() if isinstance(content, str) else content)
+
+
+def record_digest(record: Mapping[str, Any]) -> str:
+    """Hash a record, apart from the place where that hash goes."""
+    return digest({key: value for key, value in record.items() if key != "digest"})
+
+
+def _compile_into(
+    files: Json, findings: Findings, workspace: Workspace, patchset: PatchSet | None, recipe: Recipe
+) -> Json | None:
+    """Add the files for stock pyhf, or the reason for their absence. Return what to record."""
+    try:
+        export = exported(workspace, recipe)
+    except BernhfError as error:
+        if recipe.freeze_shapes and not isinstance(error, InputError):
+            findings.failed[STOCK] = [str(error)]
+        else:
+            findings.omitted[STOCK] = str(error)
+        return None
+    files[STOCK], files[STOCK_NAMES] = stock_workspace(export), export.name_map()
+    about = {key: getattr(export, key) for key in ("approximation", "on_edge", "notes")}
+    if export.approximation and "cls" in findings.results:
+        test = partial(cls, export.source, recipe.test_poi, **recipe.options(Workers()))
+        findings.run("approximate_cls", test)
+    if patchset is not None:
+        try:
+            files[STOCK_PATCHSET], about["points"] = stock_patchset(
+                workspace, patchset, files[STOCK], recipe
+            )
+        except InputError as error:
+            findings.omitted[STOCK_PATCHSET] = str(error)
+    return plain(about)
+
+
+def assemble(
+    workspace: Workspace, patchset: PatchSet | None, recipe: Recipe, workers: Workers
+) -> tuple[Json, Json]:
+    """Return the likelihood's documents by file name, and the record without its digests.
+
+    Masked counts are set to 0 before anything else is done.
+    """
+    blinded = workspace.blinded()
+    files: Json = {WORKSPACE: dict(blinded)}
+    if patchset is not None:
+        files[PATCHSET] = blinded_patchset(patchset, workspace)
+        patchset = PatchSet(files[PATCHSET])
+    findings = analyse(blinded, patchset, recipe, workers)
+    stock = _compile_into(files, findings, blinded, patchset, recipe)
+    settings = plain(asdict(recipe))
+    if "review" in findings.results:  # in full, so that later defaults do not change the replay
+        settings["plan"] = findings.results["review"]["plan"]
+    record = {
+        "format": FORMAT,
+        "versions": versions(),
+        "settings": settings,
+        "tolerances": dict(TOLERANCES),
+        **vars(findings),
+        "pyhf": stock,
+    }
+    return files, record
