@@ -46,7 +46,9 @@ def exact(counts, **options):
 def test_the_true_shape_is_chosen_and_frozen(counts, truth):
     built = exact(counts)
     assert_same(continuum(built), truth)
-    assert built.polynomials["shape"].orders == (2,)
+    fitted = len(truth) - 2  # all but the type and the yield
+    assert built.polynomials["shape"].min_order == fitted
+    assert built.polynomials["shape"].orders == (max(2, fitted),)
     assert built.measurement()["config"] == {"poi": "", "parameters": []}
 
 

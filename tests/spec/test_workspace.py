@@ -162,8 +162,8 @@ def test_accessors():
     workspace = Workspace(small_workspace())
     sr, cr, grid, peak = workspace["channels"]
     assert workspace.polynomials == {
-        "poly": Polynomial("poly", (2,), 1, False),
-        "tf": Polynomial("tf", (1, 1), 2, True),
+        "poly": Polynomial("poly", (2,), 1, False, None),
+        "tf": Polynomial("tf", (1, 1), 2, True, None),
     }
     edges = [[axis.tolist() for axis in axis_edges(channel)] for channel in (cr, grid, peak)]
     assert edges == [[[0, 0.5, 1]], [[0, 1, 2], [0, 5, 10]], [[100, 160]]]

@@ -59,7 +59,14 @@ def build(data: Any = None, *, recipe: FilePath | None = None, **options: Any) -
         for name, own in channels.items()
     )
     drafts, tried = freeze_shapes(drafts, parameters)
-    drafts = [d.with_polynomial(f"shape_{d.name}" if several else "shape") for d in drafts]
+    frozen = {
+        name: next(row["n_par"] - 1 for row in rows if row["delta_aic"] == 0)
+        for name, rows in tried.items()
+    }
+    drafts = [
+        d.with_polynomial(f"shape_{d.name}" if several else "shape", frozen.get(d.name))
+        for d in drafts
+    ]
     metadata = {"metadata": {"shapes_tried": tried}} if tried else {}
     return Workspace(document(drafts, parameters) | metadata)
 

@@ -48,15 +48,21 @@ class Draft:
                 total += sample["yield"] * bin_fractions(kind, values, self.observed.axes[0].edges)
         return total
 
-    def with_polynomial(self, default_name: str) -> "Draft":
-        """Put one polynomial on the chosen samples: by default the continuum or backgrounds."""
+    def with_polynomial(self, default_name: str, frozen: int | None) -> "Draft":
+        """Put one polynomial on the chosen samples: by default the continuum or backgrounds.
+
+        `frozen` counts the parameters of the continuum's shape that were fitted and then frozen.
+        """
         options, n_axes = self.options, len(self.observed.axes)
         chosen = options.polynomial
         if chosen is None:
             names = [sample["name"] for sample in self.backgrounds]
             chosen = () if n_axes > 2 else (CONTINUUM,) if self.shape else tuple(names)
-        order = options.order[0] if n_axes != 2 else [options.order[0], options.order[-1]]
-        data = {"order": order} | ({"normalized": True} if options.normalized else {})
+        least = frozen if CONTINUUM in chosen else None
+        orders = options.order or (max(2, least or 0),)
+        data: dict[str, Any] = {"order": orders[0] if n_axes != 2 else [orders[0], orders[-1]]}
+        data |= {} if least is None else {"min_order": least}
+        data |= {"normalized": True} if options.normalized else {}
         added = modifier(options.polynomial_name or default_name, "bernstein", data)
 
         def modified(samples: list[Json]) -> list[Json]:

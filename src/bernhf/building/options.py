@@ -25,7 +25,7 @@ class Options:
     backgrounds: Mapping[str, Any] = field(default_factory=dict)
     signal: Any = None
     shape: Any = None
-    order: tuple[int, ...] = (2,)
+    order: tuple[int, ...] | None = None
     polynomial: tuple[str, ...] | None = None
     polynomial_name: str = ""
     normalized: bool = False

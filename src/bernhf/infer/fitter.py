@@ -186,15 +186,24 @@ class Fitter:
     def trusted(self) -> Best:
         """Return the free fit, or refuse if it failed."""
         if not self.best.converged:
-            raise ResultError(f"the fit failed: {self.failure(self.best.deviance)}")
+            raise ResultError(
+                f"the fit failed: {self.failure(self.best.deviance, self.best.values)}"
+            )
         return self.best
 
-    @staticmethod
-    def failure(deviance: float) -> str:
-        """Say why a fit did not converge."""
+    def failure(self, deviance: float, values: Floats | None = None) -> str:
+        """Say why a fit did not converge, and name any parameters that ran away."""
         if np.isinf(deviance):
             return "no values were found at which all yields are >= 0 and the data are possible"
-        return "it did not converge. Check the starts and bounds, or try --restarts"
+        parameters, far = self.model.parameters, []
+        if values is not None:
+            scale = np.maximum(np.abs(self.start), parameters.scale)
+            moved = np.abs(values - self.start) / scale / np.where(parameters.linear, 100, 5)
+            far = [i for i in np.argsort(-moved * ~self.fixed)[:3] if moved[i] > 1]
+        if not far:
+            return "it did not converge. Check the starts and bounds, or try --restarts"
+        ran = ", ".join(f"{parameters.names[i]} = {values[i]:.3g}" for i in far)  # type: ignore[index]
+        return f"it ran off to {ran}, and there may be no minimum. State bounds, or fix a parameter"
 
     def profile(
         self, hold: Hold, start: Floats | None = None, fixed: Bools | None = None
@@ -202,22 +211,26 @@ class Fitter:
         """Return constrained fits to the data, whose deviance is infinite outside the domain."""
         best = self.trusted()
         found = self.solve(best.values if start is None else start, hold, warm=True, fixed=fixed)
+        held = np.zeros(found.values.shape, dtype=bool) if fixed is None else fixed.copy()
+        held[:, list(hold)] = True
         if (failed := ~found.converged & np.isfinite(found.deviance)).any():
-            where = self._describe(found.values[failed.argmax()], hold)
-            raise ResultError(f"the fit {where} failed: {self.failure(0)}")
+            values = found.values[failed.argmax()]
+            raise ResultError(
+                f"the fit {self._describe(values, held[failed.argmax()])} failed: {self.failure(0, values)}"
+            )
         inside = (found.values >= self.lower) & (found.values <= self.upper) | self.fixed
         lowest = np.where(inside.all(axis=1), found.deviance, np.inf).argmin()
         if inside[lowest].all() and found.deviance[lowest] < best.deviance - 1e-5:
             again = self.solve(found.values[lowest], warm=True)
             if not (again.converged[0] and again.deviance[0] < found.deviance[lowest] + 1e-5):
-                where = self._describe(found.values[lowest], hold)
+                where = self._describe(found.values[lowest], held[lowest])
                 raise ResultError(f"the fit {where} ends below the free fit, which cannot follow")
             self.best = Best(again.values[0], float(again.deviance[0]), True)
         return found
 
-    def _describe(self, values: Floats, hold: Hold) -> str:
+    def _describe(self, values: Floats, held: Bools) -> str:
         names = self.model.parameters.names
-        return "with " + (", ".join(f"{names[i]} = {values[i]:.6g}" for i in hold) or "a shift")
+        return "with " + ", ".join(f"{names[i]} = {values[i]:.6g}" for i in np.flatnonzero(held))
 
     def consistently(self, work: Callable[[], T]) -> T:
         """Run something that profiles, again and again until the free fit stays where it is."""

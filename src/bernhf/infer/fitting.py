@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from bernhf.infer.covariance import Covariance, at_bounds, covariance_at
 from bernhf.infer.fit_display import fit_tables
 from bernhf.infer.fitter import Best, Fitter, Solutions, make_fitter
 from bernhf.infer.flatness import Flatness, flatness
-from bernhf.infer.goodness import GoodnessOfFit, goodness_of_fit, saturated_deviance
+from bernhf.infer.goodness import BAD_FIT, GoodnessOfFit, goodness_of_fit, saturated_deviance
 from bernhf.infer.options import Options, Source
-from bernhf.infer.toy_engine import ToyP, run_toys, too_many_failed
+from bernhf.infer.toy_engine import MOST_TOYS, ToyP, ToySample, too_many_failed
 from bernhf.model import Data, Model
 from bernhf.model.boundary import edge_places, negative_polynomial_bins
 from bernhf.results import Result, Table, plain
@@ -76,7 +76,7 @@ class FitResult(Result):
     def failures(self) -> tuple[str, ...]:  # type: ignore[override]
         """Why the fit is not valid."""
         if not self.converged:
-            return (f"the fit failed: {self.fitter.failure(self.best.deviance)}",)
+            return (f"the fit failed: {self.fitter.failure(self.best.deviance, self.best.values)}",)
         lost = (
             too_many_failed(self.toy_p.failed, self.toy_p.failed + self.toy_p.n)
             if self.toy_p
@@ -167,6 +167,19 @@ class FitResult(Result):
         found = Solutions(values[None], np.array([deviance]), np.array([True]), np.array([False]))
         return replace(goodness_of_fit(self.fitter, found, self.flatness.rank), toys=self.toy_p)
 
+    @cached_property
+    def doubts(self) -> list[str]:
+        """The reasons not to trust chi-square p-values at this fit."""
+        if self.goodness_of_fit is None:
+            return []
+        found = {
+            "low counts": self.goodness_of_fit.low_counts,
+            "a parameter on a bound": self.at_bound,
+            "a yield of 0": self.on_edge,
+            "a free shape under a polynomial": not self.fitter.fixed[self.model.entangled].all(),
+        }
+        return [reason for reason, applies in found.items() if applies]
+
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
         bounded, (names, covariance, correlation) = (
@@ -230,29 +243,35 @@ def unmeasurable(fitter: Fitter, flat: Flatness, index: int) -> str:
     )
 
 
-def _deviances(fitter: Fitter, truth: Floats, toys: Data) -> dict[str, Any]:
+def toy_deviances(fitter: Fitter, truth: Floats, toys: Data) -> dict[str, Any]:
+    """Return the goodness-of-fit statistic of each toy."""
     found = fitter.search(truth, toys=toys)
-    return {"deviance": saturated_deviance(fitter, found, toys), "converged": found.converged}
+    return {"statistic": np.where(found.converged, saturated_deviance(fitter, found, toys), np.nan)}
 
 
 def fit(
     model: Source,
     *,
-    toys: int | None = None,
+    toys: int | Literal["auto"] | None = None,
+    max_toys: int = MOST_TOYS,
     full_covariance: bool = False,
     **options: Unpack[Options],
 ) -> FitResult:
     """Maximise the likelihood. Check `.valid`.
 
     With `toys`, the goodness of fit also gets a p-value from that many toys of the fitted model.
-    `full_covariance` puts the per-bin parameters into the covariance that `to_dict` gives.
+    "auto" draws them only if chi-square is in doubt, until it is clear whether p < 0.01 or there
+    are `max_toys`. `full_covariance` puts per-bin parameters into the covariance of `to_dict`.
     """
     fitter = make_fitter(model, options)
     result = FitResult(fitter, fitter.best, None, full_covariance)
-    if not toys or result.goodness_of_fit is None:
+    if not toys or (goodness := result.goodness_of_fit) is None:
         return result
-    drawn = run_toys(
-        fitter, fitter.best.values, toys, partial(_deviances, fitter, fitter.best.values)
+    sample = ToySample(
+        fitter, fitter.best.values, partial(toy_deviances, fitter, fitter.best.values)
     )
-    toy_p = ToyP.of(drawn["deviance"], drawn["converged"], result.goodness_of_fit.deviance)
-    return replace(result, toy_p=toy_p)
+    if toys != "auto":
+        return replace(result, toy_p=sample.p(goodness.deviance, toys))
+    if result.doubts and goodness.dof:
+        return replace(result, toy_p=sample.decisive_p(goodness.deviance, BAD_FIT, None, max_toys))
+    return result

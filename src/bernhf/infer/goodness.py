@@ -17,6 +17,9 @@ from bernhf.model.constraints import poisson_terms, reciprocal
 from bernhf.model.data import Events
 from bernhf.model.scatter import scatter
 
+#: Below this p-value a model does not describe the data.
+BAD_FIT = 0.01
+
 
 @dataclass(frozen=True)
 class GoodnessOfFit:

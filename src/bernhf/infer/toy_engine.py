@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from bernhf.arrays import Bools, Floats
+from bernhf.errors import ResultError
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.options import MAX_TOYS, check_count
 from bernhf.jobs import progress
@@ -24,6 +25,10 @@ Work = Callable[[Data], dict[str, Any]]
 #: Statistics this close are equal, as they are for equal counts.
 TIE = 1e-5
 
+#: The most toys that a p-value gets when their number is not stated.
+MOST_TOYS = 10_000
+
+_FIRST_TOYS = 100
 _MOST_TASKS = 256
 _BATCHES_PER_TASK = 32
 
@@ -123,3 +128,34 @@ def binomial_interval(k: int, n: int, level: float, unknown: int = 0) -> tuple[f
 def too_many_failed(failed: int, total: int) -> tuple[str, ...]:
     """Return the failure of a run in which over 1% of the toys could not be fitted."""
     return (f"the fits of {failed} of {total} toys failed",) if failed > 0.01 * total else ()
+
+
+class ToySample:
+    """One statistic in a growing number of toys. `work` gives it as "statistic", NaN if a fit failed."""
+
+    def __init__(
+        self, fitter: Fitter, truth: Floats, work: Work, stream: Sequence[int] = ()
+    ) -> None:
+        self._draw = partial(run_toys, fitter, truth, work=work)
+        self._stream = stream
+        self.statistics: Floats = np.empty(0)
+
+    def p(self, observed: float, total: int) -> ToyP:
+        """Return the p-value from at least `total` toys."""
+        if (have := len(self.statistics)) < total:
+            drawn = self._draw(total - have, stream=[have, *self._stream])
+            self.statistics = np.append(self.statistics, drawn["statistic"])
+        return ToyP.of(self.statistics, ~np.isnan(self.statistics), observed)
+
+    def decisive_p(self, observed: float, cut: float, least: int | None, most: int) -> ToyP:
+        """Double the toys until the p-value is clearly on one side of a cut, or there are `most`.
+
+        However low `most` is, there are enough to give a p-value below the cut.
+        """
+        most = max(most, least or 0, min(int(1 / cut) + 1, MOST_TOYS))
+        total = least or min(_FIRST_TOYS, most)
+        while not (found := self.p(observed, total)).clear_of(cut) and total < most:
+            total = min(2 * total, most)
+        if not found.clear_of(cut) and (lost := too_many_failed(found.failed, total)):
+            raise ResultError(*lost)
+        return found

@@ -20,6 +20,7 @@ class Polynomial:
     orders: tuple[int, ...] | None
     n_axes: int
     normalized: bool
+    min_order: int | None
 
 
 def is_unbinned(channel: Json) -> bool:
@@ -69,4 +70,6 @@ def polynomial_of(channel: Json, modifier: Json) -> Polynomial:
         None if order is None else tuple(map(int, order if isinstance(order, list) else [order]))
     )
     n_axes = len(channel.get("axes", ())) or 1
-    return Polynomial(modifier["name"], orders, n_axes, modifier["data"].get("normalized", False))
+    normalized, least = modifier["data"].get("normalized", False), modifier["data"].get("min_order")
+    least = None if least is None else int(least)
+    return Polynomial(modifier["name"], orders, n_axes, normalized, least)

@@ -17,7 +17,7 @@ def polynomial_problems(outline: Outline) -> Iterator[Problem]:
     first_uses: dict[str, tuple[str, dict[str, Any]]] = {}
     for channel, sample, modifier in outline.modifiers("bernstein"):
         place, polynomial = channel.place(sample, modifier), polynomial_of(channel.json, modifier)
-        traits: dict[str, Any] = {"order": polynomial.orders}
+        traits: dict[str, Any] = {"order": polynomial.orders, "min_order": polynomial.min_order}
         if polynomial.orders is not None:
             if problems := list(_own_problems(polynomial, modifier, channel, place)):
                 yield from problems

@@ -57,6 +57,13 @@ class Family:
         self.names = tuple(dict.fromkeys(modifiers)) or tuple(known)
         self._polynomials = [known[name] for name in self.names]
         self.root: Key = (None,) * len(self.names)
+        #: The simplest member that may be chosen.
+        self.floor: Key = tuple(
+            None if p.min_order is None else (p.min_order,) * p.n_axes for p in self._polynomials
+        )
+        if not self.within(self.floor):
+            cause = f"is {max_order}, below a polynomial's min_order"
+            raise InputError(Problem("max_order", cause, "Raise it."))
         self.directions = [(k, a) for k, p in enumerate(self._polynomials) for a in range(p.n_axes)]
         self._fitters: dict[Key, Fitter] = {}
         self._ranks: dict[Key, int] = {}

@@ -11,7 +11,7 @@ from bernhf.infer.fit_display import cautions
 from bernhf.infer.fitter import make_fitter
 from bernhf.infer.goodness import chi2_p
 from bernhf.infer.options import Options, Source
-from bernhf.infer.toy_engine import too_many_failed
+from bernhf.infer.toy_engine import MOST_TOYS, too_many_failed
 from bernhf.results import plain
 from bernhf.studies.selection.calibration import Calibrated
 from bernhf.studies.selection.family import Family, Key, hidden_signal
@@ -27,19 +27,21 @@ def select_order(
     p_cut: float = 0.1,
     rule: str = "guarded",
     toys: int | None = None,
+    max_toys: int = MOST_TOYS,
     **options: Unpack[Options],
 ) -> SelectionResult:
     """Choose the order of the named polynomials, by default of all of them together.
 
     `rule` is guarded, sequential, f-test, aic or bic. The deciding p-values are calibrated with
-    toys where chi-square fails; `toys=N` draws N for every step instead, and `toys=0` none.
+    up to `max_toys` toys each where chi-square fails; `toys=N` draws N for every step instead,
+    and `toys=0` none.
     Check `.failures`, or use `.workspace`, which refuses if there are any.
     """
     base = make_fitter(workspace, options)
     if held := hidden_signal(base):
         base = base.holding({base.model.poi_index(): 0})
     family = Family(base, [modifier] if isinstance(modifier, str) else modifier or (), max_order)
-    evidence = Calibrated(family, Rule(rule, p_cut), toys)
+    evidence = Calibrated(family, Rule(rule, p_cut), toys, max_toys)
     ladder = [family.root, *family.line(family.root, family.directions[0])]
     straight = len(family.directions) == 1
     for key in ladder if straight else ():
@@ -116,8 +118,9 @@ def _step_numbers(evidence: Calibrated, key: Key, following: Key | None) -> dict
     if gained > 0 and evidence.rule.name == "f-test":
         out["criterion"] = evidence.test(key, following, 0)[0]
     if gained > 0 and (evidence.toys or (key, following) in evidence.samples):
-        toys = evidence.toy_p(key, following, evidence.toys or 0)
-        drawn = evidence.samples[key, following]
+        sample = evidence.sample(key, following)
+        toys = sample.p(evidence.statistic(key, following)[0], evidence.toys or 0)
+        drawn = sample.statistics
         out.update(p_toys=toys.p, toys=toys, toy_q=drawn[~np.isnan(drawn)])
     return out
 
@@ -158,6 +161,10 @@ def _notes(evidence: Calibrated, selected: Key | None) -> list[str]:
         )
     if selected is None:
         return notes
+    if family.floor != family.root:
+        notes.append(
+            f"The search starts at {describe(family.orders(family.floor))}, the min_order."
+        )
     fit = evidence.result(selected)
     if fit.goodness_of_fit:
         counted = fit.goodness_of_fit.event_bins.items()

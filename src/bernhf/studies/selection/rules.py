@@ -17,7 +17,7 @@ from bernhf.infer.options import check_fraction
 from bernhf.studies.selection.family import Fits, Key
 
 RULES = ("guarded", "sequential", "f-test", "aic", "bic")
-#: A model is rejected outright below this p-value, by the guard or by its goodness of fit.
+#: The guard rejects a model if any higher order, tested against it, has a p-value below this.
 GUARD = 0.01
 
 
@@ -82,7 +82,9 @@ class Evidence:
 
     def failure(self, key: Key, member: int) -> ResultError:
         """Return the error for a fit that the rule needs and does not have."""
-        why = self.family.base.failure(self.fits[key].deviance[member])
+        why = self.family.fitter(key).failure(
+            self.fits[key].deviance[member], self.fits[key].values[member]
+        )
         return ResultError(f"the fit at {describe(self.family.orders(key))} failed: {why}")
 
 
@@ -99,7 +101,7 @@ def choose(evidence: Evidence, member: int = 0) -> Key | None:
 
     Raises ResultError if a fit that it needs has failed.
     """
-    current = evidence.family.root
+    current = evidence.family.floor
     move = _lowest if evidence.rule.name in ("aic", "bic") else _step
     while (following := move(evidence, current, member)) is not None:
         if not evidence.family.within(following):
