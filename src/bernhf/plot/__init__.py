@@ -6,26 +6,34 @@ matplotlib's settings.
 """
 
 from bernhf.plot.catalogue import figures
+from bernhf.plot.grids import exclusion, signal_points
 from bernhf.plot.ladder import orders, selection, toy_q
 from bernhf.plot.limits import cls_bands
 from bernhf.plot.maps import pull_map
 from bernhf.plot.nuisances import correlations, error_groups, pulls, ranking
 from bernhf.plot.output import check_format, render, save
 from bernhf.plot.polynomials import basis, polynomial
-from bernhf.plot.profiles import contour, scan
+from bernhf.plot.profiles import contour, envelope, scan
+from bernhf.plot.reviews import absorption, bias, coverage, linearity, spurious
 from bernhf.plot.stacks import channels, overview, spectrum
 from bernhf.plot.toy_study import estimators, toy_pulls, toy_summary
 
 __all__ = [
+    "absorption",
     "basis",
+    "bias",
     "channels",
     "check_format",
     "cls_bands",
     "contour",
     "correlations",
+    "coverage",
+    "envelope",
     "error_groups",
     "estimators",
+    "exclusion",
     "figures",
+    "linearity",
     "orders",
     "overview",
     "polynomial",
@@ -36,7 +44,9 @@ __all__ = [
     "save",
     "scan",
     "selection",
+    "signal_points",
     "spectrum",
+    "spurious",
     "toy_pulls",
     "toy_q",
     "toy_summary",

@@ -17,6 +17,7 @@ from scipy.special import gammaincinv, ndtr, xlogy
 
 from bernhf.arrays import Floats, Ints
 from bernhf.infer.predictions import YieldsResult
+from bernhf.plot.canvas import points
 from bernhf.plot.style import GUIDE, PALE, SMALL
 from bernhf.plot.text import axis_title, literal, number
 
@@ -86,7 +87,8 @@ def _unrolled(name: str, spec: Any, edges: list[list[float]]) -> Bins:
     outer = int(len(edges[1]) <= len(edges[0]))
     order = order.T if outer else order
     groups = [
-        (f"{number(a, 4)} to {number(b, 4)}", len(order.T)) for a, b in pairwise(edges[outer])
+        (f"{number(a, 4)}\N{EN DASH}{number(b, 4)}", len(order.T))
+        for a, b in pairwise(edges[outer])
     ]
     title = f"Bins of {axis_title(spec, 1 - outer)}, in slices of {axis_title(spec, outer)}"
     return Bins([name], np.arange(order.size + 1.0), order.ravel(), title, groups=groups)
@@ -97,7 +99,7 @@ def arrange(yields: YieldsResult, names: Sequence[str]) -> Bins:
     sizes = [len(yields.channels[name].observed) for name in names]
     steps, order = np.arange(sum(sizes) + 1.0), np.arange(sum(sizes))
     if len(names) > 1:
-        groups = [(literal(name, 32), size) for name, size in zip(names, sizes, strict=True)]
+        groups = [(literal(name), size) for name, size in zip(names, sizes, strict=True)]
         return Bins(names, steps, order, "", groups=groups)
     spec, edges = channel_spec(yields, names[0]), yields.channels[names[0]].edges
     if "axes" not in spec:
@@ -119,12 +121,12 @@ def _label_groups(ax: Axes, bins: Bins) -> None:
     labels, sizes = zip(*bins.groups, strict=True)
     ends = np.cumsum(sizes)
     middles = ends - np.array(sizes) / 2
-    points = ax.bbox.width * 72 / ax.figure.dpi / ends[-1]  # per bin
-    level = all(0.55 * SMALL * len(label) < points * size for label, size in bins.groups)
-    size = float(np.clip(points * np.median(sizes) / 1.1, 6.5, SMALL))
+    room = points(ax)[0] / ends[-1]  # per bin
+    level = all(0.55 * SMALL * len(label) < room * size for label, size in bins.groups)
+    size = float(np.clip(room * np.median(sizes) / 1.1, 6.5, SMALL))
     shown = [0]
     for i in range(1, len(labels)):
-        if (middles[i] - middles[shown[-1]]) * points >= 0.9 * size:
+        if (middles[i] - middles[shown[-1]]) * room >= 0.9 * size:
             shown.append(i)
     texts = [labels[i] for i in shown]
     ax.set_xticks(middles[shown], texts, fontsize=size, rotation=0 if level else 90)
@@ -196,7 +198,7 @@ def poisson_pulls(counts: Floats, expected: Floats) -> Floats:
 
 def draw_counts(ax: Axes, bins: Bins, counts: Floats, label: str) -> Any:
     """Draw data with Poisson bars. The more bins there are, the finer the marks."""
-    room = ax.bbox.width * 72 / ax.figure.dpi / len(counts)
+    room = points(ax)[0] / len(counts)
     shown = ~np.isnan(counts)
     heights, lower, upper = (
         (part / bins.widths)[shown] for part in (counts, *poisson_interval(counts))
@@ -209,10 +211,10 @@ def draw_counts(ax: Axes, bins: Bins, counts: Floats, label: str) -> Any:
         [x - bins.edges[:-1][shown], bins.edges[1:][shown] - x] if uneven else None,
         fmt="o",
         color="black",
-        ecolor=(0, 0, 0, float(np.clip(room, 0.25, 1))),
-        markersize=float(np.clip(0.75 * room, 1, 4)),
+        ecolor=(0, 0, 0, float(np.clip(room, 0.3, 1))),
+        markersize=float(np.clip(1.8 * room**0.5, 1, 4)),
         markeredgewidth=0,
-        elinewidth=float(np.clip(0.2 * room, 0.2, 1)),
+        elinewidth=float(np.clip(0.4 * room**0.5, 0.2, 1)),
         zorder=2.3,
         label=label,
         rasterized=len(counts) > 1000,

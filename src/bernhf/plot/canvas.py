@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from bernhf.arrays import Bools
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.plot.style import SMALL, styled
 
@@ -61,7 +62,7 @@ def panels(
 
 def figure_of(ax: Axes) -> Figure:
     """Return the outermost figure that holds some axes."""
-    return ax.figure.figure  # type: ignore[return-value]
+    return ax.figure.figure
 
 
 def choose(kind: str, name: str | None, choices: Sequence[str]) -> str:
@@ -84,27 +85,69 @@ def few_ticks(axis: Any, most: int = 4) -> None:
     axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
 
 
+def points(ax: Axes) -> tuple[float, float]:
+    """Return about how wide and high a panel will be, in points."""
+    return ax.bbox.width * 72 / ax.figure.dpi, ax.bbox.height * 72 / ax.figure.dpi
+
+
+def _legend_shape(labels: Sequence[str], width: float, height: float) -> tuple[float, int]:
+    """Return the largest font, and columns, with which a legend takes under 40% of a panel."""
+    lengths = np.array([max(map(len, label.split("\n"))) for label in labels])
+    for size in (SMALL, 8.5, 7.5):
+        spans = {
+            count: sum(3.2 + 0.54 * column.max() for column in np.array_split(lengths, count))
+            for count in range(2, min(ceil(len(labels) / 2), 6) + 1)
+        }
+        columns = max((count for count, span in spans.items() if span * size < width), default=1)
+        if 1.35 * size * ceil(len(labels) / columns) < 0.4 * height:
+            break
+    return size, columns
+
+
 def legend(ax: Axes, handles: Sequence[Any] | None = None) -> None:
     """Put a legend at the top, and raise the upper limit so that all that is drawn is below it."""
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
-    labels = [handle.get_label() for handle in handles]
-    width, height = ax.bbox.size * 72 / ax.figure.dpi
-    entry = SMALL * (3.2 + 0.52 * max(map(len, labels), default=0))
-    columns = int(np.clip(width // entry, 1, max(1, ceil(len(labels) / 2))))
-    box = ax.legend(handles, [" "] * len(labels), loc="upper right", ncols=columns)
+    labels, (width, height) = [str(handle.get_label()) for handle in handles], points(ax)
+    size, columns = _legend_shape(labels, width, height)
+    box = ax.legend(handles, [" "] * len(labels), loc="upper right", ncols=columns, fontsize=size)
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set_text(label)  # given directly, one that starts with "_" may be dropped
     box.set_in_layout(False)
-    share = min(SMALL * (1.4 * ceil(len(labels) / columns) + 1.5) / height, 0.6)
+    rows = ceil(len(labels) / columns) + "".join(labels).count("\n")
+    share = min(size * (1.4 * rows + 1.8) / height, 0.7)
     scale = ax.yaxis.get_transform()
     low, high = scale.transform(np.array(ax.get_ylim()))
     ax.set_ylim(*scale.inverted().transform(np.array([low, low + (high - low) / (1 - share)])))
 
 
-def named_rows(ax: Axes, labels: Sequence[str], slots: int = 0) -> None:
-    """Give a panel a row per label from the top, at y = 0, 1, ..., with every other one shaded."""
-    ax.set_yticks(range(len(labels)), labels, fontsize=SMALL)
+def legend_above(ax: Axes, columns: int) -> None:
+    """Put the legend over a panel that has no room for it."""
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, borderaxespad=0.2)
+
+
+def annotate_cells(ax: Axes, texts: Sequence[Sequence[str]], dark: Bools, size: float) -> None:
+    """Write in the cells of a matrix, in white on the dark ones."""
+    for (row, column), on_dark in np.ndenumerate(dark):
+        if words := texts[row][column]:
+            text = ax.text(column, row, words, ha="center", va="center", fontsize=size)
+            text.set(color="white" if on_dark else "black", in_layout=False)
+
+
+def colour_bar(ax: Axes, drawn: Any, label: str, extend: str = "neither") -> Any:
+    """Put the scale of some colours beside a panel."""
+    bar = ax.figure.colorbar(drawn, ax=ax, pad=0.02, aspect=25, extend=extend)
+    bar.set_label(label, loc="center")
+    bar.ax.tick_params(which="both", direction="out", length=2)
+    return bar
+
+
+def named_rows(ax: Axes, labels: Sequence[str], slots: int = 0, every: int = 1) -> None:
+    """Give a panel a row per label from the top, at y = 0, 1, ..., with every other one shaded.
+
+    There is room for `slots` rows, if that is more. Only one row in `every` is named.
+    """
+    ax.set_yticks(range(0, len(labels), every), labels[::every], fontsize=SMALL)
     ax.set_ylim(max(slots, len(labels)) - 0.5, -0.5)
     ax.tick_params(axis="y", which="both", left=False, right=False)
-    for row in range(1, len(labels), 2):
+    for row in range(1, len(labels), 2) if len(labels) <= 100 else ():
         ax.axhspan(row - 0.5, row + 0.5, color="0.5", alpha=0.09, linewidth=0, zorder=1.2)

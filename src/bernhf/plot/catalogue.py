@@ -12,9 +12,22 @@ from bernhf.infer.hypotheses import LimitResult
 from bernhf.infer.impacts import RankingResult
 from bernhf.infer.predictions import YieldsResult, fitted_yields
 from bernhf.infer.profiles import ContourResult, ScanResult
-from bernhf.plot import ladder, limits, maps, nuisances, polynomials, profiles, stacks, toy_study
+from bernhf.plot import (
+    grids,
+    ladder,
+    limits,
+    maps,
+    nuisances,
+    polynomials,
+    profiles,
+    reviews,
+    stacks,
+    toy_study,
+)
 from bernhf.results import Result
+from bernhf.studies import outcomes
 from bernhf.studies.selection.outcome import SelectionResult
+from bernhf.studies.signal_grid import GridResult
 
 Recipes = dict[str, Callable[[], Figure]]
 
@@ -135,3 +148,48 @@ def _(result: ContourResult) -> Recipes:
 @recipes.register
 def _(result: LimitResult) -> Recipes:
     return {"CLs": partial(limits.cls_bands, result)}
+
+
+@recipes.register
+def _(result: GridResult) -> Recipes:
+    planes = grids.planes(result)[:_MOST_SHEETS]
+    out: Recipes = {
+        "Exclusion" + "".join(f", {label} = {value}" for label, value in where.items()): partial(
+            grids.exclusion, result, where=where
+        )
+        for where in planes
+    }
+    return out or {"Signal points": partial(grids.signal_points, result)}
+
+
+@recipes.register
+def _(result: outcomes.EnvelopeResult) -> Recipes:
+    return {"Envelope": partial(profiles.envelope, result)}
+
+
+@recipes.register
+def _(result: outcomes.SpuriousResult) -> Recipes:
+    return {"Spurious signal": partial(reviews.spurious, result)}
+
+
+@recipes.register
+def _(result: outcomes.BiasResult) -> Recipes:
+    out: Recipes = {"Bias": partial(reviews.bias, result)}
+    if len({cell.injected for cell in result.cells}) > 1:
+        out["Linearity"] = partial(reviews.linearity, result)
+    return out
+
+
+@recipes.register
+def _(result: outcomes.CoverageResult) -> Recipes:
+    return {"Coverage": partial(reviews.coverage, result)}
+
+
+@recipes.register
+def _(result: outcomes.AbsorptionResult) -> Recipes:
+    return {"Absorption": partial(reviews.absorption, result)}
+
+
+@recipes.register
+def _(result: outcomes.ReviewResult) -> Recipes:
+    return {k: make for study in result.studies.values() for k, make in recipes(study).items()}

@@ -1,6 +1,7 @@
 """Order selection: the fit at each order, and each step's statistic in toys."""
 
 from math import ceil
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -59,15 +60,22 @@ def _verdict(result: SelectionResult) -> str:
     return "Selected order NOT usable" if result.failures else f"{result.rule} rule"
 
 
+def _p_value(result: SelectionResult, rung: Rung) -> str:
+    """Return the p-value of the next step. It is only a bound if no toy reached the data."""
+    if rung.toys:
+        return f"p {'=' if rung.toys.above else '≤'} {number(rung.p_toys, 2)} (toys)"
+    p = rung.criterion if result.rule == "f-test" else rung.p
+    return "" if p is None else f"p = {number(p, 2)}" if p else f"p < {number(1e-300)}"
+
+
 def _caption(ax: Axes, result: SelectionResult, rung: Rung) -> None:
-    chosen = rung is result.chosen
-    look = {"fontsize": SMALL, "pad": 2.5, "fontweight": "bold" if chosen else "normal"}
+    weight = "bold" if rung is result.chosen else "normal"
+    look: dict[str, Any] = {"fontsize": SMALL, "pad": 2.5, "fontweight": weight}
     numbers = f"deviance {rung.deviance:.1f} / {rung.dof}"
-    if rung.p_toys is not None or rung.p is not None:
-        p = rung.criterion if result.rule == "f-test" else rung.p
-        p = p if rung.p_toys is None else rung.p_toys
-        size = "< 1e\N{MINUS SIGN}300" if p == 0 else f"= {number(p, 2)}"
-        numbers += f", next step p {size}{' (toys)' * (rung.p_toys is not None)}"
+    if result.rule in ("aic", "bic") and rung.criterion is not None:
+        numbers += f", {result.rule.upper()} {rung.criterion:.1f}"
+    elif p := _p_value(result, rung):
+        numbers += f", next step {p}"
     ax.set_title(_name(result, rung), loc="left", **look)
     ax.set_title(numbers, loc="right", **look)
 
@@ -107,10 +115,10 @@ def _draw_orders(
         _caption(strip, result, rung)
 
 
-def _order_axes(figure: Figure, cell: object, result: SelectionResult) -> list[Axes]:
+def _order_axes(figure: Figure, cell: Any, result: SelectionResult) -> list[Axes]:
     if not (count := len(fitted_rungs(result))):
         raise ResultError("there is nothing to draw: every fit failed")
-    grid = cell.subgridspec(count, 2, width_ratios=(1.15, 1), hspace=0)  # type: ignore[attr-defined]
+    grid = cell.subgridspec(count, 2, width_ratios=(1.15, 1), hspace=0)
     return [figure.add_subplot(grid[:, 0]), *(figure.add_subplot(grid[i, 1]) for i in range(count))]
 
 
@@ -160,11 +168,11 @@ def _draw_toys(ax: Axes, result: SelectionResult, rung: Rung) -> None:
     else:
         ax.plot(0.96 * top, len(toys) ** 0.5, ">", color=RED, markersize=7, label=seen)
     ax.set(xlim=(-0.01 * top, top), yscale="log", ylim=(0.3, len(toys)), ylabel="Toys / bin")
-    ax.set_xlabel("$F$" if f_test else "$q$")
-    ax.legend(loc="upper right", framealpha=0.85, frameon=True, edgecolor="none")
+    ax.set_xlabel(f"${'F' if f_test else 'q'}$ of the next step")
+    ax.legend(loc="upper right", framealpha=0.85)
     ax.set_ylim(top=len(toys) * (len(toys) / 0.3) ** 0.35)
-    ax.set_title(f"{_name(result, rung)} vs. next", loc="left", fontsize=SMALL)
-    ax.set_title(f"p = {number(rung.p_toys, 2)}", loc="right", fontsize=SMALL)
+    ax.set_title(_name(result, rung), loc="left", fontsize=SMALL)
+    ax.set_title(_p_value(result, rung), loc="right", fontsize=SMALL)
 
 
 @styled()
@@ -186,6 +194,6 @@ def selection(result: SelectionResult) -> Figure:
     rows = ceil(count / 3)
     heights = _height(result), _ROW * rows
     figure = sheet((_WIDTH, sum(heights)))
-    upper, lower = figure.subfigures(2, 1, height_ratios=heights)
+    upper, lower = figure.subfigures(2, 1, squeeze=False, height_ratios=heights)[:, 0]
     orders(result, ax=_order_axes(upper, upper.add_gridspec()[0], result))
     return toy_q(result, ax=[lower.add_subplot(rows, min(count, 3), i + 1) for i in range(count)])

@@ -1,12 +1,33 @@
 """CLs against the POI."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bernhf.arrays import Floats
 from bernhf.infer.hypotheses import LimitResult
 from bernhf.plot.canvas import Target, figure_of, legend, panels, titles
 from bernhf.plot.style import GREEN, RED, YELLOW, styled
 from bernhf.plot.text import SIGMA, literal, number, percent
+
+CLS = r"$\mathrm{CL_s}$"
+
+
+def draw_bands(fill: Callable[..., Any], places: Any, band: Sequence[Any], **look: Any) -> None:
+    """Draw the green and yellow bands of five expected values, with `fill_between` or its twin."""
+    for size, colour in ((1, GREEN), (2, YELLOW)):
+        look |= {"color": colour, "linewidth": 0, "zorder": 1.5 - size / 10}
+        fill(places, band[2 - size], band[2 + size], label=f"Expected ±{size}{SIGMA}", **look)
+
+
+def draw_band_rows(ax: Axes, band: Floats) -> None:
+    """Draw five expected values, (5, rows), across each row of a panel."""
+    steps = np.arange(band.shape[1])[:, None] + [-0.4, 0.4, np.nan]
+    draw_bands(ax.fill_betweenx, steps.ravel(), list(band.repeat(3, axis=1)))
+    ax.plot(band[2].repeat(3), steps.ravel(), color="black", linewidth=1.2, label="Expected")
 
 
 @styled()
@@ -14,17 +35,13 @@ def cls_bands(result: LimitResult, *, log: bool = False, ax: Target = None) -> F
     """Draw the observed CLs against the POI, over the expected one and its bands."""
     (one,), tests = panels(ax), result.curve(40)
     rows = [[test.test_poi, test.CLs_obs, *test.CLs_exp] for test in tests]
-    x, observed, *band = np.transpose(rows if result.toys else [[0, *[1] * 6], *rows])
+    x, observed, *band = np.array(rows if result.toys else [[0, *[1] * 6], *rows]).T
     label = f"Observed: limit {number(result.observed)}"
     one.plot(x, observed, color="black", marker="o" if result.toys else "", label=label)
     one.plot(x, band[2], "--", color="black", label=f"Expected: limit {number(result.expected[2])}")
-    for size, colour in ((1, GREEN), (2, YELLOW)):
-        look = {"color": colour, "linewidth": 0, "zorder": 1 - size / 10}
-        one.fill_between(
-            x, band[2 - size], band[2 + size], label=f"Expected ±{size}{SIGMA}", **look
-        )
+    draw_bands(one.fill_between, x, band)
     one.axhline(1 - result.cl, color=RED, linewidth=1, label=f"{percent(result.cl)} CL")
-    one.set(xlim=(0, x[-1]), xlabel=literal(result.poi), ylabel=r"$\mathrm{CL_s}$")
+    one.set(xlim=(0, x[-1]), xlabel=literal(result.poi), ylabel=CLS)
     one.set(yscale="log" if log else "linear", ylim=((1 - result.cl) / 100 if log else 0, 1))
     titles(one, "", f"{result.toys} toys" if result.toys else "Asymptotic")
     legend(one)

@@ -10,18 +10,10 @@ from matplotlib.figure import Figure
 
 from bernhf.arrays import Floats
 from bernhf.plot.binning import channel_spec, poisson_pulls, pull_reach
-from bernhf.plot.canvas import Target, choose, figure_of, panels, titles
+from bernhf.plot.canvas import Target, choose, colour_bar, figure_of, panels, titles
 from bernhf.plot.stacks import Fitted, data_label, stage_label, stage_of, yields_of
 from bernhf.plot.style import styled
 from bernhf.plot.text import axis_title, literal
-
-
-def colour_bar(ax: Axes, drawn: Any, label: str) -> Any:
-    """Put the scale of some colours beside a panel."""
-    bar = ax.figure.colorbar(drawn, ax=ax, pad=0.02, aspect=25)
-    bar.set_label(label)
-    bar.ax.tick_params(which="both", direction="out", length=2)
-    return bar
 
 
 def draw_map(

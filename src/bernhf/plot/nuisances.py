@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,11 +12,21 @@ from bernhf.errors import InputError, ResultError
 from bernhf.infer.fitting import FitResult
 from bernhf.infer.impacts import RankingResult
 from bernhf.infer.options import check_count
-from bernhf.plot.canvas import Target, choose, few_ticks, figure_of, named_rows, panels, titles
-from bernhf.plot.maps import colour_bar
+from bernhf.plot.canvas import (
+    Target,
+    annotate_cells,
+    choose,
+    colour_bar,
+    few_ticks,
+    figure_of,
+    legend_above,
+    named_rows,
+    panels,
+    titles,
+)
 from bernhf.plot.stacks import Fitted, fit_of
 from bernhf.plot.style import BLUE, GREEN, GUIDE, ORANGE, SMALL, YELLOW, styled
-from bernhf.plot.text import MINUS, literal, measured
+from bernhf.plot.text import MINUS, SIGMA, literal, measured
 
 #: The rows of one column of pulls, and of one figure.
 _COLUMN, PER_PAGE = 50, 100
@@ -88,20 +98,17 @@ def _draw_impacts(ax: Axes, result: RankingResult, top: int) -> None:
         for side, sign, colour in (("up", "+", BLUE), ("down", MINUS, ORANGE)):
             shifts = [getattr(one, f"{stage}_{side}") for one in result.impacts[:top]]
             if rows := [row for row, shift in enumerate(shifts) if shift is not None]:
-                hollow = {"fill": False, "edgecolor": colour, "height": 0.76}
-                look = (
-                    hollow
-                    if stage == "prefit"
-                    else {"color": colour, "height": 0.56, "alpha": 0.85}
-                )
-                label = f"{words}, {sign}1 error"
+                look: dict[str, Any] = {"color": colour, "height": 0.56, "alpha": 0.85}
+                if stage == "prefit":
+                    look = {"fill": False, "edgecolor": colour, "height": 0.76}
+                label = f"{words}, {sign}1{SIGMA}"
                 ax.barh(rows, [shifts[row] for row in rows], label=label, zorder=1.5, **look)
                 reach = max(reach, *(abs(shifts[row]) for row in rows))
     ax.axvline(0, color="black", linewidth=0.6)
     ax.set_xlim(-1.1 * (reach or 1), 1.1 * (reach or 1))
     ax.set_xlabel(f"Impact on {literal(result.poi, 24)}")
     few_ticks(ax.xaxis, 6)
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
+    legend_above(ax, 2)
 
 
 @styled()
@@ -151,14 +158,6 @@ def correlated(fit: FitResult) -> list[str]:
     """Return the parameters whose correlations can be drawn: global, and with an error."""
     errors = fit.error_vector[: fit.model.parameters.n_global]
     return [fit.names[i] for i in np.flatnonzero(np.isfinite(errors))]
-
-
-def annotate_cells(ax: Axes, texts: Sequence[Sequence[str]], dark: np.ndarray, size: float) -> None:
-    """Write in the cells of a matrix, in white on the dark ones."""
-    for (row, column), on_dark in np.ndenumerate(dark):
-        look = {"color": "white" if on_dark else "black", "fontsize": size, "in_layout": False}
-        if texts[row][column]:
-            ax.text(column, row, texts[row][column], ha="center", va="center", **look)
 
 
 @styled()

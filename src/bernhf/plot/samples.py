@@ -72,7 +72,7 @@ def layers(yields: YieldsResult, bins: Bins, stages: list[Prediction]) -> list[L
     ranked = first + [name for name in ranked if name not in first]
     shown = ranked if len(ranked) <= _MOST else ranked[: _MOST - 1]
     colours = _colours(yields, shown, signal)
-    ordered = sorted(reversed(shown), key=lambda name: name in signals)
+    ordered = sorted(shown[::-1], key=lambda name: name in signals)
     stack = [Layer(literal(name, 32), colours[name], values(name)) for name in ordered]
     if rest := ranked[len(shown) :]:
         stack.insert(0, Layer(f"{len(rest)} others", "0.8", np.sum([values(n) for n in rest], 0)))

@@ -112,11 +112,12 @@ def _pair(figure: Figure, cell: Any) -> list[Axes]:
     return axes
 
 
-def _single(ax: Target, size: tuple[float, float]) -> list[Axes]:
+def _single(ax: Target, width: float, labels: float = 0) -> list[Axes]:
+    """Return the axes of one stack. A new figure has `labels` inches more below it."""
     if ax is not None:
         return given_axes(ax, 1, 2)
-    figure = sheet(size)
-    return _pair(figure, figure.add_gridspec()[0])
+    figure = sheet((width, 5.4 + labels))
+    return _pair(figure, figure.add_gridspec(bottom=(0.6 + labels) / (5.4 + labels))[0])
 
 
 @styled()
@@ -136,7 +137,7 @@ def spectrum(
     yields = yields_of(result)
     name = choose("channel", channel, list(yields.channels))
     own = yields.channels[name]
-    axes = _single(ax, (9.5 if len(own.edges) == 2 or len(own.observed) > 300 else 6.0, 5.4))
+    axes = _single(ax, 9.5 if len(own.edges) == 2 or len(own.observed) > 300 else 6.0)
     _draw(axes, yields, [name], prefit, log)
     return figure_of(axes[0])
 
@@ -177,7 +178,7 @@ def overview(
     """Draw the bins of some channels, by default all, side by side. The rest is as in `spectrum`."""
     yields = yields_of(result)
     names = [choose("channel", name, list(yields.channels)) for name in names or yields.channels]
-    longest = min(max(map(len, names)), 32)
-    axes = _single(ax, (float(np.clip(5 + 0.5 * len(names), 6, 11)), 5.6 + 0.06 * longest))
+    longest = min(max(map(len, names)), 48)
+    axes = _single(ax, float(np.clip(5 + 0.5 * len(names), 6, 11)), 0.072 * longest)
     _draw(axes, yields, names, prefit, log)
     return figure_of(axes[0])

@@ -9,7 +9,7 @@ from matplotlib.font_manager import findfont, get_font
 from bernhf.plot.style import FONTS
 from bernhf.results import format_cell
 
-SIGMA = "\N{GREEK SMALL LETTER SIGMA}"
+SIGMA = r"$\sigma$"
 MINUS = "\N{MINUS SIGN}"
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtr
@@ -13,7 +14,7 @@ from bernhf.infer.estimators import ToysResult
 from bernhf.plot.canvas import Target, choose, few_ticks, figure_of, legend, panels, titles
 from bernhf.plot.nuisances import PER_PAGE, Pull, draw_pull_rows
 from bernhf.plot.style import BLUE, RED, styled
-from bernhf.plot.text import literal, number
+from bernhf.plot.text import literal, measured, number
 
 MOST_PANELS = 9
 _PULL = "(fit \N{MINUS SIGN} truth) / error"
@@ -38,10 +39,14 @@ def _draw(ax: Axes, sample: Floats, centre: float, width: float | None, law: str
     counts = np.histogram(sample.clip(low, high), edges)[0]
     label = f"{len(sample)} toys"
     if len(sample) > 1:
-        label = f"Mean {number(sample.mean(), 4)}, width {number(sample.std(ddof=1))}"
+        spread = sample.std(ddof=1)
+        label = f"Mean {measured(sample.mean(), spread / len(sample) ** 0.5)}"
+        label += f"\nWidth {number(spread)}"
     if outside := int(((sample < low) | (sample > high)).sum()):
         titles(ax, ax.get_title("left"), f"{outside} in end bins")
-    handles = [ax.stairs(counts, edges, fill=True, color=BLUE, alpha=0.6, label=label)]
+    handles: list[Artist] = [
+        ax.stairs(counts, edges, fill=True, color=BLUE, alpha=0.6, label=label)
+    ]
     top = max(counts.max(), 1)
     if width:
         x, step = np.linspace(low, high, 201), edges[1] - edges[0]
