@@ -4,10 +4,7 @@ import numpy as np
 
 import bernhf
 from bernhf.bernstein import basis
-
-
-def modifier(name, kind, data=None):
-    return {"name": name, "type": kind, "data": data}
+from counting import modifier
 
 
 def hard_workspace(seed):

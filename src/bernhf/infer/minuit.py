@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from iminuit import Minuit
 
 _OUTSIDE = 1e30  # -2 ln L where a yield is negative: MINUIT cannot work with infinity
+_NO_LIMIT = 1e12  # under a wider limit, its internal transformation has no digits left
 
 
 def to_minuit(model: Source, **options: Unpack[Options]) -> "Minuit":
@@ -30,8 +31,10 @@ def to_minuit(model: Source, **options: Unpack[Options]) -> "Minuit":
     minuit = Minuit(twice_nll, fitter.start, grad=gradient, name=parameters.names)  # type: ignore[arg-type]
     minuit.errordef = Minuit.LEAST_SQUARES
     minuit.errors = 0.1 * np.where(parameters.sigma > 0, parameters.sigma, parameters.scale)
+    limits = np.column_stack([fitter.lower, fitter.upper])
+    limits[np.abs(limits) > _NO_LIMIT] *= np.inf
     for i, fixed in enumerate(fitter.fixed):
         if not fixed:
-            minuit.limits[i] = fitter.lower[i], fitter.upper[i]
+            minuit.limits[i] = limits[i]
     minuit.fixed = fitter.fixed
     return minuit

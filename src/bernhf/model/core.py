@@ -126,7 +126,10 @@ class Model:
                 workspace = workspace.with_observation(name, np.asarray(seen).tolist())
             return Model(workspace, self.measurement).data
         if not isinstance(data, Data):
-            data = self.data._replace(counts=np.array(data, dtype=float, ndmin=2))
+            try:
+                data = self.data._replace(counts=np.array(data, dtype=float, ndmin=2))
+            except (TypeError, ValueError) as error:
+                raise InputError(Problem("data", f"must be numbers ({error})")) from None
         shapes = (data.counts.shape, data.aux.shape, len(data.events))
         if shapes != (self.data.counts.shape, self.data.aux.shape, len(self.data.events)):
             cause = (

@@ -13,7 +13,14 @@ from bernhf.arrays import Bools, Floats
 from bernhf.backends.newton.duals import Duals
 from bernhf.backends.newton.line_search import Move, Proposal, line_search, round_off
 from bernhf.backends.newton.state import Box, Local, Progress, across, every, some
-from bernhf.backends.newton.subproblem import FLAT, Region, Step, newton_step, solve_free
+from bernhf.backends.newton.subproblem import (
+    FLAT,
+    Region,
+    Step,
+    newton_step,
+    past_saddles,
+    solve_free,
+)
 from bernhf.backends.protocol import Minima
 from bernhf.model.arrow import Arrow, Factorisation
 from bernhf.model.data import take
@@ -46,13 +53,25 @@ class Descent:
         self.out = Minima(start.copy(), far.copy(), none > 0)
         scale = likelihood.parameters.scale[None]
         self.progress = Progress(
-            np.arange(batch), fixed, scale, far, none + 0.3, far, none, None, none > 0, fixed
+            np.arange(batch),
+            fixed,
+            scale,
+            far,
+            none + 0.3,
+            far,
+            none > 0,
+            none,
+            None,
+            none > 0,
+            fixed,
         )
 
     def run(self, warm: bool) -> Minima:
         """Minimise. The first step uses the Fisher information, unless the starts are `warm`."""
         if warm:
-            self.progress = self.progress._replace(distance=self.progress.barrier)
+            self.progress = self.progress._replace(
+                distance=self.progress.barrier, near=~self.progress.near
+            )
         if not self._retire(np.isinf(self.point.value), False):
             return self.out
         for count in range(_MAX_STEPS):
@@ -131,6 +150,7 @@ class Descent:
         ):  # the information may be singular where the Hessian is not
             hessian.add_diagonal(0.02 * region.metric * likelihood.parameters.free_factors)
         step = newton_step(hessian, local.gradient, local.held, region, self.progress.damping)
+        step = past_saddles(step, local.gradient, local.held, region, exact)
         self.factor = step.factor
 
         change = likelihood.change(point, local.slopes, jacobian, step.direction)
@@ -148,7 +168,7 @@ class Descent:
             return
         proposal = Proposal(step, change, fall)
         move = line_search(likelihood, self.box, local, self.progress, proposal, done)
-        self._update(local, proposal, dual, move, region.metric, certified)
+        self._update(local, proposal, dual, move, certified)
         close = certified < _STALLED
         self._retire(done | (move.taken == 0) & (close | ~(self.progress.radius > 1e-12)), close)
         if not some(self.progress.vouched):
@@ -177,17 +197,15 @@ class Descent:
         proposal: Proposal,
         dual: Floats | None,
         move: Move,
-        metric: Floats,
         certified: Floats,
     ) -> None:
         progress, step, whole = self.progress, proposal.step, move.taken == 1
         gain = np.abs(np.vecdot(local.gradient, step.direction)) * 0.5
-        estimate, barrier = self.duals.after(
-            local, dual, proposal.change, move, gain, progress.barrier
-        )
+        progress = progress._replace(near=self.duals.near(step, move, gain))
+        estimate, barrier = self.duals.after(local, dual, proposal, move, gain, progress)
         self.point = move.point
         self.progress = progress._replace(
-            radius=self._radius(step, move, metric),
+            radius=self._radius(step, move),
             damping=_next_damping(step.damping, progress.damping, gain),
             distance=gain,
             barrier=barrier,
@@ -196,12 +214,12 @@ class Descent:
             pinned=step.pinned,
         )
 
-    def _radius(self, step: Step, move: Move, metric: Floats) -> Floats:
+    def _radius(self, step: Step, move: Move) -> Floats:
         radius = self.progress.radius
         # A linear model is convex, and the line search alone keeps it safe.
         if not some(cut := move.cut & (move.taken == 0) if self.likelihood.linear else move.cut):
             return 3 * radius
-        length = np.minimum(np.sqrt(np.vecdot(metric * step.direction, step.direction)), radius)
+        length = np.minimum(step.length, radius)
         return np.where(cut, length * np.maximum(1.5 * move.taken, 0.02), 3 * radius)
 
 

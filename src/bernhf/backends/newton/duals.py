@@ -11,23 +11,29 @@ logarithmic barrier, and it shrinks each time the problem with it is nearly solv
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
-from bernhf.backends.newton.line_search import Move
+from bernhf.backends.newton.line_search import Move, Proposal
 from bernhf.backends.newton.state import Local, Progress, every, some
+from bernhf.backends.newton.subproblem import Step
 
 
 class Duals:
     """The rules for one run."""
 
     def __init__(self, linear: bool, tolerance: float) -> None:
-        self._near = 10 if linear else 0.3
+        self._linear = linear
         self.least_barrier = max(1e-8, 3 * tolerance)
+
+    def near(self, step: Step, move: Move, gain: Floats) -> Bools:
+        """Say whether a step ended so near the minimum that the pulls are better than the estimate."""
+        if self._linear:
+            return gain < 10
+        return (gain < 0.3) & (step.length < 0.5) & (move.taken == 1) | (gain < 1e-10)
 
     def for_hessian(self, local: Local, progress: Progress) -> tuple[Floats, Bools]:
         """Return the pulls to use, and whether they make the Hessian of the final problem."""
-        exact = progress.distance < self._near
         if progress.dual is None:
-            return local.pull, exact
-        inside = progress.barrier > 0
+            return local.pull, progress.near
+        inside, exact = progress.barrier > 0, progress.near.copy()
         dual = np.where((exact & ~inside)[:, None], local.pull, progress.dual)
         if some(inside):
             exact &= progress.barrier <= self.least_barrier
@@ -39,24 +45,30 @@ class Duals:
         self,
         local: Local,
         used: Floats | None,
-        change: Floats,
+        proposal: Proposal,
         move: Move,
         gain: Floats,
-        barrier: Floats,
+        progress: Progress,
     ) -> tuple[Floats | None, Floats]:
         """Return the new estimate, or None if the pulls themselves will do, and the new barrier."""
+        barrier = progress.barrier
         inside = barrier > 0
-        if every(gain < self._near) and not (some(inside) or some(move.blocked)):
+        if every(progress.near) and not (some(inside) or some(move.blocked)):
             return None, barrier
         pull = local.counts / move.point.rates
         before = 1.0 if used is None else used
-        estimate = (local.counts - before * change) / local.point.rates
+        estimate = (local.counts - before * proposal.change) / local.point.rates
         if not every(whole := inside | (move.taken == 1)):
             estimate = before + np.where(whole, 1, move.taken)[:, None] * (estimate - before)
         estimate = np.minimum(np.maximum(estimate, 0.1 * pull), 1e3 * pull)
-        if some(settled := inside & (gain < 10 * barrier) & (move.taken > 0.5)):
+        trusted = (proposal.step.distance < 10 * barrier) | (gain < 0.01 * barrier)
+        if some(settled := inside & trusted & (move.taken > 0.5)):
             smaller = np.maximum(np.minimum(0.03 * barrier, barrier**1.5), self.least_barrier)
             barrier = np.where(settled, smaller, barrier)
+        if not self._linear:  # a curved edge is followed slowly from too close to it
+            barrier = np.where(
+                inside & move.cut, np.maximum(barrier, np.minimum(0.1 * gain, 1e-5)), barrier
+            )
         if some(move.blocked):
             barrier = np.where(move.blocked, (0.01 * gain).clip(1e-6, 0.01), barrier)
             fresh = move.blocked[:, None] & (local.counts < barrier[:, None])

@@ -31,6 +31,7 @@ class Step(NamedTuple):
     """A step. `distance` is g H^-1 g / 2 if H is positive definite, and infinite otherwise."""
 
     direction: Floats
+    length: Floats
     distance: Floats
     damping: Floats
     pinned: Bools
@@ -48,13 +49,38 @@ def solve_free(factor: Factorisation, force: Floats, pinned: Bools) -> Floats:
 def newton_step(
     hessian: Arrow, gradient: Floats, held: Bools, region: Region, first_damping: Floats
 ) -> Step:
-    """Return the step. `held` parameters do not move."""
+    """Return the step. `held` parameters do not move.
+
+    Pinning all that cross a bound at once is quick, but may not lead downhill. Pinning them one by
+    one, in the order in which the step meets them, always does.
+    """
+    step = _pinning(hessian, gradient, held, region, first_damping, None)
+    if step.pinned is held:
+        return step
+    gain = np.vecdot(gradient, step.direction) * -0.5
+    uphill = (gain <= 1e-4 * np.where(np.isinf(step.distance), 0, step.distance)) & (
+        step.length > 0
+    )
+    return (
+        _pinning(hessian, gradient, held, region, first_damping, uphill) if some(uphill) else step
+    )
+
+
+def _pinning(
+    hessian: Arrow,
+    gradient: Floats,
+    held: Bools,
+    region: Region,
+    first_damping: Floats,
+    singly: Bools | None,
+) -> Step:
     down, up, metric, radius = region
     ridge = 1e-9 * metric + 1e-14 * np.abs(hessian.diagonal())
     factor = Factorisation(hessian.plus_diagonal(ridge + HUGE * held))
     direction = solve_free(factor, -gradient, held)
     distance = np.where(factor.ok, np.vecdot(gradient, direction) * -0.5, np.inf)
     pinned, target, damping = held, np.zeros(held.shape), np.zeros(len(held))
+    reached = target.copy()  # the last point inside the bounds on the way to the step
     for _ in range(_ROUNDS):
         scaled = metric * (direction - target)
         length = np.sqrt(np.vecdot(scaled, direction))
@@ -69,8 +95,15 @@ def newton_step(
             radius = np.where(factor.ok, radius, np.minimum(radius, 3))
         elif not some(crossing):
             break
-        pinned = pinned | crossing
-        np.copyto(target, np.minimum(np.maximum(direction, down), up), where=crossing)
+        if some(crossing):
+            inside = np.minimum(np.maximum(direction, down), up)
+            if singly is not None:
+                share = np.where(crossing, (inside - reached) / (direction - reached), 1)
+                least = share.min(axis=1, keepdims=True)
+                crossing &= (share == least) | ~singly[:, None]
+                reached = np.where(again[:, None], reached, reached + least * (direction - reached))
+            pinned = pinned | crossing
+            np.copyto(target, inside, where=crossing)
         which = np.flatnonzero(again | across(np.logical_or, crossing, False))
         extra = ridge + damping[:, None] * metric + HUGE * pinned
         factor.replace(which, hessian.plus_diagonal(extra, which))
@@ -78,19 +111,25 @@ def newton_step(
             pinned, target, factor.solve(np.where(pinned, HUGE * target, -gradient))
         )
     else:
-        direction = np.where(factor.ok[:, None], direction.clip(down, up), 0)
-    step = Step(direction, distance, damping, pinned, factor)
-    return step if every(distance < np.inf) else _indefinite(step, gradient, held, region)
+        direction = np.where((again | crossing.any(axis=1))[:, None], reached, direction)
+    length = np.sqrt(np.vecdot(metric * direction, direction))
+    return Step(direction, length, distance, damping, pinned, factor)
 
 
-def _indefinite(step: Step, gradient: Floats, held: Bools, region: Region) -> Step:
-    """Where the gradient has all but vanished, tell a flat valley from a saddle, and leave that."""
+def past_saddles(step: Step, gradient: Floats, held: Bools, region: Region, exact: Bools) -> Step:
+    """Where the gradient has all but vanished, tell a flat valley from a saddle, and leave that.
+
+    Only an `exact` Hessian can tell.
+    """
+    if every(step.distance < np.inf):
+        return step
     gain = np.vecdot(gradient, step.direction) * -0.5
-    stalled = np.isinf(step.distance) & step.factor.ok & (gain < 1e-4)
+    stalled = (
+        exact & np.isinf(step.distance) & step.factor.ok & (gain < 1e-4) & (step.length < 0.01)
+    )
     if not some(stalled):
         return step
     flat = stalled & (step.damping <= FLAT) & (step.pinned == held).all(axis=1)
-    flat &= np.vecdot(region.metric * step.direction, step.direction) < 1e-4
     step = step._replace(distance=np.where(flat, gain, step.distance))
     if not some(saddle := stalled & (step.damping > FLAT)):
         return step
@@ -98,8 +137,10 @@ def _indefinite(step: Step, gradient: Floats, held: Bools, region: Region) -> St
     for _ in range(20):  # inverse iteration finds the direction of lowest curvature
         vector = solve_free(step.factor, region.metric * vector, step.pinned)
         vector /= np.sqrt(np.vecdot(region.metric * vector, vector))[:, None]
-    vector *= (np.where(np.vecdot(vector, gradient) > 0, -1, 1) * np.minimum(region.radius, 0.5))[
-        :, None
-    ]
+    reach = np.minimum(region.radius, 0.5)
+    vector *= np.where(np.vecdot(vector, gradient) > 0, -reach, reach)[:, None]
     escape = (step.direction + vector).clip(region.down, region.up)
-    return step._replace(direction=np.where(saddle[:, None], escape, step.direction))
+    return step._replace(
+        direction=np.where(saddle[:, None], escape, step.direction),
+        length=np.where(saddle, reach, step.length),
+    )
