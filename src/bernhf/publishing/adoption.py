@@ -81,16 +81,17 @@ class Adopted(Counterpart):
     def _check(self, pdf: pyhf.Model) -> None:
         """Compare the yields far from the start, and then the whole likelihood."""
         model, rng = self.model, np.random.default_rng(0)
-        start, same = model.parameters.start, True
+        start, wide = model.parameters.start, []
         for spread in (0.5, 1.0):
             point = scattered(model, start, spread, rng)
             ours = model.expected(point)
             gap = np.abs(as_array(pdf.expected_actualdata(self.theirs(point))) - ours)
-            same &= (gap <= RELATIVE * (np.abs(ours) + model.likelihood.sizes[: len(ours)])).all()
+            size = np.abs(ours) + model.likelihood.sizes[: len(ours)]
+            wide.append(not (gap <= RELATIVE * size).all())
         counts = model.expected(start).clip(0)
         data = np.concatenate([np.where(counts > 1e-50, counts, 0), pdf.config.auxdata])
         gaps = self.gaps(pdf, data, self.data(data), start, 1)
-        if not same or any(gap > allowed for gap, allowed in gaps):
+        if any(wide) or any(gap > allowed for gap, allowed in gaps):
             raise InputError(Problem("the pyhf model", _why_different(pdf), OTHERWISE))
 
 

@@ -35,9 +35,10 @@ class Bundle(Result):
         """Say what was recorded and what was not."""
         record = self.record
         steps = dict.fromkeys(record["results"], "recorded")
-        steps |= {step: f"left out: {why}" for step, why in record["omitted"].items()}
+        steps |= dict.fromkeys(record["omitted"], "left out")
         steps |= dict.fromkeys(record["failed"], "FAILED")
-        notes = [*self.notes, f"The record's digest is {record['digest']}."]
+        reasons = [f"No {step}: {why}" for step, why in record["omitted"].items()]
+        notes = [*reasons, *self.notes, f"The record's digest is {record['digest']}."]
         return [Table(f"Published in {self.folder}", ("part", ""), list(steps.items()), notes)]
 
 

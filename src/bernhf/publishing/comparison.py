@@ -21,8 +21,8 @@ def _scale(key: str, siblings: Mapping[str, Any]) -> float:
     error = siblings.get("poi_error" if key == "poi" else "error")
     if isinstance(error, float) and key in ("value", "poi"):
         return error
-    ends = siblings.get("lower"), siblings.get("upper")
-    return abs(ends[1] - ends[0]) if all(isinstance(end, float) for end in ends) else 0.1  # type: ignore[operator]
+    lower, upper = siblings.get("lower"), siblings.get("upper")
+    return abs(upper - lower) if isinstance(lower, float) and isinstance(upper, float) else 0.1
 
 
 def _is_number(value: Any) -> bool:

@@ -94,7 +94,7 @@ def compile(
         compiled = compile_workspace(
             source, measurement=measurement, bounds=found.bounds, note=approximation
         )
-    parts = vars(compiled) | {"notes": (*compiled.notes, *found.notes)}
+    parts: dict[str, Any] = vars(compiled) | {"notes": (*compiled.notes, *found.notes)}
     return Export(
         **parts,
         bounds=found.bounds,

@@ -77,6 +77,11 @@ def reach(fitter: Fitter, test_poi: float = 1.0, cl: float = 0.95) -> Reach:
                 f"The stated upper bound of {model.poi}, {upper:g}, is raised to {_room(top):g}: "
                 "CLs and the limit go past it."
             )
+        if lower > 0 or best[poi] < 0:
+            notes.append(
+                f"pyhf's qtilde gives our CLs only if the lower bound of {model.poi} is 0, and in "
+                f"the measurement {model.measurement!r} it is {lower:g}."
+            )
     edges = (edge_places(model, values, fitter.data) for values in [best, *observed])
     if on_edge := list(dict.fromkeys(place for places in edges for place in places)):
         notes.append(

@@ -28,6 +28,10 @@ def _with_pyhf(files: Collection[str], record: Mapping[str, Any]) -> Iterator[st
         yield "With pyhf alone, this computes the point NAME of `results/grid`:"
         apply = f"pyhf patchset apply {contents.STOCK} {contents.STOCK_PATCHSET} --name NAME"
         yield f"    {apply} | {command}"
+    yield (
+        "pyhf takes the first measurement, which holds the POI at or above 0 as CLs needs. For a "
+        "fit, give `--measurement` the name in `settings/measurement` of the record."
+    )
     caveats = [stock, *stock.get("points", {}).values()]
     if any(caveat["approximation"] for caveat in caveats):
         yield (

@@ -8,7 +8,7 @@ import numpy as np
 from bernhf.errors import InputError, Problem
 from bernhf.infer.options import MAX_TOYS, Options, Settings, check_count, check_fraction
 from bernhf.jobs import Workers
-from bernhf.spec import MAX_ORDER
+from bernhf.spec.limits import MAX_BINS, MAX_ORDER
 from bernhf.studies.selection.rules import Rule
 
 
@@ -36,6 +36,8 @@ class Recipe:
         Rule(self.rule, self.p_cut)
         check_count("max_order", self.max_order, 0, MAX_ORDER - 1)
         check_count("toys", self.toys or 0, 0, MAX_TOYS)
+        if self.bin_events is not None:
+            check_count("bin_events", self.bin_events, 1, MAX_BINS)
         check_fraction("cl", self.cl)
         if not 0 <= self.test_poi < np.inf:
             raise InputError(Problem("test_poi", f"is {self.test_poi}", "Give 0 or more."))

@@ -1,8 +1,9 @@
 """The part of a bundle that needs stock pyhf alone."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from bernhf.compiler.naming import Json, Namer
+from bernhf.compiler.settings import by_name
 from bernhf.errors import BernhfError, InputError
 from bernhf.jobs import progress
 from bernhf.publishing.blinding import reissued
@@ -11,8 +12,6 @@ from bernhf.publishing.recipe import Recipe
 from bernhf.spec import Workspace
 from bernhf.spec.editing.difference import diff
 from bernhf.spec.patchsets import PatchSet
-
-Json = dict[str, Any]
 
 
 def exported(workspace: Workspace, recipe: Recipe) -> Export:
@@ -27,29 +26,35 @@ def exported(workspace: Workspace, recipe: Recipe) -> Export:
     )
 
 
-def _floored(measurement: Json, taken: set[str]) -> list[Json]:
+def _poi_setting(spec: Json, config: Json) -> Json:
+    """Return the POI's start and bounds, with pyhf's defaults for those that are not stated."""
+    poi = config["poi"]
+    samples = (sample for channel in spec["channels"] for sample in channel["samples"])
+    kinds = {m["type"] for sample in samples for m in sample["modifiers"] if m["name"] == poi}
+    start, bounds = (0, [-5, 5]) if kinds & {"normsys", "histosys"} else (1, [0, 10])
+    return {"name": poi, "inits": [start], "bounds": [bounds]} | by_name({"config": config}).get(
+        poi, {}
+    )
+
+
+def _floored(spec: Json, measurement: Json) -> list[Json]:
     """Return a copy in which the POI's lower bound is 0, if it is not: pyhf's qtilde needs that."""
     config = measurement["config"]
-    setting = next((s for s in config["parameters"] if s["name"] == config["poi"]), {})
-    ((lower, upper), *_) = setting.get("bounds", [(0, 10)])
-    if lower == 0 or upper <= 0 or setting.get("fixed"):
+    setting = _poi_setting(spec, config)
+    ((lower, upper), *others) = setting["bounds"]
+    if lower == 0 or upper <= 0 or others or setting.get("fixed"):
         return []
-    start = min(max(setting.get("inits", [1])[0], 0), upper)
-    floored = setting | {"bounds": [[0, upper]], "inits": [start]}
-    parameters = [floored if other is setting else other for other in config["parameters"]]
-    name = f"{measurement['name']}_cls"
-    while name in taken:
-        name += "_"
+    setting |= {"bounds": [[0, upper]], "inits": [max(setting["inits"][0], 0)]}
+    parameters = list((by_name(measurement) | {config["poi"]: setting}).values())
+    name = Namer(other["name"] for other in spec["measurements"])(f"{measurement['name']}_cls")
     return [{"name": name, "config": config | {"parameters": parameters}}]
 
 
 def stock_workspace(export: Export) -> Json:
     """Return the compiled workspace, led by the measurement with which `pyhf cls` gives our CLs."""
-    measurements = sorted(
-        export.spec["measurements"], key=lambda m: m["name"] != export.measurement
-    )
-    floored = _floored(measurements[0], {measurement["name"] for measurement in measurements})
-    return export.spec | {"measurements": floored + measurements}
+    spec = export.spec
+    measurements = sorted(spec["measurements"], key=lambda m: m["name"] != export.measurement)
+    return spec | {"measurements": _floored(spec, measurements[0]) + measurements}
 
 
 def _share_samples(background: Json, patched: Json) -> Json:

@@ -99,7 +99,7 @@ def _compared(name: str, found: Any, replayed: Any, results: bool = False) -> Ch
 
 def _summary(record: Json) -> Json:
     """Return the parts of a record that a replay must repeat. Reasons may be reworded."""
-    kept = {key: record[key] for key in ("settings", "tolerances", "pyhf")}
+    kept = {key: record[key] for key in ("settings", "pyhf")}
     return kept | {key: {"steps": sorted(record[key])} for key in ("omitted", "failed")}
 
 
@@ -112,9 +112,10 @@ def _replay(files: Json, record: Json, workers: Workers) -> Iterator[Check]:
         yield Check("replay", 0, [f"the bundle cannot be replayed: {error}"])
         return
     for step in {**record["results"], **again["results"]}:
-        pair = (one["results"].get(step) for one in (record, again))
-        yield _compared(f"results/{step}", *pair, results=True)  # type: ignore[misc]
+        found, replayed = (one["results"].get(step) for one in (record, again))
+        yield _compared(f"results/{step}", found, replayed, results=True)
     yield _compared(RECORD, _summary(record), _summary(again), results=True)
+    yield _compared("tolerances", record["tolerances"], again["tolerances"])
     names = [name for name in _LIKELIHOOD_FILES if name in files or name in made]
     documents = [_compared(name, files.get(name), made.get(name)) for name in names]
     yield from documents

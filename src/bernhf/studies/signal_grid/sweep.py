@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache, partial
 from typing import Any, Unpack
 
 from bernhf import __version__
-from bernhf.errors import BernhfError, InputError, ResultError
+from bernhf.errors import BernhfError, InputError, Problem, ResultError
 from bernhf.files import FilePath
 from bernhf.infer.hypotheses import CLsResult, LimitResult, cls, limit
 from bernhf.infer.options import Options, Settings, check_fraction
@@ -70,7 +70,8 @@ def as_patchset(patches: Patches) -> PatchSet:
 def _chosen(patchset: PatchSet, points: str | Iterable[Key] | None) -> list[Patch]:
     if points is None:
         return list(patchset)
-    names, problems = set(), []
+    names = set()
+    problems: list[Problem] = []
     for key in [points] if isinstance(points, str) else points:
         try:
             names.add(patchset[key].name)
