@@ -8,9 +8,9 @@ import numpy as np
 import pyhf
 import pytest
 from pyhf.infer import hypotest, mle
+from random_workspaces import random_workspace
 
 import bernhf
-from random_workspaces import random_workspace
 
 
 @pytest.fixture(autouse=True)
