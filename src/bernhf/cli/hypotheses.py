@@ -29,10 +29,15 @@ def limit(
     cl: Annotated[float, Option(help="The confidence level.")] = 0.95,
     test_stat: options.TestStat = "qtilde",
     toys: options.Toys = None,
+    envelope: Annotated[
+        bool, Option("--envelope", help="Put the choice of order inside the limit.")
+    ] = False,
     **shared: Any,
 ) -> Result:
     """Find the observed and expected CLs upper limits on the POI."""
-    return bernhf.limit(workspace, cl=cl, test_stat=test_stat, toys=toys, **shared)
+    return bernhf.limit(
+        workspace, cl=cl, test_stat=test_stat, toys=toys, envelope=envelope, **shared
+    )
 
 
 @analysis(workers=True, plot=False)

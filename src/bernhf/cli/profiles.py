@@ -33,10 +33,13 @@ def interval(
     workspace: Workspace,
     parameter: options.Parameters = None,
     cl: options.OneSigma = options.ONE_SIGMA,
+    envelope: Annotated[
+        bool, Option("--envelope", help="Put the choice of order inside the interval.")
+    ] = False,
     **shared: Any,
 ) -> Result:
     """Find asymmetric intervals from the profile likelihood; by default, the POI's."""
-    return bernhf.interval(workspace, parameter, cl=cl, **shared)
+    return bernhf.interval(workspace, parameter, cl=cl, envelope=envelope, **shared)
 
 
 @analysis()
