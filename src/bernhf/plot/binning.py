@@ -1,4 +1,4 @@
-"""Where bins go on the horizontal axis, and how counts and pulls are drawn there.
+"""Where bins go on the horizontal axis.
 
 A channel with one axis is drawn on that axis. Two axes are unrolled into slices, and several
 channels stand side by side; then every bin has width 1, and the groups are labelled.
@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
-from scipy.special import gammaincinv, ndtr, xlogy
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from bernhf.arrays import Floats, Ints
 from bernhf.infer.predictions import YieldsResult
@@ -23,6 +22,8 @@ from bernhf.plot.text import axis_title, literal, number
 
 Numbers = Sequence[float | None]
 
+#: More bins than this are narrower than a line, and are kept as pixels in vector files.
+DENSE = 1000
 _MOST_LABELS = 80
 
 
@@ -77,6 +78,7 @@ def _on_axis(name: str, spec: Any, edges: Floats) -> Bins:
     unit = literal(spec["axes"][0].get("unit", ""))
     if np.ptp(widths) <= 1e-3 * widths.min():
         per = f"{number(widths[0])} {unit}".strip()
+        per = "bin" if per == "1" else per
         return Bins([name], edges, order, axis_title(spec), f"Events / {per}")
     per, log = unit or "bin width", looks_logarithmic(edges)
     return Bins([name], edges, order, axis_title(spec), f"Events / {per}", widths, log=log)
@@ -111,9 +113,9 @@ def arrange(yields: YieldsResult, names: Sequence[str]) -> Bins:
 
 def plain_log_ticks(axis: Any, low: float, high: float) -> None:
     """Number a short logarithmic axis 1, 2, 5, 10, and not only at the decades."""
-    if high < 300 * low:
+    if high < 100 * low:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
         axis.set_minor_formatter(NullFormatter())
 
 
@@ -170,87 +172,10 @@ def frame(bins: Bins, axes: Sequence[Axes], masked: Floats) -> list[Any]:
 
 def fill(ax: Axes, bins: Bins, low: Any, high: Floats, **look: Any) -> Any:
     """Fill each bin between two heights, and leave a gap where one is NaN."""
-    low = np.broadcast_to(low, high.shape)
+    low, look["rasterized"] = np.broadcast_to(low, high.shape), len(high) > DENSE
     return ax.fill_between(bins.edges.repeat(2)[1:-1], low.repeat(2), high.repeat(2), **look)
 
 
 def outline(ax: Axes, bins: Bins, heights: Floats, **look: Any) -> Any:
     """Draw a histogram as a line."""
     return ax.plot(bins.edges.repeat(2)[1:-1], heights.repeat(2), **look)[0]
-
-
-def poisson_interval(counts: Floats) -> tuple[Floats, Floats]:
-    """Return Garwood's central 68.27% interval for the mean."""
-    lower = gammaincinv(np.where(counts == 0, 1, counts), ndtr(-1))
-    return np.where(counts == 0, 0, lower), gammaincinv(counts + 1, ndtr(1))
-
-
-@np.errstate(all="ignore")
-def poisson_pulls(counts: Floats, expected: Floats) -> Floats:
-    """Return sign(n - v) sqrt(2 (v - n + n ln(n/v))), which is infinite if n > 0 = v.
-
-    It tends to (n - v)/sqrt(v), and its squares add up to the deviance of the counts.
-    """
-    expected = expected.clip(0)
-    deviance = 2 * (expected - counts + xlogy(counts, counts) - xlogy(counts, expected))
-    return np.sign(counts - expected) * np.sqrt(deviance.clip(0))
-
-
-def draw_counts(ax: Axes, bins: Bins, counts: Floats, label: str) -> Any:
-    """Draw data with Poisson bars. The more bins there are, the finer the marks."""
-    room = points(ax)[0] / len(counts)
-    shown = ~np.isnan(counts)
-    heights, lower, upper = (
-        (part / bins.widths)[shown] for part in (counts, *poisson_interval(counts))
-    )
-    x, uneven = bins.centres[shown], np.ndim(bins.widths) > 0
-    return ax.errorbar(
-        x,
-        heights,
-        [(heights - lower).clip(0), upper - heights],
-        [x - bins.edges[:-1][shown], bins.edges[1:][shown] - x] if uneven else None,
-        fmt="o",
-        color="black",
-        ecolor=(0, 0, 0, float(np.clip(room, 0.3, 1))),
-        markersize=float(np.clip(1.8 * room**0.5, 1, 4)),
-        markeredgewidth=0,
-        elinewidth=float(np.clip(0.4 * room**0.5, 0.2, 1)),
-        zorder=2.3,
-        label=label,
-        rasterized=len(counts) > 1000,
-    )
-
-
-def draw_pulls(ax: Axes, bins: Bins, pulls: Floats, reach: float, colour: str) -> None:
-    """Draw pulls as bars between -reach and reach. A triangle marks each that goes further."""
-    fill(ax, bins, 0, pulls.clip(-reach, reach), color=colour, linewidth=0, label="Pull")
-    for sign, marker in ((1, "^"), (-1, "v")):
-        if len(x := bins.centres[sign * pulls > reach]):
-            ax.plot(x, np.full(len(x), sign * 0.85 * reach), marker, color="black", markersize=3)
-    ax.axhline(0, color="black", linewidth=0.6)
-    ax.set_ylim(-reach, reach)
-    ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 3, 5, 10], symmetric=True))
-    tick = max(t for t in ax.get_yticks() if t < 0.87 * reach)
-    ax.set_yticks([-tick, 0, tick])
-    ax.tick_params(axis="y", which="minor", length=0)
-
-
-def pull_reach(pulls: Floats) -> float:
-    """Return a range that holds the finite pulls, and at least three sigma."""
-    return max(3.5, 1.15 * np.abs(pulls[np.isfinite(pulls)]).max(initial=0))
-
-
-def scale_counts(ax: Axes, bins: Bins, counts: Floats, model: Floats, log: bool | None) -> None:
-    """Fit the vertical axis to data and model. By default it is logarithmic over two decades."""
-    heights = np.fmax(counts, model) / bins.widths
-    positive = heights[heights > 0] if (heights > 0).any() else np.ones(1)
-    top = np.nanmax(np.append(positive, poisson_interval(counts)[1] / bins.widths))
-    least = np.fmax(np.where(counts > 0, np.fmin(counts, model), model), 0.1) / bins.widths
-    if log is None:
-        log = bool(positive.max() > 100 * np.quantile(np.nan_to_num(least, nan=top), 0.15))
-    if log:
-        ax.set_yscale("log")
-        ax.set_ylim(0.3 * np.nanmin(np.append(least, top)), 1.3 * top)
-    else:
-        ax.set_ylim(1.1 * np.nanmin(np.append(model / bins.widths, 0)), 1.03 * top)
-    ax.set_ylabel(bins.y_title)

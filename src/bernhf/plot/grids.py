@@ -31,7 +31,7 @@ from bernhf.plot.text import SIGMA, literal, percent
 from bernhf.studies.signal_grid.outcome import GridPoint, GridResult
 
 _MOST_NAMES = 60
-_FLOOR = 1e-5  # of a CLs axis
+_FLOOR = 1e-6  # of a CLs axis
 
 
 def _columns(result: GridResult, points: list[GridPoint]) -> dict[str, list[Any]]:
@@ -177,32 +177,37 @@ def _draw_along(ax: Axes, x: Floats, numbers: Floats) -> None:
     ax.set_xlim(x[0], x[-1])
 
 
+def _draw_by_name(ax: Axes, result: GridResult, numbers: Floats, least: float) -> None:
+    ax.plot(numbers[0], range(len(result.results)), "o", color="black", zorder=3, label="Observed")
+    if len(below := np.flatnonzero(numbers[0] < least)):
+        ax.plot(np.full(len(below), 1.3 * least), below, "<", color="black")
+    draw_band_rows(ax, numbers[1:])
+    labels = [literal(name) + " (failed)" * bool(p.failure) for name, p in result.results.items()]
+    named_rows(ax, labels, every=ceil(len(labels) / _MOST_NAMES))
+
+
 @styled()
 def signal_points(result: GridResult, *, ax: Target = None) -> Figure:
     """Draw CLs, or the limit, against the one label that varies, or else in a row per point."""
-    points, names = list(result.results.values()), list(result.results)
+    points = list(result.results.values())
     columns, numbers = _columns(result, points), _numbers(points)
-    numbers = numbers if result.limits else numbers.clip(_FLOOR)
+    numbers = numbers.clip(1e-300)
     title = f"{percent(result.cl)} CL upper limit" if result.limits else CLS
     level = result.test_poi if result.limits else 1 - result.cl
     line: dict[str, Any] = {"color": RED, "linewidth": 1}
+    low, high = np.nanmin(np.append(numbers, level)), np.nanmax(np.append(numbers, level))
+    span = (low / 1.5, 1.5 * high) if result.limits else (max(low / 1.5, _FLOOR), 1.2)
     along = _varying(columns)
     if len(along) == 1 and len(set(columns[along[0]])) == len(points):
         (one,) = panels(ax)
         _draw_along(one, np.array(columns[along[0]], dtype=float), numbers)
-        one.set(yscale="log", xlabel=literal(along[0]), ylabel=title)
+        one.set(yscale="log", ylim=span, xlabel=literal(along[0]), ylabel=title)
         one.axhline(level, **line)
-        legend(one)
-        return figure_of(one)
-    (one,) = panels(ax, size=(7.0, 1.4 + 0.22 * min(max(len(points), 3), _MOST_NAMES)))
-    one.plot(numbers[0], range(len(points)), "o", color="black", zorder=3, label="Observed")
-    draw_band_rows(one, numbers[1:])
-    one.axvline(level, **line)
-    every = ceil(len(points) / _MOST_NAMES)
-    labels = [
-        literal(n) + " (failed)" * bool(p.failure) for n, p in zip(names, points, strict=True)
-    ]
-    named_rows(one, labels, every=every)
-    one.set(xscale="log", xlabel=title)
-    legend_above(one, 4)
+    else:
+        (one,) = panels(ax, size=(7.0, 1.4 + 0.22 * min(max(len(points), 3), _MOST_NAMES)))
+        _draw_by_name(one, result, numbers, span[0])
+        one.set(xscale="log", xlim=span, xlabel=title)
+        one.axvline(level, **line)
+    plain_log_ticks(one.yaxis if one.get_yscale() == "log" else one.xaxis, *span)
+    legend_above(one, 2)
     return figure_of(one)

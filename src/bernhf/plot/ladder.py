@@ -12,6 +12,7 @@ from bernhf.errors import InputError, ResultError
 from bernhf.infer.predictions import fitted_yields
 from bernhf.plot import binning
 from bernhf.plot.canvas import Target, choose, figure_of, given_axes, legend, panels, sheet, titles
+from bernhf.plot.counts import draw_counts, draw_pulls, poisson_pulls, scale_counts
 from bernhf.plot.stacks import data_label
 from bernhf.plot.style import BLUE, COLOURS, RED, SMALL, styled
 from bernhf.plot.text import literal, number
@@ -91,11 +92,11 @@ def _draw_orders(
     counts = bins.gather([every[0].channels[name].observed for name in names])
     totals = [bins.gather([y.channels[n].postfit.total.values for n in names]) for y in every]
     masks = binning.frame(bins, [ax], np.isnan(counts))
-    binning.scale_counts(ax, bins, counts, totals[-1], log)
+    scale_counts(ax, bins, counts, totals[-1], log)
     if ax.get_yscale() == "linear":
         ax.set_ylim(top=max(ax.get_ylim()[1], 1.03 * np.nanmax(totals / np.array(bins.widths))))
     colours = [RED if rung is result.chosen else c for rung, c in zip(rungs, COLOURS, strict=False)]
-    handles = [binning.draw_counts(ax, bins, counts, data_label(rungs[0].fit))]
+    handles = [draw_counts(ax, bins, counts, data_label(rungs[0].fit))]
     for rung, total, colour in zip(rungs, totals, colours, strict=True):
         chosen = rung is result.chosen
         look = {"color": colour, "linewidth": 1.8 if chosen else 1, "zorder": 2 + 0.1 * chosen}
@@ -108,8 +109,8 @@ def _draw_orders(
         binning.frame(bins, strips, np.isnan(counts))
         strips[len(strips) // 2].set_ylabel("Pull", loc="center")
     for strip, rung, total, colour in zip(strips, rungs, totals, colours, strict=False):
-        pulls = binning.poisson_pulls(counts, total)
-        binning.draw_pulls(strip, bins, pulls, 4.5, colour)
+        pulls = poisson_pulls(counts, total)
+        draw_pulls(strip, bins, pulls, 4.5, colour)
         strip.tick_params(axis="y", labelsize=8, length=3)
         strip.tick_params(axis="x", which="both", top=False)
         _caption(strip, result, rung)

@@ -9,8 +9,9 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from bernhf.arrays import Floats
-from bernhf.plot.binning import channel_spec, poisson_pulls, pull_reach
+from bernhf.plot.binning import channel_spec
 from bernhf.plot.canvas import Target, choose, colour_bar, figure_of, panels, titles
+from bernhf.plot.counts import poisson_pulls, pull_reach
 from bernhf.plot.stacks import Fitted, data_label, stage_label, stage_of, yields_of
 from bernhf.plot.style import styled
 from bernhf.plot.text import axis_title, literal

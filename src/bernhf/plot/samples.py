@@ -30,7 +30,7 @@ def _signals(yields: YieldsResult) -> set[str]:
 
 
 def _ranked(yields: YieldsResult, channels: list[str]) -> list[str]:
-    """Return the samples by their shares of some channels, before and after the fit, largest first."""
+    """Return the samples, largest first by their shares of some channels, pre- and post-fit."""
     shares: Counter[str] = Counter()
     for channel in (yields.channels[name] for name in channels):
         for stage in (channel.prefit, channel.postfit):
@@ -72,7 +72,7 @@ def layers(yields: YieldsResult, bins: Bins, stages: list[Prediction]) -> list[L
     ranked = first + [name for name in ranked if name not in first]
     shown = ranked if len(ranked) <= _MOST else ranked[: _MOST - 1]
     colours = _colours(yields, shown, signal)
-    ordered = sorted(shown[::-1], key=lambda name: name in signals)
+    ordered = sorted(shown, key=lambda name: (name in signals, -shown.index(name)))
     stack = [Layer(literal(name, 32), colours[name], values(name)) for name in ordered]
     if rest := ranked[len(shown) :]:
         stack.insert(0, Layer(f"{len(rest)} others", "0.8", np.sum([values(n) for n in rest], 0)))

@@ -15,6 +15,7 @@ from bernhf.infer.predictions import Prediction, YieldsResult, fitted_yields
 from bernhf.plot import binning
 from bernhf.plot.binning import Bins, fill
 from bernhf.plot.canvas import Target, choose, figure_of, given_axes, legend, sheet, titles
+from bernhf.plot.counts import draw_counts, draw_pulls, poisson_pulls, pull_reach, scale_counts
 from bernhf.plot.samples import Layer, layers
 from bernhf.plot.style import HATCHED, styled
 from bernhf.studies.selection.outcome import SelectionResult
@@ -73,10 +74,10 @@ def _draw_layers(ax: Axes, bins: Bins, stack: list[Layer]) -> list[Any]:
 
 def _draw_pull_panel(ax: Axes, bins: Bins, counts: Floats, total: Floats, error: Floats) -> None:
     """The band is the pull that data would have at the edges of the model's own band."""
-    pulls = binning.poisson_pulls(counts, total)
-    reach = binning.pull_reach(pulls)
-    binning.draw_pulls(ax, bins, pulls, reach, "0.6")
-    band = (binning.poisson_pulls((total + s * error).clip(0), total) for s in (-1, 1))
+    pulls = poisson_pulls(counts, total)
+    reach = pull_reach(pulls)
+    draw_pulls(ax, bins, pulls, reach, "0.6")
+    band = (poisson_pulls((total + s * error).clip(0), total) for s in (-1, 1))
     low, high = (edge.clip(-reach, reach) for edge in band)
     fill(ax, bins, low, high, label="Uncertainty", **HATCHED)
     ax.set_ylabel("Pull", loc="center")
@@ -91,14 +92,14 @@ def _draw(
     total = bins.gather([stage.total.values for stage in stages])
     error = bins.gather([stage.total.errors for stage in stages])
     masks = binning.frame(bins, axes, np.isnan(counts))
-    binning.scale_counts(ax, bins, counts, total, log)
+    scale_counts(ax, bins, counts, total, log)
     handles = _draw_layers(ax, bins, layers(yields, bins, stages))
-    thin = 0.8 if len(total) < 300 else 0.2
+    thin = float(np.clip(200 / len(total), 0.1, 0.8))
     binning.outline(ax, bins, total / bins.widths, color="0.15", linewidth=thin, label="Total")
     if (error > 0).any():
         low, high = ((total + sign * error) / bins.widths for sign in (-1, 1))
         handles.append(fill(ax, bins, low, high, label="Uncertainty", **HATCHED))
-    data = binning.draw_counts(ax, bins, counts, data_label(yields.fit))
+    data = draw_counts(ax, bins, counts, data_label(yields.fit))
     legend(ax, [data, *handles, *masks])
     titles(ax, bins.title, stage_label(yields.fit, prefit))
     for lower in axes[1:]:
@@ -175,7 +176,7 @@ def overview(
     log: bool | None = None,
     ax: Target = None,
 ) -> Figure:
-    """Draw the bins of some channels, by default all, side by side. The rest is as in `spectrum`."""
+    """Draw the bins of some channels, by default all, side by side, in the way of `spectrum`."""
     yields = yields_of(result)
     names = [choose("channel", name, list(yields.channels)) for name in names or yields.channels]
     longest = min(max(map(len, names)), 48)

@@ -1,4 +1,4 @@
-"""The look of every figure. It holds inside `styled` alone, so matplotlib's settings stay as found."""
+"""The look of the figures. It holds inside `styled` alone: matplotlib's settings stay as found."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
