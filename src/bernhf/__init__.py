@@ -30,6 +30,8 @@ _EXPORTS = {
     "studies.uncertainty": "interval limit",
     "studies.reviewing": "review envelope spurious bias coverage absorption",
     "building": "build",
+    "reporting.assembly": "report",
+    "reporting.latex": "to_latex",
     "compiler": "Compilation compile_workspace",
     "publishing.export": "compile to_pyhf",
     "publishing.bundles": "publish",

@@ -36,5 +36,6 @@ VERBS: dict[str, tuple[str, str]] = {
     "compile": ("publishing:compile", "Publishing"),
     "publish": ("publishing:publish", "Publishing"),
     "verify": ("publishing:verify", "Publishing"),
+    "report": ("reporting:report", "Results"),
     # The end of the table.
 }

@@ -1,0 +1,90 @@
+"""The verb `report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import bernhf
+from bernhf.cli import options
+from bernhf.cli.analysis import Restarts
+from bernhf.cli.output import emit, tell
+from bernhf.errors import InputError, Problem
+from bernhf.files import write_atomic
+from bernhf.spec import load
+
+_SKIP = "Leave out order, yields, interval, scan, limit, significance, ranking or review."
+_BUDGET = "The most toys for one test or study, or 0. By default it falls with the model's size."
+
+
+def _check_outputs(page: Path, latex: Path | None) -> None:
+    """Refuse before a long run what would be refused after it, or would overwrite a workspace."""
+    problems = []
+    for path, endings in ((page, (".html", ".htm")), (latex, (".tex",))):
+        if path is None:
+            continue
+        if path.suffix.lower() not in endings:
+            problems.append(Problem(str(path), "has the wrong ending", f"End it in {endings[0]}."))
+        elif not path.parent.is_dir():
+            problems.append(Problem(str(path), "cannot be written: its folder does not exist"))
+    if problems:
+        raise InputError(*problems)
+
+
+def report(
+    workspace: options.WorkspaceFile,
+    output_file: Annotated[
+        Path, Option("-o", "--output-file", metavar="FILE.html", help="The page to write.")
+    ],
+    latex: Annotated[
+        Path | None, Option(metavar="FILE.tex", help="Also write every table as LaTeX.")
+    ] = None,
+    title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
+    skip: Annotated[
+        list[str] | None, Option(metavar="STUDY", help=f"{_SKIP} May be repeated.")
+    ] = None,
+    max_toys: Annotated[int | None, Option(metavar="N", min=0, help=_BUDGET)] = None,
+    max_order: options.MaxOrder = 6,
+    p_cut: options.PCut = 0.1,
+    rule: options.Rule = "guarded",
+    cl: Annotated[float, Option(help="The confidence level of the limit.")] = 0.95,
+    patches: options.Patches = None,
+    measurement: options.Measurement = None,
+    fix: options.Fix = None,
+    asimov: options.Asimov = False,
+    asimov_poi: options.AsimovPoi = None,
+    backend: options.Backend = options.BackendName.newton,
+    restarts: Restarts = 0,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = 1,
+    scheduler: options.Scheduler = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write one HTML page with every study that the workspace allows, verdicts first."""
+    _check_outputs(output_file, latex)
+    result = bernhf.report(
+        load(workspace, patches or ()),
+        title=title,
+        skip=skip or (),
+        max_toys=max_toys,
+        max_order=max_order,
+        p_cut=p_cut,
+        rule=rule,
+        cl=cl,
+        source=[workspace, *(word for patch in patches or () for word in ("-p", patch))],
+        measurement=measurement,
+        fixed=options.parse_fixed(fix),
+        asimov=asimov,
+        asimov_poi=asimov_poi,
+        backend=str(backend),
+        restarts=restarts,
+        seed=seed,
+        jobs=jobs,
+        scheduler=scheduler,
+    )
+    result.save(output_file)
+    tell(f"wrote {output_file}")
+    if latex is not None:
+        write_atomic(latex, bernhf.to_latex(result, document=True).encode())
+        tell(f"wrote {latex}")
+    emit(result, as_json)

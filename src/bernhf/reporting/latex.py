@@ -1,0 +1,120 @@
+"""Any result's tables as LaTeX, for pdfLaTeX, XeLaTeX and LuaLaTeX alike."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from bernhf.reporting.typography import number_parts, with_symbols
+from bernhf.results import Cell, Result, Table, format_cell, printable
+
+_PACKAGES = ["[T1]{fontenc}", "{booktabs}", "{graphicx}"]
+_SPECIAL = {
+    **{c: f"\\{c}" for c in "#$%&_{}"},
+    **{c: f"{{{c}}}" for c in "[]*"},  # or a preceding \\ would take them as its arguments
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\textquotedbl{}",
+    "`": r"\textasciigrave{}",
+    "\n": " ",
+    "\N{PLUS-MINUS SIGN}": r"$\pm$",
+    "\N{MULTIPLICATION SIGN}": r"$\times$",
+    "\N{MINUS SIGN}": "$-$",
+    "\N{EN DASH}": "--",
+    "\N{EM DASH}": "---",
+    "\N{RIGHTWARDS ARROW}": r"$\to$",
+    "\N{LESS-THAN OR EQUAL TO}": r"$\leq$",
+    "\N{GREATER-THAN OR EQUAL TO}": r"$\geq$",
+    "\N{SCRIPT SMALL L}": r"$\ell$",
+    "\N{MICRO SIGN}": r"$\mu$",
+}
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+_SPECIAL |= {
+    unicodedata.lookup(
+        f"greek {'small' if name.islower() else 'capital'} letter {name.replace('mbd', 'md')}"
+    ): f"$\\{name}$"
+    for name in _GREEK.split()
+}
+_ROWS_PER_PAGE = 40
+_FLOATS_AT_ONCE = 12  # LaTeX can hold only so many unplaced tables
+_LONG_TEXT = 45
+
+
+def _character(c: str) -> str:
+    if c in _SPECIAL:
+        return _SPECIAL[c]
+    accented = c < "\u0180" and unicodedata.normalize("NFD", c)[0].isascii()
+    return c if accented or "\xc0" <= c <= "\xff" else f"{{[}}U+{ord(c):04X}{{]}}"
+
+
+def escape(text: str) -> str:
+    """Return LaTeX that prints the text. A character that the fonts lack prints as [U+XXXX]."""
+    parts = re.split(r"(?<=[-,'])(?=[-,'])", unicodedata.normalize("NFC", printable(text)))
+    return "{}".join("".join(map(_character, part)) for part in parts)  # {} stops ligatures
+
+
+def _cell(cell: Cell) -> str:
+    if (parts := number_parts(cell)) is None:
+        return "--" if format_cell(cell) == "-" else escape(format_cell(cell))
+    digits, power = parts
+    return f"${digits}$" if power is None else f"${digits} \\times 10^{{{power}}}$"
+
+
+def _alignment(table: Table, column: int) -> str:
+    texts = [cell for row in table.rows if isinstance(cell := row[column], str)]
+    if any(len(text) > _LONG_TEXT and " " in text for text in texts):
+        return r"p{0.45\linewidth}"
+    return "l" if texts else "r"
+
+
+def _float(table: Table, rows: Sequence[Sequence[Cell]], title: str, notes: list[str]) -> str:
+    columns = "".join(_alignment(table, i) for i in range(len(table.columns)))
+    return "\n".join(
+        [
+            r"\begin{table}[htbp]",
+            rf"\caption{{{title}}}\smallskip",
+            r"\centerline{\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            " & ".join(escape(with_symbols(head)) for head in table.columns) + r" \\",
+            r"\midrule",
+            *(" & ".join(map(_cell, row)) + r" \\" for row in rows),
+            r"\bottomrule",
+            r"\end{tabular}}}",
+            *(rf"\smallskip{{\footnotesize {note}\par}}" for note in notes),
+            r"\end{table}",
+        ]
+    )
+
+
+def _blocks(table: Table) -> Iterator[str]:
+    """Yield a table one page at a time or, if it has no rows, as a paragraph."""
+    title, notes = escape(with_symbols(table.title)), [escape(note) for note in table.notes]
+    if not table.rows:
+        yield "\n".join([rf"\noindent\textbf{{{title}.}}", *notes])
+    for first in range(0, len(table.rows), _ROWS_PER_PAGE):
+        rows = table.rows[first : first + _ROWS_PER_PAGE]
+        last = first + _ROWS_PER_PAGE >= len(table.rows)
+        yield _float(table, rows, title + " (continued)" * bool(first), notes * last)
+
+
+def to_latex(result: Result, *, document: bool = False) -> str:
+    """Return a result's tables, and its failures, as LaTeX.
+
+    It needs the packages booktabs and graphicx, and T1 font encoding. With `document`, it is a
+    whole file that loads them.
+    """
+    blocks = [rf"\noindent\textbf{{Failed:}} {escape(failure)}" for failure in result.failures]
+    for i, block in enumerate(b for table in result.tables() for b in _blocks(table)):
+        blocks += [r"\clearpage"] * (i > 0 and i % _FLOATS_AT_ONCE == 0) + [block]
+    packages = [rf"\usepackage{package}" for package in _PACKAGES]
+    if not document:
+        return "\n\n".join([f"% Needs {' '.join(packages)}", *blocks]) + "\n"
+    head = [r"\documentclass{article}", r"\usepackage[a4paper,margin=2cm]{geometry}", *packages]
+    return "\n\n".join(["\n".join(head), r"\begin{document}", *blocks, "\\end{document}\n"])

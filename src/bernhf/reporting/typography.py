@@ -1,0 +1,20 @@
+"""What the page and LaTeX both set better than a terminal can."""
+
+import math
+import re
+from numbers import Real
+
+from bernhf.results import Cell, format_cell
+
+
+def number_parts(cell: Cell) -> tuple[str, int | None] | None:
+    """Split a finite number, as tables round it, into its digits and any power of ten."""
+    if isinstance(cell, bool) or not isinstance(cell, Real) or not math.isfinite(cell):
+        return None
+    digits, _, power = format_cell(cell).partition("e")
+    return digits, int(power) if power else None
+
+
+def with_symbols(heading: str) -> str:
+    """Turn the word `+-` into its sign."""
+    return re.sub(r"(?<!\S)\+-(?!\S)", "\N{PLUS-MINUS SIGN}", heading)

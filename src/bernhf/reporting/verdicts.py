@@ -1,0 +1,89 @@
+"""The summary: a verdict on each check, and the main results in a line each."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from bernhf.infer.fitting import FitResult
+from bernhf.infer.goodness import BAD_FIT
+from bernhf.infer.hypotheses import LimitResult, SignificanceResult
+from bernhf.infer.profiles import Interval, IntervalResult
+from bernhf.reporting.outcome import Section, Summary, Verdict
+from bernhf.studies.outcomes import FAIL, NOT_TESTED, PASS, UNDECIDED, ReviewResult
+from bernhf.studies.selection import SelectionResult
+from bernhf.studies.selection.rules import describe
+
+
+def _order(selection: SelectionResult) -> Verdict:
+    check = "Order selection"
+    if selection.failures or selection.selected is None:
+        return Verdict(check, FAIL, "; ".join(selection.failures))
+    finding = f"the {selection.rule} rule selects {describe(selection.selected)}"
+    if any(test.close for test in selection.decisions):
+        return Verdict(check, UNDECIDED, f"{finding}, but a deciding p-value is close to its cut")
+    return Verdict(check, PASS, finding)
+
+
+def _goodness(fit: FitResult) -> Verdict:
+    check, found = "Goodness of fit", fit.goodness_of_fit
+    if found is None or found.p_value is None:
+        why = "the fit failed" if found is None else "there are no degrees of freedom"
+        return Verdict(check, NOT_TESTED, why)
+    p, sure, finding = found.p_value, not fit.doubts, f"p = {found.p_value:.3g} from chi-square"
+    if found.toys:
+        p, sure, finding = found.toys.p, found.toys.clear_of(BAD_FIT), f"p = {found.toys}"
+    elif fit.doubts:
+        finding += f", which is unreliable here ({', '.join(fit.doubts)})"
+    finding = f"deviance {found.deviance:.1f} for {found.dof} dof, {finding}; the cut is {BAD_FIT}"
+    if p < BAD_FIT and (sure or found.toys):
+        return Verdict(check, FAIL, finding)
+    return Verdict(check, PASS if sure else UNDECIDED, finding)
+
+
+def _verdicts(section: Section) -> Iterator[Verdict]:
+    result = section.result
+    if isinstance(result, SelectionResult):
+        yield _order(result)
+    elif isinstance(result, FitResult):
+        finding = "; ".join(result.failures) or "it converged to a minimum"
+        yield Verdict(section.title, PASS if result.valid else FAIL, finding)
+        yield _goodness(result)
+    else:
+        yield from (Verdict(section.title, FAIL, failure) for failure in section.failures)
+
+
+def _interval(one: Interval) -> str:
+    """Round to two digits of the half-width."""
+    if one.lower is None or one.upper is None or one.upper <= one.lower:
+        return f"{one.value:.3g}, with an interval that has no end"
+    places = max(0, 1 - math.floor(math.log10((one.upper - one.lower) / 2)))
+    up, down = one.upper - one.value, one.value - one.lower
+    cut = ", cut short by a bound" * ({one.lower_end, one.upper_end} != {"crossing"})
+    return f"{one.value:z.{places}f} (+{up:.{places}f}, -{down:.{places}f}){cut}"
+
+
+def _headline(section: Section, poi: str | None) -> Iterator[tuple[str, str]]:
+    result, kind = section.result, "Expected" if section.asimov else "Observed"
+    if isinstance(result, IntervalResult) and poi in result.parameters:
+        yield f"{kind} {poi}, at {result.cl:.0%} CL", _interval(result.parameters[poi])
+    elif isinstance(result, LimitResult):
+        what = f"upper limit on {poi}, at {100 * result.cl:.4g}% CL"
+        if not section.asimov:
+            yield f"Observed {what}", f"{result.observed:.3g}"
+        _, low, median, high, _ = result.expected
+        yield f"Expected {what}", f"{median:.3g} (68% band: {low:.3g} to {high:.3g})"
+    elif isinstance(result, SignificanceResult):
+        yield f"{kind} local significance", f"z = {result.z:.2f} (p0 = {result.p0:.2g})"
+
+
+def summarize(sections: Sequence[Section], poi: str | None, notes: list[str]) -> Summary:
+    """Return the summary of some sections. Those left out for one reason share a line."""
+    reasons: dict[str, list[str]] = {}
+    for section in sections:
+        if section.left_out:
+            reasons.setdefault(section.left_out, []).append(section.title)
+    return Summary(
+        notes,
+        [verdict for section in sections for verdict in _verdicts(section)],
+        dict(line for section in sections for line in _headline(section, poi)),
+        {", ".join(titles): reason for reason, titles in reasons.items()},
+    )
