@@ -13,8 +13,10 @@ from bernhf.errors import InputError, Problem
 from bernhf.files import write_atomic
 from bernhf.spec import load
 
-_SKIP = "Leave out order, yields, interval, scan, limit, significance, ranking or review."
-_BUDGET = "The most toys for one test or study, or 0. By default it falls with the model's size."
+_SKIP = (
+    "Leave out interval, scan, limit, significance, ranking, yields, review or one of its studies."
+)
+_BUDGET = ", or 0 for none. The default falls with the model's size."
 
 
 def _check_outputs(page: Path, latex: Path | None) -> None:
@@ -39,14 +41,30 @@ def report(
     latex: Annotated[
         Path | None, Option(metavar="FILE.tex", help="Also write every table as LaTeX.")
     ] = None,
+    plan: Annotated[Path | None, Option(metavar="FILE", help="The review plan.")] = None,
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
     skip: Annotated[
         list[str] | None, Option(metavar="STUDY", help=f"{_SKIP} May be repeated.")
     ] = None,
-    max_toys: Annotated[int | None, Option(metavar="N", min=0, help=_BUDGET)] = None,
-    max_order: options.MaxOrder = 6,
-    p_cut: options.PCut = 0.1,
-    rule: options.Rule = "guarded",
+    keep_order: Annotated[
+        bool, Option("--keep-order", help="Give results at the workspace's order.")
+    ] = False,
+    toys: Annotated[
+        int | None, Option(metavar="N", min=0, help=f"Toys per cell of bias and coverage{_BUDGET}")
+    ] = None,
+    max_toys: Annotated[
+        int | None, Option(metavar="N", min=0, help=f"The most toys for one p-value{_BUDGET}")
+    ] = None,
+    max_order: Annotated[
+        int | None, Option(metavar="N", show_default="6", help="The highest order.")
+    ] = None,
+    p_cut: Annotated[
+        float | None, Option(show_default="0.1", help="A step is significant below this p-value.")
+    ] = None,
+    rule: Annotated[
+        str | None,
+        Option("--rule", metavar="RULE", show_default="guarded", help="As in select-order."),
+    ] = None,
     cl: Annotated[float, Option(help="The confidence level of the limit.")] = 0.95,
     patches: options.Patches = None,
     measurement: options.Measurement = None,
@@ -55,7 +73,9 @@ def report(
     asimov_poi: options.AsimovPoi = None,
     backend: options.Backend = options.BackendName.newton,
     restarts: Restarts = 0,
-    seed: options.Seed = 0,
+    seed: Annotated[
+        int | None, Option(metavar="N", min=0, help="The random seed; by default the plan's, or 0.")
+    ] = None,
     jobs: options.Jobs = 1,
     scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
@@ -64,7 +84,10 @@ def report(
     _check_outputs(output_file, latex)
     result = bernhf.report(
         load(workspace, patches or ()),
+        plan,
         title=title,
+        keep_order=keep_order,
+        toys=toys,
         skip=skip or (),
         max_toys=max_toys,
         max_order=max_order,
@@ -78,9 +101,9 @@ def report(
         asimov_poi=asimov_poi,
         backend=str(backend),
         restarts=restarts,
-        seed=seed,
         jobs=jobs,
         scheduler=scheduler,
+        **({} if seed is None else {"seed": seed}),
     )
     result.save(output_file)
     tell(f"wrote {output_file}")

@@ -1,124 +1,140 @@
 """`report`: every study that a workspace allows, in the order in which a reviewer reads them."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any, Unpack
 
 from bernhf.errors import InputError, Problem
-from bernhf.infer.fitter import make_fitter
+from bernhf.files import FilePath
 from bernhf.infer.options import Options, Settings
 from bernhf.model import Model
 from bernhf.reporting.budget import default_budget
 from bernhf.reporting.outcome import Report, Section
-from bernhf.reporting.provenance import Provenance, versions
+from bernhf.reporting.provenance import provenance
 from bernhf.reporting.request import Request
+from bernhf.reporting.reviewed import review_sections
 from bernhf.reporting.studies import Runner
 from bernhf.reporting.verdicts import summarize
-from bernhf.spec import Workspace, digest
+from bernhf.spec import Workspace
 from bernhf.spec.overview import inspect
+from bernhf.studies.reviewing.plan import read_plan
+from bernhf.studies.reviewing.subject import Subject
+from bernhf.studies.reviewing.variants import stated_orders
+from bernhf.studies.selection import SelectionResult
+from bernhf.studies.selection.rules import describe
 
 
 def report(
     workspace: Mapping[str, Any],
+    plan: Mapping[str, Any] | FilePath | None = None,
     *,
     title: str | None = None,
     skip: str | Sequence[str] = (),
+    keep_order: bool = False,
+    toys: int | None = None,
     max_toys: int | None = None,
-    max_order: int = 6,
-    p_cut: float = 0.1,
-    rule: str = "guarded",
+    max_order: int | None = None,
+    p_cut: float | None = None,
+    rule: str | None = None,
     cl: float = 0.95,
     source: Sequence[str] = ("workspace.json",),
     **options: Unpack[Options],
 ) -> Report:
     """Run every study that a workspace allows. Write the page with `.save`, and check `.failures`.
 
-    `skip` names studies to leave out. `max_toys` is the most toys for one test or study; by
-    default it falls with the model's size. `cl` is the limit's level. `source` is how the command
-    that the page quotes names the workspace and its patches.
+    plan: the review's. The keywords below override it.
+    skip: studies to leave out.
+    keep_order: give results at the workspace's order, whichever is selected.
+    toys, max_toys: per cell of the bias and coverage studies, and the most for one p-value; 0 for
+        none. By default they fall with the model's size.
+    max_order, p_cut, rule: of the selection.
+    cl: the level of the limit.
+    source: how the command that the page quotes names the workspace and its patches.
     """
     skipped = (skip,) if isinstance(skip, str) else tuple(skip)
-    request = Request(title, skipped, max_toys, max_order, p_cut, rule, cl)
-    if options.get("data") is not None:
-        remedy = "Put the counts into the workspace with `with_observation`."
-        raise InputError(Problem("data", "would not be covered by the report's digest", remedy))
-    settings = Settings(**options)
-    settings.workers  # noqa: B018
-    given = Model(Workspace(workspace).blinded(), settings.measurement)
-    make_fitter(given, {**options, "asimov": False, "asimov_poi": None})
-    runner = Runner(
-        given, request, default_budget(given) if max_toys is None else max_toys, options
-    )
-
-    order = runner.order()
+    request = Request(title, skipped, keep_order, toys, max_toys, max_order, p_cut, rule, cl)
+    stated = read_plan(plan)
+    given = _runner(workspace, request, stated, options)
+    order, *studies = review_sections(given, stated["skip"], strict=plan is not None)
     selection = None if order.failures else order.result
-    if selection is not None:
-        runner = replace(runner, model=selection.chosen.fit.model)
+    runner, selection = _at_reviewed_order(given, selection)
     fitted = runner.fit(selection)
-    contents = inspect(runner.model.workspace, measurement=given.measurement)
+    order, fitted = (replace(one, asimov=runner.asimov) for one in (order, fitted))
+    if plan is not None:
+        source = [*source, "--plan", "plan.json" if isinstance(plan, Mapping) else os.fspath(plan)]
+    measurement = given.model.measurement
+    record = provenance(given, runner.model, source, None if plan is None else stated)
     sections = [
         order,
         fitted,
-        *runner.inferences(fitted.result),
-        runner.yields(fitted.result),
-        Section("model", "Model", contents, folded=True),
-        Section("provenance", "Reproducing this report", _provenance(given, runner, source)),
+        *runner.inferences(fitted),
+        *(replace(one, asimov=runner.asimov and one.key == "envelope") for one in studies),
+        runner.yields(fitted),
+        Section(
+            "model", "Model", inspect(runner.model.workspace, measurement=measurement), folded=True
+        ),
+        Section("provenance", "Reproducing this report", record),
     ]
-    notes = [*_order_notes(given, runner.model, order), *_data_notes(runner)]
+    notes = [*_order_notes(given.model, runner.model, selection), *_data_notes(runner)]
     return Report(
-        title or f"Statistical report: {given.measurement}",
-        summarize(sections, given.poi, notes),
+        title or f"Statistical report on the measurement \u201c{measurement}\u201d",
+        summarize(sections, given.model.poi, notes),
         {section.key: section for section in sections},
     )
 
 
-def _changes(given: Model, used: Model) -> list[str]:
-    """Describe the polynomials whose order is not the workspace's."""
+def _runner(
+    workspace: Mapping[str, Any], request: Request, plan: dict[str, Any], options: Options
+) -> Runner:
+    """Refuse bad options, and erase the masked counts before anything can see them."""
+    if options.get("data") is not None:
+        remedy = "Put the counts into the workspace with `with_observation`."
+        raise InputError(Problem("data", "would not be covered by the report's digest", remedy))
+    options = {**options, "seed": options.get("seed", plan["seed"])}
+    Settings(**options).workers  # noqa: B018  (this checks them)
+    model = Model(Workspace(workspace).blinded(), options.get("measurement"))
+    runner = Runner(model, request, request.applied(plan, default_budget(model)), options)
+    runner.observed  # noqa: B018  (this checks the names of fixed parameters)
+    return runner
 
-    def order(model: Model, name: str) -> str:
-        orders = model.workspace.polynomials[name].orders
-        return "null" if orders is None else str(orders[0] if len(orders) == 1 else list(orders))
 
-    return [
-        f"{name} is at order {order(used, name)}, where the workspace has {order(given, name)}"
-        for name in given.workspace.polynomials
-        if order(used, name) != order(given, name)
-    ]
+def _at_reviewed_order(
+    runner: Runner, selection: SelectionResult | None
+) -> tuple[Runner, SelectionResult | None]:
+    """Return the runner of the model that the review judges, and the selection if that chose it."""
+    model, wanted = runner.model, runner.plan["reviewed"]
+    if wanted == "selected" and selection is not None:
+        return replace(runner, model=Model(selection.workspace, model.measurement)), selection
+    if wanted in ("selected", "stated"):
+        return runner, None
+    orders = Subject(model, runner.plan, runner.options).reviewed.orders
+    workspace = reduce(lambda ws, pair: ws.with_order(*pair), orders.items(), model.workspace)
+    return replace(runner, model=Model(workspace, model.measurement)), None
 
 
-def _order_notes(given: Model, used: Model, order: Section) -> list[str]:
-    if changes := _changes(given, used):
-        return [f"All results are at the selected order: {'; '.join(changes)}."]
-    if given.workspace.polynomials and (order.failures or order.left_out):
-        return ["All results are at the workspace's own order, which no test has selected."]
+def _order_notes(given: Model, used: Model, selection: SelectionResult | None) -> list[str]:
+    names = tuple(given.workspace.polynomials)
+    stated, taken = (describe(stated_orders(model.workspace, names)) for model in (given, used))
+    if taken != stated:
+        chooser = "the plan's" if selection is None else "the selected"
+        return [f"Results are for {chooser} {taken}. The workspace states {stated}."]
+    if names and selection is None:
+        return [f"Results are for the workspace's own {stated}, not for a selected order."]
     return []
 
 
 def _data_notes(runner: Runner) -> list[str]:
     model = runner.model
-    if runner.options.get("asimov"):
+    if runner.asimov:
         return ["Every result is expected, not observed: the data are Asimov data."]
-    if model.unmasked is model:
+    if not runner.masked:
         return []
-    masked = model.unmasked.layout.n_rows - model.layout.n_rows
-    note = f"Blinded: {masked} of {model.unmasked.layout.n_rows} bins are masked."
+    bins = model.unmasked.layout.n_rows
+    note = f"Blinded: {bins - model.layout.n_rows} of {bins} bins are masked."
     if runner.hidden:
         note += f" They hold most of the signal, so the fit has {model.poi} = 0."
     elif model.poi:
         note += " Observed results use the other bins."
     return [note + " Expected results use Asimov data in every bin." * bool(model.poi)]
-
-
-def _provenance(given: Model, runner: Runner, source: Sequence[str]) -> Provenance:
-    settings, digests = Settings(**runner.options), {"workspace": digest(given.workspace)}
-    if _changes(given, runner.model):
-        digests["workspace at the selected order"] = digest(runner.model.workspace)
-    return Provenance(
-        runner.request.command(source, runner.options),
-        digests,
-        given.unmasked is not given,
-        given.measurement,
-        settings.seed,
-        runner.toys,
-        versions(settings.backend),
-    )

@@ -61,7 +61,7 @@ def escape(text: str) -> str:
 
 def _cell(cell: Cell) -> str:
     if (parts := number_parts(cell)) is None:
-        return "--" if format_cell(cell) == "-" else escape(format_cell(cell))
+        return "--" if format_cell(cell) == "-" else escape(with_symbols(format_cell(cell)))
     digits, power = parts
     return f"${digits}$" if power is None else f"${digits} \\times 10^{{{power}}}$"
 
@@ -95,7 +95,10 @@ def _float(table: Table, rows: Sequence[Sequence[Cell]], title: str, notes: list
 
 def _blocks(table: Table) -> Iterator[str]:
     """Yield a table one page at a time or, if it has no rows, as a paragraph."""
-    title, notes = escape(with_symbols(table.title)), [escape(note) for note in table.notes]
+    title, notes = (
+        escape(with_symbols(table.title)),
+        [escape(with_symbols(note)) for note in table.notes],
+    )
     if not table.rows:
         yield "\n".join([rf"\noindent\textbf{{{title}.}}", *notes])
     for first in range(0, len(table.rows), _ROWS_PER_PAGE):

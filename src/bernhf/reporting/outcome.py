@@ -25,7 +25,7 @@ class Section:
     """One study. Without a `result`, it was `left_out` for a reason or ended in an `error`.
 
     `notes` come before the result. `asimov` says that it is from expected data. The page keeps
-    the tables of a `folded` section closed.
+    the tables of a `folded` section closed. `verdict` is the review's, if it gave one.
     """
 
     key: str = field(repr=False)
@@ -35,6 +35,7 @@ class Section:
     left_out: str = ""
     error: str = ""
     asimov: bool = False
+    verdict: Verdict | None = field(default=None, repr=False)
     folded: bool = field(default=False, repr=False)
 
     @property

@@ -61,7 +61,7 @@ def _noting(troubles: list[str], what: str) -> Iterator[None]:
 
 def _cell(cell: Cell) -> str:
     if (parts := number_parts(cell)) is None:
-        return "\N{EN DASH}" if format_cell(cell) == "-" else format_cell(cell)
+        return "\N{EN DASH}" if format_cell(cell) == "-" else with_symbols(format_cell(cell))
     digits, power = (str(part).replace("-", "\N{MINUS SIGN}") for part in parts)
     return digits if parts[1] is None else Markup("{}&times;10<sup>{}</sup>").format(digits, power)
 

@@ -1,11 +1,17 @@
 """What a reader needs to get the same report."""
 
 import platform
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 
 from bernhf import __version__
+from bernhf.model import Model
+from bernhf.reporting.request import TOY_STUDIES
+from bernhf.reporting.studies import Runner
 from bernhf.results import Result, Table
+from bernhf.spec import digest
+from bernhf.studies.reviewing.plan import Plan
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,17 +23,20 @@ class Provenance(Result):
     masked: bool
     measurement: str
     seed: int
+    toys: dict[str, int]
     max_toys: int
     versions: dict[str, str]
 
     def tables(self) -> list[Table]:
         """Describe the inputs and the software."""
+        cells = ", ".join(f"{study} {number}" for study, number in self.toys.items())
         rows = [
             ("command", self.command),
             *((f"SHA-256 of the {what}", digest) for what, digest in self.digests.items()),
             ("measurement", self.measurement),
             ("seed", str(self.seed)),
-            ("toy budget", f"{self.max_toys} for each test or study; --max-toys sets it"),
+            ("budget of toys per cell (--toys)", cells or "0"),
+            ("budget of toys per p-value (--max-toys)", str(self.max_toys)),
             ("versions", ", ".join(f"{name} {number}" for name, number in self.versions.items())),
         ]
         blind = (
@@ -37,8 +46,27 @@ class Provenance(Result):
         return [Table("Inputs and software", ["item", "value"], rows, [blind] * self.masked)]
 
 
-def versions(backend: str) -> dict[str, str]:
-    """Return the versions of the software that the numbers depend on."""
+def _versions(backend: str) -> dict[str, str]:
     packages = ["numpy", "scipy", *(["pyhf", "iminuit"] if backend == "pyhf" else [])]
     found = {name: version(name) for name in packages}
     return {"bernhf": __version__, "Python": platform.python_version(), **found}
+
+
+def provenance(given: Runner, used: Model, source: Sequence[str], plan: Plan | None) -> Provenance:
+    """Describe a run on the `given` model, whose results are for the one `used`."""
+    settings, digests = given.observed.settings, {"workspace": digest(given.model.workspace)}
+    if used.workspace.polynomials != given.model.workspace.polynomials:
+        digests["workspace at the order used"] = digest(used.workspace)
+    if plan is not None:
+        digests["plan, with its defaults and files"] = digest(plan)
+    studies = (study for study in TOY_STUDIES if study not in given.plan["skip"])
+    return Provenance(
+        given.request.command(source, given.options),
+        digests,
+        given.masked,
+        given.model.measurement,
+        settings.seed,
+        {study: given.plan[study]["toys"] for study in studies},
+        given.max_toys,
+        _versions(settings.backend),
+    )

@@ -1,4 +1,4 @@
-"""What a report was asked for, checked before any work starts."""
+"""What a report was asked for: checked before any work starts, as a plan, and as a command."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -7,12 +7,12 @@ from typing import Any
 
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.infer.options import MAX_TOYS, Options, Settings, check_count, check_fraction
-from bernhf.spec import MAX_ORDER
-from bernhf.studies.selection.rules import Rule
+from bernhf.reporting.budget import Budget
+from bernhf.studies.reviewing.plan import STUDIES, Plan, read_plan
 
-#: The studies that can be skipped.
-OPTIONAL = ("order", "yields", "interval", "scan", "limit", "significance", "ranking", "review")
-FEWEST_TOYS = 100  # fewer cannot give a p-value below 0.01
+#: What can be skipped. "review" stands for all its studies.
+OPTIONAL = ("interval", "scan", "limit", "significance", "ranking", "yields", "review", *STUDIES)
+TOY_STUDIES = ("bias", "coverage")
 
 
 @dataclass(frozen=True)
@@ -21,21 +21,52 @@ class Request:
 
     title: str | None = None
     skip: Sequence[str] = ()
+    keep_order: bool = False
+    toys: int | None = None
     max_toys: int | None = None
-    max_order: int = 6
-    p_cut: float = 0.1
-    rule: str = "guarded"
+    max_order: int | None = None
+    p_cut: float | None = None
+    rule: str | None = None
     cl: float = 0.95
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.skip if name not in OPTIONAL]:
             cause = "is not a study that can be skipped"
             raise InputError(*(Problem(repr(n), cause, suggest(n, OPTIONAL)) for n in unknown))
+        if self.toys:
+            check_count("toys", self.toys, 2, 10**7)
         if self.max_toys:
-            check_count("max_toys, unless it is 0,", self.max_toys, FEWEST_TOYS, MAX_TOYS)
-        check_count("max_order", self.max_order, 0, MAX_ORDER - 1)
+            check_count("max_toys", self.max_toys, 1, MAX_TOYS)
         check_fraction("cl", self.cl)
-        Rule(self.rule, self.p_cut)
+
+    def skips(self, study: str) -> bool:
+        """Say whether a study is not wanted."""
+        return study in self.skip or (study in STUDIES and "review" in self.skip)
+
+    def applied(self, given: Plan, budget: Budget) -> Plan:
+        """Return a plan with these keywords in it, and a budget where it has its default toys."""
+        plan, default = read_plan(given), read_plan(None)
+
+        def toys(part: str, key: str) -> int:
+            if (asked := getattr(self, key)) is not None:
+                return int(asked)
+            stated = plan[part][key]
+            return getattr(budget, key) if stated == default[part][key] else stated
+
+        skipped = {*plan["skip"], *filter(self.skips, STUDIES)}
+        for study in TOY_STUDIES:
+            if number := toys(study, "toys"):
+                plan[study]["toys"] = number
+            else:
+                skipped.add(study)
+        plan["skip"] = [study for study in STUDIES if study in skipped]
+        most = toys("selection", "max_toys")
+        plan["selection"] |= {"max_toys": most} if most else {"toys": 0}
+        rule = {"max_order": self.max_order, "p_cut": self.p_cut, "rule": self.rule}
+        plan["selection"] |= {key: value for key, value in rule.items() if value is not None}
+        if self.keep_order:
+            plan["reviewed"] = "stated"
+        return read_plan(plan)
 
     def command(self, source: Sequence[str], options: Options) -> str:
         """Return the command line that asks for the same. Where it runs changes no number."""
@@ -43,7 +74,8 @@ class Request:
         for given in (self, Settings(**options)):
             for one in fields(given):
                 value = getattr(given, one.name)
-                if value != one.default and one.name not in ("jobs", "scheduler"):
+                stated = value != one.default or one.name == "seed"
+                if stated and one.name not in ("jobs", "scheduler"):
                     words += _flags(one.name, value)
         return shlex.join([*words, "-o", "report.html"])
 

@@ -15,6 +15,6 @@ def number_parts(cell: Cell) -> tuple[str, int | None] | None:
     return digits, int(power) if power else None
 
 
-def with_symbols(heading: str) -> str:
+def with_symbols(text: str) -> str:
     """Turn the word `+-` into its sign."""
-    return re.sub(r"(?<!\S)\+-(?!\S)", "\N{PLUS-MINUS SIGN}", heading)
+    return re.sub(r"(?<!\S)\+-(?!\S)", "\N{PLUS-MINUS SIGN}", text)

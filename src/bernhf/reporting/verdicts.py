@@ -8,19 +8,7 @@ from bernhf.infer.goodness import BAD_FIT
 from bernhf.infer.hypotheses import LimitResult, SignificanceResult
 from bernhf.infer.profiles import Interval, IntervalResult
 from bernhf.reporting.outcome import Section, Summary, Verdict
-from bernhf.studies.outcomes import FAIL, NOT_TESTED, PASS, UNDECIDED, ReviewResult
-from bernhf.studies.selection import SelectionResult
-from bernhf.studies.selection.rules import describe
-
-
-def _order(selection: SelectionResult) -> Verdict:
-    check = "Order selection"
-    if selection.failures or selection.selected is None:
-        return Verdict(check, FAIL, "; ".join(selection.failures))
-    finding = f"the {selection.rule} rule selects {describe(selection.selected)}"
-    if any(test.close for test in selection.decisions):
-        return Verdict(check, UNDECIDED, f"{finding}, but a deciding p-value is close to its cut")
-    return Verdict(check, PASS, finding)
+from bernhf.studies.outcomes import FAIL, NOT_TESTED, PASS, UNDECIDED
 
 
 def _goodness(fit: FitResult) -> Verdict:
@@ -41,14 +29,20 @@ def _goodness(fit: FitResult) -> Verdict:
 
 def _verdicts(section: Section) -> Iterator[Verdict]:
     result = section.result
-    if isinstance(result, SelectionResult):
-        yield _order(result)
+    if section.verdict and (section.verdict.verdict == FAIL or not section.failures):
+        yield section.verdict
     elif isinstance(result, FitResult):
         finding = "; ".join(result.failures) or "it converged to a minimum"
         yield Verdict(section.title, PASS if result.valid else FAIL, finding)
-        yield _goodness(result)
+        if not section.asimov:
+            yield _goodness(result)
     else:
         yield from (Verdict(section.title, FAIL, failure) for failure in section.failures)
+
+
+def _digits(value: float) -> str:
+    """Keep three significant digits, trailing zeros too."""
+    return f"{value:.0f}" if 99.95 <= value < 1e6 else f"{value:#.3g}"
 
 
 def _interval(one: Interval) -> str:
@@ -68,9 +62,9 @@ def _headline(section: Section, poi: str | None) -> Iterator[tuple[str, str]]:
     elif isinstance(result, LimitResult):
         what = f"upper limit on {poi}, at {100 * result.cl:.4g}% CL"
         if not section.asimov:
-            yield f"Observed {what}", f"{result.observed:.3g}"
-        _, low, median, high, _ = result.expected
-        yield f"Expected {what}", f"{median:.3g} (68% band: {low:.3g} to {high:.3g})"
+            yield f"Observed {what}", f"{_digits(result.observed)}"
+        _, low, median, high, _ = (_digits(value or 0) for value in result.expected)
+        yield f"Expected {what}", f"{median} (68% band: {low} to {high})"
     elif isinstance(result, SignificanceResult):
         yield f"{kind} local significance", f"z = {result.z:.2f} (p0 = {result.p0:.2g})"
 

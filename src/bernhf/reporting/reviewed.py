@@ -1,0 +1,61 @@
+"""The review as sections of a report. The order is selected here, once."""
+
+from dataclasses import replace
+from functools import partial
+
+from bernhf.reporting.budget import model_size
+from bernhf.reporting.outcome import Section, Verdict
+from bernhf.reporting.request import TOY_STUDIES
+from bernhf.reporting.studies import SKIPPED, Runner, attempt
+from bernhf.studies.outcomes import ReviewResult
+from bernhf.studies.reviewing import review
+from bernhf.studies.reviewing.plan import STUDIES
+
+_TITLES = {
+    "selection": "Order selection",
+    "envelope": "Envelope",
+    "spurious": "Spurious signal",
+    "bias": "Bias",
+    "coverage": "Coverage",
+    "absorption": "Signal absorption",
+}
+
+
+def _why_skipped(runner: Runner, key: str, planned: list[str]) -> str:
+    if key in TOY_STUDIES and key not in planned and not runner.request.skips(key):
+        if runner.request.toys is None:
+            size = f"the model's size is {model_size(runner.model):,}"
+            return f"{size}, too large for toy studies by default. Ask for them with --toys N"
+        return "toys are off"
+    return SKIPPED
+
+
+def _section(found: ReviewResult, key: str) -> Section:
+    title, why = _TITLES[key], found.left_out.get(key, "")
+    if f"{key}: {why}" in found.failures:
+        return Section(key, title, error=why)
+    verdicts = (
+        Verdict(title, one.verdict, "left out" if why else one.detail)
+        for one in found.criteria
+        if one.name == title.lower()
+    )
+    return Section(key, title, found.studies.get(key), left_out=why, verdict=next(verdicts, None))
+
+
+def review_sections(runner: Runner, planned: list[str], strict: bool) -> list[Section]:
+    """Return the selection, and then each study. `planned` are those that the user's plan skips.
+
+    If the review breaks down, the selection is tried alone. With `strict`, a refusal is raised.
+    """
+    plan, run = runner.plan, partial(review, runner.model, **runner.options)
+    whole = attempt("review", "Review", partial(run, plan), strict)
+    if whole.result is None:
+        alone = attempt("selection", _TITLES["selection"], partial(run, {**plan, "skip": STUDIES}))
+        return [alone if alone.result is None else _section(alone.result, "selection"), whole]
+    sections = [_section(whole.result, key) for key in _TITLES]
+    return [
+        replace(one, left_out=_why_skipped(runner, one.key, planned))
+        if one.key in plan["skip"]
+        else one
+        for one in sections
+    ]
