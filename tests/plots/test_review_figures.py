@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from drawn import bars, extent, labelled, legend_texts, tick_texts
 
+import bernhf
 from bernhf import plot
 from bernhf.infer.profiles import ONE_SIGMA, Interval
 from bernhf.studies import outcomes as o
@@ -56,7 +57,7 @@ def test_the_bias_matrix_shows_the_worst_signal():
         ("s1", 0): [(0.05, o.PASS), (None, o.FAIL)],
         ("s1", 2): [(0.3, o.FAIL), (0.01, o.NOT_TESTED)],
         ("s2", 0): [(-0.08, o.PASS), (0.0, o.PASS)],
-        ("s2", 2): [(0.1, o.PASS), (0.02, o.NOT_TESTED)],
+        ("s2", 3): [(0.1, o.PASS), (0.02, o.NOT_TESTED)],
     }
     cells = [
         o.BiasCell(
@@ -71,7 +72,7 @@ def test_the_bias_matrix_shows_the_worst_signal():
     ax = drawn(plot.bias(result))[0]
     assert ax.images[0].get_array().tolist() == [[-0.08, None], [0.3, 0.02]]
     assert [patch.get_center().tolist() for patch in ax.patches] == [[1, 0], [0, 1]]
-    assert tick_texts(ax.yaxis) == ["t, mu = 0", "t, mu = 2"]
+    assert tick_texts(ax.yaxis) == ["t, mu = 0", "t, mu = 2 to 3"]
     assert plot.bias(result, "s2").axes[0].images[0].get_array().tolist() == [
         [-0.08, 0],
         [0.1, 0.02],
@@ -104,3 +105,12 @@ def test_absorption_leaves_a_gap_for_a_model_with_no_result():
     band = extent(labelled(left, "Expected ±1"), [0, 1], axis=1).T.ravel()
     assert band == pytest.approx([2, 4, np.nan, np.nan], nan_ok=True)
     assert right.containers[0][0].get_width() == 25
+
+
+def test_a_review_has_the_figures_of_all_its_studies(peak):
+    result = bernhf.review(peak, {"toys": 20, "signals": "nominal", "selection": {"max_order": 3}})
+    figures = plot.figures(result)
+    assert next(iter(figures)) == "Order selection"
+    assert {"Envelope", "Spurious signal", "Coverage", "Absorption"} < figures.keys()
+    pulls = figures["Bias"].axes[0].images[0].get_array().ravel().tolist()
+    assert pulls == [cell.mean_pull for cell in result.bias.cells]

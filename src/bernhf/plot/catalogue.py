@@ -1,6 +1,6 @@
 """Which figures belong to each kind of result. None is drawn until it is asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial, singledispatch
 from math import ceil
 
@@ -13,6 +13,7 @@ from bernhf.infer.impacts import RankingResult
 from bernhf.infer.predictions import YieldsResult, fitted_yields
 from bernhf.infer.profiles import ContourResult, ScanResult
 from bernhf.plot import (
+    biases,
     grids,
     ladder,
     limits,
@@ -36,11 +37,23 @@ _PER_OVERVIEW = 64  # channels side by side
 _MOST_SHEETS = 25
 _MOST_PULL_PAGES = 5
 
+# The results that have one figure, with its title.
+_SINGLE: Mapping[type, tuple[str, Callable[..., Figure]]] = {
+    ScanResult: ("Profile likelihood", profiles.scan),
+    ContourResult: ("Contours", profiles.contour),
+    LimitResult: ("CLs", limits.cls_bands),
+    outcomes.EnvelopeResult: ("Envelope", profiles.envelope),
+    outcomes.SpuriousResult: ("Spurious signal", reviews.spurious),
+    outcomes.CoverageResult: ("Coverage", reviews.coverage),
+    outcomes.AbsorptionResult: ("Absorption", reviews.absorption),
+}
+
 
 @singledispatch
 def recipes(result: Result) -> Recipes:
     """Return, by title, what draws each figure of a result. The main one is first."""
-    return {}
+    single = (entry for kind, entry in _SINGLE.items() if isinstance(result, kind))
+    return {title: partial(draw, result) for title, draw in single}
 
 
 def figures(result: Result) -> dict[str, Figure]:
@@ -136,21 +149,6 @@ def _(result: ToysResult) -> Recipes:
 
 
 @recipes.register
-def _(result: ScanResult) -> Recipes:
-    return {"Profile likelihood": partial(profiles.scan, result)}
-
-
-@recipes.register
-def _(result: ContourResult) -> Recipes:
-    return {"Contours": partial(profiles.contour, result)}
-
-
-@recipes.register
-def _(result: LimitResult) -> Recipes:
-    return {"CLs": partial(limits.cls_bands, result)}
-
-
-@recipes.register
 def _(result: GridResult) -> Recipes:
     planes = grids.planes(result)[:_MOST_SHEETS]
     out: Recipes = {
@@ -163,31 +161,11 @@ def _(result: GridResult) -> Recipes:
 
 
 @recipes.register
-def _(result: outcomes.EnvelopeResult) -> Recipes:
-    return {"Envelope": partial(profiles.envelope, result)}
-
-
-@recipes.register
-def _(result: outcomes.SpuriousResult) -> Recipes:
-    return {"Spurious signal": partial(reviews.spurious, result)}
-
-
-@recipes.register
 def _(result: outcomes.BiasResult) -> Recipes:
-    out: Recipes = {"Bias": partial(reviews.bias, result)}
+    out: Recipes = {"Bias": partial(biases.bias, result)}
     if len({cell.injected for cell in result.cells}) > 1:
-        out["Linearity"] = partial(reviews.linearity, result)
+        out["Linearity"] = partial(biases.linearity, result)
     return out
-
-
-@recipes.register
-def _(result: outcomes.CoverageResult) -> Recipes:
-    return {"Coverage": partial(reviews.coverage, result)}
-
-
-@recipes.register
-def _(result: outcomes.AbsorptionResult) -> Recipes:
-    return {"Absorption": partial(reviews.absorption, result)}
 
 
 @recipes.register

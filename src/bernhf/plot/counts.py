@@ -77,11 +77,16 @@ def pull_reach(pulls: Floats) -> float:
     return max(3.5, 1.15 * np.abs(pulls[np.isfinite(pulls)]).max(initial=0))
 
 
-def scale_counts(ax: Axes, bins: Bins, counts: Floats, model: Floats, log: bool | None) -> None:
-    """Fit the vertical axis to data and model. By default it is logarithmic over two decades."""
+def scale_counts(
+    ax: Axes, bins: Bins, counts: Floats, model: Floats, ceiling: Floats, log: bool | None
+) -> None:
+    """Fit the vertical axis to data and model, and to all else that is drawn, up to `ceiling`.
+
+    By default it is logarithmic if they span two decades.
+    """
     shown = ~np.isnan(counts)
     lowest = np.where(counts > 0, np.fmin(counts, model), model).clip(0.1)
-    highest = np.fmax(poisson_interval(counts)[1], model)
+    highest = np.fmax(poisson_interval(counts)[1], ceiling)
     lowest, highest, model = ((part / bins.widths)[shown] for part in (lowest, highest, model))
     top = highest.max() if shown.any() else 1.0
     if log is None:

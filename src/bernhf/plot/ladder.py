@@ -92,9 +92,7 @@ def _draw_orders(
     counts = bins.gather([every[0].channels[name].observed for name in names])
     totals = [bins.gather([y.channels[n].postfit.total.values for n in names]) for y in every]
     masks = binning.frame(bins, [ax], np.isnan(counts))
-    scale_counts(ax, bins, counts, totals[-1], log)
-    if ax.get_yscale() == "linear":
-        ax.set_ylim(top=max(ax.get_ylim()[1], 1.03 * np.nanmax(totals / np.array(bins.widths))))
+    scale_counts(ax, bins, counts, totals[-1], np.max(totals, axis=0), log)
     colours = [RED if rung is result.chosen else c for rung, c in zip(rungs, COLOURS, strict=False)]
     handles = [draw_counts(ax, bins, counts, data_label(rungs[0].fit))]
     for rung, total, colour in zip(rungs, totals, colours, strict=True):
@@ -197,4 +195,5 @@ def selection(result: SelectionResult) -> Figure:
     figure = sheet((_WIDTH, sum(heights)))
     upper, lower = figure.subfigures(2, 1, squeeze=False, height_ratios=heights)[:, 0]
     orders(result, ax=_order_axes(upper, upper.add_gridspec()[0], result))
-    return toy_q(result, ax=[lower.add_subplot(rows, min(count, 3), i + 1) for i in range(count)])
+    axes = [lower.add_subplot(rows, ceil(count / rows), i + 1) for i in range(count)]
+    return toy_q(result, ax=axes)

@@ -1,19 +1,15 @@
-"""The review's studies: spurious signal, bias, coverage and absorption."""
+"""The review's studies: spurious signal, coverage and absorption."""
 
-from collections import defaultdict
 from itertools import cycle
 from math import ceil
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 
 from bernhf.plot.canvas import (
     Target,
-    annotate_cells,
     choose,
-    colour_bar,
     few_ticks,
     figure_of,
     legend,
@@ -23,21 +19,16 @@ from bernhf.plot.canvas import (
     titles,
 )
 from bernhf.plot.limits import draw_band_rows
-from bernhf.plot.style import BLUE, COLOURS, GREEN, GREY, GUIDE, ORANGE, RED, SMALL, styled
-from bernhf.plot.text import MINUS, literal, number, percent
+from bernhf.plot.style import BLUE, COLOURS, GREEN, GREY, GUIDE, MARKERS, ORANGE, RED, SMALL, styled
+from bernhf.plot.text import literal, number, percent
 from bernhf.studies.outcomes import (
     FAIL,
     NOT_TESTED,
-    PASS,
     AbsorptionResult,
-    BiasCell,
-    BiasResult,
     CoverageResult,
     SpuriousResult,
 )
-from bernhf.studies.outcomes.verdicts import GRAVITY
 
-_MARKERS = "os^Dv<>P"
 _MOST_ROWS = 40
 
 
@@ -54,7 +45,7 @@ def _draw_fakes(ax: Axes, result: SpuriousResult, model: str) -> None:
     curves = [curve for curve in result.curves if curve.model == model]
     x = np.array(result.values or range(len(result.signals)), dtype=float)
     order, joined = np.argsort(x), result.values is not None and len(x) > 1
-    for curve, colour, marker in zip(curves, cycle(COLOURS), cycle(_MARKERS), strict=False):
+    for curve, colour, marker in zip(curves, cycle(COLOURS), cycle(MARKERS), strict=False):
         label = f"Truth: {literal(curve.truth, 28)}" + " (not tested)" * (not curve.tested)
         fitted = np.array(curve.fitted, dtype=float)[order]
         marker = marker if len(x) < 40 or not joined else ""
@@ -101,6 +92,7 @@ def _draw_margins(ax: Axes, result: SpuriousResult) -> None:
     ax.axvspan(0, 1, color=GREEN, alpha=0.4, linewidth=0)
     if top > 10:
         ax.set_xscale("symlog", linthresh=1)
+        ax.xaxis.set_major_formatter("{x:g}")
     ax.set(xlim=(0, top), xlabel="Largest |S| / threshold")
     verdicts = [f": {model.verdict}" for model in result.models]
     _model_rows(ax, [model.name for model in result.models], result.reviewed, verdicts)
@@ -120,87 +112,10 @@ def spurious(result: SpuriousResult, model: str | None = None, *, ax: Target = N
     return figure_of(left)
 
 
-def _worst_cells(result: BiasResult, signal: str | None) -> dict[tuple[str, float], list[BiasCell]]:
-    """Return each truth and injection's cell for every model: the gravest among the signals."""
-    groups: dict[tuple[str, float], dict[str, list[BiasCell]]] = defaultdict(dict)
-    for cell in result.cells:
-        if signal in (None, cell.signal):
-            groups[cell.truth, cell.injected].setdefault(cell.model, []).append(cell)
-    return {
-        place: [
-            max(own[model], key=lambda c: (GRAVITY.index(c.verdict), abs(c.mean_pull or 0)))
-            for model in result.models
-        ]
-        for place, own in groups.items()
-    }
-
-
-def _cell_text(cell: BiasCell) -> str:
-    if cell.mean_pull is None:
-        return "no fit"
-    mark = "" if cell.verdict == PASS else f"\n{cell.verdict}"
-    return f"{cell.mean_pull:+.2f} ± {cell.mean_pull_error:.2f}{mark}".replace("-", MINUS)
-
-
-def _cell_label(poi: str, truth: str, injected: float) -> str:
-    return f"{literal(truth, 28)}, {literal(poi, 16)} = {number(injected)}"
-
-
-@styled()
-def bias(result: BiasResult, signal: str | None = None, *, ax: Target = None) -> Figure:
-    """Draw the mean pull for each truth and injection (rows) and fitted model (columns).
-
-    A cell shows one `signal`, or by default the worst. Those that fail are outlined.
-    """
-    rows = _worst_cells(result, signal and choose("signal", signal, result.signals))
-    pulls = np.array([[cell.mean_pull for cell in row] for row in rows.values()], dtype=float)
-    height, width = 0.42 * min(max(len(rows), 4), 30), 1.05 * min(max(len(result.models), 3), 10)
-    (one,) = panels(ax, size=(3.2 + width, 1.5 + height))
-    reach = 3 * result.max_pull
-    one.set_facecolor("0.7")
-    image = one.imshow(
-        pulls, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="none"
-    )
-    bar = colour_bar(one, image, "Mean pull", "both")
-    bar.set_ticks(result.max_pull * np.array([-3, -1, 0, 1, 3]))
-    if len(rows) <= 30 and len(result.models) <= 10:
-        texts = [[_cell_text(cell) for cell in row] for row in rows.values()]
-        annotate_cells(one, texts, np.abs(pulls) > 0.6 * reach, 9)
-    for i, row in enumerate(rows.values()):
-        for j in (j for j, cell in enumerate(row) if cell.verdict == FAIL):
-            one.add_patch(Rectangle((j - 0.5, i - 0.5), 1, 1, fill=False, linewidth=1.5))
-    every = ceil(len(rows) / 60)
-    labels = [_cell_label(result.poi, *place) for place in rows]
-    one.set_yticks(range(0, len(rows), every), labels[::every], fontsize=SMALL)
-    names = [literal(name, 32) for name in result.models]
-    upright = len(names) > 10 or max(map(len, names)) > 15
-    one.set_xticks(range(len(names)), names, fontsize=SMALL, rotation=90 * upright)
-    one.get_xticklabels()[result.models.index(result.reviewed)].set_fontweight("bold")
-    one.tick_params(which="both", length=0)
-    one.set(xlabel="Fitted model", ylabel="Truth")
-    several = signal is None and len(result.signals) > 1
-    which = f"Worst of {len(result.signals)} signals" if several else signal or result.signals[0]
-    titles(one, literal(which, 24), f"{result.toys} toys per cell")
-    return figure_of(one)
-
-
-@styled()
-def linearity(result: BiasResult, signal: str | None = None, *, ax: Target = None) -> Figure:
-    """Draw the reviewed model's mean fitted POI less the injected one, by default where worst."""
-    signal = choose("signal", signal or result.worst().signal, result.signals)
-    own = [c for c in result.cells if (c.model, c.signal) == (result.reviewed, signal)]
-    (one,) = panels(ax)
-    for truth, colour, marker in zip(result.truths, cycle(COLOURS), cycle(_MARKERS), strict=False):
-        rows = [(c.injected, c.mean_fit, c.mean_fit_error) for c in own if c.truth == truth]
-        x, mean, error = np.array(rows, dtype=float).reshape(-1, 3).T
-        label = f"Truth: {literal(truth, 28)}"
-        one.errorbar(x, mean - x, error, fmt=marker, color=colour, capsize=2, label=label)
-    one.axhline(0, **GUIDE)
-    poi = literal(result.poi, 24)
-    one.set(xlabel=f"Injected {poi}", ylabel=f"Mean fitted {MINUS} injected {poi}")
-    titles(one, literal(result.reviewed, 28), literal(signal, 24))
-    legend(one)
-    return figure_of(one)
+def cell_label(poi: str, truth: str, *injected: float) -> str:
+    """Name a truth and the signal, or the range of signals, that is injected into it."""
+    span = " to ".join(dict.fromkeys(map(number, (min(injected), max(injected)))))
+    return f"{literal(truth, 28)}, {literal(poi, 16)} = {span}"
 
 
 @styled()
@@ -214,11 +129,11 @@ def coverage(result: CoverageResult, *, ax: Target = None) -> Figure:
         x, error = np.array([(cell.coverage, cell.error) for cell in own], dtype=float).T
         y = [places.index((c.truth, c.injected)) + 0.25 * (i - len(methods) / 2 + 0.5) for c in own]
         label = method.capitalize() + " (judged)" * (method == result.method)
-        one.errorbar(x, y, xerr=error, fmt=_MARKERS[i], color=colour, markersize=5, label=label)
+        one.errorbar(x, y, xerr=error, fmt=MARKERS[i], color=colour, markersize=5, label=label)
     one.axvline(result.cl, color=RED, linewidth=1, label=f"Nominal, {percent(result.cl)}")
     judged = {(c.truth, c.injected): c.verdict for c in result.cells if c.method == result.method}
     marks = {place: f": {v}" for place, v in judged.items() if v in (FAIL, NOT_TESTED)}
-    labels = [_cell_label(result.poi, *place) + marks.get(place, "") for place in places]
+    labels = [cell_label(result.poi, *place) + marks.get(place, "") for place in places]
     named_rows(one, labels, every=ceil(len(places) / 60))
     one.set(xlabel=f"Coverage in {result.toys} toys", ylabel="Truth")
     legend_above(one, 2)

@@ -92,8 +92,10 @@ def _draw(
     total = bins.gather([stage.total.values for stage in stages])
     error = bins.gather([stage.total.errors for stage in stages])
     masks = binning.frame(bins, axes, np.isnan(counts))
-    scale_counts(ax, bins, counts, total, log)
-    handles = _draw_layers(ax, bins, layers(yields, bins, stages))
+    stack = layers(yields, bins, stages)
+    piled = sum(layer.values.clip(0) for layer in stack)
+    scale_counts(ax, bins, counts, total, np.fmax(piled, total + error.clip(max=total)), log)
+    handles = _draw_layers(ax, bins, stack)
     thin = float(np.clip(200 / len(total), 0.1, 0.8))
     binning.outline(ax, bins, total / bins.widths, color="0.15", linewidth=thin, label="Total")
     if (error > 0).any():
@@ -104,6 +106,12 @@ def _draw(
     titles(ax, bins.title, stage_label(yields.fit, prefit))
     for lower in axes[1:]:
         _draw_pull_panel(lower, bins, counts, total, error)
+
+
+def _named(result: Fitted, names: Sequence[str] | None) -> tuple[YieldsResult, list[str]]:
+    yields = yields_of(result)
+    known = list(yields.channels)
+    return yields, [choose("channel", name, known) for name in names or known]
 
 
 def _pair(figure: Figure, cell: Any) -> list[Axes]:
@@ -153,8 +161,7 @@ def channels(
     ax: Target = None,
 ) -> Figure:
     """Draw a `spectrum` for each of some channels, by default all. `ax` has a pair for each."""
-    yields = yields_of(result)
-    names = [choose("channel", name, list(yields.channels)) for name in names or yields.channels]
+    yields, names = _named(result, names)
     if ax is None:
         wide = len(names) == 1 or any(len(yields.channels[name].edges) == 2 for name in names)
         rows, columns = (len(names), 1) if wide else (ceil(len(names) / 2), 2)
@@ -177,8 +184,7 @@ def overview(
     ax: Target = None,
 ) -> Figure:
     """Draw the bins of some channels, by default all, side by side, in the way of `spectrum`."""
-    yields = yields_of(result)
-    names = [choose("channel", name, list(yields.channels)) for name in names or yields.channels]
+    yields, names = _named(result, names)
     longest = min(max(map(len, names)), 48)
     axes = _single(ax, float(np.clip(5 + 0.5 * len(names), 6, 11)), 0.072 * longest)
     _draw(axes, yields, names, prefit, log)

@@ -24,6 +24,7 @@ COLOURS = (
     "#717581",
 )
 GREEN, YELLOW = "#74c476", "#ffe066"
+MARKERS = "os^Dv<>P"
 GREY, PALE = "0.45", "0.92"
 
 #: Keywords of a thin line to guide the eye, and of the hatched band of a model's uncertainty.
@@ -49,7 +50,7 @@ _SIZES = {
     "axes.unicode_minus": True,
     "axes.formatter.use_mathtext": True,
     "axes.formatter.useoffset": False,
-    "axes.formatter.limits": (-5, 7),
+    "axes.formatter.limits": (-5, 6),
     # Close to where the layout will put the panels, so that what fits can be judged beforehand.
     "figure.subplot.left": 0.11,
     "figure.subplot.right": 0.99,
