@@ -2,8 +2,8 @@
 
 import json
 import shutil
-from functools import reduce
-from operator import getitem
+from functools import partial, reduce
+from operator import getitem, mul
 from pathlib import Path
 
 import pytest
@@ -156,6 +156,31 @@ def test_events_are_left_out_for_pyhf_or_marked(examples, pyhf_alone, tmp_path):
     recorded = record["results"]["approximate_cls"]["CLs_obs"]
     assert found["CLs_obs"] == pytest.approx(recorded, abs=1e-3)
     assert all(bernhf.verify(tmp_path / name).verified for name in ("exact", "binned"))
+    peak = ("channels", 0, "samples", 0, "data", 20)
+    for factor, verified in ((1 + 1e-7, True), (1.01, False)):  # another machine's fit; an edit
+        edit(tmp_path / "binned", "pyhf-workspace.json", peak, partial(mul, factor))
+        assert bernhf.verify(tmp_path / "binned").verified == verified
+
+
+def test_a_review_is_recorded_with_its_files_and_replayed(cli, search, tmp_path):
+    hidden = search.with_mask("sr", MASK)
+    larger = [{"op": "replace", "path": "/channels/0/samples/0/data/2", "value": 15}]
+    bernhf.save(hidden, tmp_path / "ws.json")
+    bernhf.PatchSet.create(hidden, {"larger": (15, larger)}, "size").save(tmp_path / "points.json")
+    selection = {"max_order": 1, "toys": 0}
+    plan = {"toys": 20, "seed": 3, "signals": "points.json", "selection": selection}
+    bernhf.save(plan, tmp_path / "plan.json")
+    folder, how = tmp_path / "out", ("--max-order", 1, "--toys", 0)
+    cli("publish", tmp_path / "ws.json", "-o", folder, "--plan", tmp_path / "plan.json", *how)
+    review = read(folder / "record.json")["results"]["review"]
+    assert review["criteria"] == bernhf.review(hidden, tmp_path / "plan.json").to_dict()["criteria"]
+    assert bernhf.digest(hidden) not in (folder / "record.json").read_text()
+    assert bernhf.verify(folder).verified
+    edit(folder, "record.json", ("results", "review", "criteria", 2, "value"), lambda x: x + 0.01)
+    (failure,) = bernhf.verify(folder).failures
+    assert failure.startswith("results/review/criteria/bias/value")
+    edit(folder, "record.json", ("settings", "plan", "signals"), lambda _: "../points.json")
+    assert "names a file" in bernhf.verify(folder).failures[-1]
 
 
 def test_a_failed_step_is_recorded_and_exits_1(cli, cases, tmp_path):

@@ -9,6 +9,7 @@ import bernhf
 from bernhf.errors import InputError, ResultError
 from bernhf.infer.fitter import make_fitter
 from bernhf.jobs import Workers
+from bernhf.publishing.plans import check_self_contained
 from bernhf.publishing.recipe import Recipe
 from bernhf.results import Result, plain
 from bernhf.spec import Workspace
@@ -49,8 +50,7 @@ def _steps(workspace: Workspace, recipe: Recipe, workers: Workers) -> Iterator[t
     options = recipe.options(workers)
     fitter = make_fitter(workspace, options)
     model, hidden = fitter.model, hidden_signal(fitter)
-    rule = {key: getattr(recipe, key) for key in ("rule", "p_cut", "max_order", "toys")}
-    yield "selection", partial(bernhf.select_order, model, **rule, **options)
+    yield "selection", partial(bernhf.select_order, model, **recipe.selection, **options)
     yield "fit", partial(bernhf.fit, model, fixed={model.poi: 0} if hidden else None, **options)
     about_signal = {
         "interval": bernhf.interval,
@@ -67,8 +67,10 @@ def analyse(
 ) -> Findings:
     """Run every step that the workspace allows."""
     findings, options = Findings(), recipe.options(workers)
-    if recipe.review:  # first, so that a bad plan is refused at once
-        findings.run("review", partial(bernhf.review, workspace, recipe.plan, **options), True)
+    if recipe.plan is not None:  # first, so that a bad plan is refused at once
+        check_self_contained(recipe.plan)
+        planned = {key: value for key, value in options.items() if key != "seed"}
+        findings.run("review", partial(bernhf.review, workspace, recipe.plan, **planned), True)
     for name, step in _steps(workspace, recipe, workers):
         findings.run(name, step)
     findings.results.get("fit", {}).pop("covariance", None)  # it grows as the square of the model

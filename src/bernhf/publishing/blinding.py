@@ -1,12 +1,13 @@
 """A patchset for a blinded workspace, with no masked count in it and no digest of one."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from bernhf.errors import InputError, Problem
 from bernhf.spec import Workspace, digest
 from bernhf.spec.editing.difference import diff
-from bernhf.spec.patchsets import Patch, PatchSet
+from bernhf.spec.patchsets import PatchSet
 
 
 def reissued(
@@ -26,27 +27,30 @@ def _masked(workspace: Workspace) -> set[tuple[str, int]]:
     return {(c["name"], i) for c in channels for i, flag in enumerate(c.get("mask", ())) if flag}
 
 
-def _unblinding(point: Patch) -> InputError:
+def _reaches_counts(operation: Mapping[str, Any]) -> bool:
+    pointers = (operation[key] for key in ("path", "from") if key in operation)
+    return any(pointer == "" or str(pointer).startswith("/observations") for pointer in pointers)
+
+
+def blinded_patch(
+    name: str, operations: Sequence[Any], workspace: Workspace, patched: Workspace
+) -> Sequence[Any]:
+    """Return a patch that does to the blinded workspace what `operations` did to the whole one."""
+    masked, still_masked = _masked(workspace), _masked(patched)
+    kept = {observation["name"] for observation in patched["observations"]}
+    if not any(channel in kept for channel, _ in masked - still_masked):
+        if not (masked | still_masked and any(map(_reaches_counts, operations))):
+            return operations
+        blinded = workspace.blinded()
+        unseen = blinded.patch([step for step in operations if step["op"] != "test"]).blinded()
+        if unseen == patched.blinded():
+            return diff(blinded, unseen)
     remedy = "Keep the workspace's masks in the patch, or lift them in the workspace."
-    return InputError(Problem(f"patch {point.name!r}", "would publish masked counts", remedy))
-
-
-def _blinded_patches(patchset: PatchSet, workspace: Workspace) -> Iterator[Sequence[Any]]:
-    blinded, masked = workspace.blinded(), _masked(workspace)
-    for point in patchset:
-        patched = patchset.apply(workspace, point.name, ignore_digest=True)
-        if not (masked or _masked(patched)):
-            yield point.operations
-            continue
-        kept = {observation["name"] for observation in patched["observations"]}
-        changes = [operation for operation in point.operations if operation["op"] != "test"]
-        unseen = blinded.patch(changes).blinded()
-        lifted = any(channel in kept for channel, _ in masked - _masked(patched))
-        if lifted or unseen != patched.blinded():
-            raise _unblinding(point)
-        yield diff(blinded, unseen)
+    raise InputError(Problem(f"patch {name!r}", "would publish masked counts", remedy))
 
 
 def blinded_patchset(patchset: PatchSet, workspace: Workspace) -> dict[str, Any]:
     """Return the document that applies to `workspace.blinded()`. Every patch must be valid."""
-    return reissued(patchset, workspace.blinded(), _blinded_patches(patchset, workspace))
+    apply = partial(patchset.apply, workspace, ignore_digest=True)
+    patches = (blinded_patch(p.name, p.operations, workspace, apply(p.name)) for p in patchset)
+    return reissued(patchset, workspace.blinded(), patches)

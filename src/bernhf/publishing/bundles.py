@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,12 @@ from bernhf.files import FilePath
 from bernhf.jobs import Workers
 from bernhf.publishing import contents
 from bernhf.publishing.folders import check_destination, write_folder
+from bernhf.publishing.plans import blind_plan
 from bernhf.publishing.readme import readme
 from bernhf.publishing.recipe import Recipe
-from bernhf.results import Result, Table, plain
+from bernhf.results import Result, Table
 from bernhf.spec import Workspace, json_bytes, read_json, schema_path
+from bernhf.studies.reviewing.plan import Plan, read_plan
 from bernhf.studies.signal_grid.sweep import Patches, as_patchset
 
 
@@ -57,6 +59,14 @@ def _notes(workspace: Workspace, record: Mapping[str, Any]) -> Iterator[str]:
         yield f"pyhf may give other results at {len(points)} points: see pyhf/points in the record."
 
 
+def _plan(given: Mapping[str, Any] | FilePath | None, recipe: Recipe, workspace: Workspace) -> Plan:
+    """Return the review's plan in full. By default it selects the order as the bundle does."""
+    plan = read_plan({"selection": recipe.selection} if given is None else given)
+    plan["seed"] = recipe.seed or plan["seed"]
+    blind_plan(plan, workspace)
+    return plan
+
+
 def publish(
     workspace: Mapping[str, Any],
     folder: FilePath,
@@ -97,15 +107,17 @@ def publish(
         cl=cl,
         freeze_shapes=bool(freeze_shapes),
         bin_events=bin_events,
-        review=bool(review) or plan is not None,
-        plan=read_json(plan) if isinstance(plan, str | os.PathLike) else plain(plan),
+        plan=None,
     )
+    if review or plan is not None:
+        recipe = replace(recipe, plan=_plan(plan, recipe, workspace))
     check_destination(Path(folder))
     points = None if patchset is None else as_patchset(patchset)
     if points is not None and not ignore_digest:
         points.verify(workspace)
     files, record = contents.assemble(workspace, points, recipe, workers)
-    for name in ["workspace", "record", *["patchset"] * (points is not None)]:
+    optional = {"patchset": points, "review_plan": recipe.plan}
+    for name in ["workspace", "record", *(n for n, part in optional.items() if part is not None)]:
         files[f"schemas/{name}.json"] = read_json(schema_path(name))
     record["notes"] = list(_notes(workspace, record))
     files[contents.README] = readme(files, record)

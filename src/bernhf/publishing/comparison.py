@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Literal
 
 #: See schemas/record.json for what each applies to.
 TOLERANCES = MappingProxyType({"input": 1e-9, "likelihood": 1e-5, "result": 1e-4})
 
+Kind = Literal["results", "input", "fitted input"]
+
 _LIKELIHOODS = ("twice_nll", "deviance", "q", "q0")
 _PURELY_RELATIVE = re.compile(r"p|p0|p_.*|CL.*|observed|expected|(poi_)?error")
-_PROSE = ("notes", "reasons", "failure", "approximation")
+_PROSE = ("notes", "reasons", "failure", "approximation", "detail", "summary", "left_out")
 _ABSENT = object()
 
 
@@ -30,6 +32,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _is_prose(key: str, value: Any) -> bool:
+    value = list(value.values()) if isinstance(value, Mapping) else value
     parts = value if isinstance(value, list | tuple) else [value]
     return key in _PROSE and all(isinstance(part, str) for part in parts)
 
@@ -45,12 +48,13 @@ def _shown(value: Any) -> str:
 class Comparison:
     """The `differences` between two documents, and how many `numbers` were compared.
 
-    Results get their tolerances, may be reworded, and may have gained keys since they were
-    recorded. Other documents must agree to rounding.
+    "results" get their tolerances, may be reworded, and may have gained keys since they were
+    recorded. An "input" must agree to rounding, and a "fitted input", one whose templates come from
+    a fit, as closely as a result.
     """
 
-    def __init__(self, place: str, found: Any, replayed: Any, *, results: bool = False) -> None:
-        self.numbers, self._results = 0, results
+    def __init__(self, place: str, found: Any, replayed: Any, kind: Kind) -> None:
+        self.numbers, self._kind, self._results = 0, kind, kind == "results"
         self.differences = list(self._walk(place, found, replayed, "", {}))
 
     def _close(self, found: float, replayed: float, key: str, siblings: Mapping[str, Any]) -> bool:
@@ -58,7 +62,7 @@ class Comparison:
         if found == replayed or isinstance(replayed, int):
             return found == replayed
         size = abs(replayed)
-        if not self._results:
+        if self._kind == "input":
             allowed = TOLERANCES["input"] * size + 1e-14
         elif key in _LIKELIHOODS:
             allowed = TOLERANCES["likelihood"] + 1e-11 * size

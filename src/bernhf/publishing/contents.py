@@ -1,7 +1,6 @@
 """What a bundle holds. `publish` writes it, and `verify` makes it again to compare."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
 from platform import python_version
@@ -85,13 +84,10 @@ def assemble(
         patchset = PatchSet(files[PATCHSET])
     findings = analyse(blinded, patchset, recipe, workers)
     stock = _compile_into(files, findings, blinded, patchset, recipe)
-    settings = plain(asdict(recipe))
-    if "review" in findings.results:  # in full, so that later defaults do not change the replay
-        settings["plan"] = findings.results["review"]["plan"]
     record = {
         "format": FORMAT,
         "versions": versions(),
-        "settings": settings,
+        "settings": plain(recipe),
         "tolerances": dict(TOLERANCES),
         **vars(findings),
         "pyhf": stock,

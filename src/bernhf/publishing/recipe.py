@@ -14,7 +14,7 @@ from bernhf.studies.selection.rules import Rule
 
 @dataclass(frozen=True)
 class Recipe:
-    """The `settings` of a record. `toys` is for order selection, and `plan` for the review."""
+    """The `settings` of a record. `toys` is for order selection, and a `plan` asks for a review."""
 
     measurement: str
     seed: int
@@ -27,7 +27,6 @@ class Recipe:
     cl: float
     freeze_shapes: bool
     bin_events: int | None
-    review: bool
     plan: Any
 
     def __post_init__(self) -> None:
@@ -41,6 +40,11 @@ class Recipe:
         check_fraction("cl", self.cl)
         if not 0 <= self.test_poi < np.inf:
             raise InputError(Problem("test_poi", f"is {self.test_poi}", "Give 0 or more."))
+
+    @property
+    def selection(self) -> dict[str, Any]:
+        """The options of order selection."""
+        return {key: getattr(self, key) for key in ("rule", "p_cut", "max_order", "toys")}
 
     def options(self, workers: Workers) -> Options:
         """Return the options of every inference."""

@@ -10,8 +10,8 @@ from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath
 from bernhf.jobs import Workers
 from bernhf.publishing import contents
-from bernhf.publishing.comparison import Comparison
-from bernhf.publishing.contents import FORMAT, PATCHSET, RECORD, STOCK, WORKSPACE
+from bernhf.publishing.comparison import Comparison, Kind
+from bernhf.publishing.contents import FORMAT, PATCHSET, RECORD, STOCK, STOCK_PATCHSET, WORKSPACE
 from bernhf.publishing.folders import read_member
 from bernhf.publishing.recipe import Recipe
 from bernhf.results import Result, Table
@@ -19,7 +19,7 @@ from bernhf.spec import Workspace, check_schema
 from bernhf.spec.patchsets import PatchSet
 
 _MOST_SHOWN = 20
-_LIKELIHOOD_FILES = (WORKSPACE, PATCHSET, STOCK, contents.STOCK_PATCHSET, contents.STOCK_NAMES)
+_LIKELIHOOD_FILES = (WORKSPACE, PATCHSET, STOCK, STOCK_PATCHSET, contents.STOCK_NAMES)
 
 Json = Mapping[str, Any]
 
@@ -92,8 +92,8 @@ def _read_files(folder: Path, record: Json) -> tuple[dict[str, Any], Check]:
     return files, Check("digests", len(stated), differences)
 
 
-def _compared(name: str, found: Any, replayed: Any, results: bool = False) -> Check:
-    comparison = Comparison(name, found, replayed, results=results)
+def _compared(name: str, found: Any, replayed: Any, kind: Kind) -> Check:
+    comparison = Comparison(name, found, replayed, kind)
     return Check(name, comparison.numbers, comparison.differences)
 
 
@@ -113,16 +113,22 @@ def _replay(files: Json, record: Json, workers: Workers) -> Iterator[Check]:
         return
     for step in {**record["results"], **again["results"]}:
         found, replayed = (one["results"].get(step) for one in (record, again))
-        yield _compared(f"results/{step}", found, replayed, results=True)
-    yield _compared(RECORD, _summary(record), _summary(again), results=True)
-    yield _compared("tolerances", record["tolerances"], again["tolerances"])
+        yield _compared(f"results/{step}", found, replayed, "results")
+    yield _compared(RECORD, _summary(record), _summary(again), "results")
+    yield _compared("tolerances", record["tolerances"], again["tolerances"], "input")
     names = [name for name in _LIKELIHOOD_FILES if name in files or name in made]
-    documents = [_compared(name, files.get(name), made.get(name)) for name in names]
+    stock = again["pyhf"] or {}
+    caveats = [stock, *stock.get("points", {}).values()]
+    frozen = recipe.freeze_shapes and any(caveat.get("approximation") for caveat in caveats)
+    kinds: dict[str, Kind] = (
+        {STOCK: "fitted input", STOCK_PATCHSET: "fitted input"} if frozen else {}
+    )
+    documents = [_compared(n, files.get(n), made.get(n), kinds.get(n, "input")) for n in names]
     yield from documents
     if STOCK in files and not any(check.differences for check in documents):
         from bernhf.publishing.second_opinion import against_pyhf
 
-        yield Check("likelihood in pyhf", *against_pyhf(files, recipe))
+        yield Check("likelihood in pyhf", *against_pyhf(made if frozen else files, recipe))
 
 
 def _notes(record: Json) -> Iterator[str]:
