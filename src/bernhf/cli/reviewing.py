@@ -140,9 +140,8 @@ def spurious(
     result = bernhf.spurious(workspace, signals=_signals(scan, patchset, ignore_digest), **shared)
     if save_workspace is not None and (result.adopted or not result.failures):
         save(result.workspace, save_workspace)
-        tell(
-            f"Wrote {result.adopted}, with a spurious signal of {result.model(result.adopted).size:.3g}."
-        )
+        size = result.model(result.adopted).size
+        tell(f"Wrote {result.adopted}, with a spurious signal of {size:.3g}.")
     elif save_workspace is not None:
         tell("No model passes, so no workspace was written.")
     return result

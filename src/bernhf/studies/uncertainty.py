@@ -1,4 +1,4 @@
-"""`interval` and `limit`, each with the option to put the choice of order inside the uncertainty."""
+"""`interval` and `limit`, with the option to put the choice of order inside the uncertainty."""
 
 from collections.abc import Sequence
 from typing import Unpack

@@ -9,7 +9,7 @@ from bernhf.studies.outcomes.envelopes import EnvelopeResult
 from bernhf.studies.outcomes.fakes import SpuriousResult
 from bernhf.studies.outcomes.pulls import BiasResult
 from bernhf.studies.outcomes.sensitivity import AbsorptionResult
-from bernhf.studies.outcomes.verdicts import rounded
+from bernhf.studies.outcomes.verdicts import NOT_TESTED, rounded
 from bernhf.studies.selection import SelectionResult
 
 
@@ -71,7 +71,11 @@ class ReviewResult(Result):
         notes = [f"Left out {name}: {why}" for name, why in self.left_out.items()]
         notes += [*self.notes, f"{self.toy_fits} toy fits, seed {self.plan['seed']}."]
         columns = ["criterion", "verdict", "value", "+-", "threshold", ""]
-        return Table(f"Review of {self.reviewed}: {self.verdict}", columns, rows, notes)
+        tested = sum(criterion.verdict != NOT_TESTED for criterion in self.criteria)
+        title = (
+            f"Review of {self.reviewed}: {self.verdict} ({tested} of {len(rows)} criteria tested)"
+        )
+        return Table(title, columns, rows, notes)
 
     def tables(self) -> list[Table]:
         """Describe each study, and last the verdicts."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bernhf.infer.profiles import Interval, IntervalResult
-from bernhf.results import Result, Table
+from bernhf.results import Cell, Result, Table
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class EnvelopeModel:
 
 @dataclass(frozen=True, repr=False)
 class EnvelopeResult(Result):
-    """The envelope `delta` at each of `values` of the POI, and in `winners` the model that gives it.
+    """The envelope `delta` at each of `values` of the POI, and in `winners` the lowest model.
 
     `best` names the model at the lowest point. `expected_limit` runs from -2 to +2 sigma. The
     significance and limits are None unless the POI scales a signal.
@@ -48,7 +48,7 @@ class EnvelopeResult(Result):
 
     def tables(self) -> list[Table]:
         """Describe the candidates, the interval, the significance and the limit."""
-        rows = []
+        rows: list[list[Cell]] = []
         for model in self.models:
             won = [x for x, by in zip(self.values, self.winners, strict=True) if by == model.name]
             span = (min(won), max(won)) if won else (None, None)

@@ -72,7 +72,7 @@ class SpuriousResult(Result):
 
     @property
     def workspace(self) -> Workspace:
-        """The adopted model's workspace, with its largest |S| as a constrained signal-shaped term."""
+        """The adopted model's workspace, with its largest |S| as a constrained term."""
         if self.adopted is None:
             raise ResultError("no model passes the spurious-signal test, so none can be adopted")
         return self.with_term(self.adopted, self.model(self.adopted).size or 0)

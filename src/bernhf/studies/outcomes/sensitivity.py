@@ -10,8 +10,8 @@ from bernhf.studies.outcomes.verdicts import rounded
 class AbsorptionRow:
     """One model on its own background-only Asimov data. Values are None if it has no result.
 
-    `expected_limit` runs from -2 to +2 sigma. `absorbed` is the share of the information on the
-    POI that the other parameters take: 1 - (error with all of them held / error)^2.
+    `expected_limit` runs from -2 to +2 sigma. A signal at the median limit raises -2 ln L, and
+    `absorbed` is the share of that rise which refitting the other parameters takes away.
     """
 
     model: str

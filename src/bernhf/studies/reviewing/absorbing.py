@@ -2,10 +2,8 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from bernhf.errors import ResultError
-from bernhf.infer.asymptotics import UpperTest
+from bernhf.infer.asymptotics import UpperTest, band_separations
 from bernhf.results import plain
 from bernhf.studies.outcomes import AbsorptionResult, AbsorptionRow
 from bernhf.studies.reviewing.signals import OWN
@@ -17,13 +15,12 @@ from bernhf.studies.reviewing.variants import Variant
 def _row(subject: Subject, model: Variant, n_par: int, cl: float) -> AbsorptionRow:
     scene = Truth(subject, model, with_signal=False).scene()
     fitter = replace(scene.generator, data=scene.asimov, start=scene.point)
-    alone = replace(fitter, fixed=np.arange(len(scene.point)) != fitter.free_index())
     anchors = subject.flat(scene.generator).anchors
-    error, least = (
-        poi_errors(one, scene.point[None], anchors, scene.asimov)[0] for one in (fitter, alone)
-    )
-    limits = UpperTest(fitter, "qtilde").limits(1 - cl)[:5]
-    absorbed = np.maximum(1 - (least / error) ** 2, 0)
+    error = poi_errors(fitter, scene.point[None], anchors, scene.asimov)[0]
+    limits, signal = UpperTest(fitter, "qtilde").limits(1 - cl)[:5], scene.point.copy()
+    signal[fitter.free_index()] = limits[2]
+    held, floor = (fitter.model.twice_nll(point, scene.asimov) for point in (signal, scene.point))
+    absorbed = max(round(1 - band_separations(1 - cl)[2] ** 2 / (held - floor), 4), 0)
     return AbsorptionRow(model.name, n_par, *plain([error, absorbed, limits]))
 
 

@@ -34,7 +34,7 @@ _FAILED, _UNSELECTED, _MISSED, _COVERED = range(4)
 
 @dataclass(frozen=True)
 class _Entrant:
-    """A model. It has a `key` if it is a member of the family, and then shares the family's fits."""
+    """A model. A member of the family has a `key`, and shares the family's fits."""
 
     name: str
     fitter: Fitter
@@ -122,7 +122,7 @@ class _Batch:
 
 
 def _deviance(found: Solutions) -> Floats:
-    """Return the deviance, which is infinite if the data are impossible and NaN if the fit failed."""
+    """Return the deviance: infinite if the data are impossible, and NaN if the fit failed."""
     return np.where(found.converged | np.isinf(found.deviance), found.deviance, np.nan)
 
 

@@ -90,7 +90,8 @@ class Envelope:
 class EnvelopeTest(UpperTest):
     """The test for an upper limit, with the envelope in place of one model's profile.
 
-    The Asimov data come from the model that is best with no signal, and their statistic is
+    The Asimov data come from the best model, fitted with no signal. The model that is lowest at 0
+    would not do: it is the one that best mimics any signal in the data. Their statistic is
     measured from the envelope at 0, where they were generated.
     """
 
@@ -99,7 +100,7 @@ class EnvelopeTest(UpperTest):
         self.envelope = replace(envelope, fitters=[test.fitter for test in tests])
         self.name = str(envelope.best.model.poi)
         at_zero = self.envelope.consistently(partial(self.envelope.curves, self.name, np.zeros(1)))
-        self._null, own = float(at_zero.min()), tests[at_zero.argmin()]
+        self._null, own = float(at_zero.min()), tests[self.envelope.floors.argmin()]
         self.poi, self.tilde, self.fitter = own.poi, own.tilde, own.fitter
 
     @cached_property
@@ -138,7 +139,7 @@ class EnvelopeTest(UpperTest):
 
     @np.errstate(all="ignore")
     def _excess(self, alpha: float, values: Floats) -> Floats:
-        """Return (6, values): functions that rise through 0 at each expected and the observed limit."""
+        """Return (6, values): functions that rise through 0 at each limit."""
         q, q_asimov = self._q(values), self._q_asimov(values)
         log_cls = np.where(np.isinf(q + q_asimov), -np.inf, log_tails(q, q_asimov, self.tilde)[0])
         observed = np.sqrt((-2 * log_cls).clip(0)) - np.sqrt(-2 * np.log(alpha))
@@ -155,7 +156,7 @@ class EnvelopeTest(UpperTest):
         return float(max(ends))
 
     def limits(self, alpha: float) -> Floats:
-        """Return the highest POI at which CLs = alpha: five expected values, then the observed one."""
+        """Return the highest POI at which CLs = alpha: five expected values, then the observed."""
         grid = np.linspace(0, self._reach(alpha), _GRID + 1)
         table = self._excess(alpha, grid)
         last = _GRID - (table[:, ::-1] < 0).argmax(axis=1)

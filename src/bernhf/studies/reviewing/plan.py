@@ -52,7 +52,7 @@ def _as_json(value: Any) -> Any:
 
 
 def _filled(given: Plan, schema: Plan) -> Plan:
-    out = {}
+    out: Plan = {}
     for key, rule in schema["properties"].items():
         if "properties" in rule:
             out[key] = _filled(given.get(key, {}), rule)

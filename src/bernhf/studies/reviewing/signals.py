@@ -21,13 +21,13 @@ _SCANNED = "scanned_signal_parameter"
 _MARGIN = 3  # widths of the peak between a default scan and the ends of the axis
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Signal:
     """Hypotheses that share one model: an `edit` of the workspace, and values to hold for each."""
 
     names: tuple[str, ...] = (NOMINAL,)
-    edit: Callable[[Workspace], Workspace] = field(default=Workspace, compare=False)
-    held: Mapping[str, list[float]] = field(default_factory=dict, compare=False)
+    edit: Callable[[Workspace], Workspace] = Workspace
+    held: Mapping[str, list[float]] = field(default_factory=dict)
 
 
 OWN = Signal()
@@ -65,7 +65,7 @@ def signal_shape(fitter: Fitter) -> list[int]:
 
 
 def default_signals(fitter: Fitter, most: int) -> Any:
-    """Return the plan's entry for a scan of the signal's mean in at most `most` steps, if it has one.
+    """Return the plan's entry for a scan of the signal's mean, if it has one, at `most` points.
 
     The steps are a width or more apart, pass through the stated mean, and stay clear of the ends.
     """
@@ -118,8 +118,11 @@ def _scan(model: Model, parameter: str, values: list[float]) -> Signals:
 
 def _scanned(model: Model, parameter: str, least: float) -> str | float:
     """Return what the signal's formulas have for a parameter: one name, or one constant."""
-    place, shapes = f"scan of {parameter!r}", [s.spec.get("shape") for s in _signal_samples(model)]
-    if not shapes or None in shapes:
+    place, shapes = (
+        f"scan of {parameter!r}",
+        [s.spec.get("shape", {}) for s in _signal_samples(model)],
+    )
+    if not (shapes and all(shapes)):
         raise InputError(Problem(place, "the signal is not a formula", "Give a patchset."))
     slots = [(shape, key) for shape in shapes for key in shape if key != "type"]
     found = [slot for slot in slots if slot[0][slot[1]] == parameter]

@@ -63,7 +63,7 @@ def scales_signal(fitter: Fitter) -> bool:
 
 
 class Subject:
-    """The fitters are made once each. With `unbounded`, a POI that scales a signal has no bounds."""
+    """Each fitter is made once. With `unbounded`, a POI that scales a signal has no bounds."""
 
     def __init__(
         self,
@@ -111,7 +111,7 @@ class Subject:
             base, workspace = self.base, signal.edit(variant.patched(self.workspace))
             blind = base.model.unmasked is not base.model
             model = base.model.unmasked if generated else base.model
-            if variant.patch or signal != OWN:
+            if variant.patch or signal is not OWN:
                 model = Model(workspace, model.measurement, masks=model.masks)
             data = model.data if generated and blind else translated(base.data, base.model, model)
             held = {**(base.settings.fixed or {}), **{n: v[0] for n, v in signal.held.items()}}
@@ -143,7 +143,7 @@ class Subject:
         return self._families[key]
 
     def fitter(self, variant: Variant, signal: Signal = OWN, generated: bool = False) -> Fitter:
-        """Return the fitter for the observed data, or for `generated` data, which fill every bin."""
+        """Return the fitter for the observed data, or for `generated` data in every bin."""
         if not variant.orders:
             return self._root(variant, signal, generated)
         return self.family(variant, signal, generated).fitter(variant.key)

@@ -81,7 +81,7 @@ _CRITERIA: Mapping[str, tuple[str, Callable[[str, Any], Criterion]]] = {
 
 
 def _selection_fits(selection: SelectionResult | None) -> int:
-    """Count the fits that calibrated the selection: two per toy of a step, one per toy otherwise."""
+    """Count the fits that calibrated the selection: two per toy of a step, and otherwise one."""
     counts: dict[str, int] = {}
     for test in selection.decisions if selection else ():
         if test.toys:
@@ -116,7 +116,7 @@ def review(
     toys: int | None = None,
     **options: Unpack[Options],
 ) -> ReviewResult:
-    """Select the order, and run the envelope, spurious-signal, bias, coverage and absorption studies.
+    """Select the order, and study the envelope, spurious signal, bias, coverage and absorption.
 
     `plan` follows schemas/review_plan.json, and every key has a default. `toys` and `seed` override
     it. A study that the workspace does not allow is left out, with the reason. One that has no
@@ -131,9 +131,7 @@ def review(
         subject.reviewed = subject.stated
         notes.append(f"No order was selected, so the studies judge {subject.stated.name}.")
     elif subject.reviewed != subject.stated:
-        notes.append(
-            f'The workspace states {subject.stated.name}. A plan with "reviewed": "stated" judges that.'
-        )
+        notes.append(f"The workspace states {subject.stated.name}, which is not what was judged.")
     studies, left_out, broken = _run(subject)
     criteria = [_selection(selection)]
     for key, (name, judge) in _CRITERIA.items():
