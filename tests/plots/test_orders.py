@@ -30,7 +30,7 @@ def test_a_normalized_polynomial_averages_to_one(note):
     sample = spec["channels"][0]["samples"][0]
     sample["modifiers"][0]["data"]["normalized"] = True
     x, s = labelled(plot.polynomial(bernhf.fit(spec)).axes[0], "Fit").get_data()
-    at_centres = np.interp(np.arange(0.01, 1, 0.02), x, s)
+    at_centres = np.polyval(np.polyfit(x, s, 2), np.arange(0.01, 1, 0.02))
     assert np.average(at_centres, weights=sample["data"]) == pytest.approx(1)
     assert np.ptp(s) > 0.1
 

@@ -68,7 +68,7 @@ def channel_spec(yields: YieldsResult, name: str) -> Any:
 
 def looks_logarithmic(edges: Floats) -> bool:
     """Say whether bins span a decade, and are more even on a logarithmic axis."""
-    if edges[0] <= 0 or edges[-1] < 10 * edges[0]:
+    if len(edges) < 3 or edges[0] <= 0 or edges[-1] < 10 * edges[0]:
         return False
     return bool(np.log(np.diff(np.log(edges))).std() < np.log(np.diff(edges)).std())
 

@@ -171,7 +171,7 @@ def _draw_along(ax: Axes, x: Floats, numbers: Floats) -> None:
     ax.plot(x, observed, color="black", marker="o" if len(x) < 60 else "", label="Observed")
     ax.plot(x, band[2], "--", color="black", label="Expected")
     draw_bands(ax.fill_between, x, band)
-    if len(x) > 2 and looks_logarithmic(x):
+    if looks_logarithmic(x):
         ax.set_xscale("log")
         plain_log_ticks(ax.xaxis, x[0], x[-1])
     ax.set_xlim(x[0], x[-1])

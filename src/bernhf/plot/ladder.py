@@ -193,7 +193,7 @@ def selection(result: SelectionResult) -> Figure:
     rows = ceil(count / 3)
     heights = _height(result), _ROW * rows
     figure = sheet((_WIDTH, sum(heights)))
-    upper, lower = figure.subfigures(2, 1, squeeze=False, height_ratios=heights)[:, 0]
-    orders(result, ax=_order_axes(upper, upper.add_gridspec()[0], result))
-    axes = [lower.add_subplot(rows, ceil(count / rows), i + 1) for i in range(count)]
-    return toy_q(result, ax=axes)
+    whole = figure.add_gridspec(2, 1, height_ratios=heights)
+    orders(result, ax=_order_axes(figure, whole[0], result))
+    lower = whole[1].subgridspec(rows, ceil(count / rows))
+    return toy_q(result, ax=[figure.add_subplot(lower[i]) for i in range(count)])

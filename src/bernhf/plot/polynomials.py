@@ -10,6 +10,7 @@ from bernhf.arrays import Floats
 from bernhf.errors import ResultError
 from bernhf.infer.fitting import FitResult
 from bernhf.model.polynomials import Factor
+from bernhf.plot.binning import looks_logarithmic, plain_log_ticks
 from bernhf.plot.canvas import Target, choose, figure_of, legend, panels, titles
 from bernhf.plot.maps import draw_map
 from bernhf.plot.stacks import Fitted, fit_of
@@ -46,9 +47,22 @@ def _title(factor: Factor) -> str:
     return f"{literal(factor.name, 24)}, order {orders}"
 
 
+def _reach(uses: list[Factor]) -> tuple[float, float]:
+    """Return the range in which the model evaluates s. Beyond the outer bin centres it is wild."""
+    places: list[float] = []
+    for channel in (use.sample.channel for use in uses):
+        (edges,) = channel.edges
+        places += list(edges if len(edges) == 2 else (edges[1:] + edges[:-1]) / 2)
+    return min(places), max(places)
+
+
 def _draw_curve(ax: Axes, fit: FitResult, uses: list[Factor]) -> None:
-    ends = [end for use in uses for end in use.sample.channel.edges[0][[0, -1]]]
-    factor, x = uses[0], np.linspace(min(ends), max(ends), 301)
+    factor, (low, high) = uses[0], _reach(uses)
+    log = looks_logarithmic(factor.sample.channel.edges[0]) and low > 0
+    x = np.geomspace(low, high, 301) if log else np.linspace(low, high, 301)
+    if log:
+        ax.set_xscale("log")
+        plain_log_ticks(ax.xaxis, low, high)
     values, errors = _evaluate(fit, factor, factor.at_points(x))
     label = "Fit" if errors is not None else "Fit (no band: its coefficients have no errors)"
     ax.plot(x, values, color="black", label=label)
