@@ -1,0 +1,103 @@
+"""The envelope, against minima over separate fits."""
+
+import json
+
+import numpy as np
+import pytest
+from review_models import CONTINUUM, peak, put, spectrum, unbounded
+from scipy.stats import norm
+
+import bernhf
+
+WORKSPACE = spectrum(mu=1.5, seed=3)
+WIDER = {"name": "wider", "patch": put(f"{CONTINUUM}/data", peak(0.41, 0.32, 5000)), "order": 0}
+ORDERS = [None, 0, 1, 2, 3]
+
+
+def separate(workspace, penalty, alternative=None):
+    """Return each model with its penalty."""
+    models = {
+        f"order {'null' if m is None else m}": (workspace.with_order("shape", m), size)
+        for size, m in enumerate(ORDERS)
+    }
+    if alternative:
+        models["wider"] = workspace.patch(alternative["patch"]).with_order("shape", 0), 1
+    return {name: (bernhf.Model(one), penalty * size) for name, (one, size) in models.items()}
+
+
+def lowest(models, mu=None, **how):
+    fixed = {} if mu is None else {"mu": mu}
+    return min(
+        (bernhf.fit(model, fixed=fixed, **how).twice_nll + penalty, name)
+        for name, (model, penalty) in models.items()
+    )
+
+
+@pytest.mark.parametrize("penalty", [1, 2])
+def test_the_envelope_is_the_minimum_over_separate_fits(penalty):
+    found = bernhf.envelope(
+        WORKSPACE, max_order=3, alternatives=[WIDER], penalty=penalty, points=11
+    )
+    models = separate(unbounded(WORKSPACE), penalty, WIDER)
+    floor, best = lowest(models)
+    curve, winners = zip(*(lowest(models, mu) for mu in found.values), strict=True)
+    assert found.best == best
+    assert found.delta == pytest.approx(np.array(curve) - floor, abs=1e-6)
+    assert found.winners == list(winners)
+    assert len(set(winners)) > 1
+    for end in (found.interval.lower, found.interval.upper):
+        assert lowest(models, end)[0] - floor == pytest.approx(1, abs=1e-3)
+    assert found.z**2 == pytest.approx(lowest(models, 0)[0] - floor, abs=1e-6)
+    assert found.p0 == pytest.approx(norm.sf(found.z))
+
+
+def test_the_limit_has_the_cls_of_separate_fits():
+    found = bernhf.envelope(WORKSPACE, max_order=3, points=2)
+    models = separate(WORKSPACE, 1)
+    floor, best = lowest(models)
+    asimov = models[best][0].expected(bernhf.fit(models[best][0], fixed={"mu": 0}).values)
+
+    def separation(mu):
+        return (lowest(models, mu, data=asimov)[0] - lowest(models, 0, data=asimov)[0]) ** 0.5
+
+    root = (lowest(models, found.observed_limit)[0] - floor) ** 0.5
+    cls = norm.sf(root) / norm.cdf(separation(found.observed_limit) - root)
+    assert cls == pytest.approx(0.05, rel=1e-3)
+    assert separation(found.expected_limit[2]) == pytest.approx(norm.isf(0.025), rel=1e-4)
+
+
+def test_one_dominant_model_gives_its_own_results():
+    workspace = spectrum((1.5, 0.3, 1.5), mu=3, seed=1)
+    found, limit = bernhf.envelope(workspace, models=[None, 2]), bernhf.limit(workspace)
+    own = bernhf.interval(workspace).parameters["mu"]
+    assert (found.interval.lower, found.interval.upper) == pytest.approx((own.lower, own.upper))
+    assert found.observed_limit == pytest.approx(limit.observed, rel=1e-4)
+    assert found.expected_limit == pytest.approx(limit.expected, rel=1e-4)
+    assert found.z == pytest.approx(bernhf.significance(workspace).z)
+
+
+def test_the_study_lets_the_poi_go_negative_and_interval_keeps_its_bound():
+    deficit = spectrum(mu=-2)
+    assert bernhf.envelope(deficit, points=2).interval.upper < 0
+    own = bernhf.interval(deficit, envelope=True).parameters["mu"]
+    assert (own.lower, own.lower_end) == (0, "bound")
+
+
+def test_one_option_puts_the_envelope_into_interval_and_limit(cli, tmp_path):
+    bernhf.save(workspace := unbounded(WORKSPACE), path := tmp_path / "w.json")
+    study = json.loads(cli("envelope", path, "--json").stdout)
+    interval = json.loads(cli("interval", path, "--envelope", "--json").stdout)
+    limit = json.loads(cli("limit", path, "--envelope", "--json").stdout)
+    assert interval["parameters"]["mu"] == pytest.approx(study["interval"])
+    assert limit["observed"] == pytest.approx(study["observed_limit"])
+    assert limit["observed"] != pytest.approx(bernhf.limit(workspace).observed, rel=1e-2)
+    curve = bernhf.limit(workspace, envelope=True).curve(8)
+    assert [p.CLs_obs < 0.05 for p in curve] == [p.test_poi > limit["observed"] for p in curve]
+    assert cli("limit", path, "--envelope", "--toys", 100).exit_code == 2
+    assert cli("interval", path, "--envelope", "--parameter", "shape").exit_code == 2
+
+
+def test_an_alternative_may_not_change_the_data():
+    other = {"name": "cheat", "patch": put("/observations/0/data", [1] * 50)}
+    with pytest.raises(bernhf.InputError, match="'cheat': changes the observations"):
+        bernhf.envelope(WORKSPACE, alternatives=[other])

@@ -1,0 +1,113 @@
+"""Bias and coverage, with seeded toys."""
+
+import numpy as np
+import pytest
+from review_models import CONTINUUM, background, least_squares, peak, put, spectrum, unbounded
+
+import bernhf
+from bernhf.infer.fitter import make_fitter
+from bernhf.infer.toy_engine import run_toys
+
+BETA = (1, 0.85, 1.15)
+NOMINAL = 0.6827
+
+
+@pytest.fixture(scope="module")
+def matrix():
+    how = {"models": [1, 2], "truths": [2], "signals": "nominal", "injections": [0, 1, 3]}
+    return bernhf.bias(spectrum(), reviewed=1, toys=10_000, **how)
+
+
+def test_there_is_no_bias_when_truth_and_fit_agree(matrix):
+    cells = [cell for cell in matrix.cells if cell.model == "order 2"]
+    assert [(cell.verdict, cell.failed) for cell in cells] == [("not tested", 0)] * 3
+    for cell in cells:
+        assert abs(cell.mean_pull) < 3 * cell.mean_pull_error < 0.031
+        assert cell.pull_width == pytest.approx(1, abs=0.05)
+    line = matrix.linearity[1]
+    assert abs(line.slope - 1) < 3 * line.slope_error < 0.03
+    assert abs(line.offset) < 3 * line.offset_error
+
+
+def test_too_low_an_order_has_the_bias_of_least_squares(matrix):
+    fake, error = least_squares(background(BETA), 1, peak(0.6, 0.1, 100))
+    assert fake / error < -0.5
+    assert matrix.cells[0].mean_pull == pytest.approx(fake / error, abs=0.07)
+    assert matrix.verdict == "fail"
+    assert "order 1 has a mean pull" in matrix.failures[0]
+    assert matrix.toy_fits == 6 * 10_000
+
+
+def test_a_pull_within_toy_error_of_its_threshold_is_undecided():
+    def run(**how):
+        how.update(reviewed=1, models=[1], truths=[2], signals="nominal", injections=[0], toys=200)
+        return bernhf.bias(spectrum(), **how)
+
+    cell = run().worst()
+    thresholds = abs(cell.mean_pull) + np.array([-2.1, -1.9, 1.9, 2.1]) * cell.mean_pull_error
+    results = [run(max_pull=threshold) for threshold in thresholds]
+    assert [one.verdict for one in results] == ["fail", "undecided", "undecided", "pass"]
+    assert [bool(one.failures) for one in results] == [True, False, False, False]
+
+
+def test_a_truth_may_have_other_constraints_than_the_model():
+    def normsys(name):
+        return {"name": name, "type": "normsys", "data": {"hi": 1.2, "lo": 0.8}}
+
+    workspace = spectrum().patch(put("/channels/0/samples/1/modifiers/-", normsys("efficiency")))
+    truth = {"name": "scaled", "patch": put(f"{CONTINUUM}/modifiers/0", normsys("a_scale"))}
+    how = {"reviewed": 2, "models": [2], "signals": "nominal", "injections": [10], "toys": 600}
+    (cell,) = bernhf.bias(workspace, truths=[truth], **how).cells
+    assert cell.verdict == "not tested"
+    assert cell.pull_width == pytest.approx(1, abs=0.12)  # 0.4 if the efficiency were not drawn
+
+
+def test_failed_toys_are_counted_and_shown():
+    gap = np.where(np.arange(50) == 49, 0, background((1, 1)))
+    holed = {"name": "holed", "patch": put(f"{CONTINUUM}/data", gap)}
+    signal = {"name": "s", "data": np.where(gap, peak(0.6, 0.1, 100), 0).tolist()}
+    signal["modifiers"] = [{"name": "mu", "type": "normfactor", "data": None}]
+    workspace = spectrum().patch(
+        [{"op": "replace", "path": "/channels/0/samples/1", "value": signal}]
+    )
+    workspace = workspace.with_observation("x", gap.tolist())
+    found = bernhf.bias(workspace, reviewed=2, models=[holed], truths=[2], injections=[0], toys=30)
+    assert [(c.failed, c.mean_pull is None) for c in found.cells] == [(0, False), (30, True)]
+    assert "undecided, 30 failed" in repr(found)
+
+
+def test_selection_under_covers_for_a_wide_signal_and_the_envelope_helps():
+    how = {"truths": [2], "injections": [0], "rule": "sequential", "toys": 6000}
+    found = bernhf.coverage(spectrum(min_order=0), reviewed=2, **how)
+    selected, fixed, envelope = found.cells
+    assert selected.coverage == pytest.approx(0.585, abs=0.03)
+    assert envelope.coverage == pytest.approx(0.642, abs=0.03)
+    assert envelope.coverage > selected.coverage + 0.03
+    assert fixed.coverage == pytest.approx(NOMINAL, abs=3 * fixed.error)
+    assert (selected.verdict, fixed.verdict, found.verdict) == ("fail", "not tested", "fail")
+    assert sum(selected.chosen.values()) + selected.unselected + selected.failed == 6000
+
+
+def test_a_narrow_signal_covers_but_few_toys_cannot_show_it():
+    how = {"reviewed": 2, "truths": [2], "injections": [0]}
+    assert bernhf.coverage(spectrum(width=0.01), toys=1000, **how).verdict == "pass"
+    assert bernhf.coverage(spectrum(width=0.01), toys=30, **how).verdict == "undecided"
+
+
+def test_coverage_is_that_of_the_verbs_run_on_each_toy():
+    workspace, size = unbounded(spectrum()), 20
+    how = {"reviewed": 1, "truths": [2], "injections": [0], "max_order": 3}
+    found = bernhf.coverage(workspace, toys=size, **how)
+    fitter = make_fitter(workspace, {})
+    truth = fitter.model.vector({f"shape[{k}]": beta for k, beta in enumerate(BETA)} | {"mu": 0})
+    drawn = run_toys(fitter, truth, size, lambda toys: {"counts": toys.counts}, [1002, 0, 0])
+    covered = [[], [], []]
+    for counts in drawn["counts"]:
+        toy = workspace.with_observation("x", counts.tolist())
+        selected = bernhf.select_order(toy, max_order=3, toys=0).selected
+        orders = [selected["shape"] if selected else 3, 1]
+        intervals = [bernhf.interval(toy.with_order("shape", m)).parameters["mu"] for m in orders]
+        intervals.append(bernhf.envelope(toy, max_order=3, points=2).interval)
+        for k in range(0 if selected else 1, 3):
+            covered[k].append(intervals[k].lower <= 0 <= intervals[k].upper)
+    assert [cell.coverage for cell in found.cells] == pytest.approx(list(map(np.mean, covered)))
