@@ -209,3 +209,11 @@ def test_a_wide_model_fits_with_errors(shared):
     assert len(result.names) > 5120
     assert 0 < result.errors[result.model.poi] < np.inf
     assert len(result.to_dict()["covariance"]["names"]) < 20
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_results_do_not_depend_on_the_signals_unit(unit):
+    usual, scaled = counting_experiment(2, 5, 9), counting_experiment(2 * unit, 5, 9)
+    assert bernhf.fit(scaled).at_bound == []
+    assert bernhf.fit(scaled).errors["mu"] * unit == pytest.approx(1.5)
+    assert bernhf.limit(scaled).observed * unit == pytest.approx(bernhf.limit(usual).observed)

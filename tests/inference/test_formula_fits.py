@@ -172,9 +172,22 @@ def test_five_orders_of_magnitude_from_rough_starts(shared, order):
 
 @pytest.mark.parametrize(
     "command",
-    ["fit --toys 20", "interval", "scan --points 3", "contour s b --points 4", "cls --test-poi 200", "limit", "limit --asimov",
-     "significance", "significance --toys 20", "cls --test-poi 200 --toys 20", "toys --toys 20", "ranking", "yields"],
-)  # fmt: skip
+    [
+        "fit --toys 20",
+        "interval",
+        "scan --points 3",
+        "contour s b --points 4",
+        "cls --test-poi 200",
+        "limit",
+        "limit --asimov",
+        "significance",
+        "significance --toys 20",
+        "cls --test-poi 200 --toys 20",
+        "toys --toys 20",
+        "ranking",
+        "yields",
+    ],
+)
 def test_every_verb_takes_events(cli, examples, command):
     verb, *rest = command.split()
     run = cli(verb, examples / "unbinned_peak.json", *rest, "--json")
@@ -190,3 +203,26 @@ def test_unbinned_limits_are_those_of_fine_bins(examples):
     assert [unbinned.observed, *unbinned.expected] == pytest.approx(
         [binned.observed, *binned.expected], rel=0.005
     )
+
+
+def test_a_negative_signal_cannot_dig_below_zero_between_events():
+    events = np.append(np.linspace(0, 0.3, 20), np.linspace(0.7, 1, 20))
+    peak = formula("s", {"type": "gaussian", "mean": 0.5, "sigma": 0.02}, 1, modifier("s"))
+    samples = [peak, formula("b", {"type": "uniform"}, 40)]
+    workspace = one_channel(samples, events, "s", axes=[{"name": "x", "range": [0, 1]}])
+    floor = -40 * 0.02 * (2 * np.pi) ** 0.5
+    found = bernhf.scan(workspace, values=[1.01 * floor, 0.99 * floor])
+    assert found.best == pytest.approx(floor, rel=1e-3)
+    assert found.delta == [None, pytest.approx(-0.02 * floor, abs=1e-3)]
+
+
+@pytest.mark.parametrize("events", [[], [0.3]])
+def test_hardly_any_events_still_give_a_limit(events):
+    peak = formula("s", {"type": "gaussian", "mean": 0.5, "sigma": 0.1}, 3, modifier("mu"))
+    samples = [peak, formula("b", {"type": "uniform"}, 5, modifier("k"))]
+    workspace = bernhf.Workspace(
+        one_channel(samples, events, "mu", axes=[{"name": "x", "range": [0, 1]}])
+    )
+    assert bernhf.fit(workspace).valid
+    wanted = bernhf.limit(workspace.bin_events(1001)).observed
+    assert bernhf.limit(workspace).observed == pytest.approx(wanted, rel=0.01)

@@ -1,5 +1,7 @@
 """The basis and the formula shapes against SciPy."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -80,7 +82,7 @@ def test_bin_integrals(kind, values):
             limit=200,
         )[0]
 
-    wanted = np.array([integral(*pair) for pair in zip(EDGES, EDGES[1:], strict=False)])
+    wanted = np.array([integral(*pair) for pair in pairwise(EDGES)])
     np.testing.assert_allclose(
         bin_fractions(kind, values, EDGES), wanted / wanted.sum(), rtol=1e-8, atol=1e-14
     )

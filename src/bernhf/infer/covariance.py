@@ -15,9 +15,7 @@ from bernhf.model.scatter import diagonal
 
 def at_bounds(fitter: Fitter, values: Floats) -> Bools:
     """Say which free parameters have ended on a bound."""
-    reach = 1e-6 * np.minimum(
-        np.maximum(np.abs(values), fitter.model.parameters.scale), fitter.upper - fitter.lower
-    )
+    reach = np.minimum(fitter.model.resolution, 1e-6 * (fitter.upper - fitter.lower))
     return ((values <= fitter.lower + reach) | (values >= fitter.upper - reach)) & ~fitter.fixed
 
 
@@ -33,10 +31,10 @@ class Covariance:
         self.curvature = curvature
         matrix, self._transform = curvature
         self.held = np.broadcast_to(held, (len(matrix.dense), held.shape[-1])).copy()
-        self._factor = Factorisation(matrix.plus_diagonal(self.held * HUGE))
+        self._factor = Factorisation(matrix.plus_diagonal(np.where(self.held, HUGE, 0.0)))
         if len(bad := np.flatnonzero(~self._factor.ok)):
             self.held[bad] |= (doubtful | ~(np.abs(matrix.diagonal()) > 1e-60))[bad]
-            self._factor.replace(bad, matrix.plus_diagonal(self.held * HUGE, bad))
+            self._factor.replace(bad, matrix.plus_diagonal(np.where(self.held, HUGE, 0.0), bad))
         self.ok = self._factor.ok
 
     @cached_property

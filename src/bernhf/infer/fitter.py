@@ -70,7 +70,7 @@ class Fitter:
 
     @classmethod
     def of(cls, model: Model, data: Data, settings: Settings) -> "Fitter":
-        """Return a fitter with the workspace's starts and bounds, and the settings' fixed values."""
+        """Return a fitter with the workspace's starts and bounds, and the values to fix."""
         parameters = model.parameters
         start, fixed = parameters.start.copy(), parameters.fixed.copy()
         for name, value in (settings.fixed or {}).items():
@@ -139,7 +139,7 @@ class Fitter:
         return Solutions(*minima, retried)
 
     def _scattered(self, centre: Floats, attempt: int, size: float) -> Floats:
-        """Return a start with the systematics and shape parameters drawn anew, and others jogged."""
+        """Return a start with systematics and shape parameters drawn anew, and others jogged."""
         parameters = self.model.parameters
         noise = size * np.random.default_rng([self.settings.seed, attempt]).normal(
             size=len(self.start)
@@ -215,9 +215,8 @@ class Fitter:
         held[:, list(hold)] = True
         if (failed := ~found.converged & np.isfinite(found.deviance)).any():
             values = found.values[failed.argmax()]
-            raise ResultError(
-                f"the fit {self._describe(values, held[failed.argmax()])} failed: {self.failure(0, values)}"
-            )
+            where = self._describe(values, held[failed.argmax()])
+            raise ResultError(f"the fit {where} failed: {self.failure(0, values)}")
         inside = (found.values >= self.lower) & (found.values <= self.upper) | self.fixed
         lowest = np.where(inside.all(axis=1), found.deviance, np.inf).argmin()
         if inside[lowest].all() and found.deviance[lowest] < best.deviance - 1e-5:

@@ -73,7 +73,7 @@ class FitResult(Result):
         return [[self.names[i] for i in members] for members in self.flatness.directions]
 
     @cached_property
-    def failures(self) -> tuple[str, ...]:  # type: ignore[override]
+    def failures(self) -> tuple[str, ...]:
         """Why the fit is not valid."""
         if not self.converged:
             return (f"the fit failed: {self.fitter.failure(self.best.deviance, self.best.values)}",)

@@ -36,7 +36,7 @@ class Flatness:
         """Return the answer for a model with nothing free."""
         return cls([], [], 0, np.empty((0, size)))
 
-    def touches(self, index: int) -> bool:
+    def touches(self, index: int | np.intp) -> bool:
         """Say whether a parameter lies on a flat direction."""
         return any(index in direction for direction in self.directions)
 
@@ -58,7 +58,7 @@ def flatness(fitter: Fitter, values: Floats) -> Flatness:
     free[model.parameters.constrained] = False
     if not free.any():
         return Flatness.none(len(values))
-    matrix, transform = model.information(values, fitter.data, fitter.fixed)
+    matrix, transform = model.information(values, fitter.fixed)
     size = matrix.diagonal()[0].copy()
     mixed = np.zeros(len(free), dtype=bool)  # their directions must be taken back to coefficients
     if transform is not None:

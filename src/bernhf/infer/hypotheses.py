@@ -83,7 +83,9 @@ class SignificanceResult(Result):
 
     def tables(self) -> list[Table]:
         """Describe the test for people."""
-        title = f"Significance of {self.poi} > 0 ({_method('q0', self.toys and self.toys.n)})"
+        title = (
+            f"Significance of {self.poi} > 0 ({_method('q0', self.toys.n if self.toys else None)})"
+        )
         row = [self.p0, self.z, self.q0, self.best]
         return [Table(title, ["p0", "z", "q0", f"fitted {self.poi}"], [row], self.notes)]
 
@@ -94,7 +96,7 @@ def _method(statistic: str, toys: int | None) -> str:
 
 def _bound_notes(fitter: Fitter, poi: int) -> list[str]:
     bounded = at_bounds(fitter, fitter.best.values)
-    bounded[poi] &= fitter.best.values[poi] > 1e-6
+    bounded[poi] &= fitter.best.values[poi] > fitter.model.resolution[poi]
     names = [fitter.model.parameters.names[i] for i in np.flatnonzero(bounded)]
     return [f"On a bound in the free fit: {listed(names)}."] if names else []
 
@@ -186,7 +188,7 @@ def limit(
         tested = [_from_toys(test, value, toys, found, []) for value, found in points.items()]
         if observed is None:
             raise ResultError(f"{toys} toys are too few to reach CLs = {1 - cl:.3g}. Use more")
-        near = points[min(points, key=lambda value: abs(value - observed))]
+        near = list(points.values())[np.abs(np.array(list(points)) - observed).argmin()]
         failed = sum(point.signal.failed + point.background.failed for point in points.values())
         notes.append(
             f"CLs at the observed limit is good to {near.error:.2g}; {failed} toys failed."
@@ -215,7 +217,8 @@ def _local_notes(fitter: Fitter) -> list[str]:
     if not free:
         return []
     return [
-        f"The signal's {listed(sorted(free))} float, so this p-value is local and too small. Fix them, or use --toys."
+        f"The signal's {listed(sorted(free))} float, so this p-value is local and too small. "
+        "Fix them, or use --toys."
     ]
 
 

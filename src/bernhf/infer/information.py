@@ -42,7 +42,7 @@ class CramerRaoResult(Result):
         return self.fit.blanked(self.spread.matrix())
 
     def to_dict(self) -> dict[str, Any]:
-        """Return what `--json` prints: the errors, and both covariances of the global parameters."""
+        """Return what `--json` prints: the errors, and both covariances of global parameters."""
         names, observed, _ = self.fit.correlations()
         free = [self.fit.model.parameters.index(name) for name in names]
         expected = self.fit.blanked(self.spread.matrix(self.fit.model.parameters.n_global))

@@ -28,7 +28,7 @@ def to_minuit(model: Source, **options: Unpack[Options]) -> "Minuit":
     def gradient(values: Floats) -> Floats:
         return np.nan_to_num(own.gradient(np.nan_to_num(values), data), posinf=0, neginf=0)
 
-    minuit = Minuit(twice_nll, fitter.start, grad=gradient, name=parameters.names)  # type: ignore[arg-type]
+    minuit = Minuit(twice_nll, fitter.start, grad=gradient, name=parameters.names)
     minuit.errordef = Minuit.LEAST_SQUARES
     minuit.errors = 0.1 * np.where(parameters.sigma > 0, parameters.sigma, parameters.scale)
     limits = np.column_stack([fitter.lower, fitter.upper])

@@ -128,7 +128,7 @@ def _prior(fitter: Fitter, start: Floats) -> Covariance:
     """Return the covariance that the constraints alone give."""
     parameters = fitter.model.parameters
     precision = np.where(parameters.sigma > 0, parameters.sigma, np.inf) ** -2.0 + parameters.tau
-    matrix = fitter.model.information(start, fitter.data, fitter.fixed)[0].emptied()
+    matrix = fitter.model.information(start, fitter.fixed)[0].emptied()
     matrix.add_diagonal(precision[None])
     return Covariance(Curvature(matrix), fitter.fixed | (precision == 0))
 

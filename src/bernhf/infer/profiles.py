@@ -143,7 +143,8 @@ def profile_intervals(fitter: Fitter, indices: list[int], cl: float) -> list[Int
             np.full(len(held), chdtri(1, 1 - cl))
         )
         ends = best[held] + found.t * np.array(moves)[np.arange(len(held)), held]
-        ends = ends.clip(fitter.lower[held], fitter.upper[held])
+        bounds = np.column_stack([fitter.lower[indices], fitter.upper[indices]]).ravel()
+        ends = np.where(found.at_end & np.isfinite(ends), bounds, ends)
         why = np.select(
             [np.isinf(ends), found.at_end, found.at_edge], ["none", "bound", "edge"], "crossing"
         )

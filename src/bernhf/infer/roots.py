@@ -63,7 +63,7 @@ def crossings(
         at_end |= ended
         at_edge |= closed & outside
         t = np.where(live & ~(close | ended | closed) | close & inside, following, t)
-        t = np.where(ended, reach, np.where(closed, low, t))
+        t = np.where(ended, np.where(t < reach, np.inf, reach), np.where(closed, low, t))
         live &= ~(close | ended | closed)
     raise ResultError("the search for a crossing of the profile likelihood did not converge")
 

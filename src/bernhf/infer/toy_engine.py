@@ -119,7 +119,7 @@ class ToyP:
 
 
 def binomial_interval(k: int, n: int, level: float, unknown: int = 0) -> tuple[float, float]:
-    """Return Clopper and Pearson's interval for k of n, with `unknown` more that may go either way."""
+    """Return the Clopper-Pearson interval of k in n, with `unknown` more that may go either way."""
     tail, most, n = (1 - level) / 2, k + unknown, n + unknown
     lower = betaincinv(k, n - k + 1, tail) if k else 0
     return float(lower), float(betaincinv(most + 1, n - most, 1 - tail) if most < n else 1)
@@ -131,7 +131,7 @@ def too_many_failed(failed: int, total: int) -> tuple[str, ...]:
 
 
 class ToySample:
-    """One statistic in a growing number of toys. `work` gives it as "statistic", NaN if a fit failed."""
+    """One statistic in a growing number of toys. `work` gives it as "statistic", NaN if failed."""
 
     def __init__(
         self, fitter: Fitter, truth: Floats, work: Work, stream: Sequence[int] = ()

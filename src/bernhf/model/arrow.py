@@ -97,7 +97,7 @@ def invert_small(matrices: Floats) -> tuple[Floats, Bools]:
     """Invert many small symmetric matrices, (..., n, n), and say which are positive definite."""
     n, batch = matrices.shape[-1], matrices.shape[:-2]
     if n == 1:
-        return 1 / matrices, matrices[..., 0, 0] > 0
+        return 1 / matrices, (matrices > 0).reshape(batch)
     a = matrices.reshape(-1, n, n).transpose(1, 2, 0).copy()  # the batch is the fast axis
     pivots = np.empty(a.shape[1:])
     for k in range(n):

@@ -12,7 +12,7 @@ _NEARLY_ZERO = 1e-4  # of what the yield would be if nothing in it cancelled
 @np.errstate(all="ignore")
 def edge_places(model: Model, values: Floats, data: Data) -> list[str]:
     """Name the empty bins, and the places in unbinned channels, whose yield has fallen to 0."""
-    likelihood, x = model.likelihood, values[None]
+    likelihood, x = model.variant(lowest=values)[0], values[None]
     state = likelihood.cells.at(x)
     sizes = np.abs(state.outer[0]) * np.maximum(np.abs(state.parts[0][0]), _templates(model))
     size = np.bincount(model.layout.cell_row, sizes, model.layout.n_rows)
@@ -30,7 +30,7 @@ def edge_places(model: Model, values: Floats, data: Data) -> list[str]:
 
 
 def _templates(model: Model) -> Floats:
-    """Return each cell's nominal yield, or 0 for a formula, whose start says nothing of its size."""
+    """Return each cell's nominal yield, or 0 for a formula, whose start may be far off."""
     formula = np.array(["shape" in sample.spec for sample in model.layout.samples])
     return np.abs(model.layout.nominal) * ~formula[model.layout.cell_sample]
 
@@ -41,7 +41,7 @@ def negative_polynomial_bins(model: Model, values: Floats) -> dict[str, list[str
     for factor in model.factors:
         channel, beta = factor.sample.channel, values[factor.coefficients]
         if channel.unbinned:
-            x = np.linspace(*channel.edges[0], 257)
+            x = np.linspace(channel.edges[0][0], channel.edges[0][1], 257)
             below = x[factor.offset + beta @ factor.at_points(x) < -1e-6]
             places = (
                 [f"{channel.name} between {below[0]:.5g} and {below[-1]:.5g}"] if len(below) else []

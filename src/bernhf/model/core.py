@@ -50,7 +50,7 @@ class Model:
             self.poi: str | None = self.parameters.names[self.parameters.index(self.stated_poi)]
         except InputError:
             self.poi = None
-        self._conditioned: dict[bytes, tuple[Likelihood, Floats | None]] = {}
+        self._variants: dict[Any, tuple[Likelihood, Floats | None]] = {}
 
     def __repr__(self) -> str:
         sizes = f"{len(self.layout.channels)} channels, {self.layout.n_rows} bins"
@@ -80,6 +80,16 @@ class Model:
         return sorted({index for indices in found for index in indices.values()})
 
     @cached_property
+    def resolution(self) -> Floats:
+        """For each parameter, a change too small to matter: a millionth of its scale, or of an event."""
+        events = np.ones(len(self.parameters))
+        for sample, modifier in self.layout.uses["normfactor"]:
+            size = sample.spec.get("yield", 0) or np.abs(sample.nominal).sum()
+            index = self.parameters.positions[modifier["name"]]
+            events[index] = max(events[index], size)
+        return 1e-6 * self.parameters.scale / events
+
+    @cached_property
     def unmasked(self) -> "Model":
         """The model with every bin, for generated data."""
         masked = any(len(channel.kept) < channel.size for channel in self.layout.channels)
@@ -101,7 +111,7 @@ class Model:
         raise InputError(Problem(f"measurement {self.measurement!r}", cause, remedy))
 
     def vector(self, values: Values = None) -> Floats:
-        """Return values in the model's order. Those that a mapping leaves out are at their starts."""
+        """Return values in the model's order. What a mapping leaves out is at its start."""
         out = self.parameters.start.copy()
         if isinstance(values, Mapping):
             for name, value in values.items():
@@ -142,24 +152,39 @@ class Model:
             raise InputError(Problem("data", "counts must be finite and not negative"))
         return data
 
-    def conditioned(self, loose: Bools) -> tuple[Likelihood, Floats | None]:
-        """Return the likelihood in well-conditioned coordinates u, and T with x = T u, if needed."""
-        if not self.factors:
-            return self.likelihood, None
-        loose = loose[: self.parameters.n_global]
-        if (key := loose.tobytes()) not in self._conditioned:
-            likelihood, (factors, transform) = self.likelihood, conditioning(self.factors, loose)
-            if transform is not None:
-                likelihood = Likelihood(self.layout, self.parameters, self._scalars, factors)
-            self._conditioned[key] = likelihood, transform
-        return self._conditioned[key]
+    def variant(
+        self, loose: Bools | None = None, lowest: Floats | None = None
+    ) -> tuple[Likelihood, Floats | None]:
+        """Return the likelihood as one problem needs it, and the T of its coordinates, if any.
+
+        The `loose` coefficients are replaced by well-conditioned coordinates u, with x = T u.
+        Unbinned channels get guards if the `lowest` that a factor may be is negative.
+        """
+        n = self._scalars.n_linear
+        negative = (
+            bool(self.data.events) and lowest is not None and bool((lowest[..., :n] < 0).any())
+        )
+        mixed = loose[: self.parameters.n_global] if self.factors and loose is not None else None
+        if (key := (negative, None if mixed is None else mixed.tobytes())) not in self._variants:
+            factors, transform = (
+                (self.factors, None) if mixed is None else conditioning(self.factors, mixed)
+            )
+            likelihood = self.likelihood
+            if negative or transform is not None:
+                likelihood = Likelihood(
+                    self.layout, self.parameters, self._scalars, factors, negative
+                )
+            self._variants[key] = likelihood, transform
+        return self._variants[key]
 
     @np.errstate(all="ignore")
     def twice_nll(self, values: Values = None, data: Any = None) -> float:
         """Return -2 ln L with pyhf's constants. It is infinite where a yield is negative."""
-        data = self.dataset(data)
-        point = self.likelihood.at(self.vector(values)[None], self.likelihood.observe(data))
-        return float(2 * (point.value + self.likelihood.constant(data))[0])
+        data, x = self.dataset(data), self.vector(values)[None]
+        likelihood, _ = self.variant(lowest=x)
+        return float(
+            2 * (likelihood.at(x, likelihood.observe(data)).value + likelihood.constant(data))[0]
+        )
 
     @np.errstate(all="ignore")
     def gradient(self, values: Values = None, data: Any = None) -> Floats:
@@ -223,13 +248,17 @@ class Model:
         return Data(counts, aux, tuple(t.draw(x, e.weight.sum(), size, rng) for t, e in pairs))
 
     @np.errstate(all="ignore")
-    def information(self, values: Floats, data: Data, fixed: Bools) -> tuple[Arrow, Floats | None]:
+    def information(self, values: Floats, fixed: Bools) -> tuple[Arrow, Floats | None]:
         """Return a matrix with the null space of the Fisher information, and its coordinates.
 
         Yields near 0 are taken as somewhat larger, so that no one bin outweighs all others.
         """
-        likelihood, transform = self.conditioned(~fixed)
-        observed = likelihood.observe(data)
+        likelihood, transform = self.variant(~fixed)
+        events = tuple(term.probes(values[None]) for term in self.likelihood.unbinned)
+        if any(own.weight.sum() < 1e-4 for own in events):  # with no events, all yields may be 0
+            values = np.where(fixed, values, self.parameters.start)
+            events = tuple(term.probes(values[None]) for term in self.likelihood.unbinned)
+        observed = likelihood.observe(self.data._replace(events=events))
         point = likelihood.at(rebase(values[None], transform, inverse=True), observed)
         point = point._replace(rates=np.abs(point.rates) + 1e-3 * likelihood.sizes + 1e-30)
         return likelihood.hessian(point, likelihood.slopes(point), observed, None)[0], transform

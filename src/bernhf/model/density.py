@@ -36,7 +36,8 @@ class Density:
         self, samples: list[Sample], parameters: Parameters, scalars: Scalars, factors: list[Factor]
     ) -> None:
         self.samples, self._scalars = samples, scalars
-        self.edges = samples[0].channel.edges[0]
+        lo, hi = samples[0].channel.edges[0].tolist()
+        self.edges: tuple[float, float] = lo, hi
         self._rows = slice(samples[0].index, samples[-1].index + 1)
         self._shapes = [SHAPES[sample.spec["shape"]["type"]] for sample in samples]
         self._free = [free_indices(sample, parameters) for sample in samples]
@@ -52,7 +53,7 @@ class Density:
         self._local = {int(i): k for k, i in enumerate(self.index)}
         order = max((sum(f.orders[0] for f in own) for own in self._factors), default=0)
         self._pieces = np.linspace(*self.edges, 2 + order // 6)
-        self.signed = bool(spans) or bool((parameters.lower[self._scaling] < 0).any())
+        self.has_polynomials = bool(spans)
 
     def arguments(self, x: Floats) -> list[dict[str, Any]]:
         """Return each formula's arguments at x."""
@@ -100,7 +101,7 @@ class Density:
         return out
 
     def places(self, jets: list[Jet]) -> tuple[Any, Any]:
-        """Return (sample, i) for each first derivative in a table, (sample, i, j) for each second."""
+        """Return (sample, i) for each first derivative in a table, (sample, i, j) for the rest."""
         at = self._local
         first = [(s, at[i]) for s, jet in enumerate(jets) for i in jet.first]
         second = [(s, at[i], at[j]) for s, jet in enumerate(jets) for i, j in jet.second]

@@ -93,7 +93,8 @@ def lay_out(workspace: Workspace, measurement: Json, use_masks: bool) -> Layout:
     settings: dict[str, Json] = {}
     for entry in measurement["config"]["parameters"]:
         settings[entry["name"]] = {**settings.get(entry["name"], {}), **entry}
-    channels, samples, uses = [], [], defaultdict(list)
+    samples: list[Sample] = []
+    channels, uses = [], defaultdict(list)
     n_rows = n_cells = 0
     for channel_spec in workspace["channels"]:
         channel = _channel(channel_spec, n_rows, use_masks)

@@ -35,7 +35,7 @@ class Observed(NamedTuple):
 
     counts: Floats
     inverse: Floats
-    lift: Floats | None
+    lift: Any
     constraints: Any
     positive: Bools | None
     events: tuple[Events, ...]
@@ -55,18 +55,25 @@ class Likelihood:
     """Call under `np.errstate(all="ignore")`: points outside the domain are expected."""
 
     def __init__(
-        self, layout: Layout, parameters: Parameters, scalars: Scalars, factors: list[Factor]
+        self,
+        layout: Layout,
+        parameters: Parameters,
+        scalars: Scalars,
+        factors: list[Factor],
+        negative_factors: bool = False,
     ) -> None:
         self.parameters, self.n_bins = parameters, layout.n_rows
         self.constraints = Constraints(parameters)
         self.cells = Cells(layout, parameters, scalars, factors)
         self.binned: Any = LinearCells(self.cells) if is_linear(layout, self.cells) else self.cells
         self.unbinned, self._guards = [], []
-        sizes = [np.bincount(layout.cell_row, np.abs(layout.nominal), self.n_bins)]
+        sizes: list[Any] = [np.bincount(layout.cell_row, np.abs(layout.nominal), self.n_bins)]
         for channel in (channel for channel in layout.channels if channel.unbinned):
             samples = [sample for sample in layout.samples if sample.channel is channel]
             density = Density(samples, parameters, scalars, factors)
-            self.unbinned.append(term := Unbinned(density, parameters.start[None]))
+            self.unbinned.append(
+                term := Unbinned(density, parameters.start[None], negative_factors)
+            )
             first = sum(map(len, sizes))
             self._guards.append(slice(first, first + len(term.grid)))
             sizes.append(np.zeros(len(term.grid)))

@@ -105,7 +105,7 @@ class PerBin:
     def hessian(
         self, gamma: Floats, slopes: Floats, weight: Floats, cells: Floats | None
     ) -> Floats:
-        """Return (batch, groups, width, width). `cells` holds yields times their rows' residuals."""
+        """Return (batch, groups, width, width). `cells` holds yields times residuals."""
         count, width, _ = self.blocks
         a, b = self._pair
         terms = (

@@ -1,6 +1,7 @@
 """Bernstein factors, s = offset + coefficients @ design, and a well-conditioned basis for them."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -92,7 +93,8 @@ def conditioning(factors: list[Factor], loose: Bools) -> tuple[list[Factor], Flo
     itself has not. Only `loose` coefficients, free and unbounded, are mixed. A combination that
     changes no bin gets a design of exact zeros, or a fit would make use of its round-off.
     """
-    transform, live = None, np.ones(len(loose))
+    transform: Any = None
+    live = np.ones(len(loose))
     for name, where in {f.name: f.coefficients for f in factors}.items():
         members: Ints = np.arange(where.start, where.stop)[loose[where]]
         design = np.hstack([f.weighted for f in factors if f.name == name])[loose[where]]
@@ -104,7 +106,7 @@ def conditioning(factors: list[Factor], loose: Bools) -> tuple[list[Factor], Flo
         values = np.pad(values, (0, len(members) - len(values)))
         if values[-1] * _WELL_CONDITIONED < values[0]:
             live[members] = values > 1e-14 * values[0]
-            values = np.where(live[members], values, values[0])
+            values[live[members] == 0] = values[0]
             transform = np.eye(len(loose)) if transform is None else transform
             size = np.linalg.norm(norms) / norms[:, None]
             transform[np.ix_(members, members)] = size * axes.T / values

@@ -1,10 +1,10 @@
 """Factors that scale a whole sample: normfactor, lumi and normsys (pyhf's code4)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bernhf.arrays import Floats
+from bernhf.arrays import Floats, Ints
 from bernhf.model.layout import Layout
 from bernhf.model.parameters import Parameters
 from bernhf.model.scatter import scatter
@@ -33,7 +33,7 @@ class ScalarState(NamedTuple):
     product: Floats
     alpha: Floats
     factor: Floats
-    outside: Floats | None
+    outside: Any
 
 
 class Scalars:
@@ -65,8 +65,10 @@ class Scalars:
         logs = np.hstack([np.zeros((2, len(linear))), [up, down]])
 
         order = np.argsort(pairs[0], kind="stable")
-        self.sample, self.parameter = np.ascontiguousarray(pairs[:, order])
-        self._up, self._down = np.ascontiguousarray(logs[:, order])
+        self.sample: Ints = pairs[0, order]
+        self.parameter: Ints = pairs[1, order]
+        self._up: Floats = logs[0, order]
+        self._down: Floats = logs[1, order]
         self._value = np.ascontiguousarray(coefficients[: 7 if len(hi) else 2, order])
         self._slope = self._value[1:] * _POWERS[1 : len(self._value), None]
         self._bend = self._slope[1:] * _POWERS[1 : len(self._slope), None]
@@ -77,9 +79,9 @@ class Scalars:
 
     def at(self, x: Floats) -> ScalarState:
         """Evaluate the factors at x, (batch, parameters)."""
-        head = x[:, : self.size].copy()
+        head: Floats = x[:, : self.size].copy()
         head[:, : self.n_linear] = nonzero(head[:, : self.n_linear])
-        alpha = head.take(self.parameter, axis=1)
+        alpha: Floats = head.take(self.parameter, axis=1)
         factor, outside = _horner(self._value, alpha), None
         far = np.abs(head) > 1
         far[:, : self.n_linear] = False

@@ -1,5 +1,7 @@
 """Sums of entries into places, for a batch: the one sparse operation that the model needs."""
 
+from typing import Any
+
 import numpy as np
 
 from bernhf.arrays import Floats, Ints
@@ -10,10 +12,9 @@ def scatter(values: Floats, places: Ints, size: int) -> Floats:
     batch = len(values)
     if not len(places):
         return np.zeros((batch, size))
-    if batch == 1:
-        return np.bincount(places, values[0], size)[None]
-    flat = (places + size * np.arange(batch)[:, None]).ravel()
-    return np.bincount(flat, values.ravel(), batch * size).reshape(batch, size)
+    flat = places if batch == 1 else (places + size * np.arange(batch)[:, None]).ravel()
+    sums: Any = np.bincount(flat, values.ravel(), batch * size)
+    return sums.reshape(batch, size)
 
 
 def diagonal(matrices: Floats) -> Floats:

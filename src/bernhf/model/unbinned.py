@@ -41,12 +41,12 @@ def _outer(a: Floats, b: Floats) -> Floats:
 class Unbinned:
     """One channel. Its derivatives are by the parameters `density.index`."""
 
-    def __init__(self, density: Density, start: Floats) -> None:
+    def __init__(self, density: Density, start: Floats, negative_factors: bool) -> None:
         self.density, self.channel = density, density.samples[0].channel
         self.extended = self.channel.spec.get("extended", True)
         self._width = float(np.ptp(density.edges))
         self.grid = np.empty(0)
-        if density.signed:  # an even grid, and a closer one wherever a formula has features
+        if negative_factors or density.has_polynomials:  # closer wherever a formula has features
             close = density.nodes(density.arguments(start), 1)[0][0, ::2]
             self.grid = np.union1d(np.linspace(*density.edges, _GUARDS), close)
 
@@ -66,7 +66,7 @@ class Unbinned:
         table, places = density.table(bare, batch), density.places(bare)
         integrals = (table[:, :, :n_nodes] @ weight[:, :, None])[:, :, 0]
         a = density.coefficients(x, density.unpack(integrals, places))
-        if density.signed:
+        if density.has_polynomials:
             jets = density.modified(bare, x, points)
             table, places = density.table(jets, batch), density.places(jets)
             integrals = (table[:, :, :n_nodes] @ weight[:, :, None])[:, :, 0]
@@ -129,15 +129,17 @@ class Unbinned:
             return count * np.log(self._width)
         return count - count * np.log(np.maximum(count, 1) / self._width) + gammaln(count + 1)
 
-    def expected(self, x: Floats, count: float) -> Events:
-        """Return Asimov data at one point: quadrature nodes, weighted by the density."""
-        edges = np.linspace(*self.density.edges, 65)
+    def probes(self, x: Floats, edges: Floats | None = None) -> Events:
+        """Return quadrature nodes at one point, weighted by the density."""
         nodes, weight, _ = self.density.nodes(self.density.arguments(x), 1, edges)
         weight = weight * self.density.values(x, nodes).sum(axis=1)
-        if not self.extended:
-            weight *= count / weight.sum()
-        used = np.abs(weight[0]) > 1e-30 * weight.sum()
+        used = np.abs(weight[0]) > 1e-30 * max(np.abs(weight).sum(), 1)
         return Events(nodes[:, used], weight[:, used])
+
+    def expected(self, x: Floats, count: float) -> Events:
+        """Return Asimov data at one point. A plain channel has `count` events."""
+        nodes, weight = self.probes(x, np.linspace(*self.density.edges, 65))
+        return Events(nodes, weight if self.extended else weight * count / weight.sum())
 
     def draw(self, x: Floats, count: float, size: int, rng: np.random.Generator) -> Events:
         """Return random datasets at one point. A plain channel has `count` events in each."""

@@ -24,10 +24,10 @@ class NewtonBackend:
     def minimize(self, problems: Problems) -> Minima:
         """Solve a batch of problems, in pieces that fit the cache."""
         loose = np.isinf(problems.lower) & np.isinf(problems.upper) & ~problems.fixed.any(axis=0)
-        likelihood, transform = self.model.conditioned(loose)
         start = np.where(
             problems.fixed, problems.start, problems.start.clip(problems.lower, problems.upper)
         )
+        likelihood, transform = self.model.variant(loose, np.minimum(start, problems.lower))
         start = rebase(start, transform, inverse=True)
         size, pieces = self.model.batch_size(problems.data), []
         for first in range(0, len(start), size):
@@ -54,7 +54,7 @@ class NewtonBackend:
     @np.errstate(all="ignore")
     def curvature(self, values: Floats, data: Data, fixed: Bools) -> Curvature:
         """Return the exact Hessian."""
-        likelihood, transform = self.model.conditioned(~fixed)
+        likelihood, transform = self.model.variant(~fixed)
         values = rebase(values, transform, inverse=True)
         observed = likelihood.observe(data)
         point = likelihood.at(values, observed)

@@ -24,7 +24,7 @@ class Duals:
         self.least_barrier = max(1e-8, 3 * tolerance)
 
     def near(self, step: Step, move: Move, gain: Floats) -> Bools:
-        """Say whether a step ended so near the minimum that the pulls are better than the estimate."""
+        """Say whether a step ended near enough to the minimum for the pulls to serve."""
         if self._linear:
             return gain < 10
         return (gain < 0.3) & (step.length < 0.5) & (move.taken == 1) | (gain < 1e-10)

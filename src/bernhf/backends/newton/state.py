@@ -40,7 +40,7 @@ class Progress(NamedTuple):
 
 
 class Local(NamedTuple):
-    """A point with its first derivatives. `counts` includes the barrier, and `pull` is counts/rate."""
+    """A point with its first derivatives. `counts` has the barrier, and `pull` is counts/rate."""
 
     point: Point
     observed: Observed

@@ -137,10 +137,10 @@ def _rung(evidence: Calibrated, key: Key, following: Key | None) -> Rung:
     return Rung(
         order=orders if len(orders) > 1 else orders[family.names[0]],
         n_par=family.n_par(key),
-        deviance=goodness and goodness.deviance,
+        deviance=goodness.deviance if goodness else None,
         dof=dof,
-        p_gof=goodness and chi2_p(goodness.deviance, dof),
-        pearson=goodness and plain(goodness.pearson),
+        p_gof=chi2_p(goodness.deviance, dof) if goodness else None,
+        pearson=plain(goodness.pearson) if goodness else None,
         poi=fit.values[poi] if poi else None,
         poi_error=fit.errors[poi] if poi else None,
         low_counts=bool(goodness and goodness.low_counts),

@@ -114,7 +114,7 @@ class SelectionResult(Result):
         return Table(title, list(columns), list(zip(*columns.values(), strict=True)))
 
     def _decisions(self) -> Table:
-        rows = []
+        rows: list[list[Cell]] = []
         for test in self.decisions:
             against = "goodness of fit" if test.against is None else self.label(test.against)
             verdict = ("rejected" if test.rejected else "kept") + ", close" * test.close

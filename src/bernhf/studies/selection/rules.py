@@ -56,7 +56,7 @@ class Evidence:
         return self.family.rank(high) - self.family.rank(low)
 
     def test(self, low: Key, high: Key, member: int) -> tuple[float, float]:
-        """Return the p-value of a step, and minus its statistic: the least pair is the strongest."""
+        """Return the p-value of a step, and minus its statistic: the least pair is strongest."""
         if (low, high) not in self._tests:
             statistic, gained = self.statistic(low, high), self.dof(low, high)
             p = chdtrc(gained, statistic)
@@ -114,7 +114,7 @@ def _step(evidence: Evidence, current: Key, member: int) -> Key | None:
     family = evidence.family
 
     def strongest(candidates: Iterable[tuple[Key, Key]], cut: float) -> Key | None:
-        """Take (model to test, step towards it), and return the step of the best that is significant."""
+        """Of (model to test, step towards it), return the most significant step, if any is."""
         ranked = sorted(
             dict(candidates).items(), key=lambda pair: evidence.test(current, pair[0], member)
         )
