@@ -59,16 +59,21 @@ def escape(text: str) -> str:
     return "{}".join("".join(map(_character, part)) for part in parts)  # {} stops ligatures
 
 
+def _prose(text: str) -> str:
+    return escape(with_symbols(text))
+
+
 def _cell(cell: Cell) -> str:
     if (parts := number_parts(cell)) is None:
-        return "--" if format_cell(cell) == "-" else escape(with_symbols(format_cell(cell)))
+        return "--" if format_cell(cell) == "-" else _prose(format_cell(cell))
     digits, power = parts
     return f"${digits}$" if power is None else f"${digits} \\times 10^{{{power}}}$"
 
 
 def _alignment(table: Table, column: int) -> str:
     texts = [cell for row in table.rows if isinstance(cell := row[column], str)]
-    if any(len(text) > _LONG_TEXT and " " in text for text in texts):
+    breakable = all(len(word) < _LONG_TEXT for text in texts for word in text.split())
+    if breakable and any(len(text) > _LONG_TEXT for text in texts):
         return r"p{0.45\linewidth}"
     return "l" if texts else "r"
 
@@ -82,7 +87,7 @@ def _float(table: Table, rows: Sequence[Sequence[Cell]], title: str, notes: list
             r"\centerline{\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",
-            " & ".join(escape(with_symbols(head)) for head in table.columns) + r" \\",
+            " & ".join(_prose(head) for head in table.columns) + r" \\",
             r"\midrule",
             *(" & ".join(map(_cell, row)) + r" \\" for row in rows),
             r"\bottomrule",
@@ -96,8 +101,8 @@ def _float(table: Table, rows: Sequence[Sequence[Cell]], title: str, notes: list
 def _blocks(table: Table) -> Iterator[str]:
     """Yield a table one page at a time or, if it has no rows, as a paragraph."""
     title, notes = (
-        escape(with_symbols(table.title)),
-        [escape(with_symbols(note)) for note in table.notes],
+        _prose(table.title),
+        [_prose(note) for note in table.notes],
     )
     if not table.rows:
         yield "\n".join([rf"\noindent\textbf{{{title}.}}", *notes])
@@ -113,7 +118,7 @@ def to_latex(result: Result, *, document: bool = False) -> str:
     It needs the packages booktabs and graphicx, and T1 font encoding. With `document`, it is a
     whole file that loads them.
     """
-    blocks = [rf"\noindent\textbf{{Failed:}} {escape(failure)}" for failure in result.failures]
+    blocks = [rf"\noindent\textbf{{Failed:}} {_prose(failure)}" for failure in result.failures]
     for i, block in enumerate(b for table in result.tables() for b in _blocks(table)):
         blocks += [r"\clearpage"] * (i > 0 and i % _FLOATS_AT_ONCE == 0) + [block]
     packages = [rf"\usepackage{package}" for package in _PACKAGES]

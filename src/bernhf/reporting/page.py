@@ -1,6 +1,7 @@
 """A report as one HTML page: styles inline, figures embedded, no scripts."""
 
 import base64
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from bernhf.infer.predictions import YieldsResult
 from bernhf.plot import render
@@ -17,6 +19,7 @@ from bernhf.reporting.outcome import Report, Section
 from bernhf.reporting.typography import number_parts, with_symbols
 from bernhf.results import Cell, Table, format_cell, printable
 
+_PAGE_INCHES = 11  # a figure this wide fills the page, so that all lettering is of one size
 _LARGEST_SVG = 400_000  # bytes; a figure with more in it than that is lighter as pixels
 
 
@@ -25,15 +28,18 @@ class _Picture(NamedTuple):
 
     name: str
     address: str
-    inches: float
+    percent: int  # of the page's width
 
 
-def _picture(name: str, figure: Figure) -> _Picture:
+def _picture(name: str, figure: Figure, asimov: bool) -> _Picture:
+    for text in figure.findobj(Text) if asimov else ():
+        text.set_text(re.sub(r"^(Observed\b|Data$)", "Asimov", text.get_text()))
     kind, content = "svg+xml", render(figure, "svg")
     if len(content) > _LARGEST_SVG:
         kind, content = "png", render(figure, "png")
     address = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-    return _Picture(name, address, float(figure.get_figwidth()))
+    share = figure.get_figwidth() / _PAGE_INCHES
+    return _Picture(name, address, 50 if share < 0.62 else min(round(100 * share), 100))
 
 
 def _pictures(seen: set[str], section: Section) -> tuple[list[_Picture], list[str]]:
@@ -44,7 +50,7 @@ def _pictures(seen: set[str], section: Section) -> tuple[list[_Picture], list[st
         own = {} if isinstance(section.result, YieldsResult) else recipes(section.result)
         for name, draw in own.items():
             with _noting(troubles, f"The figure {name!r}"):
-                if (picture := _picture(name, draw())).address not in seen:
+                if (picture := _picture(name, draw(), section.asimov)).address not in seen:
                     seen.add(picture.address)
                     pictures.append(picture)
     return pictures, troubles
@@ -70,6 +76,16 @@ def _text_columns(table: Table) -> set[int]:
     return set(filter(table.is_text, range(len(table.columns))))
 
 
+def _tall(table: Table) -> bool:
+    """Say whether a table is a long list, which would keep the reader from the figures."""
+    return len(table.rows) > 30 and len(table.columns) <= 4
+
+
+def _narrow(table: Table) -> bool:
+    """Say whether a long list can print in two columns."""
+    return _tall(table) and all(len(format_cell(row[0])) <= 28 for row in table.rows)
+
+
 def _shown(value: object) -> object:
     return printable(value) if type(value) is str else value
 
@@ -85,5 +101,6 @@ def render_page(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(cell=_cell, symbols=with_symbols)
+    environment.tests.update(tall=_tall, narrow=_narrow)
     environment.globals.update(pictures=partial(_pictures, set()), text_columns=_text_columns)
     return environment.get_template("report.html").render(report=report)

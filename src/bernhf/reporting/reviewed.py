@@ -21,13 +21,15 @@ _TITLES = {
 }
 
 
-def _why_skipped(runner: Runner, key: str, planned: list[str]) -> str:
-    if key in TOY_STUDIES and key not in planned and not runner.request.skips(key):
-        if runner.request.toys is None:
-            size = f"the model's size is {model_size(runner.model):,}"
-            return f"{size}, too large for toy studies by default. Ask for them with --toys N"
+def _why_skipped(runner: Runner, found: ReviewResult, key: str, planned: list[str]) -> str:
+    if key not in TOY_STUDIES or key in planned or runner.request.skips(key):
+        return SKIPPED
+    if runner.request.toys is not None:
         return "toys are off"
-    return SKIPPED
+    if "spurious" in found.left_out and "spurious" not in runner.plan["skip"]:
+        return found.left_out["spurious"]  # it needs what they need, so toys would not help
+    size = f"the model's size is {model_size(runner.model):,}"
+    return f"{size}, too large for toy studies by default. Ask for them with --toys N"
 
 
 def _section(found: ReviewResult, key: str) -> Section:
@@ -54,7 +56,7 @@ def review_sections(runner: Runner, planned: list[str], strict: bool) -> list[Se
         return [alone if alone.result is None else _section(alone.result, "selection"), whole]
     sections = [_section(whole.result, key) for key in _TITLES]
     return [
-        replace(one, left_out=_why_skipped(runner, one.key, planned))
+        replace(one, left_out=_why_skipped(runner, whole.result, one.key, planned))
         if one.key in plan["skip"]
         else one
         for one in sections

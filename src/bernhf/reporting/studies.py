@@ -23,6 +23,14 @@ from bernhf.studies.selection.family import hidden_signal
 
 SKIPPED = "skipped on request"
 _NO_FIT = "the fit is not valid"
+_PINNED = "The fit to the data has the POI on a bound, where impacts on it mean nothing."
+_TITLES = {
+    "interval": "Intervals",
+    "scan": "Likelihood scan",
+    "limit": "Upper limit",
+    "significance": "Significance",
+    "ranking": "Ranking",
+}
 _FEWEST_REFITS = 30  # as many as the ranking shows
 _MOST_INTERVALS = 20  # without a POI, every free parameter gets one
 
@@ -102,14 +110,20 @@ class Runner:
     def inferences(self, fitted: Section) -> Iterator[Section]:
         """Yield the results for the POI: observed unless it is hidden, and expected if masked."""
         valid = fitted.result is not None and fitted.result.valid
-        why = self._without_poi() or _NO_FIT * (not valid)
-        if self.asimov or why:
-            yield from self._inferences(self.asimov, why, valid and self._few(fitted.result))
+        if why := self._without_poi() or _NO_FIT * (not valid):
+            few = valid and self._few(fitted.result)
+            for key in _TITLES:
+                yield self._inference(key, self.asimov, "" if few and key == "interval" else why)
             return
-        if not self.hidden:
-            yield from self._inferences(False)
-        if self.masked:
-            yield from self._inferences(True)
+        observed = [] if self.asimov or self.hidden else list(_TITLES)
+        expected = list(_TITLES) if self.asimov or self.masked else []
+        pinned = bool(observed) and self.model.poi in fitted.result.at_bound
+        if pinned:
+            observed.remove("ranking")
+        yield from (self._inference(key, False) for key in observed)
+        for key in expected or ["ranking"] * pinned:
+            found = self._inference(key, True)
+            yield replace(found, notes=(*[_PINNED] * (pinned and key == "ranking"), *found.notes))
 
     def _without_poi(self) -> str:
         try:
@@ -123,20 +137,17 @@ class Runner:
         free = ~fitted.fitter.fixed[: self.model.parameters.n_global]
         return not self.model.stated_poi and 0 < free.sum() <= _MOST_INTERVALS
 
-    def _inferences(self, asimov: bool, why: str = "", few: bool = False) -> Iterator[Section]:
-        refits = max(_FEWEST_REFITS, self.max_toys // 4)
-        studies: dict[str, tuple[str, Callable[..., Result]]] = {
-            "interval": ("Intervals", interval),
-            "scan": ("Likelihood scan", scan),
-            "limit": ("Upper limit", partial(limit, cl=self.request.cl)),
-            "significance": ("Significance", significance),
-            "ranking": ("Ranking", partial(ranking, refits=refits)),
+    def _inference(self, key: str, asimov: bool, why: str = "") -> Section:
+        studies: dict[str, Callable[..., Result]] = {
+            "interval": interval,
+            "scan": scan,
+            "limit": partial(limit, cl=self.request.cl),
+            "significance": significance,
+            "ranking": partial(ranking, refits=max(_FEWEST_REFITS, self.max_toys // 4)),
         }
-        for key, (title, study) in studies.items():
-            run = partial(study, self.model, **{**self.options, "asimov": asimov})
-            found = self._section(key, title, run, "" if few and study is interval else why)
-            found = replace(found, folded=study is scan)
-            yield self._expected(found) if asimov else found
+        run = partial(studies[key], self.model, **{**self.options, "asimov": asimov})
+        found = replace(self._section(key, _TITLES[key], run, why), folded=key == "scan")
+        return self._expected(found) if asimov else found
 
     def _expected(self, section: Section) -> Section:
         if (truth := self.options.get("asimov_poi")) is None:
