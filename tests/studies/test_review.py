@@ -137,7 +137,7 @@ def test_an_unbinned_workspace_agrees_with_its_fine_binning():
     del channel["samples"][0]["data"]
     channel["samples"][0].update({"shape": {"type": "exponential", "slope": -1}, "yield": 400})
     channel["samples"][1]["yield"] = 10
-    events = rng.beta(1, 1.6, 400)
+    events = rng.random(400) ** 1.3
     unbinned = {**workspace, "observations": [{"name": "x", "events": events}]}
     counts, edges = np.histogram(events, 1000, (0, 1))
     binned = {**workspace, "observations": [{"name": "x", "data": counts}]}

@@ -21,6 +21,7 @@ from bernhf.model import Data, Model
 from bernhf.model.data import take
 from bernhf.studies.outcomes import CoverageCell, CoverageResult
 from bernhf.studies.outcomes.verdicts import FAIL, NOT_TESTED, PASS, UNDECIDED, gravest
+from bernhf.studies.reviewing.plan import toys_per_cell
 from bernhf.studies.reviewing.signals import OWN
 from bernhf.studies.reviewing.subject import Inapplicable, Subject, translated
 from bernhf.studies.reviewing.truths import Scene, Truth, injections
@@ -186,6 +187,7 @@ def _procedure(subject: Subject, scene: Scene, candidates: list[Variant]) -> _Pr
 def study_coverage(subject: Subject) -> CoverageResult:
     """Run the plan's coverage study."""
     section, poi = subject.plan["coverage"], subject.require_poi()
+    toys = toys_per_cell(subject.plan, "coverage")
     truths = [Truth(subject, truth) for truth in subject.truths(section)]
     subject.measurable([subject.reviewed], OWN)
     candidates, notes = subject.measurable(subject.candidates(), OWN)
@@ -199,7 +201,7 @@ def study_coverage(subject: Subject) -> CoverageResult:
             procedure = _procedure(subject, scene := truth.scene(OWN, value), candidates)
             inside = scene.inside(subject.reviewed, scene.closest(procedure.fixed.fitter))
             how = partial(_run_batch, procedure), [_STREAM, t, i], f"coverage: {scene.truth.name}"
-            drawn = run_toys(scene.generator, scene.point, section["toys"], *how)
+            drawn = run_toys(scene.generator, scene.point, toys, *how)
             fits += int(drawn["fits"].sum())
             tested = {"selected": True, "fixed": not inside, "envelope": True}
             cells += [_cell(subject, scene, m, drawn, tested[m]) for m in tested if m in drawn]
@@ -209,7 +211,7 @@ def study_coverage(subject: Subject) -> CoverageResult:
         method=section["method"],
         verdict=gravest(cell.verdict for cell in cells if cell.method == section["method"]),
         cl=section["cl"],
-        toys=section["toys"],
+        toys=toys,
         seed=subject.plan["seed"],
         toy_fits=fits,
         cells=cells,

@@ -13,6 +13,7 @@ from bernhf.infer.toy_engine import run_toys, too_many_failed
 from bernhf.model import Data, Model
 from bernhf.studies.outcomes import BiasCell, BiasResult, Linearity
 from bernhf.studies.outcomes.verdicts import FAIL, NOT_TESTED, PASS, UNDECIDED, gravest
+from bernhf.studies.reviewing.plan import toys_per_cell
 from bernhf.studies.reviewing.signals import Signal
 from bernhf.studies.reviewing.subject import Subject, translated
 from bernhf.studies.reviewing.truths import Scene, Truth, injections, poi_errors
@@ -76,7 +77,10 @@ def _row(
         closest = scene.closest(fitter := subject.fitter(model, signal, True))
         entrants.append(_Entrant(fitter, closest.values[0], subject.flat(fitter).anchors))
         tested.append(not scene.inside(model, closest))
-    work, size = partial(_fit_toys, scene.generator.model, entrants), subject.plan["bias"]["toys"]
+    work, size = (
+        partial(_fit_toys, scene.generator.model, entrants),
+        toys_per_cell(subject.plan, "bias"),
+    )
     place = signal.names[0], scene.truth.name, scene.injected
     drawn = run_toys(scene.generator, scene.point, size, work, stream, f"bias: {place[1]}")
     for k, model in enumerate(models):
@@ -111,7 +115,7 @@ def _skew_notes(subject: Subject, cells: list[BiasCell]) -> list[str]:
 
 def study_bias(subject: Subject) -> BiasResult:
     """Run the plan's bias study."""
-    section = subject.plan["bias"]
+    section, toys = subject.plan["bias"], toys_per_cell(subject.plan, "bias")
     signals = subject.signals(section, _MOST_SIGNALS)
     poi = subject.require_poi(signals.each[0])
     truths = [Truth(subject, truth) for truth in subject.truths(section)]
@@ -128,9 +132,9 @@ def study_bias(subject: Subject) -> BiasResult:
         reviewed=subject.reviewed.name,
         verdict=gravest(cell.verdict for cell in cells if cell.model == subject.reviewed.name),
         max_pull=section["max_pull"],
-        toys=section["toys"],
+        toys=toys,
         seed=subject.plan["seed"],
-        toy_fits=len(cells) * section["toys"],
+        toy_fits=len(cells) * toys,
         signals=signals.names,
         truths=[truth.variant.name for truth in truths],
         models=[model.name for model in models],

@@ -126,7 +126,7 @@ def review(
     used, selection = subject.plan, subject.selection
     if toys is not None:
         check_count("toys", toys, 2, 10**7)
-        used["toys"] = used["bias"]["toys"] = used["coverage"]["toys"] = int(toys)
+        used["toys"], used["bias"]["toys"], used["coverage"]["toys"] = int(toys), None, None
     if selection is not None and selection.selected is None and used["reviewed"] == "selected":
         subject.reviewed = subject.stated
         notes.append(f"No order was selected, so the studies judge {subject.stated.name}.")

@@ -1,0 +1,140 @@
+"""The options that the review's verbs share, and how their words become entries of a plan."""
+
+import inspect
+import re
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from typer import Option
+
+from bernhf.cli import options
+from bernhf.cli.analysis import Verb
+from bernhf.errors import InputError, Problem
+from bernhf.results import Result
+
+_ORDER = r"null|\d{1,9}(?:,\d{1,9})*"
+_FORMS = "an order (3, null, 2,1 or 'a=2 b=1') or a patch file. May be repeated."
+
+
+def _order(text: str) -> Any:
+    return (
+        None if text == "null" else [int(m) for m in text.split(",")] if "," in text else int(text)
+    )
+
+
+def _model(text: str) -> dict[str, Any]:
+    """Read an order, one order per polynomial, or else the name of a patch file."""
+    if re.fullmatch(_ORDER, text):
+        return {"order": _order(text)}
+    pairs = [word.rpartition("=") for word in text.split()]
+    if pairs and all(name and re.fullmatch(_ORDER, order) for name, _, order in pairs):
+        return {"order": {name: _order(order) for name, _, order in pairs}}
+    return {"patch": text}
+
+
+def _models(words: list[str] | None, templates: list[str] | None = None) -> list[Any] | None:
+    unfitted = ({"patch": file, "fitted": False} for file in templates or ())
+    return [*map(_model, words or ()), *unfitted] or None
+
+
+def _reviewed(text: str) -> Any:
+    return _model(text).get("order", text)
+
+
+def _signals(scan: str | None, patchset: str | None, ignore_digest: bool) -> Any:
+    if patchset is not None:
+        if scan is not None:
+            raise InputError("give --scan or --patchset, not both")
+        return {"patchset": patchset, "ignore_digest": ignore_digest}
+    if scan in (None, "none"):
+        return scan and "nominal"
+    name, _, text = str(scan).partition("=")
+    try:
+        if ":" not in text:
+            return {"parameter": name, "values": [float(word) for word in text.split(",")]}
+        lo, hi, count = text.split(":")
+        values = np.linspace(float(lo), float(hi), min(int(count), 1001))
+    except ValueError:
+        remedy = "Write it like mean=110:150:21 or mean=120,125."
+        raise InputError(Problem("--scan", f"cannot read {scan!r}", remedy)) from None
+    return {"parameter": name, "values": [float(f"{value:.12g}") for value in values]}
+
+
+class Group(NamedTuple):
+    """Options, each with its type and default, and how they are read into one keyword."""
+
+    keyword: str
+    read: Callable[..., Any]
+    options: dict[str, tuple[Any, Any]]
+
+
+def _repeated(metavar: str, text: str) -> tuple[Any, Any]:
+    return Annotated[list[str] | None, Option(metavar=metavar, help=text)], None
+
+
+def _single(metavar: str, text: str, default: str | None = None) -> tuple[Any, Any]:
+    return Annotated[str | None, Option(metavar=metavar, help=text)], default
+
+
+_IgnoreDigest = Annotated[
+    bool, Option("--ignore-digest", help="Use a patchset that was made for another workspace.")
+]
+_Inject = Annotated[
+    list[float] | None, Option(metavar="POI", help="A value to inject. May be repeated.")
+]
+
+MODELS = Group("models", _models, {"model": _repeated("ORDER|FILE", f"A model to fit: {_FORMS}")})
+ALTERNATIVES = Group(
+    "alternatives",
+    _models,
+    {"alternative": _repeated("ORDER|FILE", f"One more model in the envelope: {_FORMS}")},
+)
+TRUTHS = Group(
+    "truths",
+    _models,
+    {
+        "truth": _repeated("ORDER|FILE", f"A truth: {_FORMS}"),
+        "template": _repeated("FILE", "A patch, taken as a truth with no fit. May be repeated."),
+    },
+)
+SIGNALS = Group(
+    "signals",
+    _signals,
+    {
+        "scan": _single("NAME=LO:HI:N", "Scan the signal's shape; also NAME=A,B,C, or none."),
+        "patchset": _single("FILE", "The signal hypotheses."),
+        "ignore_digest": (_IgnoreDigest, False),
+    },
+)
+REVIEWED = Group(
+    "reviewed",
+    _reviewed,
+    {"reviewed": _single("ORDER", "The model to judge: selected, stated or an order.", "selected")},
+)
+INJECTIONS = Group("injections", lambda values: values or None, {"inject": (_Inject, None)})
+
+_LADDER = {"modifier": (options.Modifiers, None), "max_order": (options.MaxOrder, 6)}
+
+
+def study(*groups: Group) -> Callable[[Verb], Verb]:
+    """Give a verb some groups of options, `--modifier` and `--max-order`, among its keywords."""
+    added = {name: option for group in groups for name, option in group.options.items()} | _LADDER
+
+    def decorate(verb: Verb) -> Verb:
+        @wraps(verb)
+        def reading(workspace: Any, **given: Any) -> Result:
+            for group in groups:
+                given[group.keyword] = group.read(*map(given.pop, group.options))
+            return verb(workspace, **given)
+
+        first, *own, rest = inspect.signature(verb).parameters.values()
+        shared = [
+            first.replace(name=name, annotation=annotation, default=default)
+            for name, (annotation, default) in added.items()
+        ]
+        reading.__signature__ = inspect.Signature([first, *shared, *own, rest])  # type: ignore[attr-defined]
+        return reading
+
+    return decorate
