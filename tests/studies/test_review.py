@@ -38,6 +38,7 @@ def test_the_recorded_plan_repeats_the_review_without_its_files(tmp_path, cli):
     assert json.loads(as_text(bernhf.review(STRONG, first["plan"]))) == first
     assert (first["bias"]["seed"], first["bias"]["truths"]) == (7, ["order 3", "wider"])
     assert 1 < len(first["bias"]["signals"]) <= 5 < len(first["spurious"]["signals"])
+    assert bernhf.review(STRONG, {**first["plan"], "toys": 5}).coverage.toys == 5
     assert "mean = 0.6" in first["bias"]["signals"]
     other = json.loads(
         cli("review", path, "--plan", tmp_path / "all", "--json", "--seed", 0).stdout

@@ -77,6 +77,14 @@ def test_a_scan_a_named_parameter_and_a_patchset_agree():
         bernhf.spurious(WORKSPACE, signals=patchset)
 
 
+def test_the_pyhf_backend_scans_too():
+    how = {"reviewed": 2, "models": [2], "truths": [4], "signals": {**SCAN, "values": MASSES[:2]}}
+    ours, stock = (
+        bernhf.spurious(WORKSPACE, backend=b, **how).curves[0] for b in ("newton", "pyhf")
+    )
+    assert stock.fitted == pytest.approx(ours.fitted, abs=1e-3)
+
+
 def test_a_template_is_taken_as_it_is_and_a_signal_shaped_one_is_caught():
     bump = background((1, 1)) + peak(0.6, 0.1, 40)
     template = {"name": "bump", "patch": put(f"{CONTINUUM}/data", bump), "fitted": False}
@@ -106,7 +114,12 @@ def test_the_saved_workspace_has_the_term_and_stock_pyhf_reads_it(cli, tmp_path)
 
 @pytest.mark.parametrize(
     ("scan", "message"),
-    [("maen=1,2", "Did you mean 'mean'"), ("sigma=0:1:3", "above 0"), ("mean=1:2", "cannot read")],
+    [
+        ("maen=1,2", "Did you mean 'mean'"),
+        ("sigma=0:1:3", "above 0"),
+        ("mean=1:2", "cannot read"),
+        ("mean=125,500", "leaves the axis"),
+    ],
 )
 def test_a_bad_scan_is_explained(cli, examples, scan, message):
     run = cli("spurious", examples / "peak_search.json", "--scan", scan)

@@ -21,7 +21,6 @@ from bernhf.model import Data, Model
 from bernhf.model.data import take
 from bernhf.studies.outcomes import CoverageCell, CoverageResult
 from bernhf.studies.outcomes.verdicts import FAIL, NOT_TESTED, PASS, UNDECIDED, gravest
-from bernhf.studies.reviewing.plan import toys_per_cell
 from bernhf.studies.reviewing.signals import OWN
 from bernhf.studies.reviewing.subject import Inapplicable, Subject, translated
 from bernhf.studies.reviewing.truths import Scene, Truth, injections
@@ -187,7 +186,7 @@ def _procedure(subject: Subject, scene: Scene, candidates: list[Variant]) -> _Pr
 def study_coverage(subject: Subject) -> CoverageResult:
     """Run the plan's coverage study."""
     section, poi = subject.plan["coverage"], subject.require_poi()
-    toys = toys_per_cell(subject.plan, "coverage")
+    toys = subject.plan["coverage"]["toys"]
     truths = [Truth(subject, truth) for truth in subject.truths(section)]
     subject.measurable([subject.reviewed], OWN)
     candidates, notes = subject.measurable(subject.candidates(), OWN)

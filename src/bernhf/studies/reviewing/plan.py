@@ -32,14 +32,15 @@ def read_plan(source: Mapping[str, Any] | FilePath | None) -> Plan:
         if section.get("signals") not in (None, NOMINAL):
             section["signals"] = _signals(section["signals"], folder)
     for study in STUDIES:
-        shared = {"truths", "signals"} & plan[study].keys()
+        shared = {"truths", "signals", "toys"} & plan[study].keys()
         plan[study].update({key: plan[key] for key in shared if plan[study][key] is None})
     return {**plan, "truths": None, "signals": None}  # the sections have them now
 
 
-def toys_per_cell(plan: Plan, study: str) -> int:
-    """Return a study's own number of toys, or else the plan's."""
-    return int(plan[study]["toys"] or plan["toys"])
+def for_saving(plan: Plan) -> Plan:
+    """Return a plan in which no section repeats the number of toys, so that one edit changes it."""
+    same = (study for study in STUDIES if plan[study].get("toys") == plan["toys"])
+    return {**plan, **{study: {**plan[study], "toys": None} for study in same}}
 
 
 def _as_json(value: Any) -> Any:

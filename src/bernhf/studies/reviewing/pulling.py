@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from bernhf.arrays import Floats
 from bernhf.infer.fitter import Fitter
@@ -13,7 +14,6 @@ from bernhf.infer.toy_engine import run_toys, too_many_failed
 from bernhf.model import Data, Model
 from bernhf.studies.outcomes import BiasCell, BiasResult, Linearity
 from bernhf.studies.outcomes.verdicts import FAIL, NOT_TESTED, PASS, UNDECIDED, gravest
-from bernhf.studies.reviewing.plan import toys_per_cell
 from bernhf.studies.reviewing.signals import Signal
 from bernhf.studies.reviewing.subject import Subject, translated
 from bernhf.studies.reviewing.truths import Scene, Truth, injections, poi_errors
@@ -58,7 +58,8 @@ def _cell(
     pulls, root = (values - place[2]) / errors[ok], len(values) ** 0.5
     mean, width = float(pulls.mean()), float(pulls.std(ddof=1))
     excess = abs(mean) - subject.plan["bias"]["max_pull"]
-    clear = abs(excess) > subject.plan["standard_errors"] * width / root
+    student = stdtrit(len(values) - 1, ndtr(subject.plan["standard_errors"]))
+    clear = abs(excess) > student * width / root
     trusted = clear and width > 0 and not too_many_failed(failed, len(ok))
     verdict = (
         NOT_TESTED if not tested else UNDECIDED if not trusted else FAIL if excess > 0 else PASS
@@ -79,7 +80,7 @@ def _row(
         tested.append(not scene.inside(model, closest))
     work, size = (
         partial(_fit_toys, scene.generator.model, entrants),
-        toys_per_cell(subject.plan, "bias"),
+        subject.plan["bias"]["toys"],
     )
     place = signal.names[0], scene.truth.name, scene.injected
     drawn = run_toys(scene.generator, scene.point, size, work, stream, f"bias: {place[1]}")
@@ -115,7 +116,7 @@ def _skew_notes(subject: Subject, cells: list[BiasCell]) -> list[str]:
 
 def study_bias(subject: Subject) -> BiasResult:
     """Run the plan's bias study."""
-    section, toys = subject.plan["bias"], toys_per_cell(subject.plan, "bias")
+    section, toys = subject.plan["bias"], subject.plan["bias"]["toys"]
     signals = subject.signals(section, _MOST_SIGNALS)
     poi = subject.require_poi(signals.each[0])
     truths = [Truth(subject, truth) for truth in subject.truths(section)]

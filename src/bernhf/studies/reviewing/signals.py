@@ -105,7 +105,7 @@ def read_signals(entry: Any, model: Model) -> Signals:
 def _scan(model: Model, parameter: str, values: list[float]) -> Signals:
     """Scan a parameter by its name, or by its key in the signal's formula."""
     names = tuple(f"{parameter} = {value:.12g}" for value in values)
-    stated = _scanned(model, parameter, min(values))
+    stated = _scanned(model, parameter, min(values), max(values))
     pairs = list(zip(names, values, strict=True))
     if isinstance(stated, str):
         each = [Signal((name,), held={stated: [value]}) for name, value in pairs]
@@ -116,7 +116,7 @@ def _scan(model: Model, parameter: str, values: list[float]) -> Signals:
     return Signals(each, [together] if len(each) > 1 else each, parameter, values)
 
 
-def _scanned(model: Model, parameter: str, least: float) -> str | float:
+def _scanned(model: Model, parameter: str, least: float, most: float) -> str | float:
     """Return what the signal's formulas have for a parameter: one name, or one constant."""
     place, shapes = (
         f"scan of {parameter!r}",
@@ -135,6 +135,10 @@ def _scanned(model: Model, parameter: str, least: float) -> str | float:
         raise InputError(Problem(place, "the signal's samples differ in it", "Give a patchset."))
     if least <= 0 and any(key in SHAPES[shape["type"]].positive for shape, key in found):
         raise InputError(Problem(place, f"reaches {least:g}", "Keep it above 0."))
+    edges = np.concatenate([sample.channel.edges[0] for sample in _signal_samples(model)])
+    if any(key == "mean" for _, key in found) and (least < edges.min() or most > edges.max()):
+        remedy = f"Keep it from {edges.min():g} to {edges.max():g}."
+        raise InputError(Problem(place, "leaves the axis", remedy))
     return stated.pop()
 
 

@@ -225,7 +225,9 @@ class Subject:
     def signals(self, section: Plan, most: int) -> Signals:
         """Return a study's signal hypotheses. A default scan has at most `most`."""
         section["signals"] = section["signals"] or default_signals(self.base, most)
-        return read_signals(section["signals"], self.base.model)
+        found = read_signals(section["signals"], self.base.model)
+        stock = self.base.settings.backend == "pyhf"  # it has no shape parameters to batch over
+        return replace(found, batched=found.each) if stock else found
 
     def notes(self) -> list[str]:
         """Say how the studies on generated data depart from the workspace."""

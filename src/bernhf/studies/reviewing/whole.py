@@ -18,7 +18,7 @@ from bernhf.studies.reviewing.absorbing import study_absorption
 from bernhf.studies.reviewing.covering import study_coverage
 from bernhf.studies.reviewing.enveloping import study_envelope
 from bernhf.studies.reviewing.faking import study_spurious
-from bernhf.studies.reviewing.plan import STUDIES, read_plan
+from bernhf.studies.reviewing.plan import STUDIES, for_saving, read_plan
 from bernhf.studies.reviewing.pulling import study_bias
 from bernhf.studies.reviewing.subject import Inapplicable, Subject
 from bernhf.studies.selection import SelectionResult
@@ -126,7 +126,7 @@ def review(
     used, selection = subject.plan, subject.selection
     if toys is not None:
         check_count("toys", toys, 2, 10**7)
-        used["toys"], used["bias"]["toys"], used["coverage"]["toys"] = int(toys), None, None
+        used["toys"] = used["bias"]["toys"] = used["coverage"]["toys"] = int(toys)
     if selection is not None and selection.selected is None and used["reviewed"] == "selected":
         subject.reviewed = subject.stated
         notes.append(f"No order was selected, so the studies judge {subject.stated.name}.")
@@ -154,7 +154,7 @@ def review(
         notes=notes,
         reasons=tuple(reasons),
         toy_fits=toy_fits + _selection_fits(selection),
-        plan=used,
+        plan=for_saving(used),
         selection=selection,
         **studies,
     )
