@@ -72,6 +72,11 @@ def test_low_counts_are_calibrated_with_toys(make):
     assert verdicts(bernhf.report(workspace, max_toys=0, **how))["Goodness of fit"] == "undecided"
 
 
+def test_asymptotic_results_at_low_counts_carry_a_caution():
+    report = bernhf.report(without_polynomial(level=2, slope=0), skip="review", max_toys=0)
+    assert "asymptotic" in report.summary.notes[0]
+
+
 def test_without_a_poi_the_coefficients_get_intervals(examples):
     report = bernhf.report(bernhf.load(examples / "note_example.json"))
     assert list(report.sections["interval"].result.parameters) == [f"shape[{k}]" for k in range(3)]

@@ -69,6 +69,16 @@ def _headline(section: Section, poi: str | None) -> Iterator[tuple[str, str]]:
         yield f"{kind} local significance", f"z = {result.z:.2f} (p0 = {result.p0:.2g})"
 
 
+def _cautions(sections: Sequence[Section]) -> list[str]:
+    results = [section.result for section in sections]
+    low = any(isinstance(one, FitResult) and "low counts" in one.doubts for one in results)
+    note = (
+        "Counts are low, and the limit and significance are from asymptotic formulae. "
+        "Check them with `bernhf limit --toys N` and `bernhf significance --toys N`."
+    )
+    return [note] * (low and any(isinstance(r, LimitResult | SignificanceResult) for r in results))
+
+
 def summarize(sections: Sequence[Section], poi: str | None, notes: list[str]) -> Summary:
     """Return the summary of some sections. Those left out for one reason share a line."""
     reasons: dict[str, list[str]] = {}
@@ -76,7 +86,7 @@ def summarize(sections: Sequence[Section], poi: str | None, notes: list[str]) ->
         if section.left_out:
             reasons.setdefault(section.left_out, []).append(section.title)
     return Summary(
-        notes,
+        [*notes, *_cautions(sections)],
         [verdict for section in sections for verdict in _verdicts(section)],
         dict(line for section in sections for line in _headline(section, poi)),
         {", ".join(titles): reason for reason, titles in reasons.items()},
