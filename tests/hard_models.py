@@ -1,10 +1,10 @@
 """Seeded models that are hard to fit, and MINUIT's verdict on a fit."""
 
 import numpy as np
+from counting import modifier
 
 import bernhf
 from bernhf.bernstein import basis
-from counting import modifier
 
 
 def hard_workspace(seed):

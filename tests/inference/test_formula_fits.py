@@ -226,3 +226,18 @@ def test_hardly_any_events_still_give_a_limit(events):
     assert bernhf.fit(workspace).valid
     wanted = bernhf.limit(workspace.bin_events(1001)).observed
     assert bernhf.limit(workspace).observed == pytest.approx(wanted, rel=0.01)
+
+
+def test_a_start_with_a_negative_density_is_mended():
+    peak = formula("s", {"type": "gaussian", "mean": 0.9, "sigma": 0.03}, 10, modifier("mu"))
+    smooth = formula("b", {"type": "exponential", "slope": -1}, 400, polynomial(2))
+    events = np.random.default_rng(5).beta(1, 1.6, 400)
+    workspace = bernhf.Workspace(
+        one_channel([peak, smooth], events, "mu", axes=[{"name": "x", "range": [0, 1]}])
+    )
+    assert bernhf.Model(workspace).twice_nll({"mu": -4}) == np.inf
+    unbinned, binned = (
+        bernhf.fit(w, fixed={"mu": -4}) for w in (workspace, workspace.bin_events(20_000))
+    )
+    assert unbinned.valid
+    assert dict(unbinned.values) == pytest.approx(dict(binned.values), rel=0.01)

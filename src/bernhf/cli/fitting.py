@@ -9,6 +9,7 @@ import bernhf
 from bernhf.cli import options
 from bernhf.cli.analysis import analysis
 from bernhf.errors import InputError, Problem
+from bernhf.infer.options import ONE_SIGMA
 from bernhf.results import Result
 from bernhf.spec import Workspace
 
@@ -75,7 +76,7 @@ def toys(
     ] = False,
     parameter: options.Parameters = None,
     errors: Annotated[bool, Option(help="Also compute errors, pulls and coverage.")] = True,
-    cl: options.OneSigma = options.ONE_SIGMA,
+    cl: options.OneSigma = ONE_SIGMA,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write every toy's values.")] = None,
     **shared: Any,
 ) -> Result:

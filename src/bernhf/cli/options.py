@@ -10,8 +10,6 @@ from typer import Argument, BadParameter, Option
 
 from bernhf.errors import InputError, Problem
 
-ONE_SIGMA = math.erf(0.5**0.5)
-
 
 class BackendName(StrEnum):
     """The minimisers. A member is also the string that the library takes."""

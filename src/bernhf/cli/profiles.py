@@ -7,6 +7,7 @@ from typer import Argument, Option
 import bernhf
 from bernhf.cli import options
 from bernhf.cli.analysis import analysis
+from bernhf.infer.options import ONE_SIGMA
 from bernhf.results import Result
 from bernhf.spec import Workspace
 
@@ -32,7 +33,7 @@ def scan(
 def interval(
     workspace: Workspace,
     parameter: options.Parameters = None,
-    cl: options.OneSigma = options.ONE_SIGMA,
+    cl: options.OneSigma = ONE_SIGMA,
     envelope: Annotated[
         bool, Option("--envelope", help="Put the choice of order inside the interval.")
     ] = False,

@@ -18,6 +18,7 @@ from bernhf.cli.review_options import (
     TRUTHS,
     study,
 )
+from bernhf.infer.options import ONE_SIGMA
 from bernhf.results import Result
 from bernhf.spec import Workspace, save
 
@@ -31,7 +32,7 @@ LimitLevel = Annotated[float, Option(help="The confidence level of the limit.")]
 def envelope(
     workspace: Workspace,
     penalty: Penalty = 1,
-    cl: options.OneSigma = options.ONE_SIGMA,
+    cl: options.OneSigma = ONE_SIGMA,
     limit_cl: LimitLevel = 0.95,
     points: Annotated[int, Option(metavar="N", help="The number of points on the curve.")] = 61,
     **shared: Any,
@@ -82,7 +83,7 @@ def bias(
 def coverage(
     workspace: Workspace,
     toys: CellToys = 2500,
-    cl: options.OneSigma = options.ONE_SIGMA,
+    cl: options.OneSigma = ONE_SIGMA,
     method: Annotated[str, Option(help="What to judge: selected, fixed or envelope.")] = "selected",
     penalty: Penalty = 1,
     rule: options.Rule = "guarded",

@@ -17,8 +17,7 @@ from bernhf.infer.covariance import covariance_at, expected_covariance
 from bernhf.infer.fitter import Fitter, make_fitter
 from bernhf.infer.fitting import unmeasurable, without_flat
 from bernhf.infer.flatness import Flatness, flatness, generic_point
-from bernhf.infer.options import MAX_TOYS, Options, Source, check_count, check_fraction
-from bernhf.infer.profiles import ONE_SIGMA
+from bernhf.infer.options import MAX_TOYS, ONE_SIGMA, Options, Source, check_count, check_fraction
 from bernhf.infer.toy_engine import run_toys, too_many_failed
 from bernhf.model import Data
 from bernhf.results import Result, Table, plain, spreadsheet_text

@@ -17,6 +17,7 @@ from bernhf.errors import InputError, Problem, ResultError
 from bernhf.infer.options import Options, Settings, Source
 from bernhf.model import Data, Model
 from bernhf.model.data import take
+from bernhf.model.parts import free_indices
 
 T = TypeVar("T")
 
@@ -100,6 +101,20 @@ class Fitter:
             raise InputError(Problem(place, "is fixed, and this needs it free", "Free it."))
         return index
 
+    def signal_shape(self) -> list[int]:
+        """Return the free, unconstrained shape parameters that only the signal has."""
+        parameters, signal = self.model.parameters, {s.index for s in self.model.signal_samples}
+        own, others = (
+            {
+                i
+                for s in self.model.layout.samples
+                if (s.index in signal) == wanted
+                for i in free_indices(s, parameters).values()
+            }
+            for wanted in (True, False)
+        )
+        return [i for i in sorted(own - others) if not self.fixed[i] and not parameters.sigma[i]]
+
     def solve(
         self,
         start: Floats | None = None,
@@ -128,7 +143,8 @@ class Fitter:
         minima = self.backend.minimize(problems)
         retried = ~minima.converged
         for attempt in range(4):
-            if not len(which := np.flatnonzero(~minima.converged)):
+            hopeful = np.isfinite(minima.deviance) | (attempt < 2)
+            if not len(which := np.flatnonzero(~minima.converged & hopeful)):
                 break
             fresh = self._scattered(self.start, attempt, 0.1 * attempt)
             self._improve(minima, problems, which, fresh)

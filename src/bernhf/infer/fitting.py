@@ -109,6 +109,16 @@ class FitResult(Result):
         errors = [None if e != e else e for e in self.error_vector.tolist()]
         return MappingProxyType(dict(zip(self.names, errors, strict=True)))
 
+    @cached_property
+    def priors(self) -> tuple[Floats, Floats]:
+        """The centre and the width of each parameter's constraint, NaN where it has none."""
+        own, index = self.model.parameters, self.model.parameters.constrained
+        centre, width = np.full((2, len(own)), np.nan)
+        tau = np.where(own.tau > 0, own.tau, 1)[index]
+        centre[index] = self.fitter.data.aux[0] / tau
+        width[index] = np.where(own.tau[index] > 0, tau**-0.5, own.sigma[index])
+        return centre, width
+
     def blanked(self, matrix: Floats) -> Any:
         """Mask the rows and columns of free parameters that have no error."""
         unknown = (np.isnan(self.error_vector) & ~self.fitter.fixed)[: len(matrix)]

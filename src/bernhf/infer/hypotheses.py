@@ -16,7 +16,6 @@ from bernhf.infer.options import Options, Source, check_fraction
 from bernhf.infer.rays import require_measurable
 from bernhf.infer.toy_engine import ToyP, run_toys, too_many_failed
 from bernhf.infer.toy_tests import ToyCLs, likelihood_ratios, toy_cls, toy_limits
-from bernhf.model.parts import free_indices
 from bernhf.results import Result, Table
 
 _BAND = ["-2 sigma", "-1 sigma", "expected", "+1 sigma", "+2 sigma"]
@@ -206,18 +205,11 @@ def limit(
 
 def _local_notes(fitter: Fitter) -> list[str]:
     """Warn of shape parameters that only the signal has: Wilks' theorem does not cover them."""
-    parameters, scaled = fitter.model.parameters, fitter.model.layout.uses["normfactor"]
-    signal = [sample for sample, modifier in scaled if modifier["name"] == fitter.model.poi]
-    free = {
-        n
-        for s in signal
-        for n, i in free_indices(s, parameters).items()
-        if not fitter.fixed[i] and not parameters.sigma[i]
-    }
+    free = [fitter.model.parameters.names[i] for i in fitter.signal_shape()]
     if not free:
         return []
     return [
-        f"The signal's {listed(sorted(free))} float, so this p-value is local and too small. "
+        f"The signal's {listed(free)} float, so this p-value is local and too small. "
         "Fix them, or use --toys."
     ]
 

@@ -131,19 +131,6 @@ def _units(fit: FitResult, poi: int, column: Floats) -> list[_Unit]:
     return sorted(units, key=lambda unit: -abs(unit.estimate))
 
 
-def _prior(fit: FitResult, unit: _Unit) -> tuple[float, float]:
-    """Return the centre and width of a unit's constraint, or NaN if it has none."""
-    parameters, i = fit.model.parameters, unit.members[0]
-    if not (parameters.sigma[i] or parameters.tau[i]):
-        return np.nan, np.nan
-    aux = fit.fitter.data.aux[0, np.searchsorted(parameters.constrained, i)]
-    return (
-        (aux / parameters.tau[i], parameters.tau[i] ** -0.5)
-        if parameters.tau[i]
-        else (aux, parameters.sigma[i])
-    )
-
-
 def _one_sigma(fit: FitResult, unit: _Unit, poi: int, column: Floats) -> Floats:
     """Return how everything moves with a unit. A polynomial moves as it most raises the POI."""
     first = unit.members[0]
@@ -154,7 +141,7 @@ def _one_sigma(fit: FitResult, unit: _Unit, poi: int, column: Floats) -> Floats:
 
 def _sizes(fit: FitResult, unit: _Unit) -> Floats:
     """Return the four shifts in units of the post-fit error: up, down, and the same pre-fit."""
-    ratio = _prior(fit, unit)[1] / fit.error_vector[unit.members[0]]
+    ratio = fit.priors[1][unit.members[0]] / fit.error_vector[unit.members[0]]
     return np.array([1, -1, ratio, -ratio])
 
 
@@ -175,7 +162,8 @@ def _refit(fit: FitResult, units: list[_Unit], poi: int, column: Floats) -> Floa
 
 
 def _impact(fit: FitResult, unit: _Unit, shifts: Floats, refitted: bool) -> Impact:
-    i, (centre, width) = unit.members[0], _prior(fit, unit)
+    i = unit.members[0]
+    centre, width = (column[i] for column in fit.priors)
     single = fit.model.parameters.kinds[i] != "bernstein"
     value, error = (fit.best.values[i], fit.error_vector[i]) if single else (np.nan, np.nan)
     numbers = plain([value, error, (value - centre) / width, error / width, *shifts])

@@ -13,6 +13,7 @@ from bernhf.model import Model
 #: What a verb works on: a model, or a workspace in any mapping.
 Source = Model | Mapping[str, Any]
 
+ONE_SIGMA = 0.6826894921370859
 MAX_TOYS = 10**8
 
 

@@ -11,11 +11,10 @@ from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
 from bernhf.infer.fitter import Fitter, make_fitter
 from bernhf.infer.flatness import flatness, generic_point
-from bernhf.infer.options import Options, Source, check_count, check_fraction
+from bernhf.infer.options import ONE_SIGMA, Options, Source, check_count, check_fraction
 from bernhf.infer.rays import Rays, linear_response, require_measurable
 from bernhf.results import Result, Table
 
-ONE_SIGMA = 0.6826894921370859
 TWO_SIGMA = 0.9544997361036416
 
 

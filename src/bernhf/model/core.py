@@ -11,7 +11,7 @@ from bernhf.arrays import Bools, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.model.arrow import Arrow
 from bernhf.model.data import Data, Events
-from bernhf.model.layout import lay_out
+from bernhf.model.layout import Sample, lay_out
 from bernhf.model.likelihood import Likelihood
 from bernhf.model.parameters import gather_parameters
 from bernhf.model.parts import free_indices
@@ -81,7 +81,7 @@ class Model:
 
     @cached_property
     def resolution(self) -> Floats:
-        """For each parameter, a change too small to matter: a millionth of its scale, or of an event."""
+        """A change too small to matter: a millionth of a parameter's scale, or of an event."""
         events = np.ones(len(self.parameters))
         for sample, modifier in self.layout.uses["normfactor"]:
             size = sample.spec.get("yield", 0) or np.abs(sample.nominal).sum()
@@ -94,6 +94,11 @@ class Model:
         """The model with every bin, for generated data."""
         masked = any(len(channel.kept) < channel.size for channel in self.layout.channels)
         return Model(self.workspace, self.measurement, masks=False) if masked else self
+
+    @property
+    def signal_samples(self) -> list[Sample]:
+        """The samples that the POI scales."""
+        return [sample for sample, m in self.layout.uses["normfactor"] if m["name"] == self.poi]
 
     def poi_index(self) -> int:
         """Return the index of the POI, or say what to do about having none."""

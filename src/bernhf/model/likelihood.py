@@ -33,6 +33,7 @@ class Observed(NamedTuple):
     `positive` marks the parameters at whose value 0 the likelihood breaks down.
     """
 
+    weights: Floats
     counts: Floats
     inverse: Floats
     lift: Any
@@ -79,7 +80,7 @@ class Likelihood:
             sizes.append(np.zeros(len(term.grid)))
         #: The size of each row's nominal yields.
         self.sizes = np.concatenate(sizes)
-        self._bins = (np.arange(len(self.sizes)) < self.n_bins).astype(float)
+        self._bins = (np.arange(len(self.sizes)) < self.n_bins).astype(float)[None]
         self._constrained = bool(len(self.constraints.index))
         self._widths = (np.array(parameters.kinds, dtype=str) == "shape")[None] & (
             parameters.lower > 0
@@ -101,7 +102,7 @@ class Likelihood:
         if self._has_positive:
             positive = self._widths.repeat(data.size, axis=0)
             positive[:, self.constraints.index] |= (data.aux > 0) & self.constraints.counted
-        return Observed(counts, inverse, lift, prepared, positive, data.events)
+        return Observed(self._bins, counts, inverse, lift, prepared, positive, data.events)
 
     def constant(self, data: Data) -> Floats:
         """Return what `Point.value` leaves out of -ln L."""
@@ -118,7 +119,7 @@ class Likelihood:
             rates = np.concatenate([rates, *(state.guards for state in channels)], axis=1)
         if observed.lift is not None:
             rates = rates + observed.lift
-        value = poisson_terms(rates, observed.counts, observed.inverse) @ self._bins
+        value = poisson_terms(rates, observed.counts, observed.inverse) @ observed.weights[0]
         if self._constrained:
             value += self.constraints.value(x, observed.constraints)
         for state in channels:
@@ -145,7 +146,7 @@ class Likelihood:
 
     def gradient(self, point: Point, slopes: Any, observed: Observed, pull: Floats) -> Floats:
         """Return the gradient, (batch, parameters)."""
-        out = self.pull_back(point, slopes, self._bins - pull)
+        out = self.pull_back(point, slopes, observed.weights - pull)
         if self._constrained:
             out += self.constraints.gradient(point.x, observed.constraints)
         for term, state in zip(self.unbinned, point.channels, strict=True):
@@ -165,8 +166,8 @@ class Likelihood:
         With no pull it is the scoring matrix instead: the Fisher information for bins, and never
         negative. Members of the batch that are `rough` use that for their events too.
         """
-        residual = None if pull is None or self.linear else self._bins - pull
-        weight = (self._bins if pull is None else pull) / point.rates
+        residual = None if pull is None or self.linear else observed.weights - pull
+        weight = (observed.weights if pull is None else pull) / point.rates
         n, size = self.n_bins, self.parameters.n_global
         if n:
             in_bins = None if residual is None else residual[:, :n]
@@ -177,8 +178,9 @@ class Likelihood:
             own = state.scoring if pull is None else state.hessian
             if rough is not None:
                 own = np.where(rough[:, None, None], state.scoring, own)
-            if len(term.grid) and residual is not None:
-                own = own + term.guard_hessian(state, weight[:, guards], residual[:, guards])
+            if len(term.grid):
+                bends = None if residual is None else residual[:, guards]
+                own = own + term.guard_hessian(state, weight[:, guards], bends)
             matrix.dense[:, term.density.index[:, None], term.density.index] += own
         if self._constrained:
             matrix.add_diagonal(self.constraints.curvature(point.x, observed.constraints))

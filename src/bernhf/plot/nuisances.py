@@ -47,11 +47,9 @@ def constrained_pulls(result: Fitted | RankingResult) -> list[Pull]:
         known = (one for one in result.impacts if one.pull is not None)
         return [Pull(one.name, one.pull or 0.0, one.constraint or np.nan) for one in known]
     fit = fit_of(result)
-    own, index = fit.model.parameters, fit.model.parameters.constrained
-    tau = np.where(own.tau[index] > 0, own.tau[index], 1)
-    width = np.where(own.tau[index] > 0, tau**-0.5, own.sigma[index])
-    shifts = (fit.best.values[index] - fit.fitter.data.aux[0] / tau) / width
-    rows = zip(index, shifts, fit.error_vector[index] / width, strict=True)
+    index, (centre, width) = fit.model.parameters.constrained, fit.priors
+    shifts, errors = (fit.best.values - centre) / width, fit.error_vector / width
+    rows = zip(index, shifts[index], errors[index], strict=True)
     return [Pull(fit.names[i], shift, error) for i, shift, error in rows if not fit.fitter.fixed[i]]
 
 

@@ -69,6 +69,7 @@ _SIZES = {
     "lines.markersize": 4,
     "hatch.linewidth": 0.6,
     "savefig.dpi": 200,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "svg.hashsalt": "bernhf",
     "agg.path.chunksize": 10_000,
     **{

@@ -26,7 +26,6 @@ from bernhf.model.arrow import Arrow, Factorisation
 from bernhf.model.data import take
 from bernhf.model.likelihood import Likelihood, Observed
 
-_MAX_STEPS = 400
 _NEAR = 0.02  # a Hessian this close to the minimum, in -ln L, may vouch for it
 _STALLED = 1e-6  # where round-off stops all progress, this distance is close enough
 _ROUGH = 30  # further than this from the minimum, events are fitted by scoring
@@ -66,7 +65,7 @@ class Descent:
             fixed,
         )
 
-    def run(self, warm: bool) -> Minima:
+    def run(self, warm: bool, steps: int = 400) -> Minima:
         """Minimise. The first step uses the Fisher information, unless the starts are `warm`."""
         if warm:
             self.progress = self.progress._replace(
@@ -74,7 +73,7 @@ class Descent:
             )
         if not self._retire(np.isinf(self.point.value), False):
             return self.out
-        for count in range(_MAX_STEPS):
+        for count in range(steps):
             local: Local | None = self._local()
             if local and self.factor:
                 local = self._reuse(local, self.factor)

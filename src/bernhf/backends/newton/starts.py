@@ -4,10 +4,13 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.backends.newton.descent import Descent
-from bernhf.backends.newton.state import Box
+from bernhf.backends.newton.state import Box, some
+from bernhf.model.constraints import reciprocal
+from bernhf.model.data import Events
 from bernhf.model.likelihood import Likelihood, Observed
 
 _ROUNDS = 12
+_STEPS = 30
 
 
 def into_domain(
@@ -16,26 +19,34 @@ def into_domain(
     """Return better starts; those that cannot be mended stay outside.
 
     Each offending row is lifted above zero and given a count that pulls it further up. A fit to
-    that moves the true yield towards the domain, and the next round needs less of a lift.
+    that moves the true yield towards the domain, and the next round needs less of a lift. Events
+    are set aside meanwhile, and their channels' guards stand in for them.
     """
+    guards = observed.weights == 0
+    no_events = tuple(Events(np.empty((1, 0)), np.empty((1, 0))) for _ in observed.events)
+    shapes = np.array(likelihood.parameters.kinds, dtype=str) == "shape"
     for attempt in range(_ROUNDS):
         point = likelihood.at(x, observed)
-        outside = np.isinf(point.value)
-        if not outside.any():
-            break
-        empty = ~(point.rates > 1e-90)
-        if not empty.any():
-            break
-        margin = np.maximum(np.abs(point.rates), 1e-3 * np.maximum(observed.counts, 1))
-        lift = np.where(empty, 2 * margin, 0)
-        counts = observed.counts + np.where(empty, (2 * lift + 1) * 4.0**attempt, 0)
-        eased = observed._replace(
-            counts=counts,
-            inverse=np.where(counts > 0, 1 / counts, 0),
-            lift=lift + (0 if observed.lift is None else observed.lift),
+        empty = (
+            ~(point.rates > 1e-70)
+            & np.isinf(point.value)[:, None]
+            & ((point.rates < 0) | (observed.counts > 0))
         )
-        moved = Descent(likelihood, box, 1e-3, eased, x, fixed).run(warm=True).values
-        if np.array_equal(moved, x):
+        if not some(empty):
             break
-        x = np.where(outside[:, None], moved, x)
+        lift = 2 * empty * np.maximum(np.abs(point.rates), 1e-3 * np.maximum(observed.counts, 1))
+        counts = (
+            np.where(guards, point.rates.clip(0), observed.counts)
+            + empty * (2 * lift + 1) * 4.0**attempt
+        )
+        eased = observed._replace(
+            weights=np.ones(guards.shape),
+            counts=counts,
+            inverse=reciprocal(counts),
+            lift=lift + (0 if observed.lift is None else observed.lift),
+            events=no_events,
+        )
+        held = fixed | shapes & (2 * attempt < _ROUNDS)  # shapes move only if nothing else helps
+        moved = Descent(likelihood, box, 1e-3, eased, x, held).run(warm=True, steps=_STEPS).values
+        x = np.where(empty.any(axis=1, keepdims=True), moved, x)
     return x

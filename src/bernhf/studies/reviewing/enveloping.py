@@ -16,7 +16,6 @@ from bernhf.results import plain
 from bernhf.studies.outcomes import EnvelopeModel, EnvelopeResult
 from bernhf.studies.reviewing.discrete import Envelope, EnvelopeTest
 from bernhf.studies.reviewing.plan import read_plan
-from bernhf.studies.reviewing.signals import signal_shape
 from bernhf.studies.reviewing.subject import Inapplicable, Subject, scales_signal
 
 _THREE_SIGMA = 0.9973
@@ -75,7 +74,7 @@ def study_envelope(subject: Subject) -> EnvelopeResult:
     interval, gaps = envelope.interval(poi, section["cl"])
     notes += ["The region has gaps, and the interval spans them."] * gaps
     notes += ["A mask hides most of the signal: try --asimov."] * subject.hidden
-    if signal_shape(envelope.best):
+    if envelope.best.signal_shape():
         notes.append("The signal's shape floats, so p0 is local and too small. Fix it.")
     floors = envelope.floors
     curves = (curves - floors.min()).clip(0)

@@ -10,8 +10,7 @@ import numpy as np
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.infer.fitter import Fitter
 from bernhf.model import Model
-from bernhf.model.layout import Sample, shape_starts
-from bernhf.model.parts import free_indices
+from bernhf.model.layout import shape_starts
 from bernhf.shapes import SHAPES
 from bernhf.spec import Workspace
 from bernhf.spec.patchsets import PatchSet
@@ -48,28 +47,12 @@ class Signals:
         return [signal.names[0] for signal in self.each]
 
 
-def _signal_samples(model: Model) -> list[Sample]:
-    return [sample for sample, m in model.layout.uses["normfactor"] if m["name"] == model.poi]
-
-
-def signal_shape(fitter: Fitter) -> list[int]:
-    """Return the free, unconstrained shape parameters that only the signal has."""
-    parameters, signal = fitter.model.parameters, {s.index for s in _signal_samples(fitter.model)}
-    own: set[int] = set()
-    others: set[int] = set()
-    for sample in fitter.model.layout.samples:
-        (own if sample.index in signal else others).update(
-            free_indices(sample, parameters).values()
-        )
-    return [i for i in sorted(own - others) if not fitter.fixed[i] and not parameters.sigma[i]]
-
-
 def default_signals(fitter: Fitter, most: int) -> Any:
     """Return the plan's entry for a scan of the signal's mean, if it has one, at `most` points.
 
     The steps are a width or more apart, pass through the stated mean, and stay clear of the ends.
     """
-    model, samples = fitter.model, _signal_samples(fitter.model)
+    model, samples = fitter.model, fitter.model.signal_samples
     means = {sample.spec.get("shape", {}).get("mean") for sample in samples}
     if len(means) != 1 or None in means or means & set(fitter.settings.fixed or ()):
         return NOMINAL
@@ -120,7 +103,7 @@ def _scanned(model: Model, parameter: str, least: float, most: float) -> str | f
     """Return what the signal's formulas have for a parameter: one name, or one constant."""
     place, shapes = (
         f"scan of {parameter!r}",
-        [s.spec.get("shape", {}) for s in _signal_samples(model)],
+        [s.spec.get("shape", {}) for s in model.signal_samples],
     )
     if not (shapes and all(shapes)):
         raise InputError(Problem(place, "the signal is not a formula", "Give a patchset."))
@@ -135,7 +118,7 @@ def _scanned(model: Model, parameter: str, least: float, most: float) -> str | f
         raise InputError(Problem(place, "the signal's samples differ in it", "Give a patchset."))
     if least <= 0 and any(key in SHAPES[shape["type"]].positive for shape, key in found):
         raise InputError(Problem(place, f"reaches {least:g}", "Keep it above 0."))
-    edges = np.concatenate([sample.channel.edges[0] for sample in _signal_samples(model)])
+    edges = np.concatenate([sample.channel.edges[0] for sample in model.signal_samples])
     if any(key == "mean" for _, key in found) and (least < edges.min() or most > edges.max()):
         remedy = f"Keep it from {edges.min():g} to {edges.max():g}."
         raise InputError(Problem(place, "leaves the axis", remedy))

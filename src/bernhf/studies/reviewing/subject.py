@@ -20,7 +20,6 @@ from bernhf.studies.reviewing.signals import (
     Signals,
     default_signals,
     read_signals,
-    signal_shape,
 )
 from bernhf.studies.reviewing.variants import (
     Variant,
@@ -119,7 +118,7 @@ class Subject:
             root = Fitter.of(model, data, replace(base.settings, fixed=held))
             if self._unbounded and scales_signal(root):
                 root = root.bounded(model.poi_index(), -np.inf, np.inf)
-            if generated and (shape := signal_shape(root)):
+            if generated and (shape := root.signal_shape()):
                 names = model.parameters.names
                 root = root.holding({i: self.shape.get(names[i], root.start[i]) for i in shape})
             self._roots[key] = root
@@ -128,11 +127,11 @@ class Subject:
     @cached_property
     def shape(self) -> dict[str, float]:
         """Where generated data hold the signal's free shape: at its fit, unless that is hidden."""
-        if not signal_shape(self.base):
+        if not self.base.signal_shape():
             return {}
         fitter = self.fitter(self.reviewed)
         values = fitter.start if self.hidden else fitter.trusted().values
-        return {fitter.model.parameters.names[i]: float(values[i]) for i in signal_shape(fitter)}
+        return {fitter.model.parameters.names[i]: float(values[i]) for i in fitter.signal_shape()}
 
     def family(self, variant: Variant, signal: Signal = OWN, generated: bool = False) -> Family:
         """Return the family of which a variant is a member."""

@@ -11,7 +11,7 @@ from bernhf.infer.covariance import covariance_at
 from bernhf.infer.fitter import Fitter, Solutions
 from bernhf.model import Data
 from bernhf.studies.reviewing.plan import Plan
-from bernhf.studies.reviewing.signals import OWN, Signal, signal_shape
+from bernhf.studies.reviewing.signals import OWN, Signal
 from bernhf.studies.reviewing.subject import Subject, scales_signal, translated
 from bernhf.studies.reviewing.variants import Variant
 
@@ -72,7 +72,7 @@ class Truth:
             floats = with_signal and not subject.hidden and not subject.flat(fitter).touches(poi)
             if floats and self._serves(fitter):
                 return
-            fitter = fitter.holding({poi: 0, **{i: fitter.start[i] for i in signal_shape(fitter)}})
+            fitter = fitter.holding({poi: 0, **{i: fitter.start[i] for i in fitter.signal_shape()}})
         self._fit(fitter)
 
     def _fit(self, fitter: Fitter) -> None:
