@@ -28,7 +28,6 @@ from bernhf.model.likelihood import Likelihood, Observed
 
 _NEAR = 0.02  # a Hessian this close to the minimum, in -ln L, may vouch for it
 _STALLED = 1e-6  # where round-off stops all progress, this distance is close enough
-_ROUGH = 30  # further than this from the minimum, events are fitted by scoring
 
 
 class Descent:
@@ -51,18 +50,9 @@ class Descent:
         far, none = np.full(batch, np.inf), np.zeros(batch)
         self.out = Minima(start.copy(), far.copy(), none > 0)
         scale = likelihood.parameters.scale[None]
+        no = none > 0
         self.progress = Progress(
-            np.arange(batch),
-            fixed,
-            scale,
-            far,
-            none + 0.3,
-            far,
-            none > 0,
-            none,
-            None,
-            none > 0,
-            fixed,
+            np.arange(batch), fixed, scale, far, none + 0.3, far, no, no, none, None, no, fixed
         )
 
     def run(self, warm: bool, steps: int = 400) -> Minima:
@@ -139,7 +129,7 @@ class Descent:
         likelihood, point = self.likelihood, local.point
         pulls, exact = self.duals.for_hessian(local, self.progress)
         dual = None if scoring else pulls
-        rough = self.progress.distance > _ROUGH if point.channels else None
+        rough = self.progress.rough if point.channels else None
         hessian, jacobian = likelihood.hessian(point, local.slopes, local.observed, dual, rough)
         if first:
             self._set_scale(hessian)
@@ -207,6 +197,7 @@ class Descent:
             radius=self._radius(step, move),
             damping=_next_damping(step.damping, progress.damping, gain),
             distance=gain,
+            rough=self.duals.rough(step, gain),
             barrier=barrier,
             dual=estimate,
             vouched=(certified < _NEAR) & whole & (step.damping <= FLAT) & (barrier == 0),

@@ -29,12 +29,18 @@ class Duals:
             return gain < 10
         return (gain < 0.3) & (step.length < 0.5) & (move.taken == 1) | (gain < 1e-10)
 
+    def rough(self, step: Step, gain: Floats) -> Bools:
+        """Say whether a step was so long that scoring is the better guide for the next."""
+        return (gain > 3) & (step.length > 0.5)
+
     def for_hessian(self, local: Local, progress: Progress) -> tuple[Floats, Bools]:
         """Return the pulls to use, and whether they make the Hessian of the final problem."""
         if progress.dual is None:
             return local.pull, progress.near
         inside, exact = progress.barrier > 0, progress.near.copy()
         dual = np.where((exact & ~inside)[:, None], local.pull, progress.dual)
+        if not self._linear and some(rough := progress.rough & ~inside):
+            dual = np.where(rough[:, None], local.observed.weights, dual)
         if some(inside):
             exact &= progress.barrier <= self.least_barrier
             if some(exact):

@@ -32,6 +32,7 @@ class Progress(NamedTuple):
     radius: Floats
     damping: Floats  # to try first, should the Hessian not be positive definite
     distance: Floats  # to the minimum in -ln L, as last estimated
+    rough: Bools  # so far from it that scoring serves
     near: Bools  # enough for the exact Hessian
     barrier: Floats  # the count that empty rows are given, or 0
     dual: Floats | None  # the estimate of each row's pull

@@ -137,7 +137,7 @@ def past_saddles(step: Step, gradient: Floats, held: Bools, region: Region, exac
     for _ in range(20):  # inverse iteration finds the direction of lowest curvature
         vector = solve_free(step.factor, region.metric * vector, step.pinned)
         vector /= np.sqrt(np.vecdot(region.metric * vector, vector))[:, None]
-    reach = np.minimum(region.radius, 0.5)
+    reach = np.minimum(region.radius, 0.25)
     vector *= np.where(np.vecdot(vector, gradient) > 0, -reach, reach)[:, None]
     escape = (step.direction + vector).clip(region.down, region.up)
     return step._replace(
