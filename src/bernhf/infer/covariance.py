@@ -30,7 +30,7 @@ class Covariance:
     def __init__(self, curvature: Curvature, held: Bools, doubtful: Bools | bool = False) -> None:
         self.curvature = curvature
         matrix, self._transform = curvature
-        self.held = np.broadcast_to(held, (len(matrix.dense), held.shape[-1])).copy()
+        self.held = held[None].repeat(len(matrix.dense), axis=0)
         self._factor = Factorisation(matrix.plus_diagonal(np.where(self.held, HUGE, 0.0)))
         if len(bad := np.flatnonzero(~self._factor.ok)):
             self.held[bad] |= (doubtful | ~(np.abs(matrix.diagonal()) > 1e-60))[bad]
@@ -47,7 +47,8 @@ class Covariance:
             safe = np.where(self.ok[:, None, None], corner, np.eye(corner.shape[1]))
             values, vectors = np.linalg.eigh(safe)
             return vectors * np.sqrt(values.clip(0))[:, None, :]
-        return np.stack([np.tril(dtrtri(one.T, lower=1)[0]).T for one in corner])
+        upper = np.arange(corner.shape[1])[:, None] <= np.arange(corner.shape[1])
+        return np.array([dtrtri(one.T, lower=1)[0].T for one in corner]) * upper
 
     @cached_property
     def modes(self) -> Floats:

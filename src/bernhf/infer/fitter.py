@@ -132,8 +132,8 @@ class Fitter:
         data, hold = self.data if toys is None else toys, hold or {}
         start = np.atleast_2d(self.start if start is None else start)
         batch = max([len(start), data.size, *map(np.size, hold.values())])
-        start = np.where(self.fixed, self.start, np.broadcast_to(start, (batch, len(self.start))))
-        held = np.tile(self.fixed, (batch, 1)) if fixed is None else self.fixed | fixed
+        start = np.where(held := self.fixed[None].repeat(batch, axis=0), self.start, start)
+        held = held if fixed is None else held | fixed
         for index, values in hold.items():
             start[:, index], held[:, index] = values, True
         tolerance = self.tolerance if toys is None else _TOY_TOLERANCE
@@ -142,7 +142,7 @@ class Fitter:
         )
         minima = self.backend.minimize(problems)
         retried = ~minima.converged
-        for attempt in range(4):
+        for attempt in range(4 * bool(np.count_nonzero(retried))):
             hopeful = np.isfinite(minima.deviance) | (attempt < 2)
             if not len(which := np.flatnonzero(~minima.converged & hopeful)):
                 break
@@ -182,8 +182,10 @@ class Fitter:
         """
         found = self.solve(start, hold, **how)
         shapes = [i for i in self.model.entangled if not self.fixed[i] and i not in (hold or {})]
+        if not shapes:
+            return found
         origin = np.where(found.converged[:, None], found.values, self.start)
-        for k, offset in enumerate(_SHAPE_OFFSETS if shapes else ()):
+        for k, offset in enumerate(_SHAPE_OFFSETS):
             signs = np.where(np.arange(len(shapes)) % 2 & k // 2, -1, 1)
             moved = origin[:, shapes] + offset * signs * self.model.parameters.scale[shapes]
             moved = moved.clip(self.lower[shapes], self.upper[shapes])

@@ -62,7 +62,7 @@ class FitResult(Result):
     def flatness(self) -> Flatness:
         """The flat directions, by index."""
         return (
-            flatness(self.fitter, self.best.values)
+            flatness(self.fitter, self.best.values, fitted=True)
             if self.converged
             else Flatness.none(len(self.names))
         )

@@ -7,9 +7,11 @@ auxiliary datum, so only the free, unconstrained ones can be part of one.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.infer.fitter import Fitter
+from bernhf.model import Data
 from bernhf.model.arrow import HUGE, Arrow, Factorisation
 from bernhf.model.scatter import diagonal
 
@@ -50,15 +52,25 @@ def generic_point(fitter: Fitter, values: Floats) -> Floats:
     return np.where(fitter.fixed | ~parameters.linear, values, moved)
 
 
+def flatness(fitter: Fitter, values: Floats, fitted: bool = False) -> Flatness:
+    """Find the flat directions at a point. Where a fit has just ended, its events may rule any out."""
+    if (
+        fitted
+        and fitter.data.events
+        and not (found := _flatness(fitter, values, fitter.data)).directions
+    ):
+        return found
+    return _flatness(fitter, values, None)
+
+
 @np.errstate(all="ignore")
-def flatness(fitter: Fitter, values: Floats) -> Flatness:
-    """Find the flat directions at a point."""
+def _flatness(fitter: Fitter, values: Floats, seen: Data | None) -> Flatness:
     model = fitter.model
     free = ~fitter.fixed
     free[model.parameters.constrained] = False
     if not free.any():
         return Flatness.none(len(values))
-    matrix, transform = model.information(values, fitter.fixed)
+    matrix, transform = model.information(values, fitter.fixed, seen)
     size = matrix.diagonal()[0].copy()
     mixed = np.zeros(len(free), dtype=bool)  # their directions must be taken back to coefficients
     if transform is not None:
@@ -99,14 +111,17 @@ def _across(matrix: Arrow, scale: Floats, live: Bools, transform: Floats | None)
     chosen = np.flatnonzero(live[:n])
     if not len(chosen):
         return np.empty((0, len(live)))
-    corner, reduced = matrix.dense[0][np.ix_(chosen, chosen)], None
+    corner, reduced = matrix.dense[0, chosen[:, None], chosen], None
     if matrix.blocks is not None and live[n:].any():
         border = matrix.border[:, :, chosen]
         part = Arrow(corner[None].copy(), border, matrix.local.copy(), matrix.blocks)
         part.add_diagonal(np.append(np.zeros(len(chosen)), np.where(live[n:], 0, HUGE))[None])
         reduced = Factorisation(part).reduced
         corner = corner - border[0].T @ reduced[0]
-    values, vectors = np.linalg.eigh(corner * scale[chosen] * scale[chosen, None])
+    corner = corner * scale[chosen] * scale[chosen, None]
+    if not dpotrf(corner - _NULL * np.eye(len(chosen)))[1]:
+        return np.empty((0, len(live)))
+    values, vectors = np.linalg.eigh(corner)
     null = np.zeros(((values < _NULL).sum(), len(live)))
     null[:, chosen] = vectors[:, values < _NULL].T * scale[chosen]
     if reduced is not None and matrix.blocks is not None:

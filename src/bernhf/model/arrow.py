@@ -63,7 +63,8 @@ class Arrow:
 
     def add_diagonal(self, extra: Floats) -> None:
         """Add (batch, parameters) in place."""
-        diagonal(self.dense)[...] += extra[:, : self.n_global]
+        corner = diagonal(self.dense)
+        corner += extra[:, : self.n_global]
         if self.blocks is not None:
             padded = self.blocks.pad(extra[:, self.n_global :], fill=1.0)  # keeps padding regular
             diagonal(self.local)[...] += padded.reshape(len(extra), self.blocks.groups, -1)
@@ -118,7 +119,7 @@ class Factorisation:
         self.blocks, self.n_global = matrix.blocks, matrix.n_global
         batch, n = len(matrix.dense), matrix.n_global
         self.inverted = (n <= 12 and batch > 4 * n) or n == 0 if inverted is None else inverted
-        self.corner, self.ok = matrix.dense, np.ones(batch, dtype=bool)
+        self.corner, self.ok = matrix.dense, ~np.zeros(batch, dtype=bool)
         if self.blocks is not None:
             self.local, ok = invert_small(matrix.local)
             self.ok &= ok.all(axis=1)
@@ -167,6 +168,8 @@ class Factorisation:
     def _solve_corner(self, right: Floats) -> Floats:
         if self.inverted:
             return np.einsum("bij,bj->bi", self.corner, right)
+        if len(right) == 1:
+            return dpotrs(self.corner[0].T, right[0], 1)[0][None]
         out = np.empty_like(right)
         for i in range(len(right)):
             out[i] = dpotrs(self.corner[i].T, right[i], lower=1)[0]

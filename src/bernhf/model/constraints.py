@@ -15,7 +15,7 @@ def poisson_terms(rates: Floats, counts: Floats, inverse: Floats) -> Floats:
     excess = rates - counts
     relative = excess * inverse
     logs = np.log1p(relative)
-    if relative.size and not relative.min() > -0.999:
+    if relative.size and not np.minimum.reduce(relative, axis=None) > -0.999:
         np.log(np.where(rates > 1e-90, rates, 0) * inverse, out=logs, where=relative < -0.5)
     logs *= counts
     excess -= logs

@@ -253,17 +253,24 @@ class Model:
         return Data(counts, aux, tuple(t.draw(x, e.weight.sum(), size, rng) for t, e in pairs))
 
     @np.errstate(all="ignore")
-    def information(self, values: Floats, fixed: Bools) -> tuple[Arrow, Floats | None]:
+    def information(
+        self, values: Floats, fixed: Bools, seen: Data | None = None
+    ) -> tuple[Arrow, Floats | None]:
         """Return a matrix with the null space of the Fisher information, and its coordinates.
 
-        Yields near 0 are taken as somewhat larger, so that no one bin outweighs all others.
+        Yields near 0 are taken as somewhat larger, so that no one bin outweighs all others. With
+        data that were `seen`, their events stand in for all: that can only widen the null space.
         """
         likelihood, transform = self.variant(~fixed)
-        events = tuple(term.probes(values[None]) for term in self.likelihood.unbinned)
-        if any(own.weight.sum() < 1e-4 for own in events):  # with no events, all yields may be 0
-            values = np.where(fixed, values, self.parameters.start)
+        if seen is None:
             events = tuple(term.probes(values[None]) for term in self.likelihood.unbinned)
-        observed = likelihood.observe(self.data._replace(events=events))
+            if any(
+                own.weight.sum() < 1e-4 for own in events
+            ):  # with no events, all yields may be 0
+                values = np.where(fixed, values, self.parameters.start)
+                events = tuple(term.probes(values[None]) for term in self.likelihood.unbinned)
+            seen = self.data._replace(events=events)
+        observed = likelihood.observe(seen)
         point = likelihood.at(rebase(values[None], transform, inverse=True), observed)
         point = point._replace(rates=np.abs(point.rates) + 1e-3 * likelihood.sizes + 1e-30)
         return likelihood.hessian(point, likelihood.slopes(point), observed, None)[0], transform

@@ -1,32 +1,23 @@
 """The density of an unbinned channel, f(x) = sum over samples of a(theta) e(x; theta).
 
 e is the bare formula times its polynomials. a holds the yield, the scalar factors and the
-formula's normalisation. Every derivative of every e is one line of a table over the points, and
-the derivatives of f are small matrices times that table.
+formula's normalisation.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.model.layout import Sample
 from bernhf.model.parameters import Parameters
-from bernhf.model.parts import formula_arguments, free_indices
+from bernhf.model.parts import Formula
 from bernhf.model.polynomials import Factor
 from bernhf.model.scalars import Scalars
 from bernhf.model.scatter import diagonal
-from bernhf.shapes import SHAPES
+from bernhf.model.tables import Coefficients, TableIndex
 from bernhf.shapes.integrals import knots, quadrature
 from bernhf.shapes.jets import Jet, exp, lift
-
-
-class Coefficients(NamedTuple):
-    """Each sample's a, (batch, samples), with its derivatives along one and two more axes."""
-
-    value: Floats
-    first: Floats
-    second: Floats
 
 
 class Density:
@@ -39,26 +30,36 @@ class Density:
         lo, hi = samples[0].channel.edges[0].tolist()
         self.edges: tuple[float, float] = lo, hi
         self._rows = slice(samples[0].index, samples[-1].index + 1)
-        self._shapes = [SHAPES[sample.spec["shape"]["type"]] for sample in samples]
-        self._free = [free_indices(sample, parameters) for sample in samples]
+        self._formulas = [Formula(sample, parameters) for sample in samples]
+        self._shapes = [formula.shape for formula in self._formulas]
         self._factors = [[f for f in factors if f.sample is sample] for sample in samples]
         self._yields = np.array([sample.spec["yield"] for sample in samples], dtype=float)
         self._scaling = np.unique(
             scalars.parameter[np.isin(scalars.sample, [s.index for s in samples])]
         )
         spans = [f.coefficients for own in self._factors for f in own]
-        others = {i for free in self._free for i in free.values()}
+        others = {i for formula in self._formulas for i in formula.indices}
         others.update(i for span in spans for i in range(span.start, span.stop))
         self.index = np.array([*self._scaling, *sorted(others)], dtype=np.intp)
         self._local = {int(i): k for k, i in enumerate(self.index)}
+        own, k = (
+            np.flatnonzero(np.isin(scalars.sample, [s.index for s in samples])),
+            len(self.index),
+        )
+        place = np.searchsorted(self._scaling, scalars.parameter[own])
+        self._spread = np.zeros(
+            (len(scalars.sample), len(samples) * k)
+        )  # entries to (sample, index)
+        self._spread[own, (scalars.sample[own] - self._rows.start) * k + place] = 1
+        self._not_own = 1.0 - np.diag(np.arange(k) < len(self._scaling))
+        self._tables: dict[bool, TableIndex] = {}
         order = max((sum(f.orders[0] for f in own) for own in self._factors), default=0)
         self._pieces = np.linspace(*self.edges, 2 + order // 6)
         self.has_polynomials = bool(spans)
 
     def arguments(self, x: Floats) -> list[dict[str, Any]]:
         """Return each formula's arguments at x."""
-        pairs = zip(self.samples, self._free, strict=True)
-        return [formula_arguments(sample, free, x) for sample, free in pairs]
+        return [formula.arguments(x) for formula in self._formulas]
 
     def nodes(
         self, arguments: list[Any], batch: int, edges: Floats | None = None
@@ -75,7 +76,7 @@ class Density:
         pairs = zip(self._shapes, arguments, strict=True)
         logs = [lift(shape.log_density(points, **given)) for shape, given in pairs]
         if not peaks:
-            peaks += [log.value.max(axis=1, keepdims=True) for log in logs]
+            peaks += [np.maximum.reduce(log.value, axis=1, keepdims=True) for log in logs]
         return [exp(log - peak) for log, peak in zip(logs, peaks, strict=True)]
 
     def modified(self, formulas: list[Jet], x: Floats, points: Floats) -> list[Jet]:
@@ -89,67 +90,30 @@ class Density:
             out.append(jet)
         return out
 
-    @staticmethod
-    def table(jets: list[Jet], batch: int) -> Floats:
-        """Return (batch, lines, points): values, then first, then second derivatives."""
-        lines = [jet.value for jet in jets]
-        lines += [line for jet in jets for line in jet.first.values()]
-        lines += [line for jet in jets for line in jet.second.values()]
-        out = np.empty((batch, len(lines), lines[0].shape[-1]))
-        for i, line in enumerate(lines):
-            out[:, i] = line
-        return out
-
-    def places(self, jets: list[Jet]) -> tuple[Any, Any]:
-        """Return (sample, i) for each first derivative in a table, (sample, i, j) for the rest."""
-        at = self._local
-        first = [(s, at[i]) for s, jet in enumerate(jets) for i in jet.first]
-        second = [(s, at[i], at[j]) for s, jet in enumerate(jets) for i, j in jet.second]
-        return np.array(first, np.intp).reshape(-1, 2).T, np.array(second, np.intp).reshape(-1, 3).T
-
-    def unpack(self, sums: Floats, places: tuple[Any, Any]) -> Coefficients:
-        """Turn weighted sums of a table's lines, (batch, lines), into dense derivatives."""
-        (s1, i1), (s2, i2, j2) = places
-        n, k = len(self.samples), len(self.index)
-        first, second = np.zeros((len(sums), n, k)), np.zeros((len(sums), n, k, k))
-        first[:, s1, i1] = sums[:, n : n + len(s1)]
-        second[:, s2, i2, j2] = second[:, s2, j2, i2] = sums[:, n + len(s1) :]
-        return Coefficients(sums[:, :n], first, second)
+    def index_of(self, jets: list[Jet], modified: bool) -> TableIndex:
+        """Return where the lines of these jets' table belong: the bare ones', or the others'."""
+        if modified not in self._tables:
+            self._tables[modified] = TableIndex(jets, self._local)
+        return self._tables[modified]
 
     def coefficients(self, x: Floats, norms: Coefficients) -> Coefficients:
         """Return a = yield (scalar factors) / norm."""
-        scalars, n = self._scalars, len(self._scaling)
-        state = scalars.at(x)
-        slopes = scalars.slopes(state)
-        value = state.product[:, self._rows] * self._yields / norms.value
-        relative = norms.first / norms.value[:, :, None]
-        logs = -relative
-        logs[:, :, :n] = scalars.spread(slopes)[:, self._rows][:, :, self._scaling]
-        first = value[:, :, None] * logs
+        scalars, batch = self._scalars, len(x)
+        state, inverse = scalars.at(x), 1 / norms.value
+        value = state.product[:, self._rows] * self._yields * inverse
+        relative = norms.first * inverse[:, :, None]
+        logs = (scalars.slopes(state) @ self._spread).reshape(relative.shape) - relative
+        # The scalar factors' own second derivatives are no square of their first.
         second = (
-            relative[..., None] * relative[..., None, :]
-            - norms.second / norms.value[..., None, None]
+            relative[..., None] * relative[..., None, :] - norms.second * inverse[..., None, None]
         )
+        second += logs[..., None] * logs[..., None, :] * self._not_own
+        if scalars.size > scalars.n_linear:
+            diagonal(second)[...] += (scalars.bends(state) @ self._spread).reshape(
+                batch, len(self.samples), -1
+            )
         second *= value[..., None, None]
-        second += first[..., None] * logs[..., None, :]
-        bends = scalars.spread(scalars.bends(state))[:, self._rows][:, :, self._scaling]
-        diagonal(second)[:, :, :n] = value[:, :, None] * bends
-        return Coefficients(value, first, second)
-
-    def mixer(self, a: Coefficients, places: tuple[Any, Any]) -> Floats:
-        """Return the matrix that takes a table's values and first derivatives to (f, df)."""
-        (sample, i), n = places[0], len(self.samples)
-        out = np.zeros((len(a.value), 1 + len(self.index), n + len(i)))
-        out[:, 0, :n], out[:, 1:, :n] = a.value, a.first.mT
-        out[:, 1 + i, n + np.arange(len(i))] = a.value[:, sample]
-        return out
-
-    def bends(self, a: Coefficients, sums: Floats, places: tuple[Any, Any]) -> Floats:
-        """Return sum r d2f over some points, from the sums of the table's lines times r."""
-        e = self.unpack(sums, places)
-        mixed = a.first.mT @ e.first
-        own = a.second * e.value[..., None, None] + e.second * a.value[..., None, None]
-        return own.sum(axis=1) + mixed + mixed.mT
+        return Coefficients(value, value[:, :, None] * logs, second)
 
     def values(self, x: Floats, points: Floats, bare: bool = False) -> Floats:
         """Return each sample's density, (batch, samples, points); if `bare`, less polynomials."""

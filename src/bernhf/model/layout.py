@@ -56,16 +56,13 @@ class Layout:
     n_rows: int
 
 
-def shape_arguments(shape: Json, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a formula's arguments, with each parameter name replaced by its value."""
-    given = {key: value for key, value in shape.items() if key != "type"}
-    return {k: values[v] if isinstance(v, str) else np.float64(v) for k, v in given.items()}
-
-
 def shape_starts(shape: Json, settings: Mapping[str, Json]) -> dict[str, Any]:
     """Return a formula's arguments at the start values."""
-    starts = {name: np.float64(s["inits"][0]) for name, s in settings.items() if s.get("inits")}
-    return shape_arguments(shape, starts)
+    given = {key: value for key, value in shape.items() if key != "type"}
+    return {
+        k: np.float64(settings[v]["inits"][0] if isinstance(v, str) else v)
+        for k, v in given.items()
+    }
 
 
 def _channel(spec: Json, first_row: int, use_mask: bool) -> Channel:

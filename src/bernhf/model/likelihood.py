@@ -82,9 +82,8 @@ class Likelihood:
         self.sizes = np.concatenate(sizes)
         self._bins = (np.arange(len(self.sizes)) < self.n_bins).astype(float)[None]
         self._constrained = bool(len(self.constraints.index))
-        self._widths = (np.array(parameters.kinds, dtype=str) == "shape")[None] & (
-            parameters.lower > 0
-        )
+        self.has_shapes = bool(parameters.shapes.any())
+        self._widths = (parameters.shapes & (parameters.lower > 0))[None]
         self._has_positive = self._widths.any() or self.constraints.counted.any()
         self.linear = self.binned.linear and not self.unbinned
 
@@ -115,19 +114,31 @@ class Likelihood:
         rates = cells.rates if cells else np.empty((len(x), 0))
         pairs = zip(self.unbinned, observed.events, strict=True)
         channels = tuple(term.at(x, events) for term, events in pairs)
-        if channels:
+        if len(self.sizes) > self.n_bins:
             rates = np.concatenate([rates, *(state.guards for state in channels)], axis=1)
         if observed.lift is not None:
             rates = rates + observed.lift
-        value = poisson_terms(rates, observed.counts, observed.inverse) @ observed.weights[0]
+        value = np.zeros(len(x))
+        if rates.size:
+            value = poisson_terms(rates, observed.counts, observed.inverse) @ observed.weights[0]
         if self._constrained:
             value += self.constraints.value(x, observed.constraints)
         for state in channels:
             value += state.value
         value[~np.isfinite(value)] = np.inf
-        if rates.size and not rates.min() > 0:
+        if rates.size and not np.minimum.reduce(rates, axis=None) > 0:
             value[(rates <= 0).any(axis=1)] = np.inf
         return Point(x, value, rates, cells, channels)
+
+    def misnormalised(self, point: Point, observed: Observed) -> Bools:
+        """Say where the total yield of the bins, or of an extended channel, is off by over 2x."""
+        ratios = [state.excess for state in point.channels]
+        if self.n_bins:
+            expected, seen = (
+                rows[:, : self.n_bins].sum(axis=1) for rows in (point.rates, observed.counts)
+            )
+            ratios.append(expected / np.maximum(seen, 1))
+        return (np.abs(np.log(ratios)) > np.log(2)).any(axis=0)
 
     def slopes(self, point: Point) -> Any:
         """Return the first derivatives of the yields, which the methods below share."""
@@ -150,7 +161,7 @@ class Likelihood:
         if self._constrained:
             out += self.constraints.gradient(point.x, observed.constraints)
         for term, state in zip(self.unbinned, point.channels, strict=True):
-            out[:, term.density.index] += state.gradient
+            out[:, term.span] += state.gradient
         return out
 
     def hessian(
@@ -176,12 +187,12 @@ class Likelihood:
             matrix, jacobian = Arrow(np.zeros((len(point.x), size, size))), None
         for term, guards, state in zip(self.unbinned, self._guards, point.channels, strict=True):
             own = state.scoring if pull is None else state.hessian
-            if rough is not None:
+            if rough is not None and np.count_nonzero(rough):
                 own = np.where(rough[:, None, None], state.scoring, own)
             if len(term.grid):
                 bends = None if residual is None else residual[:, guards]
                 own = own + term.guard_hessian(state, weight[:, guards], bends)
-            matrix.dense[:, term.density.index[:, None], term.density.index] += own
+            matrix.dense[:, *term.corner] += own
         if self._constrained:
             matrix.add_diagonal(self.constraints.curvature(point.x, observed.constraints))
         return matrix, jacobian

@@ -110,6 +110,11 @@ class Parameters:
         """Which of those have no constraint."""
         return self.linear & (self.sigma == 0) & (self.tau == 0)
 
+    @cached_property
+    def shapes(self) -> Bools:
+        """Which parameters belong to formulas."""
+        return np.array([kind == "shape" for kind in self.kinds], dtype=bool)
+
     def index(self, name: str) -> int:
         """Return a parameter's index. A set with one member may go by the set's name."""
         if name in self.positions:

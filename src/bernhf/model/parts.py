@@ -7,12 +7,12 @@ for each pair of cell and parameter that has any.
 
 from collections import Counter
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bernhf.arrays import Floats, Ints
-from bernhf.model.layout import Layout, Sample, shape_arguments
+from bernhf.model.layout import Layout, Sample
 from bernhf.model.parameters import Parameters
 from bernhf.model.polynomials import Factor
 from bernhf.model.scatter import diagonal, scatter
@@ -87,10 +87,21 @@ def free_indices(sample: Sample, parameters: Parameters) -> dict[str, int]:
     return {name: parameters.positions[name] for name in given if isinstance(name, str)}
 
 
-def formula_arguments(sample: Sample, indices: dict[str, int], x: Floats) -> dict[str, Jet]:
-    """Return a formula's arguments at x, as jets keyed by parameter index."""
-    variables = {name: Jet.variable(i, x[:, i : i + 1]) for name, i in indices.items()}
-    return shape_arguments(sample.spec["shape"], variables)
+class Formula:
+    """A sample's formula, with its constants and the `indices` of its parameters."""
+
+    def __init__(self, sample: Sample, parameters: Parameters) -> None:
+        self.sample, self.shape = sample, SHAPES[sample.spec["shape"]["type"]]
+        free = free_indices(sample, parameters)
+        self.indices = list(free.values())
+        given = {key: sample.spec["shape"][key] for key in self.shape.keys}
+        self._free = [(key, free[value]) for key, value in given.items() if isinstance(value, str)]
+        self._constants = {k: np.float64(v) for k, v in given.items() if not isinstance(v, str)}
+
+    def arguments(self, x: Floats) -> dict[str, Any]:
+        """Return the arguments at x. Parameters are jets, keyed by their indices."""
+        columns = x[0] if len(x) == 1 else x.T[:, :, None]  # numbers are quicker than arrays of one
+        return self._constants | {key: Jet.variable(i, columns[i]) for key, i in self._free}
 
 
 class BaseState(NamedTuple):
@@ -106,12 +117,12 @@ class Base:
     def __init__(self, layout: Layout, parameters: Parameters) -> None:
         self.histosys = Histosys(layout, parameters)
         self._nominal = layout.nominal[None]
-        found = [(s, free_indices(s, parameters)) for s in layout.samples if len(s.channel.kept)]
-        self.formulas = [(sample, indices) for sample, indices in found if indices]
+        fitted = (s for s in layout.samples if len(s.channel.kept) and free_indices(s, parameters))
+        self.formulas = [Formula(sample, parameters) for sample in fitted]
         pairs = [
-            (np.arange(s.cells.start, s.cells.stop), i)
-            for s, at in self.formulas
-            for i in at.values()
+            (np.arange(f.sample.cells.start, f.sample.cells.stop), i)
+            for f in self.formulas
+            for i in f.indices
         ]
         self.cell = np.concatenate([self.histosys.cell, *(cells for cells, _ in pairs)])
         owners = (np.full(len(cells), i) for cells, i in pairs)
@@ -122,12 +133,12 @@ class Base:
         value = scatter(self.histosys.shifts(x), self.histosys.cell, self._nominal.size)
         value += self._nominal
         formulas = []
-        for sample, indices in self.formulas:
-            shape, channel = SHAPES[sample.spec["shape"]["type"]], sample.channel
-            arguments = formula_arguments(sample, indices, x)
-            jet = fractions(shape, arguments, channel.edges[0], len(x)) * sample.spec["yield"]
+        for formula in self.formulas:
+            sample, channel = formula.sample, formula.sample.channel
+            jet = fractions(formula.shape, formula.arguments(x), channel.edges[0], len(x))
+            jet = jet * sample.spec["yield"]
             value[:, sample.cells] = jet.value[:, channel.kept]
-            first = tuple(jet.first[i][:, channel.kept] for i in indices.values())
+            first = tuple(jet.first[i][:, channel.kept] for i in formula.indices)
             second = tuple((i, j, d[:, channel.kept]) for (i, j), d in jet.second.items())
             formulas.append((first, second))
         return BaseState(value, tuple(formulas))
@@ -143,9 +154,9 @@ class Base:
         """Add the second derivatives, summed over cells with weights."""
         if self.histosys.size:
             diagonal(hessian)[:, self.histosys.span] += self.histosys.bends(x, weights)
-        for (sample, _), (_, second) in zip(self.formulas, state.formulas, strict=True):
+        for formula, (_, second) in zip(self.formulas, state.formulas, strict=True):
             for i, j, bend in second:
-                hessian[:, i, j] += np.einsum("bc,bc->b", weights[:, sample.cells], bend)
+                hessian[:, i, j] += np.einsum("bc,bc->b", weights[:, formula.sample.cells], bend)
                 hessian[:, j, i] = hessian[:, i, j]
 
 

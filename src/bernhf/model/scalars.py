@@ -23,8 +23,8 @@ _MATCH = np.linalg.inv(
 
 
 def nonzero(x: Floats) -> Floats:
-    """Replace exact zeros by `TINY`."""
-    return np.where(x == 0, TINY, x)
+    """Replace exact zeros by `TINY`, which is lost in the rounding of any other value."""
+    return x + TINY
 
 
 class ScalarState(NamedTuple):
@@ -57,6 +57,7 @@ class Scalars:
         self.n_linear = len({index for _, index in linear})
         self.size = self.n_linear + parameters.kinds.count("normsys")
 
+        self._inside = np.where(np.arange(self.size) < self.n_linear, np.inf, 1)
         up, down = np.log(hi), -np.log(lo)
         coefficients = np.zeros((7, pairs.shape[1]))
         coefficients[1, : len(linear)] = coefficients[0, len(linear) :] = 1
@@ -79,15 +80,16 @@ class Scalars:
 
     def at(self, x: Floats) -> ScalarState:
         """Evaluate the factors at x, (batch, parameters)."""
-        head: Floats = x[:, : self.size].copy()
-        head[:, : self.n_linear] = nonzero(head[:, : self.n_linear])
+        head = nonzero(x[:, : self.size])
         alpha: Floats = head.take(self.parameter, axis=1)
         factor, outside = _horner(self._value, alpha), None
-        far = np.abs(head) > 1
-        far[:, : self.n_linear] = False
-        if far.any():
+        if self.size > self.n_linear and np.count_nonzero(far := np.abs(head) > self._inside):
             outside = far.take(self.parameter, axis=1)
             np.exp(alpha * self._logs(alpha), out=factor, where=outside)
+        if len(self._scaled) == self.n_samples:
+            return ScalarState(
+                np.multiply.reduceat(factor, self._first, axis=1), alpha, factor, outside
+            )
         product = np.ones((len(x), self.n_samples))
         if len(self.sample):
             product[:, self._scaled] = np.multiply.reduceat(factor, self._first, axis=1)

@@ -19,4 +19,6 @@ def scatter(values: Floats, places: Ints, size: int) -> Floats:
 
 def diagonal(matrices: Floats) -> Floats:
     """Return a writable view of the diagonals of (..., n, n)."""
-    return np.einsum("...ii->...i", matrices)
+    view = matrices.diagonal(0, -2, -1)
+    view.flags.writeable = True
+    return view

@@ -14,7 +14,8 @@ from scipy.special import gammaln, xlogy
 
 from bernhf.arrays import Floats
 from bernhf.model.data import Events
-from bernhf.model.density import Coefficients, Density
+from bernhf.model.density import Density
+from bernhf.model.tables import Coefficients, TableIndex, table_of
 
 _CHUNK = 8192  # points evaluated at once, so that the table stays in the cache
 _GUARDS = 257
@@ -27,11 +28,12 @@ class EventState(NamedTuple):
     gradient: Floats
     hessian: Floats
     scoring: Floats
+    excess: Floats  # the expected number of events over the observed one
     guards: Floats
     guard_slopes: Floats
     guard_table: Floats
     a: Coefficients
-    places: list[Any]
+    lines: TableIndex
 
 
 def _outer(a: Floats, b: Floats) -> Floats:
@@ -45,13 +47,30 @@ class Unbinned:
         self.density, self.channel = density, density.samples[0].channel
         self.extended = self.channel.spec.get("extended", True)
         self._width = float(np.ptp(density.edges))
+        index = density.index
+        run = len(index) and index[-1] - index[0] + 1 == len(index)  # a slice is much the quicker
+        #: Where the channel's parameters are in a gradient, and in a Hessian.
+        self.span: Any = slice(index[0], index[-1] + 1) if run else index
+        self.corner: Any = (self.span, self.span) if run else np.ix_(index, index)
+        self._last: Any = None
         self.grid = np.empty(0)
         if negative_factors or density.has_polynomials:  # closer wherever a formula has features
             close = density.nodes(density.arguments(start), 1)[0][0, ::2]
             self.grid = np.union1d(np.linspace(*density.edges, _GUARDS), close)
 
     def at(self, x: Floats, events: Events) -> EventState:
-        """Evaluate everything in one pass over the events."""
+        """Evaluate everything in one pass over the events.
+
+        The last single point is remembered: a fit ends on it, and its errors ask for it again.
+        """
+        last = self._last
+        if last and last[0] is events.x and last[1] is events.weight and last[2] == x.tobytes():
+            return last[3]
+        state = self._evaluate(x, events)
+        self._last = (*events, x.tobytes(), state) if len(x) == 1 else None
+        return state
+
+    def _evaluate(self, x: Floats, events: Events) -> EventState:
         density, batch = self.density, len(x)
         arguments = density.arguments(x)
         nodes, weight, _ = density.nodes(arguments, batch)
@@ -62,64 +81,69 @@ class Unbinned:
         points[:, n_lead:] = events.x[:, :step]
 
         peaks: list[Floats] = []
-        bare = density.formulas(arguments, points, peaks)
-        table, places = density.table(bare, batch), density.places(bare)
-        integrals = (table[:, :, :n_nodes] @ weight[:, :, None])[:, :, 0]
-        a = density.coefficients(x, density.unpack(integrals, places))
+        jets = density.formulas(arguments, points, peaks)
+        table, index = table_of(jets, batch), density.index_of(jets, False)
+        integrals = np.matvec(table[:, :, :n_nodes], weight)
+        a = density.coefficients(x, index.unpack(integrals))
         if density.has_polynomials:
-            jets = density.modified(bare, x, points)
-            table, places = density.table(jets, batch), density.places(jets)
-            integrals = (table[:, :, :n_nodes] @ weight[:, :, None])[:, :, 0]
-        mixer = density.mixer(a, places)
-        used = mixer.shape[2]
-        total = (mixer @ integrals[:, :used, None])[:, :, 0]
-        guard_table = table[:, :, n_nodes:n_lead]
-        guards = mixer @ guard_table[:, :used]
-
-        count = events.weight.sum(axis=1) + np.zeros(batch)
+            jets = density.modified(jets, x, points)
+            table, index = table_of(jets, batch), density.index_of(jets, True)
+            integrals = np.matvec(table[:, :, :n_nodes], weight)
+        mixer = index.mixer(a)
+        f = mixer @ table[:, : index.used, n_nodes:]
+        n_guards, count = len(self.grid), np.add.reduce(events.weight, axis=1)
         typical = np.maximum(count, 1)[:, None] / self._width
-        sums = _event_sums(table[:, :, n_lead:], mixer, events.weight[:, :step], typical)
+        sums = _event_sums(
+            table[:, :, n_lead:], f[:, :, n_guards:], events.weight[:, :step], typical
+        )
         for first in range(step, events.x.shape[1], step):
-            some, weights = (
-                events.x[:, first : first + step],
-                events.weight[:, first : first + step],
+            some, weights = (part[:, first : first + step] for part in events)
+            some = np.broadcast_to(some, (batch, some.shape[1]))
+            more = table_of(
+                density.modified(density.formulas(arguments, some, peaks), x, some), batch
             )
-            jets = density.modified(density.formulas(arguments, some, peaks), x, some)
-            more = _event_sums(density.table(jets, batch), mixer, weights, typical)
-            sums = [old + new for old, new in zip(sums, more, strict=True)]
-        logs, lines, outer = sums
-
-        score = (mixer[:, 1:] @ lines[:, :used, None])[:, :, 0]
-        share = np.ones(batch) if self.extended else count / total[:, 0]
-        hessian = outer + density.bends(a, integrals * share[:, None] - lines, places)
-        if self.extended:
-            value = total[:, 0] - count - logs
-            scoring = outer * (total[:, 0] / np.maximum(count, 1))[:, None, None]
-        else:
-            value = xlogy(count, total[:, 0] / np.maximum(count, 1)) - logs
-            mean = total[:, 1:] / total[:, :1]
-            centre = _outer(mean, mean) * count[:, None, None]
-            hessian -= centre
-            scoring = outer + centre - _outer(mean, score) - _outer(score, mean)
-        gradient = total[:, 1:] * share[:, None] - score
+            added = _event_sums(more, mixer @ more[:, : index.used], weights, typical)
+            sums = [old + new for old, new in zip(sums, added, strict=True)]
+        terms = self._terms(index, a, mixer, integrals, count, *sums)
         return EventState(
-            value,
-            gradient,
+            *terms, f[:, 0, :n_guards], f[:, 1:, :n_guards], table[:, :, n_nodes:n_lead], a, index
+        )
+
+    def _terms(
+        self,
+        index: TableIndex,
+        a: Coefficients,
+        mixer: Floats,
+        integrals: Floats,
+        count: Floats,
+        logs: Floats,
+        lines: Floats,
+        outer: Floats,
+    ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+        """Return the value, the gradient, the Hessian, the scoring matrix and the excess."""
+        integral = np.matvec(mixer, integrals[:, : index.used])
+        total, rise = integral[:, 0], integral[:, 1:]
+        score, ratio = np.matvec(mixer[:, 1:], lines[:, : index.used]), total / np.maximum(count, 1)
+        if self.extended:
+            hessian = outer + index.bends(a, integrals - lines)
+            return total - count - logs, rise - score, hessian, outer * ratio[:, None, None], ratio
+        mean = rise / total[:, None]
+        centre = _outer(mean, mean) * count[:, None, None]
+        hessian = outer - centre + index.bends(a, integrals * (count / total)[:, None] - lines)
+        scoring = outer + centre - _outer(mean, score) - _outer(score, mean)
+        return (
+            xlogy(count, ratio) - logs,
+            mean * count[:, None] - score,
             hessian,
             scoring,
-            guards[:, 0],
-            guards[:, 1:],
-            guard_table,
-            a,
-            [*places],
+            np.ones(len(total)),
         )
 
     def guard_hessian(self, state: EventState, weight: Floats, residual: Floats | None) -> Floats:
         """Return sum [w df df + r d2f] over the guards."""
         out = (state.guard_slopes * weight[:, None]) @ state.guard_slopes.mT
         if residual is not None:
-            sums = (state.guard_table @ residual[:, :, None])[:, :, 0]
-            out += self.density.bends(state.a, sums, (state.places[0], state.places[1]))
+            out += state.lines.bends(state.a, np.matvec(state.guard_table, residual))
         return out
 
     def constant(self, events: Events) -> Floats:
@@ -154,12 +178,14 @@ class Unbinned:
         return Events(drawn, (np.arange(counts.max()) < counts[:, None]).astype(float))
 
 
-def _event_sums(table: Floats, mixer: Floats, weight: Floats, typical: Floats) -> list[Floats]:
-    """Return the sums over events of ln(f/typical), of the table over f, and of df df / f^2."""
-    lines = mixer @ table[:, : mixer.shape[2]]
-    f = np.where(weight > 0, lines[:, 0], typical)
-    f[f < 1e-90 * typical] = 0
+def _event_sums(table: Floats, density: Floats, weight: Floats, typical: Floats) -> list[Floats]:
+    """Return the sums over events of ln(f/typical), of the table over f, and of df df / f^2.
+
+    `density` has f in its first line, and its derivatives in the others.
+    """
+    f, slopes = density[:, 0], density[:, 1:]
+    if f.size and not np.minimum.reduce(f, axis=None) > 1e-90:
+        f = np.where(weight > 0, np.where(f > 1e-90, f, 0), typical)
     ratio = weight / f
-    slopes = lines[:, 1:]
     outer = (slopes * (ratio / f)[:, None]) @ slopes.mT
-    return [(np.log(f / typical) * weight).sum(axis=1), (table @ ratio[:, :, None])[:, :, 0], outer]
+    return [np.vecdot(np.log(f / typical), weight), np.matvec(table, ratio), outer]

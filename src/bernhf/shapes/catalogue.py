@@ -9,6 +9,7 @@ import numpy as np
 from bernhf.shapes.jets import Jet, lift, log, where
 
 _CORE = np.array([-8, -5, -2.5, 0, 2.5, 5, 8])
+_WIDE = np.array([-12, *_CORE, 12])
 _TAIL = 2.0 ** np.arange(-2, 18)
 _E_FOLDS = np.array([4, 10, 20, 40])
 _SPREAD = np.linspace(0, 1, 17)
@@ -32,19 +33,17 @@ class Shape:
 
 
 def _gaussian(x: Any, mean: Any, sigma: Any) -> Any:
-    offset = x - mean
-    return offset * offset * (sigma**-2.0 * -0.5)
+    return lift(x - mean).square() * (sigma**-2.0 * -0.5)
 
 
 def _gaussian_knots(lo: float, hi: float, mean: Any, sigma: Any) -> list[Any]:
-    nearest = np.clip(mean, lo, hi)  # a peak outside the range falls off faster than sigma says
-    scale = sigma / np.maximum(1, np.abs(nearest - mean) / sigma / 4)
-    return [nearest + scale * np.concatenate([[-12], _CORE, [12]])]
+    nearest = np.minimum(np.maximum(mean, lo), hi)
+    # A peak outside the range falls off faster than its sigma says.
+    return [nearest + _WIDE * (sigma / np.maximum(1, abs(nearest - mean) / sigma / 4))]
 
 
 def _exponential_knots(lo: float, hi: float, slope: Any) -> list[Any]:
-    steps = _E_FOLDS / np.maximum(np.abs(slope), 1e-300)
-    return [np.where(slope < 0, lo + steps, hi - steps)]
+    return [lo + (hi - lo) * (slope >= 0) - _E_FOLDS / (slope + 1e-300)]
 
 
 def _power_knots(lo: float, hi: float, exponent: Any) -> list[Any]:

@@ -22,20 +22,18 @@ def knots(shape: Shape, lo: float, hi: float, parameters: Mapping[str, Any]) -> 
 
 def quadrature(edges: Floats, cuts: Sequence[Floats], batch: int) -> tuple[Floats, Floats, Ints]:
     """Return nodes and weights, (batch, nodes), and the first node of each bin, (batch, bins)."""
-    sizes = [np.shape(cut)[-1] for cut in cuts]
-    points = np.empty((batch, len(edges) + sum(sizes)))
-    points[:, 0], points[:, -len(edges) + 1 :], at = edges[0], edges[1:], 1
-    for cut, size in zip(cuts, sizes, strict=True):
-        points[:, at : at + size] = cut
-        at += size
+    points, at = np.empty((batch, len(edges) + sum(cut.shape[-1] for cut in cuts))), 1
+    for cut in cuts:
+        points[:, at : (at := at + cut.shape[-1])] = cut
+    points[:, 0], points[:, at:] = edges[0], edges[1:]
     points = np.fmin(np.fmax(points, edges[0]), edges[-1])
     first = np.zeros((batch, len(edges) - 1), dtype=np.intp)
     if len(edges) > 2:
-        first[:, 1:] = np.argsort(np.argsort(points, axis=1, kind="stable"), axis=1)[:, at:-1]
+        first[:, 1:] = NODES * points.argsort(axis=1, kind="stable").argsort(axis=1)[:, at:-1]
     points.sort(axis=1)
     widths = (points[:, 1:] - points[:, :-1])[:, :, None]
     nodes = points[:, :-1, None] + widths * _POINTS
-    return nodes.reshape(batch, -1), (widths * _WEIGHTS).reshape(batch, -1), first * NODES
+    return nodes.reshape(batch, -1), (widths * _WEIGHTS).reshape(batch, -1), first
 
 
 def fractions(shape: Shape, parameters: Mapping[str, Any], edges: Floats, batch: int = 1) -> Jet:

@@ -12,12 +12,8 @@ import numpy as np
 Partials = dict[Any, Any]
 
 
-def _scaled(partials: Partials, factor: Any) -> Partials:
-    return {key: value * factor for key, value in partials.items()}
-
-
-def _summed(a: Partials, b: Partials) -> Partials:
-    return {**a, **{key: a[key] + value if key in a else value for key, value in b.items()}}
+def _add(partials: Partials, key: Any, term: Any) -> None:
+    partials[key] = partials[key] + term if key in partials else term
 
 
 class Jet:
@@ -41,26 +37,41 @@ class Jet:
 
     def chain(self, value: Any, slope: Any, curvature: Any) -> "Jet":
         """Return f(self), given f, f' and f'' at this value."""
-        bent = _scaled(self.first, curvature)
-        outer = {(i, j): a * b for i, a in bent.items() for j, b in self.first.items() if i <= j}
-        return Jet(value, _scaled(self.first, slope), _summed(_scaled(self.second, slope), outer))
+        first, second = {}, {key: d * slope for key, d in self.second.items()}
+        for i, a in self.first.items():
+            first[i] = a * slope
+            bent = first[i] if curvature is slope else a * curvature
+            for j, b in self.first.items():
+                if i <= j:
+                    _add(second, (i, j), bent * b)
+        return Jet(value, first, second)
 
     def __add__(self, other: Any) -> "Jet":
         if not isinstance(other, Jet):
             return Jet(self.value + other, self.first, self.second)
-        first, second = _summed(self.first, other.first), _summed(self.second, other.second)
+        first, second = self.first.copy(), self.second.copy()
+        for own, more in ((first, other.first), (second, other.second)):
+            for key, d in more.items():
+                _add(own, key, d)
         return Jet(self.value + other.value, first, second)
 
     def __mul__(self, other: Any) -> "Jet":
-        if not isinstance(other, Jet):
-            return Jet(self.value * other, _scaled(self.first, other), _scaled(self.second, other))
-        first = _summed(_scaled(self.first, other.value), _scaled(other.first, self.value))
-        second = _summed(_scaled(self.second, other.value), _scaled(other.second, self.value))
-        for i, a in self.first.items():
+        jet = isinstance(other, Jet)
+        factor = other.value if jet else other
+        first = {key: d * factor for key, d in self.first.items()}
+        second = {key: d * factor for key, d in self.second.items()}
+        if jet:
+            for key, d in other.second.items():
+                _add(second, key, d * self.value)
             for j, b in other.first.items():
-                key, term = (min(i, j), max(i, j)), 2 * a * b if i == j else a * b
-                second[key] = second[key] + term if key in second else term
-        return Jet(self.value * other.value, first, second)
+                _add(first, j, b * self.value)
+                for i, a in self.first.items():
+                    _add(second, (i, j) if i < j else (j, i), 2 * a * b if i == j else a * b)
+        return Jet(self.value * factor, first, second)
+
+    def square(self) -> "Jet":
+        """Return self * self, in fewer steps."""
+        return self.chain(self.value * self.value, 2 * self.value, 2.0)
 
     def __pow__(self, power: float) -> "Jet":
         v = self.value
@@ -72,10 +83,13 @@ class Jet:
         return self * -1.0
 
     def __sub__(self, other: Any) -> "Jet":
-        return self + -other
+        if isinstance(other, Jet):
+            return self + -other
+        return Jet(self.value - other, self.first, self.second)
 
     def __rsub__(self, other: Any) -> "Jet":
-        return -self + other
+        first, second = ({key: -d for key, d in own.items()} for own in (self.first, self.second))
+        return Jet(other - self.value, first, second)
 
     def __truediv__(self, other: Any) -> "Jet":
         return self * other**-1.0

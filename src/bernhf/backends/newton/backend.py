@@ -25,7 +25,9 @@ class NewtonBackend:
         """Solve a batch of problems, in pieces that fit the cache."""
         loose = np.isinf(problems.lower) & np.isinf(problems.upper) & ~problems.fixed.any(axis=0)
         start = np.where(
-            problems.fixed, problems.start, problems.start.clip(problems.lower, problems.upper)
+            problems.fixed,
+            problems.start,
+            np.minimum(np.maximum(problems.start, problems.lower), problems.upper),
         )
         likelihood, transform = self.model.variant(loose, np.minimum(start, problems.lower))
         start = rebase(start, transform, inverse=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.backends.newton.duals import Duals
-from bernhf.backends.newton.line_search import Move, Proposal, line_search, round_off
+from bernhf.backends.newton.line_search import Move, Proposal, line_search, propose, round_off
 from bernhf.backends.newton.state import Box, Local, Progress, across, every, some
 from bernhf.backends.newton.subproblem import (
     FLAT,
@@ -134,32 +134,34 @@ class Descent:
         if first:
             self._set_scale(hessian)
         region = self._region()
-        if (
-            scoring and not likelihood.linear
-        ):  # the information may be singular where the Hessian is not
+        held = local.held
+        if scoring and not likelihood.linear:
+            # The information may be singular where the Hessian is not. And while the yields are
+            # far off, the linear model would move the formulas' shapes by that factor too much.
             hessian.add_diagonal(0.02 * region.metric * likelihood.parameters.free_factors)
-        step = newton_step(hessian, local.gradient, local.held, region, self.progress.damping)
-        step = past_saddles(step, local.gradient, local.held, region, exact)
+            if likelihood.has_shapes:
+                held = (
+                    held
+                    | likelihood.misnormalised(point, local.observed)[:, None]
+                    & likelihood.parameters.shapes
+                )
+        step = newton_step(hessian, local.gradient, held, region, self.progress.damping)
+        step = past_saddles(step, local.gradient, held, region, exact)
         self.factor = step.factor
 
-        change = likelihood.change(point, local.slopes, jacobian, step.direction)
-        relative = change / point.rates
-        if local.observed.lift is not None:
-            relative *= local.counts > 0
-        fall = rise = np.sqrt(np.vecdot(relative, relative))  # a bound that mostly suffices
-        if not every(fall < 0.5):
-            fall, rise = -across(np.minimum, relative, 0), across(np.maximum, relative, 0)
-        # Next to a weak barrier the curvature is huge, and the distance that it implies too small.
-        certified = np.where(exact & (np.maximum(fall, rise) < 0.5), step.distance, np.inf)
+        proposal = propose(likelihood, local, jacobian, step)
+        certified = np.where(exact & proposal.calm, step.distance, np.inf)
         done = certified < np.maximum(self.tolerance, 0.3 * self.progress.barrier)
         if every(done):
             self._retire(done, True)
             return
-        proposal = Proposal(step, change, fall)
         move = line_search(likelihood, self.box, local, self.progress, proposal, done)
         self._update(local, proposal, dual, move, certified)
-        close = certified < _STALLED
-        self._retire(done | (move.taken == 0) & (close | ~(self.progress.radius > 1e-12)), close)
+        if not every(move.taken):
+            close = certified < _STALLED
+            self._retire(
+                done | (move.taken == 0) & (close | ~(self.progress.radius > 1e-12)), close
+            )
         if not some(self.progress.vouched):
             self.factor = None
 
@@ -173,12 +175,16 @@ class Descent:
             self.progress = self.progress._replace(scale=scale)
 
     def _region(self) -> Region:
-        x, box = self.point.x, self.box
-        size = np.maximum(np.abs(x) * self.likelihood.parameters.linear, self.progress.scale)
-        down = box.lower - x
-        if (positive := self.observed.positive) is not None:  # these must not collapse in one step
-            down = np.where(positive, np.maximum(down, -0.8 * x), down)
-        return Region(down, box.upper - x, 1 / (size * size), self.progress.radius)
+        x, box, own = self.point.x, self.box, self.likelihood.parameters
+        size = np.maximum(np.abs(x) * own.linear, self.progress.scale)
+        down, up = box.lower - x, box.upper - x
+        if (positive := self.observed.positive) is not None:  # these must not collapse at once
+            np.maximum(down, -0.8 * x, out=down, where=positive)
+        if self.likelihood.has_shapes:  # a peak that leaps loses sight of the data
+            reach = np.maximum(2 * own.scale, np.abs(x - own.start))
+            np.maximum(down, -reach, out=down, where=own.shapes)
+            np.minimum(up, reach, out=up, where=own.shapes)
+        return Region(down, up, 1 / (size * size), self.progress.radius)
 
     def _update(
         self,
@@ -189,7 +195,7 @@ class Descent:
         certified: Floats,
     ) -> None:
         progress, step, whole = self.progress, proposal.step, move.taken == 1
-        gain = np.abs(np.vecdot(local.gradient, step.direction)) * 0.5
+        gain = np.abs(step.gain)
         progress = progress._replace(near=self.duals.near(step, move, gain))
         estimate, barrier = self.duals.after(local, dual, proposal, move, gain, progress)
         self.point = move.point

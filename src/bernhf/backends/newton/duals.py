@@ -59,7 +59,7 @@ class Duals:
         """Return the new estimate, or None if the pulls themselves will do, and the new barrier."""
         barrier = progress.barrier
         inside = barrier > 0
-        if every(progress.near) and not (some(inside) or some(move.blocked)):
+        if not proposal.change.size or (every(progress.near) and not some(inside | move.blocked)):
             return None, barrier
         pull = local.counts / move.point.rates
         before = 1.0 if used is None else used
@@ -67,14 +67,8 @@ class Duals:
         if not every(whole := inside | (move.taken == 1)):
             estimate = before + np.where(whole, 1, move.taken)[:, None] * (estimate - before)
         estimate = np.minimum(np.maximum(estimate, 0.1 * pull), 1e3 * pull)
-        trusted = (proposal.step.distance < 10 * barrier) | (gain < 0.01 * barrier)
-        if some(settled := inside & trusted & (move.taken > 0.5)):
-            smaller = np.maximum(np.minimum(0.03 * barrier, barrier**1.5), self.least_barrier)
-            barrier = np.where(settled, smaller, barrier)
-        if not self._linear:  # a curved edge is followed slowly from too close to it
-            barrier = np.where(
-                inside & move.cut, np.maximum(barrier, np.minimum(0.1 * gain, 1e-5)), barrier
-            )
+        if some(inside):
+            barrier = self._next_barrier(barrier, proposal.step, move, gain)
         if some(move.blocked):
             barrier = np.where(move.blocked, (0.01 * gain).clip(1e-6, 0.01), barrier)
             fresh = move.blocked[:, None] & (local.counts < barrier[:, None])
@@ -82,3 +76,13 @@ class Duals:
                 fresh, np.minimum(barrier[:, None] / move.point.rates, 1e3), estimate
             )
         return estimate, barrier
+
+    def _next_barrier(self, barrier: Floats, step: Step, move: Move, gain: Floats) -> Floats:
+        inside = barrier > 0
+        settled = ((step.distance < 10 * barrier) | (gain < 0.01 * barrier)) & (move.taken > 0.5)
+        smaller = np.maximum(np.minimum(0.03 * barrier, barrier**1.5), self.least_barrier)
+        barrier = np.where(inside & settled, smaller, barrier)
+        if self._linear:
+            return barrier
+        wider = np.maximum(barrier, np.minimum(0.1 * gain, 1e-5))
+        return np.where(inside & move.cut, wider, barrier)  # a curved edge is slow from too close

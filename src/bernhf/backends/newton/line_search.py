@@ -4,7 +4,7 @@ A step that fails has usually left a narrow, curved valley. It is first bent bac
 second-order correction that costs one more solve, and only then shortened.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,11 +20,31 @@ _FAINT = 0.01  # a count this small is too weak a barrier of its own
 
 
 class Proposal(NamedTuple):
-    """A step, the first-order `change` of the rates, and the largest relative `fall` among them."""
+    """A step, the first-order `change` of the rates, and the largest relative `fall` among them.
+
+    It is `calm` if no rate that has a count changes by half. Next to a weak barrier the curvature
+    is huge, and the distance that it implies is too small unless the step is calm.
+    """
 
     step: Step
     change: Floats
-    fall: Floats
+    fall: Any
+    calm: Any
+
+
+def propose(likelihood: Likelihood, local: Local, jacobian: Any, step: Step) -> Proposal:
+    """Work out what a step does to the rates."""
+    point = local.point
+    if not point.rates.size:
+        return Proposal(step, point.rates, 0.0, True)
+    change = likelihood.change(point, local.slopes, jacobian, step.direction)
+    relative = change / point.rates
+    if local.observed.lift is not None:
+        relative *= local.counts > 0
+    if every(np.vecdot(relative, relative) < 0.25):
+        return Proposal(step, change, 0.0, True)
+    fall, rise = -across(np.minimum, relative, 0), across(np.maximum, relative, 0)
+    return Proposal(step, change, fall, np.maximum(fall, rise) < 0.5)
 
 
 class Move(NamedTuple):
@@ -60,35 +80,37 @@ def line_search(
     done: Bools,
 ) -> Move:
     """Move every problem that is not `done`."""
-    start, observed, (step, change, fall) = local.point, local.observed, proposal
+    start, observed, (step, change, fall, _) = local.point, local.observed, proposal
     barrier = bool(some(progress.barrier))
     margin = (
         np.where(progress.barrier > 0, np.sqrt(progress.barrier).clip(max=0.02), 0.05)
         if barrier
         else 0.05
     )
-    fraction = ~done / np.maximum(fall / (1 - margin), 1)
-    slope = _SUFFICIENT * np.minimum(np.vecdot(local.gradient, step.direction), 0)
+    fraction = ~done / np.maximum(fall / (1 - margin), 1.0)
+    # From far off the slope promises more than there is to gain.
+    slope = -2 * _SUFFICIENT * np.minimum(np.maximum(step.gain, 0), np.abs(start.value) + 1)
     ceiling = _merit(start, observed, local.counts, barrier) + round_off(start, observed)
     x = box.moved(start.x, step.direction * fraction[:, None])
     trial = likelihood.at(x, observed)
     paid = _merit(trial, observed, local.counts, barrier) <= ceiling + fraction * slope
-    blocked = np.zeros(len(x), dtype=bool)
-    if every(paid) and not some(fall > 0.9):
-        return Move(trial, fraction, blocked, blocked)
-
-    drop = -change / start.rates
-    hit = (trial.rates <= 0) | (drop > 0.9) & (observed.counts > 0)
-    blocked = (hit & (observed.counts < _FAINT)).any(axis=1) & (progress.barrier == 0) & ~done
+    blocked, reach = np.zeros(len(x), dtype=bool), np.ones(1)
+    if some(fall > 0.9) or (change.size and not every(paid)):
+        drop = -change / start.rates
+        hit = (trial.rates <= 0) | (drop > 0.9) & (observed.counts > 0)
+        blocked = (hit & (observed.counts < _FAINT)).any(axis=1) & (progress.barrier == 0) & ~done
+        reach = np.where(blocked & ~paid, 0.7 / across(np.maximum, drop, 1), 1)
     if every(paid):
         return Move(trial, fraction, ~paid, blocked)
     bend = _correction(likelihood, local, progress, proposal, fraction, trial)
-    reach = 0.7 / across(np.maximum, drop, 1)
-    fraction = np.where(blocked & ~paid, np.minimum(fraction, reach), fraction)
+    fraction = np.minimum(fraction, reach)
     planned, which = fraction.copy(), np.flatnonzero(~paid)
     fraction[which] *= np.where(bend.any(axis=1) | blocked, 1, 0.35)[which]
     for _ in range(_ATTEMPTS):
-        part, seen = fraction[which, None], take(observed, which)
+        part, seen = (
+            fraction[which, None],
+            observed if len(which) == len(x) else take(observed, which),
+        )
         x[which] = box.moved(start.x[which], part * (step.direction[which] + part * bend[which]))
         trial = likelihood.at(x[which], seen)
         merit = _merit(trial, seen, take(local.counts, which), barrier)
@@ -109,7 +131,7 @@ def _correction(
     trial: Point,
 ) -> Floats:
     """Return b such that x + t d + t^2 b keeps the rates nearest to their linear prediction."""
-    step, change, _ = proposal
+    step, change, *_ = proposal
     if likelihood.linear or not change.size:
         return np.zeros(step.direction.shape)
     start, part = local.point, fraction[:, None]

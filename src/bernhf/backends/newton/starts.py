@@ -24,7 +24,7 @@ def into_domain(
     """
     guards = observed.weights == 0
     no_events = tuple(Events(np.empty((1, 0)), np.empty((1, 0))) for _ in observed.events)
-    shapes = np.array(likelihood.parameters.kinds, dtype=str) == "shape"
+    shapes = likelihood.parameters.shapes
     for attempt in range(_ROUNDS):
         point = likelihood.at(x, observed)
         empty = (

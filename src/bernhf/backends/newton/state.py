@@ -60,8 +60,5 @@ class Box(NamedTuple):
 
     def moved(self, x: Floats, move: Floats) -> Floats:
         """Return x + move, exactly on any bound that it reaches. What does not move stays put."""
-        out = x + move
-        moving = move != 0
-        np.copyto(out, self.lower, where=moving & (move <= self.lower - x))
-        np.copyto(out, self.upper, where=moving & (move >= self.upper - x))
-        return out
+        aim = x + move * (1 + 1e-14)  # a little too far, or rounding may stop short of the bound
+        return np.where(move, np.minimum(np.maximum(aim, self.lower), self.upper), x)

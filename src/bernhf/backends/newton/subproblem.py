@@ -28,10 +28,14 @@ class Region(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A step. `distance` is g H^-1 g / 2 if H is positive definite, and infinite otherwise."""
+    """A step d, with its `length` in the trust region's metric and its `gain`, -g d / 2.
+
+    `distance` is the gain of the plain Newton step if H is positive definite, and else infinite.
+    """
 
     direction: Floats
     length: Floats
+    gain: Floats
     distance: Floats
     damping: Floats
     pinned: Bools
@@ -57,13 +61,10 @@ def newton_step(
     step = _pinning(hessian, gradient, held, region, first_damping, None)
     if step.pinned is held:
         return step
-    gain = np.vecdot(gradient, step.direction) * -0.5
-    uphill = (gain <= 1e-4 * np.where(np.isinf(step.distance), 0, step.distance)) & (
-        step.length > 0
-    )
-    return (
-        _pinning(hessian, gradient, held, region, first_damping, uphill) if some(uphill) else step
-    )
+    promised = np.where(np.isinf(step.distance), 0, step.distance)
+    if not some(uphill := (step.gain <= 1e-4 * promised) & (step.length > 0)):
+        return step
+    return _pinning(hessian, gradient, held, region, first_damping, uphill)
 
 
 def _pinning(
@@ -78,9 +79,17 @@ def _pinning(
     ridge = 1e-9 * metric + 1e-14 * np.abs(hessian.diagonal())
     factor = Factorisation(hessian.plus_diagonal(ridge + HUGE * held))
     direction = solve_free(factor, -gradient, held)
-    distance = np.where(factor.ok, np.vecdot(gradient, direction) * -0.5, np.inf)
-    pinned, target, damping = held, np.zeros(held.shape), np.zeros(len(held))
-    reached = target.copy()  # the last point inside the bounds on the way to the step
+    gain, damping = np.vecdot(gradient, direction) * -0.5, np.zeros(len(held))
+    length = np.sqrt(np.vecdot(metric * direction, direction))
+    if (
+        every(factor.ok)
+        and every(length <= radius)
+        and every(direction >= down)
+        and every(direction <= up)
+    ):
+        return Step(direction, length, gain, gain, damping, held, factor)
+    distance, pinned = np.where(factor.ok, gain, np.inf), held
+    target, reached = np.zeros((2, *held.shape))  # the pins, and the last point inside the bounds
     for _ in range(_ROUNDS):
         scaled = metric * (direction - target)
         length = np.sqrt(np.vecdot(scaled, direction))
@@ -113,7 +122,8 @@ def _pinning(
     else:
         direction = np.where((again | crossing.any(axis=1))[:, None], reached, direction)
     length = np.sqrt(np.vecdot(metric * direction, direction))
-    return Step(direction, length, distance, damping, pinned, factor)
+    gain = np.vecdot(gradient, direction) * -0.5
+    return Step(direction, length, gain, distance, damping, pinned, factor)
 
 
 def past_saddles(step: Step, gradient: Floats, held: Bools, region: Region, exact: Bools) -> Step:
@@ -121,16 +131,15 @@ def past_saddles(step: Step, gradient: Floats, held: Bools, region: Region, exac
 
     Only an `exact` Hessian can tell.
     """
-    if every(step.distance < np.inf):
+    if step.distance is step.gain or every(step.distance < np.inf):
         return step
-    gain = np.vecdot(gradient, step.direction) * -0.5
     stalled = (
-        exact & np.isinf(step.distance) & step.factor.ok & (gain < 1e-4) & (step.length < 0.01)
+        exact & np.isinf(step.distance) & step.factor.ok & (step.gain < 1e-4) & (step.length < 0.01)
     )
     if not some(stalled):
         return step
     flat = stalled & (step.damping <= FLAT) & (step.pinned == held).all(axis=1)
-    step = step._replace(distance=np.where(flat, gain, step.distance))
+    step = step._replace(distance=np.where(flat, step.gain, step.distance))
     if not some(saddle := stalled & (step.damping > FLAT)):
         return step
     vector = np.cos(np.arange(gradient.shape[1]) * 2.4 + 0.3) / np.sqrt(region.metric)
@@ -140,7 +149,8 @@ def past_saddles(step: Step, gradient: Floats, held: Bools, region: Region, exac
     reach = np.minimum(region.radius, 0.25)
     vector *= np.where(np.vecdot(vector, gradient) > 0, -reach, reach)[:, None]
     escape = (step.direction + vector).clip(region.down, region.up)
+    direction = np.where(saddle[:, None], escape, step.direction)
+    gain = np.vecdot(gradient, direction) * -0.5
     return step._replace(
-        direction=np.where(saddle[:, None], escape, step.direction),
-        length=np.where(saddle, reach, step.length),
+        direction=direction, length=np.where(saddle, reach, step.length), gain=gain
     )
