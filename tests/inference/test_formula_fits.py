@@ -162,7 +162,7 @@ def trijet(shared, order, **start):
     return one_channel(samples, table["y"], "", starts(**start), axes=axes)
 
 
-@pytest.mark.parametrize("order", [0, 1, 2])
+@pytest.mark.parametrize("order", [0, 1, 2, 4])
 def test_five_orders_of_magnitude_from_rough_starts(shared, order):
     rough = [(10, -5, 0), (1, -1, 0), (20, -10, -1), (5, 2, 0.5)]
     fits = [bernhf.fit(trijet(shared, order, p1=p1, p2=p2, p3=p3)) for p1, p2, p3 in rough]

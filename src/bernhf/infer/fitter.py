@@ -15,6 +15,7 @@ from bernhf.arrays import Bools, Floats
 from bernhf.backends import Backend, Minima, Problems, make_backend
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.infer.options import Options, Settings, Source
+from bernhf.infer.shape_starts import shape_moves
 from bernhf.model import Data, Model
 from bernhf.model.data import take
 from bernhf.model.parts import free_indices
@@ -25,7 +26,7 @@ T = TypeVar("T")
 Hold = Mapping[int, Any]
 
 _TOY_TOLERANCE = 1e-7
-_SHAPE_OFFSETS = (0.5, -0.5, 1.3, -1.3)
+_SEARCHES = 4  # rounds of further starts for the data; toys get one
 
 
 class Solutions(NamedTuple):
@@ -123,6 +124,7 @@ class Fitter:
         toys: Data | None = None,
         warm: bool = False,
         fixed: Bools | None = None,
+        retry: bool = True,
     ) -> Solutions:
         """Fit the data, or a batch of toys, from one start or from one per problem.
 
@@ -142,6 +144,8 @@ class Fitter:
         )
         minima = self.backend.minimize(problems)
         retried = ~minima.converged
+        if not retry:
+            return Solutions(*minima, retried)
         for attempt in range(4 * bool(np.count_nonzero(retried))):
             hopeful = np.isfinite(minima.deviance) | (attempt < 2)
             if not len(which := np.flatnonzero(~minima.converged & hopeful)):
@@ -174,25 +178,42 @@ class Fitter:
         keep_lower(minima, found, which)
 
     def search(
-        self, start: Floats | None = None, hold: Hold | None = None, **how: Any
+        self,
+        start: Floats | None = None,
+        hold: Hold | None = None,
+        *,
+        toys: Data | None = None,
+        warm: bool = False,
     ) -> Solutions:
         """Like `solve`, with more starts where a polynomial multiplies a free shape.
 
-        There the two can stand in for each other, which makes saddles and several minima.
+        There the two can stand in for each other, which makes saddles and several minima. Each
+        start moves the shape, lets the rest follow, and then frees the shape again.
         """
-        found = self.solve(start, hold, **how)
-        shapes = [i for i in self.model.entangled if not self.fixed[i] and i not in (hold or {})]
-        if not shapes:
-            return found
-        origin = np.where(found.converged[:, None], found.values, self.start)
-        for k, offset in enumerate(_SHAPE_OFFSETS):
-            signs = np.where(np.arange(len(shapes)) % 2 & k // 2, -1, 1)
-            moved = origin[:, shapes] + offset * signs * self.model.parameters.scale[shapes]
+        found, hold = self.solve(start, hold, toys=toys, warm=warm), hold or {}
+        shapes = [i for i in self.model.entangled if not self.fixed[i] and i not in hold]
+        for _ in range(_SEARCHES if shapes else 0):
+            before, members = found.deviance.copy(), np.arange(len(found.values))
+            origin = np.where(found.converged[:, None], found.values, self.start)
+            moves = shape_moves(self.model, origin[0], self.fixed, shapes)
+            which = np.tile(members, len(moves))
+            moved = origin[which][:, shapes] + moves.repeat(len(members), axis=0)
             moved = moved.clip(self.lower[shapes], self.upper[shapes])
+            held = {i: np.broadcast_to(values, len(members))[which] for i, values in hold.items()}
+            seen = toys and take(toys, which)
             first = self.solve(
-                origin, {**(hold or {}), **dict(zip(shapes, moved.T, strict=True))}, **how
+                origin[which],
+                held | dict(zip(shapes, moved.T, strict=True)),
+                toys=seen,
+                retry=False,
             )
-            keep_lower(found, self.solve(first.values, hold, **how), np.arange(len(origin)))
+            others = self.solve(first.values, held, toys=seen, retry=False)
+            for k in range(len(moves)):
+                keep_lower(
+                    found, [part[k * len(members) :][: len(members)] for part in others], members
+                )
+            if toys or not (found.deviance < before - 1e-6).any():
+                break
         return found
 
     @cached_property
@@ -265,8 +286,9 @@ class Fitter:
 
 def keep_lower(kept: Any, found: Any, which: Any) -> None:
     """Overwrite the members `which` of one batch of fits where another has done better."""
-    lower = found.deviance < kept.deviance[which] - 1e-9
-    better = np.where(kept.converged[which], found.converged & lower, found.converged | lower)
+    _, deviance, converged = found[:3]
+    lower = deviance < kept.deviance[which] - 1e-9
+    better = np.where(kept.converged[which], converged & lower, converged | lower)
     for whole, part in zip(kept[:3], found[:3], strict=True):
         whole[which[better]] = part[better]
 
