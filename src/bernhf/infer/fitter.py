@@ -15,7 +15,7 @@ from bernhf.arrays import Bools, Floats
 from bernhf.backends import Backend, Minima, Problems, make_backend
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.infer.options import Options, Settings, Source
-from bernhf.infer.shape_starts import shape_moves
+from bernhf.infer.shape_starts import other_starts
 from bernhf.model import Data, Model
 from bernhf.model.data import take
 from bernhf.model.parts import free_indices
@@ -187,28 +187,22 @@ class Fitter:
     ) -> Solutions:
         """Like `solve`, with more starts where a polynomial multiplies a free shape.
 
-        There the two can stand in for each other, which makes saddles and several minima. Each
-        start moves the shape, lets the rest follow, and then frees the shape again.
+        There the two can stand in for each other, which makes saddles and several minima.
         """
         found, hold = self.solve(start, hold, toys=toys, warm=warm), hold or {}
         shapes = [i for i in self.model.entangled if not self.fixed[i] and i not in hold]
         for _ in range(_SEARCHES if shapes else 0):
             before, members = found.deviance.copy(), np.arange(len(found.values))
             origin = np.where(found.converged[:, None], found.values, self.start)
-            moves = shape_moves(self.model, origin[0], self.fixed, shapes)
-            which = np.tile(members, len(moves))
-            moved = origin[which][:, shapes] + moves.repeat(len(members), axis=0)
-            moved = moved.clip(self.lower[shapes], self.upper[shapes])
+            starts, led = other_starts(self.model, origin, self.fixed, shapes, toys is None)
+            which = np.resize(members, len(starts))
             held = {i: np.broadcast_to(values, len(members))[which] for i, values in hold.items()}
             seen = toys and take(toys, which)
             first = self.solve(
-                origin[which],
-                held | dict(zip(shapes, moved.T, strict=True)),
-                toys=seen,
-                retry=False,
+                starts.clip(self.lower, self.upper), held, toys=seen, fixed=led, retry=False
             )
             others = self.solve(first.values, held, toys=seen, retry=False)
-            for k in range(len(moves)):
+            for k in range(len(starts) // len(members)):
                 keep_lower(
                     found, [part[k * len(members) :][: len(members)] for part in others], members
                 )

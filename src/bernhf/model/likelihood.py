@@ -14,14 +14,14 @@ from bernhf.arrays import Bools, Floats
 from bernhf.model.arrow import Arrow
 from bernhf.model.cells import Cells
 from bernhf.model.constraints import Constraints, poisson_constant, poisson_terms, reciprocal
-from bernhf.model.data import Data, Events
+from bernhf.model.data import Data
 from bernhf.model.density import Density
 from bernhf.model.layout import Layout
 from bernhf.model.linear import LinearCells, is_linear
 from bernhf.model.parameters import Parameters
 from bernhf.model.polynomials import Factor
 from bernhf.model.scalars import Scalars
-from bernhf.model.unbinned import EventState, Unbinned
+from bernhf.model.unbinned import EventState, Prepared, Unbinned
 
 #: Counts below this are 0 to the fit.
 NEGLIGIBLE = 1e-10
@@ -39,7 +39,7 @@ class Observed(NamedTuple):
     lift: Any
     constraints: Any
     positive: Bools | None
-    events: tuple[Events, ...]
+    events: tuple[Prepared, ...]
 
 
 class Point(NamedTuple):
@@ -101,7 +101,8 @@ class Likelihood:
         if self._has_positive:
             positive = self._widths.repeat(data.size, axis=0)
             positive[:, self.constraints.index] |= (data.aux > 0) & self.constraints.counted
-        return Observed(self._bins, counts, inverse, lift, prepared, positive, data.events)
+        events = tuple(map(Unbinned.prepare, self.unbinned, data.events))
+        return Observed(self._bins, counts, inverse, lift, prepared, positive, events)
 
     def constant(self, data: Data) -> Floats:
         """Return what `Point.value` leaves out of -ln L."""

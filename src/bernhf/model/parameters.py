@@ -115,6 +115,11 @@ class Parameters:
         """Which parameters belong to formulas."""
         return np.array([kind == "shape" for kind in self.kinds], dtype=bool)
 
+    @cached_property
+    def leap(self) -> Floats:
+        """How far one step from the start may take each parameter. Only shapes have a limit."""
+        return np.where(self.shapes, 2 * self.scale, np.inf)
+
     def index(self, name: str) -> int:
         """Return a parameter's index. A set with one member may go by the set's name."""
         if name in self.positions:

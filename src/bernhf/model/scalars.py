@@ -82,7 +82,7 @@ class Scalars:
         """Evaluate the factors at x, (batch, parameters)."""
         head = nonzero(x[:, : self.size])
         alpha: Floats = head.take(self.parameter, axis=1)
-        factor, outside = _horner(self._value, alpha), None
+        factor, outside = _horner(self._value, alpha) if len(self._bend) else alpha, None
         if self.size > self.n_linear and np.count_nonzero(far := np.abs(head) > self._inside):
             outside = far.take(self.parameter, axis=1)
             np.exp(alpha * self._logs(alpha), out=factor, where=outside)

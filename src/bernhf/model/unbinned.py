@@ -21,6 +21,15 @@ _CHUNK = 8192  # points evaluated at once, so that the table stays in the cache
 _GUARDS = 257
 
 
+class Prepared(NamedTuple):
+    """Events with their `number`, and a `typical` density that keeps the logarithms small."""
+
+    x: Floats
+    weight: Floats
+    number: Floats
+    typical: Floats
+
+
 class EventState(NamedTuple):
     """-ln L with its derivatives, a positive stand-in for the Hessian, and the guards."""
 
@@ -58,7 +67,12 @@ class Unbinned:
             close = density.nodes(density.arguments(start), 1)[0][0, ::2]
             self.grid = np.union1d(np.linspace(*density.edges, _GUARDS), close)
 
-    def at(self, x: Floats, events: Events) -> EventState:
+    def prepare(self, events: Events) -> Prepared:
+        """Work out what depends on the events alone."""
+        number = events.weight.sum(axis=1)
+        return Prepared(*events, number, np.maximum(number, 1)[:, None] / self._width)
+
+    def at(self, x: Floats, events: Prepared) -> EventState:
         """Evaluate everything in one pass over the events.
 
         The last single point is remembered: a fit ends on it, and its errors ask for it again.
@@ -67,10 +81,10 @@ class Unbinned:
         if last and last[0] is events.x and last[1] is events.weight and last[2] == x.tobytes():
             return last[3]
         state = self._evaluate(x, events)
-        self._last = (*events, x.tobytes(), state) if len(x) == 1 else None
+        self._last = (*events[:2], x.tobytes(), state) if len(x) == 1 else None
         return state
 
-    def _evaluate(self, x: Floats, events: Events) -> EventState:
+    def _evaluate(self, x: Floats, events: Prepared) -> EventState:
         density, batch = self.density, len(x)
         arguments = density.arguments(x)
         nodes, weight, _ = density.nodes(arguments, batch)
@@ -91,13 +105,12 @@ class Unbinned:
             integrals = np.matvec(table[:, :, :n_nodes], weight)
         mixer = index.mixer(a)
         f = mixer @ table[:, : index.used, n_nodes:]
-        n_guards, count = len(self.grid), np.add.reduce(events.weight, axis=1)
-        typical = np.maximum(count, 1)[:, None] / self._width
+        n_guards, count, typical = len(self.grid), events.number, events.typical
         sums = _event_sums(
             table[:, :, n_lead:], f[:, :, n_guards:], events.weight[:, :step], typical
         )
         for first in range(step, events.x.shape[1], step):
-            some, weights = (part[:, first : first + step] for part in events)
+            some, weights = (part[:, first : first + step] for part in events[:2])
             some = np.broadcast_to(some, (batch, some.shape[1]))
             more = table_of(
                 density.modified(density.formulas(arguments, some, peaks), x, some), batch
@@ -148,10 +161,10 @@ class Unbinned:
 
     def constant(self, events: Events) -> Floats:
         """Return what `at` leaves out of -ln L."""
-        count = events.weight.sum(axis=1)
+        _, _, count, typical = self.prepare(events)
         if not self.extended:
             return count * np.log(self._width)
-        return count - count * np.log(np.maximum(count, 1) / self._width) + gammaln(count + 1)
+        return count - count * np.log(typical[:, 0]) + gammaln(count + 1)
 
     def probes(self, x: Floats, edges: Floats | None = None) -> Events:
         """Return quadrature nodes at one point, weighted by the density."""

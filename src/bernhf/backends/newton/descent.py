@@ -181,9 +181,8 @@ class Descent:
         if (positive := self.observed.positive) is not None:  # these must not collapse at once
             np.maximum(down, -0.8 * x, out=down, where=positive)
         if self.likelihood.has_shapes:  # a peak that leaps loses sight of the data
-            reach = np.maximum(2 * own.scale, np.abs(x - own.start))
-            np.maximum(down, -reach, out=down, where=own.shapes)
-            np.minimum(up, reach, out=up, where=own.shapes)
+            reach = np.maximum(own.leap, np.abs(x - own.start))
+            down, up = np.maximum(down, -reach), np.minimum(up, reach)
         return Region(down, up, 1 / (size * size), self.progress.radius)
 
     def _update(
@@ -196,17 +195,20 @@ class Descent:
     ) -> None:
         progress, step, whole = self.progress, proposal.step, move.taken == 1
         gain = np.abs(step.gain)
-        progress = progress._replace(near=self.duals.near(step, move, gain))
-        estimate, barrier = self.duals.after(local, dual, proposal, move, gain, progress)
+        near = self.duals.near(step, move, gain)
+        estimate, barrier = self.duals.after(local, dual, proposal, move, near, progress.barrier)
         self.point = move.point
         self.progress = progress._replace(
             radius=self._radius(step, move),
             damping=_next_damping(step.damping, progress.damping, gain),
             distance=gain,
             rough=self.duals.rough(step, gain),
+            near=near,
             barrier=barrier,
             dual=estimate,
-            vouched=(certified < _NEAR) & whole & (step.damping <= FLAT) & (barrier == 0),
+            vouched=(certified < _NEAR) & whole & (step.damping <= FLAT) & (barrier == 0)
+            if some(near)
+            else near,
             pinned=step.pinned,
         )
 

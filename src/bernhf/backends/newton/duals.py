@@ -53,13 +53,14 @@ class Duals:
         used: Floats | None,
         proposal: Proposal,
         move: Move,
-        gain: Floats,
-        progress: Progress,
+        near: Bools,
+        barrier: Floats,
     ) -> tuple[Floats | None, Floats]:
         """Return the new estimate, or None if the pulls themselves will do, and the new barrier."""
-        barrier = progress.barrier
-        inside = barrier > 0
-        if not proposal.change.size or (every(progress.near) and not some(inside | move.blocked)):
+        if not proposal.change.size:
+            return None, barrier
+        inside, gain = barrier > 0, np.abs(proposal.step.gain)
+        if every(near) and not some(inside | move.blocked):
             return None, barrier
         pull = local.counts / move.point.rates
         before = 1.0 if used is None else used

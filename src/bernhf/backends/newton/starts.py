@@ -23,7 +23,7 @@ def into_domain(
     are set aside meanwhile, and their channels' guards stand in for them.
     """
     guards = observed.weights == 0
-    no_events = tuple(Events(np.empty((1, 0)), np.empty((1, 0))) for _ in observed.events)
+    no_events = tuple(term.prepare(Events(*np.empty((2, 1, 0)))) for term in likelihood.unbinned)
     shapes = likelihood.parameters.shapes
     for attempt in range(_ROUNDS):
         point = likelihood.at(x, observed)
