@@ -8,7 +8,7 @@ from scipy.special import erfcx, log_ndtr, ndtr, ndtri
 
 from bernhf.arrays import Floats, Ints
 from bernhf.errors import InputError, Problem, ResultError, suggest
-from bernhf.infer.fitter import Fitter
+from bernhf.infer.fitter import Best, Fitter
 from bernhf.infer.rays import Rays, linear_response, require_measurable
 from bernhf.infer.roots import crossings
 
@@ -51,24 +51,33 @@ class UpperTest:
         lower = 0 if self.tilde else stated if stated < 0 else -np.inf
         self.fitter = replace(fitter.bounded(self.poi, lower, np.inf), tolerance=1e-14)
 
+    @cached_property
+    def _conditionals(self) -> dict[float, tuple[Floats, float]]:
+        return {}
+
     def conditional(self, value: float) -> tuple[Floats, float]:
         """Return the fit to the data with the POI at a value, and its deviance."""
-        found = self.fitter.profile({self.poi: value})
-        if not found.converged[0]:
+        wanted = [one for one in {value: None, 0.0: None} if one not in self._conditionals]
+        if wanted:  # every test needs the fit with no signal too, and a batch is quicker
+            found = self.fitter.profile({self.poi: wanted})
+            self._conditionals.update(zip(wanted, zip(found.values, found.deviance.tolist(), strict=True), strict=True))
+        if np.isinf(self._conditionals[value][1]):
             why = self.fitter.failure(np.inf)
             raise ResultError(f"the fit with {self.fitter.model.poi} = {value:g} failed: {why}")
-        return found.values[0], float(found.deviance[0])
+        return self._conditionals[value]
 
-    @cached_property
+    @property
     def background(self) -> Floats:
         """The fit to the data with no signal."""
         return self.conditional(0)[0]
 
     @cached_property
     def asimov(self) -> Fitter:
-        """The fitter of the expected data with no signal."""
+        """The fitter of the expected data with no signal, which starts at its minimum."""
         data = self.fitter.expected_data(self.background)
-        return replace(self.fitter, data=data, start=self.background)
+        asimov = replace(self.fitter, data=data, start=self.background)
+        asimov.best = Best.of(asimov.solve(warm=True))
+        return asimov
 
     def statistic(self, fitter: Fitter, values: Floats, deviance: Floats) -> Floats:
         """Return q from constrained deviances. It is 0 where the fitted POI is the larger."""
@@ -77,8 +86,8 @@ class UpperTest:
 
     def at(self, value: float) -> tuple[float, float]:
         """Return q on the data and on the Asimov data."""
-        asimov, values = self.asimov, np.array([value])
-        deviances = self.conditional(value)[1], asimov.profile({self.poi: value}).deviance[0]
+        (held, deviance), asimov, values = self.conditional(value), self.asimov, np.array([value])
+        deviances = deviance, asimov.profile({self.poi: value}, held).deviance[0]
         if np.isinf(deviances[1]):
             raise ResultError(f"the Asimov fit at {value:g} failed: {asimov.failure(np.inf)}")
         pairs = zip((self.fitter, asimov), deviances, strict=True)

@@ -45,6 +45,11 @@ class Best(NamedTuple):
     deviance: float
     converged: bool
 
+    @classmethod
+    def of(cls, found: Solutions) -> "Best":
+        """Return the first fit of a batch."""
+        return cls(found.values[0].copy(), float(found.deviance[0]), bool(found.converged[0]))
+
 
 @dataclass(eq=False)
 class Fitter:
@@ -213,8 +218,7 @@ class Fitter:
     @cached_property
     def best(self) -> Best:
         """The free fit to the data."""
-        found = self.search()
-        return Best(found.values[0], float(found.deviance[0]), bool(found.converged[0]))
+        return Best.of(self.search())
 
     def trusted(self) -> Best:
         """Return the free fit, or refuse if it failed."""
@@ -257,7 +261,7 @@ class Fitter:
             if not (again.converged[0] and again.deviance[0] < found.deviance[lowest] + 1e-5):
                 where = self._describe(found.values[lowest], held[lowest])
                 raise ResultError(f"the fit {where} ends below the free fit, which cannot follow")
-            self.best = Best(again.values[0], float(again.deviance[0]), True)
+            self.best = Best.of(again)
         return found
 
     def _describe(self, values: Floats, held: Bools) -> str:

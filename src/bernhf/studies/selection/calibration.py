@@ -65,8 +65,7 @@ class Calibrated(Evidence):
         """Return one member's fit in full."""
         found = self.fits[key]
         if key not in self._results or self._results[key].best.deviance != found.deviance[0]:
-            best = Best(found.values[0].copy(), float(found.deviance[0]), bool(found.converged[0]))
-            self._results[key] = FitResult(self.family.fitter(key), best)
+            self._results[key] = FitResult(self.family.fitter(key), Best.of(found))
         return self._results[key]
 
     def doubts(self, *keys: Key) -> list[str]:
