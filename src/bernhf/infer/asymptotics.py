@@ -60,7 +60,9 @@ class UpperTest:
         wanted = [one for one in {value: None, 0.0: None} if one not in self._conditionals]
         if wanted:  # every test needs the fit with no signal too, and a batch is quicker
             found = self.fitter.profile({self.poi: wanted})
-            self._conditionals.update(zip(wanted, zip(found.values, found.deviance.tolist(), strict=True), strict=True))
+            self._conditionals.update(
+                zip(wanted, zip(found.values, found.deviance.tolist(), strict=True), strict=True)
+            )
         if np.isinf(self._conditionals[value][1]):
             why = self.fitter.failure(np.inf)
             raise ResultError(f"the fit with {self.fitter.model.poi} = {value:g} failed: {why}")

@@ -96,12 +96,13 @@ class Covariance:
 
     def matrix(self, size: int | None = None) -> Floats:
         """Return the dense covariance for one dataset, of all or of the first `size` parameters."""
-        modes, factor = self.modes[0, :size], self._factor
+        factor, free = self._factor, ~self.held[0] & self.ok[0]
+        modes = np.where(free[:size, None], self.modes[0, :size], 0)
         out = modes @ modes.T
-        if factor.blocks is not None and len(out) > factor.n_global:
-            out[factor.n_global :, factor.n_global :] += factor.blocks.to_dense(factor.local)[0]
-        free = ~self.held[0, :size] & self.ok[0]
-        return np.where(free & free[:, None], out, 0)
+        if (blocks := factor.blocks) is not None and len(out) > (n := factor.n_global):
+            rows, columns, values = blocks.entries(factor.local)
+            out[n + rows, n + columns] += np.where(free[n + rows] & free[n + columns], values[0], 0)
+        return out
 
 
 def covariance_at(

@@ -1,7 +1,7 @@
 """Pulls, constraints and impacts of the nuisance parameters, and the POI's error by group."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import NamedTuple, Unpack
@@ -29,7 +29,8 @@ _GROUPS = {
     "shapesys": "per-bin uncertainties",
     "shape": "shape parameters",
 }
-_AT_ONCE = 25
+_TOLERANCE = 1e-10  # in -ln L, which puts an impact within 1e-5 of the error
+_AT_ONCE = 50
 _SHOWN = 30
 
 
@@ -230,7 +231,7 @@ def ranking(
     it leaves is grouped by type. Beyond the largest `refits`, impacts are linear estimates.
     """
     check_count("refits", refits, 0, 10**6)
-    fitter = make_fitter(model, options)
+    fitter = replace(make_fitter(model, options), tolerance=_TOLERANCE)
     poi = fitter.free_index()
     require_measurable(fitter, poi)
     return fitter.consistently(partial(_rank, fitter, _groups(fitter, groups or {}, poi), refits))

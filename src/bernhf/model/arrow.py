@@ -35,10 +35,14 @@ class Blocks(NamedTuple):
         """Undo `pad`."""
         return padded if self.width == 1 else padded[:, self.slot]
 
-    def to_dense(self, local: Floats) -> Floats:
-        """Take (batch, groups, width, width) to a dense matrix over the local parameters."""
-        group, rank = np.divmod(self.slot, self.width)
-        return local[:, group[:, None], rank[:, None], rank] * (group[:, None] == group)
+    def entries(self, local: Floats) -> tuple[Ints, Ints, Floats]:
+        """Return the rows, columns and (batch, entries) values of (batch, groups, width, width)."""
+        member = np.full(self.groups * self.width, -1)
+        member[self.slot] = np.arange(len(self.slot))
+        rows = member.repeat(self.width)
+        columns = member.reshape(self.groups, 1, -1).repeat(self.width, axis=1).ravel()
+        real = (rows >= 0) & (columns >= 0)
+        return rows[real], columns[real], local.reshape(len(local), -1)[:, real]
 
 
 class Arrow:
@@ -85,7 +89,12 @@ class Arrow:
         if self.blocks is None:
             return self.dense
         border = self.blocks.unpad(self.border)
-        return np.block([[self.dense, border.mT], [border, self.blocks.to_dense(self.local)]])
+        local, (rows, columns, values) = (
+            np.zeros((*border.shape[:2], border.shape[1])),
+            self.blocks.entries(self.local),
+        )
+        local[:, rows, columns] = values
+        return np.block([[self.dense, border.mT], [border, local]])
 
     def emptied(self) -> "Arrow":
         """Return zeros of the same shape."""

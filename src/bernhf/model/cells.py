@@ -10,7 +10,6 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from bernhf.arrays import Floats
 from bernhf.model.arrow import Arrow
@@ -167,6 +166,8 @@ class Cells:
             shares = scatter(cells, self._line_samples, n_lines * n_samples)
             out[:, :, :size] += shares.reshape(batch, n_lines, n_samples) @ logs
         else:  # with many channels, few of the samples reach any one line
+            from scipy.sparse import csr_array
+
             member = np.arange(batch)[:, None]
             rows = (self._lines.ravel() + n_lines * member).ravel()
             columns = (np.tile(self.sample, depth) + n_samples * member).ravel()

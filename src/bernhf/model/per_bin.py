@@ -8,8 +8,6 @@ from collections import Counter
 from itertools import combinations
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from bernhf.arrays import Floats, Ints
 from bernhf.model.arrow import Blocks
@@ -41,6 +39,18 @@ def _ranks(labels: Ints) -> Ints:
     return ranks
 
 
+def _groups(owner: Ints, row: Ints, size: int) -> Ints:
+    """Number the groups of parameters that rows connect, given each link's parameter and row."""
+    labels = row
+    if len(owner) > size:  # some parameters are in several rows
+        from scipy.sparse import coo_array, csgraph
+
+        nodes = size + row.max() + 1
+        graph = coo_array((np.ones(len(row)), (owner, size + row)), (nodes, nodes))
+        labels = csgraph.connected_components(graph, directed=False)[1][:size]
+    return np.unique(labels, return_inverse=True)[1]
+
+
 class PerBin:
     """The local parameters, and their links: a link is one of them in one row."""
 
@@ -56,10 +66,7 @@ class PerBin:
         self.owner, self.row = np.divmod(links, n_rows)
         self._owner_starts = np.searchsorted(self.owner, np.arange(self.size))
 
-        nodes = self.size + n_rows
-        graph = coo_array((np.ones(len(links)), (self.owner, self.size + self.row)), (nodes, nodes))
-        labels = connected_components(graph, directed=False)[1][: self.size]
-        group = np.unique(labels, return_inverse=True)[1]
+        group = _groups(self.owner, self.row, self.size)
         rank = _ranks(group)
         width = int(rank.max()) + 1
         self.blocks = Blocks(int(group.max()) + 1, width, group * width + rank)

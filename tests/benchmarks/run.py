@@ -1,0 +1,36 @@
+"""Run the benchmarks on one core, and print their tables: run.py [SECTION ...]."""
+
+import logging
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+SECTIONS = {
+    "corpus": "fit_times",
+    "fresh": "fit_times",
+    "inference": "inference_times",
+    "toys": "toy_times",
+    "unbinned": "toy_times",
+    "verbs": "verb_times",
+    "scale": "scaling",
+    "reliability": "reliability",
+}
+
+
+def main(wanted):
+    if unknown := set(wanted) - set(SECTIONS):
+        raise SystemExit(f"no section {', '.join(unknown)}: choose from {', '.join(SECTIONS)}")
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="1")
+    sys.path.append(str(Path(__file__).parents[1]))
+    logging.disable()  # pyhf logs whole matrices when a fit fails
+    measure = import_module("measure")
+    if not measure.CORPUS.is_dir():
+        raise SystemExit("the benchmarks need the published likelihoods in ../shared")
+    os.sched_setaffinity(0, {max(measure.ALL_CORES)})
+    for section in wanted or SECTIONS:
+        getattr(import_module(SECTIONS[section]), section)()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
