@@ -91,8 +91,8 @@ def _report(title, inputs):
     counted = [row for row in rows if row[6] != "-" and row[2] * row[6] > 10]
     for label, k in (("A fit", 6), ("With its covariance", 11)):
         if ratios := [row[k] for row in counted]:
-            print(f"\n{label}: {geometric_mean(ratios):.1f}x (geometric mean), at least {min(ratios):.1f}x, "
-                  f"over the {len(ratios)} on which the fastest peer's fit takes over 10 ms.")  # fmt: skip
+            mean, least, over = geometric_mean(ratios), min(ratios), len(ratios)
+            print(f"\n{label}: {mean:.1f}x in geometric mean, at least {least:.1f}x, over {over}.")
 
 
 def corpus():

@@ -75,9 +75,10 @@ def _pyhf_limit(model, data):
         observed, band = pyhf.infer.hypotest(poi, data, model, return_expected_set=True)
         return [float(value) for value in (observed, *band)]
 
-    return [
+    observed, *_ = (
         toms748(lambda poi, k=k: curves(float(poi))[k] - 0.05, 0.1, 5, rtol=1e-4) for k in range(6)
-    ][0]
+    )
+    return observed
 
 
 def _limit(name, workspace):

@@ -17,7 +17,10 @@ HUGE = 1e120
 
 
 class Blocks(NamedTuple):
-    """`groups` blocks, padded to one `width`. `slot` is each local parameter's flat position."""
+    """`groups` blocks, padded to one `width`. `slot` is each local parameter's flat position.
+
+    Blocks are in the order of their first parameters, so at width 1 the slots are 0, 1, 2, ...
+    """
 
     groups: int
     width: int
@@ -107,7 +110,7 @@ def invert_small(matrices: Floats) -> tuple[Floats, Bools]:
     """Invert many small symmetric matrices, (..., n, n), and say which are positive definite."""
     n, batch = matrices.shape[-1], matrices.shape[:-2]
     if n == 1:
-        return 1 / matrices, (matrices > 0).reshape(batch)
+        return np.reciprocal(matrices), np.asarray(matrices > 0).reshape(batch)
     a = matrices.reshape(-1, n, n).transpose(1, 2, 0).copy()  # the batch is the fast axis
     pivots = np.empty(a.shape[1:])
     for k in range(n):

@@ -48,7 +48,8 @@ def _groups(owner: Ints, row: Ints, size: int) -> Ints:
         nodes = size + row.max() + 1
         graph = coo_array((np.ones(len(row)), (owner, size + row)), (nodes, nodes))
         labels = csgraph.connected_components(graph, directed=False)[1][:size]
-    return np.unique(labels, return_inverse=True)[1]
+    _, first, group = np.unique(labels, return_index=True, return_inverse=True)
+    return first.argsort().argsort()[group]  # in the parameters' order, which `Blocks` relies on
 
 
 class PerBin:

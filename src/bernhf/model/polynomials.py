@@ -103,7 +103,7 @@ def conditioning(factors: list[Factor], loose: Bools) -> tuple[list[Factor], Flo
         norms = np.linalg.norm(design, axis=1)
         norms[norms == 0] = 1
         _, values, axes = np.linalg.svd(np.linalg.qr((design / norms[:, None]).T, mode="r"))
-        values = np.pad(values, (0, len(members) - len(values)))
+        values = np.append(values, np.zeros(len(members) - len(values)))
         if values[-1] * _WELL_CONDITIONED < values[0]:
             live[members] = values > 1e-14 * values[0]
             values[live[members] == 0] = values[0]

@@ -32,7 +32,7 @@ def table_of(jets: list[Jet], batch: int) -> Floats:
 class TableIndex:
     """Which sample and which parameters each line of a table belongs to.
 
-    `local` numbers the channel's parameters. The first `used` lines are values and first derivatives.
+    `local` numbers the channel's parameters. The `used` lines are values and first derivatives.
     """
 
     def __init__(self, jets: list[Jet], local: Mapping[int, int]) -> None:

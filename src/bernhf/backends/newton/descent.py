@@ -157,7 +157,7 @@ class Descent:
             return
         move = line_search(likelihood, self.box, local, self.progress, proposal, done)
         self._update(local, proposal, dual, move, certified)
-        if not every(move.taken):
+        if not every(move.taken > 0):
             close = certified < _STALLED
             self._retire(
                 done | (move.taken == 0) & (close | ~(self.progress.radius > 1e-12)), close
