@@ -217,3 +217,18 @@ def test_results_do_not_depend_on_the_signals_unit(unit):
     assert bernhf.fit(scaled).at_bound == []
     assert bernhf.fit(scaled).errors["mu"] * unit == pytest.approx(1.5)
     assert bernhf.limit(scaled).observed * unit == pytest.approx(bernhf.limit(usual).observed)
+
+
+@pytest.mark.parametrize("backend", ["newton", "pyhf"])
+@pytest.mark.parametrize("value", [-1.5, 0.0, 7.0])
+def test_a_value_fixed_outside_the_bounds_is_kept(backend, value):
+    samples = [sample("s", [2, 0], modifier("mu")), sample("b", [9, 20], modifier("k"))]
+    workspace = one_channel(samples, [12, 18], "mu", [{"name": "mu", "bounds": [[0.5, 2]]}])
+    result = bernhf.fit(workspace, fixed={"mu": value}, backend=backend)
+    other = optimize.minimize_scalar(
+        lambda k: -2 * stats.poisson.logpmf([12, 18], [2 * value + 9 * k, 20 * k]).sum(),
+        bounds=(0.4, 3),
+    )
+    assert (result.values["mu"], result.twice_nll) == (value, pytest.approx(other.fun))
+    expected = bernhf.fit(workspace, asimov=True, asimov_poi=value, backend=backend).fitter.data
+    assert expected.counts[0] == pytest.approx([2 * value + 9 * other.x, 20 * other.x], rel=1e-4)

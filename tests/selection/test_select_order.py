@@ -256,3 +256,22 @@ def test_a_free_slope_under_a_polynomial_hides_no_gain(unbinned):
             for slope in np.arange(-7, 2, 0.25)
         ]
         assert rung.fit.twice_nll <= min(profile) + 1e-6
+
+
+def test_null_is_not_compared_with_a_polynomial_that_cannot_be_one():
+    settings = [{"name": "shape[0]", "inits": [1.15], "fixed": True}]
+    assert bernhf.select_order(flat(observed=[230] * 50, parameters=settings)).selected == {
+        "shape": 0
+    }
+
+
+def test_signal_in_an_unbinned_channel_is_not_hidden():
+    workspace = flat(poi="mu", mask=[True] + [False] * 49)
+    workspace["channels"][0]["samples"].append(sample("s", [2] + [0] * 49, modifier("mu")))
+    assert bernhf.select_order(workspace, toys=0).poi_held
+    signal = formula("s", {"type": "uniform"}, 50, modifier("mu"))
+    workspace["channels"].append(
+        {"name": "u", "axes": [{"name": "x", "range": [0, 1]}], "samples": [signal]}
+    )
+    workspace["observations"].append({"name": "u", "events": np.linspace(0, 1, 60).tolist()})
+    assert bernhf.select_order(workspace, toys=0).chosen.poi == pytest.approx(1.2)

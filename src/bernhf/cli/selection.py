@@ -8,6 +8,7 @@ from typer import Option
 import bernhf
 from bernhf.cli import options
 from bernhf.cli.analysis import analysis
+from bernhf.errors import InputError, Problem
 from bernhf.results import Result
 from bernhf.spec import Workspace, save
 
@@ -29,6 +30,10 @@ def select_order(
     **shared: Any,
 ) -> Result:
     """Choose the order of the polynomials by likelihood-ratio tests."""
+    if str(save_workspace) == "-":
+        raise InputError(
+            Problem("--save-workspace", "needs a file: the table goes to standard output")
+        )
     result = bernhf.select_order(
         workspace,
         modifier=modifier,

@@ -53,7 +53,7 @@ def generic_point(fitter: Fitter, values: Floats) -> Floats:
 
 
 def flatness(fitter: Fitter, values: Floats, fitted: bool = False) -> Flatness:
-    """Find the flat directions at a point. If it was just `fitted`, the events may rule them out."""
+    """Find the flat directions at a point. If it was `fitted`, the events may rule them out."""
     if (
         fitted
         and fitter.data.events

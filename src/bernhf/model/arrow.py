@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from bernhf.arrays import Bools, Floats, Ints
+from bernhf.arrays import Floats, Ints
 from bernhf.model.scatter import diagonal
 
 #: Added to a diagonal element, this holds that parameter still.
@@ -106,11 +106,11 @@ class Arrow:
         return Arrow(np.zeros_like(self.dense), border, local, self.blocks)
 
 
-def invert_small(matrices: Floats) -> tuple[Floats, Bools]:
+def invert_small(matrices: Floats) -> tuple[Floats, Any]:
     """Invert many small symmetric matrices, (..., n, n), and say which are positive definite."""
     n, batch = matrices.shape[-1], matrices.shape[:-2]
     if n == 1:
-        return np.reciprocal(matrices), np.asarray(matrices > 0).reshape(batch)
+        return 1 / matrices, matrices[..., 0, 0] > 0
     a = matrices.reshape(-1, n, n).transpose(1, 2, 0).copy()  # the batch is the fast axis
     pivots = np.empty(a.shape[1:])
     for k in range(n):

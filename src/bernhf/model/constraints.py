@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from bernhf.arrays import Floats
+from bernhf.errors import ResultError
 from bernhf.model.parameters import Parameters
 
 
@@ -33,6 +34,15 @@ def poisson_constant(counts: Floats) -> Floats:
     stirling = np.log(2 * np.pi * large) / 2 + 1 / (12 * large) - 1 / (360 * large**3)
     direct = gammaln(counts + 1) + counts - xlogy(counts, counts)
     return np.where(counts > 1e3, stirling, direct).sum(axis=-1)
+
+
+def poisson_counts(
+    means: Floats, size: int, rng: np.random.Generator, most: float = 1e18
+) -> Floats:
+    """Draw (size, means) counts."""
+    if not (means <= most).all():
+        raise ResultError(f"no toys can be drawn: a mean of {means.max():.3g} is over {most:.0e}")
+    return rng.poisson(means, (size, len(means))).astype(float)
 
 
 class Constraints:
@@ -94,5 +104,5 @@ class Constraints:
         """Return random auxiliary data at one point x, (1, parameters)."""
         mean = self.expected(x)
         aux = mean + self._sigma * rng.standard_normal((size, len(self.index)))
-        aux[:, self._poisson] = rng.poisson(mean[:, self._poisson], (size, len(self._tau)))
+        aux[:, self._poisson] = poisson_counts(mean[0, self._poisson].clip(0), size, rng)
         return aux

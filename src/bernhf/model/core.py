@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.model.arrow import Arrow
+from bernhf.model.constraints import poisson_counts
 from bernhf.model.data import Data, Events
 from bernhf.model.layout import Sample, lay_out
 from bernhf.model.likelihood import Likelihood
@@ -40,6 +41,8 @@ class Model:
         self.measurement: str = chosen["name"]
         with np.errstate(all="ignore"):
             self.layout = lay_out(self.workspace, chosen, masks)
+            if not any(channel.unbinned or len(channel.kept) for channel in self.layout.channels):
+                raise InputError(Problem("workspace", "every bin is masked", "Unmask some."))
             self.parameters = gather_parameters(self.layout)
             self.factors = polynomial_factors(self.layout, self.parameters)
             self._scalars = Scalars(self.layout, self.parameters)
@@ -247,7 +250,7 @@ class Model:
         A channel that is not extended gets as many events as it has in `like`, or as observed.
         """
         x, likelihood = self.vector(values)[None], self.likelihood
-        counts = rng.poisson(self._rates(x[0]), (size, self.layout.n_rows)).astype(float)
+        counts = poisson_counts(self._rates(x[0]), size, rng)
         aux = likelihood.constraints.draw(x, size, rng)
         pairs = zip(likelihood.unbinned, (like or self.data).events, strict=True)
         return Data(counts, aux, tuple(t.draw(x, e.weight.sum(), size, rng) for t, e in pairs))

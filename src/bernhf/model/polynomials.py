@@ -123,5 +123,6 @@ def rebase(values: Floats, transform: Floats | None, inverse: bool = False) -> F
     if transform is None:
         return values
     head, tail = np.hsplit(values, [len(transform)])
-    head = np.linalg.solve(transform, head.T).T if inverse else head @ transform.T
-    return np.hstack([head, tail])
+    return np.hstack(
+        [np.linalg.solve(transform, head.T).T if inverse else head @ transform.T, tail]
+    )

@@ -13,12 +13,14 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from bernhf.arrays import Floats
+from bernhf.model.constraints import poisson_counts
 from bernhf.model.data import Events
 from bernhf.model.density import Density
 from bernhf.model.tables import Coefficients, TableIndex, table_of
 
 _CHUNK = 8192  # points evaluated at once, so that the table stays in the cache
 _GUARDS = 257
+_MOST_EVENTS = 5e7  # in one batch of toys
 
 
 class Prepared(NamedTuple):
@@ -186,7 +188,11 @@ class Unbinned:
         middles = (edges[1:] + edges[:-1])[None] / 2
         mass = self.density.values(x, middles).sum(axis=1)[0].clip(0) * np.diff(edges)
         cumulative = np.append(0, mass.cumsum())
-        counts = rng.poisson(cumulative[-1], size) if self.extended else np.full(size, round(count))
+        counts = np.full(size, round(count))
+        if self.extended:
+            counts = poisson_counts(cumulative[-1:], size, rng, _MOST_EVENTS / size)[:, 0].astype(
+                int
+            )
         drawn = np.interp(rng.random((size, counts.max())) * cumulative[-1], cumulative, edges)
         return Events(drawn, (np.arange(counts.max()) < counts[:, None]).astype(float))
 

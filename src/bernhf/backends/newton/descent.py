@@ -177,9 +177,10 @@ class Descent:
     def _region(self) -> Region:
         x, box, own = self.point.x, self.box, self.likelihood.parameters
         size = np.maximum(np.abs(x) * own.linear, self.progress.scale)
-        down, up = box.lower - x, box.upper - x
+        # Bounds bind free parameters alone: a fixed one may lie outside them, and stays there.
+        down, up = np.minimum(box.lower - x, 0), np.maximum(box.upper - x, 0)
         if (positive := self.observed.positive) is not None:  # these must not collapse at once
-            np.maximum(down, -0.8 * x, out=down, where=positive)
+            np.maximum(down, -0.8 * np.abs(x), out=down, where=positive)
         if self.likelihood.has_shapes:  # a peak that leaps loses sight of the data
             reach = np.maximum(own.leap, np.abs(x - own.start))
             down, up = np.maximum(down, -reach), np.minimum(up, reach)

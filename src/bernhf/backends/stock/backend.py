@@ -1,6 +1,7 @@
 """The `Backend` protocol on the compiled pyhf model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,12 @@ class PyhfBackend:
         if len(parameters) > MAX_PARAMETERS:
             cause = f"{len(parameters):,} parameters are over the limit of {MAX_PARAMETERS:,}"
             raise InputError(Problem("the pyhf backend", cause, _USE_NEWTON))
-        compilation = compile_workspace(_workspace_of(model), measurement=model.measurement)
+        try:
+            compilation = compile_workspace(_workspace_of(model), measurement=model.measurement)
+        except InputError as error:  # the compiler's remedies are options of `compile`
+            raise InputError(
+                *(replace(one, remedy=_USE_NEWTON) for one in error.problems)
+            ) from None
         self._constants = compilation.constants
         self._compiled = CompiledModel(compilation, parameters.names)
         self._differences = Differences(self._compiled)

@@ -35,9 +35,14 @@ def _envelope(subject: Subject, parameters: Sequence[str]) -> tuple[Envelope, li
             continue
         try:
             require_measurable(fitter, *map(fitter.free_index, parameters))
-            fitter.trusted()
         except ResultError as error:
-            raise ResultError(f"the envelope cannot use {model.name}: {error}") from None
+            if len(fitters) < 2:  # then the fault is the model's, not that of a high order
+                raise ResultError(f"the envelope cannot use {model.name}: {error}") from None
+            notes.append(f"Left out {model.name}, in which the data cannot measure the parameter.")
+            continue
+        if not fitter.best.converged:
+            why = fitter.failure(fitter.best.deviance, fitter.best.values)
+            raise ResultError(f"the envelope cannot use {model.name}: {why}")
         fitters[model.name] = fitter
     if not fitters:
         raise ResultError(f"every model failed: {subject.base.failure(np.inf)}")

@@ -31,6 +31,7 @@ def hidden_signal(fitter: Fitter) -> bool:
         return False
     seen, whole = (
         np.abs(one.expected({model.poi: 1}) - one.expected({model.poi: 0})).sum()
+        + sum(abs(s.spec["yield"]) for s in one.signal_samples if s.channel.unbinned)
         for one in (model, model.unmasked)
     )
     return model.parameters.kinds[poi] == "normfactor" and bool(seen < whole / 2)
@@ -57,13 +58,6 @@ class Family:
         self.names = tuple(dict.fromkeys(modifiers)) or tuple(known)
         self._polynomials = [known[name] for name in self.names]
         self.root: Key = (None,) * len(self.names)
-        #: The simplest member that may be chosen.
-        self.floor: Key = tuple(
-            None if p.min_order is None else (p.min_order,) * p.n_axes for p in self._polynomials
-        )
-        if not self.within(self.floor):
-            cause = f"is {max_order}, below a polynomial's min_order"
-            raise InputError(Problem("max_order", cause, "Raise it."))
         self.directions = [(k, a) for k, p in enumerate(self._polynomials) for a in range(p.n_axes)]
         self._fitters: dict[Key, Fitter] = {}
         self._ranks: dict[Key, int] = {}
@@ -75,6 +69,22 @@ class Family:
                 raise InputError(Problem(f"parameter {name!r}", cause))
         if base.model.stated_poi.partition("[")[0] in self.names:
             raise InputError("the POI is a coefficient of a polynomial whose order is to be chosen")
+        #: The simplest member that may be chosen.
+        self.floor: Key = tuple(map(self._least, range(len(self.names))))
+        if not self.within(self.floor):
+            cause = f"is {max_order}, below a polynomial's min_order"
+            raise InputError(Problem("max_order", cause, "Raise it."))
+
+    def _least(self, k: int) -> tuple[int, ...] | None:
+        """Return one polynomial's lowest order. Null is no special case of one that cannot be 1."""
+        polynomial = self._polynomials[k]
+        orders = (polynomial.min_order or 0,) * polynomial.n_axes
+        if polynomial.min_order is not None:
+            return orders
+        own = self.fitter((*self.root[:k], orders, *self.root[k + 1 :]))
+        span = own.model.parameters.sets[polynomial.name]
+        nearest = np.where(own.fixed, own.start, np.clip(1, own.lower, own.upper))[span]
+        return None if (nearest == 1).all() else orders
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Family, (self.base, self.names, self.max_order)

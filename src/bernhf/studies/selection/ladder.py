@@ -162,9 +162,8 @@ def _notes(evidence: Calibrated, selected: Key | None) -> list[str]:
     if selected is None:
         return notes
     if family.floor != family.root:
-        notes.append(
-            f"The search starts at {describe(family.orders(family.floor))}, the min_order."
-        )
+        least = describe(family.orders(family.floor))
+        notes.append(f"The search starts at {least}: the workspace allows no less.")
     fit = evidence.result(selected)
     if fit.goodness_of_fit:
         counted = fit.goodness_of_fit.event_bins.items()
