@@ -66,7 +66,7 @@ FAULTS = {
     "observation 'sr', bin 2: the count is negative (-3)": [put("/observations/0/data/2", -3)],
     "axis 'm', bin 1: the edges do not increase": [put("/channels/0/axes/0/edges/2", 110)],
     "range: [160, 100] is empty": [put("/channels/3/axes/0/range", [160, 100])],
-    "too wide": [put("/channels/3/axes/0/range", [-1e308, 1e308])],
+    "magnitude is over the limit": [put("/channels/3/axes/0/range", [-1e308, 1e308])],
     "channel 'cr': has no observation": [put("/observations/1/name", "CR")],
     "2 observations are named 'cr'": [put("/observations/-", {"name": "cr", "data": [1, 0]})],
     "2 channels are named 'map'": [{"op": "copy", "from": "/channels/2", "path": "/channels/-"}],

@@ -2,10 +2,17 @@
 
 MAX_NESTING = 64
 MAX_CONTAINERS = 10_000_000  # lists and objects in one file
-MAX_VALUES = 50_000_000  # entries in one file, and bins summed over all samples
+MAX_VALUES = 50_000_000  # entries in one file
 MAX_COPIED_BYTES = 32 * 2**20  # JSON that the `copy` operations of patches may add
 MAX_BINS = 2_000_000
+MAX_CELLS = 10_000_000  # bins summed over all samples
 MAX_BIN_PARAMETERS = 5_000_000  # of staterror, shapesys and shapefactor
-MAX_OTHER_PARAMETERS = 10_000
+MAX_OTHER_PARAMETERS = 5_000
 MAX_ORDER = 40
+MAX_TERMS = 10_000  # in the product of the polynomials on one sample
+MAX_BASIS_VALUES = 10_000_000  # bins times coefficients, summed over the uses of polynomials
+MAX_EXPANDED = 30_000_000  # numbers in the samples with polynomials, written out term by term
+MAX_MATRIX = 100_000_000  # numbers in any one table of derivatives
+MAX_MAGNITUDE = 1e15  # of yields, counts, factors, starts and constraints
+MIN_SCALE = 1e-15  # of normsys factors, and the widths of constraints, shapes and axes
 MAX_PROBLEMS = 100  # the search stops here

@@ -19,6 +19,7 @@ from bernhf.spec.checks.outline import Outline, outline_of, repeated_names, soun
 from bernhf.spec.checks.parameters import parameter_problems, parameter_sets
 from bernhf.spec.checks.polynomials import polynomial_problems
 from bernhf.spec.checks.settings import setting_problems
+from bernhf.spec.checks.sizes import size_problems
 from bernhf.spec.checks.uncertainties import uncertainty_problems
 from bernhf.spec.frozen import freeze
 from bernhf.spec.limits import MAX_PROBLEMS
@@ -95,5 +96,6 @@ def _semantic_problems(outline: Outline) -> Iterator[Problem]:
     yield from polynomial_problems(outline)
     sets = parameter_sets(outline)
     yield from parameter_problems(outline, sets)
+    yield from size_problems(outline, sets)
     for measurement in outline.document["measurements"]:
         yield from setting_problems(measurement, sets, outline.whole)

@@ -1,11 +1,11 @@
 """A channel's axes and mask, and whether its samples suit them."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from bernhf.errors import Problem
+from bernhf.spec.checks.magnitudes import too_large, too_small
 from bernhf.spec.checks.outline import Channel, repeated_names
 from bernhf.spec.checks.samples import wrong_length
 from bernhf.spec.geometry import Json
@@ -29,8 +29,9 @@ def interval_problems(lo: float, hi: float, place: str) -> Iterator[Problem]:
     """Check an axis range or a polynomial's domain."""
     if lo >= hi:
         yield Problem(place, f"[{lo:g}, {hi:g}] is empty", "Write [lo, hi] with lo below hi.")
-    elif math.isinf(2 * (abs(lo) + abs(hi))):
-        yield Problem(place, "is too wide to compute with", "Use a larger unit.")
+    else:
+        yield from too_large([max(abs(lo), abs(hi))], place)
+        yield from too_small([hi - lo], f"{place}, width")
 
 
 def _axis_problems(axis: Json, place: str) -> Iterator[Problem]:

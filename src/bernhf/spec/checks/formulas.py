@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from bernhf.errors import Problem
 from bernhf.shapes import SHAPES
+from bernhf.spec.checks.magnitudes import too_large, too_small
 from bernhf.spec.checks.outline import Channel
 from bernhf.spec.geometry import Json, axis_ranges
 
@@ -49,6 +50,11 @@ def _shape_problems(shape: Json, channel: Channel, place: str) -> Iterator[Probl
     elif SHAPES[shape["type"]].positive_axis and lo <= 0:
         cause = f"a {shape['type']} needs x above 0, and the axis starts at {lo:g}"
         yield Problem(place, cause, "Start the axis above 0.")
+    for key, value in shape.items():
+        if not isinstance(value, str):
+            yield from too_large([value], f"{place}, {key}")
+            if key in SHAPES[shape["type"]].positive:
+                yield from too_small([value], f"{place}, {key}")
     for key, floor in floors(shape, channel).items():
         if not isinstance(shape[key], str) and shape[key] <= floor.value:
             cause = f"is {shape[key]:g}, which is not above {floor.words}"

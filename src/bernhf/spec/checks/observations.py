@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from bernhf.errors import Problem, suggest
+from bernhf.spec.checks.magnitudes import too_large
 from bernhf.spec.checks.outline import Channel, Outline
 from bernhf.spec.checks.samples import wrong_length
 from bernhf.spec.geometry import Json, axis_ranges
@@ -41,6 +42,7 @@ def _count_problems(observation: Json, channel: Channel, whole: bool) -> Iterato
     if len(observation["data"]) != channel.n_bins:
         yield wrong_length(place, observation["data"], channel.n_bins)
         return
+    yield from too_large(observation["data"], place)
     counts, unmasked = np.array(observation["data"], dtype=float), channel.unmasked()
     if (negative := counts < 0).any():
         first = negative.argmax()

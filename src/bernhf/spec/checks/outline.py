@@ -11,7 +11,7 @@ from bernhf.arrays import Bools
 from bernhf.errors import InputError, Problem
 from bernhf.spec.checks.samples import Summary, summary_of
 from bernhf.spec.geometry import Json, bin_count
-from bernhf.spec.limits import MAX_BINS, MAX_VALUES
+from bernhf.spec.limits import MAX_BINS, MAX_CELLS
 from bernhf.spec.places import Fault, Steps, place_of, quoted
 
 _PARTS = ("channels", "samples", "modifiers", "observations", "measurements", "parameters")
@@ -89,7 +89,7 @@ def outline_of(document: Json, whole: bool = True) -> Outline:
     sized = [(c, _likely_bins(c, counts.get(c["name"]))) for c in document["channels"]]
     totals = [
         (sum(n for _, n in sized), MAX_BINS, "bins"),
-        (sum(n * len(c["samples"]) for c, n in sized), MAX_VALUES, "bins summed over samples"),
+        (sum(n * len(c["samples"]) for c, n in sized), MAX_CELLS, "bins summed over samples"),
     ]
     for total, limit, what in totals:
         if total > limit:

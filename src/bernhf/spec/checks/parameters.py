@@ -11,7 +11,7 @@ from bernhf.spec.checks.formulas import Floor, floors, free_parameters
 from bernhf.spec.checks.outline import Outline
 from bernhf.spec.checks.samples import PER_BIN
 from bernhf.spec.geometry import Polynomial, polynomial_of
-from bernhf.spec.limits import MAX_BIN_PARAMETERS, MAX_ORDER, MAX_OTHER_PARAMETERS
+from bernhf.spec.limits import MAX_ORDER
 from bernhf.spec.places import counted, place_of, quoted
 
 SHAPE = "shape parameter"
@@ -88,7 +88,7 @@ def member_of(name: str, sets: dict[str, ParameterSet]) -> tuple[ParameterSet, s
 
 
 def parameter_problems(outline: Outline, sets: dict[str, ParameterSet]) -> Iterator[Problem]:
-    """Check the use of names across samples and channels, and the number of parameters."""
+    """Check the use of names across samples and channels."""
     for name, entry in sets.items():
         if entry.conflicted:
             uses = [f"a {kind} in {_first_use(outline, name, kind)}" for kind in entry.types]
@@ -98,15 +98,6 @@ def parameter_problems(outline: Outline, sets: dict[str, ParameterSet]) -> Itera
             cause = f"{quoted(name)} is also how a {member[0].types[0]} names one of its parameters"
             yield Problem(_first_use(outline, name, entry.types[0]), cause, "Rename it.")
     yield from _sharing_problems(outline)
-    per_bin = sum(entry.size for entry in sets.values() if entry.types[0] in PER_BIN)
-    others = sum(entry.size for entry in sets.values()) - per_bin
-    for count, limit, what in [
-        (per_bin, MAX_BIN_PARAMETERS, "per-bin parameters"),
-        (others, MAX_OTHER_PARAMETERS, "parameters other than per-bin ones"),
-    ]:
-        if count > limit:
-            cause = f"there are {count:,} {what}, over the limit of {limit:,}"
-            yield Problem("channels", cause, "Prune the modifiers that matter least.")
 
 
 def _first_use(outline: Outline, name: str, kind: str) -> str:

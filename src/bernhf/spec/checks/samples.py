@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import hypot
 
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import Problem
+from bernhf.spec.checks.magnitudes import too_large, too_small
 from bernhf.spec.geometry import Json
+from bernhf.spec.limits import MAX_MAGNITUDE, MIN_SCALE
 from bernhf.spec.places import counted, flagged, place_of
 
 PER_BIN = ("staterror", "shapesys", "shapefactor")
@@ -64,6 +67,9 @@ def wrong_length(place: str, values: list[object], n_bins: int) -> Problem:
 def _problems(sample: Json, n_bins: int, n_distinct: int) -> Iterator[Problem]:
     if "data" in sample and n_bins and len(sample["data"]) != n_bins:
         yield wrong_length("data", sample["data"], n_bins)
+    yield from too_large(sample.get("data", ()), "data")
+    yield from too_large([sample.get("yield", 0)], "yield")
+    yield from _modifier_magnitudes(sample["modifiers"])
     if n_distinct < len(sample["modifiers"]):
         uses = Counter((modifier["name"], modifier["type"]) for modifier in sample["modifiers"])
         for (name, kind), count in uses.items():
@@ -73,6 +79,30 @@ def _problems(sample: Json, n_bins: int, n_distinct: int) -> Iterator[Problem]:
     for modifier in sample["modifiers"]:
         for within, cause, remedy in _modifier_faults(modifier, n_bins, "shape" in sample):
             yield Problem(place_of(modifier=modifier["name"]) + within, cause, remedy)
+
+
+def _modifier_magnitudes(modifiers: list[Json]) -> Iterator[Problem]:
+    """Check all of a sample's numbers at once, and look for the culprits only if there are any."""
+    numbers: list[float] = []
+    factors: list[float] = [1]
+    for modifier in modifiers:
+        kind, data = modifier["type"], modifier["data"]
+        if kind == "normsys":
+            factors += data.values()
+        elif kind == "histosys":
+            numbers += data["lo_data"]
+            numbers += data["hi_data"]
+        elif kind in ("staterror", "shapesys"):
+            numbers += data
+    if hypot(*numbers, *factors) <= MAX_MAGNITUDE and min(factors) >= MIN_SCALE:
+        return
+    for modifier in modifiers:
+        kind, data, place = modifier["type"], modifier["data"], place_of(modifier=modifier["name"])
+        if kind in ("staterror", "shapesys"):
+            yield from too_large(data, place)
+        for key in data if kind in ("normsys", "histosys") else ():
+            yield from too_large([data[key]] if kind == "normsys" else data[key], f"{place}, {key}")
+            yield from too_small([data[key]], f"{place}, {key}") if kind == "normsys" else ()
 
 
 def _modifier_faults(modifier: Json, n_bins: int, formula: bool) -> Iterator[tuple[str, str, str]]:

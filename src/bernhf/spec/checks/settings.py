@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bernhf.errors import Problem
+from bernhf.spec.checks.magnitudes import too_large, too_small
 from bernhf.spec.checks.parameters import SHAPE, ParameterSet, member_of
 from bernhf.spec.geometry import Json
 from bernhf.spec.places import counted, flagged, place_of
@@ -54,6 +55,20 @@ def setting_problems(
             complaints.append((setting["name"], ("is set twice, differently", "Merge the two.")))
     for name, complaint in [*complaints, *_complaints(by_name, sets, whole)]:
         yield Problem(place_of(measurement=measurement["name"], parameter=name), *complaint)
+    for name, setting in by_name.items():
+        if name in sets or member_of(name, sets):
+            place = place_of(measurement=measurement["name"], parameter=name)
+            yield from _magnitude_problems(setting, place)
+
+
+def _magnitude_problems(setting: Json, place: str) -> Iterator[Problem]:
+    """Bounds may be as wide as one likes, but must not push a start beyond the limit."""
+    for key in ("inits", "auxdata", "sigmas", "factors"):
+        yield from too_large(setting.get(key, ()), f"{place}, {key}", "item")
+    for key in ("sigmas", "factors"):
+        yield from too_small(setting.get(key, [1]), f"{place}, {key}")
+    nearest = [max(lo, -hi, 0) for lo, hi in setting.get("bounds", ())]
+    yield from too_large(nearest, f"{place}, bounds", "item")
 
 
 def _complaints(

@@ -1,0 +1,124 @@
+"""Limits on the products of sizes, which decide the memory that a fit or a compilation takes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from math import prod
+
+from bernhf.errors import Problem
+from bernhf.spec.checks.outline import Channel, Outline
+from bernhf.spec.checks.parameters import ParameterSet
+from bernhf.spec.checks.samples import PER_BIN, Summary
+from bernhf.spec.limits import (
+    MAX_BASIS_VALUES,
+    MAX_BIN_PARAMETERS,
+    MAX_EXPANDED,
+    MAX_MATRIX,
+    MAX_OTHER_PARAMETERS,
+    MAX_TERMS,
+)
+
+_Sets = dict[str, ParameterSet]
+_Size = tuple[int, int, str, str]  # a count, its limit, what is counted, and the remedy
+
+_PRUNE = "Prune the modifiers that matter least."
+_MERGE = "Merge bins, lower the orders, or prune the modifiers that matter least."
+_MODIFIER_COST = 20  # a modifier's JSON takes as much memory as this many numbers
+
+
+def size_problems(outline: Outline, sets: _Sets) -> Iterator[Problem]:
+    """Report the first limit that a workspace is over, since the later ones follow from it."""
+    for count, limit, what, remedy in _sizes(outline, sets):
+        if count > limit:
+            shown = f"{count:,}" if count < 10**15 else "more than 1e15"
+            yield Problem(
+                "channels", f"there are {shown} {what}, over the limit of {limit:,}", remedy
+            )
+            return
+
+
+def _sizes(outline: Outline, sets: _Sets) -> Iterator[_Size]:
+    per_bin = sum(entry.size for entry in sets.values() if entry.types[0] in PER_BIN)
+    others = sum(entry.size for entry in sets.values()) - per_bin
+    yield per_bin, MAX_BIN_PARAMETERS, "per-bin parameters", _PRUNE
+    yield others, MAX_OTHER_PARAMETERS, "parameters other than per-bin ones", _PRUNE
+    lines = sum(c.n_bins * (1 + len(_per_bin_uses(c))) + len(c.samples) for c in outline.channels)
+    yield lines * others, MAX_MATRIX, f"derivatives of bins by {others:,} parameters", _MERGE
+    yield _coupling_size(outline, others)
+    yield from _polynomial_sizes(outline, sets)
+    yield _unbinned_size(outline, sets)
+
+
+def _per_bin_uses(channel: Channel) -> set[tuple[str, str]]:
+    return {(m["name"], m["type"]) for _, s in channel.samples for m in s.of_type(*PER_BIN)}
+
+
+def _coupling_size(outline: Outline, others: int) -> _Size:
+    """Size the blocks of per-bin parameters: one for each bin of the channels that share some."""
+    parent = list(range(len(outline.channels)))
+
+    def root(i: int) -> int:
+        while parent[i] != i:
+            parent[i] = parent[parent[i]]
+            i = parent[i]
+        return i
+
+    first_user: dict[str, int] = {}
+    own: Counter[int] = Counter()
+    pairs = 0
+    for i, channel in enumerate(outline.channels):
+        uses = _per_bin_uses(channel)
+        pairs += channel.n_bins * len(uses) ** 2
+        for name, kind in uses:
+            owner = first_user.setdefault(name, i) if kind == "shapefactor" else i
+            own[i] += owner == i
+            parent[root(i)] = root(owner)
+    widths = Counter(root(i) for i in own.elements())
+    width = max(widths.values(), default=0)
+    blocks = sum(outline.channels[i].n_bins for i in widths)
+    what = f"second derivatives of per-bin parameters, of which {width:,} are coupled in one bin"
+    remedy = "Share shapefactors among fewer channels, or use one staterror for all samples."
+    # The blocks are padded to one width, and a fit holds several copies and index tables.
+    return blocks * width * (2 * width + others) + 8 * pairs, MAX_MATRIX, what, remedy
+
+
+def _coefficients(summary: Summary, sets: _Sets) -> list[int]:
+    """Count the basis functions of each of a sample's polynomials that is switched on."""
+    entries = (sets[modifier["name"]] for modifier in summary.of_type("bernstein"))
+    return [e.size + e.polynomial.normalized for e in entries if e.polynomial and e.size]
+
+
+def _polynomial_sizes(outline: Outline, sets: _Sets) -> Iterator[_Size]:
+    total = sum(entry.size for entry in sets.values() if entry.polynomial)
+    if not total:
+        return
+    remedy = "Lower the orders, or put fewer polynomials on one sample."
+    cells = basis = entries = expanded = depth = 0
+    for channel in outline.channels:
+        for sample, summary in channel.samples:
+            counts = _coefficients(summary, sets)
+            shifts = sum(kind == "histosys" for _, kind in summary.uses)
+            cells += channel.n_bins
+            entries += channel.n_bins * (shifts + sum(sorted(counts)[1:]))
+            if counts:
+                what = f"terms in the product of the polynomials of {channel.place(sample)}"
+                yield prod(counts), MAX_TERMS, what, remedy
+                lists = 1 + 2 * shifts + len(summary.of_type("staterror"))
+                overhead = _MODIFIER_COST * len(summary.uses)
+                expanded += prod(counts) * (channel.n_bins * lists + overhead)
+                basis += channel.n_bins * sum(counts)
+                depth = max(depth, len(counts))
+    yield basis, MAX_BASIS_VALUES, "values of basis functions in bins", _MERGE
+    yield expanded, MAX_EXPANDED, "numbers in the terms of samples with polynomials", _MERGE
+    what = f"derivatives of samples by {total:,} coefficients"
+    yield total * max(cells * depth, entries), MAX_MATRIX, what, _MERGE
+
+
+def _unbinned_size(outline: Outline, sets: _Sets) -> _Size:
+    """Each sample of an unbinned channel has second derivatives by all of its parameters."""
+    total = 0
+    for channel in (channel for channel in outline.channels if not channel.n_bins):
+        names = {name for _, summary in channel.samples for name, _ in summary.uses}
+        for sample, _ in channel.samples:
+            names.update(value for value in sample.get("shape", {}).values() if value in sets)
+        total += len(channel.samples) * sum(sets[name].size for name in names) ** 2
+    return total, MAX_MATRIX // 10, "second derivatives of unbinned samples", _PRUNE
