@@ -81,7 +81,7 @@ def note_example(seed=2):
     )
 
 
-def peak_search(seed=0):
+def peak_search(seed=116):
     edges, beta = np.arange(100, 161), [1.2, 0.8, 1.05]
     template = 60000 * exponential(edges, -0.025)
     peak = {"type": "gaussian", "mean": 125, "sigma": 1.7}

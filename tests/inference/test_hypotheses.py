@@ -146,3 +146,11 @@ def test_a_missing_poi_says_what_to_do(cli, examples, verb):
     run = cli(verb, examples / "note_example.json")
     assert run.exit_code == 2
     assert "signal patch" in run.stderr
+
+
+def test_a_limit_that_the_toys_cannot_place_is_left_out():
+    found = bernhf.limit(counting_experiment(5, 20, 22), toys=1000)
+    assert found.expected[0] is None
+    assert found.expected[1:] == sorted(found.expected[1:])
+    with pytest.raises(bernhf.ResultError, match="too few"):
+        bernhf.limit(counting_experiment(5, 20, 22), toys=30)

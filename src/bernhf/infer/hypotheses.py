@@ -102,11 +102,15 @@ def _bound_notes(fitter: Fitter, poi: int) -> list[str]:
 
 def _past_bound(test: UpperTest, value: float) -> list[str]:
     bound = test.fitter.model.parameters.upper[test.poi]
-    return [f"This goes past the POI's stated upper bound of {bound:g}."] if value > bound else []
+    notes = [f"This goes past the POI's stated upper bound of {bound:g}."] * bool(value > bound)
+    if test.fitter.best.values[test.poi] < min(test.fitter.model.parameters.lower[test.poi], 0):
+        notes.append("The fitted POI is below its lower bound, as q needs; qtilde would hold it.")
+    return notes
 
 
 def _cls(test: UpperTest, value: float, toys: int | None) -> CLsResult:
-    fitter, notes = test.fitter, _past_bound(test, value)
+    fitter = test.fitter
+    notes = _past_bound(test, value)
     if toys:
         found = fitter.consistently(partial(toy_cls, test, value, toys))
         return _from_toys(test, value, toys, found, notes)

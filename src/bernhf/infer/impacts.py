@@ -11,7 +11,7 @@ import numpy as np
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.infer.covariance import Covariance
-from bernhf.infer.fit_display import cautions
+from bernhf.infer.fit_display import cautions, listed
 from bernhf.infer.fitter import Fitter, make_fitter
 from bernhf.infer.fitting import FitResult
 from bernhf.infer.options import Options, Source, check_count
@@ -146,6 +146,12 @@ def _sizes(fit: FitResult, unit: _Unit) -> Floats:
     return np.array([1, -1, ratio, -ratio])
 
 
+def _meets_bound(fit: FitResult, unit: _Unit) -> bool:
+    i = unit.members[0]
+    ends = fit.best.values[i] + _sizes(fit, unit) * fit.error_vector[i]
+    return bool(((ends < fit.fitter.lower[i]) | (ends > fit.fitter.upper[i])).any())
+
+
 def _refit(fit: FitResult, units: list[_Unit], poi: int, column: Floats) -> Floats:
     """Return the POI's four shifts for each unit, with NaN where there is none."""
     fitter, best = fit.fitter, fit.best.values
@@ -210,6 +216,8 @@ def _rank(fitter: Fitter, groups: dict[str, Bools], refits: int) -> RankingResul
     }
     alone = float(_without(fit, np.arange(len(column)) != poi, poi)[poi] ** 0.5)
     notes = cautions(fit) + [f"The {len(rest)} smallest impacts are linear estimates."] * bool(rest)
+    if cut := [unit.name for unit in chosen if _meets_bound(fit, unit)]:
+        notes.append(f"A bound cuts short a shift of {listed(cut)}.")
     if fit.names[poi] in fit.at_bound:
         notes.append("The POI's bound cuts its impacts short. Rank on --asimov data.")
     ordered = dict(sorted(shares.items(), key=lambda item: -item[1]))

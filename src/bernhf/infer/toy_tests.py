@@ -18,6 +18,8 @@ from bernhf.infer.toy_engine import TIE, ToyP, run_toys, too_many_failed
 from bernhf.model import Data
 from bernhf.model.data import take
 
+_FEWEST = 5  # toys expected in the tail that sets a limit
+
 
 def likelihood_ratios(
     fitter: Fitter, poi: int, value: float, start: Floats, toys: Data
@@ -88,6 +90,12 @@ def toy_limits(
             alpha
         )
         found = [_crossing(values, curve) for curve in curves]
+        # At a limit, CLs+b = alpha CLb: too few toys in that tail cannot place it.
+        typical = np.append(ndtr(-BAND), max(point.background.p for point in tested.values()))
+        found = [
+            pair if size * alpha * clb >= _FEWEST else (None, None)
+            for pair, clb in zip(found, typical, strict=True)
+        ]
         wanted = {value for _, value in found if value is not None}
         if values[-1] > 4 * rough.max():
             wanted = {value for value in wanted if value < values[-1]}
