@@ -19,7 +19,7 @@ from bernhf.model.density import Density
 from bernhf.model.tables import Coefficients, TableIndex, table_of
 
 _CHUNK = 8192  # points evaluated at once, so that the table stays in the cache
-_GUARDS = 257
+_GUARDS = 513
 _MOST_EVENTS = 5e7  # in one batch of toys
 
 
