@@ -44,6 +44,7 @@ TOO_LARGE = {
         *[(20, [polynomial(3, f"p{i}"), polynomial(3, f"q{i}")]) for i in range(500)], (5000, [])
     ),
     "1,001 are coupled": lambda: shared_shapefactor(1000, 60),
+    "steps to solve": lambda: shared_shapefactor(500, 30),
     "unbinned samples": lambda: changed(put("/channels/3/samples/0/modifiers", factors(4000))),
 }
 

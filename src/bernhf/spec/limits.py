@@ -13,6 +13,7 @@ MAX_TERMS = 10_000  # in the product of the polynomials on one sample
 MAX_BASIS_VALUES = 10_000_000  # bins times coefficients, summed over the uses of polynomials
 MAX_EXPANDED = 30_000_000  # numbers in the samples with polynomials, written out term by term
 MAX_MATRIX = 100_000_000  # numbers in any one table of derivatives
+MAX_BLOCK_STEPS = 3_000_000_000  # to invert the blocks of coupled per-bin parameters once
 MAX_MAGNITUDE = 1e15  # of yields, counts, factors, starts and constraints
 MIN_SCALE = 1e-15  # of normsys factors, and the widths of constraints, shapes and axes
 MAX_PROBLEMS = 100  # the search stops here

@@ -11,6 +11,7 @@ from bernhf.spec.checks.samples import PER_BIN, Summary
 from bernhf.spec.limits import (
     MAX_BASIS_VALUES,
     MAX_BIN_PARAMETERS,
+    MAX_BLOCK_STEPS,
     MAX_EXPANDED,
     MAX_MATRIX,
     MAX_OTHER_PARAMETERS,
@@ -43,7 +44,7 @@ def _sizes(outline: Outline, sets: _Sets) -> Iterator[_Size]:
     yield others, MAX_OTHER_PARAMETERS, "parameters other than per-bin ones", _PRUNE
     lines = sum(c.n_bins * (1 + len(_per_bin_uses(c))) + len(c.samples) for c in outline.channels)
     yield lines * others, MAX_MATRIX, f"derivatives of bins by {others:,} parameters", _MERGE
-    yield _coupling_size(outline, others)
+    yield from _coupling_sizes(outline, others)
     yield from _polynomial_sizes(outline, sets)
     yield _unbinned_size(outline, sets)
 
@@ -52,7 +53,7 @@ def _per_bin_uses(channel: Channel) -> set[tuple[str, str]]:
     return {(m["name"], m["type"]) for _, s in channel.samples for m in s.of_type(*PER_BIN)}
 
 
-def _coupling_size(outline: Outline, others: int) -> _Size:
+def _coupling_sizes(outline: Outline, others: int) -> Iterator[_Size]:
     """Size the blocks of per-bin parameters: one for each bin of the channels that share some."""
     parent = list(range(len(outline.channels)))
 
@@ -75,10 +76,12 @@ def _coupling_size(outline: Outline, others: int) -> _Size:
     widths = Counter(root(i) for i in own.elements())
     width = max(widths.values(), default=0)
     blocks = sum(outline.channels[i].n_bins for i in widths)
-    what = f"second derivatives of per-bin parameters, of which {width:,} are coupled in one bin"
+    what = f"per-bin parameters, of which {width:,} are coupled in one bin"
     remedy = "Share shapefactors among fewer channels, or use one staterror for all samples."
     # The blocks are padded to one width, and a fit holds several copies and index tables.
-    return blocks * width * (2 * width + others) + 8 * pairs, MAX_MATRIX, what, remedy
+    stored = blocks * width * (2 * width + others) + 8 * pairs
+    yield stored, MAX_MATRIX, f"second derivatives of {what}", remedy
+    yield blocks * width**3, MAX_BLOCK_STEPS, f"steps to solve for {what}", remedy
 
 
 def _coefficients(summary: Summary, sets: _Sets) -> list[int]:

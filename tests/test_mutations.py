@@ -1,0 +1,197 @@
+"""Whatever passes validation gives a result or a named error: no traceback, warning or NaN.
+
+Set MUTATIONS to run more than the usual number of cases.
+"""
+
+import json
+import os
+import random
+import warnings
+
+import pytest
+from small_workspace import modifier, small_workspace
+
+import bernhf
+
+CASES = int(os.environ.get("MUTATIONS", "40"))
+NUMBERS = [0, -1, 1, 0.5, 40, 1e-300, 5e-324, 1e-30, 1e-9, 1e6, 1e12, 1e15, 1e30, 1e300, 10**25]
+FACTORS = [0, -1, 1e-300, 1e-12, 1e-3, 1e6, 1e12, 1e300]
+NAMES = ["", " ", "mu", "a[0]", "$x_{$", "[/red]", "a/b~c", "\u00b5\n", "\0", "n" * 3000]
+VERBS = {
+    "fit": bernhf.fit,
+    "select-order": lambda workspace: bernhf.select_order(workspace, max_order=2, toys=0),
+    "limit": bernhf.limit,
+    "toys": lambda workspace: bernhf.toys(workspace, 3, jobs=1),
+    "compile": bernhf.compile,
+}
+ANSWERS = {
+    "fit": lambda r: [r["twice_nll"], *(p["value"] for p in r["parameters"].values())],
+    "select-order": lambda r: [r.get("selected")],
+    "limit": lambda r: [r["observed"], *r["expected"]],
+}
+
+
+def binned_workspace():
+    """The small workspace without its events, and with no shape that stock pyhf cannot hold."""
+    document = small_workspace()
+    del document["channels"][3], document["observations"][3], document["metadata"]
+    settings(document)[1:3] = [{"name": "m0", "inits": [135], "fixed": True}]
+    return document
+
+
+def peak_workspace(counts=(61, 48, 45, 47, 30, 22)):
+    """A peak on a template times a polynomial."""
+    size = len(counts)
+    background = [modifier("poly", "bernstein", {"order": min(size - 1, 1)})]
+    samples = [
+        {"name": "bkg", "data": [60, 50, 42, 35, 29, 24][:size], "modifiers": background},
+        {
+            "name": "sig",
+            "data": [1, 0, 3, 9, 3, 0][:size],
+            "modifiers": [modifier("mu", "normfactor")],
+        },
+    ]
+    return {
+        "version": "1.0.0",
+        "channels": [{"name": "sr", "samples": samples}],
+        "observations": [{"name": "sr", "data": list(counts)}],
+        "measurements": [{"name": "fit", "config": {"poi": "mu", "parameters": []}}],
+    }
+
+
+def one_bin_workspace():
+    return peak_workspace([64])
+
+
+def settings(document):
+    return document["measurements"][0]["config"]["parameters"]
+
+
+def slots(node):
+    """Yield (container, key) for every value in a document."""
+    for key in node if isinstance(node, dict) else range(len(node)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from slots(node[key])
+
+
+def is_number(value):
+    return type(value) in (int, float)
+
+
+def parameter_names(document):
+    samples = [sample for channel in document["channels"] for sample in channel["samples"]]
+    return [m["name"] for sample in samples for m in sample["modifiers"]]
+
+
+def set_number(document, rng):
+    node, key = rng.choice([(n, k) for n, k in slots(document) if is_number(n[k])])
+    node[key] = rng.choice(NUMBERS)
+
+
+def scale_list(document, rng):
+    lists = [n[k] for n, k in slots(document) if isinstance(n[k], list) and n[k]]
+    values, factor = rng.choice([v for v in lists if is_number(v[0])]), rng.choice(FACTORS)
+    values[:] = [value * factor for value in values]
+
+
+def add_setting(document, rng):
+    name, size = rng.choice(parameter_names(document)), rng.choice([1, 1, 1, 2, 3])
+    lo, start, hi = sorted(rng.choice(NUMBERS) * rng.choice([1, 1, -1]) for _ in range(3))
+    ranged = {"inits": [start] * size, "bounds": [[lo, hi] for _ in range(size)]}
+    constraint = {rng.choice(["auxdata", "sigmas", "factors"]): [hi] * size}
+    setting = rng.choice([ranged, ranged | {"fixed": True}, {"fixed": True}, constraint])
+    old = next((entry for entry in settings(document) if entry["name"] == name), None)
+    if old is None:
+        settings(document).append({"name": name} | setting)
+    else:
+        old |= setting
+
+
+def rename(document, rng):
+    old = rng.choice([node[key] for node, key in slots(document) if key == "name"])
+    new = rng.choice(NAMES)
+    for node, key in slots(document):
+        if node[key] == old and key != "type":
+            node[key] = new
+
+
+def change_poi(document, rng):
+    document["measurements"][0]["config"]["poi"] = rng.choice([*parameter_names(document), ""])
+
+
+def mask(document, rng):
+    share = rng.choice([0.5, 1])
+    for channel, observation in zip(document["channels"], document["observations"], strict=True):
+        if "data" in observation:
+            channel["mask"] = [rng.random() < share for _ in observation["data"]]
+
+
+def drop_modifier(document, rng):
+    modifiers = rng.choice([node[key] for node, key in slots(document) if key == "modifiers"])
+    del modifiers[-1:]
+
+
+def mutant(seed):
+    """Return a valid workspace after one to three mutations."""
+    rng = random.Random(seed)
+    bases = {small_workspace: 1, binned_workspace: 6, peak_workspace: 6, one_bin_workspace: 3}
+    mutations = [*[set_number, scale_list, add_setting] * 3, rename, change_poi, mask]
+    while True:
+        document = rng.choices(list(bases), list(bases.values()))[0]()
+        if rng.random() < 0.1:
+            drop_modifier(document, rng)
+        for mutation in rng.choices(mutations, k=rng.choice([1, 1, 2, 3])):
+            mutation(document, rng)
+        try:
+            return bernhf.Workspace(document)
+        except bernhf.InputError:
+            continue
+
+
+def check(verb, workspace):
+    """Run a verb, and return whether it gave a result."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        try:
+            result = VERBS[verb](workspace)
+        except bernhf.BernhfError as error:
+            words, result = str(error), None
+        else:
+            words = repr(result)
+            content = json.loads(json.dumps(result.to_dict(), allow_nan=False))
+            if verb in ANSWERS and not result.failures:
+                assert None not in ANSWERS[verb](content)  # NaN is written as null
+            if verb == "compile":
+                json.dumps(result.spec, allow_nan=False)
+    assert words
+    assert "nan" not in words.lower().split()
+    return result is not None
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_the_verbs_work_before_any_mutation(verb):
+    assert check(verb, bernhf.Workspace(peak_workspace()))
+
+
+@pytest.mark.parametrize("seed", range(CASES))
+def test_a_mutant_gives_a_result_or_a_named_error(seed):
+    workspace = mutant(seed)
+    for verb in VERBS:
+        check(verb, workspace)
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_a_workspace_with_every_bin_masked(verb):
+    document = binned_workspace()
+    for channel, observation in zip(document["channels"], document["observations"], strict=True):
+        channel["mask"] = [True] * len(observation["data"])
+    check(verb, bernhf.Workspace(document))
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_numbers_within_the_limits_whose_product_is_absurd(verb):
+    document = peak_workspace()
+    document["channels"][0]["samples"][1]["data"][3] = 1e15
+    settings(document).append({"name": "mu", "inits": [1e15], "fixed": True})
+    check(verb, bernhf.Workspace(document))
