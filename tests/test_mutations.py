@@ -91,7 +91,7 @@ def set_number(document, rng):
 
 def scale_list(document, rng):
     lists = [n[k] for n, k in slots(document) if isinstance(n[k], list) and n[k]]
-    values, factor = rng.choice([v for v in lists if is_number(v[0])]), rng.choice(FACTORS)
+    values, factor = rng.choice([v for v in lists if all(map(is_number, v))]), rng.choice(FACTORS)
     values[:] = [value * factor for value in values]
 
 
