@@ -25,7 +25,7 @@ def poisson_terms(rates: Floats, counts: Floats, inverse: Floats) -> Floats:
 
 def reciprocal(counts: Floats) -> Floats:
     """Return 1/n, or 0 where n is 0."""
-    return np.divide(1, counts, out=np.zeros(counts.shape), where=counts > 0)
+    return np.divide(1, counts, out=np.zeros(counts.shape), where=counts > 1e-300)
 
 
 def poisson_constant(counts: Floats) -> Floats:

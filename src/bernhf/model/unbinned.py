@@ -19,7 +19,7 @@ from bernhf.model.density import Density
 from bernhf.model.tables import Coefficients, TableIndex, table_of
 
 _CHUNK = 8192  # points evaluated at once, so that the table stays in the cache
-_GUARDS = 513
+_GUARDS = 257
 _MOST_EVENTS = 5e7  # in one batch of toys
 
 
@@ -47,6 +47,10 @@ class EventState(NamedTuple):
     lines: TableIndex
 
 
+def _subdivided(marks: Floats, parts: int) -> Floats:
+    return np.interp(np.arange(parts * (len(marks) - 1) + 1) / parts, np.arange(len(marks)), marks)
+
+
 def _outer(a: Floats, b: Floats) -> Floats:
     return a[:, :, None] * b[:, None, :]
 
@@ -66,7 +70,8 @@ class Unbinned:
         self._last: Any = None
         self.grid = np.empty(0)
         if negative_factors or density.has_polynomials:  # closer wherever a formula has features
-            close = density.nodes(density.arguments(start), 1)[0][0, ::2]
+            nodes = density.nodes(density.arguments(start), 1)[0][0]
+            close = _subdivided(np.unique(nodes), 12) if negative_factors else nodes[::2]
             self.grid = np.union1d(np.linspace(*density.edges, _GUARDS), close)
 
     def prepare(self, events: Events) -> Prepared:
@@ -184,7 +189,7 @@ class Unbinned:
         """Return random datasets at one point. A plain channel has `count` events in each."""
         nodes = self.expected(x, count).x[0]
         marks = np.concatenate([self.density.edges[:1], nodes, self.density.edges[1:]])
-        edges = np.interp(np.arange(16 * len(marks) - 15) / 16, np.arange(len(marks)), marks)
+        edges = _subdivided(marks, 16)
         middles = (edges[1:] + edges[:-1])[None] / 2
         mass = self.density.values(x, middles).sum(axis=1)[0].clip(0) * np.diff(edges)
         cumulative = np.append(0, mass.cumsum())

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bernhf.errors import InputError, Problem, ResultError
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.hypotheses import LimitResult
 from bernhf.infer.options import Options, Source, check_fraction
 from bernhf.infer.profiles import IntervalResult
@@ -27,7 +28,8 @@ def _envelope(subject: Subject, parameters: Sequence[str]) -> tuple[Envelope, li
     if len(candidates := subject.candidates()) < 2:
         cause = "an envelope needs several models, and there is one"
         raise Inapplicable(Problem("", cause, "Add a polynomial, or alternatives as patches."))
-    fitters, notes = {}, []
+    fitters: dict[str, Fitter] = {}
+    notes = []
     for model in candidates:
         fitter = subject.fitter(model)
         if np.isinf(fitter.best.deviance):
