@@ -3,6 +3,7 @@
 import gzip
 import json
 import tempfile
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -38,18 +39,22 @@ def _nextstat(job, spec):
     return clock(lambda: job(nextstat, model), warm=False)
 
 
-def _jax(job, spec, optimizer="scipy"):
+def on_jax(job, spec, optimizer="scipy"):
     if not installed("jax"):
         return MISSING, None
     with peers.pyhf_jax(spec, optimizer) as (model, data):
-        pyhf.infer.hypotest(1.0, data, model)  # compiles both kinds of fit
-        return clock(lambda: job(model, data), warm=False)
+        with suppress(pyhf.exceptions.FailedMinimization):
+            pyhf.infer.hypotest(1.0, data, model)  # compiles both kinds of fit
+        try:
+            return clock(lambda: job(model, data), warm=False)
+        except pyhf.exceptions.FailedMinimization:
+            return "failed", None
 
 
-def _compare(name, workspace, ours, on_nextstat, on_jax, tolerance):
+def compare(name, workspace, ours, on_nextstat, with_jax, tolerance):
     model, spec = bernhf.Model(workspace), peers.stock(workspace)
     seconds, answer = clock(lambda: ours(model))
-    found = [_nextstat(on_nextstat, spec), _jax(on_jax, spec)]
+    found = [_nextstat(on_nextstat, spec), on_jax(with_jax, spec)]
     for _, theirs in found:
         if theirs is not None:
             agree(name, answer, float(theirs), tolerance)
@@ -57,7 +62,7 @@ def _compare(name, workspace, ours, on_nextstat, on_jax, tolerance):
 
 
 def _cls(name, workspace):
-    return _compare(
+    return compare(
         f"cls, {name}",
         workspace,
         lambda model: bernhf.cls(model).CLs_obs,
@@ -82,7 +87,7 @@ def _pyhf_limit(model, data):
 
 
 def _limit(name, workspace):
-    return _compare(
+    return compare(
         f"limit with its band, {name}",
         workspace,
         lambda model: bernhf.limit(model).observed,
@@ -110,7 +115,7 @@ def _ranking(name, workspace, with_cabinetry):
     elif with_cabinetry:
         import cabinetry
 
-        other, found = _jax(cabinetry.fit.ranking, spec, "minuit")
+        other, found = on_jax(cabinetry.fit.ranking, spec, "minuit")
         if found:
             agree(
                 f"ranking, {name}",

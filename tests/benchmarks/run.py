@@ -10,6 +10,7 @@ SECTIONS = {
     "corpus": "fit_times",
     "fresh": "fit_times",
     "inference": "inference_times",
+    "others": "other_times",
     "toys": "toy_times",
     "unbinned": "toy_times",
     "verbs": "verb_times",
