@@ -149,19 +149,22 @@ class Fitter:
         )
         minima = self.backend.minimize(problems)
         retried = ~minima.converged
-        if not retry:
-            return Solutions(*minima, retried)
-        for attempt in range(4 * bool(np.count_nonzero(retried))):
-            hopeful = np.isfinite(minima.deviance) | (attempt < 2)
-            if not len(which := np.flatnonzero(~minima.converged & hopeful)):
-                break
-            fresh = self._scattered(self.start, attempt, 0.1 * attempt)
-            self._improve(minima, problems, which, fresh)
-        if toys is None:
+        if retry and retried.any():
+            self._retry(minima, problems)
+        if retry and toys is None:
             for attempt in range(self.settings.restarts):
                 fresh = self._scattered(minima.values, attempt, 1)
                 self._improve(minima, problems, np.arange(batch), fresh)
         return Solutions(*minima, retried)
+
+    def _retry(self, minima: Minima, problems: Problems) -> None:
+        """Give failed fits up to four more starts, or two if they never reached the domain."""
+        for attempt in range(4):
+            hopeful = np.isfinite(minima.deviance) | (attempt < 2)
+            if not len(which := np.flatnonzero(~minima.converged & hopeful)):
+                return
+            fresh = self._scattered(self.start, attempt, 0.1 * attempt)
+            self._improve(minima, problems, which, fresh)
 
     def _scattered(self, centre: Floats, attempt: int, size: float) -> Floats:
         """Return a start with systematics and shape parameters drawn anew, and others jogged."""
@@ -248,25 +251,26 @@ class Fitter:
         """Return constrained fits to the data, whose deviance is infinite outside the domain."""
         best = self.trusted()
         found = self.solve(best.values if start is None else start, hold, warm=True, fixed=fixed)
-        held = np.zeros(found.values.shape, dtype=bool) if fixed is None else fixed.copy()
-        held[:, list(hold)] = True
+
+        def describe(k: np.intp) -> str:
+            held = {*hold, *(() if fixed is None else np.flatnonzero(fixed[k]))}
+            names = self.model.parameters.names
+            return "with " + ", ".join(
+                f"{names[i]} = {found.values[k, i]:.6g}" for i in sorted(held)
+            )
+
         if (failed := ~found.converged & np.isfinite(found.deviance)).any():
-            values = found.values[failed.argmax()]
-            where = self._describe(values, held[failed.argmax()])
-            raise ResultError(f"the fit {where} failed: {self.failure(0, values)}")
+            why = self.failure(0, found.values[first := failed.argmax()])
+            raise ResultError(f"the fit {describe(first)} failed: {why}")
         inside = (found.values >= self.lower) & (found.values <= self.upper) | self.fixed
         lowest = np.where(inside.all(axis=1), found.deviance, np.inf).argmin()
         if inside[lowest].all() and found.deviance[lowest] < best.deviance - 1e-5:
             again = self.solve(found.values[lowest], warm=True)
             if not (again.converged[0] and again.deviance[0] < found.deviance[lowest] + 1e-5):
-                where = self._describe(found.values[lowest], held[lowest])
+                where = describe(lowest)
                 raise ResultError(f"the fit {where} ends below the free fit, which cannot follow")
             self.best = Best.of(again)
         return found
-
-    def _describe(self, values: Floats, held: Bools) -> str:
-        names = self.model.parameters.names
-        return "with " + ", ".join(f"{names[i]} = {values[i]:.6g}" for i in np.flatnonzero(held))
 
     def consistently(self, work: Callable[[], T]) -> T:
         """Run something that profiles, again and again until the free fit stays where it is."""

@@ -267,9 +267,8 @@ class Model:
         likelihood, transform = self.variant(~fixed)
         if seen is None:
             events = tuple(term.probes(values[None]) for term in self.likelihood.unbinned)
-            if any(
-                own.weight.sum() < 1e-4 for own in events
-            ):  # with no events, all yields may be 0
+            # With no events, a fit may have ended with all yields at 0.
+            if any(own.weight.sum() < 1e-4 for own in events):
                 values = np.where(fixed, values, self.parameters.start)
                 events = tuple(term.probes(values[None]) for term in self.likelihood.unbinned)
             seen = self.data._replace(events=events)

@@ -34,23 +34,17 @@ class Density:
         self._shapes = [formula.shape for formula in self._formulas]
         self._factors = [[f for f in factors if f.sample is sample] for sample in samples]
         self._yields = np.array([sample.spec["yield"] for sample in samples], dtype=float)
-        self._scaling = np.unique(
-            scalars.parameter[np.isin(scalars.sample, [s.index for s in samples])]
-        )
+        entries = np.flatnonzero(np.isin(scalars.sample, [s.index for s in samples]))
+        self._scaling, place = np.unique(scalars.parameter[entries], return_inverse=True)
         spans = [f.coefficients for own in self._factors for f in own]
         others = {i for formula in self._formulas for i in formula.indices}
         others.update(i for span in spans for i in range(span.start, span.stop))
         self.index = np.array([*self._scaling, *sorted(others)], dtype=np.intp)
         self._local = {int(i): k for k, i in enumerate(self.index)}
-        own, k = (
-            np.flatnonzero(np.isin(scalars.sample, [s.index for s in samples])),
-            len(self.index),
-        )
-        place = np.searchsorted(self._scaling, scalars.parameter[own])
-        self._spread = np.zeros(
-            (len(scalars.sample), len(samples) * k)
-        )  # entries to (sample, index)
-        self._spread[own, (scalars.sample[own] - self._rows.start) * k + place] = 1
+        k = len(self.index)
+        # Takes the scalar factors' entries to (sample, parameter), flattened.
+        self._spread = np.zeros((len(scalars.sample), len(samples) * k))
+        self._spread[entries, (scalars.sample[entries] - self._rows.start) * k + place] = 1
         self._not_own = 1.0 - np.diag(np.arange(k) < len(self._scaling))
         self._tables: dict[bool, TableIndex] = {}
         order = max((sum(f.orders[0] for f in own) for own in self._factors), default=0)
