@@ -11,7 +11,7 @@ from scipy import stats
 
 import bernhf
 from bernhf.bernstein import basis
-from bernhf.infer.fitter import make_fitter
+from bernhf.infer.datasets import make_fitter
 from bernhf.infer.goodness import chi2_p
 from bernhf.studies.selection.family import Family, Fits
 from bernhf.studies.selection.rules import Evidence, Rule, choose

@@ -5,7 +5,7 @@ import pytest
 from review_models import CONTINUUM, background, least_squares, peak, put, spectrum, unbounded
 
 import bernhf
-from bernhf.infer.fitter import make_fitter
+from bernhf.infer.datasets import make_fitter
 from bernhf.infer.toy_engine import run_toys
 
 BETA = (1, 0.85, 1.15)

@@ -14,7 +14,8 @@ from bernhf.arrays import Bools, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.files import FilePath, write_atomic
 from bernhf.infer.covariance import covariance_at, expected_covariance
-from bernhf.infer.fitter import Fitter, make_fitter
+from bernhf.infer.datasets import make_fitter
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.fitting import unmeasurable, without_flat
 from bernhf.infer.flatness import Flatness, flatness, generic_point
 from bernhf.infer.options import MAX_TOYS, ONE_SIGMA, Options, Source, check_count, check_fraction

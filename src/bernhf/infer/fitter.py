@@ -14,7 +14,7 @@ import numpy as np
 from bernhf.arrays import Bools, Floats
 from bernhf.backends import Backend, Minima, Problems, make_backend
 from bernhf.errors import InputError, Problem, ResultError
-from bernhf.infer.options import Options, Settings, Source
+from bernhf.infer.options import Settings
 from bernhf.infer.shape_starts import other_starts
 from bernhf.model import Data, Model
 from bernhf.model.data import take
@@ -293,25 +293,3 @@ def keep_lower(kept: Any, found: Any, which: Any) -> None:
     better = np.where(kept.converged[which], converged & lower, converged | lower)
     for whole, part in zip(kept[:3], found[:3], strict=True):
         whole[which[better]] = part[better]
-
-
-def make_fitter(source: Source, options: Options, asimov_poi: float = 1.0) -> Fitter:
-    """Return the fitter for a verb. `asimov_poi` is the verb's default."""
-    settings = Settings(**options)
-    if not isinstance(source, Model):
-        source = Model(source, settings.measurement)
-    elif settings.measurement not in (None, source.measurement):
-        source = Model(source.workspace, settings.measurement)
-    fitter = Fitter.of(source, source.dataset(settings.data), settings)
-    if not settings.asimov:
-        return fitter
-    if settings.asimov_poi is not None or source.poi is not None:
-        value = asimov_poi if settings.asimov_poi is None else settings.asimov_poi
-        fitter = fitter.holding({source.poi_index(): value})
-    whole = Fitter.of(source.unmasked, source.unmasked.data, settings)
-    truth = whole.model.vector(
-        dict(zip(source.parameters.names, fitter.trusted().values, strict=True))
-    )
-    return replace(
-        whole, data=whole.expected_data(truth), start=np.where(whole.fixed, whole.start, truth)
-    )

@@ -10,8 +10,9 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.infer.covariance import Covariance, at_bounds, covariance_at
+from bernhf.infer.datasets import make_fitter
 from bernhf.infer.fit_display import fit_tables
-from bernhf.infer.fitter import Best, Fitter, Solutions, make_fitter
+from bernhf.infer.fitter import Best, Fitter, Solutions
 from bernhf.infer.flatness import Flatness, flatness
 from bernhf.infer.goodness import BAD_FIT, GoodnessOfFit, goodness_of_fit, saturated_deviance
 from bernhf.infer.options import Options, Source

@@ -10,8 +10,9 @@ from scipy.special import ndtr, ndtri
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.infer.asymptotics import UpperTest, expected_cls, log_tails
 from bernhf.infer.covariance import at_bounds
+from bernhf.infer.datasets import make_fitter
 from bernhf.infer.fit_display import listed
-from bernhf.infer.fitter import Fitter, make_fitter
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.options import Options, Source, check_fraction
 from bernhf.infer.rays import require_measurable
 from bernhf.infer.toy_engine import ToyP, run_toys, too_many_failed

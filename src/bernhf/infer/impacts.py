@@ -11,8 +11,9 @@ import numpy as np
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.infer.covariance import Covariance
+from bernhf.infer.datasets import make_fitter
 from bernhf.infer.fit_display import cautions, listed
-from bernhf.infer.fitter import Fitter, make_fitter
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.fitting import FitResult
 from bernhf.infer.options import Options, Source, check_count
 from bernhf.infer.rays import require_measurable

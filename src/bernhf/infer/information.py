@@ -7,8 +7,8 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.infer.covariance import Covariance, expected_covariance
+from bernhf.infer.datasets import make_fitter
 from bernhf.infer.fit_display import cautions
-from bernhf.infer.fitter import make_fitter
 from bernhf.infer.fitting import FitResult, without_flat
 from bernhf.infer.options import Options, Source
 from bernhf.results import Result, Table, plain

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.infer.fitter import make_fitter
+from bernhf.infer.datasets import make_fitter
 from bernhf.infer.options import Options, Source
 
 if TYPE_CHECKING:

@@ -9,8 +9,9 @@ from bernhf.arrays import Floats
 from bernhf.backends import Curvature
 from bernhf.errors import ResultError
 from bernhf.infer.covariance import Covariance
+from bernhf.infer.datasets import make_fitter
 from bernhf.infer.fit_display import cautions
-from bernhf.infer.fitter import Fitter, make_fitter
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.fitting import FitResult
 from bernhf.infer.goodness import event_edges, histogram
 from bernhf.infer.options import Options, Source

@@ -9,7 +9,8 @@ from scipy.special import chdtri
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
-from bernhf.infer.fitter import Fitter, make_fitter
+from bernhf.infer.datasets import make_fitter
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.flatness import flatness, generic_point
 from bernhf.infer.options import ONE_SIGMA, Options, Source, check_count, check_fraction
 from bernhf.infer.rays import Rays, linear_response, require_measurable

@@ -7,7 +7,7 @@ from typing import Any
 
 import bernhf
 from bernhf.errors import InputError, ResultError
-from bernhf.infer.fitter import make_fitter
+from bernhf.infer.datasets import make_fitter
 from bernhf.jobs import Workers
 from bernhf.publishing.plans import check_self_contained
 from bernhf.publishing.recipe import Recipe

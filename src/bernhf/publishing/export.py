@@ -8,8 +8,9 @@ from bernhf import compiler
 from bernhf.compiler import Compilation, compile_workspace
 from bernhf.compiler.settings import Bounds
 from bernhf.errors import ResultError
+from bernhf.infer.datasets import make_fitter
 from bernhf.infer.fit_display import listed
-from bernhf.infer.fitter import Fitter, make_fitter
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.options import Options
 from bernhf.publishing.reach import reach
 from bernhf.spec import Workspace, is_unbinned

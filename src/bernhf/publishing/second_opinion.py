@@ -5,7 +5,7 @@ from typing import Any
 
 import pyhf
 
-from bernhf.infer.fitter import make_fitter
+from bernhf.infer.datasets import make_fitter
 from bernhf.publishing import contents
 from bernhf.publishing.counterpart import Counterpart
 from bernhf.publishing.recipe import Recipe

@@ -6,7 +6,8 @@ from functools import cached_property, partial
 from typing import Any
 
 from bernhf.errors import BernhfError, InputError
-from bernhf.infer.fitter import Fitter, make_fitter
+from bernhf.infer.datasets import make_fitter
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.fitting import FitResult, fit
 from bernhf.infer.hypotheses import limit, significance
 from bernhf.infer.impacts import ranking

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from bernhf.errors import InputError, Problem, ResultError
-from bernhf.infer.fitter import Fitter, make_fitter
+from bernhf.infer.datasets import make_fitter
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.fitting import unmeasurable
 from bernhf.infer.flatness import Flatness, flatness, generic_point
 from bernhf.infer.options import Options, Source

@@ -7,8 +7,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from bernhf.errors import ResultError
+from bernhf.infer.datasets import make_fitter
 from bernhf.infer.fit_display import cautions
-from bernhf.infer.fitter import make_fitter
 from bernhf.infer.goodness import chi2_p
 from bernhf.infer.options import Options, Source
 from bernhf.infer.toy_engine import MOST_TOYS, too_many_failed
