@@ -12,12 +12,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
-from bernhf.backends import Backend, Minima, Problems, make_backend
+from bernhf.backends import Backend, Problems, make_backend
 from bernhf.errors import InputError, Problem, ResultError
+from bernhf.infer.multistart import Batch, follow_valleys, restart, retry_failed, scan_peaks
+from bernhf.infer.multistart import keep_lower as keep_lower
 from bernhf.infer.options import Settings
-from bernhf.infer.shape_starts import other_starts
+from bernhf.infer.peaks import Peak, bounds_on_axis, find_peaks
 from bernhf.model import Data, Model
-from bernhf.model.data import take
 from bernhf.model.parts import free_indices
 
 T = TypeVar("T")
@@ -26,7 +27,6 @@ T = TypeVar("T")
 Hold = Mapping[int, Any]
 
 _TOY_TOLERANCE = 1e-7
-_SEARCHES = 4  # rounds of further starts for the data; toys get one
 
 
 class Solutions(NamedTuple):
@@ -85,7 +85,7 @@ class Fitter:
             if not np.isfinite(value):
                 raise InputError(Problem(f"parameter {name!r}", f"cannot be fixed at {value}"))
             start[i], fixed[i] = value, True
-        return cls(model, data, settings, start, fixed, parameters.lower, parameters.upper)
+        return cls(model, data, settings, start, fixed, *bounds_on_axis(model))
 
     def holding(self, values: Mapping[int, float]) -> "Fitter":
         """Return a fitter with more parameters fixed."""
@@ -121,6 +121,25 @@ class Fitter:
         )
         return [i for i in sorted(own - others) if not self.fixed[i] and not parameters.sigma[i]]
 
+    @cached_property
+    def peaks(self) -> list[Peak]:
+        """The peaks whose position or width is a parameter."""
+        return find_peaks(self.model)
+
+    def _batch(
+        self, start: Floats | None, hold: Hold | None, toys: Data | None, fixed: Bools | None
+    ) -> Batch:
+        """Return one start for each problem, with what it holds."""
+        start, hold = np.atleast_2d(self.start if start is None else start), hold or {}
+        size = max([len(start), (toys or self.data).size, *map(np.size, hold.values())])
+        held = self.fixed[None].repeat(size, axis=0)
+        start = np.where(held, self.start, start)
+        if fixed is not None:
+            held |= fixed
+        for index, values in hold.items():
+            start[:, index], held[:, index] = values, True
+        return Batch(start, held, toys)
+
     def solve(
         self,
         start: Floats | None = None,
@@ -133,57 +152,27 @@ class Fitter:
     ) -> Solutions:
         """Fit the data, or a batch of toys, from one start or from one per problem.
 
-        `hold` fixes more parameters; `fixed`, (batch, parameters), does so at their starts. A
-        problem that fails is tried again from the default start, and then from random ones.
+        This finds the nearest minimum, and `search` the lowest. `hold` fixes more parameters;
+        `fixed`, (batch, parameters), does so at their starts. A problem that fails is tried again.
         """
-        data, hold = self.data if toys is None else toys, hold or {}
-        start = np.atleast_2d(self.start if start is None else start)
-        batch = max([len(start), data.size, *map(np.size, hold.values())])
-        start = np.where(held := self.fixed[None].repeat(batch, axis=0), self.start, start)
-        held = held if fixed is None else held | fixed
-        for index, values in hold.items():
-            start[:, index], held[:, index] = values, True
-        tolerance = self.tolerance if toys is None else _TOY_TOLERANCE
+        start, held, _ = self._batch(start, hold, toys, fixed)
         problems = Problems(
-            data, start, held, self.lower, self.upper, warm, toys is None, tolerance
+            data=toys or self.data,
+            start=start,
+            fixed=held,
+            lower=self.lower,
+            upper=self.upper,
+            warm=warm,
+            explore=toys is None,
+            tolerance=self.tolerance if toys is None else _TOY_TOLERANCE,
         )
         minima = self.backend.minimize(problems)
         retried = ~minima.converged
         if retry and retried.any():
-            self._retry(minima, problems)
+            retry_failed(self, minima, problems)
         if retry and toys is None:
-            for attempt in range(self.settings.restarts):
-                fresh = self._scattered(minima.values, attempt, 1)
-                self._improve(minima, problems, np.arange(batch), fresh)
+            restart(self, minima, problems)
         return Solutions(*minima, retried)
-
-    def _retry(self, minima: Minima, problems: Problems) -> None:
-        """Give failed fits up to four more starts, or two if they never reached the domain."""
-        for attempt in range(4):
-            hopeful = np.isfinite(minima.deviance) | (attempt < 2)
-            if not len(which := np.flatnonzero(~minima.converged & hopeful)):
-                return
-            fresh = self._scattered(self.start, attempt, 0.1 * attempt)
-            self._improve(minima, problems, which, fresh)
-
-    def _scattered(self, centre: Floats, attempt: int, size: float) -> Floats:
-        """Return a start with systematics and shape parameters drawn anew, and others jogged."""
-        parameters = self.model.parameters
-        noise = size * np.random.default_rng([self.settings.seed, attempt]).normal(
-            size=len(self.start)
-        )
-        moved = self.start + 0.5 * noise * parameters.scale
-        return np.where(parameters.linear, centre * np.exp(0.05 * noise), moved)
-
-    def _improve(self, minima: Minima, problems: Problems, which: Any, fresh: Floats) -> None:
-        """Solve some problems from other starts, and keep whatever is better."""
-        fixed = problems.fixed[which]
-        start = np.where(fixed, problems.start[which], fresh)
-        data = take(problems.data, which)
-        found = self.backend.minimize(
-            replace(problems, data=data, start=start, fixed=fixed, warm=False)
-        )
-        keep_lower(minima, found, which)
 
     def search(
         self,
@@ -193,29 +182,19 @@ class Fitter:
         toys: Data | None = None,
         warm: bool = False,
     ) -> Solutions:
-        """Like `solve`, with more starts where a polynomial multiplies a free shape.
+        """Like `solve`, but look for the lowest minimum.
 
-        There the two can stand in for each other, which makes saddles and several minima.
+        A free peak is tried over its whole range, and a free shape under a polynomial from more
+        starts. A model with neither costs nothing extra.
         """
-        found, hold = self.solve(start, hold, toys=toys, warm=warm), hold or {}
-        shapes = [i for i in self.model.entangled if not self.fixed[i] and i not in hold]
-        for _ in range(_SEARCHES if shapes else 0):
-            before, members = found.deviance.copy(), np.arange(len(found.values))
-            origin = np.where(found.converged[:, None], found.values, self.start)
-            starts, led = other_starts(self.model, origin, self.fixed, shapes, toys is None)
-            which = np.resize(members, len(starts))
-            held = {i: np.broadcast_to(values, len(members))[which] for i, values in hold.items()}
-            seen = toys and take(toys, which)
-            first = self.solve(
-                starts.clip(self.lower, self.upper), held, toys=seen, fixed=led, retry=False
-            )
-            others = self.solve(first.values, held, toys=seen, retry=False)
-            for k in range(len(starts) // len(members)):
-                keep_lower(
-                    found, [part[k * len(members) :][: len(members)] for part in others], members
-                )
-            if toys or not (found.deviance < before - 1e-6).any():
-                break
+        batch = self._batch(start, hold, toys, None)
+        found = self._solve_with_peaks(batch, warm)
+        follow_valleys(self, batch, found)
+        return found
+
+    def _solve_with_peaks(self, batch: Batch, warm: bool) -> Solutions:
+        found = self.solve(batch.start, toys=batch.toys, warm=warm, fixed=batch.held)
+        scan_peaks(self, batch, found)
         return found
 
     @cached_property
@@ -250,7 +229,8 @@ class Fitter:
     ) -> Solutions:
         """Return constrained fits to the data, whose deviance is infinite outside the domain."""
         best = self.trusted()
-        found = self.solve(best.values if start is None else start, hold, warm=True, fixed=fixed)
+        batch = self._batch(best.values if start is None else start, hold, None, fixed)
+        found = self._solve_with_peaks(batch, warm=True)
 
         def describe(k: np.intp) -> str:
             held = {*hold, *(() if fixed is None else np.flatnonzero(fixed[k]))}
@@ -284,12 +264,3 @@ class Fitter:
     def expected_data(self, values: Floats) -> Data:
         """Return the Asimov dataset at a point, from this backend's yields."""
         return self.model.asimov(values, self.backend.expected(values[None])[0])
-
-
-def keep_lower(kept: Any, found: Any, which: Any) -> None:
-    """Overwrite the members `which` of one batch of fits where another has done better."""
-    _, deviance, converged = found[:3]
-    lower = deviance < kept.deviance[which] - 1e-9
-    better = np.where(kept.converged[which], converged & lower, converged | lower)
-    for whole, part in zip(kept[:3], found[:3], strict=True):
-        whole[which[better]] = part[better]

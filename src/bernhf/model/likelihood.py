@@ -64,7 +64,7 @@ class Likelihood:
         negative_factors: bool = False,
     ) -> None:
         self.parameters, self.n_bins = parameters, layout.n_rows
-        self.constraints = Constraints(parameters)
+        self.scalars, self.constraints = scalars, Constraints(parameters)
         self.cells = Cells(layout, parameters, scalars, factors)
         self.binned: Any = LinearCells(self.cells) if is_linear(layout, self.cells) else self.cells
         self.unbinned, self._guards = [], []

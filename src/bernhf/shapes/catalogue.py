@@ -1,18 +1,23 @@
 """The formula shapes. A new shape is one entry here and one in the workspace schema."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bernhf.shapes.jets import Jet, lift, log, where
+from bernhf.shapes.jets import Jet, lift, log, log1p, where
 
 _CORE = np.array([-8, -5, -2.5, 0, 2.5, 5, 8])
 _WIDE = np.array([-12, *_CORE, 12])
 _TAIL = 2.0 ** np.arange(-2, 18)
 _E_FOLDS = np.array([4, 10, 20, 40])
 _SPREAD = np.linspace(0, 1, 17)
+
+#: The arguments that add up to a peak's width. A shape that has a "mean" is a peak.
+WIDTHS = ("sigma", "width")
+#: The powers of tails. As one grows without limit, its tail turns exponential.
+TAIL_POWERS = ("n_lo", "n_hi")
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,8 @@ class Shape:
     `log_density(x, **parameters)` takes numbers, arrays or jets. `knots(lo, hi, **parameters)`
     takes columns and gives a list of arrays of points between which the density is smooth enough
     for one Gauss-Legendre rule. `positive` names the parameters that must be above zero, and
-    `positive_axis` says that x must be.
+    `positive_axis` says that x must be; any other shape is the same wherever the axis begins.
+    `flat(lo, hi)` gives parameters at which the density covers the whole range.
     """
 
     keys: tuple[str, ...]
@@ -30,6 +36,16 @@ class Shape:
     knots: Callable[..., list[Any]]
     positive: tuple[str, ...] = ()
     positive_axis: bool = False
+    flat: Callable[[float, float], dict[str, float]] = lambda lo, hi: {}
+
+
+def peak_width(parameters: Mapping[str, Any]) -> Any:
+    """Return the distance over which a peak changes much."""
+    return parameters["sigma"] + parameters.get("width", 0.0) * 0.5
+
+
+def _broad_peak(lo: float, hi: float) -> dict[str, float]:
+    return {"mean": (lo + hi) / 2, "sigma": (hi - lo) / 4}
 
 
 def _gaussian(x: Any, mean: Any, sigma: Any) -> Any:
@@ -94,7 +110,7 @@ def _crystal_ball(
     alpha, n = where(low, alpha_lo, alpha_hi), where(low, n_lo, n_hi)
     in_tail = distance.value > alpha.value
     beyond = where(in_tail, distance - alpha, 0.0)
-    tail = alpha * alpha * -0.5 - n * log(beyond * alpha / n + 1)
+    tail = alpha * alpha * -0.5 - n * log1p(beyond * alpha / n)
     return where(in_tail, tail, t * t * -0.5)
 
 
@@ -108,19 +124,38 @@ def _crystal_ball_knots(
 
 SHAPES = {
     "uniform": Shape((), lambda x: 0 * x, lambda lo, hi: []),
-    "gaussian": Shape(("mean", "sigma"), _gaussian, _gaussian_knots, positive=("sigma",)),
-    "exponential": Shape(("slope",), lambda x, slope: slope * x, _exponential_knots),
+    "gaussian": Shape(
+        ("mean", "sigma"), _gaussian, _gaussian_knots, positive=("sigma",), flat=_broad_peak
+    ),
+    "exponential": Shape(
+        ("slope",),
+        lambda x, slope: slope * x,
+        _exponential_knots,
+        flat=lambda lo, hi: {"slope": 0.0},
+    ),
     "power_law": Shape(
-        ("exponent",), lambda x, exponent: exponent * np.log(x), _power_knots, positive_axis=True
+        ("exponent",),
+        lambda x, exponent: log(x) * exponent,
+        _power_knots,
+        positive_axis=True,
+        flat=lambda lo, hi: {"exponent": 0.0},
     ),
     "dijet": Shape(
-        ("sqrt_s", "p1", "p2", "p3"), _dijet, _dijet_knots, ("sqrt_s",), positive_axis=True
+        ("sqrt_s", "p1", "p2", "p3"),
+        _dijet,
+        _dijet_knots,
+        ("sqrt_s",),
+        positive_axis=True,
+        flat=lambda lo, hi: {"p1": 0.0, "p2": 0.0, "p3": 0.0},
     ),
-    "voigtian": Shape(("mean", "sigma", "width"), _voigtian, _voigtian_knots, ("sigma", "width")),
+    "voigtian": Shape(
+        ("mean", "sigma", "width"), _voigtian, _voigtian_knots, ("sigma", "width"), flat=_broad_peak
+    ),
     "crystal_ball": Shape(
         ("mean", "sigma", "alpha_lo", "n_lo", "alpha_hi", "n_hi"),
         _crystal_ball,
         _crystal_ball_knots,
         positive=("sigma", "alpha_lo", "n_lo", "alpha_hi", "n_hi"),
+        flat=_broad_peak,
     ),
 }

@@ -120,6 +120,13 @@ def log(x: Any) -> Jet:
     return x.chain(np.log(x.value), inverse, -inverse * inverse)
 
 
+def log1p(x: Any) -> Jet:
+    """Return ln(1 + x), with all its digits where x is small."""
+    x = lift(x)
+    inverse = 1 / (1 + x.value)
+    return x.chain(np.log1p(x.value), inverse, -inverse * inverse)
+
+
 def where(condition: Any, yes: Any, no: Any) -> Jet:
     """Choose point by point between two jets."""
     a, b = lift(yes), lift(no)

@@ -1,0 +1,250 @@
+"""What a peak would add to ln L at each place on a grid, without a fit at any of them.
+
+Everything is counted in rows: the bins, then fine cells of each unbinned channel. With the other
+samples at b, a peak of shape t and size mu adds
+
+    P(mu) = sum n ln(1 + mu t/b) - mu sum t.
+
+The other parameters can mimic a share rho of the peak's information, so a fit gains about
+(1 - rho) P(mu) + rho mu P'(0). That is exact for large counts, and for a known background. A peak
+keeps its shape as it moves, so one cumulative distribution gives t at every position, and the cost
+is linear in the number of rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats, Ints
+from bernhf.infer.peaks import Peak, position_range, width_range
+from bernhf.model import Data, Model
+from bernhf.model.scatter import scatter
+from bernhf.shapes.catalogue import Shape, peak_width
+from bernhf.shapes.integrals import fractions
+
+_PER_WIDTH = 2  # positions, and cells, in one sigma of the peak
+_MOST_CELLS = 50_000  # or positions: a narrower peak is looked for as if it were this wide
+_FEWEST_CELLS = 128
+_TAIL = 1e-3  # the share of a peak, on each side, that its template may leave out
+_WIDEST = 12.0  # and the most sigma that it spans
+_NEWTON_STEPS = 5
+_AT_ONCE = 200_000  # datasets times template entries
+
+
+class Templates(NamedTuple):
+    """A peak at each of several positions: `events` in `rows`, both (positions, entries)."""
+
+    rows: Ints
+    events: Floats
+
+
+class Response(NamedTuple):
+    """How the background can follow a change t in the rows.
+
+    The information left after it has is sum t^2/variance - |sum t modes|^2.
+    """
+
+    variance: Floats
+    modes: Floats
+
+
+class PeakScan:
+    """One peak's grid. Parameters that are `held`, and the peak's tails, stay at `values`."""
+
+    def __init__(
+        self, model: Model, peak: Peak, values: Floats, held: Bools, lower: Floats, upper: Floats
+    ) -> None:
+        self.model, self.peak, self._held = model, peak, held
+        self._lower, self._upper = lower, upper
+        self.widths = [i for i in peak.widths if not held[i]]
+        self._finest = np.ptp(peak.axis) / _MOST_CELLS
+        #: The values of all parameters for each width that is looked at, narrowest first.
+        self.points = self._at_widths(values)
+        cell = max(peak.narrowest(self.points[0]) / _PER_WIDTH, self._finest)
+        own = {sample.channel.name for sample in peak.samples}
+        self._cells: dict[str, tuple[int, Floats]] = {}
+        self.n_rows = model.layout.n_rows
+        for term in model.likelihood.unbinned:
+            lo, hi = term.density.edges
+            count = max(int((hi - lo) / cell) if term.channel.name in own else 0, _FEWEST_CELLS)
+            self._cells[term.channel.name] = self.n_rows, np.linspace(lo, hi, count + 1)
+            self.n_rows += count
+
+    def _at_widths(self, values: Floats) -> Floats:
+        if not self.widths:
+            return values[None]
+        least, most = width_range(self.model, self.widths, self._lower, self._upper)
+        start = self.model.parameters.start[self.widths]
+        most = max(min(most, np.ptp(self.peak.axis) / start.min()), least)
+        least = min(max(least, self._finest / start.max()), most)
+        factors = np.geomspace(least, most, 1 + int(np.ceil(np.log2(most / least))))
+        points = np.tile(values, (len(factors), 1))
+        points[:, self.widths] = np.clip(
+            factors[:, None] * start, self._lower[self.widths], self._upper[self.widths]
+        )
+        return points
+
+    def positions(self, point: Floats, per_width: int = _PER_WIDTH) -> Floats:
+        """Return the positions to look at, for the widths of one point."""
+        if self.peak.position is None or self._held[self.peak.position]:
+            return np.array([self.peak.arguments(point)[0]["mean"]])
+        lo, hi = position_range(self.model, self.peak, self._lower, self._upper)
+        step = max(self.peak.narrowest(point) / per_width, self._finest)
+        return np.linspace(lo, hi, 2 + int((hi - lo) / step))
+
+    def counts(self, data: Data) -> Floats:
+        """Return the data in rows, (datasets, rows)."""
+        parts = [data.counts]
+        for (_, edges), events in zip(self._cells.values(), data.events, strict=True):
+            size, count = len(edges) - 1, len(events.x)
+            cell = np.searchsorted(edges[1:-1], events.x) + size * np.arange(count)[:, None]
+            sums = np.bincount(cell.ravel(), events.weight.ravel(), count * size)
+            parts.append(np.broadcast_to(sums.reshape(count, size), (data.size, size)))
+        return np.hstack(parts)
+
+    def background(self, values: Floats) -> Floats:
+        """Return the yields of all other samples, (batch, rows)."""
+        layout, own = self.model.layout, [sample.index for sample in self.peak.samples]
+        parts = []
+        if layout.n_rows:
+            yields = self.model.likelihood.cells.at(values).cells * ~np.isin(
+                layout.cell_sample, own
+            )
+            parts.append(scatter(yields, layout.cell_row, layout.n_rows))
+        for term in self.model.likelihood.unbinned:
+            _, edges = self._cells[term.channel.name]
+            middles = np.tile((edges[1:] + edges[:-1]) / 2, (len(values), 1))
+            others = [sample.index not in own for sample in term.density.samples]
+            parts.append(term.density.values(values, middles)[:, others].sum(1) * np.diff(edges))
+        return np.fmax(np.hstack(parts), 1e-12)
+
+    def normalisation(self, background: Floats, counts: Floats) -> Floats:
+        """Return the factor on each row's yield: a channel that is not extended fits its total."""
+        out = np.ones(background.shape)
+        for rows in self._not_extended():
+            totals = (part[:, rows].sum(axis=1, keepdims=True) for part in (counts, background))
+            out[:, rows] = np.maximum(next(totals), 1) / next(totals)
+        return out
+
+    def _not_extended(self) -> list[slice]:
+        terms = (term for term in self.model.likelihood.unbinned if not term.extended)
+        cells = (self._cells[term.channel.name] for term in terms)
+        return [slice(first, first + len(edges) - 1) for first, edges in cells]
+
+    def response(self, values: Floats, normalisation: Floats) -> Response:
+        """Return how the parameters that are free at one point can change the background."""
+        parameters = self.model.parameters
+        free = ~self._held
+        free[self.peak.shape] = False
+        precision = np.where(parameters.sigma > 0, parameters.sigma**-2.0, parameters.tau)
+        per_bin = (np.arange(len(free)) >= parameters.n_global) & (precision > 0)
+        columns = np.flatnonzero(free & ~per_bin)
+        sets = [span for span in parameters.sets.values() if (free & per_bin)[span].any()]
+        step = 1e-5 * np.maximum(parameters.scale, np.abs(values) * parameters.linear)
+        moved = np.tile(values, (1 + len(columns) + len(sets), 1))
+        moved[1 + np.arange(len(columns)), columns] += step[columns]
+        for row, span in zip(moved[1 + len(columns) :], sets, strict=True):
+            row[span] += np.where(free[span], precision[span] ** -0.5, 0)
+        yields = self.background(moved) * normalisation
+        slopes, spreads = np.split(yields[1:] - yields[0], [len(columns)])
+        variance = yields[0] + (spreads**2).sum(axis=0)
+        prior = precision[columns] * step[columns] ** 2
+        for rows in self._not_extended():
+            slopes, prior = np.vstack([slopes, 0 * variance]), np.append(prior, 0)
+            slopes[-1, rows] = yields[0, rows]
+        weighted = slopes / variance
+        information = weighted @ slopes.T + np.diag(prior)
+        size = np.sqrt(information.diagonal()) + 1e-150
+        strengths, axes = np.linalg.eigh(np.nan_to_num(information / size / size[:, None]))
+        measured = strengths > 1e-11  # the rest are flat directions
+        return Response(
+            variance, (weighted.T / size) @ (axes[:, measured] / np.sqrt(strengths[measured]))
+        )
+
+    def templates(self, point: Floats, positions: Floats, factor: Any = ...) -> Templates:
+        """Return the peak's yields for factors of 1: all its samples', or those of one `factor`."""
+        peak, unit = self.peak, point.copy()
+        unit[peak.switches] = 1
+        sizes = self.model.likelihood.scalars.at(unit[None]).product[0]
+        rows, events = [], []
+        for formula, given, own in zip(
+            peak.formulas, peak.arguments(point), peak.factors, strict=True
+        ):
+            if factor is not ... and own != factor:
+                continue
+            sample, channel = formula.sample, formula.sample.channel
+            first, edges = self._cells.get(channel.name, (0, channel.edges[0]))
+            row_of = first + np.arange(len(edges) - 1)
+            if not channel.unbinned:
+                row_of[:] = -1
+                row_of[channel.kept] = np.arange(channel.rows.start, channel.rows.stop)
+            bins, shares = _moved_shape(formula.shape, given, edges, positions)
+            rows.append(row_of[bins].clip(0))
+            events.append(shares * (row_of[bins] >= 0) * sample.spec["yield"] * sizes[sample.index])
+        return Templates(np.hstack(rows), np.hstack(events))
+
+
+def _moved_shape(
+    shape: Shape, given: dict[str, float], edges: Floats, positions: Floats
+) -> tuple[Ints, Floats]:
+    """Return the bins near each position, and the share of the shape in each of them."""
+    offsets = peak_width(given) * _WIDEST * np.sinh(np.linspace(-3, 3, 161)) / np.sinh(3)
+    centred = given | {"mean": np.float64(0)}
+    cumulative = np.append(0, fractions(shape, centred, offsets).value[0].cumsum())
+    below, above = np.interp([_TAIL, 1 - _TAIL], cumulative, offsets)
+    first = np.searchsorted(edges[1:-1], positions + below)
+    last = np.searchsorted(edges[1:-1], positions + above)
+    marks = np.minimum(first[:, None] + np.arange((last - first).max() + 2), last[:, None] + 1)
+    shares = np.diff(np.interp(edges[marks] - positions[:, None], offsets, cumulative))
+    total = np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+    return np.minimum(marks[:, :-1], last[:, None]), shares / total
+
+
+def mimicked_share(templates: Templates, background: Floats, response: Response) -> Floats:
+    """Return rho for each position."""
+    rows, events = templates
+    whole = (events**2 / background[rows]).sum(axis=1)
+    followed = np.einsum("ge,gek->gk", events, response.modes[rows])
+    left = (events**2 / response.variance[rows]).sum(axis=1) - (followed**2).sum(axis=1)
+    return np.nan_to_num(1 - left / whole).clip(0, 0.999)
+
+
+def gains(
+    templates: Templates,
+    counts: Floats,
+    background: Floats,
+    mimicked: Floats,
+    least: Floats,
+    most: Floats,
+) -> tuple[Floats, Floats]:
+    """Return the rise in ln L and the best size, both (datasets, positions).
+
+    The size of the peak in each dataset lies between `least` and `most`.
+    """
+    rows, events = templates
+    total = events.sum(axis=1)
+    gain, size = np.empty((2, len(counts), len(rows)))
+    step = max(1, _AT_ONCE // rows.size)
+    for first in range(0, len(counts), step):
+        part = slice(first, first + step)
+        seen, ratio = counts[part][:, rows], events / background[part][:, rows]
+        score = np.vecdot(seen, ratio) - total
+        mu = np.broadcast_to(least[part, None], score.shape)
+        if (least[part] < most[part]).any():
+            mu = _best_size(seen, ratio, total) / (1 - mimicked)
+            mu = np.nan_to_num(mu).clip(least[part, None], most[part, None])
+        mu = np.maximum(mu, -0.9 / ratio.max(axis=2))  # yields stay positive
+        exact = np.vecdot(seen, np.log1p(mu[:, :, None] * ratio)) - mu * total
+        gain[part], size[part] = exact + mimicked * (mu * score - exact), mu
+    return np.nan_to_num(gain, nan=-np.inf), size
+
+
+def _best_size(seen: Floats, ratio: Floats, total: Floats) -> Floats:
+    """Solve P'(mu) = 0. Newton's method runs on 1/sum(n r/(1 + mu r)), which is nearly linear."""
+    mu, floor = np.zeros(seen.shape[:2]), -0.9 / ratio.max(axis=2)
+    for _ in range(_NEWTON_STEPS):
+        damped = ratio / (1 + mu[:, :, None] * ratio)
+        weighted = seen * damped
+        first, second = weighted.sum(axis=2), np.vecdot(weighted, damped)
+        mu = np.fmax(mu + first * (first / total - 1) / second, floor)
+    return mu
