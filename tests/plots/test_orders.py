@@ -59,9 +59,16 @@ def test_a_polynomial_on_two_axes(transfer):
 def test_each_order_has_its_own_curve_and_pulls(note):
     result = bernhf.select_order(note, max_order=3)
     main, *strips = plot.orders(result).axes
-    names = ["No polynomial", "Order 0", "Order 1", "Order 2 (selected)", "Order 3"]
+    names = [
+        "No polynomial",
+        "Order 0",
+        "Order 1",
+        "Order 2 (selected)",
+        "Order 3",
+        "Order 5 (used)",
+    ]
     assert legend_texts(main) == ["Data", *names]
-    for name, order in zip(names, (None, 0, 1, 2, 3), strict=True):
+    for name, order in zip(names, (None, 0, 1, 2, 3, 5), strict=True):
         fit = bernhf.fit(note.with_order("shape", order))
         expected = fit.model.expected(fit.values)
         assert labelled(main, name).get_ydata()[::2] == pytest.approx(expected, 1e-4)

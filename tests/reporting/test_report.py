@@ -16,13 +16,13 @@ def ran(report):
     return [key for key, section in report.sections.items() if section.result is not None]
 
 
-def test_results_are_at_the_selected_order_and_say_so():
+def test_results_are_at_the_used_order_and_say_so():
     report = bernhf.report(search(order=0), **QUICK)
     assert report.summary.notes == [
-        "Results are for the selected order 1. The workspace states order 0."
+        "Results are for order 4: the selected order 1 and a margin. The workspace states order 0."
     ]
     limit = report.sections["limit"].result.observed
-    assert limit == pytest.approx(bernhf.limit(search(order=1), backend="pyhf").observed, rel=1e-3)
+    assert limit == pytest.approx(bernhf.limit(search(order=4), backend="pyhf").observed, rel=1e-3)
     assert limit != pytest.approx(bernhf.limit(search(order=0)).observed, rel=1e-3)
     assert ran(report)[:7] == ["selection", "fit", *POI_STUDIES]
     assert bernhf.digest(search(order=0)) in report.sections["provenance"].result.digests.values()
@@ -41,7 +41,7 @@ def test_the_fit_is_of_the_model_that_the_review_judges(how, size):
 def test_headlines_quote_the_sections():
     report = bernhf.report(search(), cl=0.9, skip="review", **QUICK)
     quoted = report.summary.headlines["Observed upper limit on mu, at 90% CL"]
-    assert float(quoted) == pytest.approx(bernhf.limit(search(1), cl=0.9).observed, rel=5e-3)
+    assert float(quoted) == pytest.approx(bernhf.limit(search(4), cl=0.9).observed, rel=5e-3)
     assert report.summary.left_out == {
         "Envelope, Spurious signal, Bias, Coverage, Signal absorption": "skipped on request"
     }
@@ -79,7 +79,7 @@ def test_asymptotic_results_at_low_counts_carry_a_caution():
 
 def test_without_a_poi_the_coefficients_get_intervals(examples):
     report = bernhf.report(bernhf.load(examples / "note_example.json"))
-    assert list(report.sections["interval"].result.parameters) == [f"shape[{k}]" for k in range(3)]
+    assert list(report.sections["interval"].result.parameters) == [f"shape[{k}]" for k in range(6)]
     assert "no POI" in report.sections["limit"].left_out
     assert not report.failures
 

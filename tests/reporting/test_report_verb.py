@@ -30,7 +30,10 @@ def test_a_spectrum_goes_to_a_report_in_two_commands(cli, shared, here):
     verdicts = {one["check"]: one["verdict"] for one in found["summary"]["verdicts"]}
     assert verdicts["Fit"] == verdicts["Goodness of fit"] == "pass"
     assert found["sections"]["fit"]["result"]["goodness_of_fit"]["p_toys"] > 0.1
-    assert 2.5 < found["sections"]["significance"]["result"]["z"] < 4  # the excess of 2015
+    selection = bernhf.select_order(bernhf.load("diphoton.json"), max_toys=200)
+    z = found["sections"]["significance"]["result"]["z"]
+    assert z == pytest.approx(bernhf.significance(selection.workspace).z, abs=1e-3)
+    assert 2.5 < bernhf.significance(selection.chosen.fit.model).z < 4  # the excess of 2015
     assert [key for key, one in found["sections"].items() if one["result"] is None] == []
     assert "could not be drawn" not in page.text
 

@@ -78,7 +78,8 @@ def test_the_table_and_the_saved_workspace(cli, examples, tmp_path):
     )
     found = json.loads(run.stdout)
     assert (run.exit_code, found["selected"]) == (0, {"shape": 2})
-    assert bernhf.load(tmp_path / "out.json").polynomials["shape"].orders == (2,)
+    assert found["used"] == {"shape": 5}
+    assert bernhf.load(tmp_path / "out.json").polynomials["shape"].orders == (5,)
     for k, (row, following) in enumerate(zip(found["ladder"], found["ladder"][1:], strict=False)):
         assert (row["n_par"], row["dof"]) == (k, 50 - k)
         assert row["q"] == pytest.approx(row["deviance"] - following["deviance"], abs=1e-8)

@@ -127,8 +127,8 @@ def test_two_axes_and_two_polynomials(examples):
         ),
     )
     found = bernhf.review(both, {**QUICK, "toys": 10})
-    assert (found.reviewed, found.left_out) == ("shape 2, other 1", {})
-    assert found.bias.truths == ["shape 3, other 2", "shape 4, other 3"]
+    assert (found.reviewed, found.left_out) == ("shape 5, other 4", {})
+    assert found.bias.truths == ["shape 6, other 5", "shape 7, other 6"]
 
 
 def test_an_unbinned_workspace_agrees_with_its_fine_binning():
@@ -177,7 +177,7 @@ def test_a_verb_prints_what_its_function_returns(cli, tmp_path, verb):
     )
 
 
-@pytest.mark.parametrize(("name", "order"), [("atlas-diphoton", "2"), ("cms-4l", "null")])
+@pytest.mark.parametrize(("name", "order"), [("atlas-diphoton", "5"), ("cms-4l", "2")])
 def test_real_spectra(shared, name, order):
     found = bernhf.review(bernhf.load(shared / "spectra" / f"{name}.json"), toys=100)
     assert (found.reviewed, found.left_out) == (f"order {order}", {})

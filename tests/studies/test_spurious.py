@@ -95,7 +95,7 @@ def test_a_template_is_taken_as_it_is_and_a_signal_shaped_one_is_caught():
 
 def test_a_real_signal_does_not_bend_the_truths():
     found = bernhf.spurious(spectrum((1.5, 0.3, 1.5), mu=5, width=0.05), signals="nominal")
-    assert (found.reviewed, found.verdict) == ("order 2", "not tested")
+    assert (found.reviewed, found.verdict) == ("order 5", "not tested")
 
 
 def test_the_saved_workspace_has_the_term_and_stock_pyhf_reads_it(cli, tmp_path):

@@ -78,7 +78,7 @@ def test_failed_toys_are_counted_and_shown():
 
 def test_selection_under_covers_for_a_wide_signal_and_the_envelope_helps():
     how = {"truths": [2], "injections": [0], "rule": "sequential", "toys": 6000}
-    found = bernhf.coverage(spectrum(min_order=0), reviewed=2, **how)
+    found = bernhf.coverage(spectrum(min_order=0), reviewed=2, margin=0, **how)
     selected, fixed, envelope = found.cells
     assert selected.coverage == pytest.approx(0.585, abs=0.03)
     assert envelope.coverage == pytest.approx(0.642, abs=0.03)
@@ -86,6 +86,8 @@ def test_selection_under_covers_for_a_wide_signal_and_the_envelope_helps():
     assert fixed.coverage == pytest.approx(NOMINAL, abs=3 * fixed.error)
     assert (selected.verdict, fixed.verdict, found.verdict) == ("fail", "not tested", "fail")
     assert sum(selected.chosen.values()) + selected.unselected + selected.failed == 6000
+    with_margin = bernhf.coverage(spectrum(min_order=0), reviewed=2, **how).cells[0]
+    assert with_margin.coverage == pytest.approx(NOMINAL, abs=3 * with_margin.error)
 
 
 def test_a_narrow_signal_covers_but_few_toys_cannot_show_it():
@@ -104,7 +106,7 @@ def test_coverage_is_that_of_the_verbs_run_on_each_toy():
     covered = [[], [], []]
     for counts in drawn["counts"]:
         toy = workspace.with_observation("x", counts.tolist())
-        selected = bernhf.select_order(toy, max_order=3, toys=0).selected
+        selected = bernhf.select_order(toy, max_order=3, toys=0).used
         orders = [selected["shape"] if selected else 3, 1]
         intervals = [bernhf.interval(toy.with_order("shape", m)).parameters["mu"] for m in orders]
         intervals.append(bernhf.envelope(toy, max_order=3, points=2).interval)

@@ -83,6 +83,9 @@ Modifiers = Annotated[  # None
     Option("--modifier", metavar="NAME", help="A polynomial; by default all. May be repeated."),
 ]
 MaxOrder = Annotated[int, Option("--max-order", metavar="N", help="The highest order.")]  # 6
+Margin = Annotated[  # 3
+    int, Option("--margin", metavar="N", help="Orders that results use above the selected one.")
+]
 PCut = Annotated[float, Option("--p-cut", help="A step is significant below this p-value.")]  # 0.1
 Rule = Annotated[  # "guarded"
     str, Option("--rule", metavar="RULE", help="guarded, sequential, f-test, aic or bic.")

@@ -65,6 +65,9 @@ def report(
         str | None,
         Option("--rule", metavar="RULE", show_default="guarded", help="As in select-order."),
     ] = None,
+    margin: Annotated[
+        int | None, Option(metavar="N", show_default="3", help="As in select-order.")
+    ] = None,
     cl: Annotated[float, Option(help="The confidence level of the limit.")] = 0.95,
     patches: options.Patches = None,
     measurement: options.Measurement = None,
@@ -93,6 +96,7 @@ def report(
         max_order=max_order,
         p_cut=p_cut,
         rule=rule,
+        margin=margin,
         cl=cl,
         source=[workspace, *(word for patch in patches or () for word in ("-p", patch))],
         measurement=measurement,

@@ -111,15 +111,25 @@ SIGNALS = Group(
 REVIEWED = Group(
     "reviewed",
     _reviewed,
-    {"reviewed": _single("ORDER", "The model to judge: selected, stated or an order.", "selected")},
+    {
+        "reviewed": _single(
+            "ORDER",
+            "The model to judge: selected (with its margin), stated or an order.",
+            "selected",
+        )
+    },
 )
 INJECTIONS = Group("injections", lambda values: values or None, {"inject": (_Inject, None)})
 
-_LADDER = {"modifier": (options.Modifiers, None), "max_order": (options.MaxOrder, 6)}
+_LADDER = {
+    "modifier": (options.Modifiers, None),
+    "max_order": (options.MaxOrder, 6),
+    "margin": (options.Margin, 3),
+}
 
 
 def study(*groups: Group) -> Callable[[Verb], Verb]:
-    """Give a verb some groups of options, `--modifier` and `--max-order`, among its keywords."""
+    """Give a verb some groups of options, and those of the selection, among its keywords."""
     added = {name: option for group in groups for name, option in group.options.items()} | _LADDER
 
     def decorate(verb: Verb) -> Verb:

@@ -20,12 +20,13 @@ def select_order(
     max_order: options.MaxOrder = 6,
     p_cut: options.PCut = 0.1,
     rule: options.Rule = "guarded",
+    margin: options.Margin = 3,
     toys: Annotated[
         int | None,
         Option(metavar="N", help="Toys for every step, or 0 for none; by default, where needed."),
     ] = None,
     save_workspace: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the workspace at the selected order.")
+        Path | None, Option(metavar="FILE", help="Write the workspace at the order to use.")
     ] = None,
     **shared: Any,
 ) -> Result:
@@ -40,6 +41,7 @@ def select_order(
         max_order=max_order,
         p_cut=p_cut,
         rule=rule,
+        margin=margin,
         toys=toys,
         **shared,
     )

@@ -125,7 +125,7 @@ def _(result: SelectionResult) -> Recipes:
     out: Recipes = {"Order selection": partial(ladder.selection, result)}
     if 1 < len(names := ladder.corrected_channels(result)) <= _PER_SHEET:
         out |= {f"Orders in {name}": partial(ladder.orders, result, name) for name in names}
-    if result.chosen is not None and (fit := result.chosen.fit).converged:
+    if (rung := result.in_use or result.chosen) is not None and (fit := rung.fit).converged:
         out |= _polynomials(fit)
         names = [name for name in polynomials.polynomial_names(fit) if name in result.modifiers]
         out |= {f"Basis of {name}": partial(polynomials.basis, fit, name) for name in names}

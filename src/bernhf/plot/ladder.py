@@ -23,15 +23,28 @@ _WIDTH, _ROW = 10.5, 2.9
 
 
 def _nearest(result: SelectionResult, rungs: list[Rung]) -> list[Rung]:
-    """Keep the first rung and those around the selected one, if there are too many to draw."""
+    """If there are too many to draw, keep the first, the used, and those around the selected."""
     centre = next((i for i, rung in enumerate(rungs) if rung is result.chosen), len(rungs))
-    kept = sorted(range(len(rungs)), key=lambda i: (i > 0, abs(i - centre)))[:_MOST]
+    needed = {0, *(i for i, rung in enumerate(rungs) if rung is result.in_use)}
+    kept = sorted(range(len(rungs)), key=lambda i: (i not in needed, abs(i - centre)))[:_MOST]
     return [rungs[i] for i in sorted(kept)]
+
+
+def _rungs(result: SelectionResult) -> list[Rung]:
+    """Return the ladder, and the model in use if the margin takes it beyond."""
+    if result.in_use is None or any(rung is result.in_use for rung in result.ladder):
+        return result.ladder
+    return [*result.ladder, result.in_use]
+
+
+def _roles(result: SelectionResult, rung: Rung) -> str:
+    roles = {"selected": result.chosen, "used": result.in_use}
+    return ", ".join(role for role, holder in roles.items() if rung is holder)
 
 
 def fitted_rungs(result: SelectionResult) -> list[Rung]:
     """Return the rungs whose fits are drawn."""
-    return _nearest(result, [rung for rung in result.ladder if rung.fit.converged])
+    return _nearest(result, [rung for rung in _rungs(result) if rung.fit.converged])
 
 
 def toy_rungs(result: SelectionResult) -> list[Rung]:
@@ -70,7 +83,7 @@ def _p_value(result: SelectionResult, rung: Rung) -> str:
 
 
 def _caption(ax: Axes, result: SelectionResult, rung: Rung) -> None:
-    weight = "bold" if rung is result.chosen else "normal"
+    weight = "bold" if _roles(result, rung) else "normal"
     look: dict[str, Any] = {"fontsize": SMALL, "pad": 2.5, "fontweight": weight}
     numbers = f"deviance {rung.deviance:.1f} / {rung.dof}"
     if result.rule in ("aic", "bic") and rung.criterion is not None:
@@ -93,15 +106,17 @@ def _draw_orders(
     totals = [bins.gather([y.channels[n].postfit.total.values for n in names]) for y in every]
     masks = binning.frame(bins, [ax], np.isnan(counts))
     scale_counts(ax, bins, counts, totals[-1], np.max(totals, axis=0), log)
-    colours = [RED if rung is result.chosen else c for rung, c in zip(rungs, COLOURS, strict=False)]
+    red = result.in_use or result.chosen
+    colours = [RED if rung is red else c for rung, c in zip(rungs, COLOURS, strict=False)]
     handles = [draw_counts(ax, bins, counts, data_label(rungs[0].fit))]
     for rung, total, colour in zip(rungs, totals, colours, strict=True):
-        chosen = rung is result.chosen
-        look = {"color": colour, "linewidth": 1.8 if chosen else 1, "zorder": 2 + 0.1 * chosen}
-        label = _name(result, rung) + " (selected)" * chosen
+        look, label = {"color": colour, "linewidth": 1, "zorder": 2}, _name(result, rung)
+        if roles := _roles(result, rung):
+            look, label = look | {"linewidth": 1.8, "zorder": 2.1}, f"{label} ({roles})"
         handles.append(binning.outline(ax, bins, total / bins.widths, label=label, **look))
     legend(ax, handles + masks)
-    some = f", {len(rungs)} of {len(result.ladder)} models" * (len(rungs) < len(result.ladder))
+    count = len(_rungs(result))
+    some = f", {len(rungs)} of {count} models" if len(rungs) < count else ""
     titles(ax, bins.title + some, _verdict(result))
     if strips:
         binning.frame(bins, strips, np.isnan(counts))

@@ -20,16 +20,16 @@ from bernhf.plot.samples import Layer, layers
 from bernhf.plot.style import HATCHED, styled
 from bernhf.studies.selection.outcome import SelectionResult
 
-#: A result that holds one fit. Of an order selection, that is the selected one.
+#: A result that holds one fit. Of an order selection, that is the one that results use.
 Fitted = FitResult | YieldsResult | SelectionResult
 
 
 def fit_of(result: Fitted) -> FitResult:
     """Return the fit that a result holds."""
     if isinstance(result, SelectionResult):
-        if result.chosen is None:
+        if (rung := result.in_use or result.chosen) is None:
             raise InputError("no order was selected: draw one of `result.ladder[i].fit`")
-        return result.chosen.fit
+        return rung.fit
     if not isinstance(result, FitResult | YieldsResult):
         raise InputError(f"this figure needs the result of a fit, not a {type(result).__name__}")
     return result if isinstance(result, FitResult) else result.fit

@@ -13,6 +13,7 @@ Kind = Literal["results", "input", "fitted input"]
 _LIKELIHOODS = ("twice_nll", "deviance", "q", "q0")
 _PURELY_RELATIVE = re.compile(r"p|p0|p_.*|CL.*|observed|expected|(poi_)?error")
 _PROSE = ("notes", "reasons", "failure", "approximation", "detail", "summary", "left_out")
+_SINCE_THE_MARGIN = ("used", "margin_cost")  # mappings that earlier selections did not record
 _ABSENT = object()
 
 
@@ -78,7 +79,8 @@ class Comparison:
         if isinstance(found, Mapping) and isinstance(replayed, Mapping):
             for name in {**found, **replayed}:
                 new = replayed.get(name, _ABSENT)
-                if name in found or not self._results or isinstance(new, Mapping):
+                needed = isinstance(new, Mapping) and name not in _SINCE_THE_MARGIN
+                if name in found or not self._results or needed:
                     old = found.get(name, _ABSENT)
                     yield from self._walk(f"{place}/{name}", old, new, name, replayed)
         elif isinstance(found, list) and isinstance(replayed, list) and len(found) == len(replayed):

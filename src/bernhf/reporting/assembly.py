@@ -38,6 +38,7 @@ def report(
     max_order: int | None = None,
     p_cut: float | None = None,
     rule: str | None = None,
+    margin: int | None = None,
     cl: float = 0.95,
     source: Sequence[str] = ("workspace.json",),
     **options: Unpack[Options],
@@ -49,12 +50,23 @@ def report(
     keep_order: give results at the workspace's order, whichever is selected.
     toys, max_toys: per cell of the bias and coverage studies, and the most for one p-value; 0 for
         none. By default they fall with the model's size.
-    max_order, p_cut, rule: of the selection.
+    max_order, p_cut, rule, margin: of the selection. Results are at its `used` orders.
     cl: the level of the limit.
     source: how the command that the page quotes names the workspace and its patches.
     """
     skipped = (skip,) if isinstance(skip, str) else tuple(skip)
-    request = Request(title, skipped, keep_order, toys, max_toys, max_order, p_cut, rule, cl)
+    request = Request(
+        title=title,
+        skip=skipped,
+        keep_order=keep_order,
+        toys=toys,
+        max_toys=max_toys,
+        max_order=max_order,
+        p_cut=p_cut,
+        rule=rule,
+        margin=margin,
+        cl=cl,
+    )
     stated = read_plan(plan)
     given = _runner(workspace, request, stated, options)
     order, *studies = review_sections(given, stated["skip"], strict=plan is not None)
@@ -117,6 +129,12 @@ def _at_reviewed_order(
 def _order_notes(given: Model, used: Model, selection: SelectionResult | None) -> list[str]:
     names = tuple(given.workspace.polynomials)
     stated, taken = (describe(stated_orders(model.workspace, names)) for model in (given, used))
+    if selection is not None and selection.selected and selection.used != selection.selected:
+        why = f"the selected {describe(selection.selected)} and a margin"
+        note = f"Results are for {taken}: {why}."
+        if taken != stated:
+            note += f" The workspace states {stated}."
+        return [note, *selection.margin_stops]
     if taken != stated:
         chooser = "the plan's" if selection is None else "the selected"
         return [f"Results are for {chooser} {taken}. The workspace states {stated}."]

@@ -27,6 +27,7 @@ class Request:
     max_order: int | None = None
     p_cut: float | None = None
     rule: str | None = None
+    margin: int | None = None
     cl: float = 0.95
 
     def __post_init__(self) -> None:
@@ -62,7 +63,7 @@ class Request:
         plan["skip"] = [study for study in STUDIES if study in skipped]
         most = toys("selection", "max_toys")
         plan["selection"] |= {"max_toys": most} if most else {"toys": 0}
-        rule = {"max_order": self.max_order, "p_cut": self.p_cut, "rule": self.rule}
+        rule = {key: getattr(self, key) for key in ("max_order", "p_cut", "rule", "margin")}
         plan["selection"] |= {key: value for key, value in rule.items() if value is not None}
         if self.keep_order:
             plan["reviewed"] = "stated"

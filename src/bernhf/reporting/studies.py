@@ -91,8 +91,8 @@ class Runner:
         return Section(key, title, left_out=why) if why else attempt(key, title, study)
 
     def fit(self, selection: SelectionResult | None) -> Section:
-        """Fit the data, or take the fit and its toys from the selection that chose this model."""
-        if selection is not None and (chosen := selection.chosen) is not None:
+        """Fit the data, or take the fit and its toys from a selection that tested this model."""
+        if selection is not None and (chosen := selection.chosen) and chosen is selection.in_use:
             toys = next(test.toys for test in selection.decisions if test.against is None)
             return attempt("fit", "Fit", partial(replace, chosen.fit, toy_p=toys))
         options: Any = dict(self.options)

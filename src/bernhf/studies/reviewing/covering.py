@@ -26,6 +26,7 @@ from bernhf.studies.reviewing.subject import Inapplicable, Subject, translated
 from bernhf.studies.reviewing.truths import Scene, Truth, injections
 from bernhf.studies.reviewing.variants import Variant
 from bernhf.studies.selection.family import Family, Fits, Key
+from bernhf.studies.selection.margin import Margin
 from bernhf.studies.selection.rules import Evidence, Rule, choose
 
 _STREAM = 1002
@@ -52,6 +53,7 @@ class _Procedure:
     rise: float
     family: Family | None
     rule: Rule
+    margin: int
     fixed: _Entrant
     candidates: list[_Entrant]
 
@@ -100,17 +102,21 @@ class _Batch:
         return np.where(np.isnan(rise), _FAILED, inside), free.argmin(axis=0)
 
     def selected(self, family: Family) -> tuple[Ints, Any]:
-        """Choose the order in each toy, by chi-square p-values, and judge the interval there."""
+        """Choose each toy's order by chi-square, add the margin, and judge the interval there."""
         evidence, outcome = (
             Evidence(self.fits, self.procedure.rule),
             np.full(self.toys.size, _FAILED),
         )
+        margin = Margin(family, self.procedure.margin)
         members: dict[Key | None, list[int]] = {}
         for member in range(self.toys.size):
             try:
-                members.setdefault(choose(evidence, member), []).append(member)
+                key = choose(evidence, member)
             except ResultError:
                 continue
+            if key is not None:
+                key = margin.used(key, self.fits, member).key
+            members.setdefault(key, []).append(member)
         outcome[members.pop(None, [])] = _UNSELECTED
         names = np.full(self.toys.size, "", dtype=object)
         for key, which in members.items():
@@ -178,6 +184,7 @@ def _procedure(subject: Subject, scene: Scene, candidates: list[Variant]) -> _Pr
         rise=float(chdtri(1, 1 - plan["coverage"]["cl"])),
         family=family,
         rule=Rule(plan["selection"]["rule"], plan["selection"]["p_cut"]),
+        margin=plan["selection"]["margin"],
         fixed=entrant(subject.reviewed),
         candidates=[entrant(model) for model in candidates] if len(candidates) > 1 else [],
     )

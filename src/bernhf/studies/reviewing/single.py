@@ -1,9 +1,9 @@
 """Each study on its own.
 
 The keywords are the keys of the study's section of a review plan (schemas/review_plan.json), with
-`reviewed`, `standard_errors`, the selection's `modifier`, `max_order`, `p_cut` and `rule`, and the
-options of every inference. A model or truth is an order, a patch file, or a mapping with any of
-`name`, `order`, `patch` and `fitted`.
+`reviewed`, `standard_errors`, the selection's `modifier`, `max_order`, `p_cut`, `rule` and
+`margin`, and the options of every inference. A model or truth is an order, a patch file, or a
+mapping with any of `name`, `order`, `patch` and `fitted`.
 """
 
 from typing import Any, cast
@@ -31,7 +31,7 @@ def _subject(study: str, workspace: Source, settings: dict[str, Any]) -> Subject
 
     options = cast(Options, taken(*Options.__annotations__))
     plan = taken("reviewed", "standard_errors")
-    plan["selection"] = taken("modifier", "max_order", "p_cut", "rule")
+    plan["selection"] = taken("modifier", "max_order", "p_cut", "rule", "margin")
     if study == "coverage":
         plan["envelope"] = taken("models", "alternatives", "penalty")
     return Subject(workspace, read_plan({**plan, study: settings}), options)
@@ -51,7 +51,7 @@ def envelope(workspace: Source, **settings: Any) -> EnvelopeResult:
 def spurious(workspace: Source, **settings: Any) -> SpuriousResult:
     """Fit signal and background to background-only templates, across signal hypotheses.
 
-    models: by default every order up to two above the `reviewed` one, which is the selected one.
+    models: by default every order up to two above the `reviewed` one, the selection's `used`.
     truths: the templates; by default the data fitted one and two orders above the reviewed one.
     signals: a patchset, `{"parameter": "mean", "values": [...]}` or "nominal"; by default a scan
         of the mean, if the signal is a formula that has one.
@@ -72,7 +72,7 @@ def bias(workspace: Source, **settings: Any) -> BiasResult:
 
 
 def coverage(workspace: Source, **settings: Any) -> CoverageResult:
-    """Measure the coverage with the order selected in each toy, held fixed, and profiled.
+    """Measure the coverage with selection and margin in each toy, a fixed order, and profiled.
 
     truths: as for `spurious`. `models`, `alternatives` and `penalty` are the envelope's.
     injections: values of the POI; by default `injection_sigmas=(0, 2)` expected errors.

@@ -97,14 +97,14 @@ class Subject:
 
     @cached_property
     def reviewed(self) -> Variant:
-        """The model that verdicts are about."""
+        """The model that verdicts are about: by default the selected one with its margin."""
         if (wanted := self.plan["reviewed"]) not in ("selected", "stated"):
             return read_variant({"order": wanted}, self.workspace, self.names)
         if wanted == "stated" or self.selection is None:
             return self.stated
         if self.selection.selected is None:
             raise ResultError(f"{self.selection.failures[0]}. Or name the model with --reviewed")
-        return Variant.at(self.selection.selected)
+        return Variant.at(self.selection.used or self.selection.selected)
 
     def _root(self, variant: Variant, signal: Signal, generated: bool) -> Fitter:
         if (key := (repr(list(variant.patch)), signal, generated)) not in self._roots:

@@ -49,9 +49,12 @@ def _selection(selection: SelectionResult | None) -> Criterion:
     if selection.failures or selection.selected is None:
         return Criterion(name, FAIL, "; ".join(selection.failures))
     detail = f"the {selection.rule} rule selects {describe(selection.selected)}"
+    margin = ""
+    if selection.used and selection.used != selection.selected:
+        margin = f"; with the margin, {describe(selection.used)}"
     if any(test.close for test in selection.decisions):
         return Criterion(name, UNDECIDED, f"{detail}, but a p-value is within toy error of its cut")
-    return Criterion(name, PASS, f"{detail}, which describes the data")
+    return Criterion(name, PASS, f"{detail}, which describes the data{margin}")
 
 
 def _spurious(name: str, found: SpuriousResult) -> Criterion:

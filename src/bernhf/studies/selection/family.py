@@ -100,11 +100,17 @@ class Family:
         return dict(zip(self.names, stated, strict=True))
 
     def workspace(self, key: Key) -> Workspace:
-        """Return the workspace at some orders."""
-        workspace = self.base.model.workspace
-        for name, order in self.orders(key).items():
-            workspace = workspace.with_order(name, order)
-        return workspace
+        """Return the workspace at some orders, less other measurements that cannot follow."""
+        whole, orders = self.base.model.workspace, self.orders(key)
+        kept = [
+            measurement
+            for measurement in whole["measurements"]
+            if measurement["name"] == self.base.model.measurement
+            or _can_follow(whole, measurement, orders)
+        ]
+        if len(kept) < len(whole["measurements"]):
+            whole = Workspace({**whole, "measurements": kept})
+        return _at_orders(whole, orders)
 
     def fitter(self, key: Key) -> Fitter:
         """Return the fitter of one member."""
@@ -182,6 +188,24 @@ class Family:
                     matrix = elevation(before, after, polynomial.normalized)
                     out[:, span] = values[:, source.parameters.sets[polynomial.name]] @ matrix.T
         return out
+
+
+def _at_orders(workspace: Workspace, orders: dict[str, Any]) -> Workspace:
+    for name, order in orders.items():
+        workspace = workspace.with_order(name, order)
+    return workspace
+
+
+def _can_follow(workspace: Workspace, measurement: Any, orders: dict[str, Any]) -> bool:
+    """Say whether a measurement's settings on coefficients have a meaning at other orders."""
+    settings = measurement["config"]["parameters"]
+    if not any(setting["name"].partition("[")[0] in orders for setting in settings):
+        return True
+    try:
+        _at_orders(Workspace({**workspace, "measurements": [measurement]}), orders)
+    except InputError:
+        return False
+    return True
 
 
 def nested(low: Key, high: Key) -> bool:

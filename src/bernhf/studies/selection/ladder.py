@@ -7,15 +7,18 @@ from typing import Any, Unpack
 import numpy as np
 
 from bernhf.errors import ResultError
+from bernhf.infer.covariance import covariance_at
 from bernhf.infer.datasets import make_fitter
 from bernhf.infer.fit_display import cautions
+from bernhf.infer.flatness import flatness
 from bernhf.infer.goodness import chi2_p
 from bernhf.infer.options import Options, Source
 from bernhf.infer.toy_engine import MOST_TOYS, too_many_failed
 from bernhf.results import plain
 from bernhf.studies.selection.calibration import Calibrated
 from bernhf.studies.selection.family import Family, Key, hidden_signal
-from bernhf.studies.selection.outcome import Rung, SelectionResult
+from bernhf.studies.selection.margin import MARGIN, Margin
+from bernhf.studies.selection.outcome import MarginCost, Rung, SelectionResult
 from bernhf.studies.selection.rules import Rule, choose, describe
 
 
@@ -26,6 +29,7 @@ def select_order(
     max_order: int = 6,
     p_cut: float = 0.1,
     rule: str = "guarded",
+    margin: int = MARGIN,
     toys: int | None = None,
     max_toys: int = MOST_TOYS,
     **options: Unpack[Options],
@@ -35,13 +39,16 @@ def select_order(
     `rule` is guarded, sequential, f-test, aic or bic. The deciding p-values are calibrated with
     up to `max_toys` toys each where chi-square fails; `toys=N` draws N for every step instead,
     and `toys=0` none.
-    Check `.failures`, or use `.workspace`, which refuses if there are any.
+    `.selected` is the rule's choice. Results belong at `.used`, which is `margin` orders higher on
+    each polynomial and axis: intervals at the selected order are too short.
+    Check `.failures`, or use `.workspace`, which is at `.used` and refuses if there are any.
     """
     base = make_fitter(workspace, options)
     if held := hidden_signal(base):
         base = base.holding({base.model.poi_index(): 0})
     family = Family(base, [modifier] if isinstance(modifier, str) else modifier or (), max_order)
     evidence = Calibrated(family, Rule(rule, p_cut), toys, max_toys)
+    above = Margin(family, margin, poi_held=held)
     ladder = [family.root, *family.line(family.root, family.directions[0])]
     straight = len(family.directions) == 1
     for key in ladder if straight else ():
@@ -53,8 +60,19 @@ def select_order(
         if toys and rung.toys:
             reasons += too_many_failed(rung.toys.failed, toys)
     notes = [f"A mask hides most of the signal, so {base.model.poi} is held at 0."] * held
+    notes += _notes(evidence, selected)
+    used, stops, cost = None, list[str](), None
+    if selected is not None and not reasons:
+        used, stops = above.used(selected, evidence.fits)
+        reasons = evidence.result(used).failures
+        cost = _cost(evidence, above, selected, used)
+        notes += _used_notes(evidence, used)
     return SelectionResult(
         selected=None if selected is None else family.orders(selected),
+        used=None if used is None else family.orders(used),
+        margin=margin,
+        margin_stops=stops,
+        margin_cost=cost,
         ladder=list(rungs.values()),
         decisions=list(evidence.decisions.values()),
         modifiers=family.names,
@@ -64,10 +82,36 @@ def select_order(
         seed=base.settings.seed,
         poi=base.model.poi,
         poi_held=held,
-        notes=notes + _notes(evidence, selected),
+        notes=notes,
         reasons=reasons,
         chosen=None if selected is None else rungs[selected],
+        in_use=None if used is None else rungs.get(used) or _rung(evidence, used, None),
     )
+
+
+def _cost(evidence: Calibrated, margin: Margin, selected: Key, used: Key) -> MarginCost | None:
+    """Compare the POI's errors, if it has them."""
+    low, high = (_poi_error(evidence, margin, key) for key in (selected, used))
+    if not low or not high:
+        return None
+    return MarginCost(selected_error=low, used_error=high, ratio=high / low)
+
+
+def _poi_error(evidence: Calibrated, margin: Margin, key: Key) -> float | None:
+    """Return the fitted error or, while masks hide the signal, the one expected without them."""
+    fit, fitter = evidence.result(key), margin.measuring(key)
+    if fit.model.poi is None:
+        return None
+    if fitter is fit.fitter:
+        return fit.errors[fit.model.poi]
+    values = fitter.model.vector(dict(fit.values))
+    try:
+        expected = fitter.expected_data(values)
+    except ResultError:  # the sidebands' fit is negative under the mask
+        return None
+    spread = covariance_at(fitter, values[None], flatness(fitter, values).anchors, expected)
+    error = float(spread.errors()[0, fitter.model.poi_index()])
+    return error if np.isfinite(error) else None
 
 
 def _select(evidence: Calibrated) -> tuple[Key | None, tuple[str, ...]]:
@@ -149,6 +193,18 @@ def _rung(evidence: Calibrated, key: Key, following: Key | None) -> Rung:
     )
 
 
+def _used_notes(evidence: Calibrated, used: Key) -> list[str]:
+    fit, given = evidence.result(used), evidence.family.base.model.workspace
+    kept = {measurement["name"] for measurement in fit.model.workspace["measurements"]}
+    left_out = [
+        f"The workspace for results leaves out the measurement {measurement['name']!r}: its "
+        "settings on single coefficients have no meaning at another order."
+        for measurement in given["measurements"]
+        if measurement["name"] not in kept
+    ]
+    return cautions(fit) + left_out
+
+
 def _notes(evidence: Calibrated, selected: Key | None) -> list[str]:
     family, notes = evidence.family, []
     involved = {key for low, high, _ in evidence.decisions for key in (low, high) if key}
@@ -176,4 +232,4 @@ def _notes(evidence: Calibrated, selected: Key | None) -> list[str]:
         o and max(o) == family.max_order for o in selected
     ):
         notes.append("The criterion is lowest at the maximum order: try a higher --max-order.")
-    return notes + cautions(fit)
+    return notes

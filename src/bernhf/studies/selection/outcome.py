@@ -42,14 +42,29 @@ class Rung:
     toy_q: Floats | None = field(repr=False, compare=False)
 
 
+@dataclass(frozen=True)
+class MarginCost:
+    """The POI's error at both orders. With the signal masked, they are expected for every bin."""
+
+    selected_error: float
+    used_error: float
+    ratio: float
+
+
 @dataclass(frozen=True, repr=False)
 class SelectionResult(Result):
     """`selected` maps each polynomial to its order, where None means that the data need none.
 
     It is None itself if nothing could be selected. `decisions` lists the tests that decided.
+    `used` has the orders that results belong at: `margin` higher, but for the `margin_stops`. It
+    is None if the selection failed. `chosen` and `in_use` are the rungs of the two.
     """
 
     selected: dict[str, Any] | None
+    used: dict[str, Any] | None
+    margin: int
+    margin_stops: list[str]
+    margin_cost: MarginCost | None
     ladder: list[Rung]
     decisions: list[Decision]
     modifiers: tuple[str, ...]
@@ -62,6 +77,7 @@ class SelectionResult(Result):
     notes: list[str]
     reasons: tuple[str, ...]
     chosen: Rung | None = field(repr=False, compare=False)
+    in_use: Rung | None = field(repr=False, compare=False)
 
     @property
     def failures(self) -> tuple[str, ...]:
@@ -70,16 +86,17 @@ class SelectionResult(Result):
 
     @property
     def workspace(self) -> Workspace:
-        """The workspace at the selected order."""
-        if self.chosen is None or self.reasons:
+        """The workspace at the orders to use, which include the margin."""
+        if self.in_use is None or self.reasons:
             raise ResultError(*self.reasons[:1])
-        return self.chosen.fit.model.workspace
+        return self.in_use.fit.model.workspace
 
     def to_dict(self) -> dict[str, Any]:
-        """Return what `--json` prints. `selected` is absent if nothing was."""
+        """Return what `--json` prints. `selected` and `used` are absent if there are none."""
         out = super().to_dict()
-        if self.selected is None:
-            del out["selected"]
+        for key in ("selected", "used"):
+            if out[key] is None:
+                del out[key]
         return plain(out)
 
     def label(self, order: Any) -> str:
@@ -107,7 +124,12 @@ class SelectionResult(Result):
             {k: cells for k, cells in optional.items() if any(c is not None for c in cells)}
         )
         marks = (
-            [("selected", rung is self.chosen), ("low counts", rung.low_counts)] for rung in rungs
+            [
+                ("selected", rung is self.chosen),
+                ("used", rung is self.in_use),
+                ("low counts", rung.low_counts),
+            ]
+            for rung in rungs
         )
         columns[""] = [", ".join(word for word, applies in own if applies) for own in marks]
         title = f"Likelihood ratios for {', '.join(self.modifiers)}"
@@ -134,16 +156,39 @@ class SelectionResult(Result):
         return Table(f"The tests that decided ({self.rule} rule)", columns, rows)
 
     def tables(self) -> list[Table]:
-        """Return the likelihood-ratio table, the deciding tests, and the verdict."""
+        """Return the likelihood-ratio table, the deciding tests, the verdict and the margin."""
         verdict = "No order was selected"
         if self.selected is not None:
-            words = (
-                f"{n}: {'no polynomial needed' if o is None else f'order {o}'}"
-                for n, o in self.selected.items()
-            )
-            verdict = f"Selected{', but NOT usable' * bool(self.reasons)}: {'; '.join(words)}"
+            verdict = f"Selected{', but NOT usable' * bool(self.reasons)}: {_words(self.selected)}"
         decided = [self._decisions()] if self.decisions else []
-        return [self._ladder(), *decided, Table(verdict, notes=self.notes)]
+        return [self._ladder(), *decided, Table(verdict, notes=self.notes), *self._margin()]
+
+    def _margin(self) -> list[Table]:
+        if self.used is None or self.chosen is None or self.in_use is None:
+            return []
+        title = f"Used for results, with a margin of {self.margin}: {_words(self.used)}"
+        if self.in_use is self.chosen:
+            return [Table(title, notes=self.margin_stops)]
+        rungs, notes = (self.chosen, self.in_use), list(self.margin_stops)
+        columns: dict[str, list[Cell]] = {
+            "": ["selected", "used"],
+            "order": [self.label(rung.order) for rung in rungs],
+            **{key: [getattr(rung, key) for rung in rungs] for key in ("n_par", "deviance", "dof")},
+        }
+        if self.in_use.poi is not None:
+            columns[f"fitted {self.poi}"] = [rung.poi for rung in rungs]
+        if cost := self.margin_cost:
+            error = "expected error" if self.poi_held else "error"
+            columns[error] = [cost.selected_error, cost.used_error]
+            notes.append(f"The margin multiplies the {error} on {self.poi} by {cost.ratio:.2f}.")
+        return [Table(title, list(columns), list(zip(*columns.values(), strict=True)), notes)]
+
+
+def _words(orders: dict[str, Any]) -> str:
+    return "; ".join(
+        f"{name}: {'no polynomial needed' if order is None else f'order {order}'}"
+        for name, order in orders.items()
+    )
 
 
 def _rounded(p: float | None) -> float | None:
