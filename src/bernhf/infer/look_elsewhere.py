@@ -1,0 +1,177 @@
+"""The global p-value: how often no signal gives so high a q0 anywhere in the allowed range.
+
+Toys that search the whole range count that directly. Further out, the tail follows from the mean
+number of separate excesses above a level z^2 (Gross and Vitells, arXiv:1005.1891):
+
+    N(z) = exp(-z^2/2) sum over d of L_d He_(d-1)(z) / (2 pi)^((d+1)/2).
+
+The L_d measure the range that is searched, with the angle between two peaks' scores as distance:
+L_1 is a length or half a perimeter, and L_2 an area. Where there are toys, they set the size of the
+tail at the highest level that they reach, which takes in low counts and any other free parameter.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.special import eval_hermitenorm, log_ndtr, ndtri_exp
+
+from bernhf.arrays import Floats
+from bernhf.errors import ResultError
+from bernhf.infer.fitter import Fitter
+from bernhf.infer.peak_scan import PeakScan
+from bernhf.infer.toy_engine import TIE, ToyP, run_toys, too_many_failed
+from bernhf.model import Data
+
+#: With this many toys above a level, its p-value is good to 16%, and z to about 0.06.
+_IN_REACH = 40
+#: Default toys: more where they can count the p-value itself, and it is small.
+_FEW_TOYS, _MANY_TOYS = 2000, 4000
+_COUNTABLE = (0.003, 0.1)
+_STEPS_PER_WIDTH = 4  # chords this short measure a length to 1%
+
+
+@dataclass(frozen=True)
+class GlobalP:
+    """A global p-value, as `log_p0`, with its `relative_error` from the finite `toys`.
+
+    `log_asymptotic` is the value from the formula alone. If `extrapolated`, too few toys reached
+    the data, and they set the size of the formula's tail.
+    """
+
+    log_p0: float
+    log_asymptotic: float
+    relative_error: float = 0.0
+    toys: ToyP | None = None
+    extrapolated: bool = False
+
+    @property
+    def method(self) -> str:
+        """How the p-value was found."""
+        if self.toys is None:
+            return "upcrossings"
+        return "toys and upcrossings" if self.extrapolated else "toys"
+
+
+def z_of(log_p: float) -> float:
+    """Return the one-sided Gaussian equivalent of a p-value, and at least 0."""
+    return max(-float(ndtri_exp(log_p)), 0.0)
+
+
+def global_p(fitter: Fitter, null: Floats, q0: float, toys: int | None = None) -> GlobalP:
+    """Return the p-value of a q0 that was maximised over the signal's free shape.
+
+    The fitter holds the POI at or above 0, and `null` is its fit with the POI at 0. With `toys=0`
+    the formula alone is used, and with None as many toys as z needs.
+    """
+    sizes = range_sizes(fitter, null)
+    asymptotic = log_tail(sizes, q0)
+    if toys == 0:
+        return GlobalP(asymptotic, asymptotic)
+    if toys is None:
+        countable = _COUNTABLE[0] < np.exp(asymptotic) < _COUNTABLE[1]
+        toys = _MANY_TOYS if countable else _FEW_TOYS
+    drawn = run_toys(fitter, null, toys, partial(_highest_q0, fitter, null), label="global toys")
+    counted = ToyP.of(drawn["q0"], drawn["converged"], q0)
+    if failure := too_many_failed(counted.failed, toys):
+        raise ResultError(*failure)
+    highest = np.sort(drawn["q0"][drawn["converged"]])[-min(_IN_REACH, 1 + toys // 5) :]
+    highest = highest[highest > TIE]
+    if counted.above and counted.above >= len(highest):
+        error = ((1 - counted.p) / counted.above) ** 0.5
+        return GlobalP(float(np.log(counted.p)), asymptotic, error, counted)
+    if not len(highest):  # no toy has any excess, so they only cap the p-value
+        return GlobalP(min(asymptotic, float(np.log(counted.p))), asymptotic, 1.0, counted, True)
+    reached = ToyP.of(drawn["q0"], drawn["converged"], highest[0])
+    log_p = np.log(reached.above / reached.n) + asymptotic - log_tail(sizes, highest[0])
+    # A tail that falls more slowly than the formula's shows in the toys that did reach the data.
+    log_p = max(log_p, np.log(counted.lower)) if counted.above else log_p
+    return GlobalP(float(log_p), asymptotic, reached.above**-0.5, counted, True)
+
+
+def _highest_q0(fitter: Fitter, null: Floats, toys: Data) -> dict[str, Any]:
+    poi = fitter.model.poi_index()
+    idle = {i: null[i] for i in fitter.signal_shape()}
+    held = fitter.search(null, {poi: 0.0, **idle}, toys=toys)
+    free = fitter.search(np.where(held.converged[:, None], held.values, null), toys=toys)
+    converged = held.converged & free.converged
+    with np.errstate(invalid="ignore"):
+        q0 = np.where(converged, held.deviance - free.deviance, 0)
+    return {"q0": q0.clip(0), "converged": converged}
+
+
+def log_tail(sizes: Floats, q0: float) -> float:
+    """Return ln of the chance of an excess above q0: at one place, or in any of N(z) others."""
+    z, orders = q0**0.5, np.arange(1, len(sizes))
+    terms = sizes[1:] * eval_hermitenorm(orders - 1, z).clip(0) / (2 * np.pi) ** ((orders + 1) / 2)
+    with np.errstate(divide="ignore"):
+        log_excesses = np.log(terms.sum()) - q0 / 2
+    if log_excesses < -20:  # two excesses at once are too rare to matter
+        return float(np.logaddexp(log_ndtr(-z), log_excesses))
+    return float(np.log(-np.expm1(log_ndtr(z) - np.exp(log_excesses))))
+
+
+@np.errstate(all="ignore")
+def range_sizes(fitter: Fitter, null: Floats) -> Floats:
+    """Return L_0 = 1, L_1, ... for the positions and widths that only the signal has.
+
+    The ranges of several peaks combine as a product of polynomials does.
+    """
+    searched, poi = fitter.signal_shape(), fitter.model.poi_index()
+    sizes = np.ones(1)
+    for peak in fitter.peaks:
+        held = fitter.fixed.copy()
+        held[[poi, *(i for i in peak.shape if i not in searched)]] = True
+        if poi in peak.switches:
+            scan = PeakScan(fitter.model, peak, null, held, fitter.lower, fitter.upper)
+            sizes = np.convolve(sizes, _Scores(scan, null, fitter.data).sizes())
+    return sizes
+
+
+class _Scores:
+    """The scores of one peak over its grid, as vectors whose products are their covariances."""
+
+    def __init__(self, scan: PeakScan, null: Floats, data: Data) -> None:
+        self._scan = scan
+        self._scale = scan.normalisation(scan.background(null[None]), scan.counts(data))[0]
+        self._response = scan.response(null, self._scale)
+
+    def _at(self, point: Floats, positions: Floats) -> Any:
+        from scipy.sparse import csr_array
+
+        rows, events = self._scan.templates(point, positions)
+        places = np.indices(rows.shape)[0].ravel(), rows.ravel()
+        shape = len(rows), self._scan.n_rows
+        return csr_array(((events * self._scale[rows]).ravel(), places), shape)
+
+    def _covariance(self, a: Any, b: Any) -> Floats:
+        _, variance, modes = self._response
+        return a.multiply(b) @ (1 / variance) - np.vecdot(a @ modes, b @ modes)
+
+    def _angles(self, a: Any, b: Any) -> Floats:
+        """Return the angle between each pair of scores, or 0 where one is wholly masked."""
+        norms = np.sqrt(self._covariance(a, a) * self._covariance(b, b))
+        return np.nan_to_num(np.arccos((self._covariance(a, b) / norms).clip(-1, 1)))
+
+    def sizes(self) -> Floats:
+        """Return 1, half the perimeter and the area. A line is a strip of no width."""
+        scan, perimeter, area = self._scan, 0.0, 0.0
+        for point in scan.points[[0, -1]]:
+            line = self._at(point, scan.positions(point, _STEPS_PER_WIDTH))
+            perimeter += self._angles(line[:-1], line[1:]).sum()
+        for narrow, wide in pairwise(scan.points):
+            positions = scan.positions(narrow, _STEPS_PER_WIDTH)
+            low, high = self._at(narrow, positions), self._at(wide, positions)
+            across, slanted = self._angles(low, high), self._angles(low[1:], high[:-1])
+            perimeter += across[0] + across[-1]
+            area += _triangles(self._angles(low[:-1], low[1:]), across[:-1], slanted)
+            area += _triangles(self._angles(high[:-1], high[1:]), across[1:], slanted)
+        return np.array([1, perimeter / 2, area])
+
+
+def _triangles(a: Floats, b: Floats, c: Floats) -> float:
+    """Return the total area of triangles with these sides, by Heron's formula."""
+    s = (a + b + c) / 2
+    return float(np.sqrt((s * (s - a) * (s - b) * (s - c)).clip(0)).sum())
