@@ -16,6 +16,7 @@ SECTIONS = {
     "verbs": "verb_times",
     "scale": "scaling",
     "reliability": "reliability",
+    "peaks": "peak_search",
 }
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.backends import Minima, Problems
-from bernhf.infer.peak_scan import PeakScan, gains, mimicked_share
+from bernhf.infer.peak_scan import PeakScan, gains
 from bernhf.infer.peaks import Peak, has_background, has_no_floor
 from bernhf.model import Data, Model
 from bernhf.model.arrow import HUGE, Factorisation
@@ -27,9 +27,10 @@ if TYPE_CHECKING:
 _ROUNDS = 4  # of further starts, while they keep finding lower minima
 _STEPS = (0.5, 1.3, 4.0)  # of a shape parameter, in units of its scale
 _TILTS = (4.0, 1.5)  # of a polynomial: ln of the ratio of its ends
-_PLACES_IN_TOYS, _PLACES_IN_DATA = 4, 8  # the most places at which a peak is fitted
-#: A place is fitted if its gain in ln L is within this much, plus this share, of the best one.
-_MARGIN_IN_TOYS, _MARGIN_IN_DATA = (0.3, 0.2), (2.0, 0.5)
+#: The most places at which a peak is fitted, and how far below the highest gain in ln L theirs
+#: may be: by a margin, plus a share of that gain. A scan ranks places best where the peak's size
+#: is free, so toys of that kind need few fits.
+_FEW_PLACES, _MANY_PLACES = (4, 0.3, 0.2), (8, 2.0, 0.5)
 _COLLAPSED = 1e-3  # of its start: so narrow a peak has shrunk onto one event
 
 
@@ -202,9 +203,8 @@ def _peak_starts(
         for factor in set(peak.factors):
             templates = scan.templates(point, positions, factor)
             templates.events[:] *= normalisation[0, templates.rows]
-            mimicked = mimicked_share(templates, background[0], response)
             ends = np.ones((2, len(base))) if factor is None else (least.T[factor], most.T[factor])
-            rise, size = gains(templates, counts, background, mimicked, *ends)
+            rise, size = gains(templates, counts, background, response, *ends)
             gain, moved[factor if factor is not None else -1] = gain + rise, size
         if peak.position is not None and (sigma := parameters.sigma[peak.position]):
             centre = data.aux[:, np.searchsorted(parameters.constrained, peak.position), None]
@@ -213,7 +213,8 @@ def _peak_starts(
         heights.append(np.where((gain > padded[:, :-2]) & (gain >= padded[:, 2:]), gain, -np.inf))
         places.append(np.stack([np.broadcast_to(moved[i], gain.shape) for i in columns], axis=2))
 
-    owner, chosen = _highest(np.hstack(heights), in_toys=batch.toys is not None)
+    few = batch.toys and None not in peak.factors and not batch.held[:, peak.switches].any()
+    owner, chosen = _highest(np.hstack(heights), *(_FEW_PLACES if few else _MANY_PLACES))
     starts = base[owner]
     for index, values in zip(columns, np.hstack(places)[owner, chosen].T, strict=True):
         if index is not None:
@@ -221,10 +222,9 @@ def _peak_starts(
     return owner, starts
 
 
-def _highest(heights: Floats, in_toys: bool) -> tuple[Ints, Ints]:
+def _highest(heights: Floats, most: int, margin: float, share: float) -> tuple[Ints, Ints]:
     """Return the problem and the place of each summit of a scan that deserves a fit."""
-    margin, share = _MARGIN_IN_TOYS if in_toys else _MARGIN_IN_DATA
-    order = np.argsort(-heights, axis=1)[:, : _PLACES_IN_TOYS if in_toys else _PLACES_IN_DATA]
+    order = np.argsort(-heights, axis=1)[:, :most]
     top = np.take_along_axis(heights, order, axis=1)
     owner, rank = np.nonzero(top > top[:, :1] - margin - share * np.abs(top[:, :1]))
     return owner, order[owner, rank]

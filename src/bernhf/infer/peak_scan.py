@@ -39,11 +39,12 @@ class Templates(NamedTuple):
 
 
 class Response(NamedTuple):
-    """How the background can follow a change t in the rows.
+    """How the background, at `yields`, can follow a change t in the rows.
 
     The information left after it has is sum t^2/variance - |sum t modes|^2.
     """
 
+    yields: Floats
     variance: Floats
     modes: Floats
 
@@ -158,7 +159,9 @@ class PeakScan:
         strengths, axes = np.linalg.eigh(np.nan_to_num(information / size / size[:, None]))
         measured = strengths > 1e-11  # the rest are flat directions
         return Response(
-            variance, (weighted.T / size) @ (axes[:, measured] / np.sqrt(strengths[measured]))
+            yields[0],
+            variance,
+            (weighted.T / size) @ (axes[:, measured] / np.sqrt(strengths[measured])),
         )
 
     def templates(self, point: Floats, positions: Floats, factor: Any = ...) -> Templates:
@@ -200,10 +203,10 @@ def _moved_shape(
     return np.minimum(marks[:, :-1], last[:, None]), shares / total
 
 
-def mimicked_share(templates: Templates, background: Floats, response: Response) -> Floats:
+def _mimicked_share(templates: Templates, response: Response) -> Floats:
     """Return rho for each position."""
     rows, events = templates
-    whole = (events**2 / background[rows]).sum(axis=1)
+    whole = (events**2 / response.yields[rows]).sum(axis=1)
     followed = np.einsum("ge,gek->gk", events, response.modes[rows])
     left = (events**2 / response.variance[rows]).sum(axis=1) - (followed**2).sum(axis=1)
     return np.nan_to_num(1 - left / whole).clip(0, 0.999)
@@ -213,7 +216,7 @@ def gains(
     templates: Templates,
     counts: Floats,
     background: Floats,
-    mimicked: Floats,
+    response: Response,
     least: Floats,
     most: Floats,
 ) -> tuple[Floats, Floats]:
@@ -222,20 +225,28 @@ def gains(
     The size of the peak in each dataset lies between `least` and `most`.
     """
     rows, events = templates
-    total = events.sum(axis=1)
+    total, mimicked = events.sum(axis=1), _mimicked_share(templates, response)
+    loose = (1 / response.yields - 1 / response.variance)[rows]
+    modes = response.modes[rows]
     gain, size = np.empty((2, len(counts), len(rows)))
     step = max(1, _AT_ONCE // rows.size)
     for first in range(0, len(counts), step):
         part = slice(first, first + step)
         seen, ratio = counts[part][:, rows], events / background[part][:, rows]
-        score = np.vecdot(seen, ratio) - total
-        mu = np.broadcast_to(least[part, None], score.shape)
-        if (least[part] < most[part]).any():
+        mu = np.broadcast_to(least[part, None], seen.shape[:2])
+        if free := (least[part] < most[part]).any():
             mu = _best_size(seen, ratio, total) / (1 - mimicked)
             mu = np.nan_to_num(mu).clip(least[part, None], most[part, None])
         mu = np.maximum(mu, -0.9 / ratio.max(axis=2))  # yields stay positive
-        exact = np.vecdot(seen, np.log1p(mu[:, :, None] * ratio)) - mu * total
-        gain[part], size[part] = exact + mimicked * (mu * score - exact), mu
+        excess = mu[:, :, None] * ratio
+        exact = np.vecdot(seen, np.log1p(excess)) - mu * total
+        if free:
+            relief = mimicked * (mu * (np.vecdot(seen, ratio) - total) - exact)
+        else:  # the background gives up the events that the peak takes
+            taken = seen * excess / (1 + excess)
+            followed = (taken.swapaxes(0, 1) @ modes).swapaxes(0, 1)
+            relief = (np.vecdot(followed, followed) + np.vecdot(taken**2, loose)) / 2
+        gain[part], size[part] = exact + relief, mu
     return np.nan_to_num(gain, nan=-np.inf), size
 
 

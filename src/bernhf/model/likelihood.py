@@ -22,6 +22,7 @@ from bernhf.model.parameters import Parameters
 from bernhf.model.polynomials import Factor
 from bernhf.model.scalars import Scalars
 from bernhf.model.unbinned import EventState, Prepared, Unbinned
+from bernhf.shapes.catalogue import TAIL_POWERS
 
 #: Counts below this are 0 to the fit.
 NEGLIGIBLE = 1e-10
@@ -52,6 +53,14 @@ class Point(NamedTuple):
     channels: tuple[EventState, ...]
 
 
+def _named_by(keys: tuple[str, ...], layout: Layout, parameters: Parameters) -> Bools:
+    """Say which parameters some formula takes for one of these arguments."""
+    given = {sample.spec.get("shape", {}).get(key) for sample in layout.samples for key in keys}
+    out = np.zeros(len(parameters), dtype=bool)
+    out[[parameters.positions[name] for name in given if isinstance(name, str)]] = True
+    return out
+
+
 class Likelihood:
     """Call under `np.errstate(all="ignore")`: points outside the domain are expected."""
 
@@ -76,13 +85,16 @@ class Likelihood:
                 term := Unbinned(density, parameters.start[None], negative_factors)
             )
             first = sum(map(len, sizes))
-            self._guards.append(slice(first, first + len(term.grid)))
-            sizes.append(np.zeros(len(term.grid)))
+            self._guards.append(slice(first, first + len(term.guards)))
+            sizes.append(np.zeros(len(term.guards)))
         #: The size of each row's nominal yields.
         self.sizes = np.concatenate(sizes)
         self._bins = (np.arange(len(self.sizes)) < self.n_bins).astype(float)[None]
         self._constrained = bool(len(self.constraints.index))
         self.has_shapes = bool(parameters.shapes.any())
+        #: The parameters that locate peaks, and those that are the powers of tails.
+        self.positions = _named_by(("mean",), layout, parameters)
+        self.powers = _named_by(TAIL_POWERS, layout, parameters)
         self._widths = (parameters.shapes & (parameters.lower > 0))[None]
         self._has_positive = self._widths.any() or self.constraints.counted.any()
         self.linear = self.binned.linear and not self.unbinned
@@ -152,7 +164,7 @@ class Likelihood:
         else:
             out = self.binned.gradient(point.cells, slopes, rows[:, : self.n_bins])
         for term, guards, state in zip(self.unbinned, self._guards, point.channels, strict=True):
-            if len(term.grid):
+            if len(term.guards):
                 out[:, term.density.index] += (state.guard_slopes @ rows[:, guards, None])[:, :, 0]
         return out
 
@@ -190,7 +202,7 @@ class Likelihood:
             own = state.scoring if pull is None else state.hessian
             if rough is not None and np.count_nonzero(rough):
                 own = np.where(rough[:, None, None], state.scoring, own)
-            if len(term.grid):
+            if len(term.guards):
                 bends = None if residual is None else residual[:, guards]
                 own = own + term.guard_hessian(state, weight[:, guards], bends)
             matrix.dense[:, *term.corner] += own

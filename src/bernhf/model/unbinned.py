@@ -3,7 +3,7 @@
     extended:  -ln L = total - sum ln f(x_i) + ln N!
     plain:     -ln L = N ln total - sum ln f(x_i)
 
-Where a polynomial or a negative factor could make f negative, f is also evaluated on a grid of
+Where a polynomial or a negative factor could make f negative, f is also evaluated at the
 guards. The fit keeps those at or above zero, exactly as it does empty bins.
 """
 
@@ -16,15 +16,15 @@ from bernhf.arrays import Floats
 from bernhf.model.constraints import poisson_counts
 from bernhf.model.data import Events
 from bernhf.model.density import Density
+from bernhf.model.guards import Guards, subdivided
 from bernhf.model.tables import Coefficients, TableIndex, table_of
 
 _CHUNK = 8192  # points evaluated at once, so that the table stays in the cache
-_GUARDS = 257
 _MOST_EVENTS = 5e7  # in one batch of toys
 
 
 class Prepared(NamedTuple):
-    """Events with their `number`, and a `typical` density that keeps the logarithms small."""
+    """Events from the density's origin, their `number`, and a `typical` density to divide by."""
 
     x: Floats
     weight: Floats
@@ -47,10 +47,6 @@ class EventState(NamedTuple):
     lines: TableIndex
 
 
-def _subdivided(marks: Floats, parts: int) -> Floats:
-    return np.interp(np.arange(parts * (len(marks) - 1) + 1) / parts, np.arange(len(marks)), marks)
-
-
 def _outer(a: Floats, b: Floats) -> Floats:
     return a[:, :, None] * b[:, None, :]
 
@@ -68,16 +64,13 @@ class Unbinned:
         self.span: Any = slice(index[0], index[-1] + 1) if run else index
         self.corner: Any = (self.span, self.span) if run else np.ix_(index, index)
         self._last: Any = None
-        self.grid = np.empty(0)
-        if negative_factors or density.has_polynomials:  # closer wherever a formula has features
-            nodes = density.nodes(density.arguments(start), 1)[0][0]
-            close = _subdivided(np.unique(nodes), 12) if negative_factors else nodes[::2]
-            self.grid = np.union1d(np.linspace(*density.edges, _GUARDS), close)
+        self.guards = Guards(density, start, negative_factors)
 
     def prepare(self, events: Events) -> Prepared:
         """Work out what depends on the events alone."""
         number = events.weight.sum(axis=1)
-        return Prepared(*events, number, np.maximum(number, 1)[:, None] / self._width)
+        x = events.x - self.density.origin if self.density.origin else events.x
+        return Prepared(x, events.weight, number, np.maximum(number, 1)[:, None] / self._width)
 
     def at(self, x: Floats, events: Prepared) -> EventState:
         """Evaluate everything in one pass over the events.
@@ -96,23 +89,24 @@ class Unbinned:
         arguments = density.arguments(x)
         nodes, weight, _ = density.nodes(arguments, batch)
         step = max(_CHUNK // batch, 1024)
-        n_nodes, n_lead = nodes.shape[1], nodes.shape[1] + len(self.grid)
+        grid = np.empty(0) if self.guards.carriers else self.guards.still
+        n_nodes, n_lead = nodes.shape[1], nodes.shape[1] + len(grid)
         points = np.empty((batch, n_lead + min(step, events.x.shape[1])))
-        points[:, :n_nodes], points[:, n_nodes:n_lead] = nodes, self.grid
+        points[:, :n_nodes], points[:, n_nodes:n_lead] = nodes, grid
         points[:, n_lead:] = events.x[:, :step]
 
         peaks: list[Floats] = []
         jets = density.formulas(arguments, points, peaks)
-        table, index = table_of(jets, batch), density.index_of(jets, False)
+        table, index = table_of(jets, batch), density.index_of(jets, "bare")
         integrals = np.matvec(table[:, :, :n_nodes], weight)
         a = density.coefficients(x, index.unpack(integrals))
         if density.has_polynomials:
             jets = density.modified(jets, x, points)
-            table, index = table_of(jets, batch), density.index_of(jets, True)
+            table, index = table_of(jets, batch), density.index_of(jets, "modified")
             integrals = np.matvec(table[:, :, :n_nodes], weight)
         mixer = index.mixer(a)
         f = mixer @ table[:, : index.used, n_nodes:]
-        n_guards, count, typical = len(self.grid), events.number, events.typical
+        n_guards, count, typical = len(grid), events.number, events.typical
         sums = _event_sums(
             table[:, :, n_lead:], f[:, :, n_guards:], events.weight[:, :step], typical
         )
@@ -125,9 +119,17 @@ class Unbinned:
             added = _event_sums(more, mixer @ more[:, : index.used], weights, typical)
             sums = [old + new for old, new in zip(sums, added, strict=True)]
         terms = self._terms(index, a, mixer, integrals, count, *sums)
-        return EventState(
-            *terms, f[:, 0, :n_guards], f[:, 1:, :n_guards], table[:, :, n_nodes:n_lead], a, index
-        )
+        f, table = f[:, :, :n_guards], table[:, :, n_nodes:n_lead]
+        if self.guards.carriers:  # guards that move have derivatives of their own
+            guards = self.guards.at(arguments, batch)
+            jets = density.modified(density.formulas(arguments, guards, peaks), x, guards)
+            table, index = table_of(jets, batch), density.index_of(jets, "at moving guards")
+            f = index.mixer(a) @ table[:, : index.used]
+        return EventState(*terms, f[:, 0], f[:, 1:], table, a, index)
+
+    def guard_points(self, x: Floats) -> Floats:
+        """Return where on the axis the guards are at one point."""
+        return self.guards.at(self.density.arguments(x), 1).value[0] + self.density.origin
 
     def _terms(
         self,
@@ -176,6 +178,7 @@ class Unbinned:
     def probes(self, x: Floats, edges: Floats | None = None) -> Events:
         """Return quadrature nodes at one point, weighted by the density."""
         nodes, weight, _ = self.density.nodes(self.density.arguments(x), 1, edges)
+        nodes = nodes + self.density.origin
         weight = weight * self.density.values(x, nodes).sum(axis=1)
         used = np.abs(weight[0]) > 1e-30 * max(np.abs(weight).sum(), 1)
         return Events(nodes[:, used], weight[:, used])
@@ -189,7 +192,7 @@ class Unbinned:
         """Return random datasets at one point. A plain channel has `count` events in each."""
         nodes = self.expected(x, count).x[0]
         marks = np.concatenate([self.density.edges[:1], nodes, self.density.edges[1:]])
-        edges = _subdivided(marks, 16)
+        edges = subdivided(marks, 16)
         middles = (edges[1:] + edges[:-1])[None] / 2
         mass = self.density.values(x, middles).sum(axis=1)[0].clip(0) * np.diff(edges)
         cumulative = np.append(0, mass.cumsum())

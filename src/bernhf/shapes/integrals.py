@@ -1,6 +1,6 @@
 """Integrals of shapes, by Gauss-Legendre rules on pieces that follow the shape's features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from bernhf.shapes.catalogue import SHAPES, Shape
 from bernhf.shapes.jets import Jet, exp, lift
 
 NODES = 16
+_DISTANT = 100.0  # an axis this many times its length from 0 loses two digits
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(NODES)
 _POINTS, _WEIGHTS = (_POINTS + 1) / 2, _WEIGHTS / 2
 
@@ -18,6 +19,19 @@ _POINTS, _WEIGHTS = (_POINTS + 1) / 2, _WEIGHTS / 2
 def knots(shape: Shape, lo: float, hi: float, parameters: Mapping[str, Any]) -> list[Floats]:
     """Return a shape's knots, for parameters that are numbers, columns or jets."""
     return shape.knots(lo, hi, **{key: lift(value).value for key, value in parameters.items()})
+
+
+def local_origin(shapes: Iterable[Shape], lo: float, hi: float) -> float:
+    """Return the point to measure x from: on a distant axis, x itself has too few digits left."""
+    distant = abs(lo) > _DISTANT * (hi - lo)
+    return lo if distant and not any(shape.positive_axis for shape in shapes) else 0.0
+
+
+def measured_from(origin: float, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the parameters of the same shape on an axis that has its 0 at `origin`."""
+    if origin and "mean" in parameters:
+        return {**parameters, "mean": parameters["mean"] - origin}
+    return parameters
 
 
 def quadrature(edges: Floats, cuts: Sequence[Floats], batch: int) -> tuple[Floats, Floats, Ints]:
@@ -41,6 +55,8 @@ def fractions(shape: Shape, parameters: Mapping[str, Any], edges: Floats, batch:
 
     Parameters are numbers, or (batch, 1) columns, or jets of those.
     """
+    if origin := local_origin([shape], edges[0], edges[-1]):
+        parameters, edges = measured_from(origin, parameters), edges - origin
     x, weight, first = quadrature(edges, knots(shape, edges[0], edges[-1], parameters), batch)
     log_density = lift(shape.log_density(x, **parameters))
     density = exp(log_density - log_density.value.max(axis=1, keepdims=True))

@@ -13,6 +13,9 @@ from bernhf.model.data import take
 from bernhf.model.likelihood import Likelihood, Observed
 from bernhf.model.polynomials import rebase
 
+#: A tail's power starts no higher. Far above, ln L is too flat for a fit to find its way back.
+_HIGHEST_POWER = 100.0
+
 
 class NewtonBackend:
     """Fits a `Model` by its own arithmetic."""
@@ -24,10 +27,11 @@ class NewtonBackend:
     def minimize(self, problems: Problems) -> Minima:
         """Solve a batch of problems, in pieces that fit the cache."""
         loose = np.isinf(problems.lower) & np.isinf(problems.upper) & ~problems.fixed.any(axis=0)
+        highest = np.where(self.model.likelihood.powers, _HIGHEST_POWER, np.inf)
         start = np.where(
             problems.fixed,
             problems.start,
-            np.minimum(np.maximum(problems.start, problems.lower), problems.upper),
+            np.clip(np.minimum(problems.start, highest), problems.lower, problems.upper),
         )
         likelihood, transform = self.model.variant(loose, np.minimum(start, problems.lower))
         start = rebase(start, transform, inverse=True)

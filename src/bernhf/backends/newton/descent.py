@@ -176,13 +176,18 @@ class Descent:
 
     def _region(self) -> Region:
         x, box, own = self.point.x, self.box, self.likelihood.parameters
-        size = np.maximum(np.abs(x) * own.linear, self.progress.scale)
+        proportional = own.linear | self.likelihood.powers  # a power may grow without limit
+        size = np.maximum(np.abs(x) * proportional, self.progress.scale)
         # Bounds bind free parameters alone: a fixed one may lie outside them, and stays there.
         down, up = np.minimum(box.lower - x, 0), np.maximum(box.upper - x, 0)
         if (positive := self.observed.positive) is not None:  # these must not collapse at once
             np.maximum(down, -0.8 * np.abs(x), out=down, where=positive)
-        if self.likelihood.has_shapes:  # a peak that leaps loses sight of the data
-            reach = np.maximum(own.leap, np.abs(x - own.start))
+        if self.likelihood.has_shapes:
+            # Limit a peak's step to about its width, or the gradient vanishes. The limit grows
+            # with the distance covered, so that a rough start is left behind quickly.
+            begun = self.out.values[self.progress.member]
+            origin = np.where(self.likelihood.positions, begun, own.start)
+            reach = np.maximum(own.leap, np.abs(x - origin))
             down, up = np.maximum(down, -reach), np.minimum(up, reach)
         return Region(down, up, 1 / (size * size), self.progress.radius)
 
