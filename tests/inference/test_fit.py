@@ -21,6 +21,11 @@ CORPUS = json.loads(REFERENCE.read_text()) if REFERENCE.exists() else {"missing"
 def test_published_likelihoods_reach_the_lowest_known_point(shared, name):
     result = bernhf.fit(bernhf.load(shared / "corpus" / name))
     assert result.valid
+    # The references have pyhf's bound of 10 on per-bin parameters, which holds one of the fits.
+    per_bin = range(result.model.parameters.n_global, len(result.names))
+    if beyond := {result.names[i]: 10 for i in per_bin if result.best.values[i] > 10}:
+        assert result.twice_nll < CORPUS[name]["twice_nll_best_known"]
+        result = bernhf.fit(result.model, fixed=beyond)
     assert result.twice_nll == pytest.approx(CORPUS[name]["twice_nll_best_known"], abs=1e-3)
 
 

@@ -134,7 +134,7 @@ FAULTS = {
     "the start 3 is outside the bounds [0, 2]": [setting("mu", inits=[3], bounds=[[0, 2]])],
     "the start -1 is outside the default bounds": [setting("mu", inits=[-1])],
     "the default start 1 is outside": [setting("mu", bounds=[[2, 5]], fixed=True)],
-    "[1e-10, 10] (item 2)": [setting("stat", inits=[1, 1, 11])],
+    "[1e-10, inf] (item 2)": [setting("stat", inits=[1, 1, -1])],
     "'poly[1]': the start 5 is outside the bounds [0, 2]": [
         setting("poly", bounds=[[0, 2]] * 3),
         setting("poly[1]", inits=[5]),

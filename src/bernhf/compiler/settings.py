@@ -11,7 +11,7 @@ from bernhf.errors import InputError, Problem
 
 Bounds = Mapping[str, tuple[float, float]]
 
-# What we assume where a measurement is silent: the start, and the bounds.
+# The start and the bounds that pyhf assumes where a measurement is silent.
 _UNSTATED = {
     "coefficient": (1.0, (-math.inf, math.inf)),
     "normfactor": (1.0, (0.0, 10.0)),
@@ -58,7 +58,10 @@ def _starts(group: ParameterSet, setting: Json) -> list[float]:
 
 def _bounds(group: ParameterSet, setting: Json, wanted: Bounds, scale: float) -> list[list[float]]:
     inits, usual = _starts(group, setting), _UNSTATED[group.kind][1]
-    unstated = [usual if init <= usual[1] else (usual[0], math.inf) for init in inits]
+    unstated = [
+        (usual[0] if init >= usual[0] else -math.inf, usual[1] if init <= usual[1] else math.inf)
+        for init in inits
+    ]
     out = []
     for name, init, pair in zip(group.members, inits, setting.get("bounds", unstated), strict=True):
         lo, hi = map(float, wanted[name]) if name in wanted else pair

@@ -1,4 +1,6 @@
-"""The parameters of a model: names, starts, bounds and constraints, with pyhf's defaults.
+"""The parameters of a model: names, starts, bounds and constraints, with their defaults.
+
+A default bound only keeps a factor from changing sign: any other would shape results unasked.
 
 They are ordered so that each kind fills one slice: normfactors and lumi, normsys, histosys (the
 last two overlap where a name has both), polynomial coefficients, shape parameters, and last the
@@ -24,11 +26,11 @@ _COLUMNS = ("start", "lower", "upper", "fixed", "aux", "sigma", "tau", "scale")
 _DEFAULTS = {
     "normfactor": (1, 0, np.inf, 0, np.nan, 0, 0, 1),
     "shapefactor": (1, 0, np.inf, 0, np.nan, 0, 0, 1),
-    "lumi": (1, 0, 10, 0, 1, 1, 0, 1),
-    "normsys": (0, -5, 5, 0, 0, 1, 0, 1),
-    "histosys": (0, -5, 5, 0, 0, 1, 0, 1),
-    "staterror": (1, 1e-10, 10, 0, 1, 1, 0, 1),
-    "shapesys": (1, 1e-10, 10, 0, 1, 0, 1, 1),
+    "lumi": (1, 0, np.inf, 0, 1, 1, 0, 1),
+    "normsys": (0, -np.inf, np.inf, 0, 0, 1, 0, 1),
+    "histosys": (0, -np.inf, np.inf, 0, 0, 1, 0, 1),
+    "staterror": (1, 1e-10, np.inf, 0, 1, 1, 0, 1),
+    "shapesys": (1, 1e-10, np.inf, 0, 1, 0, 1, 1),
     "bernstein": (1, -np.inf, np.inf, 0, np.nan, 0, 0, 1),
     "shape": (1, -np.inf, np.inf, 0, np.nan, 0, 0, 1),
 }

@@ -131,9 +131,13 @@ def _result(adopted: Adopted, fit: FitResult) -> OptimizeResult:
     )
     if not converged:
         raise pyhf.exceptions.FailedMinimization(result)
-    unstated = np.isinf(fit.model.parameters.upper) & (fitter.upper == 10) & ~fitter.fixed
-    if names := [fit.names[i] for i in np.flatnonzero(unstated & (values > 10 - 1e-5))]:
-        log.warning("%s ended on pyhf's default bound of 10, which shapes the fit", listed(names))
+    parameters = fit.model.parameters
+    default = np.where(parameters.linear, 10, 5)  # pyhf hands these over as it does stated bounds
+    reached = np.where(values > 0, fitter.upper, -fitter.lower) == default
+    reached &= np.isinf(parameters.upper) & ~fitter.fixed & (np.abs(values) > default - 1e-5)
+    for bound in np.unique(default[reached]):
+        names = listed([fit.names[i] for i in np.flatnonzero(reached & (default == bound))])
+        log.warning("%s ended on pyhf's default bound of %d, which shapes the fit", names, bound)
     return result
 
 

@@ -15,6 +15,7 @@ from bernhf.infer.fitting import FitResult
 from bernhf.model.boundary import edge_places
 
 _IMPLICIT = 10.0  # pyhf's upper bound on a factor. The compiler gives a coefficient ten times that
+_IMPLICIT_PULL = 5.0  # pyhf's bound, on either side, on a normsys or histosys
 _ERRORS = 3  # how far from the best fit an interval or a scan may go
 
 
@@ -49,12 +50,17 @@ def _test_fits(fitter: Fitter, test_poi: float, cl: float) -> tuple[list[Floats]
 
 def _lifted(fitter: Fitter, sizes: Floats) -> dict[str, tuple[float, float]]:
     """Give room to the parameters that we leave unbounded and that may need it."""
-    bounds = {}
+    bounds, parameters = {}, fitter.model.parameters
     for i in np.flatnonzero(np.isinf(fitter.upper)):
-        signed = np.isinf(fitter.lower[i])
-        if fitter.model.parameters.kinds[i] != "shape" and sizes[i] > _IMPLICIT * (1 + 4 * signed):
+        name, kind, lower = parameters.names[i], parameters.kinds[i], float(fitter.lower[i])
+        if kind in ("normsys", "histosys"):
+            if sizes[i] > _IMPLICIT_PULL:
+                # The effect is exponential, so a power of ten could overflow in pyhf's first steps.
+                room = 10.0 * math.ceil((sizes[i] + _ERRORS) / 10)
+                bounds[name] = (-room, room)
+        elif kind != "shape" and sizes[i] > (5 * _IMPLICIT if np.isinf(lower) else _IMPLICIT):
             room = _room(sizes[i])
-            bounds[fitter.model.parameters.names[i]] = (-room if signed else 0.0, room)
+            bounds[name] = (max(lower, -room), room)
     return bounds
 
 
