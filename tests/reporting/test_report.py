@@ -64,10 +64,10 @@ def test_a_bad_fit_fails():
 
 
 @pytest.mark.parametrize("make", [search, without_polynomial])
-def test_low_counts_are_calibrated_with_toys(make):
+def test_low_counts_do_not_rest_on_chi_square(make):
     workspace, how = make(level=2, slope=0), {"skip": ("review", *POI_STUDIES), "max_order": 1}
     report = bernhf.report(workspace, **how)
-    assert report.sections["fit"].result.goodness_of_fit.toys.n >= 100
+    assert report.sections["fit"].result.goodness_of_fit.method in ("moments", "toys")
     assert verdicts(report)["Goodness of fit"] == "pass"
     assert verdicts(bernhf.report(workspace, max_toys=0, **how))["Goodness of fit"] == "undecided"
 

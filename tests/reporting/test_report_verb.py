@@ -29,7 +29,7 @@ def test_a_spectrum_goes_to_a_report_in_two_commands(cli, shared, here):
     assert run.exit_code == bool(found["failures"])
     verdicts = {one["check"]: one["verdict"] for one in found["summary"]["verdicts"]}
     assert verdicts["Fit"] == verdicts["Goodness of fit"] == "pass"
-    assert found["sections"]["fit"]["result"]["goodness_of_fit"]["p_toys"] > 0.1
+    assert found["sections"]["fit"]["result"]["goodness_of_fit"]["p_value"] > 0.1
     selection = bernhf.select_order(bernhf.load("diphoton.json"), max_toys=200)
     z = found["sections"]["significance"]["result"]["z"]
     assert z == pytest.approx(bernhf.significance(selection.workspace).z, abs=1e-3)

@@ -249,7 +249,7 @@ def test_a_free_slope_under_a_polynomial_hides_no_gain(unbinned):
     )
     workspace = workspace if unbinned else workspace.bin_events(edges)
     found = bernhf.select_order(workspace, max_order=2, max_toys=20)
-    assert all(test.toys for test in found.decisions)
+    assert all(test.toys for test in found.decisions if test.against)
     for rung in found.ladder[1:]:
         at_order = bernhf.Model(workspace.with_order("shape", rung.order))
         profile = [

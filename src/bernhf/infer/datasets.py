@@ -1,4 +1,7 @@
-"""The dataset that a verb works on: the observed one, or Asimov data made from a fit to it."""
+"""The dataset that a verb works on: the observed one, or Asimov data made from a fit to it.
+
+With masks, that fit holds whatever the sidebands cannot measure.
+"""
 
 from dataclasses import replace
 
@@ -8,7 +11,7 @@ from bernhf.errors import InputError, Problem
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.options import Options, Settings, Source
 from bernhf.model import Model
-from bernhf.model.blinding import hides_signal
+from bernhf.model.blinding import hidden_parameters
 
 
 def make_fitter(source: Source, options: Options, asimov_poi: float = 1.0) -> Fitter:
@@ -26,16 +29,43 @@ def make_fitter(source: Source, options: Options, asimov_poi: float = 1.0) -> Fi
         fitter = fitter.holding({source.poi_index(): value})
     whole = Fitter.of(source.unmasked, source.unmasked.data, settings)
     truth = whole.model.vector(
-        dict(zip(source.parameters.names, fitter.trusted().values, strict=True))
+        dict(zip(source.parameters.names, blinded(fitter).trusted().values, strict=True))
     )
     return replace(
         whole, data=whole.expected_data(truth), start=np.where(whole.fixed, whole.start, truth)
     )
 
 
+def blind_values(fitter: Fitter) -> dict[str, float]:
+    """Return the free parameters that masks hide, each at its start, but a signal strength at 0."""
+    model, values = fitter.model, {}
+    for index in np.flatnonzero(hidden_parameters(model) & ~fitter.fixed):
+        name = model.parameters.names[index]
+        is_strength = name == model.poi and model.parameters.kinds[index] == "normfactor"
+        values[name] = 0.0 if is_strength else float(fitter.start[index])
+    return values
+
+
+def blinded(fitter: Fitter) -> Fitter:
+    """Return a fitter that holds the hidden parameters at their `blind_values`."""
+    values, index = blind_values(fitter), fitter.model.parameters.index
+    return fitter.holding({index(name): values[name] for name in values}) if values else fitter
+
+
+def describe_held(values: dict[str, float]) -> str:
+    """Say in a sentence what a blinded fit holds."""
+    held = ", ".join(f"{name} = {value:g}" for name, value in values.items())
+    return f"A mask hides most of what some parameters act on, so the fit holds {held}."
+
+
+def hidden_signal(fitter: Fitter) -> bool:
+    """Say whether masks hide a POI that is free."""
+    return fitter.model.poi in blind_values(fitter)
+
+
 def require_unblinded(fitter: Fitter) -> None:
     """Refuse an observed limit, CLs, significance or interval while the signal is masked."""
-    if hides_signal(fitter.model):
-        cause = "masks hide the signal, so there is no observed result"
-        remedy = "Use --asimov for the expected one, or remove the masks to unblind."
-        raise InputError(Problem("workspace", cause, remedy))
+    if hidden_signal(fitter):
+        cause = "a mask hides most of the signal, so there is no observed result"
+        remedy = "Use --asimov for the expected one, or remove the mask to unblind."
+        raise InputError(Problem("", cause, remedy))

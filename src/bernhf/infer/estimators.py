@@ -14,7 +14,7 @@ from bernhf.arrays import Bools, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.files import FilePath, write_atomic
 from bernhf.infer.covariance import covariance_at, expected_covariance
-from bernhf.infer.datasets import make_fitter
+from bernhf.infer.datasets import blinded, make_fitter
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.fitting import unmeasurable, without_flat
 from bernhf.infer.flatness import Flatness, flatness, generic_point
@@ -157,7 +157,7 @@ def _estimator(
 
 def _truth(fitter: Fitter, stated: Mapping[str, float], prefit: bool) -> Floats:
     held = fitter.holding({fitter.model.parameters.index(k): v for k, v in stated.items()})
-    return fitter.model.vector(held.start if prefit else held.trusted().values)
+    return fitter.model.vector(held.start if prefit else blinded(held).trusted().values)
 
 
 def _masked(array: Floats, missing: Bools) -> Any:
@@ -178,7 +178,8 @@ def toys(
     """Fit `n` toys, counts and auxiliary data both, and study the estimators.
 
     They are drawn with the parameters in `truth` at those values, and the others fitted to the
-    data or, with `prefit`, at their starts. `parameters` names those to keep: by default all free
+    data or, with `prefit`, at their starts. That fit holds what masks hide.
+    `parameters` names those to keep: by default all free
     ones that are not per-bin. Without `errors` there are no pulls and no coverage.
     """
     check_count("toys", n, 1, MAX_TOYS)

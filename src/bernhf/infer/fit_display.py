@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bernhf.infer.datasets import blind_values
+from bernhf.infer.goodness import GoodnessOfFit
 from bernhf.results import Cell, Table, format_cell
 
 if TYPE_CHECKING:
@@ -57,6 +59,8 @@ def _parameters(result: "FitResult") -> Table:
     notes = cautions(result) if result.converged else ["These values are not a minimum."]
     if result.converged and (result.at_bound or result.on_edge):
         notes.append("Errors from second derivatives ignore bounds and edges: use `interval`.")
+    if masked := list(blind_values(result.fitter)):
+        notes.append(f"A mask hides most of what these act on: {listed(masked)}. Try --asimov.")
     if hidden:
         notes.append(f"The {hidden} per-bin parameters are in the JSON.")
     title = f"Fit: {'valid' if result.valid else 'NOT VALID'}, -2 ln L = {result.twice_nll:.4f}"
@@ -80,6 +84,14 @@ def _correlations(result: "FitResult") -> list[Table]:
     )
 
 
+def describe_p(goodness: GoodnessOfFit) -> str:
+    """Give a goodness of fit's p-value, and its method."""
+    if goodness.toys:
+        return f"p = {goodness.toys}"
+    source = "the deviance's exact moments" if goodness.method == "moments" else "chi-square"
+    return f"p = {goodness.p_value:.3g} from {source}"
+
+
 def fit_tables(result: "FitResult") -> list[Table]:
     """Return the parameters, the strongest correlations, and the goodness of fit."""
     if (goodness := result.goodness_of_fit) is None:
@@ -92,9 +104,8 @@ def fit_tables(result: "FitResult") -> list[Table]:
         f"{name} is counted in {format_cell(n)} equal bins."
         for name, n in goodness.event_bins.items()
     ]
-    if goodness.toys:
-        notes.append(f"Likelihood ratio by toys: p = {goodness.toys}.")
-    elif goodness.low_counts and goodness.dof:
-        notes.append("Counts are too low for these chi-square p-values: use --toys.")
+    if goodness.method != "asymptotic":
+        chi_square = format_cell(goodness.asymptotic["p_value"])
+        notes.append(f"Likelihood ratio: {describe_p(goodness)}. Chi-square gives {chi_square}.")
     judged = Table("Goodness of fit", ["statistic", "value", "dof", "p"], rows, notes)
     return [_parameters(result), *_correlations(result), judged]

@@ -1,8 +1,8 @@
 """The maximum-likelihood fit, and its result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Literal, Unpack
 
@@ -14,10 +14,11 @@ from bernhf.infer.datasets import make_fitter
 from bernhf.infer.fit_display import fit_tables
 from bernhf.infer.fitter import Best, Fitter, Solutions
 from bernhf.infer.flatness import Flatness, flatness
-from bernhf.infer.goodness import BAD_FIT, GoodnessOfFit, goodness_of_fit, saturated_deviance
-from bernhf.infer.options import Options, Source
-from bernhf.infer.toy_engine import MOST_TOYS, ToyP, ToySample, too_many_failed
-from bernhf.model import Data, Model
+from bernhf.infer.goodness import GoodnessOfFit, goodness_of_fit
+from bernhf.infer.goodness_p import calibrated
+from bernhf.infer.options import MAX_TOYS, Options, Source, check_count
+from bernhf.infer.toy_engine import MOST_TOYS, ToyP, too_many_failed
+from bernhf.model import Model
 from bernhf.model.boundary import edge_places, negative_polynomial_bins
 from bernhf.results import Result, Table, plain
 
@@ -27,12 +28,16 @@ class FitResult(Result):
     """A fit. Everything beyond the minimum itself is computed on first use.
 
     An error is None for a parameter that is fixed, lies on a flat direction, or has no curvature.
+    `toys` and `max_toys` are as in `fit`. A `rank` replaces the one at the fit in the degrees of
+    freedom.
     """
 
     fitter: Fitter = field(repr=False)
     best: Best = field(repr=False)
-    toy_p: ToyP | None = field(default=None, repr=False)
+    toys: int | None = field(default=None, repr=False)
     full_covariance: bool = field(default=False, repr=False)
+    max_toys: int = field(default=MOST_TOYS, repr=False)
+    rank: int | None = field(default=None, repr=False)
 
     @property
     def model(self) -> Model:
@@ -78,11 +83,9 @@ class FitResult(Result):
         """Why the fit is not valid."""
         if not self.converged:
             return (f"the fit failed: {self.fitter.failure(self.best.deviance, self.best.values)}",)
-        lost = (
-            too_many_failed(self.toy_p.failed, self.toy_p.failed + self.toy_p.n)
-            if self.toy_p
-            else ()
-        )
+        lost: tuple[str, ...] = ()
+        if self.toys and self.toy_p:
+            lost = too_many_failed(self.toy_p.failed, self.toys)
         if self.model.poi is not None and self.flatness.touches(poi := self.model.poi_index()):
             return (unmeasurable(self.fitter, self.flatness, poi), *lost)
         return lost
@@ -170,21 +173,34 @@ class FitResult(Result):
         return negative_polynomial_bins(self.model, self.best.values)
 
     @cached_property
-    def goodness_of_fit(self) -> GoodnessOfFit | None:
-        """The deviance and Pearson's statistic. None if the fit failed."""
+    def chi_square(self) -> GoodnessOfFit | None:
+        """The goodness of fit by chi-square alone, which needs no toys. None if the fit failed."""
         if not self.converged:
             return None
         values, deviance, _ = self.best
         found = Solutions(values[None], np.array([deviance]), np.array([True]), np.array([False]))
-        return replace(goodness_of_fit(self.fitter, found, self.flatness.rank), toys=self.toy_p)
+        rank = self.flatness.rank if self.rank is None else self.rank
+        return goodness_of_fit(self.fitter, found, rank)
+
+    @cached_property
+    def goodness_of_fit(self) -> GoodnessOfFit | None:
+        """The deviance with its best p-value, and Pearson's statistic. None if the fit failed."""
+        if self.chi_square is None:
+            return None
+        return calibrated(self.chi_square, self.fitter, self.best.values, self.toys, self.max_toys)
+
+    @property
+    def toy_p(self) -> ToyP | None:
+        """The toys of the goodness of fit, if it has any."""
+        return self.goodness_of_fit.toys if self.goodness_of_fit else None
 
     @cached_property
     def doubts(self) -> list[str]:
-        """The reasons not to trust chi-square p-values at this fit."""
-        if self.goodness_of_fit is None:
+        """The reasons not to trust chi-square for a likelihood ratio with this fit in it."""
+        if self.chi_square is None:
             return []
         found = {
-            "low counts": self.goodness_of_fit.low_counts,
+            "low counts": self.chi_square.low_counts,
             "a parameter on a bound": self.at_bound,
             "a yield of 0": self.on_edge,
             "a free shape under a polynomial": not self.fitter.fixed[self.model.entangled].all(),
@@ -254,12 +270,6 @@ def unmeasurable(fitter: Fitter, flat: Flatness, index: int) -> str:
     )
 
 
-def toy_deviances(fitter: Fitter, truth: Floats, toys: Data) -> dict[str, Any]:
-    """Return the goodness-of-fit statistic of each toy."""
-    found = fitter.search(truth, toys=toys)
-    return {"statistic": np.where(found.converged, saturated_deviance(fitter, found, toys), np.nan)}
-
-
 def fit(
     model: Source,
     *,
@@ -270,19 +280,14 @@ def fit(
 ) -> FitResult:
     """Maximise the likelihood. Check `.valid`.
 
-    With `toys`, the goodness of fit also gets a p-value from that many toys of the fitted model.
-    "auto" draws them only if chi-square is in doubt, until it is clear whether p < 0.01 or there
-    are `max_toys`. `full_covariance` puts per-bin parameters into the covariance of `to_dict`.
+    The goodness of fit is computed on first use: by a formula where one is right, and otherwise
+    from seeded toys, at most `max_toys`. `toys=N` draws N in any case, and `toys=0` gives plain
+    chi-square. `full_covariance` puts per-bin parameters into the covariance of `to_dict`.
     """
+    count = None if toys == "auto" else toys
+    check_count("toys", count or 0, 0, MAX_TOYS)
+    check_count("max_toys", max_toys, 1, MAX_TOYS)
     fitter = make_fitter(model, options)
-    result = FitResult(fitter, fitter.best, None, full_covariance)
-    if not toys or (goodness := result.goodness_of_fit) is None:
-        return result
-    sample = ToySample(
-        fitter, fitter.best.values, partial(toy_deviances, fitter, fitter.best.values)
+    return FitResult(
+        fitter, fitter.best, toys=count, full_covariance=full_covariance, max_toys=max_toys
     )
-    if toys != "auto":
-        return replace(result, toy_p=sample.p(goodness.deviance, toys))
-    if result.doubts and goodness.dof:
-        return replace(result, toy_p=sample.decisive_p(goodness.deviance, BAD_FIT, None, max_toys))
-    return result

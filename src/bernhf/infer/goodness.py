@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from bernhf.arrays import Floats
+from bernhf.arrays import Bools, Floats
 from bernhf.infer.fitter import Fitter, Solutions
+from bernhf.infer.flatness import generic_point
 from bernhf.infer.toy_engine import ToyP
 from bernhf.model import Data, Model
 from bernhf.model.constraints import poisson_terms, reciprocal
@@ -19,12 +20,16 @@ from bernhf.model.scatter import scatter
 
 #: Below this p-value a model does not describe the data.
 BAD_FIT = 0.01
+#: A yield below this is rounding, or a tail that no dataset will reach.
+_NO_YIELD = 1e-9
 
 
 @dataclass(frozen=True)
 class GoodnessOfFit:
-    """`p_value` and `p_pearson` are from chi-square; `low_counts` says when not to trust them.
+    """`p_value` is the deviance's, by the `method` "asymptotic", "moments" or "toys".
 
+    `asymptotic` has both p-values from chi-square. Pearson's has no other method, so `p_pearson`
+    is None with `low_counts`, unless chi-square was asked for.
     `event_bins` gives the number of equal bins in which each unbinned channel was counted.
     """
 
@@ -35,6 +40,8 @@ class GoodnessOfFit:
     p_pearson: float | None
     low_counts: bool
     event_bins: dict[str, int]
+    asymptotic: dict[str, float | None]
+    method: str = "asymptotic"
     toys: ToyP | None = None
 
 
@@ -67,10 +74,28 @@ def histogram(events: Events, edges: Floats) -> Floats:
     return flat.reshape(len(bins), -1)
 
 
-def bin_count(model: Model) -> int:
-    """Return the number of independent bins. A plain unbinned channel has its total fixed."""
+@np.errstate(all="ignore")
+def possible_bins(fitter: Fitter) -> Bools:
+    """Say which unmasked bins hold an event, or could at some values of the free parameters."""
+    model, counts = fitter.model, fitter.data.counts[0]
+    if counts.all():
+        return counts > 0
+    cells = model.likelihood.cells
+    state = cells.at(generic_point(fitter, fitter.start)[None])
+    sizes = np.abs(state.cells[0])
+    # A histosys or a free shape can fill a cell that starts empty.
+    movable = cells.base.cell[~fitter.fixed[cells.base.parameter]]
+    sizes[movable] += state.outer[0, movable] != 0
+    rates = np.bincount(model.layout.cell_row, sizes, len(counts))
+    return (counts > 0) | (rates > _NO_YIELD * min(1, rates.sum() / max(counts.sum(), 1)))
+
+
+def bin_count(fitter: Fitter) -> int:
+    """Count the independent bins that can hold an event. A plain unbinned channel has one less."""
+    model = fitter.model
     plain = sum(not term.extended for term in model.likelihood.unbinned)
-    return model.layout.n_rows + sum(len(e) - 1 for e in event_edges(model).values()) - plain
+    event_bins = sum(len(edges) - 1 for edges in event_edges(model).values())
+    return int(possible_bins(fitter).sum()) + event_bins - plain
 
 
 @np.errstate(all="ignore")
@@ -99,7 +124,7 @@ def saturated_deviance(fitter: Fitter, found: Solutions, data: Data) -> Floats:
 
 
 def goodness_of_fit(fitter: Fitter, found: Solutions, rank: int) -> GoodnessOfFit:
-    """Judge one fit to the fitter's data, whose free unconstrained parameters have this rank."""
+    """Judge by chi-square one fit, whose free unconstrained parameters have this rank."""
     model, data = fitter.model, fitter.data
     observed, expected = (part[0] for part in counted(fitter, found.values, data))
     mean = model.likelihood.constraints.expected(found.values)[0]
@@ -107,16 +132,17 @@ def goodness_of_fit(fitter: Fitter, found: Solutions, rank: int) -> GoodnessOfFi
     pearson = ((observed - expected) ** 2 @ reciprocal(expected)) + (
         data.aux[0] - mean
     ) ** 2 @ reciprocal(np.where(sigma > 0, sigma**2, mean))
-    deviance, dof = (
-        float(saturated_deviance(fitter, found, data)[0]),
-        max(bin_count(model) - rank, 0),
-    )
+    deviance = float(saturated_deviance(fitter, found, data)[0])
+    dof = max(bin_count(fitter) - rank, 0)
+    p_value, p_pearson = chi2_p(deviance, dof), chi2_p(pearson, dof)
+    rates = np.delete(expected, np.flatnonzero(~possible_bins(fitter)))
     return GoodnessOfFit(
-        deviance,
-        dof,
-        chi2_p(deviance, dof),
-        float(pearson),
-        chi2_p(pearson, dof),
-        low_counts=bool(5 * (expected < 5).sum() >= max(len(expected), 1)),
+        deviance=deviance,
+        dof=dof,
+        p_value=p_value,
+        pearson=float(pearson),
+        p_pearson=p_pearson,
+        low_counts=bool(5 * (rates < 5).sum() >= max(len(rates), 1)),
         event_bins={name: len(edges) - 1 for name, edges in event_edges(model).items()},
+        asymptotic={"p_value": p_value, "p_pearson": p_pearson},
     )

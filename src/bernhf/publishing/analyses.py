@@ -7,14 +7,14 @@ from typing import Any
 
 import bernhf
 from bernhf.errors import InputError, ResultError
-from bernhf.infer.datasets import make_fitter
+from bernhf.infer.datasets import blind_values, make_fitter, require_unblinded
+from bernhf.infer.fitter import Fitter
 from bernhf.jobs import Workers
 from bernhf.publishing.plans import check_self_contained
 from bernhf.publishing.recipe import Recipe
 from bernhf.results import Result, plain
 from bernhf.spec import Workspace
 from bernhf.spec.patchsets import PatchSet
-from bernhf.studies.selection.family import hidden_signal
 
 Step = Callable[[], Result]
 
@@ -42,16 +42,17 @@ class Findings:
             self.failed[name] = failures
 
 
-def _hidden() -> Result:
-    raise InputError("a mask hides most of the signal, so the POI is held at 0")
+def _observed(fitter: Fitter, step: Step) -> Result:
+    require_unblinded(fitter)
+    return step()
 
 
 def _steps(workspace: Workspace, recipe: Recipe, workers: Workers) -> Iterator[tuple[str, Step]]:
     options = recipe.options(workers)
     fitter = make_fitter(workspace, options)
-    model, hidden = fitter.model, hidden_signal(fitter)
+    model, held = fitter.model, blind_values(fitter)
     yield "selection", partial(bernhf.select_order, model, **recipe.selection, **options)
-    yield "fit", partial(bernhf.fit, model, fixed={model.poi: 0} if hidden else None, **options)
+    yield "fit", partial(bernhf.fit, model, fixed=held, **options)
     about_signal = {
         "interval": bernhf.interval,
         "cls": partial(bernhf.cls, test_poi=recipe.test_poi),
@@ -59,7 +60,7 @@ def _steps(workspace: Workspace, recipe: Recipe, workers: Workers) -> Iterator[t
         "significance": bernhf.significance,
     }
     for name, function in about_signal.items():
-        yield name, _hidden if hidden else partial(function, model, **options)
+        yield name, partial(_observed, fitter, partial(function, model, **options))
 
 
 def analyse(

@@ -13,7 +13,7 @@ Kind = Literal["results", "input", "fitted input"]
 _LIKELIHOODS = ("twice_nll", "deviance", "q", "q0")
 _PURELY_RELATIVE = re.compile(r"p|p0|p_.*|CL.*|observed|expected|(poi_)?error")
 _PROSE = ("notes", "reasons", "failure", "approximation", "detail", "summary", "left_out")
-_SINCE_THE_MARGIN = ("used", "margin_cost")  # mappings that earlier selections did not record
+_SINCE_THE_MARGIN = ("used", "margin_cost", "asymptotic", "local")  # earlier records lack these
 _ABSENT = object()
 
 

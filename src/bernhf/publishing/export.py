@@ -8,13 +8,12 @@ from bernhf import compiler
 from bernhf.compiler import Compilation, compile_workspace
 from bernhf.compiler.settings import Bounds
 from bernhf.errors import ResultError
-from bernhf.infer.datasets import make_fitter
+from bernhf.infer.datasets import blinded, make_fitter
 from bernhf.infer.fit_display import listed
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.options import Options
 from bernhf.publishing.reach import reach
 from bernhf.spec import Workspace, is_unbinned
-from bernhf.studies.selection.family import hidden_signal
 
 if TYPE_CHECKING:
     import pyhf
@@ -49,10 +48,8 @@ def _best_shapes(fitter: Fitter) -> dict[str, float]:
     ]
     if not varying:
         return {}
-    if hidden_signal(fitter):
-        fitter = fitter.holding({fitter.model.poi_index(): 0})
     try:
-        best = fitter.trusted().values
+        best = blinded(fitter).trusted().values
     except ResultError as error:
         raise ResultError(f"the shapes cannot be frozen, because {error}") from error
     return {parameters.names[i]: float(best[i]) for i in varying}

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath
+from bernhf.infer.datasets import blind_values, describe_held
 from bernhf.infer.options import Options, Settings
 from bernhf.model import Model
 from bernhf.reporting.budget import default_budget
@@ -151,8 +152,8 @@ def _data_notes(runner: Runner) -> list[str]:
         return []
     bins = model.unmasked.layout.n_rows
     note = f"Blinded: {bins - model.layout.n_rows} of {bins} bins are masked."
-    if runner.hidden:
-        note += f" They hold most of the signal, so the fit has {model.poi} = 0."
-    elif model.poi:
+    if held := blind_values(runner.observed):
+        note += f" {describe_held(held)}"
+    if model.poi and not runner.hidden:
         note += " Observed results use the other bins."
     return [note + " Expected results use Asimov data in every bin." * bool(model.poi)]

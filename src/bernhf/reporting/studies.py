@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from bernhf.errors import BernhfError, InputError
-from bernhf.infer.datasets import make_fitter
+from bernhf.infer.datasets import blind_values, hidden_signal, make_fitter
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.fitting import FitResult, fit
 from bernhf.infer.hypotheses import limit, significance
@@ -20,7 +20,6 @@ from bernhf.reporting.request import Request
 from bernhf.results import Result
 from bernhf.studies.reviewing.plan import Plan
 from bernhf.studies.selection import SelectionResult
-from bernhf.studies.selection.family import hidden_signal
 
 SKIPPED = "skipped on request"
 _NO_FIT = "the fit is not valid"
@@ -93,13 +92,11 @@ class Runner:
     def fit(self, selection: SelectionResult | None) -> Section:
         """Fit the data, or take the fit and its toys from a selection that tested this model."""
         if selection is not None and (chosen := selection.chosen) and chosen is selection.in_use:
-            toys = next(test.toys for test in selection.decisions if test.against is None)
-            return attempt("fit", "Fit", partial(replace, chosen.fit, toy_p=toys))
+            return attempt("fit", "Fit", lambda: chosen.fit)
         options: Any = dict(self.options)
-        if self.hidden:
-            options["fixed"] = {**(options.get("fixed") or {}), self.model.poi: 0.0}
-        if self.max_toys and not self.asimov:
-            options.update(toys="auto", max_toys=self.max_toys)
+        if not self.asimov:
+            options["fixed"] = {**(options.get("fixed") or {}), **blind_values(self.observed)}
+        options.update({"max_toys": self.max_toys} if self.max_toys else {"toys": 0})
         return attempt("fit", "Fit", partial(fit, self.model, **options))
 
     def yields(self, fitted: Section) -> Section:

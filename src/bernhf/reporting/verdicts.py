@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from bernhf.infer.fit_display import describe_p
 from bernhf.infer.fitting import FitResult
 from bernhf.infer.goodness import BAD_FIT
 from bernhf.infer.hypotheses import LimitResult, SignificanceResult
@@ -16,13 +17,13 @@ def _goodness(fit: FitResult) -> Verdict:
     if found is None or found.p_value is None:
         why = "the fit failed" if found is None else "there are no degrees of freedom"
         return Verdict(check, NOT_TESTED, why)
-    p, sure, finding = found.p_value, not fit.doubts, f"p = {found.p_value:.3g} from chi-square"
-    if found.toys:
-        p, sure, finding = found.toys.p, found.toys.clear_of(BAD_FIT), f"p = {found.toys}"
-    elif fit.doubts:
+    sure = found.toys.clear_of(BAD_FIT) if found.toys else True
+    finding = f"deviance {found.deviance:.1f} for {found.dof} dof, {describe_p(found)}"
+    if fit.toys == 0 and fit.doubts:
+        sure = False
         finding += f", which is unreliable here ({', '.join(fit.doubts)})"
-    finding = f"deviance {found.deviance:.1f} for {found.dof} dof, {finding}; the cut is {BAD_FIT}"
-    if p < BAD_FIT and (sure or found.toys):
+    finding += f"; the cut is {BAD_FIT}"
+    if found.p_value < BAD_FIT and (sure or found.toys):
         return Verdict(check, FAIL, finding)
     return Verdict(check, PASS if sure else UNDECIDED, finding)
 

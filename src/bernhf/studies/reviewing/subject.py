@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bernhf.errors import InputError, Problem, ResultError
-from bernhf.infer.datasets import make_fitter
+from bernhf.infer.datasets import hidden_signal, make_fitter
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.fitting import unmeasurable
 from bernhf.infer.flatness import Flatness, flatness, generic_point
@@ -31,7 +31,7 @@ from bernhf.studies.reviewing.variants import (
     stated_orders,
 )
 from bernhf.studies.selection import SelectionResult, select_order
-from bernhf.studies.selection.family import Family, hidden_signal
+from bernhf.studies.selection.family import Family
 
 
 class Inapplicable(InputError):

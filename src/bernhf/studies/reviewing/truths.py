@@ -8,6 +8,7 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.errors import ResultError
 from bernhf.infer.covariance import covariance_at
+from bernhf.infer.datasets import blinded
 from bernhf.infer.fitter import Fitter, Solutions
 from bernhf.model import Data
 from bernhf.studies.reviewing.plan import Plan
@@ -60,6 +61,7 @@ class Truth:
 
     The POI floats in that fit, so that a real signal does not bend the background. It is held at
     0 if the signal is hidden, or if the background alone would otherwise be negative somewhere.
+    Whatever else the masks hide is held at its start.
     """
 
     def __init__(self, subject: Subject, variant: Variant, with_signal: bool = True) -> None:
@@ -77,7 +79,7 @@ class Truth:
 
     def _fit(self, fitter: Fitter) -> None:
         try:
-            values = fitter.trusted().values.tolist()
+            values = blinded(fitter).trusted().values.tolist()
         except ResultError as error:
             raise ResultError(f"truth {self.variant.name}: {error}") from None
         self._values = dict(zip(fitter.model.parameters.names, values, strict=True))

@@ -11,8 +11,8 @@ from typing import Any
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
 from bernhf.infer.fitter import Best
-from bernhf.infer.fitting import FitResult, toy_deviances
-from bernhf.infer.goodness import BAD_FIT, chi2_p
+from bernhf.infer.fitting import FitResult
+from bernhf.infer.goodness import BAD_FIT
 from bernhf.infer.options import MAX_TOYS, check_count
 from bernhf.infer.toy_engine import ToyP, ToySample
 from bernhf.model import Data
@@ -24,7 +24,7 @@ from bernhf.studies.selection.rules import Evidence, Rule
 class Decision:
     """One test that the choice rests on. `against` is None for the goodness of fit.
 
-    `p` is the large-sample p-value. If there are `toys`, theirs decided instead; it is `close` if
+    `p` is the p-value from a formula. If there are `toys`, theirs decided instead; it is `close` if
     they could not tell on which side of the cut it lies.
     """
 
@@ -58,44 +58,52 @@ class Calibrated(Evidence):
         check_count("max_toys", most, 1, MAX_TOYS)
         self.toys, self._most = toys, most
         self.decisions: dict[tuple[Key, Key | None, float], Decision] = {}
-        self.samples: dict[tuple[Key, Key | None], ToySample] = {}
+        self.samples: dict[tuple[Key, Key], ToySample] = {}
         self._results: dict[Key, FitResult] = {}
 
     def result(self, key: Key) -> FitResult:
         """Return one member's fit in full."""
         found = self.fits[key]
         if key not in self._results or self._results[key].best.deviance != found.deviance[0]:
-            self._results[key] = FitResult(self.family.fitter(key), Best.of(found))
+            self._results[key] = FitResult(
+                self.family.fitter(key),
+                Best.of(found),
+                toys=0 if self.toys == 0 else None,
+                max_toys=self._most,
+                rank=self.family.rank(key),
+            )
         return self._results[key]
 
     def doubts(self, *keys: Key) -> list[str]:
         """Return the reasons not to trust chi-square for some models."""
         return list(dict.fromkeys(reason for key in keys for reason in self.result(key).doubts))
 
-    def sample(self, low: Key, high: Key | None) -> ToySample:
-        """Return the toys of a step or, without one, of the goodness of fit."""
+    def sample(self, low: Key, high: Key) -> ToySample:
+        """Return the toys of a step."""
         if (low, high) not in self.samples:
             fitter, truth = self.family.fitter(low), self.fits[low].values[0]
-            work = (
-                partial(_statistics, self.family, self.rule, low, high, truth)
-                if high
-                else partial(toy_deviances, fitter, truth)
-            )
+            work = partial(_statistics, self.family, self.rule, low, high, truth)
             stream = [order + 1 for orders in low for order in orders or [-1]]
             self.samples[low, high] = ToySample(fitter, truth, work, stream)
         return self.samples[low, high]
 
-    def _calibrated(self, low: Key, high: Key | None, statistic: float, cut: float) -> ToyP | None:
-        if self.toys == 0 or (self.toys is None and not self.doubts(low, high or low)):
+    def _calibrated(self, low: Key, high: Key, statistic: float, cut: float) -> ToyP | None:
+        if self.toys == 0 or (self.toys is None and not self.doubts(low, high)):
             return None
         # A stated number is for the steps. The guard's lower cut may need more.
         most = self.toys if self.toys and cut == self.rule.p_cut else self._most
         return self.sample(low, high).decisive_p(statistic, cut, self.toys, most)
 
     def _decide(
-        self, low: Key, high: Key | None, statistic: float, dof: int, p: float | None, cut: float
+        self,
+        low: Key,
+        high: Key | None,
+        statistic: float,
+        dof: int,
+        p: float | None,
+        toys: ToyP | None,
+        cut: float,
     ) -> bool:
-        toys = None if p is None else self._calibrated(low, high, statistic, cut)
         rejected = p is not None and (toys.p if toys else p) < cut
         close = toys is not None and not toys.clear_of(cut)
         models = self.family.orders(low), high and self.family.orders(high)
@@ -107,9 +115,12 @@ class Calibrated(Evidence):
     def significant(self, low: Key, high: Key, cut: float, member: int) -> bool:
         """Say whether the data reject a model in favour of a higher one, and record why."""
         p, negative = self.test(low, high, member)
-        return self._decide(low, high, -negative, self.dof(low, high), p, cut)
+        toys = self._calibrated(low, high, -negative, cut)
+        return self._decide(low, high, -negative, self.dof(low, high), p, toys, cut)
 
     def describes(self, key: Key) -> bool:
         """Say whether a model passes its goodness of fit, and record why."""
-        deviance, dof = float(self.fits.saturated(key)[0]), self.family.bins - self.family.rank(key)
-        return not self._decide(key, None, deviance, dof, chi2_p(deviance, dof), BAD_FIT)
+        if (found := self.result(key).goodness_of_fit) is None:
+            raise self.failure(key, 0)
+        p = found.asymptotic["p_value"] if found.toys else found.p_value
+        return not self._decide(key, None, found.deviance, found.dof, p, found.toys, BAD_FIT)

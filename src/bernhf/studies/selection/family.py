@@ -24,19 +24,6 @@ Key = tuple[tuple[int, ...] | None, ...]
 Direction = tuple[int, int]
 
 
-def hidden_signal(fitter: Fitter) -> bool:
-    """Say whether masks hide most of what a free POI adds to the yields."""
-    model = fitter.model
-    if model.poi is None or model.unmasked is model or fitter.fixed[poi := model.poi_index()]:
-        return False
-    seen, whole = (
-        np.abs(one.expected({model.poi: 1}) - one.expected({model.poi: 0})).sum()
-        + sum(abs(s.spec["yield"]) for s in one.signal_samples if s.channel.unbinned)
-        for one in (model, model.unmasked)
-    )
-    return model.parameters.kinds[poi] == "normfactor" and bool(seen < whole / 2)
-
-
 class Family:
     """A workspace at every order of some polynomials, by default all.
 
@@ -91,8 +78,8 @@ class Family:
 
     @cached_property
     def bins(self) -> int:
-        """The number of bins."""
-        return bin_count(self.base.model)
+        """The number of bins that can hold an event."""
+        return bin_count(self.base)
 
     def orders(self, key: Key) -> dict[str, Any]:
         """Return each polynomial's order as a workspace states it."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from bernhf.errors import ResultError
 from bernhf.infer.covariance import covariance_at
-from bernhf.infer.datasets import make_fitter
+from bernhf.infer.datasets import blind_values, blinded, describe_held, make_fitter
 from bernhf.infer.fit_display import cautions
 from bernhf.infer.flatness import flatness
 from bernhf.infer.goodness import chi2_p
@@ -16,7 +16,7 @@ from bernhf.infer.options import Options, Source
 from bernhf.infer.toy_engine import MOST_TOYS, too_many_failed
 from bernhf.results import plain
 from bernhf.studies.selection.calibration import Calibrated
-from bernhf.studies.selection.family import Family, Key, hidden_signal
+from bernhf.studies.selection.family import Family, Key
 from bernhf.studies.selection.margin import MARGIN, Margin
 from bernhf.studies.selection.outcome import MarginCost, Rung, SelectionResult
 from bernhf.studies.selection.rules import Rule, choose, describe
@@ -44,8 +44,8 @@ def select_order(
     Check `.failures`, or use `.workspace`, which is at `.used` and refuses if there are any.
     """
     base = make_fitter(workspace, options)
-    if held := hidden_signal(base):
-        base = base.holding({base.model.poi_index(): 0})
+    hidden, base = blind_values(base), blinded(base)
+    held = base.model.poi in hidden
     family = Family(base, [modifier] if isinstance(modifier, str) else modifier or (), max_order)
     evidence = Calibrated(family, Rule(rule, p_cut), toys, max_toys)
     above = Margin(family, margin, poi_held=held)
@@ -59,7 +59,7 @@ def select_order(
     for rung in rungs.values():
         if toys and rung.toys:
             reasons += too_many_failed(rung.toys.failed, toys)
-    notes = [f"A mask hides most of the signal, so {base.model.poi} is held at 0."] * held
+    notes = [describe_held(hidden)] if hidden else []
     notes += _notes(evidence, selected)
     used, stops, cost = None, list[str](), None
     if selected is not None and not reasons:
@@ -172,7 +172,7 @@ def _step_numbers(evidence: Calibrated, key: Key, following: Key | None) -> dict
 def _rung(evidence: Calibrated, key: Key, following: Key | None) -> Rung:
     family, step = evidence.family, _step_numbers(evidence, key, following)
     fit, orders = evidence.result(key), family.orders(key)
-    goodness, dof = fit.goodness_of_fit, max(family.bins - family.rank(key), 0)
+    goodness, dof = fit.chi_square, max(family.bins - family.rank(key), 0)
     poi = (
         fit.model.poi
         if fit.valid and fit.model.poi and not fit.fitter.fixed[fit.model.poi_index()]
@@ -183,7 +183,7 @@ def _rung(evidence: Calibrated, key: Key, following: Key | None) -> Rung:
         n_par=family.n_par(key),
         deviance=goodness.deviance if goodness else None,
         dof=dof,
-        p_gof=chi2_p(goodness.deviance, dof) if goodness else None,
+        p_gof_asymptotic=goodness.p_value if goodness else None,
         pearson=plain(goodness.pearson) if goodness else None,
         poi=fit.values[poi] if poi else None,
         poi_error=fit.errors[poi] if poi else None,
@@ -207,7 +207,7 @@ def _used_notes(evidence: Calibrated, used: Key) -> list[str]:
 
 def _notes(evidence: Calibrated, selected: Key | None) -> list[str]:
     family, notes = evidence.family, []
-    involved = {key for low, high, _ in evidence.decisions for key in (low, high) if key}
+    involved = {key for low, high, _ in evidence.decisions if high for key in (low, high)}
     if doubts := evidence.doubts(*involved):
         remedy = "but it decided, as toys are off" if evidence.toys == 0 else "so toys decided"
         notes.append(f"Chi-square is unreliable here ({', '.join(doubts)}), {remedy}.")
@@ -221,8 +221,8 @@ def _notes(evidence: Calibrated, selected: Key | None) -> list[str]:
         least = describe(family.orders(family.floor))
         notes.append(f"The search starts at {least}: the workspace allows no less.")
     fit = evidence.result(selected)
-    if fit.goodness_of_fit:
-        counted = fit.goodness_of_fit.event_bins.items()
+    if fit.chi_square:
+        counted = fit.chi_square.event_bins.items()
         notes += [
             f"The deviance counts {name} in {n} equal bins; q is unbinned." for name, n in counted
         ]

@@ -18,7 +18,7 @@ class Rung:
     """One model. `q` and `p` compare it with the next, which adds `q_dof` to the rank.
 
     `order` is as a workspace states it, or a mapping of those if there are several polynomials.
-    `p` and `p_gof` are always from chi-square; `low_counts` says when not to trust them. Values
+    `p` and `p_gof_asymptotic` are from chi-square, and `p_toys` is `p` from toys. Values
     are None where a fit failed or a test has no degrees of freedom. `toy_q` holds the step's
     statistic in each toy that was drawn.
     """
@@ -27,7 +27,7 @@ class Rung:
     n_par: int
     deviance: float | None
     dof: int
-    p_gof: float | None
+    p_gof_asymptotic: float | None
     pearson: float | None
     q: float | None
     q_dof: int | None
@@ -40,6 +40,16 @@ class Rung:
     low_counts: bool
     fit: FitResult = field(repr=False, compare=False)
     toy_q: Floats | None = field(repr=False, compare=False)
+
+    @property
+    def p_gof(self) -> float | None:
+        """The goodness of fit's best p-value. It may need toys, so it is computed on first use."""
+        return self.fit.goodness_of_fit.p_value if self.fit.goodness_of_fit else None
+
+    @property
+    def gof_method(self) -> str | None:
+        """Where `p_gof` is from: "asymptotic", "moments" or "toys"."""
+        return self.fit.goodness_of_fit.method if self.fit.goodness_of_fit else None
 
 
 @dataclass(frozen=True)
@@ -94,6 +104,8 @@ class SelectionResult(Result):
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints. `selected` and `used` are absent if there are none."""
         out = super().to_dict()
+        for row, rung in zip(out["ladder"], self.ladder, strict=True):
+            row.update(p_gof=rung.p_gof, gof_method=rung.gof_method)
         for key in ("selected", "used"):
             if out[key] is None:
                 del out[key]
@@ -128,6 +140,7 @@ class SelectionResult(Result):
                 ("selected", rung is self.chosen),
                 ("used", rung is self.in_use),
                 ("low counts", rung.low_counts),
+                (f"p_gof by {rung.gof_method}", rung.gof_method in ("moments", "toys")),
             ]
             for rung in rungs
         )
