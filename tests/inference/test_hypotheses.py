@@ -20,9 +20,8 @@ SBOTTOM = {
 @pytest.mark.parametrize("point", SBOTTOM)
 def test_sbottom(shared, cli, point):
     folder = shared / "corpus" / "atlas-sbottom"
-    run = cli(
-        "cls", folder / "BkgOnly.json.gz", "-p", folder / f"patch.sbottom_{point}.json.gz", "--json"
-    )
+    patch = folder / f"patch.sbottom_{point}.json.gz"
+    run = cli("cls", folder / "BkgOnly.json.gz", "-p", patch, "--toys", 0, "--json")
     found = json.loads(run.stdout)
     assert [found["CLs_obs"], *found["CLs_exp"]] == pytest.approx(SBOTTOM[point], abs=1e-4)
 
@@ -111,7 +110,7 @@ def test_the_expected_significance_in_closed_form():
 def test_no_signal_and_no_events():
     assert bernhf.cls(counting_experiment(3, 5, 4), 0).CLs_obs == pytest.approx(1)
     root = stats.norm.isf(0.025)  # q = 2 mu s on the data and on the Asimov data alike
-    assert bernhf.limit(counting_experiment(1, 0, 0)).observed == pytest.approx(
+    assert bernhf.limit(counting_experiment(1, 0, 0), toys=0).observed == pytest.approx(
         root**2 / 2, rel=1e-4
     )
 
@@ -148,9 +147,6 @@ def test_a_missing_poi_says_what_to_do(cli, examples, verb):
     assert "signal patch" in run.stderr
 
 
-def test_a_limit_that_the_toys_cannot_place_is_left_out():
-    found = bernhf.limit(counting_experiment(5, 20, 22), toys=1000)
-    assert found.expected[0] is None
-    assert found.expected[1:] == sorted(found.expected[1:])
+def test_too_few_toys_give_no_limit():
     with pytest.raises(bernhf.ResultError, match="too few"):
         bernhf.limit(counting_experiment(5, 20, 22), toys=30)

@@ -18,7 +18,7 @@ def converged_minuit(model):
 
 def assert_like_minos(model, names):
     minuit, errors = converged_minuit(model).minos(*names), bernhf.fit(model).errors
-    for name, ours in bernhf.interval(model, names).parameters.items():
+    for name, ours in bernhf.interval(model, names, toys=0).parameters.items():
         theirs = minuit.merrors[name]
         assert (ours.lower - ours.value, ours.upper - ours.value) == pytest.approx(
             (theirs.lower, theirs.upper), rel=0.01
@@ -58,7 +58,7 @@ def poisson_rise(rate, n):
 
 @pytest.mark.parametrize("cl", [0.5, 0.9, 0.9999])
 def test_a_poisson_mean_at_any_level(cl):
-    found = bernhf.interval(counting_experiment(1, 0, 3), cl=cl).parameters["mu"]
+    found = bernhf.interval(counting_experiment(1, 0, 3), cl=cl, toys=0).parameters["mu"]
     ends = [
         optimize.brentq(lambda mu: poisson_rise(mu, 3) - stats.chi2.ppf(cl, 1), *b)
         for b in ((1e-6, 3), (3, 99))
@@ -67,18 +67,20 @@ def test_a_poisson_mean_at_any_level(cl):
 
 
 def test_what_ends_an_interval_is_said(cases):
-    bounded = bernhf.interval(counting_experiment(1, 10, 11, bounds=[[0, 2]]))
-    assert bounded.to_dict()["parameters"]["mu"] == pytest.approx(
-        {"value": 1, "lower": 0, "upper": 2, "lower_end": "bound", "upper_end": "bound"}
-    )
+    bounded = bernhf.interval(counting_experiment(1, 10, 11, bounds=[[0, 2]]), toys=0)
+    wanted = {"value": 1, "lower": 0, "upper": 2, "lower_end": "bound", "upper_end": "bound"}
+    found = bounded.to_dict()["parameters"]["mu"]
+    assert {key: found[key] for key in wanted} == pytest.approx(wanted)
     assert "ends at a bound" in repr(bounded)
-    edge = bernhf.interval(bernhf.load(cases / "negative_yield_region.json")).parameters["k"]
+    edge = bernhf.interval(bernhf.load(cases / "negative_yield_region.json"), toys=0).parameters[
+        "k"
+    ]
     assert (edge.lower, edge.lower_end, edge.upper_end) == (
         pytest.approx(-0.25),
         "edge",
         "crossing",
     )
-    empty = bernhf.interval(counting_experiment(2, 0, 0)).parameters["mu"]
+    empty = bernhf.interval(counting_experiment(2, 0, 0), toys=0).parameters["mu"]
     assert (empty.lower, empty.upper) == pytest.approx((0, 0.25), abs=1e-5)
 
 

@@ -36,7 +36,7 @@ def lowest(models, mu=None, **how):
 @pytest.mark.parametrize("penalty", [1, 2])
 def test_the_envelope_is_the_minimum_over_separate_fits(penalty):
     found = bernhf.envelope(
-        WORKSPACE, max_order=3, alternatives=[WIDER], penalty=penalty, points=11
+        WORKSPACE, max_order=3, alternatives=[WIDER], penalty=penalty, points=11, toys=0
     )
     models = separate(unbounded(WORKSPACE), penalty, WIDER)
     floor, best = lowest(models)
@@ -52,7 +52,7 @@ def test_the_envelope_is_the_minimum_over_separate_fits(penalty):
 
 
 def test_the_limit_has_the_cls_of_separate_fits():
-    found = bernhf.envelope(WORKSPACE, max_order=3, points=2)
+    found = bernhf.envelope(WORKSPACE, max_order=3, points=2, toys=0)
     models = separate(WORKSPACE, 1)
     floor, best = lowest(models)
     asimov = models[best][0].expected(bernhf.fit(models[best][0], fixed={"mu": 0}).values)
@@ -78,7 +78,7 @@ def test_one_dominant_model_gives_its_own_results():
 
 def test_the_study_lets_the_poi_go_negative_and_interval_keeps_its_bound():
     deficit = spectrum(mu=-2)
-    assert bernhf.envelope(deficit, points=2).interval.upper < 0
+    assert bernhf.envelope(deficit, points=2, toys=0).interval.upper < 0
     own = bernhf.interval(deficit, envelope=True).parameters["mu"]
     assert (own.lower, own.lower_end) == (0, "bound")
 
@@ -91,9 +91,11 @@ def test_one_option_puts_the_envelope_into_interval_and_limit(cli, tmp_path):
     assert interval["parameters"]["mu"] == pytest.approx(study["interval"])
     assert limit["observed"] == pytest.approx(study["observed_limit"])
     assert limit["observed"] != pytest.approx(bernhf.limit(workspace).observed, rel=1e-2)
-    curve = bernhf.limit(workspace, envelope=True).curve(8)
-    assert [p.CLs_obs < 0.05 for p in curve] == [p.test_poi > limit["observed"] for p in curve]
-    assert cli("limit", path, "--envelope", "--toys", 100).exit_code == 2
+    curve = bernhf.limit(workspace, envelope=True, toys=0).curve(8)
+    formula = limit["asymptotic"]["observed"]
+    assert [p.CLs_obs < 0.05 for p in curve] == [p.test_poi > formula for p in curve]
+    assert (limit["method"], study["method"]["limit"]) == ("toys", "toys")
+    assert limit["asymptotic"]["observed"] == pytest.approx(study["asymptotic"]["observed_limit"])
     assert cli("interval", path, "--envelope", "--parameter", "shape").exit_code == 2
 
 

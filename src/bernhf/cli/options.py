@@ -57,7 +57,13 @@ AsimovPoi = Annotated[  # None
 ]
 Backend = Annotated[BackendName, Option("--backend", help="The minimiser.")]  # BackendName.newton
 Toys = Annotated[  # None
-    int | None, Option("--toys", metavar="N", min=0, help="The number of pseudo-experiments.")
+    int | None,
+    Option(
+        "--toys",
+        metavar="N",
+        min=0,
+        help="This many toys, or 0 for none; by default as many as are needed.",
+    ),
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The random seed.")]  # 0
 Jobs = Annotated[  # 1

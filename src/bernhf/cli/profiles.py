@@ -29,18 +29,19 @@ def scan(
     return bernhf.scan(workspace, parameter, bounds=bounds, points=points, **shared)
 
 
-@analysis(plot=False)
+@analysis(workers=True, plot=False)
 def interval(
     workspace: Workspace,
     parameter: options.Parameters = None,
     cl: options.OneSigma = ONE_SIGMA,
+    toys: options.Toys = None,
     envelope: Annotated[
         bool, Option("--envelope", help="Put the choice of order inside the interval.")
     ] = False,
     **shared: Any,
 ) -> Result:
     """Find asymmetric intervals from the profile likelihood; by default, the POI's."""
-    return bernhf.interval(workspace, parameter, cl=cl, envelope=envelope, **shared)
+    return bernhf.interval(workspace, parameter, cl=cl, toys=toys, envelope=envelope, **shared)
 
 
 @analysis()

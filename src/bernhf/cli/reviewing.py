@@ -35,10 +35,11 @@ def envelope(
     cl: options.OneSigma = ONE_SIGMA,
     limit_cl: LimitLevel = 0.95,
     points: Annotated[int, Option(metavar="N", help="The number of points on the curve.")] = 61,
+    toys: options.Toys = None,
     **shared: Any,
 ) -> Result:
     """Profile the POI over orders and alternative shapes."""
-    shared.update(cl=cl, limit_cl=limit_cl)
+    shared.update(cl=cl, limit_cl=limit_cl, toys=toys)
     return bernhf.envelope(workspace, penalty=penalty, points=points, **shared)
 
 

@@ -8,12 +8,16 @@ from scipy.special import erfcx, log_ndtr, ndtr, ndtri
 
 from bernhf.arrays import Floats, Ints
 from bernhf.errors import InputError, Problem, ResultError, suggest
-from bernhf.infer.fitter import Best, Fitter
-from bernhf.infer.rays import Rays, linear_response, require_measurable
+from bernhf.infer.fitter import Fitter
+from bernhf.infer.profile import FitProfile, Profile
+from bernhf.infer.rays import require_measurable
 from bernhf.infer.roots import crossings
 
 #: The expected band, in pyhf's order: from the strongest exclusion to the weakest.
 BAND = np.array([2.0, 1.0, 0.0, -1.0, -2.0])
+
+#: CLs near 1 rests on the square root of a small difference of deviances.
+TEST_TOLERANCE = 1e-14
 
 
 def log_tails(q: Floats, q_asimov: Floats, tilde: bool) -> tuple[Floats, Floats]:
@@ -35,103 +39,91 @@ def band_separations(alpha: float) -> Floats:
     return -ndtri(alpha * ndtr(-BAND)) - BAND
 
 
+def poi_profile(fitter: Fitter) -> FitProfile:
+    """Return the profile of the POI, as precise as tests need it."""
+    poi = fitter.free_index()
+    require_measurable(fitter, poi)
+    return FitProfile(replace(fitter, tolerance=TEST_TOLERANCE), poi)
+
+
 class UpperTest:
     """qtilde or q, on the data and on the background-only Asimov data.
 
     qtilde holds the POI at or above 0, and q lets it go negative. Neither has an upper bound.
     """
 
-    def __init__(self, fitter: Fitter, statistic: str) -> None:
+    def __init__(self, profile: Profile, statistic: str) -> None:
         if statistic not in ("qtilde", "q"):
             remedy = suggest(statistic, ["qtilde", "q"])
             raise InputError(Problem("test statistic", f"{statistic!r} is unknown", remedy))
-        self.poi, self.tilde = fitter.free_index(), statistic == "qtilde"
-        require_measurable(fitter, self.poi)
-        stated = fitter.lower[self.poi]
+        self.statistic, self.tilde = statistic, statistic == "qtilde"
+        model = profile.fitter.model
+        self.poi = model.parameters.names[profile.index]
+        stated = profile.fitter.lower[profile.index]
         lower = 0 if self.tilde else stated if stated < 0 else -np.inf
-        self.fitter = replace(fitter.bounded(self.poi, lower, np.inf), tolerance=1e-14)
+        self.profile = profile.bounded(lower, np.inf)
 
     @cached_property
-    def _conditionals(self) -> dict[float, tuple[Floats, float]]:
-        return {}
+    def asimov(self) -> Profile:
+        """The profile of the expected data with no signal."""
+        return self.profile.asimov(0.0)
 
-    def conditional(self, value: float) -> tuple[Floats, float]:
-        """Return the fit to the data with the POI at a value, and its deviance."""
-        wanted = [one for one in {value: None, 0.0: None} if one not in self._conditionals]
-        if wanted:  # every test needs the fit with no signal too, and a batch is quicker
-            found = self.fitter.profile({self.poi: wanted})
-            self._conditionals.update(
-                zip(wanted, zip(found.values, found.deviance.tolist(), strict=True), strict=True)
-            )
-        if np.isinf(self._conditionals[value][1]):
-            why = self.fitter.failure(np.inf)
-            raise ResultError(f"the fit with {self.fitter.model.poi} = {value:g} failed: {why}")
-        return self._conditionals[value]
+    def q(self, values: Floats) -> Floats:
+        """Return the statistic on the data. It is 0 where the fitted POI is the larger."""
+        profile, out = self.profile, np.zeros(len(values))
+        if (above := values >= profile.fitted).any():
+            out[above] = (profile.deviance(values[above]) - profile.minimum).clip(0)
+        return out
 
-    @property
-    def background(self) -> Floats:
-        """The fit to the data with no signal."""
-        return self.conditional(0)[0]
-
-    @cached_property
-    def asimov(self) -> Fitter:
-        """The fitter of the expected data with no signal, which starts at its minimum."""
-        data = self.fitter.expected_data(self.background)
-        asimov = replace(self.fitter, data=data, start=self.background)
-        asimov.best = Best.of(asimov.solve(warm=True))
-        return asimov
-
-    def statistic(self, fitter: Fitter, values: Floats, deviance: Floats) -> Floats:
-        """Return q from constrained deviances. It is 0 where the fitted POI is the larger."""
-        best = fitter.trusted()
-        return np.where(best.values[self.poi] > values, 0, (deviance - best.deviance).clip(0))
+    def q_asimov(self, values: Floats) -> Floats:
+        """Return the statistic on the Asimov data, from 0, where they were generated."""
+        origin, *held = self.asimov.deviance(np.append(0.0, values))
+        return (np.array(held) - origin).clip(0)
 
     def at(self, value: float) -> tuple[float, float]:
         """Return q on the data and on the Asimov data."""
-        (held, deviance), asimov, values = self.conditional(value), self.asimov, np.array([value])
-        deviances = deviance, asimov.profile({self.poi: value}, held).deviance[0]
-        if np.isinf(deviances[1]):
-            raise ResultError(f"the Asimov fit at {value:g} failed: {asimov.failure(np.inf)}")
-        pairs = zip((self.fitter, asimov), deviances, strict=True)
-        q, q_asimov = (float(self.statistic(f, values, np.array([d]))[0]) for f, d in pairs)
+        self.profile.deviance(np.array([value, 0.0]))  # one batch is quicker than two fits
+        q, q_asimov = (float(f(np.array([value]))[0]) for f in (self.q, self.q_asimov))
+        if np.isinf(q + q_asimov):
+            why = self.profile.fitter.failure(np.inf)
+            raise ResultError(f"the fit with {self.poi} = {value:g} failed: {why}")
         return q, q_asimov
 
-    def _rays(self, fitter: Fitter, count: int) -> tuple[Rays, float]:
-        """Return rays on which t is the POI itself, and the POI's error."""
-        ((follow, variance),) = linear_response(fitter, [[self.poi]])
-        origin = fitter.best.values - fitter.best.values[self.poi] * follow[0]
-        origin[self.poi], follow[0, self.poi] = 0, 1
-        held = np.full((count, 1), self.poi)
-        return Rays(fitter, held, follow.repeat(count, axis=0), origin), variance[0, 0] ** 0.5
+    def _excess(self, alpha: float, values: Floats, which: Ints) -> Floats:
+        """Return functions that rise through 0 at the limits: 0 to 4 expected, and 5 observed."""
+        q_asimov = self.q_asimov(values)
+        out = np.sqrt(q_asimov) - np.append(band_separations(alpha), 0)[which]
+        if (observed := which == 5).any():
+            q, q_asimov = self.q(values[observed]), q_asimov[observed]
+            with np.errstate(all="ignore"):
+                log_cls = log_tails(q, q_asimov, self.tilde)[0]
+            rise = np.sqrt((-2 * log_cls).clip(0)) - np.sqrt(-2 * np.log(alpha))
+            out[observed] = np.where(np.isinf(q + q_asimov), np.inf, rise)
+        return out
 
     def limits(self, alpha: float) -> Floats:
-        """Return the POI where CLs = alpha: five expected values, then the observed one."""
-        asimov, targets = self.asimov, band_separations(alpha)
-        (expected, sigma), (observed, _) = self._rays(asimov, 6), self._rays(self.fitter, 1)
-
-        def excess(values: Floats, which: Ints) -> Floats:
-            q_asimov = self.statistic(asimov, values, expected.deviance(values, which))
-            out = np.sqrt(q_asimov) - np.append(targets, 0)[which]
-            if which[-1] == 5:
-                mu = values[-1:]
-                q = self.statistic(self.fitter, mu, observed.deviance(mu, np.array([0])))
-                if np.isinf(q[0] + q_asimov[-1]):
-                    out[-1] = np.inf
-                else:
-                    log_cls = log_tails(q, q_asimov[-1:], self.tilde)[0][0]
-                    out[-1] = np.sqrt(max(-2 * log_cls, 0)) - np.sqrt(-2 * np.log(alpha))
-            return out
-
-        fitted = max(self.fitter.best.values[self.poi], 0)
-        guess = np.append(targets * sigma, fitted + targets[2] * sigma)
-        at_zero = -np.append(targets, np.sqrt(-2 * np.log(alpha)))
-        found = crossings(excess, at_zero, guess, np.full(6, np.inf))
-        name = self.fitter.model.poi
+        """Return the highest POI at which CLs = alpha: five expected values, then the observed."""
+        targets, sigma = band_separations(alpha), self.asimov.error
+        origin, at_origin = np.zeros(6), -np.append(targets, np.sqrt(-2 * np.log(alpha)))
+        # CLs may come back above alpha at another minimum, so each search starts past the last.
+        highest = targets.max() ** 2
+        minima = {*self.profile.local_minima(highest), *self.asimov.local_minima(highest)}
+        if len(minima) > 2:
+            for value in sorted(value for value in minima if value > 0):
+                excess = self._excess(alpha, np.full(6, value), np.arange(6))
+                origin[excess < 0], at_origin[excess < 0] = value, excess[excess < 0]
+        guess = np.append(targets * sigma, max(self.profile.fitted, 0) + targets[2] * sigma)
+        found = crossings(
+            lambda t, which: self._excess(alpha, origin[which] + t, which),
+            at_zero=at_origin,
+            guess=np.maximum(guess - origin, 0.1 * sigma),
+            reach=np.full(6, np.inf),
+        )
         if found.at_end.any():
-            raise ResultError(f"CLs stays above {alpha:.3g} however large {name} is")
+            raise ResultError(f"CLs stays above {alpha:.3g} however large {self.poi} is")
         if found.at_edge.any():
-            where = found.t[found.at_edge].min()
+            where = (origin + found.t)[found.at_edge].min()
             raise ResultError(
-                f"a yield turns negative at {name} = {where:.5g}, before CLs is {alpha:.3g}"
+                f"a yield turns negative at {self.poi} = {where:.5g}, before CLs is {alpha:.3g}"
             )
-        return found.t
+        return origin + found.t

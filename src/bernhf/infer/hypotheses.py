@@ -1,30 +1,53 @@
-"""CLs, upper limits and discovery significance, with pyhf's conventions."""
+"""CLs and upper limits, with pyhf's conventions."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Unpack
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
-from bernhf.errors import InputError, Problem, ResultError
-from bernhf.infer.asymptotics import UpperTest, expected_cls, log_tails
+from bernhf.arrays import Floats
+from bernhf.errors import InputError, Problem
+from bernhf.infer.asymptotics import UpperTest, expected_cls, log_tails, poi_profile
 from bernhf.infer.covariance import at_bounds
-from bernhf.infer.datasets import make_fitter
+from bernhf.infer.datasets import make_fitter, require_unblinded
+from bernhf.infer.ensemble import Ensemble
 from bernhf.infer.fit_display import listed
-from bernhf.infer.fitter import Fitter
+from bernhf.infer.method import describe_method, needs_toys
 from bernhf.infer.options import Options, Source, check_fraction
-from bernhf.infer.rays import require_measurable
-from bernhf.infer.toy_engine import ToyP, run_toys, too_many_failed
-from bernhf.infer.toy_tests import ToyCLs, likelihood_ratios, toy_cls, toy_limits
-from bernhf.results import Result, Table
+from bernhf.infer.profile import Profile
+from bernhf.infer.toy_tests import ToyCLs, toy_cls, toy_limits
+from bernhf.results import Cell, Result, Table
 
-_BAND = ["-2 sigma", "-1 sigma", "expected", "+1 sigma", "+2 sigma"]
+BAND_TITLES = ["-2 sigma", "-1 sigma", "expected", "+1 sigma", "+2 sigma"]
+
+
+@dataclass(frozen=True)
+class AsymptoticCLs:
+    """What the formulae give, under the names of `CLsResult`."""
+
+    CLs_obs: float
+    CLs_exp: list[float]
+    CLsb: float
+    CLb: float
+
+
+@dataclass(frozen=True)
+class AsymptoticLimit:
+    """What the formulae give, under the names of `LimitResult`."""
+
+    observed: float
+    expected: list[float]
 
 
 @dataclass(frozen=True, repr=False)
 class CLsResult(Result):
-    """CLs at one value of the POI. `CLs_exp` runs from -2 to +2 sigma."""
+    """CLs at one value of the POI. `CLs_exp` runs from -2 to +2 sigma.
+
+    `method` is "asymptotic", "toys" or "exact". With toys, `toys` is their number under each
+    hypothesis, and `error` is what they leave on `CLs_obs`.
+    """
 
     CLs_obs: float
     CLs_exp: list[float]
@@ -33,126 +56,178 @@ class CLsResult(Result):
     poi: str
     test_poi: float
     test_stat: str
+    method: str
     toys: int | None
+    error: float | None
+    asymptotic: AsymptoticCLs
     notes: list[str]
 
     def tables(self) -> list[Table]:
         """Describe the test for people."""
-        title = f"CLs at {self.poi} = {self.test_poi:g} ({_method(self.test_stat, self.toys)})"
-        return [Table(title, ["observed", *_BAND], [[self.CLs_obs, *self.CLs_exp]], self.notes)]
+        rows = [[self.CLs_obs, *self.CLs_exp], [self.asymptotic.CLs_obs, *self.asymptotic.CLs_exp]]
+        return [_band_table(f"CLs at {self.poi} = {self.test_poi:g} (", self, rows)]
 
 
 @dataclass(frozen=True, repr=False)
 class LimitResult(Result):
-    """Upper limits on the POI. `expected` runs from -2 to +2 sigma."""
+    """Upper limits on the POI. `expected` runs from -2 to +2 sigma.
+
+    `method` is "asymptotic", "toys" or "exact". With toys, `toys` is their number with a signal
+    and without, and `error` is what they leave on `observed`.
+    """
 
     observed: float
-    expected: list[float | None]
+    expected: list[float]
     poi: str
     cl: float
     test_stat: str
+    method: str
     toys: int | None
+    error: float | None
+    asymptotic: AsymptoticLimit
     notes: list[str]
     test: UpperTest = field(repr=False, compare=False)
     tested: list[CLsResult] = field(repr=False, compare=False)
 
     def curve(self, points: int = 25) -> list[CLsResult]:
         """Return CLs against the POI: where toys were run, or else over the range of the limits."""
-        top = 1.25 * max(self.observed, *(value or 0 for value in self.expected))
-        grid = np.linspace(0, top, points + 1)[1:].tolist()
-        return self.tested or [_cls(self.test, value, None) for value in grid]
+        grid = np.linspace(0, 1.25 * max(self.observed, *self.expected), points + 1)[1:].tolist()
+        return self.tested or [_asymptotic_cls(self.test, value) for value in grid]
 
     def tables(self) -> list[Table]:
         """Describe the limits for people."""
-        method = _method(self.test_stat, self.toys)
-        title = f"Upper limit on {self.poi} at {100 * self.cl:.4g}% (CLs, {method})"
-        return [Table(title, ["observed", *_BAND], [[self.observed, *self.expected]], self.notes)]
+        rows = [[one.observed, *one.expected] for one in (self, self.asymptotic)]
+        return [
+            _band_table(f"Upper limit on {self.poi} at {100 * self.cl:.4g}% (CLs, ", self, rows)
+        ]
 
 
-@dataclass(frozen=True, repr=False)
-class SignificanceResult(Result):
-    """The one-sided p-value of no signal, and its Gaussian equivalent `z`, which is at least 0."""
-
-    p0: float
-    z: float
-    q0: float
-    poi: str
-    best: float
-    toys: ToyP | None
-    notes: list[str]
-
-    def tables(self) -> list[Table]:
-        """Describe the test for people."""
-        title = (
-            f"Significance of {self.poi} > 0 ({_method('q0', self.toys.n if self.toys else None)})"
-        )
-        row = [self.p0, self.z, self.q0, self.best]
-        return [Table(title, ["p0", "z", "q0", f"fitted {self.poi}"], [row], self.notes)]
+def _band_table(opening: str, result: CLsResult | LimitResult, rows: list[list[float]]) -> Table:
+    """Show the answer and, unless it is the same, the asymptotic one."""
+    title = f"{opening}{result.test_stat}, {describe_method(result.method, result.toys)})"
+    if result.method == "asymptotic":
+        return Table(title, ["observed", *BAND_TITLES], rows[:1], result.notes)
+    named: list[list[Cell]] = [[result.method, *rows[0]], ["asymptotic", *rows[1]]]
+    error = [f"The observed value has a toy error of {result.error:.2g}."] if result.toys else []
+    return Table(title, ["", "observed", *BAND_TITLES], named, [*error, *result.notes])
 
 
-def _method(statistic: str, toys: int | None) -> str:
-    return f"{statistic}, {toys} toys" if toys else f"{statistic}, asymptotic"
-
-
-def _bound_notes(fitter: Fitter, poi: int) -> list[str]:
+def bound_notes(profile: Profile) -> list[str]:
+    """Name the parameters that the free fit leaves on a bound, but for a POI at 0."""
+    fitter, poi = profile.fitter, profile.index
     bounded = at_bounds(fitter, fitter.best.values)
-    bounded[poi] &= fitter.best.values[poi] > fitter.model.resolution[poi]
+    bounded[poi] &= profile.fitted > fitter.model.resolution[poi]
     names = [fitter.model.parameters.names[i] for i in np.flatnonzero(bounded)]
-    return [f"On a bound in the free fit: {listed(names)}."] if names else []
-
-
-def _past_bound(test: UpperTest, value: float) -> list[str]:
-    bound = test.fitter.model.parameters.upper[test.poi]
-    notes = [f"This goes past the POI's stated upper bound of {bound:g}."] * bool(value > bound)
-    if test.fitter.best.values[test.poi] < min(test.fitter.model.parameters.lower[test.poi], 0):
+    notes = [f"On a bound in the free fit: {listed(names)}."] if names else []
+    if profile.fitted < min(fitter.model.parameters.lower[poi], 0):
         notes.append("The fitted POI is below its lower bound, as q needs; qtilde would hold it.")
     return notes
 
 
-def _cls(test: UpperTest, value: float, toys: int | None) -> CLsResult:
-    fitter = test.fitter
-    notes = _past_bound(test, value)
-    if toys:
-        found = fitter.consistently(partial(toy_cls, test, value, toys))
-        return _from_toys(test, value, toys, found, notes)
-    q, q_asimov = fitter.consistently(partial(test.at, value))
-    log_cls, log_clb = (
-        float(tail) for tail in log_tails(np.array(q), np.array(q_asimov), test.tilde)
+def past_bound_notes(profile: Profile, value: float) -> list[str]:
+    """Say if a value lies past the POI's stated upper bound."""
+    bound = profile.fitter.model.parameters.upper[profile.index]
+    return [f"This goes past the POI's stated upper bound of {bound:g}."] if value > bound else []
+
+
+def failed_toy_notes(ensemble: Ensemble) -> list[str]:
+    """Count the toys that were left out."""
+    if ensemble.failed and not ensemble.exact:
+        return [f"The fits of {ensemble.failed} of the {ensemble.size} toys failed."]
+    return []
+
+
+def _needs_toys(test: UpperTest, toys: int | None, expected: float, observed: float) -> bool:
+    """Apply the rule to a test: of `expected` against no signal, and `observed` against the fit."""
+    profile = test.profile
+
+    def compared() -> Iterator[tuple[Floats, Floats]]:
+        yield profile.point(0.0), profile.point(expected)
+        if observed > profile.fitted:
+            yield profile.fitter.trusted().values, profile.point(observed)
+
+    return needs_toys(toys, profile.fitter, compared(), regular=profile.regular)
+
+
+def _asymptotic_cls(test: UpperTest, value: float) -> CLsResult:
+    q, q_asimov = test.profile.consistently(partial(test.at, value))
+    cls, clb = np.exp(log_tails(np.array(q), np.array(q_asimov), test.tilde)).tolist()
+    numbers = AsymptoticCLs(cls, expected_cls(q_asimov).tolist(), CLsb=cls * clb, CLb=clb)
+    return CLsResult(
+        **vars(numbers),
+        poi=test.poi,
+        test_poi=value,
+        test_stat=test.statistic,
+        method="asymptotic",
+        toys=None,
+        error=None,
+        asymptotic=numbers,
+        notes=[*past_bound_notes(test.profile, value), *bound_notes(test.profile)],
     )
-    numbers = float(np.exp(log_cls)), expected_cls(q_asimov).tolist()
-    return _result(test, value, None, *numbers, float(np.exp(log_clb)), notes)
 
 
-def _result(
-    test: UpperTest,
-    value: float,
-    toys: int | None,
-    observed: float,
-    expected: list[float],
-    clb: float,
-    notes: list[str],
-) -> CLsResult:
-    name, statistic = str(test.fitter.model.poi), "qtilde" if test.tilde else "q"
-    notes = [*notes, *_bound_notes(test.fitter, test.poi)]
-    return CLsResult(observed, expected, observed * clb, clb, name, value, statistic, toys, notes)
-
-
-def _from_toys(
-    test: UpperTest, value: float, toys: int, found: ToyCLs, notes: list[str]
-) -> CLsResult:
-    counted = f"CLs+b = {found.signal}; CLb = {found.background}; CLs is good to {found.error:.2g}."
-    band = np.minimum.accumulate(found.expected[::-1])[::-1]  # CLs falls as q rises
-    if (band < found.expected).any():
-        counted += " The lowest expected values are upper bounds: they need more toys."
-    return _result(
-        test,
-        value,
-        toys,
-        found.observed,
-        band.tolist(),
-        found.background.p,
-        [*notes, counted],
+def _with_toys(asymptotic: CLsResult, found: ToyCLs, ensemble: Ensemble) -> CLsResult:
+    return replace(
+        asymptotic,
+        CLs_obs=found.observed,
+        CLs_exp=found.expected.tolist(),
+        CLsb=found.observed * found.background,
+        CLb=found.background,
+        method=ensemble.method,
+        toys=ensemble.size and ensemble.size // 2,
+        error=found.error,
+        notes=[*asymptotic.notes, *failed_toy_notes(ensemble)],
     )
+
+
+def profile_cls(profile: Profile, value: float, statistic: str, toys: int | None) -> CLsResult:
+    """Return CLs at one value, from the formulae or from toys."""
+    if not 0 <= value < np.inf:
+        raise InputError(Problem("test_poi", f"is {value}", "Give a finite value of 0 or more."))
+    require_unblinded(profile.fitter)
+    test = UpperTest(profile, statistic)
+    asymptotic = _asymptotic_cls(test, value)
+    if not _needs_toys(test, toys, expected=value, observed=value):
+        return asymptotic
+    (found,), ensemble = test.profile.consistently(partial(toy_cls, test, value, toys))
+    return _with_toys(asymptotic, found, ensemble)
+
+
+def profile_limit(profile: Profile, cl: float, statistic: str, toys: int | None) -> LimitResult:
+    """Return the upper limits, from the formulae or from toys."""
+    check_fraction("cl", cl)
+    require_unblinded(profile.fitter)
+    test = UpperTest(profile, statistic)
+    limits = test.profile.consistently(partial(test.limits, 1 - cl))
+    asymptotic = AsymptoticLimit(float(limits[-1]), limits[:-1].tolist())
+    method, size, error, tested, notes = "asymptotic", None, None, [], []
+    if _needs_toys(test, toys, expected=asymptotic.expected[2], observed=asymptotic.observed):
+        search = partial(toy_limits, test, 1 - cl, limits, toys)
+        limits, error, (points, ensemble) = test.profile.consistently(search)
+        tested = [_with_toys(_asymptotic_cls(test, p.value), p, ensemble) for p in points]
+        method, size, notes = ensemble.method, tested[0].toys, failed_toy_notes(ensemble)
+    return LimitResult(
+        observed=float(limits[-1]),
+        expected=limits[:-1].tolist(),
+        poi=test.poi,
+        cl=cl,
+        test_stat=statistic,
+        method=method,
+        toys=size,
+        error=error,
+        asymptotic=asymptotic,
+        notes=[*notes, *past_bound_notes(test.profile, limits.max()), *bound_notes(test.profile)],
+        test=test,
+        tested=tested,
+    )
+
+
+def tested_profile(model: Source, options: Options, asimov_poi: float) -> Profile:
+    """Return the POI's profile for a verb that gives an observed or an expected result."""
+    fitter = make_fitter(model, options, asimov_poi)
+    fitter.free_index()
+    require_unblinded(fitter)
+    return poi_profile(fitter)
 
 
 def cls(
@@ -165,11 +240,10 @@ def cls(
 ) -> CLsResult:
     """Return the observed and expected CLs at one value of the POI.
 
-    With `toys`, that many toys of each hypothesis replace the asymptotic formulae.
+    Toys replace the asymptotic formulae where those fail. `toys=0` never draws any, and a larger
+    number draws that many with a signal and as many without.
     """
-    if not 0 <= test_poi < np.inf:
-        raise InputError(Problem("test_poi", f"is {test_poi}", "Give a finite value of 0 or more."))
-    return _cls(UpperTest(make_fitter(model, options, 0), test_stat), float(test_poi), toys)
+    return profile_cls(tested_profile(model, options, 0), float(test_poi), test_stat, toys)
 
 
 def limit(
@@ -180,69 +254,5 @@ def limit(
     toys: int | None = None,
     **options: Unpack[Options],
 ) -> LimitResult:
-    """Return the observed and expected CLs upper limits on the POI. There is no range to give.
-
-    With `toys`, CLs is computed from that many toys of each hypothesis at a dozen or two values.
-    """
-    check_fraction("cl", cl)
-    test = UpperTest(make_fitter(model, options, 0), test_stat)
-    fitter, tested, notes = test.fitter, [], []
-    if toys:
-        (*expected, observed), points = fitter.consistently(partial(toy_limits, test, 1 - cl, toys))
-        tested = [_from_toys(test, value, toys, found, []) for value, found in points.items()]
-        if observed is None:
-            raise ResultError(f"{toys} toys are too few to reach CLs = {1 - cl:.3g}. Use more")
-        near = list(points.values())[np.abs(np.array(list(points)) - observed).argmin()]
-        failed = sum(point.signal.failed + point.background.failed for point in points.values())
-        notes.append(
-            f"CLs at the observed limit is good to {near.error:.2g}; {failed} toys failed."
-        )
-        notes += ["A dash marks a limit that needs more toys."] * (None in expected)
-    else:
-        *expected, observed = fitter.consistently(partial(test.limits, 1 - cl)).tolist()
-    assert observed is not None
-    notes += _past_bound(test, max(observed, *(value or 0 for value in expected)))
-    notes += _bound_notes(fitter, test.poi)
-    return LimitResult(
-        observed, expected, str(fitter.model.poi), cl, test_stat, toys or None, notes, test, tested
-    )
-
-
-def _local_notes(fitter: Fitter) -> list[str]:
-    """Warn of shape parameters that only the signal has: Wilks' theorem does not cover them."""
-    free = [fitter.model.parameters.names[i] for i in fitter.signal_shape()]
-    if not free:
-        return []
-    return [
-        f"The signal's {listed(free)} float, so this p-value is local and too small. "
-        "Fix them, or use --toys."
-    ]
-
-
-def significance(
-    model: Source, *, toys: int | None = None, **options: Unpack[Options]
-) -> SignificanceResult:
-    """Return the significance of a positive POI, from q0. With `asimov`, the expected one."""
-    fitter = make_fitter(model, options)
-    poi = fitter.free_index()
-    require_measurable(fitter, poi)
-    fitter = fitter.bounded(poi, 0, fitter.upper[poi])
-    null = fitter.consistently(partial(fitter.profile, {poi: 0.0}))
-    if not null.converged[0]:
-        raise ResultError(f"the fit with {fitter.model.poi} = 0 failed: {fitter.failure(np.inf)}")
-    best = float(fitter.best.values[poi])
-    q0 = max(float(null.deviance[0]) - fitter.best.deviance, 0) if best > 0 else 0.0
-    p0, z, toy_p, notes = float(ndtr(-(q0**0.5))), q0**0.5, None, _bound_notes(fitter, poi)
-    if toys:
-        work = partial(likelihood_ratios, fitter, poi, 0.0, null.values[0])
-        drawn = run_toys(fitter, null.values[0], toys, work)
-        toy_p = ToyP.of(drawn["ratio"], drawn["converged"], q0)
-        if failure := too_many_failed(toy_p.failed, toys):
-            raise ResultError(*failure)
-        p0, z = toy_p.p, max(-float(ndtri(toy_p.p)), 0)
-        notes.append(
-            f"p0 = {toy_p}." + " No toy reached the data: z is a lower bound." * (not toy_p.above)
-        )
-    else:
-        notes += _local_notes(fitter)
-    return SignificanceResult(p0, z, q0, str(fitter.model.poi), best, toy_p, notes)
+    """Return the observed and expected CLs upper limits on the POI. `toys` is as for `cls`."""
+    return profile_limit(tested_profile(model, options, 0), cl, test_stat, toys)

@@ -36,17 +36,15 @@ def linear_response(fitter: Fitter, groups: list[list[int]]) -> list[tuple[Float
 
 
 class Rays:
-    """Ray k holds the parameters `held[k]` at origin + t moves[k], and profiles the others.
+    """Ray k holds the parameters `held[k]` at the best fit + t moves[k], and profiles the others.
 
     Each fit starts from an extrapolation of the last two on its ray.
     """
 
-    def __init__(
-        self, fitter: Fitter, held: Ints, moves: Floats, origin: Floats | None = None
-    ) -> None:
+    def __init__(self, fitter: Fitter, held: Ints, moves: Floats) -> None:
         self.fitter, self._held, self._moves = fitter, held, moves
-        self._origin = fitter.trusted().values if origin is None else origin
-        self._t, self._x = np.zeros(len(moves)), np.tile(self._origin, (len(moves), 1))
+        self._origin = fitter.trusted().values
+        self._t, self.last_fits = np.zeros(len(moves)), np.tile(self._origin, (len(moves), 1))
         self._slope = moves.copy()
 
     def reach(self) -> Floats:
@@ -62,13 +60,15 @@ class Rays:
         """Fit at one t on each of some rays."""
         fixed = np.zeros((len(which), len(self._origin)), dtype=bool)
         np.put_along_axis(fixed, self._held[which], True, axis=1)
-        start = self._x[which] + (t - self._t[which])[:, None] * self._slope[which]
+        start = self.last_fits[which] + (t - self._t[which])[:, None] * self._slope[which]
         start = np.where(fixed, self._origin + t[:, None] * self._moves[which], start)
         found = self.fitter.profile({}, start, fixed)
         ok = found.converged & (np.abs(t - self._t[which]) > 1e-3 * t)
         moved = which[ok]
-        self._slope[moved] = (found.values[ok] - self._x[moved]) / (t[ok] - self._t[moved])[:, None]
-        self._x[which[found.converged]] = found.values[found.converged]
+        self._slope[moved] = (found.values[ok] - self.last_fits[moved]) / (t[ok] - self._t[moved])[
+            :, None
+        ]
+        self.last_fits[which[found.converged]] = found.values[found.converged]
         self._t[which[found.converged]] = t[found.converged]
         return found.deviance
 

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from bernhf.arrays import Floats
 from bernhf.infer.hypotheses import LimitResult
+from bernhf.infer.method import describe_method
 from bernhf.plot.canvas import Target, figure_of, legend, panels, titles
 from bernhf.plot.style import GREEN, RED, YELLOW, styled
 from bernhf.plot.text import SIGMA, literal, number, percent
@@ -35,16 +36,16 @@ def cls_bands(result: LimitResult, *, log: bool = False, ax: Target = None) -> F
     """Draw the observed CLs against the POI, over the expected one and its bands."""
     (one,), tests = panels(ax), result.curve(40)
     rows = [[test.test_poi, test.CLs_obs, *test.CLs_exp] for test in tests]
-    x, observed, *band = np.array(rows if result.toys else [[0, *[1] * 6], *rows]).T
+    x, observed, *band = np.array([[0, *[1] * 6], *rows]).T
     label = f"Observed: limit {number(result.observed)}"
-    one.plot(x, observed, color="black", marker="o" if result.toys else "", label=label)
+    one.plot(x, observed, color="black", marker="o" if result.tested else "", label=label)
     one.plot(x, band[2], "--", color="black", label=f"Expected: limit {number(result.expected[2])}")
     draw_bands(one.fill_between, x, band)
     one.axhline(1 - result.cl, color=RED, linewidth=1, label=f"{percent(result.cl)} CL")
-    reach = 1.5 * max(result.observed, *(value or 0 for value in result.expected))
+    reach = 1.5 * max(result.observed, *result.expected)
     one.set(xlim=(0, min(x[-1], reach)), xlabel=literal(result.poi), ylabel=CLS)
     one.set(yscale="log" if log else "linear", ylim=((1 - result.cl) / 100 if log else 0, 1))
-    titles(one, "", f"{result.toys} toys" if result.toys else "Asymptotic")
+    titles(one, "", describe_method(result.method, result.toys).capitalize())
     legend(one)
     one.set_yticks([tick for tick in one.get_yticks() if one.get_ylim()[0] <= tick <= 1.001])
     return figure_of(one)

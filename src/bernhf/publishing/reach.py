@@ -8,7 +8,7 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.errors import BernhfError
-from bernhf.infer.asymptotics import UpperTest
+from bernhf.infer.asymptotics import UpperTest, poi_profile
 from bernhf.infer.fit_display import listed
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.fitting import FitResult
@@ -37,14 +37,14 @@ def _test_fits(fitter: Fitter, test_poi: float, cl: float) -> tuple[list[Floats]
     """Return where the fits of CLs and of a limit end: those to the data, and to Asimov data."""
     observed, expected, tested = [], [], [test_poi]
     with suppress(BernhfError):  # what we cannot compute, pyhf need not reach
-        test = UpperTest(fitter, "qtilde")
-        observed += [test.fitter.trusted().values, test.background]
+        test = UpperTest(poi_profile(fitter), "qtilde")
+        observed += [test.profile.fitter.trusted().values, test.profile.point(0.0)]
         with suppress(BernhfError):
             tested.append(float(test.limits(1 - cl).max()))
         for value in tested:
             with suppress(BernhfError):
-                observed.append(test.conditional(value)[0])
-                expected.append(test.asimov.profile({test.poi: value}).values[0])
+                observed.append(test.profile.point(value))
+                expected.append(test.asimov.point(value))
     return observed, expected
 
 

@@ -7,13 +7,15 @@ from typing import Any
 
 from bernhf.errors import BernhfError, InputError
 from bernhf.infer.datasets import blind_values, hidden_signal, make_fitter
+from bernhf.infer.discovery import significance
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.fitting import FitResult, fit
-from bernhf.infer.hypotheses import limit, significance
+from bernhf.infer.hypotheses import limit
 from bernhf.infer.impacts import ranking
+from bernhf.infer.intervals import interval
 from bernhf.infer.options import Options
 from bernhf.infer.predictions import fitted_yields
-from bernhf.infer.profiles import interval, scan
+from bernhf.infer.profiles import scan
 from bernhf.model import Model
 from bernhf.reporting.outcome import Section
 from bernhf.reporting.request import Request

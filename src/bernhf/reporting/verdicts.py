@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from bernhf.infer.discovery import SignificanceResult
 from bernhf.infer.fit_display import describe_p
 from bernhf.infer.fitting import FitResult
 from bernhf.infer.goodness import BAD_FIT
-from bernhf.infer.hypotheses import LimitResult, SignificanceResult
-from bernhf.infer.profiles import Interval, IntervalResult
+from bernhf.infer.hypotheses import LimitResult
+from bernhf.infer.intervals import IntervalResult
+from bernhf.infer.profile import Interval
 from bernhf.reporting.outcome import Section, Summary, Verdict
 from bernhf.studies.outcomes import FAIL, NOT_TESTED, PASS, UNDECIDED
 

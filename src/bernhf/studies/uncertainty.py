@@ -3,30 +3,33 @@
 from collections.abc import Sequence
 from typing import Unpack
 
-from bernhf.errors import InputError, Problem
-from bernhf.infer import hypotheses, profiles
-from bernhf.infer.options import Options, Source
+from bernhf.infer import hypotheses, intervals
+from bernhf.infer.options import ONE_SIGMA, Options, Source
 
 
 def interval(
     model: Source,
     parameters: str | Sequence[str] | None = None,
     *,
-    cl: float = profiles.ONE_SIGMA,
+    cl: float = ONE_SIGMA,
+    toys: int | None = None,
     envelope: bool = False,
     **options: Unpack[Options],
-) -> profiles.IntervalResult:
+) -> intervals.IntervalResult:
     """Return asymmetric intervals from the profile likelihood; by default, the POI's.
 
     A polynomial's name stands for all its coefficients. Without a POI the default is every free
     parameter that is not per-bin. With `envelope` the order is profiled too, as `bernhf.envelope`
     does by default, but the workspace's bounds are kept.
+
+    Where the chi-square quantile fails, the interval is Feldman and Cousins'. `toys=0` keeps the
+    quantile, as MINOS does, and a larger number draws that many toys for each end.
     """
     if not envelope:
-        return profiles.interval(model, parameters, cl=cl, **options)
+        return intervals.interval(model, parameters, cl=cl, toys=toys, **options)
     from bernhf.studies.reviewing.enveloping import envelope_interval
 
-    return envelope_interval(model, parameters, cl, options)
+    return envelope_interval(model, parameters, cl, toys, options)
 
 
 def limit(
@@ -40,13 +43,12 @@ def limit(
 ) -> hypotheses.LimitResult:
     """Return the observed and expected CLs upper limits on the POI. There is no range to give.
 
-    With `toys`, CLs is computed from that many toys of each hypothesis at a dozen or two values.
+    Toys replace the asymptotic formulae where those fail. `toys=0` never draws any, and a larger
+    number draws that many with a signal and as many without.
     With `envelope` the order is profiled too, as `bernhf.envelope` does by default.
     """
     if not envelope:
         return hypotheses.limit(model, cl=cl, test_stat=test_stat, toys=toys, **options)
-    if toys:
-        raise InputError(Problem("toys", "the envelope's limit is asymptotic", "Drop one of them."))
     from bernhf.studies.reviewing.enveloping import envelope_limit
 
-    return envelope_limit(model, cl, test_stat, options)
+    return envelope_limit(model, cl, test_stat, toys, options)

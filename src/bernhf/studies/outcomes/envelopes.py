@@ -1,9 +1,13 @@
 """The result of discrete profiling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-from bernhf.infer.profiles import Interval, IntervalResult
-from bernhf.results import Cell, Result, Table
+from bernhf.infer.discovery import SignificanceResult
+from bernhf.infer.hypotheses import LimitResult
+from bernhf.infer.intervals import IntervalResult
+from bernhf.infer.profile import Interval
+from bernhf.results import Cell, Result, Table, plain
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,8 @@ class EnvelopeModel:
 class EnvelopeResult(Result):
     """The envelope `delta` at each of `values` of the POI, and in `winners` the lowest model.
 
-    `best` names the model at the lowest point. `expected_limit` runs from -2 to +2 sigma. The
-    significance and limits are None unless the POI scales a signal.
+    `best` names the model at the lowest point. `significance` and `limit` are None unless the POI
+    scales a signal.
     """
 
     poi: str
@@ -35,16 +39,52 @@ class EnvelopeResult(Result):
     best: str
     cl: float
     interval: Interval
-    p0: float | None
-    z: float | None
     limit_cl: float
-    observed_limit: float | None
-    expected_limit: list[float] | None
     values: list[float]
     delta: list[float | None]
     winners: list[str | None]
     models: list[EnvelopeModel]
     notes: list[str]
+    asymptotic_interval: Interval = field(repr=False)
+    significance: SignificanceResult | None = field(repr=False)
+    limit: LimitResult | None = field(repr=False)
+
+    @property
+    def p0(self) -> float | None:
+        """The p-value of no signal."""
+        return self.significance.p0 if self.significance else None
+
+    @property
+    def z(self) -> float | None:
+        """The significance."""
+        return self.significance.z if self.significance else None
+
+    @property
+    def observed_limit(self) -> float | None:
+        """The upper limit at `limit_cl`."""
+        return self.limit.observed if self.limit else None
+
+    @property
+    def expected_limit(self) -> list[float] | None:
+        """The expected upper limits, from -2 to +2 sigma."""
+        return self.limit.expected if self.limit else None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints, with each result's method and its asymptotic value."""
+        keys = ("p0", "z", "observed_limit", "expected_limit")
+        method = {"interval": self.interval.method, "significance": None, "limit": None}
+        asymptotic: dict[str, Any] = {"interval": self.asymptotic_interval, **dict.fromkeys(keys)}
+        if self.significance and self.limit:
+            method.update(significance=self.significance.method, limit=self.limit.method)
+            discovery, limit = self.significance.asymptotic, self.limit.asymptotic
+            asymptotic.update(
+                p0=discovery.p0,
+                z=discovery.z,
+                observed_limit=limit.observed,
+                expected_limit=limit.expected,
+            )
+        numbers = {key: getattr(self, key) for key in keys}
+        return plain({**super().to_dict(), **numbers, "method": method, "asymptotic": asymptotic})
 
     def tables(self) -> list[Table]:
         """Describe the candidates, the interval, the significance and the limit."""
@@ -56,13 +96,9 @@ class EnvelopeResult(Result):
             rows.append([model.name, model.n_par, model.value, model.minimum, *span, mark])
         columns = ["model", "n_par", f"fitted {self.poi}", "above the best", "lowest from", "to"]
         title = f"Envelope for {self.poi}, with a penalty of {self.penalty:g} per parameter"
-        tables = [
-            Table(title, [*columns, ""], rows, self.notes),
-            *IntervalResult(self.cl, {self.poi: self.interval}).tables(),
-        ]
-        if self.expected_limit is None:
-            return tables
-        band = ["-2 sigma", "-1 sigma", "expected", "+1 sigma", "+2 sigma"]
-        title = f"Significance, and upper limit at {100 * self.limit_cl:.4g}% (CLs, asymptotic)"
-        row = [self.p0, self.z, self.observed_limit, *self.expected_limit]
-        return [*tables, Table(title, ["p0", "z", "observed", *band], [row])]
+        interval = IntervalResult.of(
+            self.cl, {self.poi: self.interval}, {self.poi: self.asymptotic_interval}
+        )
+        parts = [part for part in (interval, self.significance, self.limit) if part]
+        own = Table(title, [*columns, ""], rows, self.notes)
+        return [own, *(table for part in parts for table in part.tables())]

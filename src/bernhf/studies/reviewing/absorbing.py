@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bernhf.errors import ResultError
-from bernhf.infer.asymptotics import UpperTest, band_separations
+from bernhf.infer.asymptotics import UpperTest, band_separations, poi_profile
 from bernhf.results import plain
 from bernhf.studies.outcomes import AbsorptionResult, AbsorptionRow
 from bernhf.studies.reviewing.signals import OWN
@@ -17,7 +17,7 @@ def _row(subject: Subject, model: Variant, n_par: int, cl: float) -> AbsorptionR
     fitter = replace(scene.generator, data=scene.asimov, start=scene.point)
     anchors = subject.flat(scene.generator).anchors
     error = poi_errors(fitter, scene.point[None], anchors, scene.asimov)[0]
-    limits, signal = UpperTest(fitter, "qtilde").limits(1 - cl)[:5], scene.point.copy()
+    limits, signal = UpperTest(poi_profile(fitter), "qtilde").limits(1 - cl)[:5], scene.point.copy()
     signal[fitter.free_index()] = limits[2]
     held, floor = (fitter.model.twice_nll(point, scene.asimov) for point in (signal, scene.point))
     absorbed = max(round(1 - band_separations(1 - cl)[2] ** 2 / (held - floor), 4), 0)

@@ -14,6 +14,7 @@ from bernhf.spec.places import refuse
 Plan = dict[str, Any]
 
 STUDIES = ("envelope", "spurious", "bias", "coverage", "absorption")
+TOY_STUDIES = ("bias", "coverage")
 NOMINAL = "nominal"
 
 
@@ -32,14 +33,16 @@ def read_plan(source: Mapping[str, Any] | FilePath | None) -> Plan:
         if section.get("signals") not in (None, NOMINAL):
             section["signals"] = _signals(section["signals"], folder)
     for study in STUDIES:
-        shared = {"truths", "signals", "toys"} & plan[study].keys()
+        shared = {"truths", "signals"} & plan[study].keys()
+        if study in TOY_STUDIES:
+            shared.add("toys")
         plan[study].update({key: plan[key] for key in shared if plan[study][key] is None})
     return {**plan, "truths": None, "signals": None}  # the sections have them now
 
 
 def for_saving(plan: Plan) -> Plan:
     """Return a plan in which no section repeats the number of toys, so that one edit changes it."""
-    same = (study for study in STUDIES if plan[study].get("toys") == plan["toys"])
+    same = (study for study in TOY_STUDIES if plan[study]["toys"] == plan["toys"])
     return {**plan, **{study: {**plan[study], "toys": None} for study in same}}
 
 

@@ -44,6 +44,7 @@ def envelope(workspace: Source, **settings: Any) -> EnvelopeResult:
     alternatives: further candidates, such as patches with other shapes.
     penalty=1: what each parameter adds to -2 ln L.
     cl=0.6827, limit_cl=0.95, points=61: of the interval, the limit and the curve.
+    toys: as for `limit`; by default drawn only where the formulae fail.
     """
     return study_envelope(_subject("envelope", workspace, settings))
 

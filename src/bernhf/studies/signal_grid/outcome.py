@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bernhf.files import FilePath, write_atomic
+from bernhf.infer.method import describe_method
 from bernhf.results import Cell, Result, Table, plain, spreadsheet_text
 from bernhf.spec import save
 from bernhf.spec.patchsets_results import Values
@@ -19,6 +20,7 @@ class GridPoint:
     """One signal point: its `values`, one per label, and its CLs or its upper limits.
 
     `expected` runs from -2 to +2 sigma. A point that failed has a `failure`, and None for numbers.
+    `method`, `toys` and `error` are as in `CLsResult`, and `asymptotic` has the formulae's numbers.
     """
 
     values: Values
@@ -26,6 +28,10 @@ class GridPoint:
     expected: list[float | None] = field(default_factory=lambda: [None] * len(_BAND))
     notes: list[str] = field(default_factory=list)
     failure: str | None = None
+    method: str | None = None
+    toys: int | None = None
+    error: float | None = None
+    asymptotic: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,11 +63,15 @@ class GridResult(Result):
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints. The numbers have the keys of `cls`, or those of `limit`."""
         renamed = dict(zip(("observed", "expected"), self._keys, strict=True))
+
+        def rename(numbers: dict[str, Any]) -> dict[str, Any]:
+            return {
+                renamed.get(key, key): rename(value) if isinstance(value, dict) else value
+                for key, value in numbers.items()
+            }
+
         out = super().to_dict()
-        out["results"] = {
-            name: {renamed.get(key, key): value for key, value in point.items()}
-            for name, point in out["results"].items()
-        }
+        out["results"] = {name: rename(point) for name, point in out["results"].items()}
         return out
 
     def _columns(self) -> list[str]:
@@ -73,9 +83,9 @@ class GridResult(Result):
 
     def to_csv(self) -> str:
         """Return a header and one row for each point."""
-        rows: list[list[Any]] = [[*self._columns(), "failure"]]
+        rows: list[list[Any]] = [[*self._columns(), "failure", "method"]]
         for row, point in zip(self._rows(), self.results.values(), strict=True):
-            rows.append([*row, point.failure])
+            rows.append([*row, point.failure, point.method])
         text = io.StringIO()
         csv.writer(text).writerows(
             [spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row]
@@ -95,9 +105,9 @@ class GridResult(Result):
         title = f"CLs at a POI of {self.test_poi:g}"
         if self.limits:
             title = f"Upper limits at {100 * self.cl:.4g}%"
-        method = f"{self.toys} toys" if self.toys else "asymptotic"
         notes = [f"{name}: {note}" for name, point in self.results.items() for note in point.notes]
         if self.resumed:
             notes.append(f"{self.resumed} of these points come from an interrupted run.")
-        title += f" ({self.test_stat}, {method})"
-        return [Table(title, self._columns(), self._rows(), notes)]
+        methods = [p.method and describe_method(p.method, p.toys) for p in self.results.values()]
+        rows = [[*row, method] for row, method in zip(self._rows(), methods, strict=True)]
+        return [Table(f"{title} ({self.test_stat})", [*self._columns(), "method"], rows, notes)]

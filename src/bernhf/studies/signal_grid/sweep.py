@@ -11,7 +11,14 @@ from typing import Any, Unpack
 from bernhf import __version__
 from bernhf.errors import BernhfError, InputError, Problem, ResultError
 from bernhf.files import FilePath
-from bernhf.infer.hypotheses import CLsResult, LimitResult, cls, limit
+from bernhf.infer.hypotheses import (
+    AsymptoticCLs,
+    AsymptoticLimit,
+    CLsResult,
+    LimitResult,
+    cls,
+    limit,
+)
 from bernhf.infer.options import Options, Settings, check_fraction
 from bernhf.jobs import Workers, progress
 from bernhf.spec import Workspace
@@ -55,9 +62,23 @@ def _evaluate(background: _Background, test: Test, patch: Patch) -> GridPoint | 
         return error
     except (ResultError, ArithmeticError, ValueError) as error:
         return GridPoint(patch.values, failure=str(error) or repr(error))
-    if isinstance(found, LimitResult):
-        return GridPoint(patch.values, found.observed, found.expected, found.notes)
-    return GridPoint(patch.values, found.CLs_obs, [*found.CLs_exp], found.notes)
+    own, asymptotic = _numbers(found), _numbers(found.asymptotic)
+    return GridPoint(
+        patch.values,
+        observed=own["observed"],
+        expected=own["expected"],
+        notes=found.notes,
+        method=found.method,
+        toys=found.toys,
+        error=found.error,
+        asymptotic=asymptotic,
+    )
+
+
+def _numbers(found: CLsResult | LimitResult | AsymptoticCLs | AsymptoticLimit) -> dict[str, Any]:
+    if isinstance(found, LimitResult | AsymptoticLimit):
+        return {"observed": found.observed, "expected": found.expected}
+    return {"observed": found.CLs_obs, "expected": found.CLs_exp}
 
 
 def as_patchset(patches: Patches) -> PatchSet:
@@ -129,6 +150,7 @@ def grid(
 ) -> GridResult:
     """Return CLs, or with `limits` the upper limits, at all points or at the named `points`.
 
+    Each point takes toys if the formulae fail there, as in `cls`; `toys=0` never does.
     Check `.failures`: a point that fails does not stop the others. `jobs` and `scheduler` share
     out the points. `output` is a `.csv` or JSON file for the result. Finished points are kept
     beside it meanwhile, and a later call reuses those whose inputs and settings are its own.
@@ -140,7 +162,7 @@ def grid(
     if not ignore_digest:
         patches.verify(background)
     how = vars(replace(settings, jobs=1, scheduler=None, fixed=dict(settings.fixed or {})))
-    how = {**how, "test_stat": test_stat, "toys": toys or None}
+    how = {**how, "test_stat": test_stat, "toys": toys}
     test = partial(limit, cl=cl, **how) if limits else partial(cls, test_poi=test_poi, **how)
     journal, finished = open_journal(output), False
     try:

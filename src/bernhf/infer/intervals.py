@@ -1,0 +1,130 @@
+"""Confidence intervals from the profile likelihood ratio."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Unpack
+
+import numpy as np
+
+from bernhf.infer.datasets import make_fitter, require_unblinded
+from bernhf.infer.feldman_cousins import bounded_gaussian_interval, toy_interval
+from bernhf.infer.fitter import Fitter
+from bernhf.infer.flatness import flatness, generic_point
+from bernhf.infer.method import FEWEST_FOR_INTERVALS, describe_method, needs_toys
+from bernhf.infer.options import ONE_SIGMA, Options, Source, check_fraction
+from bernhf.infer.profile import FitProfile, Interval, Profile, profile_intervals
+from bernhf.infer.rays import require_measurable
+from bernhf.results import Cell, Result, Table
+
+#: Near a bound, the chi-square interval stands while its length is right to within this.
+_BOUND_TOLERANCE = 0.07
+
+_END_WORDS = {"bound": "ends at a bound", "edge": "ends where a yield is 0", "none": "has no end"}
+
+
+@dataclass(frozen=True)
+class AsymptoticIntervals:
+    """What the chi-square quantile gives, under the names of `IntervalResult`."""
+
+    parameters: dict[str, Interval]
+
+
+@dataclass(frozen=True, repr=False)
+class IntervalResult(Result):
+    """Intervals at one confidence level. Each of the `parameters` names its own `method` too."""
+
+    cl: float
+    parameters: dict[str, Interval]
+    method: str
+    asymptotic: AsymptoticIntervals
+
+    @classmethod
+    def of(
+        cls, cl: float, intervals: dict[str, Interval], asymptotic: dict[str, Interval]
+    ) -> "IntervalResult":
+        """Return the result, with the methods of its intervals gathered."""
+        method = ", ".join(dict.fromkeys(one.method for one in intervals.values()))
+        return cls(cl, intervals, method, AsymptoticIntervals(asymptotic))
+
+    def tables(self) -> list[Table]:
+        """Describe the intervals for people."""
+        rows, notes = [], []
+        for name, one in self.parameters.items():
+            rows.append(_row(name, one))
+            if one.method != "asymptotic":
+                rows.append(_row(f"{name}, asymptotic", self.asymptotic.parameters[name]))
+                method = describe_method(one.method, one.toys)
+                error = f", with an error of {one.error:.2g} on its ends" if one.toys else ""
+                notes.append(f"{name}: Feldman and Cousins' interval ({method}){error}.")
+        columns = ["parameter", "value", "lower", "upper", "minus", "plus", ""]
+        title = f"Profile-likelihood intervals at {100 * self.cl:.4g}% ({self.method})"
+        return [Table(title, columns, rows, notes)]
+
+
+def _row(name: str, one: Interval) -> list[Cell]:
+    offsets = [None if end is None else end - one.value for end in (one.lower, one.upper)]
+    ends = {"lower": one.lower_end, "upper": one.upper_end}
+    note = "; ".join(f"{side} {_END_WORDS[end]}" for side, end in ends.items() if end in _END_WORDS)
+    return [name, one.value, one.lower, one.upper, *offsets, note]
+
+
+def calibrated_interval(profile: Profile, wilks: Interval, cl: float, toys: int | None) -> Interval:
+    """Return the chi-square interval `wilks` where it is right, and else Feldman and Cousins'."""
+    assert wilks.fits is not None
+    fitter, (best, *ends) = profile.fitter, wilks.fits
+    crossed = (wilks.lower_end == "crossing", wilks.upper_end == "crossing")
+    compared = [(best, end) for end, counts in zip(ends, crossed, strict=True) if counts]
+    if needs_toys(toys, fitter, compared, fewest=FEWEST_FOR_INTERVALS):
+        return toy_interval(profile, wilks, cl, toys)
+    if toys == 0 or wilks.lower is None or wilks.upper is None:
+        return wilks
+    room = min(wilks.lower - fitter.lower[profile.index], fitter.upper[profile.index] - wilks.upper)
+    if room > wilks.length or not wilks.length:
+        return wilks
+    bounded = bounded_gaussian_interval(profile, wilks, cl)
+    return wilks if abs(bounded.length / wilks.length - 1) <= _BOUND_TOLERANCE else bounded
+
+
+def _default_indices(fitter: Fitter) -> list[int]:
+    """The POI or, without one, every free and measurable global parameter."""
+    if fitter.model.stated_poi:
+        return [fitter.free_index()]
+    flat = flatness(fitter, generic_point(fitter, fitter.start))
+    free = np.flatnonzero(~fitter.fixed[: fitter.model.parameters.n_global])
+    return [int(i) for i in free if not flat.touches(i)] or [fitter.free_index()]
+
+
+def set_members(fitter: Fitter, name: str) -> list[int]:
+    """Return a parameter, or the free members of a set such as a polynomial."""
+    members = fitter.model.parameters.sets.get(name, slice(0, 0))
+    free = [i for i in range(members.start, members.stop) if not fitter.fixed[i]]
+    return free or [fitter.free_index(name)]
+
+
+def interval(
+    model: Source,
+    parameters: str | Sequence[str] | None = None,
+    *,
+    cl: float = ONE_SIGMA,
+    toys: int | None = None,
+    **options: Unpack[Options],
+) -> IntervalResult:
+    """Return asymmetric intervals: those of MINOS, or Feldman and Cousins' where they fail.
+
+    A polynomial's name stands for all its coefficients. The default is the POI or, in a
+    measurement without one, every free parameter that is not per-bin.
+    """
+    check_fraction("cl", cl)
+    fitter = make_fitter(model, options)
+    names = [parameters] if isinstance(parameters, str) else parameters or ()
+    indices = list(dict.fromkeys(i for name in names for i in set_members(fitter, name)))
+    indices = indices or _default_indices(fitter)
+    if fitter.model.poi is not None and fitter.model.poi_index() in indices:
+        require_unblinded(fitter)
+    require_measurable(fitter, *indices)
+    intervals, asymptotic = {}, {}
+    for index, wilks in zip(indices, profile_intervals(fitter, indices, cl), strict=True):
+        name = fitter.model.parameters.names[index]
+        asymptotic[name] = wilks
+        intervals[name] = calibrated_interval(FitProfile(fitter, index), wilks, cl, toys)
+    return IntervalResult.of(cl, intervals, asymptotic)

@@ -1,0 +1,299 @@
+"""The profile likelihood of one parameter: what intervals, tests and limits are written against.
+
+One fit has a profile, and so has an envelope of several models.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+from scipy.special import chdtri
+
+from bernhf.arrays import Bools, Floats
+from bernhf.errors import ResultError
+from bernhf.infer.fitter import Best, Fitter, keep_lower
+from bernhf.infer.flatness import generic_point
+from bernhf.infer.rays import Rays, linear_response
+from bernhf.infer.toy_engine import TIE
+from bernhf.model import Data
+from bernhf.model.data import take
+from bernhf.model.rates import without_impossible_events
+
+T = TypeVar("T")
+
+#: Values closer than this, relatively, give no usable slope between their fits.
+_DISTINCT = 1e-3
+
+#: For more first fits than this, better starts repay the cost of a covariance.
+_WORTH_A_COVARIANCE = 2
+
+#: A toy whose held fit stays this far below its free fit, in -2 ln L, has failed.
+_INCONSISTENT = 1e-3
+
+
+@dataclass(frozen=True)
+class Interval:
+    """End points. `lower_end` and `upper_end` say what ended each side.
+
+    That is "crossing" where the confidence level is reached, "bound", "edge" for the edge of the
+    domain, or "none" if nothing does; then the end point is None. `error` is the larger error
+    that finite toys leave on an end point. `fits` has all parameters at the value and the ends.
+    """
+
+    value: float
+    lower: float | None
+    upper: float | None
+    lower_end: str
+    upper_end: str
+    method: str = "asymptotic"
+    toys: int | None = None
+    error: float | None = None
+    fits: Floats | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def length(self) -> float:
+        """The distance between the ends, which is infinite if one is missing."""
+        return np.inf if self.lower is None or self.upper is None else self.upper - self.lower
+
+
+class ToyProfiles(NamedTuple):
+    """The profile of each toy: the `fitted` value, its `minimum`, and (toys, values) `deviance`."""
+
+    fitted: Floats
+    minimum: Floats
+    deviance: Floats
+    converged: Bools
+
+
+class Profile(Protocol):
+    """-2 ln L, minimised over everything but one parameter. A deviance is infinite where the
+    data are impossible or a yield is negative."""
+
+    @property
+    def fitter(self) -> Fitter:
+        """The model at the lowest point. Toys and Asimov data are generated from it."""
+
+    @property
+    def index(self) -> int:
+        """The parameter's place in that model."""
+
+    @property
+    def fitted(self) -> float:
+        """The parameter's value at the lowest point."""
+
+    @property
+    def minimum(self) -> float:
+        """The deviance at the lowest point."""
+
+    @property
+    def error(self) -> float:
+        """The parameter's error from the curvature there, or else a rough size."""
+
+    @property
+    def regular(self) -> bool:
+        """Whether data with no signal would all be fitted by the same smooth model.
+
+        That is not so if a signal's shape floats, or if several models compete.
+        """
+
+    def local_minima(self, rise: float) -> list[float]:
+        """Return the values at which there may be a minimum within `rise` of the lowest."""
+
+    def deviance(self, values: Floats) -> Floats:
+        """Return the profile at some values."""
+
+    def point(self, value: float) -> Floats:
+        """Return the parameters of `fitter`'s model, fitted with this one held at a value."""
+
+    def interval(self, cl: float) -> Interval:
+        """Return the span within which the profile rises by less than a chi-square quantile."""
+
+    def bounded(self, lower: float, upper: float) -> Self:
+        """Return the profile with other bounds on the parameter."""
+
+    def asimov(self, value: float) -> Self:
+        """Return the profile of the expected data at `point(value)`."""
+
+    def consistently(self, work: Callable[[], T]) -> T:
+        """Run something that profiles, again and again until the lowest point stays put."""
+
+    def toy_fitter(
+        self, values: Sequence[float], *, only_above_fit: bool = False
+    ) -> Callable[[Data], ToyProfiles]:
+        """Return a picklable function that profiles a batch of toys at some values.
+
+        With `only_above_fit` it may leave the minimum in place of the profile below the fit.
+        """
+
+
+class FitProfile:
+    """The profile of one model. Each fit is kept, and starts those at nearby values."""
+
+    def __init__(self, fitter: Fitter, index: int) -> None:
+        self.fitter, self.index = fitter, index
+        self._fits: dict[float, tuple[Floats, float]] = {}
+
+    @property
+    def fitted(self) -> float:
+        """See `Profile`."""
+        return float(self.fitter.trusted().values[self.index])
+
+    @property
+    def minimum(self) -> float:
+        """See `Profile`."""
+        return self.fitter.trusted().deviance
+
+    @cached_property
+    def _response(self) -> tuple[Floats, float]:
+        """How all parameters follow this one near the minimum, and its error."""
+        ((follow, variance),) = linear_response(self.fitter, [[self.index]])
+        return follow[0], float(variance[0, 0] ** 0.5)
+
+    @property
+    def error(self) -> float:
+        """See `Profile`."""
+        return self._response[1]
+
+    @property
+    def regular(self) -> bool:
+        """See `Profile`."""
+        return not self.fitter.signal_shape()
+
+    def local_minima(self, rise: float) -> list[float]:
+        """See `Profile`."""
+        return [self.fitted]
+
+    def _starts(self, values: list[float]) -> Floats:
+        """Extrapolate from the nearest fit, along the line to the next nearest."""
+        known = [self.fitter.trusted().values]
+        known += [point for point, deviance in self._fits.values() if np.isfinite(deviance)]
+        places, starts = np.array([point[self.index] for point in known]), []
+        for value in values:
+            nearest, *others = np.argsort(np.abs(places - value), kind="stable")
+            apart = np.abs(places - places[nearest]) > _DISTINCT * abs(value - places[nearest])
+            slope: Floats | float = 0.0
+            if others := [k for k in others if apart[k]]:
+                slope = (known[others[0]] - known[nearest]) / (places[others[0]] - places[nearest])
+            elif len(values) > _WORTH_A_COVARIANCE:
+                slope = self._response[0]
+            starts.append(known[nearest] + (value - places[nearest]) * slope)
+        return np.array(starts)
+
+    def deviance(self, values: Floats) -> Floats:
+        """See `Profile`."""
+        asked = np.asarray(values, dtype=float).tolist()
+        if new := [value for value in dict.fromkeys(asked) if value not in self._fits]:
+            found = self.fitter.profile({self.index: new}, self._starts(new))
+            for value, point, deviance in zip(new, found.values, found.deviance, strict=True):
+                self._fits[value] = point, float(deviance)
+        return np.array([self._fits[value][1] for value in asked])
+
+    def point(self, value: float) -> Floats:
+        """See `Profile`.
+
+        With no signal, an event is impossible where only the signal has a yield. As a background
+        there goes to 0, such events cease to affect the fit, so they are left out of it.
+        """
+        if np.isfinite(self.deviance(np.array([value]))[0]):
+            return self._fits[value][0]
+        fitter = self.fitter.holding({self.index: value})
+        anywhere = generic_point(fitter, fitter.start)
+        found = replace(fitter, data=without_impossible_events(fitter.model, anywhere, fitter.data))
+        if not found.best.converged:
+            name, why = fitter.model.parameters.names[self.index], fitter.failure(np.inf)
+            raise ResultError(f"the fit with {name} = {value:g} failed: {why}")
+        return found.best.values
+
+    def interval(self, cl: float) -> Interval:
+        """See `Profile`."""
+        return profile_intervals(self.fitter, [self.index], cl)[0]
+
+    def bounded(self, lower: float, upper: float) -> "FitProfile":
+        """See `Profile`."""
+        if (lower, upper) == (self.fitter.lower[self.index], self.fitter.upper[self.index]):
+            return self
+        return FitProfile(self.fitter.bounded(self.index, lower, upper), self.index)
+
+    def asimov(self, value: float) -> "FitProfile":
+        """See `Profile`."""
+        truth = self.point(value)
+        fitter = replace(self.fitter, data=self.fitter.expected_data(truth), start=truth)
+        fitter.best = Best.of(fitter.solve(warm=True))
+        expected = FitProfile(fitter, self.index)
+        expected._fits[value] = truth, fitter.trusted().deviance
+        return expected
+
+    def consistently(self, work: Callable[[], T]) -> T:
+        """See `Profile`."""
+        return self.fitter.consistently(work)
+
+    def toy_fitter(
+        self, values: Sequence[float], *, only_above_fit: bool = False
+    ) -> Callable[[Data], ToyProfiles]:
+        """See `Profile`."""
+        best = self.fitter.trusted().values
+        self.deviance(np.array(values))
+        starts = np.array([self._fits[value][0] for value in values])
+        return partial(_profile_toys, self.fitter, self.index, best, values, starts, only_above_fit)
+
+
+def _profile_toys(
+    fitter: Fitter,
+    index: int,
+    best: Floats,
+    values: Sequence[float],
+    starts: Floats,
+    only_above_fit: bool,
+    toys: Data,
+) -> ToyProfiles:
+    free = fitter.search(best, toys=toys)
+    deviance = np.tile(free.deviance[:, None], len(values))
+    converged = np.ones(toys.size, dtype=bool)
+    for k, (value, start) in enumerate(zip(values, starts, strict=True)):
+        fitted = free.values[:, index]
+        needed = fitted < value if only_above_fit else fitted != value
+        if not len(which := np.flatnonzero(needed & free.converged)):
+            continue
+        held = fitter.search(start, {index: np.full(len(which), value)}, toys=take(toys, which))
+        deviance[which, k] = held.deviance
+        # An infinite deviance is an answer: that toy rules the value out.
+        converged[which] &= held.converged | np.isinf(held.deviance)
+        if (below := held.converged & (held.deviance < free.deviance[which] - TIE)).any():
+            again = fitter.solve(held.values[below], toys=take(toys, which[below]), warm=True)
+            keep_lower(free, again, which[below])
+    converged &= free.converged & (deviance.min(axis=1) > free.deviance - _INCONSISTENT)
+    return ToyProfiles(free.values[:, index], free.deviance, deviance, converged)
+
+
+def profile_intervals(fitter: Fitter, indices: list[int], cl: float) -> list[Interval]:
+    """Return the intervals of several parameters of one model, whose fits share batches."""
+
+    def work() -> list[Interval]:
+        best, moves = fitter.trusted().values, []
+        for follow, variance in linear_response(fitter, [[index] for index in indices]):
+            moves += [sign * follow[0] * variance[0, 0] ** 0.5 for sign in (-1, 1)]
+        held = np.repeat(indices, 2)
+        rays = Rays(fitter, held[:, None], np.array(moves))
+        found = rays.crossings(np.full(len(held), chdtri(1, 1 - cl)))
+        ends = best[held] + found.t * np.array(moves)[np.arange(len(held)), held]
+        bounds = np.column_stack([fitter.lower[indices], fitter.upper[indices]]).ravel()
+        ends = np.where(found.at_end & np.isfinite(ends), bounds, ends)
+        why = np.select(
+            [np.isinf(ends), found.at_end, found.at_edge], ["none", "bound", "edge"], "crossing"
+        )
+        points = [end if np.isfinite(end) else None for end in ends.tolist()]
+        return [
+            Interval(
+                value=float(best[index]),
+                lower=points[2 * k],
+                upper=points[2 * k + 1],
+                lower_end=str(why[2 * k]),
+                upper_end=str(why[2 * k + 1]),
+                fits=np.vstack([best, rays.last_fits[2 * k : 2 * k + 2]]),
+            )
+            for k, index in enumerate(indices)
+        ]
+
+    return fitter.consistently(work)

@@ -1,0 +1,81 @@
+"""Plain yields and probabilities at given points, with no derivatives.
+
+These serve what weighs one point against another: the choice between formulae and toys, and the
+reweighting of toys. `points` is always (points, parameters).
+"""
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from bernhf.arrays import Floats
+from bernhf.model.core import Model
+from bernhf.model.data import Data, Events
+
+#: A yield below this is 0, as it is to the generator of toys.
+_NO_YIELD = 1e-80
+
+#: Every third quadrature node is an edge, which gives a peak some tens of bins.
+_NODES_PER_BIN = 3
+
+
+@np.errstate(all="ignore")
+def bin_yields(model: Model, points: Floats) -> Floats:
+    """Return the expected counts, (points, unmasked bins), with round-off below 0 removed."""
+    if not model.layout.n_rows:
+        return np.empty((len(points), 0))
+    rates = model.likelihood.cells.at(points).rates
+    return np.where(rates > _NO_YIELD, rates, 0)
+
+
+@np.errstate(all="ignore")
+def poisson_means(model: Model, points: Floats, like: Data) -> Floats:
+    """Return the mean of every count, (points, counts).
+
+    The counts are the bins, the Poisson constraints, and the events in bins that are narrow
+    enough to resolve every shape. A channel that is not extended has as many events as in `like`.
+    """
+    constraints = model.likelihood.constraints
+    means = [bin_yields(model, points), constraints.expected(points)[:, constraints.counted]]
+    for term, events in zip(model.likelihood.unbinned, like.events, strict=True):
+        nodes = np.concatenate([term.probes(point[None]).x[0] for point in points])
+        edges = np.union1d(np.unique(nodes)[::_NODES_PER_BIN], term.density.edges)
+        rates = term.density.integrals(points, edges).sum(axis=1)
+        if not term.extended:
+            rates *= events.weight.sum() / rates.sum(axis=1, keepdims=True)
+        means.append(rates)
+    return np.hstack(means).clip(0)
+
+
+@np.errstate(all="ignore")
+def log_probabilities(model: Model, points: Floats, data: Data) -> Floats:
+    """Return ln L, (datasets, points). It is -inf where a dataset is impossible.
+
+    With counts alone this is the probability itself. Constraints and events leave out terms that
+    depend on the data alone.
+    """
+    rates = bin_yields(model, points)
+    out = data.counts @ np.log(np.where(rates > 0, rates, 1)).T - rates.sum(axis=1)
+    out -= gammaln(data.counts + 1).sum(axis=1, keepdims=True)
+    out[data.counts @ (rates == 0).T > 0] = -np.inf
+    constraints = model.likelihood.constraints
+    aux = constraints.prepare(data.aux)
+    for k, point in enumerate(points):
+        if len(constraints.index):
+            out[:, k] -= constraints.value(np.tile(point, (data.size, 1)), aux)
+        for term, events in zip(model.likelihood.unbinned, data.events, strict=True):
+            density = term.density.values(point[None], events.x.reshape(1, -1)).sum(axis=1)
+            total = term.density.integrals(point[None], np.array(term.density.edges)).sum()
+            out[:, k] += xlogy(events.weight, density.reshape(events.x.shape).clip(0)).sum(axis=1)
+            out[:, k] -= total if term.extended else xlogy(events.weight.sum(axis=1), total)
+    return np.where(np.isnan(out), -np.inf, out)
+
+
+@np.errstate(all="ignore")
+def without_impossible_events(model: Model, point: Floats, data: Data) -> Data:
+    """Return one dataset, less the events that lie where there is no yield at a point."""
+    counts = np.where(bin_yields(model, point[None]) == 0, 0, data.counts)
+    events = []
+    for term, seen in zip(model.likelihood.unbinned, data.events, strict=True):
+        density = term.density.values(point[None], seen.x).sum(axis=1)
+        events.append(Events(seen.x, np.where(np.abs(density) < _NO_YIELD, 0, seen.weight)))
+    return Data(counts, data.aux, tuple(events))
