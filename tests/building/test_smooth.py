@@ -111,7 +111,7 @@ def test_minuit_cannot_improve_on_real_spectra(shared, name, shape):
 
     minuit = Minuit(deviance, name=list(found), **found)
     if kind == "dijet":
-        minuit.fixed["sqrt_s"], minuit.fixed["p3"] = True, shape is not None
+        minuit.fixed["sqrt_s"], minuit.fixed["p3"] = True, found["p3"] == 0
     assert deviance(*found.values()) < min(minuit.migrad().fval + 1e-3, 1.5 * len(counts))
     assert shape is None or (found["sqrt_s"], found["p3"]) == (13000, 0)
 

@@ -1,15 +1,16 @@
 """`build`: from keywords or a recipe to a checked workspace."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bernhf.building.channels import document, draft_channel
+from bernhf.building.channels import CONTINUUM, Draft, document, draft_channel
 from bernhf.building.faults import fault, gather, quote, within
 from bernhf.building.options import items, named
 from bernhf.building.readers.documents import read_yaml
 from bernhf.building.readers.locations import Location
-from bernhf.building.smooth import freeze_shapes
+from bernhf.building.smooth import fit_shapes
 from bernhf.files import FilePath
 from bernhf.spec import Workspace, read_json
 
@@ -29,7 +30,9 @@ def build(data: Any = None, *, recipe: FilePath | None = None, **options: Any) -
             It gets the parameter of interest, `mu`.
         shape: A formula to fit and freeze as the sample `continuum`, or `"auto"` to choose one,
             which is the default without backgrounds. `"dijet:sqrt_s=13000"` holds a parameter.
-        order: The polynomial's order, or one per axis. The default is 2.
+            The shape stays free if the continuum has no polynomial to itself.
+        order: The polynomial's order, or one per axis. The default is 2. On a frozen shape it is
+            at least what gives the shape its freedom back.
         polynomial: The samples that share the polynomial: by default the continuum, or else
             every background. `polynomial_name` and `normalized` are as in the workspace.
         range: `(lo, hi)`, or one per axis. Only whole bins are kept.
@@ -50,25 +53,32 @@ def build(data: Any = None, *, recipe: FilePath | None = None, **options: Any) -
     if recipe is not None:
         given, folder = _with_recipe(Path(recipe), given), Path(recipe).parent
     with within("parameters"):
-        settings = given.pop("parameters", None)
-        parameters = [] if settings is None else [named(entry) for entry in items(settings)]
+        stated = given.pop("parameters", None)
+        parameters = [] if stated is None else [named(entry) for entry in items(stated)]
     channels = _channels(given)
     several = len(channels) > 1
     drafts = gather(
         (f"channel {quote(name)}" * several, partial(draft_channel, name, own, folder))
         for name, own in channels.items()
     )
-    drafts, tried = freeze_shapes(drafts, parameters)
-    frozen = {
-        name: next(row["n_par"] - 1 for row in rows if row["delta_aic"] == 0)
-        for name, rows in tried.items()
-    }
-    drafts = [
-        d.with_polynomial(f"shape_{d.name}" if several else "shape", frozen.get(d.name))
+    names = {
+        d.name: d.options.polynomial_name or (f"shape_{d.name}" if several else "shape")
         for d in drafts
-    ]
-    metadata = {"metadata": {"shapes_tried": tried}} if tried else {}
-    return Workspace(document(drafts, parameters) | metadata)
+    }
+    uses = Counter(names[d.name] for d in drafts if d.carriers)
+    own = {d.name for d in drafts if d.carriers == {CONTINUUM} and uses[names[d.name]] == 1}
+    drafts, settings, tried = fit_shapes(drafts, parameters, frozen=own)
+    metadata: dict[str, Any] = {"shapes_tried": tried} if tried else {}
+    if raised := {d.name: d.min_order for d in drafts if _asks_too_little(d)}:
+        metadata["orders_raised"] = raised
+    drafts = [d.with_polynomial(names[d.name], own=d.name in own) for d in drafts]
+    content = document(drafts, parameters + settings)
+    return Workspace(content | {"metadata": metadata} if metadata else content)
+
+
+def _asks_too_little(draft: Draft) -> bool:
+    """Say whether the stated order is below what a frozen shape needs."""
+    return any(order < (draft.min_order or 0) for order in draft.options.order or ())
 
 
 def _with_recipe(path: Path, given: dict[str, Any]) -> dict[str, Any]:

@@ -23,17 +23,34 @@ POI = "mu"
 
 @dataclass(frozen=True)
 class Draft:
-    """A channel without its polynomial, and without the continuum if that needs a fit."""
+    """A channel without its polynomial, and without the continuum if that needs a fit.
+
+    `min_order` is the order that gives a continuum, fitted to the data and then frozen, its freedom
+    back. It is None if nothing was frozen.
+    """
 
     name: str
     observed: Observed
     backgrounds: list[Json]
     signals: list[Json]  # one, or none
     shape: Any  # what the continuum should be, or None
+    min_order: int | None = None
 
     @property
     def options(self) -> Options:
         return self.observed.options
+
+    @property
+    def carriers(self) -> set[str]:
+        """The samples that get the polynomial: by default the continuum, or the backgrounds."""
+        if self.options.polynomial is not None:
+            return set(self.options.polynomial)
+        if len(self.observed.axes) > 2:
+            return set()
+        return {CONTINUUM} if self.shape else {sample["name"] for sample in self.backgrounds}
+
+    def continuum_parameter(self, key: str) -> str:
+        return f"{CONTINUUM}_{self.name}_{key}"
 
     def nominal(self, samples: list[Json], inits: dict[str, float]) -> Floats:
         """Add up some samples, on one axis. Named shape parameters take their `inits`."""
@@ -48,22 +65,26 @@ class Draft:
                 total += sample["yield"] * bin_fractions(kind, values, self.observed.axes[0].edges)
         return total
 
-    def with_polynomial(self, default_name: str, frozen: int | None) -> "Draft":
-        """Put one polynomial on the chosen samples: by default the continuum or backgrounds.
+    def with_free_yield(self) -> "Draft":
+        """Give the continuum, which is the first sample, a free normalisation."""
+        continuum, *others = self.backgrounds
+        free = modifier(self.continuum_parameter("norm"), "normfactor")
+        continuum = continuum | {"modifiers": [*continuum["modifiers"], free]}
+        return replace(self, backgrounds=[continuum, *others])
 
-        `frozen` counts the parameters of the continuum's shape that were fitted and then frozen.
+    def with_polynomial(self, name: str, own: bool) -> "Draft":
+        """Put one polynomial on its carriers. It is the continuum's `own` if on nothing else.
+
+        Whatever was frozen gets its freedom back: the shape by at least `min_order` orders, and
+        the yield by a normfactor unless the polynomial's level serves as one.
         """
-        options, n_axes = self.options, len(self.observed.axes)
-        chosen = options.polynomial
-        if chosen is None:
-            names = [sample["name"] for sample in self.backgrounds]
-            chosen = () if n_axes > 2 else (CONTINUUM,) if self.shape else tuple(names)
-        least = frozen if CONTINUUM in chosen else None
-        orders = options.order or (max(2, least or 0),)
+        options, n_axes, chosen = self.options, len(self.observed.axes), self.carriers
+        least = self.min_order if own else None
+        orders = tuple(max(order, least or 0) for order in options.order or (2,))
         data: dict[str, Any] = {"order": orders[0] if n_axes != 2 else [orders[0], orders[-1]]}
         data |= {} if least is None else {"min_order": least}
         data |= {"normalized": True} if options.normalized else {}
-        added = modifier(options.polynomial_name or default_name, "bernstein", data)
+        added = modifier(name, "bernstein", data)
 
         def modified(samples: list[Json]) -> list[Json]:
             return [
@@ -71,7 +92,10 @@ class Draft:
                 for s in samples
             ]
 
-        return replace(self, backgrounds=modified(self.backgrounds), signals=modified(self.signals))
+        done = replace(self, backgrounds=modified(self.backgrounds), signals=modified(self.signals))
+        if self.min_order is not None and (options.normalized or not own):
+            return done.with_free_yield()
+        return done
 
 
 def draft_channel(name: str, given: Any, folder: Path) -> Draft:
@@ -91,15 +115,16 @@ def draft_channel(name: str, given: Any, folder: Path) -> Draft:
     samples = gather(steps)
     backgrounds, signals = samples[: len(options.backgrounds)], samples[len(options.backgrounds) :]
     shape = options.shape if options.shape is not None or backgrounds else "auto"
+    min_order = None
     if shape is not None and len(observed.axes) > 1:
         if len(observed.axes) > 2 or options.shape is not None:
             raise fault(
                 "a smooth shape needs data with one axis", "Give backgrounds as histograms."
             )
-        backgrounds, shape = [_flat_continuum(observed)], None
+        backgrounds, shape, min_order = [_flat_continuum(observed)], None, 0
     names = [sample["name"] for sample in backgrounds + signals] + [CONTINUUM] * (shape is not None)
     _check_names(names, options)
-    return Draft(name, observed, backgrounds, signals, shape)
+    return Draft(name, observed, backgrounds, signals, shape, min_order)
 
 
 def _flat_continuum(observed: Observed) -> Json:

@@ -9,7 +9,10 @@ from bernhf.arrays import Bools, Floats
 from bernhf.shapes import SHAPES, bin_fractions
 from bernhf.shapes.jets import lift
 
-_SMOOTH = ("uniform", "exponential", "power_law", "dijet")
+#: An end point this many times the axis's end is at infinity: (1 - z)^p1 is then an exponential.
+FAR_END = 1000
+
+_SMOOTH = ("uniform", "exponential", "power_law")
 _PEAKS = ("gaussian", "voigtian", "crystal_ball")
 _TAILS = {"alpha_lo": 1.5, "n_lo": 3.0, "alpha_hi": 1.5, "n_hi": 3.0}
 
@@ -30,16 +33,17 @@ class Spectrum:
     def density(self) -> Floats:
         return self.counts / np.diff(self.edges)[self.seen]
 
-    def candidates(self, has_signal: bool) -> list[str]:
+    def candidates(self, has_signal: bool, frozen: bool) -> list[str]:
         """Name the shapes worth a fit. A peak is not one if it could stand in for the signal."""
         ends = self.density[[0, -1]]
         peaked = not has_signal and ends.max() < self.density.max() / 2
-        kinds = _SMOOTH + (_PEAKS if peaked else ())
-        return [kind for kind in kinds if self.edges[0] > 0 or not SHAPES[kind].positive_axis]
-
-    def constants(self, kind: str) -> dict[str, float]:
-        """Return what is never fitted. Any end point past the range makes a usable dijet shape."""
-        return {"sqrt_s": 2 * float(self.edges[-1])} if kind == "dijet" else {}
+        # Three parameters either way. A free end point can run off in later fits, so a shape that
+        # is not to be frozen has it at infinity.
+        dijet = "dijet:p3=0" if frozen else f"dijet:sqrt_s={FAR_END * float(self.edges[-1])}"
+        kinds = (*_SMOOTH, dijet, *(_PEAKS if peaked else ()))
+        if self.edges[0] > 0:
+            return list(kinds)
+        return [kind for kind in kinds if not SHAPES[kind.partition(":")[0]].positive_axis]
 
     def start(self, kind: str, held: Mapping[str, float]) -> dict[str, float]:
         """Return rough values of the parameters that are not held."""

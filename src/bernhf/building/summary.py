@@ -23,10 +23,15 @@ class BuildSummary(Result):
 
 def summarize_build(workspace: Workspace) -> BuildSummary:
     """Describe a workspace that `build` returned."""
-    tried = workspace.get("metadata", {}).get("shapes_tried", {})
+    metadata = workspace.get("metadata", {})
+    tried, raised = metadata.get("shapes_tried", {}), metadata.get("orders_raised", {})
     pairs = zip(workspace["channels"], workspace["observations"], strict=True)
     return BuildSummary(
-        {c["name"]: _channel(c, o) | {"shapes_tried": tried.get(c["name"], [])} for c, o in pairs}
+        {
+            c["name"]: _channel(c, o)
+            | {"shapes_tried": tried.get(c["name"], []), "order_raised_to": raised.get(c["name"])}
+            for c, o in pairs
+        }
     )
 
 
@@ -75,9 +80,15 @@ def _tables(name: str, channel: Json) -> list[Table]:
         for key, s in channel["samples"].items()
     ]
     title = f"Channel {name}: {bins} on {span}, {events}"
-    tables = [Table(title, ("sample", "yield", "form", "modifiers"), rows)]
+    notes = []
+    if order := channel["order_raised_to"]:
+        notes.append(f"The order is raised to {order}: less would treat the fitted shape as known.")
+    tables = [Table(title, ("sample", "yield", "form", "modifiers"), rows, notes)]
     if len(channel["shapes_tried"]) > 1:
-        tried = [(row["type"], row["n_par"], row["delta_aic"]) for row in channel["shapes_tried"]]
+        tried = [
+            (_formula({"type": row["type"], **row.get("held", {})}), row["n_par"], row["delta_aic"])
+            for row in channel["shapes_tried"]
+        ]
         notes = ["A dash marks a fit that did not converge."] * any(row[2] is None for row in tried)
         tables.append(Table("Shapes tried", ("shape", "parameters", "AIC - best"), tried, notes))
     return tables
