@@ -57,7 +57,7 @@ def installed(tmp_path_factory, pytestconfig):
 
 def test_the_main_job_runs_from_the_wheel_without_extras(installed, examples, tmp_path):
     shutil.copy(examples / "spectrum.csv", tmp_path)
-    (tmp_path / "plan.json").write_text('{"signals": "nominal"}')
+    (tmp_path / "plan.json").write_text('{"signals": "nominal", "selection": {"margin": 0}}')
     (tmp_path / "data.root").write_bytes(b"root")
     run = subprocess.run(
         [sys.executable, "-c", DRIVER, installed, *MAIN_JOB, *NEED_EXTRAS],
@@ -72,7 +72,7 @@ def test_the_main_job_runs_from_the_wheel_without_extras(installed, examples, tm
     assert all(file.startswith(str(installed.parent)) for file in outcome["files"])
     assert re.findall(r"pip\s+install\s+\S*\[(\w+)\]", run.stderr) == ["root", "dask"]
     limit = json.loads((tmp_path / "limit.json").read_text())
-    assert limit["observed"] == pytest.approx(0.91, abs=0.005)
+    assert limit["observed"] == pytest.approx(1.06, abs=0.005)
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
     assert re.search("<img|<svg", (tmp_path / "report.html").read_text(encoding="utf-8"))
 

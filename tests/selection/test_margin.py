@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from counting import modifier, one_channel, polynomial, sample
+from margin_battery import EVENTS, Case, cases, coverage
 
 import bernhf
 from bernhf.bernstein import basis
@@ -128,3 +129,17 @@ def test_what_follows_a_selection_uses_the_margin(cli, tmp_path, flags, order):
     margin = {"margin": flags[1]} if flags else {}
     page = bernhf.report(searching(PEAK), skip=["review", "ranking", "scan"], **margin)
     assert page.sections["fit"].result.model.workspace.polynomials["shape"].orders == (order,)
+
+
+def test_the_margin_restores_coverage_in_a_slice_of_the_battery():
+    case = Case("template", 0.1, "falling", "power law", size=0.03, events=30_000, position=0.6)
+    found = coverage(case, 100, seed=0)
+    assert found.selected < 0.55
+    assert found.used == pytest.approx(0.683, abs=3 * found.error)
+    assert (found.error < 0.05, found.refused < 5, found.failed) == (True, True, 0)
+
+
+@pytest.mark.parametrize("kind", EVENTS)
+def test_every_kind_in_the_battery_gives_intervals(kind):
+    found = coverage(cases(kind, 1)[0], 4, seed=0)
+    assert (found.failed, found.cost >= 1, found.used > 0) == (0, True, True)
