@@ -125,6 +125,9 @@ def test_a_tail_may_turn_exponential(cases):
     assert result.twice_nll == pytest.approx(2616.4975, abs=1e-4)
     assert result.values["m"] == pytest.approx(124.920, abs=5e-4)
     assert result.errors["m"] == pytest.approx(0.097, abs=5e-4)
+    assert result.exponential_tails == ["nh"]
+    assert result.errors["nh"] is None
+    assert "exponential" in str(result)
     held = bernhf.fit(spec, fixed={"nh": 1e9})
     for name in ("s", "al", "nl", "ah"):
         assert result.errors[name] == pytest.approx(held.errors[name], rel=1e-3)

@@ -134,7 +134,7 @@ def _fit_toys(
     if flat is not None:
         out["errors"] = covariance_at(fitter, found.values, flat.anchors, toys).errors()[:, kept]
     if poi is not None:
-        held = fitter.solve(truth, {poi: truth[poi]}, toys=toys)
+        held = fitter.search(truth, {poi: truth[poi]}, toys=toys)
         with np.errstate(invalid="ignore"):
             out["ratio"] = held.deviance - found.deviance
         out["converged"] = found.converged & held.converged

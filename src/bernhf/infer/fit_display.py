@@ -31,6 +31,8 @@ def cautions(result: "FitResult") -> list[str]:
         notes.append(f"There are {len(result.flat_directions)} flat directions in all.")
     if result.at_bound:
         notes.append(f"On a bound: {listed(result.at_bound)}.")
+    if result.exponential_tails:
+        notes.append(f"Infinite, so that tail is exponential: {listed(result.exponential_tails)}.")
     if result.on_edge:
         notes.append(f"On the edge of the domain, with a yield of 0: {listed(result.on_edge)}.")
     notes += [

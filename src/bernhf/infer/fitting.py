@@ -8,7 +8,7 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from bernhf.arrays import Floats
+from bernhf.arrays import Bools, Floats
 from bernhf.infer.covariance import Covariance, at_bounds, covariance_at
 from bernhf.infer.datasets import make_fitter
 from bernhf.infer.fit_display import fit_tables
@@ -21,6 +21,9 @@ from bernhf.infer.toy_engine import MOST_TOYS, ToyP, too_many_failed
 from bernhf.model import Model
 from bernhf.model.boundary import edge_places, negative_polynomial_bins
 from bernhf.results import Result, Table, plain
+
+#: No sample of events can tell a tail of a higher power than this from an exponential.
+_ENDLESS_POWER = 1e5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -105,7 +108,8 @@ class FitResult(Result):
         """The errors in the model's order, with NaN where there is none."""
         if not self.converged:
             return np.full(len(self.names), np.nan)
-        return without_flat(self.spread.errors(), self.flatness)[0]
+        errors = without_flat(self.spread.errors(), self.flatness)[0]
+        return np.where(self._exponential, np.nan, errors)
 
     @cached_property
     def errors(self) -> Mapping[str, float | None]:
@@ -161,6 +165,18 @@ class FitResult(Result):
     def at_bound(self) -> list[str]:
         """The free parameters that ended on a bound."""
         return [self.names[i] for i in np.flatnonzero(at_bounds(self.fitter, self.best.values))]
+
+    @property
+    def _exponential(self) -> Bools:
+        powers = self.model.likelihood.powers & ~self.fitter.fixed
+        return (
+            powers & (self.best.values > _ENDLESS_POWER) & ~at_bounds(self.fitter, self.best.values)
+        )
+
+    @property
+    def exponential_tails(self) -> list[str]:
+        """The powers of tails that went to infinity, where a tail is exponential."""
+        return [self.names[i] for i in np.flatnonzero(self._exponential)]
 
     @cached_property
     def on_edge(self) -> list[str]:
@@ -238,6 +254,7 @@ class FitResult(Result):
                 "goodness_of_fit": goodness,
                 "flat_directions": self.flat_directions,
                 "on_edge": self.on_edge,
+                "exponential_tails": self.exponential_tails,
                 "negative_polynomials": self.negative_polynomials,
                 "covariance": {"names": names, "matrix": covariance, "correlation": correlation},
             }

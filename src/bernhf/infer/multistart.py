@@ -137,7 +137,10 @@ def scan_peaks(fitter: "Fitter", batch: Batch, found: "Solutions") -> None:
     for _ in range(_ROUNDS):
         before = found.deviance.copy()
         for peak in fitter.peaks:
-            if len(which := np.flatnonzero(_floats(peak, batch))):
+            wanted = _floats(peak, batch)
+            if batch.toys and not has_background(peak):  # alone, a peak has one place to be
+                wanted &= ~found.converged
+            if len(which := np.flatnonzero(wanted)):
                 owner, starts = _peak_starts(fitter, peak, take(batch, which), take(found, which))
                 _try_starts(fitter, batch, found, which[owner], starts)
         for pair in map(list, combinations(positions, 2)):
@@ -219,7 +222,20 @@ def _peak_starts(
     for index, values in zip(columns, np.hstack(places)[owner, chosen].T, strict=True):
         if index is not None:
             starts[:, index] = values
+    if batch.toys:
+        new = ~_already_found(scan, starts, take(found, owner))
+        owner, starts = owner[new], starts[new]
     return owner, starts
+
+
+def _already_found(scan: PeakScan, starts: Floats, found: "Solutions") -> Any:
+    """Say which starts are within a step of the grid of a minimum that has the peak on."""
+    same = found.converged & (found.values[:, scan.peak.switches] != 0).all(axis=1)
+    same = same & (np.abs(np.log2(starts / found.values))[:, scan.widths] < 1).all(axis=1)
+    if (i := scan.peak.position) is not None:
+        width = np.array([scan.peak.narrowest(start) for start in starts])
+        same = same & np.abs(starts - found.values)[:, i] < width / 2
+    return same
 
 
 def _highest(heights: Floats, most: int, margin: float, share: float) -> tuple[Ints, Ints]:

@@ -27,6 +27,7 @@ _MOST_CELLS = 50_000  # or positions: a narrower peak is looked for as if it wer
 _FEWEST_CELLS = 128
 _TAIL = 1e-3  # the share of a peak, on each side, that its template may leave out
 _WIDEST = 12.0  # and the most sigma that it spans
+_BROADEST = 0.25  # of the axis: the greatest width on the grid
 _NEWTON_STEPS = 5
 _AT_ONCE = 200_000  # datasets times template entries
 
@@ -76,7 +77,7 @@ class PeakScan:
             return values[None]
         least, most = width_range(self.model, self.widths, self._lower, self._upper)
         start = self.model.parameters.start[self.widths]
-        most = max(min(most, np.ptp(self.peak.axis) / start.min()), least)
+        most = max(min(most, _BROADEST * np.ptp(self.peak.axis) / start.min()), least)
         least = min(max(least, self._finest / start.max()), most)
         factors = np.geomspace(least, most, 1 + int(np.ceil(np.log2(most / least))))
         points = np.tile(values, (len(factors), 1))

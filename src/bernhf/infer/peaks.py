@@ -13,8 +13,8 @@ from bernhf.shapes.jets import lift
 
 #: A constrained position is looked for within this many sigma of its constraint.
 _PLAUSIBLE = 5.0
-#: A width with no stated bound is looked for within this factor of its start. Fits may go further.
-_WIDTH_REACH = 4.0
+#: A width with no lower bound is looked for down to this share of its start. Fits may go further.
+_NARROWEST = 0.25
 
 
 class Peak(NamedTuple):
@@ -133,9 +133,8 @@ def width_range(
 ) -> tuple[float, float]:
     """Return the least and the greatest factor on the widths' starts that is looked at."""
     start = model.parameters.start[widths]
-    least = np.where(has_no_floor(model, lower)[widths], 1 / _WIDTH_REACH, lower[widths] / start)
-    most = np.where(np.isinf(upper[widths]), _WIDTH_REACH, upper[widths] / start)
-    return least.min(), most.max()
+    least = np.where(has_no_floor(model, lower)[widths], _NARROWEST, lower[widths] / start)
+    return least.min(), (upper[widths] / start).max()
 
 
 def has_no_floor(model: Model, lower: Floats) -> Bools:

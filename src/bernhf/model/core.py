@@ -161,27 +161,31 @@ class Model:
         return data
 
     def variant(
-        self, loose: Bools | None = None, lowest: Floats | None = None
+        self, loose: Bools | None = None, lowest: Floats | None = None, inverse_powers: bool = False
     ) -> tuple[Likelihood, Floats | None]:
         """Return the likelihood as one problem needs it, and the T of its coordinates, if any.
 
         The `loose` coefficients are replaced by well-conditioned coordinates u, with x = T u.
-        Unbinned channels get guards if the `lowest` that a factor may be is negative.
+        Unbinned channels get guards if the `lowest` that a factor may be is negative. With
+        `inverse_powers`, the likelihood takes 1/n for each of its `powers`.
         """
         n = self._scalars.n_linear
         negative = (
             bool(self.data.events) and lowest is not None and bool((lowest[..., :n] < 0).any())
         )
         mixed = loose[: self.parameters.n_global] if self.factors and loose is not None else None
-        if (key := (negative, None if mixed is None else mixed.tobytes())) not in self._variants:
+        if (
+            key := (negative, inverse_powers, None if mixed is None else mixed.tobytes())
+        ) not in self._variants:
             factors, transform = (
                 (self.factors, None) if mixed is None else conditioning(self.factors, mixed)
             )
             likelihood = self.likelihood
-            if negative or transform is not None:
-                likelihood = Likelihood(
-                    self.layout, self.parameters, self._scalars, factors, negative
-                )
+            if negative or inverse_powers or transform is not None:
+                parameters = self.parameters
+                if inverse_powers:
+                    parameters = parameters.with_inverses(likelihood.powers)
+                likelihood = Likelihood(self.layout, parameters, self._scalars, factors, negative)
             self._variants[key] = likelihood, transform
         return self._variants[key]
 

@@ -92,9 +92,9 @@ class Likelihood:
         self._bins = (np.arange(len(self.sizes)) < self.n_bins).astype(float)[None]
         self._constrained = bool(len(self.constraints.index))
         self.has_shapes = bool(parameters.shapes.any())
-        #: The parameters that locate peaks, and those that are the powers of tails.
+        #: The parameters that locate peaks, and the unconstrained powers of tails.
         self.positions = _named_by(("mean",), layout, parameters)
-        self.powers = _named_by(TAIL_POWERS, layout, parameters)
+        self.powers = _named_by(TAIL_POWERS, layout, parameters) & (parameters.sigma == 0)
         self._widths = (parameters.shapes & (parameters.lower > 0))[None]
         self._has_positive = self._widths.any() or self.constraints.counted.any()
         self.linear = self.binned.linear and not self.unbinned

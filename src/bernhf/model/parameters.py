@@ -9,7 +9,7 @@ per-bin parameters. All but the last are called global.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -88,6 +88,8 @@ class Parameters:
     sets: Mapping[str, slice]
     bins: Mapping[tuple[str, str], Ints]
     n_global: int
+    #: The parameters whose entry in a vector is 1 over their value.
+    inverted: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.names)
@@ -121,6 +123,13 @@ class Parameters:
     def leap(self) -> Floats:
         """How far one step from the start may take each parameter. Only shapes have a limit."""
         return np.where(self.shapes, 2 * self.scale, np.inf)
+
+    def with_inverses(self, which: Bools) -> "Parameters":
+        """Return the parameters with 1/x in place of some, for which infinity is a value."""
+        start, lower, scale = self.start.copy(), self.lower.copy(), self.scale.copy()
+        start[which], lower[which], scale[which] = 1 / start[which], 0, 0.3
+        inverted = tuple(np.flatnonzero(which).tolist())
+        return replace(self, start=start, lower=lower, scale=scale, inverted=inverted)
 
     def index(self, name: str) -> int:
         """Return a parameter's index. A set with one member may go by the set's name."""

@@ -96,12 +96,14 @@ class Formula:
         self.indices = list(free.values())
         given = {key: sample.spec["shape"][key] for key in self.shape.keys}
         self._free = [(key, free[value]) for key, value in given.items() if isinstance(value, str)]
+        self._inverted = [key for key, i in self._free if i in parameters.inverted]
         self._constants = {k: np.float64(v) for k, v in given.items() if not isinstance(v, str)}
 
     def arguments(self, x: Floats) -> dict[str, Any]:
         """Return the arguments at x. Parameters are jets, keyed by their indices."""
         columns = x[0] if len(x) == 1 else x.T[:, :, None]  # numbers are quicker than arrays of one
-        return self._constants | {key: Jet.variable(i, columns[i]) for key, i in self._free}
+        free = {key: Jet.variable(i, columns[i]) for key, i in self._free}
+        return self._constants | free | {key: free[key] ** -1.0 for key in self._inverted}
 
 
 class BaseState(NamedTuple):

@@ -1,5 +1,7 @@
 """The Newton backend behind the `Backend` protocol."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
@@ -13,8 +15,8 @@ from bernhf.model.data import take
 from bernhf.model.likelihood import Likelihood, Observed
 from bernhf.model.polynomials import rebase
 
-#: A tail's power starts no higher. Far above, ln L is too flat for a fit to find its way back.
-_HIGHEST_POWER = 100.0
+#: This power stands for infinity. Derivatives by 1/n lose their digits beyond it.
+_HIGHEST_POWER = 1e6
 
 
 class NewtonBackend:
@@ -25,15 +27,34 @@ class NewtonBackend:
 
     @np.errstate(all="ignore")
     def minimize(self, problems: Problems) -> Minima:
-        """Solve a batch of problems, in pieces that fit the cache."""
+        """Solve a batch of problems.
+
+        A tail's power n is fitted as 1/n, in which ln L is smooth up to the exponential tail.
+        """
+        if not (powers := self.model.likelihood.powers).any():
+            return self._in_pieces(problems, inverse_powers=False)
+        lower, upper = problems.lower, problems.upper
+        inverse = replace(
+            problems,
+            start=np.where(powers, 1 / problems.start, problems.start),
+            lower=np.where(powers, 1 / np.clip(_HIGHEST_POWER, lower, upper), lower),
+            upper=np.where(powers, 1 / lower, upper),
+        )
+        minima = self._in_pieces(inverse, inverse_powers=True)
+        values = np.where(powers, (1 / minima.values).clip(lower, upper), minima.values)
+        return minima._replace(values=np.where(problems.fixed, problems.start, values))
+
+    def _in_pieces(self, problems: Problems, inverse_powers: bool) -> Minima:
+        """Solve a batch in pieces that fit the cache."""
         loose = np.isinf(problems.lower) & np.isinf(problems.upper) & ~problems.fixed.any(axis=0)
-        highest = np.where(self.model.likelihood.powers, _HIGHEST_POWER, np.inf)
         start = np.where(
             problems.fixed,
             problems.start,
-            np.clip(np.minimum(problems.start, highest), problems.lower, problems.upper),
+            np.minimum(np.maximum(problems.start, problems.lower), problems.upper),
         )
-        likelihood, transform = self.model.variant(loose, np.minimum(start, problems.lower))
+        likelihood, transform = self.model.variant(
+            loose, np.minimum(start, problems.lower), inverse_powers
+        )
         start = rebase(start, transform, inverse=True)
         size, pieces = self.model.batch_size(problems.data), []
         for first in range(0, len(start), size):
