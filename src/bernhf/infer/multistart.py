@@ -234,7 +234,7 @@ def _already_found(scan: PeakScan, starts: Floats, found: "Solutions") -> Any:
     same = same & (np.abs(np.log2(starts / found.values))[:, scan.widths] < 1).all(axis=1)
     if (i := scan.peak.position) is not None:
         width = np.array([scan.peak.narrowest(start) for start in starts])
-        same = same & np.abs(starts - found.values)[:, i] < width / 2
+        same = same & (np.abs(starts - found.values)[:, i] < width / 2)
     return same
 
 
