@@ -51,3 +51,27 @@ def test_the_tail_agrees_with_brute_force_toys(total):
         assert z_of(found.log_p0) == pytest.approx(-ndtri(p0), abs=0.15)
         if total > 100:
             assert z_of(found.log_asymptotic) == pytest.approx(-ndtri(p0), abs=0.1)
+
+
+def test_significance_is_global_with_the_local_value_beside_it(cases):
+    model = bernhf.Model(bernhf.load(cases / "global_p_value.json"))
+    result = bernhf.significance(model)
+    assert result.method == "toys"
+    assert result.z == pytest.approx(-ndtri(0.022), abs=0.15)
+    assert result.error < 0.06
+    assert result.asymptotic.p0 == pytest.approx(0.022, rel=0.1)
+    at_the_fit = bernhf.significance(model, fixed={"m0": bernhf.fit(model).values["m0"]})
+    assert at_the_fit.local is None
+    assert result.to_dict()["local"] == pytest.approx({"p0": at_the_fit.p0, "z": at_the_fit.z})
+    assert "local" in str(result)
+
+
+@pytest.mark.parametrize("asimov", [False, True])
+def test_the_formula_is_global_too(cases, asimov):
+    workspace = bernhf.load(cases / "floating_mass_unbinned.json")
+    result = bernhf.significance(workspace, toys=0, asimov=asimov)
+    # Rice's formula, for a narrow Gaussian that ranges over 50.
+    upcrossings = 50 / (2**0.5 * 0.3) / (2 * np.pi) * np.exp(-result.q0 / 2)
+    assert result.toys is None
+    assert result.local.z == pytest.approx(result.q0**0.5)
+    assert result.p0 == pytest.approx(result.local.p0 + upcrossings, rel=0.05)

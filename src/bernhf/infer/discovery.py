@@ -1,6 +1,6 @@
 """The significance of a positive POI, from the statistic q0."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Unpack
 
@@ -11,9 +11,10 @@ from bernhf.errors import ResultError
 from bernhf.infer.datasets import require_unblinded
 from bernhf.infer.ensemble import Ensemble, Estimate, ToySource, at_least
 from bernhf.infer.hypotheses import bound_notes, failed_toy_notes, past_bound_notes, tested_profile
+from bernhf.infer.look_elsewhere import global_p, z_of
 from bernhf.infer.method import describe_method, needs_toys
 from bernhf.infer.options import Options, Source
-from bernhf.infer.profile import Profile
+from bernhf.infer.profile import FitProfile, Profile
 from bernhf.infer.toy_engine import TIE, ToyP
 from bernhf.results import Cell, Result, Table
 
@@ -37,12 +38,21 @@ class PValue:
         """Return a p-value with its z."""
         return cls(p0, max(-float(ndtri(p0)), 0.0))
 
+    @classmethod
+    def of_log(cls, log_p0: float) -> "PValue":
+        """Return a p-value from its logarithm, which gives z even where p0 underflows."""
+        return cls(float(np.exp(log_p0)), z_of(log_p0))
+
 
 @dataclass(frozen=True, repr=False)
 class SignificanceResult(Result):
     """The one-sided p-value of no signal, and its Gaussian equivalent `z`, which is at least 0.
 
     `method` is "asymptotic", "toys" or "exact". With toys, `error` is what they leave on z.
+
+    If the signal has a free shape, such as a peak's position, `p0`, `z` and `asymptotic` are global
+    and `local` is the test with that shape fixed at its fit. The method may then also be "toys and
+    upcrossings".
     """
 
     p0: float
@@ -55,19 +65,22 @@ class SignificanceResult(Result):
     error: float | None
     asymptotic: PValue
     notes: list[str]
+    local: PValue | None = None
 
     def tables(self) -> list[Table]:
         """Describe the test for people."""
         method = describe_method(self.method, self.toys.n if self.toys else None)
-        title = f"Significance of {self.poi} > 0 (q0, {method})"
+        kind = "Global significance" if self.local else "Significance"
+        title = f"{kind} of {self.poi} > 0 (q0, {method})"
         columns = ["p0", "z", "q0", f"fitted {self.poi}"]
         row: list[Cell] = [self.p0, self.z, self.q0, self.best]
-        if self.method == "asymptotic":
+        others = {} if self.method == "asymptotic" else {"asymptotic": self.asymptotic}
+        if self.local:
+            others["local"] = self.local
+        if not others:
             return [Table(title, columns, [row], self.notes)]
-        rows = [
-            [self.method, *row],
-            ["asymptotic", self.asymptotic.p0, self.asymptotic.z, *row[2:]],
-        ]
+        rows: list[list[Cell]] = [["global" if self.local else self.method, *row]]
+        rows += [[name, other.p0, other.z, *row[2:]] for name, other in others.items()]
         error = [f"z has a toy error of {self.error:.2g}."] if self.toys else []
         return [Table(title, ["", *columns], rows, [*error, *self.notes])]
 
@@ -147,12 +160,46 @@ def profile_significance(profile: Profile, toys: int | None) -> SignificanceResu
     )
 
 
+def _global_significance(profile: Profile, toys: int | None) -> SignificanceResult:
+    """Return the significance of the highest excess over the range of the signal's free shape."""
+    profile = profile.bounded(0, np.inf)
+    q0, fitter = _q0(profile), profile.fitter
+    fitted = {i: fitter.trusted().values[i] for i in fitter.signal_shape()}
+    local = profile_significance(FitProfile(fitter.holding(fitted), profile.index), toys)
+    if toys is None and q0 <= TIE:  # there is no excess anywhere, so none to calibrate
+        toys = 0
+    found = global_p(fitter, profile.point(0.0), q0, toys)
+    answer = PValue.of_log(found.log_p0)
+    error = answer.z - z_of(min(found.log_p0 + np.log1p(found.relative_error), 0))
+    if answer.p0 < local.p0:  # toy noise: looking in more places cannot make an excess rarer
+        answer = PValue(local.p0, local.z)
+    notes = [*past_bound_notes(profile, profile.fitted), *bound_notes(profile)]
+    if found.toys and found.toys.failed:
+        notes.append(f"The fits of {found.toys.failed} toys failed, and are left out.")
+    return replace(
+        local,
+        p0=answer.p0,
+        z=answer.z,
+        q0=q0,
+        method=found.method,
+        toys=found.toys,
+        error=error if found.toys else None,
+        asymptotic=PValue.of_log(found.log_asymptotic),
+        notes=notes,
+        local=PValue(local.p0, local.z),
+    )
+
+
 def significance(
     model: Source, *, toys: int | None = None, **options: Unpack[Options]
 ) -> SignificanceResult:
     """Return the significance of a positive POI, from q0. With `asimov`, the expected one.
 
     Toys replace the asymptotic formula where that fails. `toys=0` never draws any, and a larger
-    number draws that many.
+    number draws that many. If the signal has a free shape, such as a peak's position, the result
+    is global, and `local` holds the test with that shape fixed at its fit.
     """
-    return profile_significance(tested_profile(model, options, 1), toys)
+    profile = tested_profile(model, options, 1)
+    if profile.fitter.signal_shape():
+        return _global_significance(profile, toys)
+    return profile_significance(profile, toys)

@@ -51,7 +51,7 @@ class GlobalP:
     def method(self) -> str:
         """How the p-value was found."""
         if self.toys is None:
-            return "upcrossings"
+            return "asymptotic"
         return "toys and upcrossings" if self.extrapolated else "toys"
 
 
