@@ -1,7 +1,8 @@
 """Spectra whose background is not the model's, and the coverage of intervals on their toys.
 
 Every toy goes through `build` and `select_order` with their defaults. Its 68.3% interval covers if
--2 ln L, with the POI held at its true value of 0, is within 1 of the minimum.
+-2 ln L, with the POI held at its true value of 0, is within 1 of the minimum. In a sparse tail
+`interval` takes that threshold from toys, and so it is here, at the true value alone.
 """
 
 from itertools import product
@@ -37,6 +38,7 @@ EVENTS = {
 }
 #: A negative POI is allowed: with the default bound at 0, every deficit would count as covered.
 _UNBOUNDED = [{"name": "mu", "bounds": [[-1e6, 1e6]]}]
+_CALIBRATION = 100  # few toys blur one decision, but leave the coverage as it is
 _STRATUM = 50  # toys drawn for each one that is fitted
 
 
@@ -134,11 +136,18 @@ def toys(case, count, seed):
         yield _built(case, channels, [drawn[taken] for drawn in pool])
 
 
-def _covers(model):
+def _covers(model, calibrated, rng):
     free, held = bernhf.fit(model, toys=0), bernhf.fit(model, toys=0, fixed={"mu": 0})
     if not (free.valid and held.converged):
         raise bernhf.ResultError("a fit failed")
-    return held.twice_nll - free.twice_nll <= 1
+    rise = held.twice_nll - free.twice_nll
+    if not calibrated:
+        return rise <= 1
+    drawn = model.sample(held.best.values, _CALIBRATION, rng)
+    null = held.fitter.search(held.best.values, toys=drawn)
+    best = free.fitter.search(null.values, toys=drawn)
+    rises = (null.deviance - best.deviance)[null.converged & best.converged]
+    return (1 + (rises >= rise).sum()) / (1 + len(rises)) > 1 - 0.6827
 
 
 class Coverage(NamedTuple):
@@ -159,15 +168,15 @@ class Coverage(NamedTuple):
 def coverage(case, count, seed):
     """Take toys through the whole procedure."""
     covered, costs, refused, failed = [], [], 0, 0
+    rng, calibrated = np.random.default_rng([seed, 1]), case.kind == "sparse tail"
     for workspace in toys(case, count, seed):
         found = bernhf.select_order(workspace)
         if found.failures:
             refused += 1
             continue
+        models = found.chosen.fit.model, bernhf.Model(found.workspace)
         try:
-            covered.append(
-                [_covers(found.chosen.fit.model), _covers(bernhf.Model(found.workspace))]
-            )
+            covered.append([_covers(model, calibrated, rng) for model in models])
         except bernhf.ResultError:
             failed += 1
         if found.margin_cost:
