@@ -63,7 +63,19 @@ def test_the_selection_the_toys_and_the_report_hold_them():
     assert study.parameters["r"].truth == 1
 
 
+def test_a_search_keeps_the_values_at_which_it_holds_a_fixed_parameter():
+    fitter = make_fitter(two_signals((140, 150)), {"fixed": {"mass": 124}})
+    mass = fitter.model.parameters.index("mass")
+    assert fitter.search(hold={mass: [121, 129]}).values[:, mass].tolist() == [121, 129]
+
+
 def test_the_tutorials_two_signals(shared):
     workspace = bernhf.load(shared / "faults" / "results" / "blinded_two_signals.json")
     found = bernhf.significance(workspace, asimov=True, toys=0)
     assert found.q0**0.5 == pytest.approx(4.68, abs=0.01)
+
+
+@pytest.mark.parametrize("verb", [bernhf.cls, bernhf.limit, bernhf.significance, bernhf.interval])
+def test_a_masked_signal_has_no_observed_result(verb):
+    with pytest.raises(bernhf.InputError, match="--asimov"):
+        verb(two_signals())

@@ -133,7 +133,8 @@ class Fitter:
         start, hold = np.atleast_2d(self.start if start is None else start), hold or {}
         size = max([len(start), (toys or self.data).size, *map(np.size, hold.values())])
         held = self.fixed[None].repeat(size, axis=0)
-        start = np.where(held, self.start, start)
+        # What `fixed` holds keeps its start, also where that replaces one of this fitter's values.
+        start = np.where(held if fixed is None else held & ~fixed, self.start, start)
         if fixed is not None:
             held |= fixed
         for index, values in hold.items():
