@@ -2,11 +2,12 @@
 
 import json
 import shutil
-from functools import partial, reduce
-from operator import getitem, mul
+from functools import partial
+from operator import mul
 from pathlib import Path
 
 import pytest
+from bundle_edits import edit, read
 
 import bernhf
 
@@ -14,26 +15,8 @@ RELEASED = Path(__file__).parent / "bundle_format_1"
 MASK = [False] * 5 + [True]
 
 
-def read(path):
-    return json.loads(path.read_bytes())
-
-
 def tree(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
-
-
-def edit(folder, name, path, change, forge=True):
-    """Change one value, and by default make the digests match again."""
-    document = read(folder / name)
-    parent = reduce(getitem, path[:-1], document)
-    parent[path[-1]] = change(parent[path[-1]])
-    bernhf.save(document, folder / name)
-    if forge:
-        record = read(folder / "record.json")
-        del record["digest"]
-        if name != "record.json":
-            record["files"][name] = bernhf.digest(document)
-        bernhf.save({**record, "digest": bernhf.digest(record)}, folder / "record.json")
 
 
 @pytest.fixture(scope="module")
@@ -140,16 +123,16 @@ def test_a_patchset_for_another_workspace_is_refused(background, points, tmp_pat
     with pytest.raises(bernhf.InputError, match="was made for"):
         bernhf.publish(other, tmp_path / "out", patchset=points)
     made = bernhf.publish(other, tmp_path / "out", patchset=points, ignore_digest=True, toys=0)
-    assert "but the rule selects 1" in made.notes[0]
+    assert "the rule and its margin give 2" in made.notes[0]
     assert bernhf.load_patchset(tmp_path / "out/patchset.json").check(other).matches
 
 
 def test_events_are_left_out_for_pyhf_or_marked(examples, pyhf_alone, tmp_path):
     workspace = bernhf.load(examples / "unbinned_peak.json")
-    record = bernhf.publish(workspace, tmp_path / "exact").record
+    record = bernhf.publish(workspace, tmp_path / "exact", toys=0).record
     assert "unbinned events" in record["omitted"]["pyhf-workspace.json"]
     assert not (tmp_path / "exact/pyhf-workspace.json").exists()
-    how = {"freeze_shapes": True, "bin_events": 40, "test_poi": 150}
+    how = {"freeze_shapes": True, "bin_events": 40, "test_poi": 150, "toys": 0}
     record = bernhf.publish(workspace, tmp_path / "binned", **how).record
     assert "approximation" in (tmp_path / "binned/README.md").read_text()
     found = pyhf_alone("cls", "--test-poi", 150, tmp_path / "binned/pyhf-workspace.json")

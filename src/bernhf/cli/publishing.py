@@ -64,8 +64,10 @@ def publish(
     rule: options.Rule = "guarded",
     p_cut: options.PCut = 0.1,
     max_order: options.MaxOrder = 6,
+    margin: options.Margin = 3,
     toys: Annotated[
-        int | None, Option(metavar="N", help="Toys for each step of order selection.")
+        int | None,
+        Option(metavar="N", help="Toys for each test, or 0 for none. By default, where needed."),
     ] = None,
     test_poi: options.TestPoi = 1.0,
     cl: Level = 0.95,

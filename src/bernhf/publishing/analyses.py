@@ -7,8 +7,7 @@ from typing import Any
 
 import bernhf
 from bernhf.errors import InputError, ResultError
-from bernhf.infer.datasets import blind_values, make_fitter, require_unblinded
-from bernhf.infer.fitter import Fitter
+from bernhf.infer.datasets import blind_values, make_fitter
 from bernhf.jobs import Workers
 from bernhf.publishing.plans import check_self_contained
 from bernhf.publishing.recipe import Recipe
@@ -42,17 +41,12 @@ class Findings:
             self.failed[name] = failures
 
 
-def _observed(fitter: Fitter, step: Step) -> Result:
-    require_unblinded(fitter)
-    return step()
-
-
 def _steps(workspace: Workspace, recipe: Recipe, workers: Workers) -> Iterator[tuple[str, Step]]:
     options = recipe.options(workers)
     fitter = make_fitter(workspace, options)
-    model, held = fitter.model, blind_values(fitter)
+    model, held, toys = fitter.model, blind_values(fitter), recipe.test_toys
     yield "selection", partial(bernhf.select_order, model, **recipe.selection, **options)
-    yield "fit", partial(bernhf.fit, model, fixed=held, **options)
+    yield "fit", partial(bernhf.fit, model, fixed=held, toys=toys, **options)
     about_signal = {
         "interval": bernhf.interval,
         "cls": partial(bernhf.cls, test_poi=recipe.test_poi),
@@ -60,7 +54,7 @@ def _steps(workspace: Workspace, recipe: Recipe, workers: Workers) -> Iterator[t
         "significance": bernhf.significance,
     }
     for name, function in about_signal.items():
-        yield name, partial(_observed, fitter, partial(function, model, **options))
+        yield name, partial(function, model, toys=toys, **options)
 
 
 def analyse(
@@ -71,11 +65,14 @@ def analyse(
     if recipe.plan is not None:  # first, so that a bad plan is refused at once
         check_self_contained(recipe.plan)
         planned = {key: value for key, value in options.items() if key != "seed"}
-        findings.run("review", partial(bernhf.review, workspace, recipe.plan, **planned), True)
+        findings.run(
+            "review", partial(bernhf.review, workspace, recipe.review_plan, **planned), True
+        )
     for name, step in _steps(workspace, recipe, workers):
         findings.run(name, step)
     findings.results.get("fit", {}).pop("covariance", None)  # it grows as the square of the model
     if patchset is not None:
-        test = {"test_poi": recipe.test_poi, "cl": recipe.cl}
+        test = {"test_poi": recipe.test_poi, "cl": recipe.cl, "toys": recipe.test_toys}
+        test["ignore_digest"] = True  # `assemble` has just issued the patchset
         findings.run("grid", partial(bernhf.grid, workspace, patchset, **test, **options))
     return findings

@@ -16,6 +16,7 @@ from bernhf.publishing.recipe import Recipe
 from bernhf.results import Result, Table
 from bernhf.spec import Workspace, json_bytes, read_json, schema_path
 from bernhf.studies.reviewing.plan import Plan, read_plan
+from bernhf.studies.selection.margin import MARGIN
 from bernhf.studies.signal_grid.sweep import Patches, as_patchset
 
 
@@ -45,13 +46,14 @@ class Bundle(Result):
 
 
 def _notes(workspace: Workspace, record: Mapping[str, Any]) -> Iterator[str]:
-    for name, order in record["results"].get("selection", {}).get("selected", {}).items():
+    for name, order in record["results"].get("selection", {}).get("used", {}).items():
         orders = workspace.polynomials[name].orders
         stated = None if orders is None else orders[0] if len(orders) == 1 else list(orders)
         if order != stated:
             yield (
                 f"The results are for {name} at the workspace's order, {stated}, but the rule "
-                f"selects {order}. To publish that, use select-order --save-workspace first."
+                f"and its margin give {order}. To publish that, use select-order "
+                "--save-workspace first."
             )
     stock = record["pyhf"] or {}
     yield from stock.get("notes", ())
@@ -60,8 +62,9 @@ def _notes(workspace: Workspace, record: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _plan(given: Mapping[str, Any] | FilePath | None, recipe: Recipe, workspace: Workspace) -> Plan:
-    """Return the review's plan in full. By default it selects the order as the bundle does."""
-    plan = read_plan({"selection": recipe.selection} if given is None else given)
+    """Return the review's plan in full. By default it selects and tests as the bundle does."""
+    default = {"selection": recipe.selection, "envelope": {"toys": recipe.test_toys}}
+    plan = read_plan(default if given is None else given)
     plan["seed"] = recipe.seed or plan["seed"]
     blind_plan(plan, workspace)
     return plan
@@ -77,6 +80,7 @@ def publish(
     rule: str = "guarded",
     p_cut: float = 0.1,
     max_order: int = 6,
+    margin: int = MARGIN,
     toys: int | None = None,
     test_poi: float = 1.0,
     cl: float = 0.95,
@@ -91,8 +95,10 @@ def publish(
 ) -> Bundle:
     """Write a bundle into a new or empty folder. The same input gives the same bytes.
 
-    `rule`, `p_cut`, `max_order` and `toys` are those of `select_order`, and `freeze_shapes` and
-    `bin_events` those of `compile`. `review`, or a `plan`, adds the review. Check `.failures`.
+    `rule`, `p_cut`, `max_order` and `margin` are those of `select_order`, and `freeze_shapes` and
+    `bin_events` those of `compile`. `toys` is for the selection and every test: by default they
+    draw toys where the formulae fail, and with 0 never. A number below 1,000 is for the selection
+    alone. `review`, or a `plan`, adds the review. Check `.failures`.
     """
     workspace, workers = Workspace(workspace), Workers(jobs, scheduler)
     recipe = Recipe(
@@ -102,6 +108,7 @@ def publish(
         rule=rule,
         p_cut=p_cut,
         max_order=max_order,
+        margin=margin,
         toys=toys,
         test_poi=float(test_poi),
         cl=cl,

@@ -13,8 +13,13 @@ Kind = Literal["results", "input", "fitted input"]
 _LIKELIHOODS = ("twice_nll", "deviance", "q", "q0")
 _PURELY_RELATIVE = re.compile(r"p|p0|p_.*|CL.*|observed|expected|(poi_)?error")
 _PROSE = ("notes", "reasons", "failure", "approximation", "detail", "summary", "left_out")
-_SINCE_THE_MARGIN = ("used", "margin_cost", "asymptotic", "local")  # earlier records lack these
 _ABSENT = object()
+#: A record may lack a number that results have gained since, but none of these.
+_ESSENTIAL = re.compile(
+    r"observed|expected|CLs_obs|CLs_exp|p0|z|value|lower|upper|twice_nll|deviance|dof|p_value"
+)
+#: The groups of numbers that results have gained since format 1.
+_GAINED = ("asymptotic", "method", "local", "used", "margin_cost")
 
 
 def _scale(key: str, siblings: Mapping[str, Any]) -> float:
@@ -47,7 +52,7 @@ def _shown(value: Any) -> str:
 
 
 class Comparison:
-    """The `differences` between two documents, and how many `numbers` were compared.
+    """The `differences` between two documents by place, and how many `numbers` were compared.
 
     "results" get their tolerances, may be reworded, and may have gained keys since they were
     recorded. An "input" must agree to rounding, and a "fitted input", one whose templates come from
@@ -56,7 +61,7 @@ class Comparison:
 
     def __init__(self, place: str, found: Any, replayed: Any, kind: Kind) -> None:
         self.numbers, self._kind, self._results = 0, kind, kind == "results"
-        self.differences = list(self._walk(place, found, replayed, "", {}))
+        self.differences = dict(self._walk(place, found, replayed, "", {}))
 
     def _close(self, found: float, replayed: float, key: str, siblings: Mapping[str, Any]) -> bool:
         self.numbers += 1
@@ -73,13 +78,15 @@ class Comparison:
 
     def _walk(
         self, place: str, found: Any, replayed: Any, key: str, siblings: Mapping[str, Any]
-    ) -> Iterator[str]:
+    ) -> Iterator[tuple[str, str]]:
         if self._results and _is_prose(key, found) and _is_prose(key, replayed):
             return
         if isinstance(found, Mapping) and isinstance(replayed, Mapping):
             for name in {**found, **replayed}:
                 new = replayed.get(name, _ABSENT)
-                needed = isinstance(new, Mapping) and name not in _SINCE_THE_MARGIN
+                needed = (
+                    name not in _GAINED if isinstance(new, Mapping) else _ESSENTIAL.fullmatch(name)
+                )
                 if name in found or not self._results or needed:
                     old = found.get(name, _ABSENT)
                     yield from self._walk(f"{place}/{name}", old, new, name, replayed)
@@ -88,7 +95,7 @@ class Comparison:
                 label = new.get("name", i) if isinstance(new, Mapping) else i
                 yield from self._walk(f"{place}/{label}", old, new, key, siblings)
         elif not self._same(found, replayed, key, siblings):
-            yield f"{place} is {_shown(found)}, but the replay gives {_shown(replayed)}"
+            yield place, f"{place} is {_shown(found)}, but the replay gives {_shown(replayed)}"
 
     def _same(self, found: Any, replayed: Any, key: str, siblings: Mapping[str, Any]) -> bool:
         if _is_number(found) and _is_number(replayed):

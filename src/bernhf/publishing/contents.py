@@ -19,7 +19,6 @@ from bernhf.results import plain
 from bernhf.spec import Workspace, digest
 from bernhf.spec.patchsets import PatchSet
 
-FORMAT = 1
 RECORD, README = "record.json", "README.md"
 WORKSPACE, PATCHSET = "workspace.json", "patchset.json"
 STOCK, STOCK_PATCHSET, STOCK_NAMES = "pyhf-workspace.json", "pyhf-patchset.json", "pyhf-names.json"
@@ -58,7 +57,7 @@ def _compile_into(
     files[STOCK], files[STOCK_NAMES] = stock_workspace(export), export.name_map()
     about = {key: getattr(export, key) for key in ("approximation", "on_edge", "notes")}
     if export.approximation and "cls" in findings.results:
-        test = partial(cls, export.source, recipe.test_poi, **recipe.options(Workers()))
+        test = partial(cls, export.source, recipe.test_poi, toys=0, **recipe.options(Workers()))
         findings.run("approximate_cls", test)
     if patchset is not None:
         try:
@@ -85,7 +84,7 @@ def assemble(
     findings = analyse(blinded, patchset, recipe, workers)
     stock = _compile_into(files, findings, blinded, patchset, recipe)
     record = {
-        "format": FORMAT,
+        "format": recipe.format,
         "versions": versions(),
         "settings": plain(recipe),
         "tolerances": dict(TOLERANCES),

@@ -22,12 +22,16 @@ def _with_pyhf(files: Collection[str], record: Mapping[str, Any]) -> Iterator[st
     command = "pyhf cls" + f" --test-poi {poi!r}" * (poi != 1)
     if "cls" in record["results"]:
         key = "approximate_cls" if stock["approximation"] else "cls"
-        yield f"With pyhf alone, this computes `results/{key}` of the record:"
+        yield f"With pyhf alone, this computes the `asymptotic` values in `results/{key}`:"
         yield f"    {command} {contents.STOCK}"
     if contents.STOCK_PATCHSET in files:
-        yield "With pyhf alone, this computes the point NAME of `results/grid`:"
+        yield "With pyhf alone, this computes those of the point NAME in `results/grid`:"
         apply = f"pyhf patchset apply {contents.STOCK} {contents.STOCK_PATCHSET} --name NAME"
         yield f"    {apply} | {command}"
+    yield (
+        "pyhf uses the asymptotic formulae. Where a result's `method` is `toys`, they do not hold, "
+        "and the result to quote is the record's own."
+    )
     yield (
         "pyhf takes the first measurement, which holds the POI at or above 0 as CLs needs. For a "
         "fit, give `--measurement` the name in `settings/measurement` of the record."

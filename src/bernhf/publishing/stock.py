@@ -1,11 +1,14 @@
 """The part of a bundle that needs stock pyhf alone."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from bernhf.compiler import compile_workspace
 from bernhf.compiler.naming import Json, Namer
 from bernhf.compiler.settings import by_name
 from bernhf.errors import BernhfError, InputError
 from bernhf.jobs import progress
+from bernhf.model import Model
 from bernhf.publishing.blinding import reissued
 from bernhf.publishing.export import Export, compile
 from bernhf.publishing.recipe import Recipe
@@ -16,7 +19,7 @@ from bernhf.spec.patchsets import PatchSet
 
 def exported(workspace: Workspace, recipe: Recipe) -> Export:
     """Compile a workspace as a bundle's settings say."""
-    return compile(
+    export = compile(
         workspace,
         measurement=recipe.measurement,
         freeze_shapes=recipe.freeze_shapes,
@@ -24,6 +27,20 @@ def exported(workspace: Workspace, recipe: Recipe) -> Export:
         test_poi=recipe.test_poi,
         cl=recipe.cl,
     )
+    if recipe.format > 1:
+        return export
+    # Format 1 left the bounds of constrained parameters to pyhf.
+    parameters = Model(export.source, recipe.measurement).parameters
+    constrained = {parameters.names[i] for i in parameters.constrained} - {
+        export.source.measurement(recipe.measurement)["config"]["poi"]
+    }
+    bounds = {name: pair for name, pair in export.bounds.items() if name not in constrained}
+    if bounds == export.bounds:
+        return export
+    plain = compile_workspace(
+        export.source, measurement=recipe.measurement, bounds=bounds, note=export.approximation
+    )
+    return replace(export, spec=plain.spec, bounds=bounds)
 
 
 def _poi_setting(spec: Json, config: Json) -> Json:

@@ -1,8 +1,8 @@
 """`verify`: check a bundle's digests, make it again, and compare."""
 
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,17 @@ from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath
 from bernhf.jobs import Workers
 from bernhf.publishing import contents
+from bernhf.publishing.analyses import analyse
 from bernhf.publishing.comparison import Comparison, Kind
-from bernhf.publishing.contents import FORMAT, PATCHSET, RECORD, STOCK, STOCK_PATCHSET, WORKSPACE
+from bernhf.publishing.contents import PATCHSET, RECORD, STOCK, STOCK_PATCHSET, WORKSPACE
+from bernhf.publishing.corrections import (
+    DEFAULT_BOUNDS,
+    corrections,
+    with_old_bounds,
+    without_bounds,
+)
 from bernhf.publishing.folders import read_member
-from bernhf.publishing.recipe import Recipe
+from bernhf.publishing.recipe import FORMAT, Recipe
 from bernhf.results import Result, Table
 from bernhf.spec import Workspace, check_schema
 from bernhf.spec.patchsets import PatchSet
@@ -26,11 +33,16 @@ Json = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Check:
-    """One check: how many digests, numbers or points it `compared`, and each that differs."""
+    """One check: how many digests, numbers or points it `compared`, and each that differs.
+
+    `superseded` has, by reason, the differences that come from a method that has since been
+    corrected. They are no failures.
+    """
 
     name: str
     compared: int
     differences: list[str]
+    superseded: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,10 +66,19 @@ class Verification(Result):
 
     def tables(self) -> list[Table]:
         """List the checks."""
-        rows = [(check.name, check.compared, len(check.differences)) for check in self.checks]
+        rows = [
+            (one.name, one.compared, len(one.differences), sum(map(len, one.superseded.values())))
+            for one in self.checks
+        ]
         title = f"The bundle is {'verified' if self.verified else 'NOT verified'}"
         notes = [*self.notes, f"The record's digest is {self.digest}."]
-        return [Table(title, ("check", "compared", "differences"), rows, notes)]
+        superseded = [
+            Table(f"{check.name} is superseded: {reason}", notes=lines[:_MOST_SHOWN])
+            for check in self.checks
+            for reason, lines in check.superseded.items()
+        ]
+        columns = ("check", "compared", "differences", "superseded")
+        return [*superseded, Table(title, columns, rows, notes)]
 
 
 def _read_record(folder: Path) -> Json:
@@ -92,43 +113,100 @@ def _read_files(folder: Path, record: Json) -> tuple[dict[str, Any], Check]:
     return files, Check("digests", len(stated), differences)
 
 
-def _compared(name: str, found: Any, replayed: Any, kind: Kind) -> Check:
-    comparison = Comparison(name, found, replayed, kind)
-    return Check(name, comparison.numbers, comparison.differences)
+def _check(name: str, comparison: Comparison, reasons: Mapping[str, str]) -> Check:
+    """Sort the differences into faults, and those whose place has a reason to be superseded."""
+    check = Check(name, comparison.numbers, [])
+    for place, line in comparison.differences.items():
+        if place in reasons:
+            check.superseded.setdefault(reasons[place], []).append(line)
+        else:
+            check.differences.append(line)
+    return check
 
 
-def _summary(record: Json) -> Json:
-    """Return the parts of a record that a replay must repeat. Reasons may be reworded."""
-    kept = {key: record[key] for key in ("settings", "pyhf")}
-    return kept | {key: {"steps": sorted(record[key])} for key in ("omitted", "failed")}
+def _compare_results(record: Json, again: Json) -> dict[str, Comparison]:
+    """Compare each step's result, and whether it has one. Reasons may be reworded."""
+    found = {}
+    for step in {**record["results"], **again["results"]}:
+        place, old, new = f"results/{step}", record["results"].get(step), again["results"].get(step)
+        found[place] = Comparison(place, old, new, "results")
+    return found | {"steps": Comparison("steps", _outcomes(record), _outcomes(again), "input")}
+
+
+def _outcomes(record: Json) -> dict[str, str]:
+    return {step: outcome for outcome in ("omitted", "failed") for step in record[outcome]}
+
+
+def _places(comparisons: Iterable[Comparison]) -> set[str]:
+    return {place for comparison in comparisons for place in comparison.differences}
+
+
+def _superseded(
+    places: set[str], files: Json, record: Json, again: Json, workers: Workers
+) -> dict[str, str]:
+    """Return the reason for each place at which a corrected method explains a difference."""
+    recipe, workspace = Recipe.of(record), Workspace(files[WORKSPACE])
+    if recipe.format > 1 or not places:
+        return {}
+    reasons: dict[str, str] = {}
+    for correction in corrections(workspace, recipe.measurement, record, again):
+        reasons = dict.fromkeys(filter(correction.covers, places), correction.reason) | reasons
+    left = places - reasons.keys()
+    if left and (bounded := with_old_bounds(workspace, recipe.measurement)):
+        patchset = PatchSet(files[PATCHSET]) if PATCHSET in files else None
+        then = vars(analyse(bounded, patchset, recipe, workers))
+        still = _places(_compare_results(record, then).values())
+        for place in left:
+            nested = (f"{place}/".startswith(f"{p}/") or p.startswith(f"{place}/") for p in still)
+            if place.split("/")[1] in {**then["results"], **then["failed"]} and not any(nested):
+                reasons[place] = DEFAULT_BOUNDS
+    return reasons
+
+
+def _check_files(
+    files: Json, made: Json, again: Json, recipe: Recipe, superseded: Mapping[str, str]
+) -> Iterator[Check]:
+    """Compare the likelihood's files with those `made` anew, and then ask pyhf."""
+    stock = again["pyhf"] or {}
+    caveats = [stock, *stock.get("points", {}).values()]
+    frozen = recipe.freeze_shapes and any(caveat.get("approximation") for caveat in caveats)
+    refitted = any(place.startswith("results/fit/parameters") for place in superseded)
+    retested = any(not place.startswith("results/selection") for place in superseded)
+    checks = []
+    for name in (name for name in _LIKELIHOOD_FILES if name in files or name in made):
+        compiled, old, new = name in (STOCK, STOCK_PATCHSET), files.get(name), made.get(name)
+        kind: Kind = "fitted input" if frozen and compiled else "input"
+        comparison, reasons = Comparison(name, old, new, kind), {}
+        if compiled and frozen and refitted:
+            reasons = dict.fromkeys(comparison.differences, "its shapes come from the fit")
+        elif compiled and retested and comparison.differences:
+            rest = Comparison(name, without_bounds(old), without_bounds(new), kind)
+            if not rest.differences:
+                reasons = dict.fromkeys(comparison.differences, "its bounds follow the results")
+        checks.append(_check(name, comparison, reasons))
+    yield from checks
+    if STOCK in files and not any(check.differences for check in checks):
+        from bernhf.publishing.second_opinion import against_pyhf
+
+        yield Check("likelihood in pyhf", *against_pyhf(made if frozen else files, recipe))
 
 
 def _replay(files: Json, record: Json, workers: Workers) -> Iterator[Check]:
     try:
-        recipe = Recipe(**record["settings"])
+        recipe = Recipe.of(record)
         patchset = PatchSet(files[PATCHSET], PATCHSET) if PATCHSET in files else None
         made, again = contents.assemble(Workspace(files[WORKSPACE]), patchset, recipe, workers)
     except InputError as error:
         yield Check("replay", 0, [f"the bundle cannot be replayed: {error}"])
         return
-    for step in {**record["results"], **again["results"]}:
-        found, replayed = (one["results"].get(step) for one in (record, again))
-        yield _compared(f"results/{step}", found, replayed, "results")
-    yield _compared(RECORD, _summary(record), _summary(again), "results")
-    yield _compared("tolerances", record["tolerances"], again["tolerances"], "input")
-    names = [name for name in _LIKELIHOOD_FILES if name in files or name in made]
-    stock = again["pyhf"] or {}
-    caveats = [stock, *stock.get("points", {}).values()]
-    frozen = recipe.freeze_shapes and any(caveat.get("approximation") for caveat in caveats)
-    kinds: dict[str, Kind] = (
-        {STOCK: "fitted input", STOCK_PATCHSET: "fitted input"} if frozen else {}
-    )
-    documents = [_compared(n, files.get(n), made.get(n), kinds.get(n, "input")) for n in names]
-    yield from documents
-    if STOCK in files and not any(check.differences for check in documents):
-        from bernhf.publishing.second_opinion import against_pyhf
-
-        yield Check("likelihood in pyhf", *against_pyhf(made if frozen else files, recipe))
+    comparisons = _compare_results(record, again)
+    superseded = _superseded(_places(comparisons.values()), files, record, again, workers)
+    yield from (_check(name, found, superseded) for name, found in comparisons.items())
+    old, new = ({key: one[key] for key in ("settings", "pyhf")} for one in (record, again))
+    yield _check(RECORD, Comparison(RECORD, old, new, "results"), {})
+    tolerances = Comparison("tolerances", record["tolerances"], again["tolerances"], "input")
+    yield _check("tolerances", tolerances, {})
+    yield from _check_files(files, made, again, recipe, superseded)
 
 
 def _notes(record: Json) -> Iterator[str]:
