@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from counting import counting_experiment
 from report_pages import QUICK, search, verdicts
 from scipy.stats import chi2
 
@@ -72,9 +73,12 @@ def test_low_counts_do_not_rest_on_chi_square(make):
     assert verdicts(bernhf.report(workspace, max_toys=0, **how))["Goodness of fit"] == "undecided"
 
 
-def test_asymptotic_results_at_low_counts_carry_a_caution():
-    report = bernhf.report(without_polynomial(level=2, slope=0), skip="review", max_toys=0)
-    assert "asymptotic" in report.summary.notes[0]
+@pytest.mark.parametrize("toys", [None, 0])
+def test_results_at_low_counts_are_those_of_the_verbs(toys):
+    workspace = counting_experiment(1, 0.5, 0)
+    found = bernhf.report(workspace, skip="review", toys=toys).sections["limit"].result
+    assert (found.method == "asymptotic") == (toys == 0)
+    assert found.observed == bernhf.limit(workspace, toys=toys).observed
 
 
 def test_without_a_poi_the_coefficients_get_intervals(examples):

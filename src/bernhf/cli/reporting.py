@@ -16,7 +16,7 @@ from bernhf.spec import load
 _SKIP = (
     "Leave out interval, scan, limit, significance, ranking, yields, review or one of its studies."
 )
-_BUDGET = ", or 0 for none. The default falls with the model's size."
+_BUDGET = ", or 0 for none and asymptotic tests. The default falls with the model's size."
 
 
 def _check_outputs(page: Path, latex: Path | None) -> None:

@@ -50,7 +50,8 @@ def report(
     skip: studies to leave out.
     keep_order: give results at the workspace's order, whichever is selected.
     toys, max_toys: per cell of the bias and coverage studies, and the most for one p-value; 0 for
-        none. By default they fall with the model's size.
+        none. By default they fall with the model's size. With either at 0, the results for the
+        POI are asymptotic; otherwise they use toys where the formulae fail.
     max_order, p_cut, rule, margin: of the selection. Results are at its `used` orders.
     cl: the level of the limit.
     source: how the command that the page quotes names the workspace and its patches.

@@ -40,6 +40,11 @@ class Request:
             check_count("max_toys", self.max_toys, 1, MAX_TOYS)
         check_fraction("cl", self.cl)
 
+    @property
+    def test_toys(self) -> int | None:
+        """The `toys` of the results for the POI: none if toys are off, or else where needed."""
+        return 0 if 0 in (self.toys, self.max_toys) else None
+
     def skips(self, study: str) -> bool:
         """Say whether a study is not wanted."""
         return study in self.skip or (study in STUDIES and "review" in self.skip)
@@ -65,6 +70,8 @@ class Request:
         plan["selection"] |= {"max_toys": most} if most else {"toys": 0}
         rule = {key: getattr(self, key) for key in ("max_order", "p_cut", "rule", "margin")}
         plan["selection"] |= {key: value for key, value in rule.items() if value is not None}
+        if self.test_toys == 0:
+            plan["envelope"]["toys"] = 0
         if self.keep_order:
             plan["reviewed"] = "stated"
         return read_plan(plan)

@@ -138,11 +138,12 @@ class Runner:
         return not self.model.stated_poi and 0 < free.sum() <= _MOST_INTERVALS
 
     def _inference(self, key: str, asimov: bool, why: str = "") -> Section:
+        toys = self.request.test_toys
         studies: dict[str, Callable[..., Result]] = {
-            "interval": interval,
+            "interval": partial(interval, toys=toys),
             "scan": scan,
-            "limit": partial(limit, cl=self.request.cl),
-            "significance": significance,
+            "limit": partial(limit, cl=self.request.cl, toys=toys),
+            "significance": partial(significance, toys=toys),
             "ranking": partial(ranking, refits=max(_FEWEST_REFITS, self.max_toys // 4)),
         }
         run = partial(studies[key], self.model, **{**self.options, "asimov": asimov})

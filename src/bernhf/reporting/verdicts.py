@@ -69,17 +69,8 @@ def _headline(section: Section, poi: str | None) -> Iterator[tuple[str, str]]:
         _, low, median, high, _ = (_digits(value or 0) for value in result.expected)
         yield f"Expected {what}", f"{median} (68% band: {low} to {high})"
     elif isinstance(result, SignificanceResult):
-        yield f"{kind} local significance", f"z = {result.z:.2f} (p0 = {result.p0:.2g})"
-
-
-def _cautions(sections: Sequence[Section]) -> list[str]:
-    results = [section.result for section in sections]
-    low = any(isinstance(one, FitResult) and "low counts" in one.doubts for one in results)
-    note = (
-        "Counts are low, and the limit and significance are from asymptotic formulae. "
-        "Check them with `bernhf limit --toys N` and `bernhf significance --toys N`."
-    )
-    return [note] * (low and any(isinstance(r, LimitResult | SignificanceResult) for r in results))
+        reach = "global" if result.local else "local"
+        yield f"{kind} {reach} significance", f"z = {result.z:.2f} (p0 = {result.p0:.2g})"
 
 
 def summarize(sections: Sequence[Section], poi: str | None, notes: list[str]) -> Summary:
@@ -89,7 +80,7 @@ def summarize(sections: Sequence[Section], poi: str | None, notes: list[str]) ->
         if section.left_out:
             reasons.setdefault(section.left_out, []).append(section.title)
     return Summary(
-        [*notes, *_cautions(sections)],
+        notes,
         [verdict for section in sections for verdict in _verdicts(section)],
         dict(line for section in sections for line in _headline(section, poi)),
         {", ".join(titles): reason for reason, titles in reasons.items()},
