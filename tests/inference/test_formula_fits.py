@@ -165,7 +165,7 @@ def trijet(shared, order, **start):
 @pytest.mark.parametrize("order", [0, 1, 2, 4])
 def test_five_orders_of_magnitude_from_rough_starts(shared, order):
     rough = [(10, -5, 0), (1, -1, 0), (20, -10, -1), (5, 2, 0.5)]
-    fits = [bernhf.fit(trijet(shared, order, p1=p1, p2=p2, p3=p3)) for p1, p2, p3 in rough]
+    fits = [bernhf.fit(trijet(shared, order, p1=p1, p2=p2, p3=p3), toys=0) for p1, p2, p3 in rough]
     assert all(fit.valid and fit.goodness_of_fit.p_value > 0.01 for fit in fits)
     assert np.ptp([fit.twice_nll for fit in fits]) < 1e-3
 
@@ -177,10 +177,10 @@ def test_five_orders_of_magnitude_from_rough_starts(shared, order):
         "interval",
         "scan --points 3",
         "contour s b --points 4",
-        "cls --test-poi 200",
-        "limit",
-        "limit --asimov",
-        "significance",
+        "cls --test-poi 200 --toys 0",
+        "limit --toys 0",
+        "limit --asimov --toys 0",
+        "significance --toys 0",
         "significance --toys 20",
         "cls --test-poi 200 --toys 20",
         "toys --toys 20",
