@@ -224,8 +224,8 @@ def test_hardly_any_events_still_give_a_limit(events):
         one_channel(samples, events, "mu", axes=[{"name": "x", "range": [0, 1]}])
     )
     assert bernhf.fit(workspace).valid
-    wanted = bernhf.limit(workspace.bin_events(1001)).observed
-    assert bernhf.limit(workspace).observed == pytest.approx(wanted, rel=0.01)
+    wanted = bernhf.limit(workspace.bin_events(1001), toys=0).observed
+    assert bernhf.limit(workspace, toys=0).observed == pytest.approx(wanted, rel=0.01)
 
 
 def test_a_start_with_a_negative_density_is_mended():
