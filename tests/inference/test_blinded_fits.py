@@ -75,7 +75,9 @@ def test_the_tutorials_two_signals(shared):
     assert found.q0**0.5 == pytest.approx(4.68, abs=0.01)
 
 
-@pytest.mark.parametrize("verb", [bernhf.cls, bernhf.limit, bernhf.significance, bernhf.interval])
+@pytest.mark.parametrize(
+    "verb", [bernhf.cls, bernhf.limit, bernhf.significance, bernhf.interval, bernhf.scan]
+)
 def test_a_masked_signal_has_no_observed_result(verb):
     with pytest.raises(bernhf.InputError, match="--asimov"):
         verb(two_signals())

@@ -239,5 +239,5 @@ def test_damaged_missing_and_unlisted_files_fail(cli, bundle, tmp_path):
     for words in ("not valid JSON", "README.md: is missing", "patchset.json is not in the record"):
         assert words in failures
     assert cli("verify", tmp_path).exit_code == 2
-    edit(bundle, "record.json", ("format",), lambda _: 2)
+    edit(bundle, "record.json", ("format",), lambda _: 3)
     assert "Upgrade" in cli("verify", bundle).stderr

@@ -10,7 +10,7 @@ from scipy.special import chdtri
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
-from bernhf.infer.datasets import make_fitter
+from bernhf.infer.datasets import make_fitter, require_unblinded
 from bernhf.infer.options import ONE_SIGMA, Options, Source, check_count, check_fraction
 from bernhf.infer.profile import FitProfile, Profile
 from bernhf.infer.rays import Rays, linear_response, require_measurable
@@ -109,6 +109,7 @@ def scan(
     three-sigma interval. Values that are asked for may lie beyond the parameter's own bounds.
     """
     fitter = make_fitter(model, options)
+    require_unblinded(fitter)
     index = fitter.free_index(parameter)
     require_measurable(fitter, index)
     profile = FitProfile(fitter, index)
@@ -144,6 +145,7 @@ def contour(
     for level in levels:
         check_fraction("level", level)
     fitter = make_fitter(model, options)
+    require_unblinded(fitter)
     pair = [fitter.free_index(first), fitter.free_index(second)]
     if pair[0] == pair[1] or not levels:
         raise InputError("a contour needs two different parameters, and at least one level")
