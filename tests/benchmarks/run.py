@@ -16,6 +16,7 @@ SECTIONS = {
     "verbs": "verb_times",
     "scale": "scaling",
     "reliability": "reliability",
+    "margin": "margin_coverage",
     "goodness": "goodness_calibration",
     "peaks": "peak_search",
 }
