@@ -46,7 +46,7 @@ def test_the_tail_agrees_with_brute_force_toys(total):
     fitter, null = known_background(total, 30, 2.0)
     for p0, method in [(0.1, "toys"), (0.005, "toys and upcrossings")]:
         level = np.quantile(q0, 1 - p0)
-        found = global_p(fitter, null, level, toys=1000)
+        found = global_p(fitter, null, level, toys=1000, many_events=True)
         assert found.method == method
         assert z_of(found.log_p0) == pytest.approx(-ndtri(p0), abs=0.15)
         if total > 100:

@@ -14,7 +14,7 @@ from bernhf.infer.hypotheses import bound_notes, failed_toy_notes, past_bound_no
 from bernhf.infer.look_elsewhere import global_p, z_of
 from bernhf.infer.method import describe_method, needs_toys
 from bernhf.infer.options import Options, Source
-from bernhf.infer.profile import FitProfile, Profile
+from bernhf.infer.profile import Profile
 from bernhf.infer.toy_engine import TIE, ToyP
 from bernhf.results import Cell, Result, Table
 
@@ -132,10 +132,8 @@ def _toy_p_value(profile: Profile, q0: float, toys: int | None) -> tuple[ToyP, f
     return counted, _z_error(p0), ensemble
 
 
-def profile_significance(profile: Profile, toys: int | None) -> SignificanceResult:
-    """Return the significance, from the formula or from toys. No upper bound caps the POI."""
-    require_unblinded(profile.fitter)
-    profile = profile.bounded(0, np.inf)
+def _local_significance(profile: Profile, toys: int | None) -> SignificanceResult:
+    """Return the significance of a signal of known shape, from the formula or from toys."""
     q0 = _q0(profile)
     answer = asymptotic = PValue(float(ndtr(-(q0**0.5))), q0**0.5)
     method, counted, error = "asymptotic", None, None
@@ -162,13 +160,13 @@ def profile_significance(profile: Profile, toys: int | None) -> SignificanceResu
 
 def _global_significance(profile: Profile, toys: int | None) -> SignificanceResult:
     """Return the significance of the highest excess over the range of the signal's free shape."""
-    profile = profile.bounded(0, np.inf)
     q0, fitter = _q0(profile), profile.fitter
-    fitted = {i: fitter.trusted().values[i] for i in fitter.signal_shape()}
-    local = profile_significance(FitProfile(fitter.holding(fitted), profile.index), toys)
+    names, best = fitter.model.parameters.names, fitter.trusted().values
+    fitted = {names[i]: float(best[i]) for i in fitter.signal_shape()}
+    local = _local_significance(profile.holding(fitted), toys)
     if toys is None and q0 <= TIE:  # there is no excess anywhere, so none to calibrate
         toys = 0
-    found = global_p(fitter, profile.point(0.0), q0, toys)
+    found = global_p(fitter, profile.point(0.0), q0, toys, many_events=local.method == "asymptotic")
     answer = PValue.of_log(found.log_p0)
     error = answer.z - z_of(min(found.log_p0 + np.log1p(found.relative_error), 0))
     if answer.p0 < local.p0:  # toy noise: looking in more places cannot make an excess rarer
@@ -190,6 +188,18 @@ def _global_significance(profile: Profile, toys: int | None) -> SignificanceResu
     )
 
 
+def profile_significance(profile: Profile, toys: int | None) -> SignificanceResult:
+    """Return the significance, which is global if the signal's shape floats.
+
+    No upper bound caps the POI.
+    """
+    require_unblinded(profile.fitter)
+    profile = profile.bounded(0, np.inf)
+    if profile.fitter.signal_shape():
+        return _global_significance(profile, toys)
+    return _local_significance(profile, toys)
+
+
 def significance(
     model: Source, *, toys: int | None = None, **options: Unpack[Options]
 ) -> SignificanceResult:
@@ -199,7 +209,4 @@ def significance(
     number draws that many. If the signal has a free shape, such as a peak's position, the result
     is global, and `local` holds the test with that shape fixed at its fit.
     """
-    profile = tested_profile(model, options, 1)
-    if profile.fitter.signal_shape():
-        return _global_significance(profile, toys)
-    return profile_significance(profile, toys)
+    return profile_significance(tested_profile(model, options, 1), toys)

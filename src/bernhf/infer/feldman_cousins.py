@@ -21,8 +21,8 @@ _PRECISION = 0.02
 
 #: How many values one round tests. With few counts the p-value is a sawtooth, whose outermost
 #: tooth only a fine grid finds. A model is cheap if its toys come in batches of at least this size.
-_VALUES_IF_CHEAP, _VALUES_IF_COSTLY = 33, 5
-_CHEAP_BATCH = 1000
+_VALUES_IF_EXACT, _VALUES_IF_CHEAP, _VALUES_IF_COSTLY = 401, 33, 5
+_CHEAP_BATCH = 4000
 
 _RESOLUTION_IF_EXACT = 1e-4
 _MOST_ROUNDS = 30
@@ -47,7 +47,11 @@ def bounded_gaussian_interval(profile: Profile, wilks: Interval, cl: float) -> I
     A fit that falls d errors from the tested value, onto a bound, has t = d^2. Past that, t grows
     only linearly, so a tail has the probability Phi(-(t + d^2) / 2d) (arXiv:1007.1727, 3.4).
     """
-    sigma, bounds, target = profile.error, _bounds(profile), -ndtri((1 - cl) / 2)
+    sigma, bounds, target = (
+        profile.asimov(profile.fitted).error,
+        _bounds(profile),
+        -ndtri((1 - cl) / 2),
+    )
     signs = np.array([-1.0, 1.0])
 
     def excess(distance: Floats, which: Ints) -> Floats:
@@ -134,17 +138,26 @@ class _Side:
             return _End(self.bound, "bound")
         size, centre = self.toys or FIRST_TOYS, max(guess, 0.05 * self.length)
         low, high = max(centre - 0.25 * self.length, 0), centre + 0.35 * self.length
+        # Each window has its own toys. What an earlier one decided stands, so none is revisited.
+        known_inside, known_outside = 0.0, np.inf
         for _ in range(_MOST_ROUNDS):
             distances = np.unique(np.linspace(low, min(high, self.reach), self.n_values))
             sources = self._sources(float(distances.mean()))
             p, errors, ensemble = self._test(distances, sources, size)
-            accepted, width = np.flatnonzero((p > self.alpha) | (distances == 0)), high - low
+            if ensemble.exact and self.n_values < _VALUES_IF_EXACT:
+                self.n_values = _VALUES_IF_EXACT
+                continue
+            p = np.where(distances <= known_inside, p.clip(min=self.alpha + 1e-9), p)
+            p = np.where(distances >= known_outside, p.clip(max=self.alpha), p)
+            accepted, width = np.flatnonzero(p > self.alpha), high - low
             if not len(accepted):
-                low, high = max(low - width, 0), distances[1]
+                known_outside = high = low
+                low = max(low - width, known_inside)
             elif distances[accepted[-1]] >= self.reach:
                 return _End(self.bound, "bound", toys=ensemble.size)
             elif accepted[-1] == len(distances) - 1:
-                low, high = distances[-2], high + 1.5 * width
+                known_inside = low = high
+                high = min(high + 1.5 * width, known_outside)
             else:
                 last = slice(accepted[-1], accepted[-1] + 2)
                 error = self._error(distances[last], p[last], errors[last])

@@ -175,7 +175,7 @@ def _with_toys(asymptotic: CLsResult, found: ToyCLs, ensemble: Ensemble) -> CLsR
         CLb=found.background,
         method=ensemble.method,
         toys=ensemble.size and ensemble.size // 2,
-        error=found.error,
+        error=float(found.errors[-1]),
         notes=[*asymptotic.notes, *failed_toy_notes(ensemble)],
     )
 

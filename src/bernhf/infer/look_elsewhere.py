@@ -30,6 +30,7 @@ _IN_REACH = 40
 #: Default toys: more where they can count the p-value itself, and it is small.
 _FEW_TOYS, _MANY_TOYS = 2000, 4000
 _COUNTABLE = (0.003, 0.1)
+_OUT_OF_REACH = 1e-4
 _STEPS_PER_WIDTH = 4  # chords this short measure a length to 1%
 
 
@@ -60,15 +61,20 @@ def z_of(log_p: float) -> float:
     return max(-float(ndtri_exp(log_p)), 0.0)
 
 
-def global_p(fitter: Fitter, null: Floats, q0: float, toys: int | None = None) -> GlobalP:
+def global_p(
+    fitter: Fitter, null: Floats, q0: float, toys: int | None, many_events: bool
+) -> GlobalP:
     """Return the p-value of a q0 that was maximised over the signal's free shape.
 
     The fitter holds the POI at or above 0, and `null` is its fit with the POI at 0. With `toys=0`
-    the formula alone is used, and with None as many toys as z needs.
+    the formula alone is used, and with None as many toys as z needs. It needs none if they could not
+    reach the data, there are `many_events`, and the formula counts every free parameter.
     """
     sizes = range_sizes(fitter, null)
     asymptotic = log_tail(sizes, q0)
-    if toys == 0:
+    counted_by_formula = {i for peak in fitter.peaks for i in (peak.position, *peak.widths)}
+    formula_holds = many_events and counted_by_formula.issuperset(fitter.signal_shape())
+    if toys == 0 or (toys is None and formula_holds and asymptotic < np.log(_OUT_OF_REACH)):
         return GlobalP(asymptotic, asymptotic)
     if toys is None:
         countable = _COUNTABLE[0] < np.exp(asymptotic) < _COUNTABLE[1]

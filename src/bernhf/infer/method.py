@@ -21,8 +21,8 @@ from bernhf.model.constraints import reciprocal
 from bernhf.model.rates import poisson_means
 
 #: The least effective counts at which the formulae meet their tolerance against exact Poisson
-#: sums, with room to spare: 10% for a limit and for an interval's length, and 0.15 for z.
-FEWEST_FOR_TESTS = 30.0
+#: sums, 10% for each limit of the band and for an interval's length, and 0.15 for z.
+FEWEST_FOR_TESTS = 55.0
 FEWEST_FOR_INTERVALS = 100.0
 
 

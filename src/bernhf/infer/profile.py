@@ -3,7 +3,7 @@
 One fit has a profile, and so has an envelope of several models.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Protocol, Self, TypeVar
@@ -113,6 +113,9 @@ class Profile(Protocol):
     def bounded(self, lower: float, upper: float) -> Self:
         """Return the profile with other bounds on the parameter."""
 
+    def holding(self, values: Mapping[str, float]) -> Self:
+        """Return the profile with some other parameters fixed, in each model that has them."""
+
     def asimov(self, value: float) -> Self:
         """Return the profile of the expected data at `point(value)`."""
 
@@ -216,6 +219,12 @@ class FitProfile:
             return self
         return FitProfile(self.fitter.bounded(self.index, lower, upper), self.index)
 
+    def holding(self, values: Mapping[str, float]) -> "FitProfile":
+        """See `Profile`."""
+        places = self.fitter.model.parameters.positions
+        held = {places[name]: value for name, value in values.items() if name in places}
+        return FitProfile(self.fitter.holding(held), self.index)
+
     def asimov(self, value: float) -> "FitProfile":
         """See `Profile`."""
         truth = self.point(value)
@@ -248,21 +257,24 @@ def _profile_toys(
     only_above_fit: bool,
     toys: Data,
 ) -> ToyProfiles:
-    free = fitter.search(best, toys=toys)
+    """Fit each toy freely, and then at each value. All pairs of the two share batches."""
+    free, tested = fitter.search(best, toys=toys), np.array(values)
+    fitted = free.values[:, [index]]
+    needed = fitted < tested if only_above_fit else fitted != tested
+    pairs = np.argwhere(needed & free.converged[:, None])
     deviance = np.tile(free.deviance[:, None], len(values))
-    converged = np.ones(toys.size, dtype=bool)
-    for k, (value, start) in enumerate(zip(values, starts, strict=True)):
-        fitted = free.values[:, index]
-        needed = fitted < value if only_above_fit else fitted != value
-        if not len(which := np.flatnonzero(needed & free.converged)):
-            continue
-        held = fitter.search(start, {index: np.full(len(which), value)}, toys=take(toys, which))
-        deviance[which, k] = held.deviance
+    converged, step = np.ones(toys.size, dtype=bool), max(toys.size, fitter.model.batch_size(toys))
+    for first in range(0, len(pairs), step):
+        toy, value = pairs[first : first + step].T
+        held = fitter.search(starts[value], {index: tested[value]}, toys=take(toys, toy))
+        deviance[toy, value] = held.deviance
         # An infinite deviance is an answer: that toy rules the value out.
-        converged[which] &= held.converged | np.isinf(held.deviance)
-        if (below := held.converged & (held.deviance < free.deviance[which] - TIE)).any():
-            again = fitter.solve(held.values[below], toys=take(toys, which[below]), warm=True)
-            keep_lower(free, again, which[below])
+        converged[toy[~held.converged & np.isfinite(held.deviance)]] = False
+        below = np.flatnonzero(held.converged & (held.deviance < free.deviance[toy] - TIE))
+        for k in below[np.argsort(held.deviance[below])]:
+            if held.deviance[k] < free.deviance[toy[k]] - TIE:  # the free fit missed this minimum
+                again = fitter.solve(held.values[k], toys=take(toys, toy[[k]]), warm=True)
+                keep_lower(free, again, toy[[k]])
     converged &= free.converged & (deviance.min(axis=1) > free.deviance - _INCONSISTENT)
     return ToyProfiles(free.values[:, index], free.deviance, deviance, converged)
 

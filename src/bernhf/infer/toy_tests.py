@@ -17,9 +17,9 @@ from bernhf.errors import ResultError
 from bernhf.infer.asymptotics import BAND, UpperTest
 from bernhf.infer.ensemble import FIRST_TOYS, Ensemble, ToySource, at_least
 
-#: Default toys go on until the observed limit has this relative error, a quarter of the 10% that
-#: it must keep to. CLs alone is taken to the error that would give such a limit.
-_LIMIT_PRECISION = 0.025
+#: Default toys go on until the observed and median limits have this relative error, a third of the
+#: 10% that they must keep to. CLs alone is taken to the error that would give such a limit.
+_LIMIT_PRECISION = 0.033
 
 #: A tail with fewer toys cannot be measured. CLs falls with q, so the tail that holds this many
 #: gives an upper bound.
@@ -36,17 +36,20 @@ _NEAR_IF_EXACT = 1e-4
 #: Below this asymptotic CLb, toys with no signal seldom reach the data.
 _DEFICIT = 0.1
 
+#: Past this many batches of toys, a costly model's median is left at twice that error.
+_BATCHES_FOR_THE_MEDIAN = 50
+
 _MOST_ROUNDS = 12
 
 
 @dataclass(frozen=True)
 class ToyCLs:
-    """CLs at one value of the POI, with the `error` that finite toys leave on the observed one."""
+    """CLs at one value of the POI, and the `errors` that toys leave on it, the observed last."""
 
     value: float
     observed: float
-    error: float
     expected: Floats
+    errors: Floats
     background: float
 
 
@@ -60,17 +63,18 @@ class ToyResult(NamedTuple):
 def _ensemble(test: UpperTest, values: Sequence[float], toys: int | None) -> Ensemble:
     """Return toys for CLs at some values. The truths are those, no signal, and the best fit.
 
-    Half are drawn with no signal. Those with a signal matter where they look like the data, so
-    many of them come from the best fit, which for a deficit has a negative POI.
+    Half are drawn with no signal. The rest go mostly to the first value, which is the one whose
+    observed CLs matters, and to the best fit, which for a deficit has a negative POI.
     """
     profile = test.profile
     truths = [*map(profile.point, values), profile.point(0.0), profile.fitter.trusted().values]
     like_data = truths[-1]
-    if profile.fitted <= 0 and _is_deficit(test, values[-1]):
+    if profile.fitted <= 0 and _is_deficit(test, values[0]):
         with suppress(ResultError):
             like_data = profile.bounded(-np.inf, np.inf).fitter.trusted().values
-    sources = [ToySource(truths[-2], 0.5), ToySource(like_data, 0.25)]
-    sources += [ToySource(truth, 0.25 / len(values)) for truth in truths[:-2]]
+    sources = [ToySource(truths[-2], 0.5), ToySource(like_data, 0.15)]
+    shares = 0.15 / len(values) + 0.2 * (np.arange(len(values)) == 0)
+    sources += map(ToySource, truths[:-2], shares)
     return Ensemble(
         profile, tested=values, truths=truths, sources=sources, toys=toys, only_above_fit=True
     )
@@ -97,13 +101,22 @@ def _cls(test: UpperTest, ensemble: Ensemble, k: int, value: float) -> ToyCLs:
     q_observed = float(test.q(np.array([value]))[0])
     if test.profile.fitter.settings.asimov:  # expected counts are not whole: take the median toy
         (q_observed,) = ensemble.quantiles(q, -1, np.array([0.5]))
-    observed, error, clb = ratio(q_observed)
-    expected = [ratio(typical)[0] for typical in ensemble.quantiles(q, -2, ndtr(BAND))]
-    return ToyCLs(value, observed, error, np.maximum.accumulate(expected), clb)
+    thresholds = [*ensemble.quantiles(q, -2, ndtr(BAND)), q_observed]
+    cls, errors, clb = np.array([ratio(threshold) for threshold in thresholds]).T
+    return ToyCLs(value, float(cls[-1]), np.maximum.accumulate(cls[:-1]), errors, float(clb[-1]))
 
 
 def _points(test: UpperTest, ensemble: Ensemble, values: Sequence[float]) -> list[ToyCLs]:
-    return [_cls(test, ensemble, k, value) for k, value in enumerate(values)]
+    points = (_cls(test, ensemble, k, value) for k, value in enumerate(values))
+    return sorted(points, key=lambda point: point.value)
+
+
+def _precise(test: UpperTest, ensemble: Ensemble, errors: Floats, wanted: Floats) -> bool:
+    """Judge the median and the observed one of six numbers."""
+    fitter = test.profile.fitter
+    batches = (ensemble.size or 0) / fitter.model.batch_size(fitter.data)
+    slack = 2 if batches > _BATCHES_FOR_THE_MEDIAN else 1
+    return bool(errors[2] <= slack * wanted[2] and errors[5] <= wanted[5])
 
 
 def toy_cls(test: UpperTest, value: float, toys: int | None) -> ToyResult:
@@ -113,8 +126,9 @@ def toy_cls(test: UpperTest, value: float, toys: int | None) -> ToyResult:
     def precise() -> bool:
         # ln CLs falls at least in proportion to the POI, and is -3 at a limit.
         found = _cls(test, ensemble, 0, value)
-        depth = max(-np.log(max(found.observed, 1e-300)), 3)
-        return found.error <= _LIMIT_PRECISION * depth * found.observed
+        cls = np.append(found.expected, found.observed).clip(1e-300)
+        wanted = _LIMIT_PRECISION * np.maximum(-np.log(cls), 3) * cls
+        return _precise(test, ensemble, found.errors, wanted)
 
     ensemble.grow_until(precise, toys and 2 * toys)
     return ToyResult(_points(test, ensemble, [value]), ensemble)
@@ -125,34 +139,38 @@ def _straightened(cls: Floats | float) -> Floats:
     return -ndtri_exp(np.log(np.maximum(cls, 1e-300) / 2))
 
 
-def _interpolate(points: list[ToyCLs], alpha: float) -> tuple[Floats, float]:
-    """Return the five expected limits and the observed one, and the error of that."""
+def _interpolate(points: list[ToyCLs], alpha: float) -> tuple[Floats, Floats]:
+    """Return the five expected limits and the observed one, and their errors."""
     values = np.array([0, *(point.value for point in points)])
     table = np.array([np.ones(6), *([*point.expected, point.observed] for point in points)])
-    limits, target = [], _straightened(alpha)
-    for curve in _straightened(table).T:
+    limits, errors, target = np.empty(6), np.empty(6), _straightened(alpha)
+    for k, curve in enumerate(_straightened(table).T):
         last = min(np.flatnonzero(curve < target)[-1], len(values) - 2)
         slope = (curve[last + 1] - curve[last]) / (values[last + 1] - values[last])
         if curve[last + 1] < target:  # beyond the tested values: go on, by at most a factor 3
             slope = max(slope, (target - curve[last]) / (3 * values[-1] - values[last]))
-        limits.append(values[last] + (target - curve[last]) / slope)
-    near = min(points, key=lambda point: abs(point.value - limits[-1]))
-    shift = _straightened(near.observed) - _straightened(near.observed + near.error)
-    return np.array(limits), float(shift / slope)
+        limits[k] = values[last] + (target - curve[last]) / slope
+        near = int(np.abs(values[1:] - limits[k]).argmin())
+        shifted = _straightened(table[near + 1, k] + points[near].errors[k])
+        # The chord from no signal is a steadier slope than that between two noisy neighbours.
+        errors[k] = (curve[near + 1] - shifted) / max(slope, target / limits[k])
+    return limits, errors
 
 
 def _worth_testing(limits: Floats, fitted: float, near: float) -> list[float]:
-    """Return values near every limit. One more, inside the observed limit, gives its slope."""
+    """Return the observed limit, values near the others, and one inside it for its slope."""
     observed, reach = float(limits[-1]), float(limits[-1]) - fitted
     values = [observed]
-    for value in [*limits[:-1].tolist(), observed - 0.25 * reach]:
-        if min(abs(value - other) for other in values) > 0.5 * near * min(value, reach):
+    for value in [*limits[[2, 0, 4, 1, 3]].tolist(), observed - 0.25 * reach]:
+        if min(abs(value - other) for other in values) > near * min(value, reach):
             values.append(value)
-    return sorted(values)
+    return values
 
 
 def _settled(limits: Floats, values: list[float], fitted: float, near: float) -> bool:
-    distance = np.abs(limits[:, None] - np.array(values)).min(axis=1)
+    """Say whether every limit is near a tested value. The band's smooth curves need less."""
+    distance = np.abs(limits[:, None] - np.array(values)).min(axis=1) / 2
+    distance[-1] = abs(limits[-1] - values[0])
     return bool((distance <= near * np.append(limits[:-1], limits[-1] - fitted)).all())
 
 
@@ -176,14 +194,15 @@ def toy_limits(
         if not _settled(limits, values, fitted, near) and (attempt < 2 or ensemble.exact):
             continue
 
-        def precise(ensemble: Ensemble = ensemble, values: list[float] = values) -> bool:
-            found, error = _interpolate(_points(test, ensemble, values), alpha)
-            return error <= _LIMIT_PRECISION * found[-1]
+        def enough(ensemble: Ensemble = ensemble, values: list[float] = values) -> bool:
+            found, errors = _interpolate(_points(test, ensemble, values), alpha)
+            misplaced = not _settled(found, values, fitted, 2 * _NEAR)
+            return misplaced or _precise(test, ensemble, errors, _LIMIT_PRECISION * found)
 
-        ensemble.grow_until(precise, toys and 2 * toys)
-        limits, error = _interpolate(points := _points(test, ensemble, values), alpha)
+        ensemble.grow_until(enough, toys and 2 * toys)
+        limits, errors = _interpolate(points := _points(test, ensemble, values), alpha)
         if _settled(limits, values, fitted, 2 * near):
-            return limits, error, ToyResult(points, ensemble)
-    if ensemble.exact and limits[-1] <= 2 * values[-1]:  # CLs jumps across alpha
+            return limits, float(errors[-1]), ToyResult(points, ensemble)
+    if ensemble.exact and limits[-1] <= 2 * max(values):  # CLs jumps across alpha
         return limits, 0.0, ToyResult(_points(test, ensemble, values), ensemble)
     raise ResultError(f"the toys do not settle where CLs is {alpha:.3g}. Use more, with --toys")

@@ -5,7 +5,7 @@
 D_k is model k's profile deviance, and n_k its number of independent unconstrained parameters.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -129,6 +129,10 @@ class Envelope:
     def bounded(self, lower: float, upper: float) -> "Envelope":
         """See `Profile`."""
         return replace(self, profiles=[one.bounded(lower, upper) for one in self.profiles])
+
+    def holding(self, values: Mapping[str, float]) -> "Envelope":
+        """See `Profile`."""
+        return replace(self, profiles=[one.holding(values) for one in self.profiles])
 
     def asimov(self, value: float) -> "Envelope":
         """See `Profile`."""
