@@ -65,7 +65,7 @@ def _cls(name, workspace):
     return compare(
         f"cls, {name}",
         workspace,
-        lambda model: bernhf.cls(model).CLs_obs,
+        lambda model: bernhf.cls(model, toys=0).CLs_obs,
         lambda nextstat, model: nextstat.hypotest(1.0, model),
         lambda model, data: pyhf.infer.hypotest(1.0, data, model),
         2e-3,
@@ -90,7 +90,7 @@ def _limit(name, workspace):
     return compare(
         f"limit with its band, {name}",
         workspace,
-        lambda model: bernhf.limit(model).observed,
+        lambda model: bernhf.limit(model, toys=0).observed,
         lambda nextstat, model: nextstat.upper_limit(model, method="root")[0],
         _pyhf_limit,
         5e-3,
@@ -158,7 +158,7 @@ def _optimizer():
 
 
 def _grid():
-    seconds, memory, text = command("bernhf", "grid", *ONE_LEPTON, "--json", budget=0)
+    seconds, memory, text = command("bernhf", "grid", *ONE_LEPTON, "--toys", 0, "--json", budget=0)
     results, times = json.loads(text)["results"], []
     for point in (5, 60, 110):
         time, answer = _nextstat(
@@ -188,7 +188,7 @@ def _commands():
             file.write_bytes(gzip.decompress(path.read_bytes()))
         runs = [
             command(tool, "cls", files[0], "-p", files[1], *more)
-            for tool, more in (("bernhf", ["--json"]), ("pyhf", []))
+            for tool, more in (("bernhf", ["--toys", "0", "--json"]), ("pyhf", []))
         ]
     agree("cls", *(json.loads(text)["CLs_obs"] for _, _, text in runs), 1e-4)
     yield ["`cls` on sbottom", "`pyhf cls`", *versus(runs[0][0], runs[1][0])]

@@ -44,11 +44,15 @@ def _in_process():
     model, spec = bernhf.Model(workspace), peers.stock(workspace)
     jobs = {
         "significance": (
-            lambda: bernhf.significance(model).p0,
+            lambda: bernhf.significance(model, toys=0).p0,
             lambda own, data: pyhf.infer.hypotest(0.0, data, own, test_stat="q0"),
             "scipy",
         ),
-        "interval": (lambda: bernhf.interval(model).parameters[model.poi].upper, _minos, "minuit"),
+        "interval": (
+            lambda: bernhf.interval(model, toys=0).parameters[model.poi].upper,
+            _minos,
+            "minuit",
+        ),
     }
     for name, (ours, theirs, optimizer) in jobs.items():
         (seconds, answer), (other, check) = clock(ours), on_jax(theirs, spec, optimizer)

@@ -17,6 +17,7 @@ SECTIONS = {
     "scale": "scaling",
     "reliability": "reliability",
     "margin": "margin_coverage",
+    "counting": "counting_accuracy",
     "goodness": "goodness_calibration",
     "peaks": "peak_search",
 }

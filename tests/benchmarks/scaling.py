@@ -81,7 +81,10 @@ def _rows():
     names = [patch.name for patch in patchset]
     yield _row(
         "12 and 120 patches of 1Lbb",
-        *(lambda n=n: bernhf.grid(background, patchset, points=names[:n]) for n in (12, 120)),
+        *(
+            lambda n=n: bernhf.grid(background, patchset, points=names[:n], toys=0)
+            for n in (12, 120)
+        ),
     )
 
 

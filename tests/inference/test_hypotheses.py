@@ -52,16 +52,16 @@ def test_cls_where_others_give_nan(cases, name, poi, wanted):
     ],
 )
 def test_limits_where_others_fail(cases, name, cl, wanted):
-    assert bernhf.limit(bernhf.load(cases / f"{name}.json"), cl=cl).observed == pytest.approx(
-        wanted, rel=1e-5
-    )
+    assert bernhf.limit(
+        bernhf.load(cases / f"{name}.json"), cl=cl, toys=0
+    ).observed == pytest.approx(wanted, rel=1e-5)
 
 
 def test_a_limit_goes_past_a_stated_bound_and_says_so(cases):
     workspace = bernhf.load(cases / "limit_beyond_poi_bound.json").with_parameter(
         "k", bounds=[[0, 3]]
     )
-    found = bernhf.limit(workspace)
+    found = bernhf.limit(workspace, toys=0)
     assert found.observed == pytest.approx(34.2173, rel=1e-5)
     assert "stated upper bound of 3" in repr(found)
 
@@ -103,7 +103,7 @@ def test_cls_at_each_limit_is_the_level(examples):
 
 def test_the_expected_significance_in_closed_form():
     s, b = 12, 40
-    found = bernhf.significance(counting_experiment(s, b, 0), asimov=True)
+    found = bernhf.significance(counting_experiment(s, b, 0), asimov=True, toys=0)
     assert found.z == pytest.approx(np.sqrt(2 * ((s + b) * np.log(1 + s / b) - s)))
 
 

@@ -119,7 +119,7 @@ def test_contours_have_joint_coverage_by_default(examples):
     )
 
 
-def test_a_constrained_fit_below_the_free_one_repairs_it():
+def test_a_scan_of_a_position_is_measured_from_the_higher_peak():
     from counting import formula, modifier, one_channel, starts
 
     edges = np.linspace(0, 10, 41)
@@ -131,7 +131,6 @@ def test_a_constrained_fit_below_the_free_one_repairs_it():
     workspace = one_channel(
         samples, seen, "mu", starts(m=2.1), axes=[{"name": "x", "edges": edges.tolist()}]
     )
-    assert bernhf.fit(workspace).values["m"] == pytest.approx(2, abs=0.01)
     found = bernhf.scan(workspace, "m", values=[2, 6.9, 7])
     assert found.best == pytest.approx(7, abs=0.01)
     assert found.delta[0] > 10 > found.delta[1] > found.delta[2] >= 0

@@ -6,7 +6,8 @@ from drawn import bars, extent, labelled, legend_texts, tick_texts
 
 import bernhf
 from bernhf import plot
-from bernhf.infer.profiles import ONE_SIGMA, Interval
+from bernhf.infer.options import ONE_SIGMA
+from bernhf.infer.profile import Interval
 from bernhf.studies import outcomes as o
 
 
@@ -23,9 +24,21 @@ def test_the_envelope_with_its_models_and_an_open_interval():
         o.EnvelopeModel("far", 0, 9, 500, [None] * 4),
     ]
     interval, lowest = Interval(1, None, 3, "none", "crossing"), [0.5, 0, 0.5, 1]
-    limits = None, None, 0.95, None, None
     result = o.EnvelopeResult(
-        "mu", 1, "order 1", ONE_SIGMA, interval, *limits, x, lowest, [], models, []
+        "mu",
+        1,
+        "order 1",
+        ONE_SIGMA,
+        interval,
+        0.95,
+        x,
+        lowest,
+        [],
+        models,
+        [],
+        interval,
+        None,
+        None,
     )
     (ax,) = drawn(plot.envelope(result))
     assert labelled(ax, "Envelope").get_ydata().tolist() == lowest

@@ -22,7 +22,9 @@ def files(background, points, tmp_path):
 
 def test_all_of_1lbb_is_as_published(shared):
     folder = shared / "corpus" / "atlas-1lbb"
-    result = bernhf.grid(bernhf.load(folder / "BkgOnly.json.gz"), folder / "patchset.json.gz")
+    result = bernhf.grid(
+        bernhf.load(folder / "BkgOnly.json.gz"), folder / "patchset.json.gz", toys=0
+    )
     found = result.to_dict()["results"]
     published = json.loads((folder / "published-cls.json").read_text())
     assert len(found) == len(published) == 125

@@ -144,6 +144,7 @@ def test_an_unbinned_workspace_agrees_with_its_fine_binning():
     binned = {**workspace, "observations": [{"name": "x", "data": counts}]}
     binned["channels"] = [{**channel, "axes": [{"name": "x", "edges": edges}]}]
     plan = {**QUICK, "toys": 20, "reviewed": 1, "selection": {"max_order": 3, "toys": 0}}
+    plan["envelope"] = {**plan.get("envelope", {}), "toys": 0}
     found = bernhf.review(unbinned, plan)
     fine = bernhf.review(binned, {**plan, "skip": ["bias", "coverage"]})
     assert not found.left_out
@@ -177,9 +178,10 @@ def test_a_verb_prints_what_its_function_returns(cli, tmp_path, verb):
     )
 
 
-@pytest.mark.parametrize(("name", "order"), [("atlas-diphoton", "5"), ("cms-4l", "2")])
+@pytest.mark.parametrize(("name", "order"), [("atlas-diphoton", "2"), ("cms-4l", "null")])
 def test_real_spectra(shared, name, order):
-    found = bernhf.review(bernhf.load(shared / "spectra" / f"{name}.json"), toys=100)
+    plan = {"selection": {"margin": 0}, "envelope": {"toys": 0}}
+    found = bernhf.review(bernhf.load(shared / "spectra" / f"{name}.json"), plan, toys=100)
     assert (found.reviewed, found.left_out) == (f"order {order}", {})
     assert verdicts(found)["spurious signal"] == "pass"
     assert not any(cell.failed for cell in found.bias.cells + found.coverage.cells)

@@ -67,8 +67,8 @@ def global_p(
     """Return the p-value of a q0 that was maximised over the signal's free shape.
 
     The fitter holds the POI at or above 0, and `null` is its fit with the POI at 0. With `toys=0`
-    the formula alone is used, and with None as many toys as z needs. It needs none if they could not
-    reach the data, there are `many_events`, and the formula counts every free parameter.
+    the formula alone is used, and with None as many toys as z needs. It needs none if they could
+    not reach the data, there are `many_events`, and the formula counts every free parameter.
     """
     sizes = range_sizes(fitter, null)
     asymptotic = log_tail(sizes, q0)
