@@ -9,7 +9,7 @@ import random
 import warnings
 
 import pytest
-from small_workspace import modifier, small_workspace
+from helpers.small_workspace import modifier, small_workspace
 
 import bernhf
 

@@ -1,8 +1,8 @@
 """Default limits, significances and intervals of counting experiments, against exact sums."""
 
-import exact_poisson
 import numpy as np
-from counting import counting_experiment, modifier, one_channel, sample
+from helpers import exact_poisson
+from helpers.counting import counting_experiment, modifier, one_channel, sample
 from measure import table
 from scipy import stats
 

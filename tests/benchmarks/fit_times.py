@@ -6,7 +6,7 @@ from statistics import geometric_mean
 import numpy as np
 import peers
 import pyhf
-from hard_models import hard_workspace
+from helpers.hard_models import hard_workspace
 from measure import CORPUS, MISSING, clock, installed, one_lepton, sbottom, table, versus
 
 import bernhf

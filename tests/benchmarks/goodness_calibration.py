@@ -1,13 +1,13 @@
 """The formulae for the goodness of fit, at the quantiles of fitted toys."""
 
 import numpy as np
-from counting import one_channel, polynomial, sample
+from helpers.counting import one_channel, polynomial, sample
 from measure import table
 
 import bernhf
 from bernhf.infer.deviance_moments import Moments
-from bernhf.infer.goodness import chi2_p
-from bernhf.infer.goodness_p import toy_deviances
+from bernhf.infer.goodness_of_fit import chi2_p
+from bernhf.infer.goodness_p_value import toy_deviances
 
 _TOYS = 5000
 _TAILS = np.array([0.5, 0.1, 0.01])

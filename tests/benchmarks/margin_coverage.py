@@ -1,7 +1,7 @@
 """The coverage of 68.3% intervals after `build` and `select_order`, with and without the margin."""
 
 import numpy as np
-from margin_battery import WIDTHS, Case, Coverage, cases, coverage
+from helpers.margin_battery import WIDTHS, Case, Coverage, cases, coverage
 from measure import table
 
 #: Fewer of the kinds whose toys cost most.

@@ -1,6 +1,6 @@
 """Whether a fit finds a peak wherever it starts, against a brute-force scan."""
 
-import bumps
+from helpers import bumps
 from measure import table
 
 import bernhf

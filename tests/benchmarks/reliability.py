@@ -3,7 +3,7 @@
 import json
 
 import numpy as np
-from hard_models import hard_workspace, minuit_gain
+from helpers.hard_models import hard_workspace, minuit_gain
 from measure import CORPUS, table
 
 import bernhf

@@ -6,8 +6,8 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
-from counting import modifier, one_channel, polynomial, sample
-from dstar_model import dstar_workspace
+from helpers.counting import modifier, one_channel, polynomial, sample
+from helpers.dstar_model import dstar_workspace
 from measure import ONE_LEPTON, SHARED, clock, command, example, table
 from toy_times import peak_events
 

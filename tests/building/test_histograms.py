@@ -8,7 +8,7 @@ import numpy as np
 import pyhf
 import pytest
 import uproot
-from dstar_model import dstar_workspace
+from helpers.dstar_model import dstar_workspace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -7,7 +7,7 @@ import math
 import jsonpatch
 import pyhf
 import pytest
-from random_workspaces import random_workspace
+from helpers.random_workspaces import random_workspace
 
 import bernhf
 from bernhf.compiler import compile_workspace, to_pyhf

@@ -3,8 +3,8 @@
 import numpy as np
 import pyhf
 import pytest
-from direct_likelihood import expected, twice_nll
-from random_workspaces import random_workspace
+from helpers.direct_likelihood import expected, twice_nll
+from helpers.random_workspaces import random_workspace
 
 from bernhf import Model
 from bernhf.compiler import compile_workspace, to_pyhf

@@ -3,17 +3,17 @@
 import json
 from pathlib import Path
 
-import direct_likelihood
 import numpy as np
 import pyhf
 import pytest
-from counting import formula, modifier, one_channel, polynomial, sample, starts
-from random_workspaces import random_workspace
+from helpers import direct_likelihood
+from helpers.counting import formula, modifier, one_channel, polynomial, sample, starts
+from helpers.random_workspaces import random_workspace
 from scipy.special import xlogy
 
 import bernhf
 from bernhf.backends import make_backend
-from bernhf.model.arrow import Factorisation
+from bernhf.linalg.arrowhead import Factorisation
 
 REFERENCE = Path(__file__).parents[3] / "shared" / "corpus" / "reference.json"
 CORPUS = list(json.loads(REFERENCE.read_text())) if REFERENCE.exists() else ["missing"]

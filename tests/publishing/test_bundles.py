@@ -7,7 +7,7 @@ from operator import mul
 from pathlib import Path
 
 import pytest
-from bundle_edits import edit, read
+from helpers.bundle_edits import edit, read
 
 import bernhf
 

@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from bundle_edits import edit, read
-from counting import counting_experiment
+from helpers.bundle_edits import edit, read
+from helpers.counting import counting_experiment
 
 import bernhf
 

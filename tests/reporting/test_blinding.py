@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from report_pages import Page, search
+from helpers.report_pages import Page, search
 
 import bernhf
 

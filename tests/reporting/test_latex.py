@@ -6,8 +6,8 @@ import subprocess
 from dataclasses import dataclass
 
 import pytest
+from helpers.report_pages import search
 from hypothesis import given, strategies
-from report_pages import search
 
 import bernhf
 from bernhf.reporting.latex import escape

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from report_pages import MARKUP, Page, search
+from helpers.report_pages import MARKUP, Page, search
 
 import bernhf
 

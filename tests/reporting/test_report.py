@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from counting import counting_experiment
-from report_pages import QUICK, search, verdicts
+from helpers.counting import counting_experiment
+from helpers.report_pages import QUICK, search, verdicts
 from scipy.stats import chi2
 
 import bernhf
 from bernhf.reporting.budget import default_budget
-from bernhf.reporting.studies import attempt
+from bernhf.reporting.sections import attempt
 
 POI_STUDIES = ("interval", "scan", "limit", "significance", "ranking")
 

@@ -4,7 +4,7 @@ import json
 import shlex
 
 import pytest
-from report_pages import Page, search
+from helpers.report_pages import Page, search
 
 import bernhf
 

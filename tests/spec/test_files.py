@@ -7,12 +7,12 @@ import os
 import numpy as np
 import pyhf
 import pytest
-from small_workspace import changed, modifier, put, small_workspace
+from helpers.small_workspace import changed, modifier, put, small_workspace
 
 import bernhf
 from bernhf import InputError, Workspace
 from bernhf.files import MAX_FILE_BYTES, write_atomic
-from bernhf.spec import limits
+from bernhf.spec import size_limits
 
 TEXT = json.dumps(small_workspace(), indent=1, ensure_ascii=False)
 
@@ -84,8 +84,8 @@ def test_a_bad_file_is_refused_with_its_cause(load_bytes, words):
     ("unit", "count", "words"),
     [
         (b" ", MAX_FILE_BYTES, "512 MiB"),
-        (b"[],", limits.MAX_CONTAINERS, "lists and objects"),
-        (b"0,", limits.MAX_VALUES, "values"),
+        (b"[],", size_limits.MAX_CONTAINERS, "lists and objects"),
+        (b"0,", size_limits.MAX_VALUES, "values"),
     ],
 )
 def test_a_small_gzip_of_a_huge_file_is_refused(load_bytes, unit, count, words):
@@ -111,7 +111,7 @@ def test_half_a_million_bins_with_a_staterror_each_are_within_the_limits():
 @pytest.mark.parametrize(
     ("bins", "modifiers", "words"),
     [
-        (limits.MAX_BINS + 1, [], "bins"),
+        (size_limits.MAX_BINS + 1, [], "bins"),
         (1, [modifier(f"k{i}", "normfactor") for i in range(10_001)], "other than per-bin"),
         (1000, [modifier(f"k{i}", "shapefactor") for i in range(5001)], "per-bin parameters"),
         (1, [modifier("p", "bernstein", {"order": 10**9})], "order"),

@@ -1,7 +1,7 @@
 """Products of sizes, and magnitudes: what is refused, and what real analyses need."""
 
 import pytest
-from small_workspace import changed, modifier, put
+from helpers.small_workspace import changed, modifier, put
 
 from bernhf import InputError, Workspace
 

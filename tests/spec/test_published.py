@@ -7,8 +7,8 @@ import jsonpatch
 import jsonschema
 import pyhf
 import pytest
-from random_workspaces import random_workspace
-from small_workspace import small_workspace
+from helpers.random_workspaces import random_workspace
+from helpers.small_workspace import small_workspace
 
 import bernhf
 from bernhf.shapes import SHAPES

@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from small_workspace import MASKED_COUNT, changed, drop, modifier, put, small_workspace
+from helpers.small_workspace import MASKED_COUNT, changed, drop, modifier, put, small_workspace
 
 import bernhf
 from bernhf import InputError, Workspace

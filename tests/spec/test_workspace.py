@@ -9,9 +9,9 @@ from contextlib import suppress
 import jsonpatch
 import numpy as np
 import pytest
+from helpers.small_workspace import changed, drop, put, small_workspace
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from small_workspace import changed, drop, put, small_workspace
 
 import bernhf
 from bernhf import InputError, Workspace

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from review_models import CONTINUUM, peak, put, spectrum, unbounded
+from helpers.review_models import CONTINUUM, peak, put, spectrum, unbounded
 from scipy.stats import norm
 
 import bernhf

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from review_models import CONTINUUM, X, peak, put, spectrum
+from helpers.review_models import CONTINUUM, X, peak, put, spectrum
 
 import bernhf
 

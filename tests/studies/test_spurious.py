@@ -5,7 +5,15 @@ import json
 import numpy as np
 import pyhf
 import pytest
-from review_models import CONTINUUM, background, least_squares, peak, put, spectrum, unbounded
+from helpers.review_models import (
+    CONTINUUM,
+    background,
+    least_squares,
+    peak,
+    put,
+    spectrum,
+    unbounded,
+)
 
 import bernhf
 

@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from review_models import CONTINUUM, background, least_squares, peak, put, spectrum, unbounded
+from helpers.review_models import (
+    CONTINUUM,
+    background,
+    least_squares,
+    peak,
+    put,
+    spectrum,
+    unbounded,
+)
 
 import bernhf
 from bernhf.infer.datasets import make_fitter

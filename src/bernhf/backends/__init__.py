@@ -14,7 +14,7 @@ def make_backend(model: Model, name: str) -> Backend:
 
         return NewtonBackend(model)
     if name == "pyhf":
-        from bernhf.backends.stock import PyhfBackend
+        from bernhf.backends.pyhf_minuit import PyhfBackend
 
         return PyhfBackend(model)
     raise InputError(Problem("backend", f"{name!r} is unknown", suggest(name, ["newton", "pyhf"])))

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from bernhf.arrays import Bools, Floats
+from bernhf.linalg.arrowhead import Arrow
 from bernhf.model import Data, Model
-from bernhf.model.arrow import Arrow
 
 
 @dataclass(frozen=True)

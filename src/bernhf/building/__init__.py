@@ -5,7 +5,7 @@
 formula background, and `assembly` puts them together.
 """
 
-from bernhf.building.assembly import build
+from bernhf.building.builder import build
 from bernhf.building.summary import summarize_build
 
 __all__ = ["build", "summarize_build"]

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.building.faults import fault, gather, quote
 from bernhf.building.observed import Observed, read_observed
 from bernhf.building.options import Options, parse_options
+from bernhf.building.problems import fault, gather, quote
 from bernhf.building.samples import Json, SampleWriter, modifier
 from bernhf.building.sources import Sources
 from bernhf.errors import suggest

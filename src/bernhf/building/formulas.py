@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bernhf.building.faults import fault, quote
 from bernhf.building.options import Converter, convert, keep, number
+from bernhf.building.problems import fault, quote
 from bernhf.errors import suggest
 from bernhf.shapes import SHAPES
 

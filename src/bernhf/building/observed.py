@@ -7,9 +7,9 @@ import numpy as np
 
 from bernhf.arrays import Bools
 from bernhf.building.densities import observed_counts
-from bernhf.building.faults import fault, within
 from bernhf.building.histogram import Axis, Events, Histogram, check_bin_count
 from bernhf.building.options import Options
+from bernhf.building.problems import fault, within
 from bernhf.building.sources import Sources
 
 _ROUGH_BINS = 40

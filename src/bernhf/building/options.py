@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.building.faults import fault, gather, quote
 from bernhf.building.histogram import LARGEST, Axis, Window
+from bernhf.building.problems import fault, gather, quote
 from bernhf.errors import suggest
 
 Converter = Callable[[Any], Any]

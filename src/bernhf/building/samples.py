@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from bernhf.building.faults import fault, gather, quote
 from bernhf.building.formulas import is_formula, parse_formula
 from bernhf.building.histogram import Axis, Histogram
 from bernhf.building.options import convert, flag, items, keep, named, number, positive, text
+from bernhf.building.problems import fault, gather, quote
 from bernhf.building.sources import SOURCE_KEYS, Sources
 from bernhf.shapes import SHAPES
 

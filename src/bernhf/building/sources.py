@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from bernhf.building import densities
-from bernhf.building.faults import fault, gather, quote, within
 from bernhf.building.histogram import Events, Histogram
 from bernhf.building.options import convert, keep, number, positive
+from bernhf.building.problems import fault, gather, quote, within
 from bernhf.building.readers import read_events, read_histogram
 
 SOURCE_KEYS = {"source": keep, "events": keep, "weights": keep, "scale": number, "per": positive}

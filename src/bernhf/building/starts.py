@@ -7,7 +7,7 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.shapes import SHAPES, bin_fractions
-from bernhf.shapes.jets import lift
+from bernhf.shapes.autodiff import lift
 
 #: An end point this many times the axis's end is at infinity: (1 - z)^p1 is then an exponential.
 FAR_END = 1000

@@ -4,7 +4,7 @@ from bernhf.cli import options
 from bernhf.cli.output import emit, write_workspace
 from bernhf.errors import InputError
 from bernhf.results import plain
-from bernhf.spec import load, overview
+from bernhf.spec import inspection, load
 
 
 def validate(
@@ -14,7 +14,7 @@ def validate(
 ) -> None:
     """Check a workspace, and report every problem at once."""
     try:
-        result = overview.validate(load(workspace, patches or ()))
+        result = inspection.validate(load(workspace, patches or ()))
     except InputError as error:
         if as_json:
             write_workspace({"valid": False, "problems": plain(error.problems)})
@@ -30,5 +30,5 @@ def inspect(
     output_file: options.OutputFile = None,
 ) -> None:
     """List a workspace's channels, samples, parameters and measurements."""
-    result = overview.inspect(load(workspace, patches or ()), measurement=measurement)
+    result = inspection.inspect(load(workspace, patches or ()), measurement=measurement)
     emit(result, as_json, output_file)

@@ -7,7 +7,7 @@ from typer import Argument, BadParameter, Option, Typer
 from bernhf.cli.options import AsJson, OutputFile, WorkspaceFile
 from bernhf.cli.output import emit, write_workspace
 from bernhf.spec import load
-from bernhf.spec.patchsets import UNPUBLISHED, Key, PatchSet, load_patchset
+from bernhf.spec.patchset import UNPUBLISHED, Key, PatchSet, load_patchset
 
 app = Typer(no_args_is_help=True, help="List, verify, apply and create pyhf patchsets.")
 

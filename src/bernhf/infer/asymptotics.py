@@ -11,7 +11,7 @@ from bernhf.errors import InputError, Problem, ResultError, suggest
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.profile import FitProfile, Profile
 from bernhf.infer.rays import require_measurable
-from bernhf.infer.roots import crossings
+from bernhf.infer.root_finding import crossings
 
 #: The expected band, in pyhf's order: from the strongest exclusion to the weakest.
 BAND = np.array([2.0, 1.0, 0.0, -1.0, -2.0])

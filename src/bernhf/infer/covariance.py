@@ -8,9 +8,9 @@ from scipy.linalg.lapack import dtrtri
 from bernhf.arrays import Bools, Floats
 from bernhf.backends import Curvature
 from bernhf.infer.fitter import Fitter
+from bernhf.linalg.arrowhead import HUGE, Factorisation
+from bernhf.linalg.scatter import diagonal
 from bernhf.model import Data
-from bernhf.model.arrow import HUGE, Factorisation
-from bernhf.model.scatter import diagonal
 
 
 def at_bounds(fitter: Fitter, values: Floats) -> Bools:

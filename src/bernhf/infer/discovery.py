@@ -9,13 +9,13 @@ from scipy.special import ndtr, ndtri
 
 from bernhf.errors import ResultError
 from bernhf.infer.datasets import require_unblinded
-from bernhf.infer.ensemble import Ensemble, Estimate, ToySource, at_least
-from bernhf.infer.hypotheses import bound_notes, failed_toy_notes, past_bound_notes, tested_profile
+from bernhf.infer.formulae_or_toys import describe_method, needs_toys
+from bernhf.infer.hypotest import bound_notes, failed_toy_notes, past_bound_notes, tested_profile
 from bernhf.infer.look_elsewhere import global_p, z_of
-from bernhf.infer.method import describe_method, needs_toys
 from bernhf.infer.options import Options, Source
 from bernhf.infer.profile import Profile
 from bernhf.infer.toy_engine import TIE, ToyP
+from bernhf.infer.toy_ensemble import Ensemble, Estimate, ToySource, at_least
 from bernhf.results import Cell, Result, Table
 
 #: Default toys go on until z has this error, a fifth of the 0.15 that it must keep to.

@@ -12,9 +12,9 @@ from scipy.special import ndtr, ndtri
 
 from bernhf.arrays import Floats, Ints
 from bernhf.errors import ResultError
-from bernhf.infer.ensemble import FIRST_TOYS, MOST_TOYS, Ensemble, ToySource, at_least
 from bernhf.infer.profile import Interval, Profile
-from bernhf.infer.roots import crossings
+from bernhf.infer.root_finding import crossings
+from bernhf.infer.toy_ensemble import FIRST_TOYS, MOST_TOYS, Ensemble, ToySource, at_least
 
 #: Default toys go on until an end has this error, relative to the interval's length.
 _PRECISION = 0.02

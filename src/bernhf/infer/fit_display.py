@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bernhf.infer.datasets import blind_values
-from bernhf.infer.goodness import GoodnessOfFit
+from bernhf.infer.goodness_of_fit import GoodnessOfFit
 from bernhf.results import Cell, Table, format_cell
 
 if TYPE_CHECKING:
-    from bernhf.infer.fitting import FitResult
+    from bernhf.infer.mle import FitResult
 
 _MOST_PER_BIN = 200
 _STRONGEST = 10

@@ -14,10 +14,10 @@ from bernhf.infer.covariance import Covariance
 from bernhf.infer.datasets import make_fitter
 from bernhf.infer.fit_display import cautions, listed
 from bernhf.infer.fitter import Fitter
-from bernhf.infer.fitting import FitResult
+from bernhf.infer.mle import FitResult
 from bernhf.infer.options import Options, Source, check_count
 from bernhf.infer.rays import require_measurable
-from bernhf.jobs import progress
+from bernhf.parallel import progress
 from bernhf.results import Result, Table, plain
 
 _GROUPS = {

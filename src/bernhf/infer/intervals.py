@@ -9,8 +9,8 @@ import numpy as np
 from bernhf.infer.datasets import make_fitter, require_unblinded
 from bernhf.infer.feldman_cousins import bounded_gaussian_interval, toy_interval
 from bernhf.infer.fitter import Fitter
-from bernhf.infer.flatness import flatness, generic_point
-from bernhf.infer.method import FEWEST_FOR_INTERVALS, describe_method, needs_toys
+from bernhf.infer.formulae_or_toys import FEWEST_FOR_INTERVALS, describe_method, needs_toys
+from bernhf.infer.identifiability import flatness, generic_point
 from bernhf.infer.options import ONE_SIGMA, Options, Source, check_fraction
 from bernhf.infer.profile import FitProfile, Interval, Profile, profile_intervals
 from bernhf.infer.rays import require_measurable

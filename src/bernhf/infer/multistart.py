@@ -16,8 +16,8 @@ from bernhf.arrays import Bools, Floats, Ints
 from bernhf.backends import Minima, Problems
 from bernhf.infer.peak_scan import PeakScan, gains
 from bernhf.infer.peaks import Peak, has_background, has_no_floor
+from bernhf.linalg.arrowhead import HUGE, Factorisation
 from bernhf.model import Data, Model
-from bernhf.model.arrow import HUGE, Factorisation
 from bernhf.model.data import take
 from bernhf.model.parts import Formula
 

@@ -7,8 +7,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from bernhf.errors import InputError, Problem
-from bernhf.jobs import Workers
 from bernhf.model import Model
+from bernhf.parallel import Workers
 
 #: What a verb works on: a model, or a workspace in any mapping.
 Source = Model | Mapping[str, Any]

@@ -17,10 +17,10 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.infer.peaks import Peak, position_range, width_range
+from bernhf.linalg.scatter import scatter
 from bernhf.model import Data, Model
-from bernhf.model.scatter import scatter
-from bernhf.shapes.catalogue import Shape, peak_width
-from bernhf.shapes.integrals import fractions
+from bernhf.shapes.formulas import Shape, peak_width
+from bernhf.shapes.quadrature import fractions
 
 _PER_WIDTH = 2  # positions, and cells, in one sigma of the peak
 _MOST_CELLS = 50_000  # or positions: a narrower peak is looked for as if it were this wide

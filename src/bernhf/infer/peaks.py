@@ -8,8 +8,8 @@ from bernhf.arrays import Bools, Floats
 from bernhf.model import Model
 from bernhf.model.layout import Sample
 from bernhf.model.parts import Formula
-from bernhf.shapes.catalogue import WIDTHS, peak_width
-from bernhf.shapes.jets import lift
+from bernhf.shapes.autodiff import lift
+from bernhf.shapes.formulas import WIDTHS, peak_width
 
 #: A constrained position is looked for within this many sigma of its constraint.
 _PLAUSIBLE = 5.0

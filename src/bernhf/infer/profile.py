@@ -14,7 +14,7 @@ from scipy.special import chdtri
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import ResultError
 from bernhf.infer.fitter import Best, Fitter, keep_lower
-from bernhf.infer.flatness import generic_point
+from bernhf.infer.identifiability import generic_point
 from bernhf.infer.rays import Rays, linear_response
 from bernhf.infer.toy_engine import TIE
 from bernhf.model import Data

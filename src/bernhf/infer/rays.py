@@ -5,9 +5,9 @@ import numpy as np
 from bernhf.arrays import Floats, Ints
 from bernhf.errors import ResultError
 from bernhf.infer.fitter import Fitter
-from bernhf.infer.fitting import FitResult, unmeasurable
-from bernhf.infer.flatness import flatness, generic_point
-from bernhf.infer.roots import Crossings, crossings
+from bernhf.infer.identifiability import flatness, generic_point
+from bernhf.infer.mle import FitResult, unmeasurable
+from bernhf.infer.root_finding import Crossings, crossings
 
 
 def require_measurable(fitter: Fitter, *indices: int) -> None:

@@ -16,8 +16,8 @@ from bernhf.arrays import Bools, Floats
 from bernhf.errors import ResultError
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.options import MAX_TOYS, check_count
-from bernhf.jobs import progress
 from bernhf.model import Data
+from bernhf.parallel import progress
 
 #: Takes a batch of toys to named arrays that have one row per toy. It must be picklable.
 Work = Callable[[Data], dict[str, Any]]

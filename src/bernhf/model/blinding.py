@@ -12,8 +12,8 @@ from collections import defaultdict
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
-from bernhf.model.core import Model
 from bernhf.model.layout import Sample
+from bernhf.model.model import Model
 from bernhf.model.parts import free_indices
 
 #: The unmasked bins measure a yield if they give it a relative error below this.

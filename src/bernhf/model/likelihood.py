@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
-from bernhf.model.arrow import Arrow
-from bernhf.model.cells import Cells
+from bernhf.linalg.arrowhead import Arrow
+from bernhf.model.binned.linear import LinearCells, is_linear
+from bernhf.model.binned.yields import Cells
 from bernhf.model.constraints import Constraints, poisson_constant, poisson_terms, reciprocal
 from bernhf.model.data import Data
-from bernhf.model.density import Density
 from bernhf.model.layout import Layout
-from bernhf.model.linear import LinearCells, is_linear
+from bernhf.model.norm_factors import Scalars
 from bernhf.model.parameters import Parameters
 from bernhf.model.polynomials import Factor
-from bernhf.model.scalars import Scalars
-from bernhf.model.unbinned import EventState, Prepared, Unbinned
-from bernhf.shapes.catalogue import TAIL_POWERS
+from bernhf.model.unbinned.density import Density
+from bernhf.model.unbinned.likelihood import EventState, Prepared, Unbinned
+from bernhf.shapes.formulas import TAIL_POWERS
 
 #: Counts below this are 0 to the fit.
 NEGLIGIBLE = 1e-10

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bernhf.arrays import Floats, Ints
+from bernhf.linalg.scatter import diagonal, scatter
 from bernhf.model.layout import Layout, Sample
 from bernhf.model.parameters import Parameters
 from bernhf.model.polynomials import Factor
-from bernhf.model.scatter import diagonal, scatter
 from bernhf.shapes import SHAPES
-from bernhf.shapes.integrals import fractions
-from bernhf.shapes.jets import Jet
+from bernhf.shapes.autodiff import Jet
+from bernhf.shapes.quadrature import fractions
 
 
 def even_shift(alpha: Floats) -> Floats:

@@ -10,8 +10,8 @@ from bernhf.bernstein import basis, basis_at_centres
 from bernhf.model.layout import Json, Layout, Sample, shape_starts
 from bernhf.model.parameters import Parameters
 from bernhf.shapes import SHAPES
-from bernhf.shapes.integrals import knots, quadrature
-from bernhf.shapes.jets import lift
+from bernhf.shapes.autodiff import lift
+from bernhf.shapes.quadrature import knots, quadrature
 from bernhf.spec import polynomial_domain
 
 #: A weighted basis with a worse condition number than this is replaced by an orthogonal one.

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from bernhf.arrays import Floats
-from bernhf.model.core import Model
 from bernhf.model.data import Data, Events
+from bernhf.model.model import Model
 
 #: A yield below this is 0, as it is to the generator of toys.
 _NO_YIELD = 1e-80

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from bernhf.arrays import Floats, Ints
-from bernhf.infer.predictions import YieldsResult
+from bernhf.infer.postfit_yields import YieldsResult
 from bernhf.plot.canvas import points
 from bernhf.plot.style import GUIDE, PALE, SMALL
 from bernhf.plot.text import axis_title, literal, number

@@ -6,28 +6,28 @@ from math import ceil
 
 from matplotlib.figure import Figure
 
-from bernhf.infer.estimators import ToysResult
-from bernhf.infer.fitting import FitResult
-from bernhf.infer.hypotheses import LimitResult
+from bernhf.infer.hypotest import LimitResult
 from bernhf.infer.impacts import RankingResult
-from bernhf.infer.predictions import YieldsResult, fitted_yields
-from bernhf.infer.profiles import ContourResult, ScanResult
+from bernhf.infer.mle import FitResult
+from bernhf.infer.postfit_yields import YieldsResult, fitted_yields
+from bernhf.infer.scans import ContourResult, ScanResult
+from bernhf.infer.toy_study import ToysResult
 from bernhf.plot import (
-    biases,
-    grids,
-    ladder,
+    bias_study,
     limits,
     maps,
     nuisances,
+    order_selection,
     polynomials,
     profiles,
     reviews,
+    signal_grid,
     stacks,
     toy_study,
 )
 from bernhf.results import Result
 from bernhf.studies import outcomes
-from bernhf.studies.selection.outcome import SelectionResult
+from bernhf.studies.order_selection.result import SelectionResult
 from bernhf.studies.signal_grid import GridResult
 
 Recipes = dict[str, Callable[[], Figure]]
@@ -120,11 +120,13 @@ def _(result: FitResult) -> Recipes:
 
 @recipes.register
 def _(result: SelectionResult) -> Recipes:
-    if not ladder.fitted_rungs(result):
+    if not order_selection.fitted_rungs(result):
         return {}
-    out: Recipes = {"Order selection": partial(ladder.selection, result)}
-    if 1 < len(names := ladder.corrected_channels(result)) <= _PER_SHEET:
-        out |= {f"Orders in {name}": partial(ladder.orders, result, name) for name in names}
+    out: Recipes = {"Order selection": partial(order_selection.selection, result)}
+    if 1 < len(names := order_selection.corrected_channels(result)) <= _PER_SHEET:
+        out |= {
+            f"Orders in {name}": partial(order_selection.orders, result, name) for name in names
+        }
     if (rung := result.in_use or result.chosen) is not None and (fit := rung.fit).converged:
         out |= _polynomials(fit)
         names = [name for name in polynomials.polynomial_names(fit) if name in result.modifiers]
@@ -150,21 +152,21 @@ def _(result: ToysResult) -> Recipes:
 
 @recipes.register
 def _(result: GridResult) -> Recipes:
-    planes = grids.planes(result)[:_MOST_SHEETS]
+    planes = signal_grid.planes(result)[:_MOST_SHEETS]
     out: Recipes = {
         "Exclusion" + "".join(f", {label} = {value}" for label, value in where.items()): partial(
-            grids.exclusion, result, where=where
+            signal_grid.exclusion, result, where=where
         )
         for where in planes
     }
-    return out or {"Signal points": partial(grids.signal_points, result)}
+    return out or {"Signal points": partial(signal_grid.signal_points, result)}
 
 
 @recipes.register
 def _(result: outcomes.BiasResult) -> Recipes:
-    out: Recipes = {"Bias": partial(biases.bias, result)}
+    out: Recipes = {"Bias": partial(bias_study.bias, result)}
     if len({cell.injected for cell in result.cells}) > 1:
-        out["Linearity"] = partial(biases.linearity, result)
+        out["Linearity"] = partial(bias_study.linearity, result)
     return out
 
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bernhf.errors import InputError, ResultError
-from bernhf.infer.fitting import FitResult
 from bernhf.infer.impacts import RankingResult
+from bernhf.infer.mle import FitResult
 from bernhf.infer.options import check_count
 from bernhf.plot.canvas import (
     Target,

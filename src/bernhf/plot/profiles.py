@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import chdtri
 
-from bernhf.infer.profiles import ContourResult, ScanResult
+from bernhf.infer.scans import ContourResult, ScanResult
 from bernhf.plot.canvas import Target, figure_of, legend, panels, titles
 from bernhf.plot.style import BLUE, COLOURS, GREY, GUIDE, RED, SMALL, styled
 from bernhf.plot.text import SIGMA, literal, number, percent

@@ -10,15 +10,15 @@ from matplotlib.figure import Figure
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError
-from bernhf.infer.fitting import FitResult
-from bernhf.infer.predictions import Prediction, YieldsResult, fitted_yields
+from bernhf.infer.mle import FitResult
+from bernhf.infer.postfit_yields import Prediction, YieldsResult, fitted_yields
 from bernhf.plot import binning
 from bernhf.plot.binning import Bins, fill
 from bernhf.plot.canvas import Target, choose, figure_of, given_axes, legend, sheet, titles
 from bernhf.plot.counts import draw_counts, draw_pulls, poisson_pulls, pull_reach, scale_counts
 from bernhf.plot.samples import Layer, layers
 from bernhf.plot.style import HATCHED, styled
-from bernhf.studies.selection.outcome import SelectionResult
+from bernhf.studies.order_selection.result import SelectionResult
 
 #: A result that holds one fit. Of an order selection, that is the one that results use.
 Fitted = FitResult | YieldsResult | SelectionResult

@@ -8,12 +8,12 @@ from typing import Any
 import bernhf
 from bernhf.errors import InputError, ResultError
 from bernhf.infer.datasets import blind_values, make_fitter
-from bernhf.jobs import Workers
+from bernhf.parallel import Workers
 from bernhf.publishing.plans import check_self_contained
-from bernhf.publishing.recipe import Recipe
+from bernhf.publishing.settings import Recipe
 from bernhf.results import Result, plain
 from bernhf.spec import Workspace
-from bernhf.spec.patchsets import PatchSet
+from bernhf.spec.patchset import PatchSet
 
 Step = Callable[[], Result]
 

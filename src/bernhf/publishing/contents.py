@@ -8,16 +8,16 @@ from typing import Any
 
 from bernhf import __version__
 from bernhf.errors import BernhfError, InputError
-from bernhf.infer.hypotheses import cls
-from bernhf.jobs import Workers
+from bernhf.infer.hypotest import cls
+from bernhf.parallel import Workers
 from bernhf.publishing.analyses import Findings, analyse
 from bernhf.publishing.blinding import blinded_patchset
 from bernhf.publishing.comparison import TOLERANCES
-from bernhf.publishing.recipe import Recipe
-from bernhf.publishing.stock import exported, stock_patchset, stock_workspace
+from bernhf.publishing.pyhf_files import exported, stock_patchset, stock_workspace
+from bernhf.publishing.settings import Recipe
 from bernhf.results import plain
 from bernhf.spec import Workspace, digest
-from bernhf.spec.patchsets import PatchSet
+from bernhf.spec.patchset import PatchSet
 
 RECORD, README = "record.json", "README.md"
 WORKSPACE, PATCHSET = "workspace.json", "patchset.json"

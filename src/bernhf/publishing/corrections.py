@@ -14,7 +14,7 @@ import numpy as np
 from bernhf.errors import InputError
 from bernhf.infer.datasets import blind_values, make_fitter
 from bernhf.infer.fitter import Fitter
-from bernhf.infer.goodness import chi2_p, possible_bins
+from bernhf.infer.goodness_of_fit import chi2_p, possible_bins
 from bernhf.model import Model
 from bernhf.publishing.comparison import TOLERANCES
 from bernhf.spec import Workspace

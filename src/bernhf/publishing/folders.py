@@ -11,7 +11,7 @@ from bernhf.files import read_bytes, write_atomic
 from bernhf.publishing.contents import RECORD
 from bernhf.spec import read_json
 from bernhf.spec.frozen import freeze
-from bernhf.spec.places import refuse
+from bernhf.spec.locations import refuse
 
 
 def _occupied(folder: Path, cause: str) -> InputError:

@@ -6,8 +6,8 @@ from typing import Any
 from bernhf.errors import InputError, Problem
 from bernhf.publishing.blinding import blinded_patch, blinded_patchset
 from bernhf.spec import Workspace, check_schema
-from bernhf.spec.patchsets import PatchSet
-from bernhf.studies.reviewing.plan import NOMINAL, STUDIES, Plan
+from bernhf.spec.patchset import PatchSet
+from bernhf.studies.plan import NOMINAL, STUDIES, Plan
 
 
 def _entries(plan: Mapping[str, Any]) -> Iterator[Any]:

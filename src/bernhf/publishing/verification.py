@@ -8,7 +8,7 @@ from typing import Any
 
 from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath
-from bernhf.jobs import Workers
+from bernhf.parallel import Workers
 from bernhf.publishing import contents
 from bernhf.publishing.analyses import analyse
 from bernhf.publishing.comparison import Comparison, Kind
@@ -20,10 +20,10 @@ from bernhf.publishing.corrections import (
     without_bounds,
 )
 from bernhf.publishing.folders import read_member
-from bernhf.publishing.recipe import FORMAT, Recipe
+from bernhf.publishing.settings import FORMAT, Recipe
 from bernhf.results import Result, Table
 from bernhf.spec import Workspace, check_schema
-from bernhf.spec.patchsets import PatchSet
+from bernhf.spec.patchset import PatchSet
 
 _MOST_SHOWN = 20
 _LIKELIHOOD_FILES = (WORKSPACE, PATCHSET, STOCK, STOCK_PATCHSET, contents.STOCK_NAMES)
@@ -186,7 +186,7 @@ def _check_files(
         checks.append(_check(name, comparison, reasons))
     yield from checks
     if STOCK in files and not any(check.differences for check in checks):
-        from bernhf.publishing.second_opinion import against_pyhf
+        from bernhf.publishing.pyhf_crosscheck import against_pyhf
 
         yield Check("likelihood in pyhf", *against_pyhf(made if frozen else files, recipe))
 

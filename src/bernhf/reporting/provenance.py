@@ -8,10 +8,10 @@ from importlib.metadata import version
 from bernhf import __version__
 from bernhf.model import Model
 from bernhf.reporting.request import TOY_STUDIES
-from bernhf.reporting.studies import Runner
+from bernhf.reporting.sections import Runner
 from bernhf.results import Result, Table
 from bernhf.spec import digest
-from bernhf.studies.reviewing.plan import Plan
+from bernhf.studies.plan import Plan
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,7 +8,7 @@ from typing import Any
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.infer.options import MAX_TOYS, Options, Settings, check_count, check_fraction
 from bernhf.reporting.budget import Budget
-from bernhf.studies.reviewing.plan import STUDIES, Plan, read_plan
+from bernhf.studies.plan import STUDIES, Plan, read_plan
 
 #: What can be skipped. "review" stands for all its studies.
 OPTIONAL = ("interval", "scan", "limit", "significance", "ranking", "yields", "review", *STUDIES)

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import partial
 
 from bernhf.reporting.budget import model_size
-from bernhf.reporting.outcome import Section, Verdict
 from bernhf.reporting.request import TOY_STUDIES
-from bernhf.reporting.studies import SKIPPED, Runner, attempt
+from bernhf.reporting.result import Section, Verdict
+from bernhf.reporting.sections import SKIPPED, Runner, attempt
 from bernhf.studies.outcomes import ReviewResult
+from bernhf.studies.plan import STUDIES
 from bernhf.studies.reviewing import review
-from bernhf.studies.reviewing.plan import STUDIES
 
 _TITLES = {
     "selection": "Order selection",

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from bernhf.infer.discovery import SignificanceResult
 from bernhf.infer.fit_display import describe_p
-from bernhf.infer.fitting import FitResult
-from bernhf.infer.goodness import BAD_FIT
-from bernhf.infer.hypotheses import LimitResult
+from bernhf.infer.goodness_of_fit import BAD_FIT
+from bernhf.infer.hypotest import LimitResult
 from bernhf.infer.intervals import IntervalResult
+from bernhf.infer.mle import FitResult
 from bernhf.infer.profile import Interval
-from bernhf.reporting.outcome import Section, Summary, Verdict
+from bernhf.reporting.result import Section, Summary, Verdict
 from bernhf.studies.outcomes import FAIL, NOT_TESTED, PASS, UNDECIDED
 
 

@@ -8,8 +8,8 @@ from bernhf.spec.geometry import (
     polynomial_domain,
 )
 from bernhf.spec.jsonio import digest, json_bytes, read_json, save
-from bernhf.spec.limits import MAX_ORDER
 from bernhf.spec.schema import check_schema, schema_path
+from bernhf.spec.size_limits import MAX_ORDER
 from bernhf.spec.workspace import Workspace, load
 
 __all__ = [

@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from bernhf.errors import InputError, Problem
-from bernhf.spec.limits import MAX_NESTING, MAX_PROBLEMS
-from bernhf.spec.places import Fault, Steps, describe
+from bernhf.spec.locations import Fault, Steps, describe
+from bernhf.spec.size_limits import MAX_NESTING, MAX_PROBLEMS
 
 _NUMBERS = frozenset((int, float))
 

@@ -11,8 +11,8 @@ from typing import Any
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.files import FilePath, read_bytes, source_name, write_atomic
 from bernhf.spec.frozen import freeze
-from bernhf.spec.limits import MAX_CONTAINERS, MAX_NESTING, MAX_VALUES
-from bernhf.spec.places import Steps, describe, quoted, refuse
+from bernhf.spec.locations import Steps, describe, quoted, refuse
+from bernhf.spec.size_limits import MAX_CONTAINERS, MAX_NESTING, MAX_VALUES
 
 _LINE_WIDTH = 100
 _compact = json.JSONEncoder(ensure_ascii=False).encode

@@ -9,7 +9,7 @@ import jsonschema_rs
 
 from bernhf.errors import Problem
 from bernhf.spec.frozen import freeze
-from bernhf.spec.places import Fault, refuse
+from bernhf.spec.locations import Fault, refuse
 
 
 def schema_path(name: str) -> Path:
@@ -35,7 +35,7 @@ def conforms(document: Any, name: str) -> bool:
 
 def schema_faults(frozen: Any, name: str) -> list[Fault]:
     """Explain where a frozen document departs from schemas/NAME.json."""
-    from bernhf.spec.rejection import explain
+    from bernhf.spec.schema_errors import explain
 
     return explain(frozen, json.loads(schema_path(name).read_bytes()))
 

@@ -10,8 +10,8 @@ from bernhf.spec.checks import validated
 from bernhf.spec.editing import Editing
 from bernhf.spec.frozen import thaw
 from bernhf.spec.geometry import Json, Polynomial, polynomial_of
+from bernhf.spec.json_patch import apply_patches
 from bernhf.spec.jsonio import read_json
-from bernhf.spec.patching import apply_patches
 
 
 class Workspace(Editing, Mapping[str, Any]):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Unpack
 
-from bernhf.infer import hypotheses, intervals
+from bernhf.infer import hypotest, intervals
 from bernhf.infer.options import ONE_SIGMA, Options, Source
 
 
@@ -27,7 +27,7 @@ def interval(
     """
     if not envelope:
         return intervals.interval(model, parameters, cl=cl, toys=toys, **options)
-    from bernhf.studies.reviewing.enveloping import envelope_interval
+    from bernhf.studies.discrete_profiling import envelope_interval
 
     return envelope_interval(model, parameters, cl, toys, options)
 
@@ -40,7 +40,7 @@ def limit(
     toys: int | None = None,
     envelope: bool = False,
     **options: Unpack[Options],
-) -> hypotheses.LimitResult:
+) -> hypotest.LimitResult:
     """Return the observed and expected CLs upper limits on the POI. There is no range to give.
 
     Toys replace the asymptotic formulae where those fail. `toys=0` never draws any, and a larger
@@ -48,7 +48,7 @@ def limit(
     With `envelope` the order is profiled too, as `bernhf.envelope` does by default.
     """
     if not envelope:
-        return hypotheses.limit(model, cl=cl, test_stat=test_stat, toys=toys, **options)
-    from bernhf.studies.reviewing.enveloping import envelope_limit
+        return hypotest.limit(model, cl=cl, test_stat=test_stat, toys=toys, **options)
+    from bernhf.studies.discrete_profiling import envelope_limit
 
     return envelope_limit(model, cl, test_stat, toys, options)

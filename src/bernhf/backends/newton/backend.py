@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
-from bernhf.backends.newton.descent import Descent
-from bernhf.backends.newton.dips import lowest_dip
-from bernhf.backends.newton.starts import into_domain
+from bernhf.backends.newton.feasible_start import into_domain
+from bernhf.backends.newton.local_minima import lowest_dip
+from bernhf.backends.newton.solver import Descent
 from bernhf.backends.newton.state import Box, some
 from bernhf.backends.protocol import Curvature, Minima, Problems
 from bernhf.model import Data, Model

@@ -10,7 +10,7 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.backends.newton.state import Box, Local, Progress, across, every, some
-from bernhf.backends.newton.subproblem import Step, solve_free
+from bernhf.backends.newton.trust_region import Step, solve_free
 from bernhf.model.data import take
 from bernhf.model.likelihood import Likelihood, Observed, Point
 

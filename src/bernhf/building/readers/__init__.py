@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from bernhf.building.faults import fault
 from bernhf.building.histogram import Events, Histogram
-from bernhf.building.readers import hepdata, objects, rootfile, spectra
+from bernhf.building.problems import fault
+from bernhf.building.readers import hepdata, rootfile, text_histograms, uhi_objects
 from bernhf.building.readers.locations import Location, locate
 
 __all__ = ["read_events", "read_histogram"]
@@ -16,23 +16,23 @@ _YAML = (".yaml", ".yml")
 def read_histogram(source: Any, folder: Path, decimal: str | None) -> Histogram:
     """Read a UHI object, a NumPy tuple, or `file` or `file:name` from a folder."""
     if not isinstance(source, str | Path):
-        return objects.histogram(source)
+        return uhi_objects.histogram(source)
     location = locate(source, folder)
     if location.suffix == ".root":
         return rootfile.histogram(location)
     if location.suffix in _YAML:
         return hepdata.histogram(location)
-    return spectra.histogram(_text(location), decimal)
+    return text_histograms.histogram(_text(location), decimal)
 
 
 def read_events(source: Any, folder: Path, decimal: str | None) -> Events:
     """Read an array, a column of delimited text, or a branch of a ROOT tree."""
     if not isinstance(source, str | Path):
-        return objects.events(source)
+        return uhi_objects.events(source)
     location = locate(source, folder)
     if location.suffix == ".root":
         return rootfile.events(location)
-    return spectra.events(_text(location), decimal)
+    return text_histograms.events(_text(location), decimal)
 
 
 def _text(location: Location) -> Location:

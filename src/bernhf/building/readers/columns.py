@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from bernhf.building.faults import fault
+from bernhf.building.problems import fault
 from bernhf.building.readers.delimited import TextTable
 from bernhf.building.readers.locations import pick, split_unit
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from bernhf.arrays import Floats
-from bernhf.building.faults import fault, quote, within
-from bernhf.building.readers import numerals
+from bernhf.building.problems import fault, quote, within
+from bernhf.building.readers import numbers
 from bernhf.building.readers.locations import Location
-from bernhf.building.readers.numerals import is_number
+from bernhf.building.readers.numbers import is_number
 
 MAX_ROWS = 10_000_000
 MAX_LINE = 100_000
@@ -55,9 +55,9 @@ class TextTable:
         if open_end and not cells[-1]:
             del lines[-1], cells[-1]
         with within(f"column {self.title(column)}"):
-            mark = self.decimal or numerals.evident_mark(cells) or self.seen_mark
-            mark = mark or numerals.assumed_mark(cells, lines, self.delimiter != ";")
-            return lines, numerals.parse(cells, lines, mark)
+            mark = self.decimal or numbers.evident_mark(cells) or self.seen_mark
+            mark = mark or numbers.assumed_mark(cells, lines, self.delimiter != ";")
+            return lines, numbers.parse(cells, lines, mark)
 
     def title(self, column: int) -> str:
         """Name a column in a message."""
@@ -91,7 +91,7 @@ def read_table(location: Location, decimal: str | None, one_column: bool = False
     labels = _header([cells for _, cells in rows[:first]], numeric, delimiter)
     labels = labels or _commented_header(written[: start - 1], numeric, delimiter)
     labels += [""] * (width - len(labels))
-    seen = numerals.evident_mark([cell for cells in body for cell in cells])
+    seen = numbers.evident_mark([cell for cells in body for cell in cells])
     return TextTable(lines, delimiter, start, labels, numeric, decimal, seen)
 
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from bernhf.arrays import Floats, Ints
-from bernhf.building.faults import fault, quote, within
 from bernhf.building.histogram import Axis, Histogram
 from bernhf.building.options import number
+from bernhf.building.problems import fault, quote, within
 from bernhf.building.readers import edges
-from bernhf.building.readers.documents import read_yaml
 from bernhf.building.readers.locations import Location, pick, split_unit
+from bernhf.building.readers.yaml_files import read_yaml
 from bernhf.errors import suggest
 
 

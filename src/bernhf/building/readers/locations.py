@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bernhf.building.faults import fault, quote
+from bernhf.building.problems import fault, quote
 from bernhf.errors import suggest
 from bernhf.files import read_bytes
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from bernhf.building.faults import fault, quote
 from bernhf.building.histogram import Events, Histogram, check_bin_count
-from bernhf.building.readers import objects
+from bernhf.building.problems import fault, quote
+from bernhf.building.readers import uhi_objects
 from bernhf.building.readers.locations import Location
 from bernhf.errors import InputError, import_extra, suggest
 
@@ -31,7 +31,7 @@ def histogram(location: Location) -> Histogram:
             remedy = "Name a TH1, TH2 or TH3, or read a branch as events."
             raise fault(f"this is a {kind}, not a histogram", remedy)
         check_bin_count(*map(len, found.axes))
-        return objects.histogram(found)
+        return uhi_objects.histogram(found)
 
 
 def events(location: Location) -> Events:
@@ -48,7 +48,7 @@ def events(location: Location) -> Events:
             raise fault(f"there is no branch {quote(name)}", suggest(name, names))
         if tree.num_entries > MAX_ENTRIES:
             raise fault(f"the tree has more than {MAX_ENTRIES:,} entries", "Fill a histogram.")
-        return objects.events(tree[name].array(library="np"), name)
+        return uhi_objects.events(tree[name].array(library="np"), name)
 
 
 @contextmanager

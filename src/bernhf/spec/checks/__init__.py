@@ -15,16 +15,16 @@ from bernhf.errors import InputError, Problem
 from bernhf.spec.checks.channels import channel_problems
 from bernhf.spec.checks.formulas import formula_problems
 from bernhf.spec.checks.observations import observation_problems
-from bernhf.spec.checks.outline import Outline, outline_of, repeated_names, sound_part
 from bernhf.spec.checks.parameters import parameter_problems, parameter_sets
+from bernhf.spec.checks.partial_workspace import Outline, outline_of, repeated_names, sound_part
 from bernhf.spec.checks.polynomials import polynomial_problems
 from bernhf.spec.checks.settings import setting_problems
 from bernhf.spec.checks.sizes import size_problems
 from bernhf.spec.checks.uncertainties import uncertainty_problems
 from bernhf.spec.frozen import freeze
-from bernhf.spec.limits import MAX_PROBLEMS
-from bernhf.spec.places import Fault, refuse
+from bernhf.spec.locations import Fault, refuse
 from bernhf.spec.schema import conforms, schema_faults
+from bernhf.spec.size_limits import MAX_PROBLEMS
 
 FORMAT_VERSION = 1
 _STAND_IN = {"name": "", "data": [0], "modifiers": []}

@@ -6,10 +6,10 @@ import numpy as np
 
 from bernhf.errors import Problem
 from bernhf.spec.checks.magnitudes import too_large, too_small
-from bernhf.spec.checks.outline import Channel, repeated_names
+from bernhf.spec.checks.partial_workspace import Channel, repeated_names
 from bernhf.spec.checks.samples import wrong_length
 from bernhf.spec.geometry import Json
-from bernhf.spec.places import flagged, quoted
+from bernhf.spec.locations import flagged, quoted
 
 
 def channel_problems(channel: Channel) -> Iterator[Problem]:

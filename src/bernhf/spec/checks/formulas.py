@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bernhf.errors import Problem
 from bernhf.shapes import SHAPES
 from bernhf.spec.checks.magnitudes import too_large, too_small
-from bernhf.spec.checks.outline import Channel
+from bernhf.spec.checks.partial_workspace import Channel
 from bernhf.spec.geometry import Json, axis_ranges
 
 

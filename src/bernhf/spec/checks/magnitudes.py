@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bernhf.errors import Problem
-from bernhf.spec.limits import MAX_MAGNITUDE, MIN_SCALE
-from bernhf.spec.places import flagged
+from bernhf.spec.locations import flagged
+from bernhf.spec.size_limits import MAX_MAGNITUDE, MIN_SCALE
 
 _REMEDY = "Check the number, or change its unit."
 

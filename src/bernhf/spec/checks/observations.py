@@ -6,10 +6,10 @@ import numpy as np
 
 from bernhf.errors import Problem, suggest
 from bernhf.spec.checks.magnitudes import too_large
-from bernhf.spec.checks.outline import Channel, Outline
+from bernhf.spec.checks.partial_workspace import Channel, Outline
 from bernhf.spec.checks.samples import wrong_length
 from bernhf.spec.geometry import Json, axis_ranges
-from bernhf.spec.places import flagged, place_of
+from bernhf.spec.locations import flagged, place_of
 
 
 def observation_problems(outline: Outline) -> Iterator[Problem]:

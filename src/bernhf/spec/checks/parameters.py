@@ -8,11 +8,11 @@ from math import prod
 from bernhf.bernstein import coefficient_names
 from bernhf.errors import Problem
 from bernhf.spec.checks.formulas import Floor, floors, free_parameters
-from bernhf.spec.checks.outline import Outline
+from bernhf.spec.checks.partial_workspace import Outline
 from bernhf.spec.checks.samples import PER_BIN
 from bernhf.spec.geometry import Polynomial, polynomial_of
-from bernhf.spec.limits import MAX_ORDER
-from bernhf.spec.places import counted, place_of, quoted
+from bernhf.spec.locations import counted, place_of, quoted
+from bernhf.spec.size_limits import MAX_ORDER
 
 SHAPE = "shape parameter"
 _MAY_SHARE = ["histosys", "normsys"]

@@ -6,10 +6,10 @@ from typing import Any
 
 from bernhf.errors import Problem
 from bernhf.spec.checks.channels import interval_problems
-from bernhf.spec.checks.outline import Channel, Outline
+from bernhf.spec.checks.partial_workspace import Channel, Outline
 from bernhf.spec.geometry import Json, Polynomial, axis_edges, polynomial_domain, polynomial_of
-from bernhf.spec.limits import MAX_ORDER
-from bernhf.spec.places import counted, flagged
+from bernhf.spec.locations import counted, flagged
+from bernhf.spec.size_limits import MAX_ORDER
 
 
 def polynomial_problems(outline: Outline) -> Iterator[Problem]:

@@ -10,7 +10,7 @@ from bernhf.errors import Problem
 from bernhf.spec.checks.magnitudes import too_large, too_small
 from bernhf.spec.checks.parameters import SHAPE, ParameterSet, member_of
 from bernhf.spec.geometry import Json
-from bernhf.spec.places import counted, flagged, place_of
+from bernhf.spec.locations import counted, flagged, place_of
 
 _Complaint = tuple[str, str]  # a cause and its remedy
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from math import prod
 
 from bernhf.errors import Problem
-from bernhf.spec.checks.outline import Channel, Outline
 from bernhf.spec.checks.parameters import ParameterSet
+from bernhf.spec.checks.partial_workspace import Channel, Outline
 from bernhf.spec.checks.samples import PER_BIN, Summary
-from bernhf.spec.limits import (
+from bernhf.spec.size_limits import (
     MAX_BASIS_VALUES,
     MAX_BIN_PARAMETERS,
     MAX_BLOCK_STEPS,

@@ -8,10 +8,10 @@ from bernhf.arrays import Floats
 from bernhf.errors import Problem
 from bernhf.shapes import bin_fractions
 from bernhf.spec.checks.formulas import formula_problems, free_parameters
-from bernhf.spec.checks.outline import Channel, Outline
+from bernhf.spec.checks.partial_workspace import Channel, Outline
 from bernhf.spec.checks.samples import Summary
 from bernhf.spec.geometry import Json, axis_edges
-from bernhf.spec.places import flagged
+from bernhf.spec.locations import flagged
 
 _Carriers = list[tuple[Json, Summary, Json]]
 

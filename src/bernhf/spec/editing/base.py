@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from bernhf.errors import Problem, suggest
 from bernhf.spec.geometry import Polynomial
-from bernhf.spec.places import refuse
+from bernhf.spec.locations import refuse
 
 Part = Mapping[str, Any]
 Names = str | Iterable[str]

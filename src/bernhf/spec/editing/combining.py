@@ -8,7 +8,7 @@ from typing import Any
 from bernhf.errors import InputError, Problem
 from bernhf.spec.editing.base import Part, each_config, modifiers_of, samples_of, unknown
 from bernhf.spec.editing.parameters import layout, owner, shape_parameters
-from bernhf.spec.places import refuse
+from bernhf.spec.locations import refuse
 
 JOINS = ("none", "outer", "left outer", "right outer")
 Merge = Callable[[str, Part, Part], Part]

@@ -17,7 +17,7 @@ from bernhf.spec.editing.base import (
     unknown,
 )
 from bernhf.spec.editing.parameters import LISTS, Layout, layout, owner, settled, shape_parameters
-from bernhf.spec.places import refuse
+from bernhf.spec.locations import refuse
 
 
 def _spelt_out(key: str, value: Any, size: int) -> Any:

@@ -21,8 +21,8 @@ from bernhf.spec.editing.base import (
 )
 from bernhf.spec.editing.parameters import layout
 from bernhf.spec.geometry import axis_edges, bin_count, is_unbinned
-from bernhf.spec.limits import MAX_BINS
-from bernhf.spec.places import refuse
+from bernhf.spec.locations import refuse
+from bernhf.spec.size_limits import MAX_BINS
 
 Bins = int | ArrayLike
 

@@ -19,8 +19,8 @@ from bernhf.spec.editing.base import (
 )
 from bernhf.spec.editing.parameters import set_name
 from bernhf.spec.geometry import Polynomial
-from bernhf.spec.limits import MAX_ORDER
-from bernhf.spec.places import refuse
+from bernhf.spec.locations import refuse
+from bernhf.spec.size_limits import MAX_ORDER
 
 Orders = tuple[int, ...]
 Order = int | Sequence[int] | None

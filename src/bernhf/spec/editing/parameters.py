@@ -7,8 +7,8 @@ from bernhf.errors import Problem
 from bernhf.spec.checks.formulas import free_parameters
 from bernhf.spec.editing.base import Part, each, each_config
 from bernhf.spec.geometry import bin_count, polynomial_of
-from bernhf.spec.limits import MAX_ORDER
-from bernhf.spec.places import refuse
+from bernhf.spec.locations import refuse
+from bernhf.spec.size_limits import MAX_ORDER
 
 # For each parameter, one label per component: (channel, bin) for a staterror, else ("", index).
 Layout = dict[str, list[tuple[str, int]]]

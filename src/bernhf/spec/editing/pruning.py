@@ -21,7 +21,7 @@ from bernhf.spec.editing.base import (
     unknown,
 )
 from bernhf.spec.editing.parameters import layout, owner, settled, shape_parameters
-from bernhf.spec.places import refuse
+from bernhf.spec.locations import refuse
 
 Renames = Mapping[str, str]
 

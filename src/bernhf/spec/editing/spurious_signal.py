@@ -12,7 +12,7 @@ from bernhf.shapes import bin_fractions
 from bernhf.spec.editing.base import Editable, Names, Part, each, listed, names_of
 from bernhf.spec.editing.parameters import layout
 from bernhf.spec.geometry import axis_edges, is_unbinned
-from bernhf.spec.places import refuse
+from bernhf.spec.locations import refuse
 
 
 def _nominal(channel: Part, sample: Part, config: Part) -> Floats:

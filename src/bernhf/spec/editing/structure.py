@@ -22,7 +22,7 @@ from bernhf.spec.editing.orders import Order, order_as_json
 from bernhf.spec.editing.parameters import layout, settled
 from bernhf.spec.editing.pruning import PruningEdits, emptied
 from bernhf.spec.frozen import freeze
-from bernhf.spec.places import refuse
+from bernhf.spec.locations import refuse
 from bernhf.spec.schema import check_schema
 
 

@@ -6,7 +6,7 @@ from bernhf.studies.outcomes.envelopes import EnvelopeModel, EnvelopeResult
 from bernhf.studies.outcomes.fakes import SpuriousCurve, SpuriousModel, SpuriousResult
 from bernhf.studies.outcomes.pulls import BiasCell, BiasResult, Linearity
 from bernhf.studies.outcomes.sensitivity import AbsorptionResult, AbsorptionRow
-from bernhf.studies.outcomes.verdicts import FAIL, NOT_TESTED, PASS, UNDECIDED
+from bernhf.studies.verdicts import FAIL, NOT_TESTED, PASS, UNDECIDED
 
 __all__ = [
     "FAIL",

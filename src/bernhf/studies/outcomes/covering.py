@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bernhf.infer.toy_engine import too_many_failed
 from bernhf.results import Cell, Result, Table
-from bernhf.studies.outcomes.verdicts import FAIL, GRAVITY, NOT_TESTED, rounded
+from bernhf.studies.verdicts import FAIL, GRAVITY, NOT_TESTED, rounded
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from bernhf.results import Cell, Result, Table
+from bernhf.studies.order_selection import SelectionResult
 from bernhf.studies.outcomes.covering import CoverageResult
 from bernhf.studies.outcomes.envelopes import EnvelopeResult
 from bernhf.studies.outcomes.fakes import SpuriousResult
 from bernhf.studies.outcomes.pulls import BiasResult
 from bernhf.studies.outcomes.sensitivity import AbsorptionResult
-from bernhf.studies.outcomes.verdicts import NOT_TESTED, rounded
-from bernhf.studies.selection import SelectionResult
+from bernhf.studies.verdicts import NOT_TESTED, rounded
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bernhf.infer.discovery import SignificanceResult
-from bernhf.infer.hypotheses import LimitResult
+from bernhf.infer.hypotest import LimitResult
 from bernhf.infer.intervals import IntervalResult
 from bernhf.infer.profile import Interval
 from bernhf.results import Cell, Result, Table, plain

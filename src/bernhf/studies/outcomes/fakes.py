@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from bernhf.errors import ResultError
 from bernhf.results import Cell, Result, Table
 from bernhf.spec import Workspace
-from bernhf.studies.outcomes.verdicts import FAIL, rounded
+from bernhf.studies.verdicts import FAIL, rounded
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from bernhf.infer.toy_engine import too_many_failed
 from bernhf.results import Cell, Result, Table
-from bernhf.studies.outcomes.verdicts import FAIL, GRAVITY, NOT_TESTED, PASS, rounded
+from bernhf.studies.verdicts import FAIL, GRAVITY, NOT_TESTED, PASS, rounded
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bernhf.results import Cell, Result, Table
-from bernhf.studies.outcomes.verdicts import rounded
+from bernhf.studies.verdicts import rounded
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ Each takes a `Subject` and its own section of the plan. It replaces the section'
 what it used, so that afterwards the plan is complete.
 """
 
+from bernhf.studies.full_review import review
 from bernhf.studies.reviewing.single import absorption, bias, coverage, envelope, spurious
-from bernhf.studies.reviewing.whole import review
 
 __all__ = ["absorption", "bias", "coverage", "envelope", "review", "spurious"]

@@ -9,6 +9,10 @@ mapping with any of `name`, `order`, `patch` and `fitted`.
 from typing import Any, cast
 
 from bernhf.infer.options import Options, Source
+from bernhf.studies.bias_study import study_bias
+from bernhf.studies.context import Subject
+from bernhf.studies.coverage_study import study_coverage
+from bernhf.studies.discrete_profiling import study_envelope
 from bernhf.studies.outcomes import (
     AbsorptionResult,
     BiasResult,
@@ -16,13 +20,9 @@ from bernhf.studies.outcomes import (
     EnvelopeResult,
     SpuriousResult,
 )
-from bernhf.studies.reviewing.absorbing import study_absorption
-from bernhf.studies.reviewing.covering import study_coverage
-from bernhf.studies.reviewing.enveloping import study_envelope
-from bernhf.studies.reviewing.faking import study_spurious
-from bernhf.studies.reviewing.plan import read_plan
-from bernhf.studies.reviewing.pulling import study_bias
-from bernhf.studies.reviewing.subject import Subject
+from bernhf.studies.plan import read_plan
+from bernhf.studies.signal_absorption import study_absorption
+from bernhf.studies.spurious_signal import study_spurious
 
 
 def _subject(study: str, workspace: Source, settings: dict[str, Any]) -> Subject:

@@ -1,6 +1,6 @@
 """CLs or limits at every point of a patchset."""
 
-from bernhf.studies.signal_grid.outcome import GridPoint, GridResult
-from bernhf.studies.signal_grid.sweep import grid
+from bernhf.studies.signal_grid.result import GridPoint, GridResult
+from bernhf.studies.signal_grid.run import grid
 
 __all__ = ["GridPoint", "GridResult", "grid"]

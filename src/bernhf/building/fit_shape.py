@@ -1,0 +1,282 @@
+"""The continuum: a formula shape, chosen by AIC and frozen at its best fit.
+
+A free shape parameter under a polynomial would break Wilks' theorem, so the workspace holds the
+fitted values as constants, and a polynomial of the continuum's own gives the freedom back. Without
+such a polynomial the shape stays free: a fit to these data must never count as known.
+
+Each channel chooses its shape alone; then all are fitted together. The signal floats in these
+fits, unless masks hide most of it, when it is left out.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bernhf.building.channels import CONTINUUM, Draft, document
+from bernhf.building.formulas import parse_formula
+from bernhf.building.freedom import least_order
+from bernhf.building.problems import fault, gather, quote
+from bernhf.building.samples import Json, modifier
+from bernhf.building.starts import FAR_END, Spectrum
+from bernhf.errors import ResultError
+from bernhf.infer import FitResult, fit
+from bernhf.model import Model
+from bernhf.shapes import SHAPES
+from bernhf.spec import Workspace
+
+# Beyond these a Crystal Ball's tails no longer change, and its fit would have no minimum.
+_BOUNDS = dict.fromkeys(["alpha_lo", "alpha_hi"], (0.05, 6.0))
+_BOUNDS |= dict.fromkeys(["n_lo", "n_hi"], (0.1, 100.0))
+
+# A dijet function's end point is sought by the share z of it that the axis reaches.
+_REACH = (1 / FAR_END, 0.999)
+_REACH_PRECISION = 0.005  # an order of the polynomial takes up far more than this leaves
+
+
+@dataclass(frozen=True)
+class Continuum:
+    """A channel's shape: its constants, and the values of its free parameters and its yield.
+
+    `profiled` says that `sqrt_s` is held where the data put it, and so is a fitted parameter too.
+    """
+
+    draft: Draft
+    kind: str
+    held: dict[str, float]
+    free: dict[str, float]
+    total: float
+    profiled: bool = False
+
+    @property
+    def n_fitted(self) -> int:
+        """The number of fitted parameters, besides the yield."""
+        return len(self.free) + self.profiled
+
+    def released(self) -> "Continuum":
+        """Return the shape with every fitted parameter free."""
+        if not self.profiled:
+            return self
+        held = dict(self.held)
+        free = self.free | {"sqrt_s": held.pop("sqrt_s")}
+        return replace(self, held=held, free=free, profiled=False)
+
+    def name(self, key: str) -> str:
+        return self.draft.continuum_parameter(key)
+
+    def as_draft(self, floating: bool) -> Draft:
+        """Return the channel with the continuum as its first sample."""
+        values = self.held | ({key: self.name(key) for key in self.free} if floating else self.free)
+        shape = {"type": self.kind} | {key: values[key] for key in SHAPES[self.kind].keys}
+        modifiers = [modifier(self.name("norm"), "normfactor")] if floating else []
+        sample = {"name": CONTINUUM, "shape": shape, "yield": self.total, "modifiers": modifiers}
+        return replace(self.draft, backgrounds=[sample, *self.draft.backgrounds])
+
+    def settings(self) -> list[Json]:
+        """Return the measurement's entries for the free parameters."""
+        end = float(self.draft.observed.axes[0].edges[-1])
+        bounds = _BOUNDS | {"sqrt_s": (end / _REACH[1], end / _REACH[0])}
+        return [
+            {"name": self.name(key), "inits": [value]}
+            | ({"bounds": [list(bounds[key])]} if key in bounds else {})
+            for key, value in self.free.items()
+        ]
+
+    def at(self, values: Any) -> "Continuum":
+        """Move to the values of a fit."""
+        free = {key: float(values[self.name(key)]) for key in self.free}
+        return replace(self, free=free, total=self.total * float(values[self.name("norm")]))
+
+
+class Fitted(NamedTuple):
+    """Channels with their continua, the settings of the shapes left free, and the shapes tried."""
+
+    drafts: list[Draft]
+    settings: list[Json]
+    tried: dict[str, list[Json]]
+
+
+class _Trial(NamedTuple):
+    """A shape at its best fit. `twice_nll` is infinite if there is none."""
+
+    continuum: Continuum
+    twice_nll: float
+
+
+def fit_shapes(drafts: list[Draft], parameters: list[Json], frozen: Collection[str]) -> Fitted:
+    """Give each channel that wants one its continuum, and freeze it in the channels named."""
+    wanting = [draft for draft in drafts if draft.shape is not None]
+    choices = gather(
+        (
+            f"channel {quote(d.name)}, shape" if len(drafts) > 1 else "shape",
+            partial(_choose, d, parameters, d.name in frozen),
+        )
+        for d in wanting
+    )
+    chosen = [best for best, _ in choices]
+    if chosen and len(drafts) > 1:
+        result = _fit(chosen, [draft for draft in drafts if draft.shape is None], parameters)
+        if result is None:
+            raise ResultError("the channels' shapes do not converge together. Name simpler ones.")
+        chosen = [continuum.at(result.values) for continuum in chosen]
+    done, settings = {}, []
+    for continuum in chosen:
+        if (name := continuum.draft.name) in frozen:
+            done[name] = replace(
+                continuum.as_draft(floating=False), min_order=_min_order(continuum, parameters)
+            )
+        else:
+            done[name] = continuum.as_draft(floating=True)
+            settings += continuum.settings()
+    tried = {best.draft.name: rows for best, rows in choices}
+    return Fitted([done.get(draft.name, draft) for draft in drafts], settings, tried)
+
+
+def _min_order(continuum: Continuum, parameters: list[Json]) -> int:
+    draft, inits = continuum.draft, _inits(continuum.as_draft(floating=False), parameters)
+    return least_order(
+        continuum.kind,
+        continuum.held | continuum.free,
+        list(continuum.released().free),
+        edges=draft.observed.axes[0].edges,
+        others=draft.nominal(draft.backgrounds, inits),
+        total=continuum.total,
+        signal=draft.nominal(draft.signals, inits),
+    )
+
+
+def _choose(draft: Draft, parameters: list[Json], frozen: bool) -> tuple[Continuum, list[Json]]:
+    spectrum = _spectrum(draft, parameters)
+    starts = _starts(draft, spectrum, frozen)
+    trials = [
+        _profile(start, spectrum, parameters) if start.profiled else _try(start, parameters)
+        for start in starts
+    ]
+    if not frozen:  # the fit must then work with sqrt_s free as well
+        trials = [
+            _try(trial.continuum.released(), parameters) if trial.continuum.profiled else trial
+            for trial in trials
+        ]
+    scores = [trial.twice_nll + 2 * trial.continuum.n_fitted for trial in trials]
+    best = int(np.argmin(scores))
+    if scores[best] == np.inf:
+        kinds = ", ".join(dict.fromkeys(start.kind for start in starts))
+        remedy = "Name another shape, hold some of its parameters, or narrow the range."
+        raise ResultError(f"channel {quote(draft.name)}: no fit converged ({kinds}). {remedy}")
+    rows = [
+        {"type": start.kind, "n_par": start.n_fitted + 1}
+        | {
+            "held": {
+                key: value
+                for key, value in start.held.items()
+                if key != "sqrt_s" or not start.profiled
+            }
+        }
+        | {"delta_aic": float(score - scores[best]) if score < np.inf else None}
+        for start, score in zip(starts, scores, strict=True)
+    ]
+    return trials[best].continuum, rows
+
+
+def _try(start: Continuum, parameters: list[Json]) -> _Trial:
+    result = _fit([start], [], parameters)
+    return _Trial(start.at(result.values), result.twice_nll) if result else _Trial(start, np.inf)
+
+
+def _profile(start: Continuum, spectrum: Spectrum, parameters: list[Json]) -> _Trial:
+    """Fit a dijet function's end point too, by a search in which each step fits the rest.
+
+    Left free, it lies along a curved valley that may run to infinity.
+    """
+    from scipy.optimize import minimize_scalar
+
+    trials = []
+
+    def twice_nll(reach: float) -> float:
+        held = start.held | {"sqrt_s": float(spectrum.edges[-1] / reach)}
+        trials.append(_try(_started(start.draft, spectrum, start.kind, held), parameters))
+        return trials[-1].twice_nll
+
+    with np.errstate(invalid="ignore"):  # a failed fit is infinite
+        minimize_scalar(twice_nll, bounds=_REACH, options={"xatol": _REACH_PRECISION})
+    best = min(trials, key=lambda trial: trial.twice_nll)
+    return _Trial(replace(best.continuum, profiled=True), best.twice_nll)
+
+
+def _spectrum(draft: Draft, parameters: list[Json]) -> Spectrum:
+    """Return what the starts come from: the unmasked counts, less the other backgrounds."""
+    seen, edges = ~draft.observed.mask, draft.observed.axes[0].edges
+    counts = draft.observed.counts.values[seen]
+    if not counts.any():
+        raise fault("there are no events to fit a shape to", "Check the range and the mask.")
+    flat = Continuum(draft, "uniform", {}, {}, 1.0).as_draft(floating=False)
+    others = draft.nominal(draft.backgrounds, _inits(flat, parameters))[seen]
+    return Spectrum(edges, seen, np.maximum(counts - others, counts / 10))
+
+
+def _started(draft: Draft, spectrum: Spectrum, kind: str, held: dict[str, float]) -> Continuum:
+    free = spectrum.start(kind, held)
+    return Continuum(draft, kind, held, free, spectrum.total(kind, held | free))
+
+
+def _starts(draft: Draft, spectrum: Spectrum, frozen: bool) -> list[Continuum]:
+    bins = len(spectrum.counts)
+    automatic = isinstance(draft.shape, str) and draft.shape.lower() == "auto"
+    starts = []
+    formulas = spectrum.candidates(bool(draft.signals), frozen) if automatic else [draft.shape]
+    for formula in formulas:
+        held = parse_formula(formula, {})
+        kind = held.pop("type")
+        profiled = False
+        if kind == "dijet" and "sqrt_s" not in held:
+            # If p1 is 0 and p2 is free to follow, sqrt_s is a mere unit and changes nothing.
+            profiled = held.get("p1") != 0 or ("p2" in held and held.get("p3") != 0)
+            held["sqrt_s"] = 2 * float(spectrum.edges[-1])
+        _check_constants(draft, kind, held)
+        start = replace(_started(draft, spectrum, kind, held), profiled=profiled)
+        if start.n_fitted < bins:
+            starts.append(start)
+    if not starts:
+        raise fault(f"{bins} bins are too few to fit this shape", "Name a simpler one.")
+    return starts
+
+
+def _check_constants(draft: Draft, kind: str, held: dict[str, Any]) -> None:
+    """Let the workspace's own checks judge the constants against the axis."""
+    for key, value in held.items():
+        if isinstance(value, str):
+            raise fault(f"{key} is {quote(value)}", "Give a number to hold it, or leave it out.")
+    free = {key: 1.0 for key in SHAPES[kind].keys if key not in held}
+    alone = replace(draft, backgrounds=[], signals=[])
+    Workspace(document([Continuum(alone, kind, held, free, 1.0).as_draft(floating=False)], []))
+
+
+def _inits(draft: Draft, parameters: list[Json]) -> dict[str, float]:
+    """Validate a channel, and return the first start of each parameter that has one."""
+    settings = Workspace(document([draft], parameters)).measurement()["config"]["parameters"]
+    return {entry["name"]: entry["inits"][0] for entry in settings if entry.get("inits")}
+
+
+def _fit(
+    continua: list[Continuum], others: list[Draft], parameters: list[Json]
+) -> FitResult | None:
+    """Return a valid fit of some channels, or None."""
+    drafts = [continuum.as_draft(floating=True) for continuum in continua] + others
+    parameters = parameters + [entry for continuum in continua for entry in continuum.settings()]
+    if _signal_is_hidden(drafts, parameters):
+        drafts = [replace(draft, signals=[]) for draft in drafts]
+    try:
+        result = fit(Model(Workspace(document(drafts, parameters))))
+    except ResultError:
+        return None
+    return result if result.valid else None
+
+
+def _signal_is_hidden(drafts: list[Draft], parameters: list[Json]) -> bool:
+    if not any(draft.observed.mask.any() for draft in drafts):
+        return False
+    yields = [d.nominal(d.signals, _inits(d, parameters)) for d in drafts]
+    hidden = sum(y[d.observed.mask.ravel()].sum() for d, y in zip(drafts, yields, strict=True))
+    return bool(2 * hidden > sum(y.sum() for y in yields))

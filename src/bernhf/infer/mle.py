@@ -1,0 +1,310 @@
+"""The maximum-likelihood fit, and its result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats
+from bernhf.infer.covariance import Covariance, at_bounds, covariance_at
+from bernhf.infer.datasets import make_fitter
+from bernhf.infer.fit_display import fit_tables
+from bernhf.infer.fitter import Best, Fitter, Solutions
+from bernhf.infer.goodness_of_fit import GoodnessOfFit, goodness_of_fit
+from bernhf.infer.goodness_p_value import calibrated
+from bernhf.infer.identifiability import Flatness, flatness
+from bernhf.infer.options import MAX_TOYS, Options, Source, check_count
+from bernhf.infer.toy_engine import MOST_TOYS, ToyP, too_many_failed
+from bernhf.model import Model
+from bernhf.model.domain import edge_places, negative_polynomial_bins
+from bernhf.results import Result, Table, plain
+
+#: No sample of events can tell a tail of a higher power than this from an exponential.
+_ENDLESS_POWER = 1e5
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FitResult(Result):
+    """A fit. Everything beyond the minimum itself is computed on first use.
+
+    An error is None for a parameter that is fixed, lies on a flat direction, or has no curvature.
+    `toys` and `max_toys` are as in `fit`. A `rank` replaces the one at the fit in the degrees of
+    freedom.
+    """
+
+    fitter: Fitter = field(repr=False)
+    best: Best = field(repr=False)
+    toys: int | None = field(default=None, repr=False)
+    full_covariance: bool = field(default=False, repr=False)
+    max_toys: int = field(default=MOST_TOYS, repr=False)
+    rank: int | None = field(default=None, repr=False)
+
+    @property
+    def model(self) -> Model:
+        """The model that was fitted."""
+        return self.fitter.model
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parameters, in the order of `covariance`."""
+        return self.model.parameters.names
+
+    @property
+    def converged(self) -> bool:
+        """Whether the gradient and the curvature show a minimum."""
+        return self.best.converged
+
+    @cached_property
+    def values(self) -> Mapping[str, float]:
+        """The best fit, by name."""
+        return MappingProxyType(dict(zip(self.names, self.best.values.tolist(), strict=True)))
+
+    @cached_property
+    def twice_nll(self) -> float:
+        """-2 ln L, with pyhf's constants."""
+        return self.best.deviance + 2 * float(self.model.likelihood.constant(self.fitter.data)[0])
+
+    @cached_property
+    def flatness(self) -> Flatness:
+        """The flat directions, by index."""
+        return (
+            flatness(self.fitter, self.best.values, fitted=True)
+            if self.converged
+            else Flatness.none(len(self.names))
+        )
+
+    @property
+    def flat_directions(self) -> list[list[str]]:
+        """The parameters on each direction that the data cannot measure."""
+        return [[self.names[i] for i in members] for members in self.flatness.directions]
+
+    @cached_property
+    def failures(self) -> tuple[str, ...]:
+        """Why the fit is not valid."""
+        if not self.converged:
+            return (f"the fit failed: {self.fitter.failure(self.best.deviance, self.best.values)}",)
+        lost: tuple[str, ...] = ()
+        if self.toys and self.toy_p:
+            lost = too_many_failed(self.toy_p.failed, self.toys)
+        if self.model.poi is not None and self.flatness.touches(poi := self.model.poi_index()):
+            return (unmeasurable(self.fitter, self.flatness, poi), *lost)
+        return lost
+
+    @property
+    def valid(self) -> bool:
+        """Whether the fit converged, and the POI is not on a flat direction."""
+        return not self.failures
+
+    @cached_property
+    def spread(self) -> Covariance:
+        """The covariance as an operator. Flat directions are held at their anchors."""
+        return covariance_at(self.fitter, self.best.values[None], self.flatness.anchors)
+
+    @cached_property
+    def error_vector(self) -> Floats:
+        """The errors in the model's order, with NaN where there is none."""
+        if not self.converged:
+            return np.full(len(self.names), np.nan)
+        errors = without_flat(self.spread.errors(), self.flatness)[0]
+        return np.where(self._exponential, np.nan, errors)
+
+    @cached_property
+    def errors(self) -> Mapping[str, float | None]:
+        """The errors from the second derivatives, by name."""
+        errors = [None if e != e else e for e in self.error_vector.tolist()]
+        return MappingProxyType(dict(zip(self.names, errors, strict=True)))
+
+    @cached_property
+    def priors(self) -> tuple[Floats, Floats]:
+        """The centre and the width of each parameter's constraint, NaN where it has none."""
+        own, index = self.model.parameters, self.model.parameters.constrained
+        centre, width = np.full((2, len(own)), np.nan)
+        tau = np.where(own.tau > 0, own.tau, 1)[index]
+        centre[index] = self.fitter.data.aux[0] / tau
+        width[index] = np.where(own.tau[index] > 0, tau**-0.5, own.sigma[index])
+        return centre, width
+
+    def blanked(self, matrix: Floats) -> Any:
+        """Mask the rows and columns of free parameters that have no error."""
+        unknown = (np.isnan(self.error_vector) & ~self.fitter.fixed)[: len(matrix)]
+        return np.ma.array(matrix, mask=unknown | unknown[:, None]) if unknown.any() else matrix
+
+    def _covariance(self, size: int) -> Floats:
+        return self.blanked(self.spread.matrix(size) if self.converged else np.zeros((size, size)))
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The dense covariance: 0 for fixed parameters, and masked where there is no error."""
+        return self._covariance(len(self.names))
+
+    @cached_property
+    def correlation(self) -> Floats:
+        """The dense correlation matrix, with zeros and masks as in `covariance`."""
+        return self._normalised(self.covariance)
+
+    def _normalised(self, covariance: Floats) -> Floats:
+        errors = np.nan_to_num(self.error_vector[: len(covariance)], nan=1)
+        return covariance / errors / errors[:, None]
+
+    def correlations(self, per_bin: bool = False) -> tuple[list[str], Floats, Floats]:
+        """Return the names, covariance and correlation of the free parameters.
+
+        Per-bin parameters, which may be tens of thousands, are left out unless asked for.
+        """
+        covariance = self._covariance(
+            len(self.names) if per_bin else self.model.parameters.n_global
+        )
+        free = np.flatnonzero(~self.fitter.fixed[: len(covariance)])
+        pairs = np.ix_(free, free)
+        return [self.names[i] for i in free], covariance[pairs], self._normalised(covariance)[pairs]
+
+    @cached_property
+    def at_bound(self) -> list[str]:
+        """The free parameters that ended on a bound."""
+        return [self.names[i] for i in np.flatnonzero(at_bounds(self.fitter, self.best.values))]
+
+    @property
+    def _exponential(self) -> Bools:
+        powers = self.model.likelihood.powers & ~self.fitter.fixed
+        return (
+            powers & (self.best.values > _ENDLESS_POWER) & ~at_bounds(self.fitter, self.best.values)
+        )
+
+    @property
+    def exponential_tails(self) -> list[str]:
+        """The powers of tails that went to infinity, where a tail is exponential."""
+        return [self.names[i] for i in np.flatnonzero(self._exponential)]
+
+    @cached_property
+    def on_edge(self) -> list[str]:
+        """The empty bins whose yield ended at 0, the edge of the likelihood's domain."""
+        return edge_places(self.model, self.best.values, self.fitter.data)
+
+    @cached_property
+    def negative_polynomials(self) -> dict[str, list[str]]:
+        """For each polynomial, the bins where s(x) < 0."""
+        return negative_polynomial_bins(self.model, self.best.values)
+
+    @cached_property
+    def chi_square(self) -> GoodnessOfFit | None:
+        """The goodness of fit by chi-square alone, which needs no toys. None if the fit failed."""
+        if not self.converged:
+            return None
+        values, deviance, _ = self.best
+        found = Solutions(values[None], np.array([deviance]), np.array([True]), np.array([False]))
+        rank = self.flatness.rank if self.rank is None else self.rank
+        return goodness_of_fit(self.fitter, found, rank)
+
+    @cached_property
+    def goodness_of_fit(self) -> GoodnessOfFit | None:
+        """The deviance with its best p-value, and Pearson's statistic. None if the fit failed."""
+        if self.chi_square is None:
+            return None
+        return calibrated(self.chi_square, self.fitter, self.best.values, self.toys, self.max_toys)
+
+    @property
+    def toy_p(self) -> ToyP | None:
+        """The toys of the goodness of fit, if it has any."""
+        return self.goodness_of_fit.toys if self.goodness_of_fit else None
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """The reasons not to trust chi-square for a likelihood ratio with this fit in it."""
+        if self.chi_square is None:
+            return []
+        found = {
+            "low counts": self.chi_square.low_counts,
+            "a parameter on a bound": self.at_bound,
+            "a yield of 0": self.on_edge,
+            "a free shape under a polynomial": not self.fitter.fixed[self.model.entangled].all(),
+        }
+        return [reason for reason, applies in found.items() if applies]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        bounded, (names, covariance, correlation) = (
+            set(self.at_bound),
+            self.correlations(self.full_covariance),
+        )
+        parameters = {
+            name: {
+                "value": value,
+                "error": self.errors[name],
+                "fixed": fixed,
+                "at_bound": name in bounded,
+            }
+            for (name, value), fixed in zip(
+                self.values.items(), self.fitter.fixed.tolist(), strict=True
+            )
+        }
+        goodness = plain(self.goodness_of_fit) or dict.fromkeys(("deviance", "dof", "p_value"))
+        if self.toy_p:
+            goodness["p_toys"] = self.toy_p.p
+        return plain(
+            {
+                "valid": self.valid,
+                "converged": self.converged,
+                "reasons": self.failures,
+                "twice_nll": self.twice_nll,
+                "poi": self.model.poi,
+                "parameters": parameters,
+                "goodness_of_fit": goodness,
+                "flat_directions": self.flat_directions,
+                "on_edge": self.on_edge,
+                "exponential_tails": self.exponential_tails,
+                "negative_polynomials": self.negative_polynomials,
+                "covariance": {"names": names, "matrix": covariance, "correlation": correlation},
+            }
+        )
+
+    def tables(self) -> list[Table]:
+        """Describe the fit for people."""
+        return fit_tables(self)
+
+
+def without_flat(errors: Floats, flat: Flatness) -> Floats:
+    """Blank, in place, the errors (batch, parameters) of the parameters on flat directions."""
+    for members in flat.directions:
+        errors[:, members] = np.nan
+    return errors
+
+
+def unmeasurable(fitter: Fitter, flat: Flatness, index: int) -> str:
+    """Explain that a parameter lies on a flat direction."""
+    names = fitter.model.parameters.names
+    others = sorted(
+        {i for members in flat.directions if index in members for i in members} - {index}
+    )
+    if not others:
+        return f"{names[index]} cannot be measured: it has no effect on the bins that are fitted"
+    listed = ", ".join(names[i] for i in others[:8]) + (", ..." if len(others) > 8 else "")
+    return (
+        f"{names[index]} cannot be measured: it lies on a flat direction with {listed}. Fix one of "
+        'those, or give the polynomial "normalized": true so that it changes the shape alone'
+    )
+
+
+def fit(
+    model: Source,
+    *,
+    toys: int | Literal["auto"] | None = None,
+    max_toys: int = MOST_TOYS,
+    full_covariance: bool = False,
+    **options: Unpack[Options],
+) -> FitResult:
+    """Maximise the likelihood. Check `.valid`.
+
+    The goodness of fit is computed on first use: by a formula where one is right, and otherwise
+    from seeded toys, at most `max_toys`. `toys=N` draws N in any case, and `toys=0` gives plain
+    chi-square. `full_covariance` puts per-bin parameters into the covariance of `to_dict`.
+    """
+    count = None if toys == "auto" else toys
+    check_count("toys", count or 0, 0, MAX_TOYS)
+    check_count("max_toys", max_toys, 1, MAX_TOYS)
+    fitter = make_fitter(model, options)
+    return FitResult(
+        fitter, fitter.best, toys=count, full_covariance=full_covariance, max_toys=max_toys
+    )

@@ -1,0 +1,195 @@
+"""Yields per sample and bin, before and after the fit, with propagated uncertainties."""
+
+from dataclasses import dataclass, field
+from typing import Unpack
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.backends import Curvature
+from bernhf.errors import ResultError
+from bernhf.infer.covariance import Covariance
+from bernhf.infer.datasets import make_fitter
+from bernhf.infer.fit_display import cautions
+from bernhf.infer.fitter import Fitter
+from bernhf.infer.goodness_of_fit import event_edges, histogram
+from bernhf.infer.mle import FitResult
+from bernhf.infer.options import Options, Source
+from bernhf.model import Model
+from bernhf.model.layout import Channel
+from bernhf.results import Cell, Result, Table, plain
+
+_STEP = 1e-4  # of central differences, in units of one error
+_MOST_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Band:
+    """Values and errors per bin, None in masked bins. An error is also None on a flat direction."""
+
+    values: list[float | None]
+    errors: list[float | None]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A channel's samples, and their sum."""
+
+    samples: dict[str, Band]
+    total: Band
+
+
+@dataclass(frozen=True)
+class ChannelYields:
+    """One channel. `edges` has a list per axis; an unbinned channel is counted in equal bins."""
+
+    edges: list[list[float]]
+    observed: list[float | None]
+    prefit: Prediction
+    postfit: Prediction
+
+
+@dataclass(frozen=True, repr=False)
+class YieldsResult(Result):
+    """Yields by channel. Pre-fit errors come from the constraints alone."""
+
+    channels: dict[str, ChannelYields]
+    fit: FitResult = field(repr=False)
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        """Those of the fit."""
+        return self.fit.failures
+
+    def tables(self) -> list[Table]:
+        """Describe each channel before and after the fit."""
+        tables = [
+            _table(f"{name}, {stage}", channel.observed, prediction)
+            for name, channel in self.channels.items()
+            for stage, prediction in (("pre-fit", channel.prefit), ("post-fit", channel.postfit))
+        ]
+        notes = cautions(self.fit)
+        return tables + [Table("The fit", notes=notes)] * bool(notes)
+
+
+def _table(title: str, observed: list[float | None], prediction: Prediction) -> Table:
+    bands = [*prediction.samples.values(), prediction.total]
+    columns = [head for name in [*prediction.samples, "total"] for head in (name, "+-")]
+    rows: list[list[Cell]] = [
+        [i, seen, *(cell for band in bands for cell in (band.values[i], band.errors[i]))]
+        for i, seen in enumerate(observed[:_MOST_ROWS])
+    ]
+    notes = [f"All {len(observed)} bins are in the JSON."] * (len(observed) > _MOST_ROWS)
+    return Table(title, ["bin", "observed", *columns], rows, notes)
+
+
+@np.errstate(all="ignore")
+def _stacks(fitter: Fitter, x: Floats) -> list[Floats]:
+    """Return, for each channel, (batch, samples and then their sum, unmasked bins)."""
+    model = fitter.model
+    cells, edges = model.likelihood.cells.at(x).cells, event_edges(model)
+    terms = {
+        t.channel.name: (t, e)
+        for t, e in zip(model.likelihood.unbinned, fitter.data.events, strict=True)
+    }
+    own: dict[str, list[Floats]] = {channel.name: [] for channel in model.layout.channels}
+    for sample in model.layout.samples:
+        own[sample.channel.name].append(cells[:, sample.cells])
+    out = []
+    for name, samples in own.items():
+        stack = np.stack(samples, axis=1)
+        if name in terms:
+            term, events = terms[name]
+            stack = term.density.integrals(x, edges[name])
+            if not term.extended:
+                stack *= events.weight.sum() / stack.sum(axis=(1, 2), keepdims=True)
+        out.append(np.concatenate([stack, stack.sum(axis=1, keepdims=True)], axis=1))
+    return out
+
+
+def _variances(fitter: Fitter, x: Floats, modes: Floats) -> list[Floats]:
+    """Return the sum over modes, (parameters, modes), of each yield's squared derivative."""
+    out = [np.zeros(stack.shape[1:]) for stack in _stacks(fitter, x[None])]
+    size = max(1, 10**6 // (len(fitter.model.layout.nominal) + 10**4))
+    for first in range(0, modes.shape[1], size):
+        step = _STEP * modes[:, first : first + size].T
+        for total, up, down in zip(
+            out, _stacks(fitter, x + step), _stacks(fitter, x - step), strict=True
+        ):
+            total += (((up - down) / (2 * _STEP)) ** 2).sum(axis=0)
+    return out
+
+
+def _modes(spread: Covariance) -> Floats:
+    modes = np.hstack([spread.modes[0], spread.local_modes()])
+    return modes[:, np.abs(modes).max(axis=0, initial=0) > 1e-30]
+
+
+def _prior(fitter: Fitter, start: Floats) -> Covariance:
+    """Return the covariance that the constraints alone give."""
+    parameters = fitter.model.parameters
+    precision = np.where(parameters.sigma > 0, parameters.sigma, np.inf) ** -2.0 + parameters.tau
+    matrix = fitter.model.information(start, fitter.fixed)[0].emptied()
+    matrix.add_diagonal(precision[None])
+    return Covariance(Curvature(matrix), fitter.fixed | (precision == 0))
+
+
+def _unmeasured(fit: FitResult, errors: list[Floats]) -> None:
+    """Blank the errors of yields that move along a flat direction."""
+    drifts = _variances(fit.fitter, fit.best.values, fit.flatness.vectors.T)
+    for error, drift in zip(errors, drifts, strict=True):
+        error[np.sqrt(drift) > 1e-3 * error + 1e-9] = np.nan
+
+
+def _filled(channel: Channel, values: Floats) -> list[float | None]:
+    if channel.unbinned:
+        return plain(values)
+    out = np.full(channel.size, np.nan)
+    out[channel.kept] = values
+    return plain(out)
+
+
+def _prediction(channel: Channel, values: Floats, errors: Floats) -> Prediction:
+    values = np.where(np.abs(values) < 1e-80, 0, values)
+    values[-1] = np.where((values[-1] < 0) & (values[-1] > -1e-9), 0, values[-1])
+    *bands, total = (
+        Band(_filled(channel, v), _filled(channel, e)) for v, e in zip(values, errors, strict=True)
+    )
+    return Prediction(
+        {s["name"]: band for s, band in zip(channel.spec["samples"], bands, strict=True)}, total
+    )
+
+
+def _observed(model: Model, fitter: Fitter) -> dict[str, Floats]:
+    seen = {channel.name: fitter.data.counts[0, channel.rows] for channel in model.layout.channels}
+    for (name, edges), events in zip(event_edges(model).items(), fitter.data.events, strict=True):
+        seen[name] = histogram(events, edges)[0]
+    return seen
+
+
+def fitted_yields(fit: FitResult) -> YieldsResult:
+    """Return the yields that go with a fit."""
+    fitter, model = fit.fitter, fit.model
+    if not fit.converged:
+        raise ResultError(*fit.failures)
+    start = np.where(fitter.fixed, fitter.start, model.parameters.start)
+    before = [np.sqrt(v) for v in _variances(fitter, start, _modes(_prior(fitter, start)))]
+    after = [np.sqrt(v) for v in _variances(fitter, fit.best.values, _modes(fit.spread))]
+    after = after if fit.spread.ok[0] else [error * np.nan for error in after]
+    _unmeasured(fit, after)
+    stacks = _stacks(fitter, np.array([start, fit.best.values]))
+    seen, counted = _observed(model, fitter), event_edges(model)
+    channels = {}
+    for channel, stack, *errors in zip(model.layout.channels, stacks, before, after, strict=True):
+        edges = [counted[channel.name]] if channel.unbinned else channel.edges
+        prefit, postfit = (_prediction(channel, *pair) for pair in zip(stack, errors, strict=True))
+        channels[channel.name] = ChannelYields(
+            plain(edges), _filled(channel, seen[channel.name]), prefit, postfit
+        )
+    return YieldsResult(channels, fit)
+
+
+def yields(model: Source, **options: Unpack[Options]) -> YieldsResult:
+    """Return the pre- and post-fit yields, with errors propagated linearly from the covariance."""
+    fitter = make_fitter(model, options)
+    return fitted_yields(FitResult(fitter, fitter.trusted()))

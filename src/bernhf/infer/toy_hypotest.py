@@ -1,0 +1,208 @@
+"""CLs and upper limits from toys.
+
+As in pyhf, each hypothesis is the fit to the data with the POI held there. One ensemble serves
+them all: see `ensemble`.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri_exp
+
+from bernhf.arrays import Floats
+from bernhf.errors import ResultError
+from bernhf.infer.asymptotics import BAND, UpperTest
+from bernhf.infer.toy_ensemble import FIRST_TOYS, Ensemble, ToySource, at_least
+
+#: Default toys go on until the observed and median limits have this relative error, a third of the
+#: 10% that they must keep to. CLs alone is taken to the error that would give such a limit.
+_LIMIT_PRECISION = 0.033
+
+#: A tail with fewer toys cannot be measured. CLs falls with q, so the tail that holds this many
+#: gives an upper bound.
+_FEWEST_IN_TAIL = 5
+
+#: The toys that only find where the limits roughly are.
+_PILOT_TOYS = 250
+
+#: A limit is interpolated from a tested value that is at most this far off, relative to the
+#: limit's distance from the best fit. Exact sums are cheap, and are taken further.
+_NEAR = 0.15
+_NEAR_IF_EXACT = 1e-4
+
+#: Below this asymptotic CLb, toys with no signal seldom reach the data.
+_DEFICIT = 0.1
+
+#: Past this many batches of toys, a costly model's median is left at twice that error.
+_BATCHES_FOR_THE_MEDIAN = 50
+
+_MOST_ROUNDS = 12
+
+
+@dataclass(frozen=True)
+class ToyCLs:
+    """CLs at one value of the POI, and the `errors` that toys leave on it, the observed last."""
+
+    value: float
+    observed: float
+    expected: Floats
+    errors: Floats
+    background: float
+
+
+class ToyResult(NamedTuple):
+    """CLs at each tested value, and the ensemble that gave it."""
+
+    points: list[ToyCLs]
+    ensemble: Ensemble
+
+
+def _ensemble(test: UpperTest, values: Sequence[float], toys: int | None) -> Ensemble:
+    """Return toys for CLs at some values. The truths are those, no signal, and the best fit.
+
+    Half are drawn with no signal. The rest go mostly to the first value, which is the one whose
+    observed CLs matters, and to the best fit, which for a deficit has a negative POI.
+    """
+    profile = test.profile
+    truths = [*map(profile.point, values), profile.point(0.0), profile.fitter.trusted().values]
+    like_data = truths[-1]
+    if profile.fitted <= 0 and _is_deficit(test, values[0]):
+        with suppress(ResultError):
+            like_data = profile.bounded(-np.inf, np.inf).fitter.trusted().values
+    sources = [ToySource(truths[-2], 0.5), ToySource(like_data, 0.15)]
+    shares = 0.15 / len(values) + 0.2 * (np.arange(len(values)) == 0)
+    sources += map(ToySource, truths[:-2], shares)
+    return Ensemble(
+        profile, tested=values, truths=truths, sources=sources, toys=toys, only_above_fit=True
+    )
+
+
+def _is_deficit(test: UpperTest, value: float) -> bool:
+    q, q_asimov = test.at(value)
+    return q > q_asimov and bool(ndtr(-(q - q_asimov) / (2 * q_asimov**0.5 + 1e-100)) < _DEFICIT)
+
+
+def _cls(test: UpperTest, ensemble: Ensemble, k: int, value: float) -> ToyCLs:
+    """Return CLs at the ensemble's k-th value."""
+    q = np.where(ensemble.fitted > value, 0, ensemble.ratio[:, k])
+    signal, background = ensemble.weights[:, k], ensemble.weights[:, -2]
+    reached = np.sort(q[background > 0])[-1 if ensemble.exact else -_FEWEST_IN_TAIL :][0]
+
+    def ratio(threshold: float) -> tuple[float, float, float]:
+        tail = at_least(q, min(threshold, reached))
+        clb = max(float(background @ tail), 1e-300)
+        cls = float(signal @ tail) / clb
+        error = ensemble.total(tail * (signal - cls * background) / clb).error
+        return (1.0, 0.0, 1.0) if tail.all() else (min(cls, 1), error, min(clb, 1))
+
+    q_observed = float(test.q(np.array([value]))[0])
+    if test.profile.fitter.settings.asimov:  # expected counts are not whole: take the median toy
+        (q_observed,) = ensemble.quantiles(q, -1, np.array([0.5]))
+    thresholds = [*ensemble.quantiles(q, -2, ndtr(BAND)), q_observed]
+    cls, errors, clb = np.array([ratio(threshold) for threshold in thresholds]).T
+    return ToyCLs(value, float(cls[-1]), np.maximum.accumulate(cls[:-1]), errors, float(clb[-1]))
+
+
+def _points(test: UpperTest, ensemble: Ensemble, values: Sequence[float]) -> list[ToyCLs]:
+    points = (_cls(test, ensemble, k, value) for k, value in enumerate(values))
+    return sorted(points, key=lambda point: point.value)
+
+
+def _precise(test: UpperTest, ensemble: Ensemble, errors: Floats, wanted: Floats) -> bool:
+    """Judge the median and the observed one of six numbers."""
+    fitter = test.profile.fitter
+    batches = (ensemble.size or 0) / fitter.model.batch_size(fitter.data)
+    slack = 2 if batches > _BATCHES_FOR_THE_MEDIAN else 1
+    return bool(errors[2] <= slack * wanted[2] and errors[5] <= wanted[5])
+
+
+def toy_cls(test: UpperTest, value: float, toys: int | None) -> ToyResult:
+    """Return CLs at one value, from `toys` toys with a signal and as many without."""
+    ensemble = _ensemble(test, [value], toys)
+
+    def precise() -> bool:
+        # ln CLs falls at least in proportion to the POI, and is -3 at a limit.
+        found = _cls(test, ensemble, 0, value)
+        cls = np.append(found.expected, found.observed).clip(1e-300)
+        wanted = _LIMIT_PRECISION * np.maximum(-np.log(cls), 3) * cls
+        return _precise(test, ensemble, found.errors, wanted)
+
+    ensemble.grow_until(precise, toys and 2 * toys)
+    return ToyResult(_points(test, ensemble, [value]), ensemble)
+
+
+def _straightened(cls: Floats | float) -> Floats:
+    """Return a function of CLs that is 0 with no signal, and about linear in the POI."""
+    return -ndtri_exp(np.log(np.maximum(cls, 1e-300) / 2))
+
+
+def _interpolate(points: list[ToyCLs], alpha: float) -> tuple[Floats, Floats]:
+    """Return the five expected limits and the observed one, and their errors."""
+    values = np.array([0, *(point.value for point in points)])
+    table = np.array([np.ones(6), *([*point.expected, point.observed] for point in points)])
+    limits, errors, target = np.empty(6), np.empty(6), _straightened(alpha)
+    for k, curve in enumerate(_straightened(table).T):
+        last = min(np.flatnonzero(curve < target)[-1], len(values) - 2)
+        slope = (curve[last + 1] - curve[last]) / (values[last + 1] - values[last])
+        if curve[last + 1] < target:  # beyond the tested values: go on, by at most a factor 3
+            slope = max(slope, (target - curve[last]) / (3 * values[-1] - values[last]))
+        limits[k] = values[last] + (target - curve[last]) / slope
+        near = int(np.abs(values[1:] - limits[k]).argmin())
+        shifted = _straightened(table[near + 1, k] + points[near].errors[k])
+        # The chord from no signal is a steadier slope than that between two noisy neighbours.
+        errors[k] = (curve[near + 1] - shifted) / max(slope, target / limits[k])
+    return limits, errors
+
+
+def _worth_testing(limits: Floats, fitted: float, near: float) -> list[float]:
+    """Return the observed limit, values near the others, and one inside it for its slope."""
+    observed, reach = float(limits[-1]), float(limits[-1]) - fitted
+    values = [observed]
+    for value in [*limits[[2, 0, 4, 1, 3]].tolist(), observed - 0.25 * reach]:
+        if min(abs(value - other) for other in values) > near * min(value, reach):
+            values.append(value)
+    return values
+
+
+def _settled(limits: Floats, values: list[float], fitted: float, near: float) -> bool:
+    """Say whether every limit is near a tested value. The band's smooth curves need less."""
+    distance = np.abs(limits[:, None] - np.array(values)).min(axis=1) / 2
+    distance[-1] = abs(limits[-1] - values[0])
+    return bool((distance <= near * np.append(limits[:-1], limits[-1] - fitted)).all())
+
+
+def toy_limits(
+    test: UpperTest, alpha: float, guess: Floats, toys: int | None
+) -> tuple[Floats, float, ToyResult]:
+    """Return five expected limits and the observed one, its error, and what was tested.
+
+    A few toys move the `guess` to where the limits are, and the rest are tested only there.
+    """
+    if toys and toys * ndtr(-BAND[0]) < 1:
+        raise ResultError(f"{toys} toys are too few to place a limit and its band. Use more")
+    limits, fitted = guess, max(test.profile.fitted, 0)
+    size, near = min(2 * (toys or FIRST_TOYS), _PILOT_TOYS), _NEAR
+    for attempt in range(_MOST_ROUNDS):
+        values = _worth_testing(limits, fitted, near)
+        ensemble = _ensemble(test, values, toys)
+        ensemble.grow(size)
+        near = _NEAR_IF_EXACT if ensemble.exact else _NEAR
+        limits, _ = _interpolate(_points(test, ensemble, values), alpha)
+        if not _settled(limits, values, fitted, near) and (attempt < 2 or ensemble.exact):
+            continue
+
+        def enough(ensemble: Ensemble = ensemble, values: list[float] = values) -> bool:
+            found, errors = _interpolate(_points(test, ensemble, values), alpha)
+            misplaced = not _settled(found, values, fitted, 2 * _NEAR)
+            return misplaced or _precise(test, ensemble, errors, _LIMIT_PRECISION * found)
+
+        ensemble.grow_until(enough, toys and 2 * toys)
+        limits, errors = _interpolate(points := _points(test, ensemble, values), alpha)
+        if _settled(limits, values, fitted, 2 * near):
+            return limits, float(errors[-1]), ToyResult(points, ensemble)
+    if ensemble.exact and limits[-1] <= 2 * max(values):  # CLs jumps across alpha
+        return limits, 0.0, ToyResult(_points(test, ensemble, values), ensemble)
+    raise ResultError(f"the toys do not settle where CLs is {alpha:.3g}. Use more, with --toys")

@@ -1,0 +1,1 @@
+"""What serves other tools: exports, imports, and our engine under theirs."""

@@ -1,0 +1,1 @@
+"""The linear algebra that the model, the fit engines and inference share."""

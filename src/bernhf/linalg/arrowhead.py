@@ -1,0 +1,188 @@
+"""Symmetric matrices shaped like an arrow: a dense corner, small blocks, and a border.
+
+The dense corner belongs to the global parameters and the blocks to the per-bin ones. Eliminating
+the blocks first (a Schur complement) makes every solve linear in the number of bins.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+
+from bernhf.arrays import Floats, Ints
+from bernhf.linalg.scatter import diagonal
+
+#: Added to a diagonal element, this holds that parameter still.
+HUGE = 1e120
+
+
+class Blocks(NamedTuple):
+    """`groups` blocks, padded to one `width`. `slot` is each local parameter's flat position.
+
+    Blocks are in the order of their first parameters, so at width 1 the slots are 0, 1, 2, ...
+    """
+
+    groups: int
+    width: int
+    slot: Ints
+
+    def pad(self, local: Floats, fill: float = 0.0) -> Floats:
+        """Take (batch, local parameters, ...) to (batch, groups * width, ...)."""
+        if self.width == 1:
+            return local
+        out = np.full((len(local), self.groups * self.width, *local.shape[2:]), fill)
+        out[:, self.slot] = local
+        return out
+
+    def unpad(self, padded: Floats) -> Floats:
+        """Undo `pad`."""
+        return padded if self.width == 1 else padded[:, self.slot]
+
+    def entries(self, local: Floats) -> tuple[Ints, Ints, Floats]:
+        """Return the rows, columns and (batch, entries) values of (batch, groups, width, width)."""
+        member = np.full(self.groups * self.width, -1)
+        member[self.slot] = np.arange(len(self.slot))
+        rows = member.repeat(self.width)
+        columns = member.reshape(self.groups, 1, -1).repeat(self.width, axis=1).ravel()
+        real = (rows >= 0) & (columns >= 0)
+        return rows[real], columns[real], local.reshape(len(local), -1)[:, real]
+
+
+class Arrow:
+    """A batch of matrices.
+
+    `dense` is (batch, G, G). Without per-bin parameters that is all. With them, `border` is
+    (batch, groups * width, G) and `local` is (batch, groups, width, width).
+    """
+
+    def __init__(
+        self, dense: Floats, border: Any = None, local: Any = None, blocks: Blocks | None = None
+    ) -> None:
+        self.dense, self.border, self.local, self.blocks = dense, border, local, blocks
+        self.n_global = dense.shape[-1]
+
+    def diagonal(self) -> Floats:
+        """Return (batch, parameters)."""
+        if self.blocks is None:
+            return diagonal(self.dense)
+        local = diagonal(self.local).reshape(len(self.dense), -1)
+        return np.concatenate([diagonal(self.dense), self.blocks.unpad(local)], axis=1)
+
+    def add_diagonal(self, extra: Floats) -> None:
+        """Add (batch, parameters) in place."""
+        corner = diagonal(self.dense)
+        corner += extra[:, : self.n_global]
+        if self.blocks is not None:
+            padded = self.blocks.pad(extra[:, self.n_global :], fill=1.0)  # keeps padding regular
+            diagonal(self.local)[...] += padded.reshape(len(extra), self.blocks.groups, -1)
+
+    def plus_diagonal(self, extra: Floats, which: Any = None) -> "Arrow":
+        """Return a new batch with (batch, parameters) added, of all members or of some."""
+        if which is None or len(which) == len(self.dense):  # the border is never written to
+            local = None if self.blocks is None else self.local.copy()
+            out = Arrow(self.dense.copy("K"), self.border, local, self.blocks)
+        else:
+            border, local = (None if a is None else a[which] for a in (self.border, self.local))
+            out, extra = Arrow(self.dense[which], border, local, self.blocks), extra[which]
+        out.add_diagonal(extra)
+        return out
+
+    def to_dense(self) -> Floats:
+        """Return (batch, parameters, parameters)."""
+        if self.blocks is None:
+            return self.dense
+        border = self.blocks.unpad(self.border)
+        local, (rows, columns, values) = (
+            np.zeros((*border.shape[:2], border.shape[1])),
+            self.blocks.entries(self.local),
+        )
+        local[:, rows, columns] = values
+        return np.block([[self.dense, border.mT], [border, local]])
+
+    def emptied(self) -> "Arrow":
+        """Return zeros of the same shape."""
+        arrays = (self.border, self.local)
+        border, local = (None if a is None else np.zeros_like(a) for a in arrays)
+        return Arrow(np.zeros_like(self.dense), border, local, self.blocks)
+
+
+def invert_small(matrices: Floats) -> tuple[Floats, Any]:
+    """Invert many small symmetric matrices, (..., n, n), and say which are positive definite."""
+    n, batch = matrices.shape[-1], matrices.shape[:-2]
+    if n == 1:
+        return 1 / matrices, matrices[..., 0, 0] > 0
+    a = matrices.reshape(-1, n, n).transpose(1, 2, 0).copy()  # the batch is the fast axis
+    pivots = np.empty(a.shape[1:])
+    for k in range(n):
+        pivots[k] = a[k, k]
+        row = a[k] / pivots[k]
+        a -= a[k][:, None] * row
+        a[k] = a[:, k] = row
+        a[k, k] = -1 / pivots[k]
+    np.negative(a, out=a)
+    return a.transpose(2, 0, 1).reshape(matrices.shape), (pivots > 0).all(axis=0).reshape(batch)
+
+
+class Factorisation:
+    """A batch of arrow matrices, ready to solve. `ok` says which are positive definite."""
+
+    def __init__(self, matrix: Arrow, inverted: bool | None = None) -> None:
+        """Factorise, overwriting the matrix. Big batches of small corners are inverted."""
+        self.blocks, self.n_global = matrix.blocks, matrix.n_global
+        batch, n = len(matrix.dense), matrix.n_global
+        self.inverted = (n <= 12 and batch > 4 * n) or n == 0 if inverted is None else inverted
+        self.corner, self.ok = matrix.dense, ~np.zeros(batch, dtype=bool)
+        if self.blocks is not None:
+            self.local, ok = invert_small(matrix.local)
+            self.ok &= ok.all(axis=1)
+            border = matrix.border.reshape(*matrix.local.shape[:3], n)
+            reduced = self.local * border if self.blocks.width == 1 else self.local @ border
+            self.reduced = reduced.reshape(matrix.border.shape)
+            self.corner -= matrix.border.mT @ self.reduced
+        if n and self.inverted:
+            self.corner, ok = invert_small(self.corner)
+            self.ok &= ok
+        elif n:
+            self.corner = np.ascontiguousarray(self.corner)
+            for i in range(batch):
+                if dpotrf(self.corner[i].T, lower=1, clean=0, overwrite_a=1)[1]:
+                    self.ok[i] = False
+
+    def _arrays(self) -> list[str]:
+        return ["corner", "ok"] + ["local", "reduced"] * (self.blocks is not None)
+
+    def keep(self, which: Any) -> None:
+        """Drop the other members of the batch."""
+        for name in self._arrays():
+            setattr(self, name, getattr(self, name)[which])
+
+    def replace(self, which: Any, matrix: Arrow) -> None:
+        """Factorise some members anew."""
+        fresh = Factorisation(matrix, self.inverted)
+        for name in self._arrays():
+            if len(which) == len(self.ok):
+                setattr(self, name, getattr(fresh, name))
+            else:
+                getattr(self, name)[which] = getattr(fresh, name)
+
+    def solve(self, right: Floats) -> Floats:
+        """Return the solution for one vector per member, (batch, parameters)."""
+        head = right[:, : self.n_global]
+        if self.blocks is None:
+            return self._solve_corner(head)
+        tail = self.blocks.pad(right[:, self.n_global :])
+        head = self._solve_corner(head - (tail[:, None] @ self.reduced)[:, 0])
+        tail = tail.reshape(*self.local.shape[:3], 1)
+        tail = self.local * tail if self.blocks.width == 1 else self.local @ tail
+        tail = tail.reshape(len(right), -1) - (self.reduced @ head[:, :, None])[:, :, 0]
+        return np.concatenate([head, self.blocks.unpad(tail)], axis=1)
+
+    def _solve_corner(self, right: Floats) -> Floats:
+        if self.inverted:
+            return np.einsum("bij,bj->bi", self.corner, right)
+        if len(right) == 1:
+            return dpotrs(self.corner[0].T, right[0], 1)[0][None]
+        out = np.empty_like(right)
+        for i in range(len(right)):
+            out[i] = dpotrs(self.corner[i].T, right[i], lower=1)[0]
+        return out

@@ -1,0 +1,1 @@
+"""The yields of binned channels, with their derivatives."""

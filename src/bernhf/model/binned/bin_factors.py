@@ -1,0 +1,127 @@
+"""Per-bin factors: shapefactor, shapesys and staterror.
+
+Such a parameter couples to the others of its kind only through the bins that they share. So they
+fall into small groups, and their corner of the Hessian is block diagonal.
+"""
+
+from collections import Counter
+from itertools import combinations
+
+import numpy as np
+
+from bernhf.arrays import Floats, Ints
+from bernhf.linalg.arrowhead import Blocks
+from bernhf.linalg.scatter import scatter
+from bernhf.model.layout import Layout
+from bernhf.model.norm_factors import nonzero
+from bernhf.model.parameters import PER_BIN, Parameters
+
+
+def _layers(layout: Layout, parameters: Parameters) -> Ints:
+    """Return (layers, cells): the local index of each factor on each cell, or one past the last."""
+    depth: Counter[int] = Counter()
+    layers: list[Ints] = []
+    for sample, modifier in (use for kind in PER_BIN for use in layout.uses[kind]):
+        if depth[sample.index] == len(layers):
+            layers.append(np.full(len(layout.nominal), len(parameters)))
+        layers[depth[sample.index]][sample.cells] = parameters.bins[
+            modifier["name"], sample.channel.name
+        ]
+        depth[sample.index] += 1
+    return np.array(layers, dtype=np.intp) - parameters.n_global
+
+
+def _ranks(labels: Ints) -> Ints:
+    """Number the members of each label from 0."""
+    order = np.argsort(labels, kind="stable")
+    ranks = np.empty_like(labels)
+    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return ranks
+
+
+def _groups(owner: Ints, row: Ints, size: int) -> Ints:
+    """Number the groups of parameters that rows connect, given each link's parameter and row."""
+    labels = row
+    if len(owner) > size:  # some parameters are in several rows
+        from scipy.sparse import coo_array, csgraph
+
+        nodes = size + row.max() + 1
+        graph = coo_array((np.ones(len(row)), (owner, size + row)), (nodes, nodes))
+        labels = csgraph.connected_components(graph, directed=False)[1][:size]
+    _, first, group = np.unique(labels, return_index=True, return_inverse=True)
+    return first.argsort().argsort()[group]  # in the parameters' order, which `Blocks` relies on
+
+
+class PerBin:
+    """The local parameters, and their links: a link is one of them in one row."""
+
+    def __init__(self, layout: Layout, parameters: Parameters) -> None:
+        self._first, n_rows = parameters.n_global, layout.n_rows
+        self.size = len(parameters) - self._first
+        self._layers = _layers(layout, parameters)
+        keys = self._layers * n_rows + layout.cell_row
+        links = np.unique(keys[self._layers < self.size])
+        self.n_links = len(links)
+        #: (layers, cells): the link that each cell belongs to, or one past the last.
+        self.cell_link = np.searchsorted(links, keys)
+        self.owner, self.row = np.divmod(links, n_rows)
+        self._owner_starts = np.searchsorted(self.owner, np.arange(self.size))
+
+        group = _groups(self.owner, self.row, self.size)
+        rank = _ranks(group)
+        width = int(rank.max()) + 1
+        self.blocks = Blocks(int(group.max()) + 1, width, group * width + rank)
+
+        place = _ranks(self.row)
+        table = np.full((n_rows, place.max() + 1), -1)
+        table[self.row, place] = np.arange(len(links))
+        a, b = np.broadcast_arrays(table[:, :, None], table[:, None, :])
+        both = (a >= 0) & (b >= 0)
+        self._pair = a[both], b[both]
+        self._pair_place = self.blocks.slot[self.owner[a[both]]] * width + rank[self.owner[b[both]]]
+        self._pair_row = self.row[a[both]]
+
+        stacked = []  # two factors on one cell give it a mixed second derivative
+        for one, other in combinations(self._layers, 2):
+            cell = np.flatnonzero(other < self.size)
+            stacked += [[cell, one[cell], other[cell]], [cell, other[cell], one[cell]]]
+        self._stacked = np.hstack([np.empty((3, 0), np.intp), *stacked])
+        self._stacked_place = self.blocks.slot[self._stacked[1]] * width + rank[self._stacked[2]]
+
+    def factors(self, x: Floats) -> tuple[Floats, Floats]:
+        """Return the parameters, with a trailing 1, and their product in each cell."""
+        gamma = np.ones((len(x), self.size + 1))
+        gamma[:, :-1] = nonzero(x[:, self._first :])
+        product = gamma.take(self._layers[0], axis=1)
+        for layer in self._layers[1:]:
+            product *= gamma.take(layer, axis=1)
+        return gamma, product
+
+    def slopes(self, gamma: Floats, cells: Floats) -> Floats:
+        """Return each link's derivative of its row by its parameter."""
+        total = scatter(cells, self.cell_link[0], self.n_links + 1)
+        for layer in self.cell_link[1:]:
+            total += scatter(cells, layer, self.n_links + 1)
+        return total[:, :-1] / gamma.take(self.owner, axis=1)
+
+    def by_owner(self, links: Floats) -> Floats:
+        """Sum (batch, links, ...) to (batch, local parameters, ...)."""
+        if self.n_links == self.size:
+            return links
+        return np.add.reduceat(links, self._owner_starts, axis=1)
+
+    def hessian(
+        self, gamma: Floats, slopes: Floats, weight: Floats, cells: Floats | None
+    ) -> Floats:
+        """Return (batch, groups, width, width). `cells` holds yields times residuals."""
+        count, width, _ = self.blocks
+        a, b = self._pair
+        terms = (
+            weight.take(self._pair_row, axis=1) * slopes.take(a, axis=1) * slopes.take(b, axis=1)
+        )
+        out = scatter(terms, self._pair_place, count * width * width)
+        if cells is not None and self._stacked.size:
+            cell, one, other = self._stacked
+            terms = cells[:, cell] / gamma[:, one] / gamma[:, other]
+            out += scatter(terms, self._stacked_place, count * width * width)
+        return out.reshape(-1, count, width, width)

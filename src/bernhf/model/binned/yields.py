@@ -1,0 +1,228 @@
+"""The yields of binned channels, with their exact first and second derivatives.
+
+    rate = sum over the bin's cells of (scalar factors) (per-bin factors) (base) (polynomials)
+
+Derivatives come contracted with one number per row. With residual r and weight w they are
+sum r d(rate) and sum [w d(rate) d(rate) + r d2(rate)], which is all that a likelihood needs.
+"""
+
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.linalg.arrowhead import Arrow
+from bernhf.linalg.scatter import diagonal, scatter
+from bernhf.model.binned.bin_factors import PerBin
+from bernhf.model.layout import Layout
+from bernhf.model.norm_factors import Scalars, ScalarState
+from bernhf.model.parameters import Parameters
+from bernhf.model.parts import Base, BaseState, polynomial_parts
+from bernhf.model.polynomials import Factor
+
+
+class CellState(NamedTuple):
+    """`cells` = `outer` (scalar and per-bin factors) times all of `parts`, each (batch, cells)."""
+
+    x: Floats
+    rates: Floats
+    cells: Floats
+    outer: Floats
+    parts: tuple[Floats, ...]
+    base: BaseState
+    scalars: ScalarState
+    gamma: Any
+
+
+class Slopes(NamedTuple):
+    """First derivatives: of scalar entries' logarithms, parts, cells by entry, and links."""
+
+    scalars: Floats
+    parts: tuple[Floats, ...]
+    entries: Floats
+    links: Any
+
+
+class Cells:
+    """Any binned model."""
+
+    linear = False
+
+    def __init__(
+        self, layout: Layout, parameters: Parameters, scalars: Scalars, factors: list[Factor]
+    ) -> None:
+        self.n_rows, self.n_global = layout.n_rows, parameters.n_global
+        self.row, self.sample, self.scalars = layout.cell_row, layout.cell_sample, scalars
+        self.base = Base(layout, parameters)
+        self.polynomials = polynomial_parts(factors, len(self.row))
+        self.per_bin = PerBin(layout, parameters) if len(parameters) > self.n_global else None
+        self.has_systematics = bool({"normsys", "histosys"} & set(parameters.kinds))
+        self._parts: list[Any] = [self.base, *self.polynomials]
+        cell = np.concatenate([part.cell for part in self._parts])
+        self._entry_parameter = np.concatenate([part.parameter for part in self._parts])
+        self._entry_row = self.row[cell]
+        self._entry_sample = self.sample[cell] * self.n_global + self._entry_parameter
+        # The Jacobian has a line for each row, then one for each link, then one that is ignored.
+        links = [] if self.per_bin is None else list(self.n_rows + self.per_bin.cell_link)
+        self._lines = np.array([self.row, *links])
+        self._n_lines = self.n_rows + (self.per_bin.n_links + 1 if self.per_bin else 0)
+        #: Roughly how many numbers the derivatives of one dataset take.
+        self.footprint = (self._n_lines + scalars.n_samples) * self.n_global + len(cell)
+        self._entry_lines = (self._lines[:, cell] * self.n_global + self._entry_parameter).ravel()
+        self._line_samples = (self._lines * scalars.n_samples + self.sample).ravel()
+
+    def at(self, x: Floats) -> CellState:
+        """Evaluate at x, (batch, parameters)."""
+        scalars, base, gamma = self.scalars.at(x), self.base.at(x), None
+        outer = scalars.product.take(self.sample, axis=1)
+        if self.per_bin:
+            gamma, product = self.per_bin.factors(x)
+            outer *= product
+        parts = (base.value, *(part.at(x) for part in self.polynomials))
+        cells = _product(outer, parts)
+        rates = scatter(cells, self.row, self.n_rows)
+        return CellState(x, rates, cells, outer, parts, base, scalars, gamma)
+
+    def slopes(self, state: CellState) -> Slopes:
+        """Return the first derivatives that the other methods start from."""
+        parts = (self.base.slopes(state.x, state.base), *(p.slopes for p in self.polynomials))
+        entries = [
+            _product(state.outer, state.parts, i).take(part.cell, axis=1) * parts[i]
+            for i, part in enumerate(self._parts)
+        ]
+        links = self.per_bin and self.per_bin.slopes(state.gamma, state.cells)
+        joined = entries[0] if len(entries) == 1 else np.hstack(entries)
+        return Slopes(self.scalars.slopes(state.scalars), parts, joined, links)
+
+    def by_sample(self, cells: Floats) -> Floats:
+        """Sum (batch, cells) to (batch, samples)."""
+        return scatter(cells, self.sample, self.scalars.n_samples)
+
+    def gradient(self, state: CellState, slopes: Slopes, residual: Floats) -> Floats:
+        """Return sum r d(rate), (batch, parameters)."""
+        terms = slopes.entries * residual.take(self._entry_row, axis=1)
+        out = scatter(terms, self._entry_parameter, state.x.shape[1])
+        weights = self.by_sample(state.cells * residual.take(self.row, axis=1))
+        out[:, : self.scalars.size] += self.scalars.gather(slopes.scalars, weights)
+        if self.per_bin:
+            links = slopes.links * residual.take(self.per_bin.row, axis=1)
+            out[:, self.n_global :] = self.per_bin.by_owner(links)
+        return out
+
+    def one_sidedness(self, state: CellState, residual: Floats) -> Floats:
+        """Return sum r times the coefficient of `even_shift` in the rates, by global parameter."""
+        in_cells, histosys = residual.take(self.row, axis=1), self.base.histosys
+        weights = _product(state.outer * in_cells, state.parts, 0).take(histosys.cell, axis=1)
+        out = scatter(weights * histosys.even, histosys.parameter, self.n_global)
+        even = self.scalars.even / state.scalars.factor
+        out[:, : self.scalars.size] += self.scalars.gather(
+            even, self.by_sample(state.cells * in_cells)
+        )
+        return out
+
+    def change(self, slopes: Slopes, jacobian: Floats, step: Floats) -> Floats:
+        """Return the first-order change of the rates."""
+        out = (jacobian @ step[:, : self.n_global, None])[:, :, 0]
+        if self.per_bin:
+            links = slopes.links * step.take(self.n_global + self.per_bin.owner, axis=1)
+            out += scatter(links, self.per_bin.row, self.n_rows)
+        return out
+
+    def hessian(
+        self, state: CellState, slopes: Slopes, weight: Floats, residual: Floats | None
+    ) -> tuple[Arrow, Floats]:
+        """Return the second derivatives, and the rates' Jacobian by the global parameters."""
+        logs = self.scalars.spread(slopes.scalars)
+        lines = self._jacobian(state, slopes, logs)
+        jacobian = lines[:, : self.n_rows]
+        weighted = jacobian * weight[:, :, None]
+        dense = jacobian.mT @ weighted
+        cells = None
+        if residual is not None:
+            in_cells = residual.take(self.row, axis=1)
+            cells = state.cells * in_cells
+            self._add_scalar_bends(dense, state, slopes, logs, residual, self.by_sample(cells))
+            self._add_part_bends(dense, state, slopes, state.outer * in_cells)
+        if not (per_bin := self.per_bin):
+            return Arrow(dense), jacobian
+        border = weighted.take(per_bin.row, axis=1)
+        border *= slopes.links[:, :, None]
+        if residual is not None:
+            scale = residual.take(per_bin.row, axis=1) / state.gamma.take(per_bin.owner, axis=1)
+            border += lines[:, self.n_rows : -1] * scale[:, :, None]
+        border = per_bin.blocks.pad(per_bin.by_owner(border))
+        local = per_bin.hessian(state.gamma, slopes.links, weight, cells)
+        return Arrow(dense, border, local, per_bin.blocks), jacobian
+
+    def _jacobian(self, state: CellState, slopes: Slopes, logs: Floats) -> Floats:
+        batch, n_samples, size = logs.shape
+        depth, n_lines = len(self._lines), self._n_lines
+        entries = np.concatenate([slopes.entries] * depth, axis=1)
+        out = scatter(entries, self._entry_lines, n_lines * self.n_global)
+        out = out.reshape(batch, n_lines, self.n_global)
+        cells = np.concatenate([state.cells] * depth, axis=1)
+        if n_lines * n_samples * max(size, 8) < 4e5 + 150 * cells.shape[1] * max(size, 8) / 8:
+            shares = scatter(cells, self._line_samples, n_lines * n_samples)
+            out[:, :, :size] += shares.reshape(batch, n_lines, n_samples) @ logs
+        else:  # with many channels, few of the samples reach any one line
+            from scipy.sparse import csr_array
+
+            member = np.arange(batch)[:, None]
+            rows = (self._lines.ravel() + n_lines * member).ravel()
+            columns = (np.tile(self.sample, depth) + n_samples * member).ravel()
+            sparse = csr_array(
+                (cells.ravel(), (rows, columns)), (batch * n_lines, batch * n_samples)
+            )
+            mixed = sparse @ logs.reshape(batch * n_samples, size)
+            out[:, :, :size] += mixed.reshape(batch, n_lines, size)
+        return out
+
+    def _add_scalar_bends(
+        self,
+        dense: Floats,
+        state: CellState,
+        slopes: Slopes,
+        logs: Floats,
+        residual: Floats,
+        weights: Floats,
+    ) -> None:
+        """Add every second derivative in which a scalar factor takes part."""
+        batch, n_samples, size = logs.shape
+        if not size:
+            return
+        terms = slopes.entries * residual.take(self._entry_row, axis=1)
+        others = scatter(terms, self._entry_sample, n_samples * self.n_global)
+        others = others.reshape(batch, n_samples, self.n_global)
+        others[:, :, :size] += logs * (weights[:, :, None] / 2)
+        half = logs.mT @ others
+        own, n_linear = diagonal(half[:, :, :size]), self.scalars.n_linear
+        own[:, :n_linear] = 0
+        if size > n_linear:
+            excess = self.scalars.bends(state.scalars) - slopes.scalars * slopes.scalars
+            own[:, n_linear:] += self.scalars.gather(excess, weights)[:, n_linear:] / 2
+        dense[:, :size] += half
+        dense[:, :, :size] += half.mT
+
+    def _add_part_bends(
+        self, dense: Floats, state: CellState, slopes: Slopes, outer: Floats
+    ) -> None:
+        """Add the second derivatives within the base, and between any two parts."""
+        self.base.add_bends(dense, state.x, state.base, _product(outer, state.parts, 0))
+        for (i, one), (j, other) in combinations(enumerate(self._parts), 2):
+            if not len(one.cell):
+                continue
+            terms = _product(outer, state.parts, i, j).take(one.cell, axis=1) * slopes.parts[i]
+            terms = (terms[:, None] * other.design[:, one.cell]).reshape(-1, len(one.cell))
+            mixed = scatter(terms, one.parameter, self.n_global).reshape(
+                len(dense), -1, self.n_global
+            )
+            dense[:, other.span] += mixed
+            dense[:, :, other.span] += mixed.mT
+
+
+def _product(outer: Floats, parts: tuple[Floats, ...], *left_out: int) -> Floats:
+    for i, part in enumerate(parts):
+        if i not in left_out:
+            outer = outer * part
+    return outer

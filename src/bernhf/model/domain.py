@@ -1,0 +1,55 @@
+"""Where a point touches the edge of the likelihood's domain, or a polynomial turns negative."""
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.model.data import Data
+from bernhf.model.model import Model
+
+_NEARLY_ZERO = 1e-4  # of what the yield would be if nothing in it cancelled
+
+
+@np.errstate(all="ignore")
+def edge_places(model: Model, values: Floats, data: Data) -> list[str]:
+    """Name the empty bins, and the places in unbinned channels, whose yield has fallen to 0."""
+    likelihood, x = model.variant(lowest=values)[0], values[None]
+    state = likelihood.cells.at(x)
+    sizes = np.abs(state.outer[0]) * np.maximum(np.abs(state.parts[0][0]), _templates(model))
+    size = np.bincount(model.layout.cell_row, sizes, model.layout.n_rows)
+    rates = state.rates[0]
+    on_edge = (
+        (data.counts[0] < 1e-6) & (rates < np.minimum(_NEARLY_ZERO * size, 1e-5)) & (size > 1e-60)
+    )
+    places = [model.bin_label(int(row)) for row in np.flatnonzero(on_edge)]
+    for term in (term for term in likelihood.unbinned if len(term.guards)):
+        grid = term.guard_points(x)
+        density = term.density.values(x, grid[None])[0].sum(axis=0)
+        bare = np.abs(term.density.values(x, grid[None], bare=True)[0]).sum(axis=0)
+        if (ratio := density / (bare + 1e-60) + (bare < 1e-60)).min() < _NEARLY_ZERO:
+            places.append(f"{term.channel.name} at {grid[ratio.argmin()]:.5g}")
+    return places
+
+
+def _templates(model: Model) -> Floats:
+    """Return each cell's nominal yield, or 0 for a formula, whose start may be far off."""
+    formula = np.array(["shape" in sample.spec for sample in model.layout.samples])
+    return np.abs(model.layout.nominal) * ~formula[model.layout.cell_sample]
+
+
+def negative_polynomial_bins(model: Model, values: Floats) -> dict[str, list[str]]:
+    """Name, for each polynomial, the unmasked bins (or the range of x) where s < 0."""
+    found: dict[str, dict[str, None]] = {}
+    for factor in model.factors:
+        channel, beta = factor.sample.channel, values[factor.coefficients]
+        if channel.unbinned:
+            x = np.linspace(channel.edges[0][0], channel.edges[0][1], 257)
+            below = x[factor.offset + beta @ factor.at_points(x) < -1e-6]
+            places = (
+                [f"{channel.name} between {below[0]:.5g} and {below[-1]:.5g}"] if len(below) else []
+            )
+        else:
+            s = (factor.offset + beta @ factor.at_bins())[channel.kept]
+            places = [f"{channel.name}[{i}]" for i in channel.kept[s < -1e-6]]
+        if places:
+            found.setdefault(factor.name, {}).update(dict.fromkeys(places))
+    return {name: list(places) for name, places in found.items()}

@@ -1,0 +1,282 @@
+"""The model: a workspace as arrays, with its observed data."""
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bernhf.arrays import Bools, Floats
+from bernhf.errors import InputError, Problem, ResultError
+from bernhf.linalg.arrowhead import Arrow
+from bernhf.model.constraints import poisson_counts
+from bernhf.model.data import Data, Events
+from bernhf.model.layout import Sample, lay_out
+from bernhf.model.likelihood import Likelihood
+from bernhf.model.norm_factors import Scalars
+from bernhf.model.parameters import gather_parameters
+from bernhf.model.parts import free_indices
+from bernhf.model.polynomials import conditioning, polynomial_factors, rebase
+from bernhf.spec import Workspace
+
+#: Parameter values: a vector in the model's order, or some of them by name.
+Values = Mapping[str, float] | ArrayLike | None
+
+
+class Model:
+    """The likelihood of one measurement of a workspace.
+
+    `parameters` has names, starts and bounds; `data` is the observed dataset; `poi` is the name
+    of the parameter of interest, or None if the model has none. With `masks=False` every bin is
+    part of the model, and the counts of masked bins are 0: that serves for generated data alone.
+    """
+
+    def __init__(
+        self, workspace: Mapping[str, Any], measurement: str | None = None, *, masks: bool = True
+    ) -> None:
+        self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+        chosen = self.workspace.measurement(measurement)
+        self.masks = masks
+        self.measurement: str = chosen["name"]
+        with np.errstate(all="ignore"):
+            self.layout = lay_out(self.workspace, chosen, masks)
+            if not any(channel.unbinned or len(channel.kept) for channel in self.layout.channels):
+                raise InputError(Problem("workspace", "every bin is masked", "Unmask some."))
+            self.parameters = gather_parameters(self.layout)
+            self.factors = polynomial_factors(self.layout, self.parameters)
+            self._scalars = Scalars(self.layout, self.parameters)
+            self.likelihood = Likelihood(self.layout, self.parameters, self._scalars, self.factors)
+        self.data = self._observed()
+        self.stated_poi: str = chosen["config"]["poi"]
+        try:
+            self.poi: str | None = self.parameters.names[self.parameters.index(self.stated_poi)]
+        except InputError:
+            self.poi = None
+        self._variants: dict[Any, tuple[Likelihood, Floats | None]] = {}
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.layout.channels)} channels, {self.layout.n_rows} bins"
+        return f"<Model: {sizes}, {len(self.parameters)} parameters, POI {self.poi!r}>"
+
+    def _observed(self) -> Data:
+        found = {observation["name"]: observation for observation in self.workspace["observations"]}
+        counts, events = [np.empty(0)], []
+        for channel in self.layout.channels:
+            if channel.unbinned:
+                x = np.array(found[channel.name]["events"], dtype=float)[None]
+                events.append(Events(x, np.ones_like(x)))
+            else:
+                seen = np.array(found[channel.name]["data"], dtype=float)
+                counts.append(np.where(channel.spec.get("mask", False), 0, seen)[channel.kept])
+        aux = self.parameters.aux[self.parameters.constrained]
+        return Data(np.concatenate(counts)[None], aux[None], tuple(events))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Travel as the workspace, and be built anew."""
+        return partial(Model, masks=self.masks), (self.workspace, self.measurement)
+
+    @cached_property
+    def entangled(self) -> list[int]:
+        """The shape parameters of formulas that a polynomial multiplies."""
+        found = (free_indices(factor.sample, self.parameters) for factor in self.factors)
+        return sorted({index for indices in found for index in indices.values()})
+
+    @cached_property
+    def resolution(self) -> Floats:
+        """A change too small to matter: a millionth of a parameter's scale, or of an event."""
+        events = np.ones(len(self.parameters))
+        for sample, modifier in self.layout.uses["normfactor"]:
+            size = sample.spec.get("yield", 0) or np.abs(sample.nominal).sum()
+            index = self.parameters.positions[modifier["name"]]
+            events[index] = max(events[index], size)
+        return 1e-6 * self.parameters.scale / events
+
+    @cached_property
+    def unmasked(self) -> "Model":
+        """The model with every bin, for generated data."""
+        masked = any(len(channel.kept) < channel.size for channel in self.layout.channels)
+        return Model(self.workspace, self.measurement, masks=False) if masked else self
+
+    @property
+    def signal_samples(self) -> list[Sample]:
+        """The samples that the POI scales."""
+        return [sample for sample, m in self.layout.uses["normfactor"] if m["name"] == self.poi]
+
+    def poi_index(self) -> int:
+        """Return the index of the POI, or say what to do about having none."""
+        if self.poi is not None:
+            return self.parameters.index(self.poi)
+        if self.stated_poi in self.parameters.sets:
+            cause = f"the POI {self.stated_poi!r} is a set of parameters, not one"
+            remedy = f"Name one of them, such as '{self.stated_poi}[0]'."
+        elif self.stated_poi:
+            cause = f"no sample has the POI {self.stated_poi!r}, so a signal patch is missing"
+            remedy = "Add the signal with -p PATCH, or name another parameter in config.poi."
+        else:
+            cause = "there is no POI, and this needs one"
+            remedy = "Name one in config.poi, or add the missing signal patch with -p PATCH."
+        raise InputError(Problem(f"measurement {self.measurement!r}", cause, remedy))
+
+    def vector(self, values: Values = None) -> Floats:
+        """Return values in the model's order. What a mapping leaves out is at its start."""
+        out = self.parameters.start.copy()
+        if isinstance(values, Mapping):
+            for name, value in values.items():
+                out[self.parameters.index(name)] = value
+        elif values is not None:
+            out = np.array(values, dtype=float)
+        if out.shape != self.parameters.start.shape or not np.isfinite(out).all():
+            raise InputError(f"expected {len(self.parameters)} finite parameter values")
+        return out
+
+    def dataset(self, data: Data | Mapping[str, ArrayLike] | ArrayLike | None) -> Data:
+        """Return one dataset: the observed one, or other counts with its auxiliary data.
+
+        Counts are given by channel name (events for an unbinned channel), or as one vector over
+        the unmasked bins in the workspace's order.
+        """
+        if data is None:
+            return self.data
+        if isinstance(data, Mapping):
+            workspace = self.workspace
+            for name, seen in data.items():
+                workspace = workspace.with_observation(name, np.asarray(seen).tolist())
+            return Model(workspace, self.measurement).data
+        if not isinstance(data, Data):
+            try:
+                data = self.data._replace(counts=np.array(data, dtype=float, ndmin=2))
+            except (TypeError, ValueError) as error:
+                raise InputError(Problem("data", f"must be numbers ({error})")) from None
+        shapes = (data.counts.shape, data.aux.shape, len(data.events))
+        if shapes != (self.data.counts.shape, self.data.aux.shape, len(self.data.events)):
+            cause = (
+                f"expected one dataset with {self.layout.n_rows} counts, got {data.counts.shape}"
+            )
+            raise InputError(
+                Problem("data", cause, "Give the unmasked bins, without auxiliary data.")
+            )
+        if not (np.isfinite(data.counts) & (data.counts >= 0)).all():
+            raise InputError(Problem("data", "counts must be finite and not negative"))
+        return data
+
+    def variant(
+        self, loose: Bools | None = None, lowest: Floats | None = None, inverse_powers: bool = False
+    ) -> tuple[Likelihood, Floats | None]:
+        """Return the likelihood as one problem needs it, and the T of its coordinates, if any.
+
+        The `loose` coefficients are replaced by well-conditioned coordinates u, with x = T u.
+        Unbinned channels get guards if the `lowest` that a factor may be is negative. With
+        `inverse_powers`, the likelihood takes 1/n for each of its `powers`.
+        """
+        n = self._scalars.n_linear
+        negative = (
+            bool(self.data.events) and lowest is not None and bool((lowest[..., :n] < 0).any())
+        )
+        mixed = loose[: self.parameters.n_global] if self.factors and loose is not None else None
+        if (
+            key := (negative, inverse_powers, None if mixed is None else mixed.tobytes())
+        ) not in self._variants:
+            factors, transform = (
+                (self.factors, None) if mixed is None else conditioning(self.factors, mixed)
+            )
+            likelihood = self.likelihood
+            if negative or inverse_powers or transform is not None:
+                parameters = self.parameters
+                if inverse_powers:
+                    parameters = parameters.with_inverses(likelihood.powers)
+                likelihood = Likelihood(self.layout, parameters, self._scalars, factors, negative)
+            self._variants[key] = likelihood, transform
+        return self._variants[key]
+
+    @np.errstate(all="ignore")
+    def twice_nll(self, values: Values = None, data: Any = None) -> float:
+        """Return -2 ln L with pyhf's constants. It is infinite where a yield is negative."""
+        data, x = self.dataset(data), self.vector(values)[None]
+        likelihood, _ = self.variant(lowest=x)
+        return float(
+            2 * (likelihood.at(x, likelihood.observe(data)).value + likelihood.constant(data))[0]
+        )
+
+    @np.errstate(all="ignore")
+    def gradient(self, values: Values = None, data: Any = None) -> Floats:
+        """Return the gradient of -2 ln L."""
+        likelihood, observed = self.likelihood, self.likelihood.observe(self.dataset(data))
+        point = likelihood.at(self.vector(values)[None], observed)
+        pull = observed.counts / point.rates
+        return 2 * likelihood.gradient(point, likelihood.slopes(point), observed, pull)[0]
+
+    @np.errstate(all="ignore")
+    def expected(self, values: Values = None) -> Floats:
+        """Return the expected count in each unmasked bin."""
+        return self.likelihood.cells.at(self.vector(values)[None]).rates[0]
+
+    def batch_size(self, data: Data) -> int:
+        """Return how many datasets like these are best worked on at once."""
+        likelihood = self.likelihood
+        size = len(likelihood.sizes) + self.parameters.n_global**2 + 1
+        if not likelihood.binned.linear:
+            size += likelihood.cells.footprint // 2
+        size += sum(4 * min(own.x.shape[1], 1024) + 1000 for own in data.events)
+        return max(1, 64_000 // size)
+
+    def bin_label(self, row: int) -> str:
+        """Name a row for people."""
+        channel = next(channel for channel in self.layout.channels if row < channel.rows.stop)
+        return f"{channel.name}[{channel.kept[row - channel.rows.start]}]"
+
+    def _rates(self, values: Values, counts: Floats | None = None) -> Floats:
+        """Return yields that data can be generated from."""
+        rates = self.expected(values) if counts is None else counts
+        allowed = -1e-9 * self.likelihood.sizes[: len(rates)] - 1e-12
+        if len(bad := np.flatnonzero(~(rates >= allowed))):
+            where = f"bin {self.bin_label(bad[0])} has a yield of {rates[bad[0]]:.4g}"
+            raise ResultError(f"no data can be generated at this point: {where}")
+        return np.where(rates > 1e-80, rates, 0)
+
+    @np.errstate(all="ignore")
+    def asimov(self, values: Values = None, counts: Floats | None = None) -> Data:
+        """Return the expected dataset at a point. A backend may bring its own expected counts."""
+        x, likelihood = self.vector(values)[None], self.likelihood
+        pairs = zip(likelihood.unbinned, self.data.events, strict=True)
+        events = tuple(term.expected(x, seen.x.size) for term, seen in pairs)
+        if any(own.weight.min(initial=0) < -1e-4 * own.weight.max(initial=0) for own in events):
+            raise ResultError("no data can be generated at this point: the density is negative")
+        events = tuple(Events(own.x, own.weight.clip(0)) for own in events)
+        return Data(self._rates(x[0], counts)[None], likelihood.constraints.expected(x), events)
+
+    @np.errstate(all="ignore")
+    def sample(
+        self, values: Values, size: int, rng: np.random.Generator, like: Data | None = None
+    ) -> Data:
+        """Return random datasets at a point: counts, auxiliary data and events.
+
+        A channel that is not extended gets as many events as it has in `like`, or as observed.
+        """
+        x, likelihood = self.vector(values)[None], self.likelihood
+        counts = poisson_counts(self._rates(x[0]), size, rng)
+        aux = likelihood.constraints.draw(x, size, rng)
+        pairs = zip(likelihood.unbinned, (like or self.data).events, strict=True)
+        return Data(counts, aux, tuple(t.draw(x, e.weight.sum(), size, rng) for t, e in pairs))
+
+    @np.errstate(all="ignore")
+    def information(
+        self, values: Floats, fixed: Bools, seen: Data | None = None
+    ) -> tuple[Arrow, Floats | None]:
+        """Return a matrix with the null space of the Fisher information, and its coordinates.
+
+        Yields near 0 are taken as somewhat larger, so that no one bin outweighs all others. With
+        data that were `seen`, their events stand in for all: that can only widen the null space.
+        """
+        likelihood, transform = self.variant(~fixed)
+        if seen is None:
+            events = tuple(term.probes(values[None]) for term in self.likelihood.unbinned)
+            # With no events, a fit may have ended with all yields at 0.
+            if any(own.weight.sum() < 1e-4 for own in events):
+                values = np.where(fixed, values, self.parameters.start)
+                events = tuple(term.probes(values[None]) for term in self.likelihood.unbinned)
+            seen = self.data._replace(events=events)
+        observed = likelihood.observe(seen)
+        point = likelihood.at(rebase(values[None], transform, inverse=True), observed)
+        point = point._replace(rates=np.abs(point.rates) + 1e-3 * likelihood.sizes + 1e-30)
+        return likelihood.hessian(point, likelihood.slopes(point), observed, None)[0], transform

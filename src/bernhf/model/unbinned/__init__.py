@@ -1,0 +1,1 @@
+"""The likelihood of unbinned channels, with its derivatives."""

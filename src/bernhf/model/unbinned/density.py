@@ -1,0 +1,161 @@
+"""The density of an unbinned channel, f(x) = sum over samples of a(theta) e(x; theta).
+
+e is the bare formula times its polynomials. a holds the yield, the scalar factors and the
+formula's normalisation.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.linalg.scatter import diagonal
+from bernhf.model.layout import Sample
+from bernhf.model.norm_factors import Scalars
+from bernhf.model.parameters import Parameters
+from bernhf.model.parts import Formula
+from bernhf.model.polynomials import Factor
+from bernhf.model.unbinned.derivatives import Coefficients, TableIndex
+from bernhf.shapes.autodiff import Jet, exp, lift
+from bernhf.shapes.formulas import WIDTHS
+from bernhf.shapes.quadrature import knots, local_origin, measured_from, quadrature
+
+
+class Density:
+    """A channel's samples. Derivatives are by the parameters in `index`, in that order.
+
+    `arguments`, `nodes`, `formulas` and `modified` measure x from `origin`.
+    """
+
+    def __init__(
+        self, samples: list[Sample], parameters: Parameters, scalars: Scalars, factors: list[Factor]
+    ) -> None:
+        self.samples, self._scalars = samples, scalars
+        lo, hi = samples[0].channel.edges[0].tolist()
+        self.edges: tuple[float, float] = lo, hi
+        self._rows = slice(samples[0].index, samples[-1].index + 1)
+        self._formulas = [Formula(sample, parameters) for sample in samples]
+        self._shapes = [formula.shape for formula in self._formulas]
+        self._factors = [[f for f in factors if f.sample is sample] for sample in samples]
+        self._yields = np.array([sample.spec["yield"] for sample in samples], dtype=float)
+        entries = np.flatnonzero(np.isin(scalars.sample, [s.index for s in samples]))
+        self._scaling, place = np.unique(scalars.parameter[entries], return_inverse=True)
+        spans = [f.coefficients for own in self._factors for f in own]
+        others = {i for formula in self._formulas for i in formula.indices}
+        others.update(i for span in spans for i in range(span.start, span.stop))
+        self.index = np.array([*self._scaling, *sorted(others)], dtype=np.intp)
+        self._local = {int(i): k for k, i in enumerate(self.index)}
+        k = len(self.index)
+        # Takes the scalar factors' entries to (sample, parameter), flattened.
+        self._spread = np.zeros((len(scalars.sample), len(samples) * k))
+        self._spread[entries, (scalars.sample[entries] - self._rows.start) * k + place] = 1
+        self._not_own = 1.0 - np.diag(np.arange(k) < len(self._scaling))
+        self._tables: dict[str, TableIndex] = {}
+        order = max((sum(f.orders[0] for f in own) for own in self._factors), default=0)
+        self.origin = local_origin(self._shapes, lo, hi)
+        self._pieces = np.linspace(lo - self.origin, hi - self.origin, 2 + order // 6)
+        self.has_polynomials = bool(spans)
+        #: The samples, by their place here, that are peaks with a free position or width.
+        self.moving_peaks = [
+            k
+            for k, sample in enumerate(samples)
+            if any(isinstance(sample.spec["shape"].get(key), str) for key in ("mean", *WIDTHS))
+        ]
+
+    def has_polynomial_on(self, sample: int) -> bool:
+        """Say whether a polynomial multiplies the sample at this place."""
+        return bool(self._factors[sample])
+
+    def arguments(self, x: Floats) -> list[Mapping[str, Any]]:
+        """Return each formula's arguments at x."""
+        return [measured_from(self.origin, formula.arguments(x)) for formula in self._formulas]
+
+    def nodes(
+        self, arguments: list[Any], batch: int, edges: Floats | None = None
+    ) -> tuple[Any, ...]:
+        """Return a quadrature rule that suits every sample. See `shapes.integrals.quadrature`."""
+        pairs = zip(self._shapes, arguments, strict=True)
+        lo, hi = self._pieces[[0, -1]]
+        cuts = [cut for shape, given in pairs for cut in knots(shape, lo, hi, given)]
+        if edges is None:
+            return quadrature(self._pieces, cuts, batch)
+        return quadrature(edges - self.origin, [*cuts, self._pieces], batch)
+
+    def formulas(
+        self, arguments: list[Any], points: Floats | Jet, peaks: list[Floats]
+    ) -> list[Jet]:
+        """Return each bare formula, divided by e^peak. An empty `peaks` is filled in."""
+        pairs = zip(self._shapes, arguments, strict=True)
+        logs = [lift(shape.log_density(points, **given)) for shape, given in pairs]
+        if not peaks:
+            peaks += [np.maximum.reduce(log.value, axis=1, keepdims=True) for log in logs]
+        return [exp(log - peak) for log, peak in zip(logs, peaks, strict=True)]
+
+    def modified(self, formulas: list[Jet], x: Floats, points: Floats | Jet) -> list[Jet]:
+        """Multiply each formula by its polynomials."""
+        out = []
+        for jet, factors in zip(formulas, self._factors, strict=True):
+            for factor in factors:
+                jet = jet * self._polynomial(factor, x, points)
+            out.append(jet)
+        return out
+
+    def _polynomial(self, factor: Factor, x: Floats, points: Floats | Jet) -> Jet:
+        span = factor.coefficients
+        design = factor.at_points(lift(points).value + self.origin)
+        if not isinstance(points, Jet):
+            value = factor.offset + (design * x.T[span, :, None]).sum(axis=0)
+            return Jet(value, dict(enumerate(design, span.start)), {})
+        step = 1e-4 * np.ptp(self.edges)  # differences over this are good to 1e-8 for a polynomial
+        below, above = (factor.at_points(points.value + self.origin + h) for h in (-step, step))
+        slopes, bends = (above - below) / (2 * step), (above + below - 2 * design) / step**2
+        out = lift(factor.offset)
+        for i, basis in enumerate(zip(design, slopes, bends, strict=True), span.start):
+            out = out + points.chain(*basis) * Jet.variable(i, x[:, i, None])
+        return out
+
+    def index_of(self, jets: list[Jet], kind: str) -> TableIndex:
+        """Return where the lines of these jets' table belong. Each `kind` is worked out once."""
+        if kind not in self._tables:
+            self._tables[kind] = TableIndex(jets, self._local)
+        return self._tables[kind]
+
+    def coefficients(self, x: Floats, norms: Coefficients) -> Coefficients:
+        """Return a = yield (scalar factors) / norm."""
+        scalars, batch = self._scalars, len(x)
+        state, inverse = scalars.at(x), 1 / norms.value
+        value = state.product[:, self._rows] * self._yields * inverse
+        relative = norms.first * inverse[:, :, None]
+        logs = (scalars.slopes(state) @ self._spread).reshape(relative.shape) - relative
+        # The scalar factors' own second derivatives are no square of their first.
+        second = (
+            relative[..., None] * relative[..., None, :] - norms.second * inverse[..., None, None]
+        )
+        second += logs[..., None] * logs[..., None, :] * self._not_own
+        if scalars.size > scalars.n_linear:
+            diagonal(second)[...] += (scalars.bends(state) @ self._spread).reshape(
+                batch, len(self.samples), -1
+            )
+        second *= value[..., None, None]
+        return Coefficients(value, value[:, :, None] * logs, second)
+
+    def values(self, x: Floats, points: Floats, bare: bool = False) -> Floats:
+        """Return each sample's density, (batch, samples, points); if `bare`, less polynomials."""
+        given = [{k: lift(v).value for k, v in own.items()} for own in self.arguments(x)]
+        nodes, weight, _ = self.nodes(given, len(x))
+        peaks: list[Floats] = []
+        norms = [(jet.value * weight).sum(axis=1) for jet in self.formulas(given, nodes, peaks)]
+        a = self._scalars.at(x).product[:, self._rows] * self._yields / np.transpose(norms)
+        points = points - self.origin
+        jets = self.formulas(given, points, peaks)
+        jets = jets if bare else self.modified(jets, x, points)
+        return np.stack(np.broadcast_arrays(*(jet.value for jet in jets)), axis=1) * a[:, :, None]
+
+    def integrals(self, x: Floats, edges: Floats) -> Floats:
+        """Return each sample's yield between edges, (batch, samples, bins)."""
+        nodes, weight, first = self.nodes(self.arguments(x), len(x), edges)
+        terms = self.values(x, nodes + self.origin) * weight[:, None]
+        return np.array(
+            [np.add.reduceat(t, at, axis=1) for t, at in zip(terms, first, strict=True)]
+        )

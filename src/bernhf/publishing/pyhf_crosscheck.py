@@ -1,0 +1,57 @@
+"""Check a bundle's files for pyhf, read by pyhf itself, against our likelihood."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pyhf
+
+from bernhf.infer.datasets import make_fitter
+from bernhf.interop.pyhf_mapping import Counterpart
+from bernhf.publishing import contents
+from bernhf.publishing.pyhf_files import exported
+from bernhf.publishing.settings import Recipe
+from bernhf.spec import Workspace
+from bernhf.spec.frozen import thaw
+
+_POINTS = 4
+
+
+def _pairs(files: Mapping[str, Any]) -> Iterator[tuple[str, Workspace, pyhf.Workspace]]:
+    """Yield the workspace both ways, and then with the first, middle and last of any patches."""
+    ours, theirs = Workspace(files[contents.WORKSPACE]), pyhf.Workspace(thaw(files[contents.STOCK]))
+    yield contents.STOCK, ours, theirs
+    if (document := files.get(contents.STOCK_PATCHSET)) is None:
+        return
+    patches, originals = document["patches"], files[contents.PATCHSET]["patches"]
+    for i in sorted({0, len(patches) // 2, len(patches) - 1}):
+        name = patches[i]["metadata"]["name"]
+        patched = pyhf.PatchSet(thaw({**document, "patches": [patches[i]]})).apply(theirs, name)
+        yield f"{contents.STOCK_PATCHSET}, point {name}", ours.patch(originals[i]["patch"]), patched
+
+
+def _gaps(ours: Workspace, theirs: pyhf.Workspace, recipe: Recipe) -> list[tuple[float, float]]:
+    export = exported(ours, recipe)
+    fitter = make_fitter(export.source, {"measurement": recipe.measurement})
+    pdf = theirs.model(measurement_name=recipe.measurement, poi_name=None)
+    centre = fitter.best.values if fitter.best.converged else fitter.start
+    pair = Counterpart(fitter.model, pdf, export.names)
+    return pair.gaps(pdf, theirs.data(pdf), None, centre, _POINTS)
+
+
+def against_pyhf(files: Mapping[str, Any], recipe: Recipe) -> tuple[int, list[str]]:
+    """Return at how many points -2 ln L was compared, and the disagreements."""
+    count, failures = 0, []
+    try:
+        for place, ours, theirs in _pairs(files):
+            gaps = _gaps(ours, theirs, recipe)
+            count += len(gaps)
+            if not gaps:
+                failures.append(f"{place}: no point was found at which to compare the likelihood")
+            elif wide := [pair for pair in gaps if pair[0] > pair[1]]:
+                gap, allowed = max(wide)
+                failures.append(
+                    f"{place}: pyhf's -2 ln L is {gap:.3g} from ours; rounding allows {allowed:.3g}"
+                )
+    except Exception as error:  # pyhf's exceptions have no common root
+        failures.append(f"pyhf cannot use the files: {type(error).__name__}: {str(error)[:300]}")
+    return count, failures

@@ -1,0 +1,90 @@
+"""All that decides a bundle's numbers, apart from its workspace and patchset."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bernhf.errors import InputError, Problem
+from bernhf.infer.options import MAX_TOYS, Options, Settings, check_count, check_fraction
+from bernhf.parallel import Workers
+from bernhf.spec.size_limits import MAX_BINS, MAX_ORDER
+from bernhf.studies.order_selection.rules import Rule
+
+#: The version of the record that `publish` writes.
+FORMAT = 2
+#: Fewer toys can choose an order, but not place a limit. The tests then choose their own number.
+_FEWEST_TEST_TOYS = 1000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The `settings` of a record. A `plan` asks for a review.
+
+    In `format` 1 there was no margin, and `toys` was for order selection alone.
+    """
+
+    measurement: str
+    seed: int
+    restarts: int
+    rule: str
+    p_cut: float
+    max_order: int
+    margin: int
+    toys: int | None
+    test_poi: float
+    cl: float
+    freeze_shapes: bool
+    bin_events: int | None
+    plan: Any
+    format: int = field(default=FORMAT, repr=False)
+
+    @classmethod
+    def of(cls, record: Mapping[str, Any]) -> "Recipe":
+        """Return the recipe that a record was made with."""
+        return cls(**{"margin": 0, **record["settings"]}, format=record["format"])
+
+    def __post_init__(self) -> None:
+        """Refuse bad settings now, so that a later refusal can only be about the workspace."""
+        Settings(seed=self.seed, restarts=self.restarts)
+        Rule(self.rule, self.p_cut)
+        check_count("max_order", self.max_order, 0, MAX_ORDER - 1)
+        check_count("margin", self.margin, 0, MAX_ORDER)
+        check_count("toys", self.toys or 0, 0, MAX_TOYS)
+        if self.bin_events is not None:
+            check_count("bin_events", self.bin_events, 1, MAX_BINS)
+        check_fraction("cl", self.cl)
+        if not 0 <= self.test_poi < np.inf:
+            raise InputError(Problem("test_poi", f"is {self.test_poi}", "Give 0 or more."))
+
+    @property
+    def selection(self) -> dict[str, Any]:
+        """The options of order selection."""
+        return {key: getattr(self, key) for key in ("rule", "p_cut", "max_order", "margin", "toys")}
+
+    @property
+    def test_toys(self) -> int | None:
+        """The `toys` of the goodness of fit, the interval and the hypothesis tests."""
+        if self.format == 1:
+            return 0
+        return None if self.toys and self.toys < _FEWEST_TEST_TOYS else self.toys
+
+    @property
+    def review_plan(self) -> Any:
+        """The plan to run. One of format 1 does not say that it had no margin or envelope toys."""
+        if self.format > 1:
+            return self.plan
+        selection = {**self.plan.get("selection", {}), "margin": 0}
+        envelope = {**self.plan.get("envelope", {}), "toys": 0}
+        return {**self.plan, "selection": selection, "envelope": envelope}
+
+    def options(self, workers: Workers) -> Options:
+        """Return the options of every inference."""
+        return Options(
+            measurement=self.measurement,
+            seed=self.seed,
+            restarts=self.restarts,
+            jobs=workers.jobs,
+            scheduler=workers.scheduler,
+        )

@@ -1,0 +1,106 @@
+"""A report as one HTML page: styles inline, figures embedded, no scripts."""
+
+import base64
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from bernhf.infer.postfit_yields import YieldsResult
+from bernhf.plot import render
+from bernhf.plot.catalogue import recipes
+from bernhf.reporting.result import Report, Section
+from bernhf.reporting.typography import number_parts, with_symbols
+from bernhf.results import Cell, Table, format_cell, printable
+
+_PAGE_INCHES = 11  # a figure this wide fills the page, so that all lettering is of one size
+_LARGEST_SVG = 400_000  # bytes; a figure with more in it than that is lighter as pixels
+
+
+class _Picture(NamedTuple):
+    """A figure as an image, whose text and ids cannot reach the page around it."""
+
+    name: str
+    address: str
+    percent: int  # of the page's width
+
+
+def _picture(name: str, figure: Figure, asimov: bool) -> _Picture:
+    for text in figure.findobj(Text) if asimov else ():
+        text.set_text(re.sub(r"^(Observed\b|Data$)", "Asimov", text.get_text()))
+    kind, content = "svg+xml", render(figure, "svg")
+    if len(content) > _LARGEST_SVG:
+        kind, content = "png", render(figure, "png")
+    address = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    share = figure.get_figwidth() / _PAGE_INCHES
+    return _Picture(name, address, 50 if share < 0.62 else min(round(100 * share), 100))
+
+
+def _pictures(seen: set[str], section: Section) -> tuple[list[_Picture], list[str]]:
+    """Return a section's figures that the page does not have yet, and why any are missing."""
+    pictures: list[_Picture] = []
+    troubles: list[str] = []
+    with _noting(troubles, "The figures"):
+        own = {} if isinstance(section.result, YieldsResult) else recipes(section.result)
+        for name, draw in own.items():
+            with _noting(troubles, f"The figure {name!r}"):
+                if (picture := _picture(name, draw(), section.asimov)).address not in seen:
+                    seen.add(picture.address)
+                    pictures.append(picture)
+    return pictures, troubles
+
+
+@contextmanager
+def _noting(troubles: list[str], what: str) -> Iterator[None]:
+    """The numbers are worth having without their figure."""
+    try:
+        yield
+    except Exception as error:
+        troubles.append(f"{what} could not be drawn: {error}")
+
+
+def _cell(cell: Cell) -> str:
+    if (parts := number_parts(cell)) is None:
+        return "\N{EN DASH}" if format_cell(cell) == "-" else with_symbols(format_cell(cell))
+    digits, power = (str(part).replace("-", "\N{MINUS SIGN}") for part in parts)
+    return digits if parts[1] is None else Markup("{}&times;10<sup>{}</sup>").format(digits, power)
+
+
+def _text_columns(table: Table) -> set[int]:
+    return set(filter(table.is_text, range(len(table.columns))))
+
+
+def _tall(table: Table) -> bool:
+    """Say whether a table is a long list, which would keep the reader from the figures."""
+    return len(table.rows) > 30 and len(table.columns) <= 4
+
+
+def _narrow(table: Table) -> bool:
+    """Say whether a long list can print in two columns."""
+    return _tall(table) and all(len(format_cell(row[0])) <= 28 for row in table.rows)
+
+
+def _shown(value: object) -> object:
+    return printable(value) if type(value) is str else value
+
+
+def render_page(report: Report) -> str:
+    """Return the page."""
+    environment = Environment(
+        loader=PackageLoader("bernhf.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(cell=_cell, symbols=with_symbols)
+    environment.tests.update(tall=_tall, narrow=_narrow)
+    environment.globals.update(pictures=partial(_pictures, set()), text_columns=_text_columns)
+    return environment.get_template("report.html").render(report=report)

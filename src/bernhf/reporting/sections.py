@@ -1,0 +1,159 @@
+"""The fit and what follows from it, each run so that its failure costs no other."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+from bernhf.errors import BernhfError, InputError
+from bernhf.infer.datasets import blind_values, hidden_signal, make_fitter
+from bernhf.infer.discovery import significance
+from bernhf.infer.fitter import Fitter
+from bernhf.infer.hypotest import limit
+from bernhf.infer.impacts import ranking
+from bernhf.infer.intervals import interval
+from bernhf.infer.mle import FitResult, fit
+from bernhf.infer.options import Options
+from bernhf.infer.postfit_yields import fitted_yields
+from bernhf.infer.scans import scan
+from bernhf.model import Model
+from bernhf.reporting.request import Request
+from bernhf.reporting.result import Section
+from bernhf.results import Result
+from bernhf.studies.order_selection import SelectionResult
+from bernhf.studies.plan import Plan
+
+SKIPPED = "skipped on request"
+_NO_FIT = "the fit is not valid"
+_PINNED = "The fit to the data has the POI on a bound, where impacts on it mean nothing."
+_TITLES = {
+    "interval": "Intervals",
+    "scan": "Likelihood scan",
+    "limit": "Upper limit",
+    "significance": "Significance",
+    "ranking": "Ranking",
+}
+_FEWEST_REFITS = 30  # as many as the ranking shows
+_MOST_INTERVALS = 20  # without a POI, every free parameter gets one
+
+
+def attempt(key: str, title: str, study: Callable[[], Result], strict: bool = False) -> Section:
+    """Run a study. One that refuses the workspace is left out, unless that is `strict`ly wrong."""
+    try:
+        result = study()
+        result.tables()  # parts of a result are computed on first use
+    except InputError as refusal:
+        if strict:
+            raise
+        return Section(key, title, left_out=str(refusal))
+    except BernhfError as error:
+        return Section(key, title, error=str(error))
+    except Exception as error:
+        return Section(key, title, error=f"a fault in bernhf: {error!r}")
+    return Section(key, title, result)
+
+
+@dataclass(frozen=True)
+class Runner:
+    """The studies of one model. `plan` has the request and the budget in it."""
+
+    model: Model
+    request: Request
+    plan: Plan
+    options: Options
+
+    @cached_property
+    def observed(self) -> Fitter:
+        """The fitter of the observed data."""
+        return make_fitter(self.model, {**self.options, "asimov": False, "asimov_poi": None})
+
+    @property
+    def asimov(self) -> bool:
+        """Whether every study is on Asimov data."""
+        return bool(self.options.get("asimov"))
+
+    @property
+    def masked(self) -> bool:
+        """Whether any bin is masked."""
+        return self.model.unmasked is not self.model
+
+    @property
+    def hidden(self) -> bool:
+        """Whether masks hide most of the signal from the fit."""
+        return not self.asimov and hidden_signal(self.observed)
+
+    @property
+    def max_toys(self) -> int:
+        """The most toys that calibrate one p-value."""
+        return 0 if self.plan["selection"]["toys"] == 0 else self.plan["selection"]["max_toys"]
+
+    def _section(self, key: str, title: str, study: Callable[[], Result], why: str) -> Section:
+        why = SKIPPED if self.request.skips(key) else why
+        return Section(key, title, left_out=why) if why else attempt(key, title, study)
+
+    def fit(self, selection: SelectionResult | None) -> Section:
+        """Fit the data, or take the fit and its toys from a selection that tested this model."""
+        if selection is not None and (chosen := selection.chosen) and chosen is selection.in_use:
+            return attempt("fit", "Fit", lambda: chosen.fit)
+        options: Any = dict(self.options)
+        if not self.asimov:
+            options["fixed"] = {**(options.get("fixed") or {}), **blind_values(self.observed)}
+        options.update({"max_toys": self.max_toys} if self.max_toys else {"toys": 0})
+        return attempt("fit", "Fit", partial(fit, self.model, **options))
+
+    def yields(self, fitted: Section) -> Section:
+        """List the yields of a fit."""
+        why = _NO_FIT * bool(fitted.failures or fitted.left_out)
+        found = self._section("yields", "Yields", partial(fitted_yields, fitted.result), why)
+        return replace(found, folded=True, asimov=self.asimov)
+
+    def inferences(self, fitted: Section) -> Iterator[Section]:
+        """Yield the results for the POI: observed unless it is hidden, and expected if masked."""
+        valid = fitted.result is not None and fitted.result.valid
+        if why := self._without_poi() or _NO_FIT * (not valid):
+            few = valid and self._few(fitted.result)
+            for key in _TITLES:
+                yield self._inference(key, self.asimov, "" if few and key == "interval" else why)
+            return
+        observed = [] if self.asimov or self.hidden else list(_TITLES)
+        expected = list(_TITLES) if self.asimov or self.masked else []
+        pinned = bool(observed) and self.model.poi in fitted.result.at_bound
+        if pinned:
+            observed.remove("ranking")
+        yield from (self._inference(key, False) for key in observed)
+        for key in expected or ["ranking"] * pinned:
+            found = self._inference(key, True)
+            yield replace(found, notes=(*[_PINNED] * (pinned and key == "ranking"), *found.notes))
+
+    def _without_poi(self) -> str:
+        try:
+            self.observed.free_index()
+        except InputError as refusal:
+            return str(refusal)
+        return ""
+
+    def _few(self, fitted: FitResult) -> bool:
+        """Say whether a measurement without a POI has few enough parameters to profile all."""
+        free = ~fitted.fitter.fixed[: self.model.parameters.n_global]
+        return not self.model.stated_poi and 0 < free.sum() <= _MOST_INTERVALS
+
+    def _inference(self, key: str, asimov: bool, why: str = "") -> Section:
+        toys = self.request.test_toys
+        studies: dict[str, Callable[..., Result]] = {
+            "interval": partial(interval, toys=toys),
+            "scan": scan,
+            "limit": partial(limit, cl=self.request.cl, toys=toys),
+            "significance": partial(significance, toys=toys),
+            "ranking": partial(ranking, refits=max(_FEWEST_REFITS, self.max_toys // 4)),
+        }
+        run = partial(studies[key], self.model, **{**self.options, "asimov": asimov})
+        found = replace(self._section(key, _TITLES[key], run, why), folded=key == "scan")
+        return self._expected(found) if asimov else found
+
+    def _expected(self, section: Section) -> Section:
+        if (truth := self.options.get("asimov_poi")) is None:
+            truth = 0 if section.key == "limit" else 1
+        note = f"From Asimov data with {self.model.poi} = {truth:g}, in every bin."
+        key, title = f"expected_{section.key}", f"Expected {section.title.lower()}"
+        notes = (note,) * (section.result is not None and self.model.poi is not None)
+        return replace(section, key=key, title=title, notes=notes, asimov=True)

@@ -1,0 +1,156 @@
+"""`validate` and `inspect`: what a workspace holds, and what in it has no effect."""
+
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
+from itertools import compress
+from typing import Any
+
+from bernhf.arrays import Bools
+from bernhf.results import Result, Table
+from bernhf.spec.checks.parameters import ParameterSet, parameter_sets
+from bernhf.spec.checks.partial_workspace import Channel, Outline, outline_of
+from bernhf.spec.checks.samples import PER_BIN
+from bernhf.spec.checks.warnings import notes
+from bernhf.spec.geometry import Json, Polynomial
+from bernhf.spec.locations import counted
+from bernhf.spec.workspace import Workspace
+
+
+@dataclass(frozen=True, repr=False)
+class Validation(Result):
+    """A valid workspace. `notes` points out what is allowed but may not be meant."""
+
+    valid: bool
+    channels: int
+    bins: int
+    parameters: int
+    notes: tuple[str, ...]
+
+    def tables(self) -> list[Table]:
+        sizes = {"channel": self.channels, "bin": self.bins, "parameter": self.parameters}
+        title = f"Valid: {', '.join(counted(n, noun) for noun, n in sizes.items() if n)}."
+        return [Table(title, notes=self.notes)]
+
+
+@dataclass(frozen=True)
+class ChannelRow:
+    """A channel. `bins` is None if it is unbinned; `observed` leaves out the masked bins."""
+
+    name: str
+    bins: int | None
+    masked: int
+    samples: int
+    observed: float
+
+
+@dataclass(frozen=True)
+class SampleRow:
+    """A sample. `form` is "template" or a shape's type; `nominal` sums all bins."""
+
+    channel: str
+    name: str
+    form: str
+    nominal: float
+    modifiers: int
+
+
+@dataclass(frozen=True)
+class ParameterRow:
+    """The `size` parameters under one name, less those that touch only masked bins."""
+
+    name: str
+    type: str
+    size: int
+
+
+@dataclass(frozen=True)
+class MeasurementRow:
+    """A measurement, and the number of its settings."""
+
+    name: str
+    poi: str | None
+    settings: int
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection(Result):
+    """The contents of a workspace."""
+
+    channels: tuple[ChannelRow, ...]
+    samples: tuple[SampleRow, ...]
+    parameters: tuple[ParameterRow, ...]
+    polynomials: tuple[Polynomial, ...]
+    measurements: tuple[MeasurementRow, ...]
+    notes: tuple[str, ...]
+
+    def tables(self) -> list[Table]:
+        orders = [
+            (p.name, "off" if p.orders is None else ", ".join(map(str, p.orders)), p.normalized)
+            for p in self.polynomials
+        ]
+        tables = [
+            _table("Channels", self.channels),
+            _table("Samples", self.samples),
+            _table("Parameters", self.parameters),
+            Table("Polynomials", ("name", "order", "normalized"), orders),
+            _table("Measurements", self.measurements, self.notes),
+        ]
+        return [table for table in tables if table.rows]
+
+
+def _table(title: str, rows: tuple[Any, ...], notes: tuple[str, ...] = ()) -> Table:
+    columns = list(vars(rows[0])) if rows else []
+    return Table(title, columns, [astuple(row) for row in rows], notes)
+
+
+def validate(workspace: Json) -> Validation:
+    """Check a workspace. If it is not valid, raise an InputError that lists every problem."""
+    contents = inspect(workspace)
+    bins = sum(channel.bins or 0 for channel in contents.channels)
+    parameters = sum(row.size for row in contents.parameters)
+    return Validation(True, len(contents.channels), bins, parameters, contents.notes)
+
+
+def inspect(workspace: Json, *, measurement: str | None = None) -> Inspection:
+    """List a workspace's channels, samples, parameters and measurements (all, or the one named)."""
+    checked = Workspace(workspace)
+    outline = outline_of(checked)
+    sets = parameter_sets(outline)
+    chosen = checked["measurements"] if measurement is None else [checked.measurement(measurement)]
+    observations = {observation["name"]: observation for observation in checked["observations"]}
+    return Inspection(
+        tuple(_channel_row(c, observations[c.json["name"]]) for c in outline.channels),
+        tuple(_sample_row(c, sample) for c in outline.channels for sample, _ in c.samples),
+        tuple(_parameter_rows(outline, sets)),
+        tuple(checked.polynomials.values()),
+        tuple(
+            MeasurementRow(m["name"], m["config"]["poi"] or None, len(m["config"]["parameters"]))
+            for m in chosen
+        ),
+        tuple(notes(checked, sets, chosen)),
+    )
+
+
+def _channel_row(channel: Channel, observation: Json) -> ChannelRow:
+    name, samples = channel.json["name"], len(channel.samples)
+    if not channel.n_bins:
+        return ChannelRow(name, None, 0, samples, len(observation["events"]))
+    counts = list(compress(observation["data"], channel.unmasked()))
+    return ChannelRow(name, channel.n_bins, channel.n_bins - len(counts), samples, sum(counts, 0.0))
+
+
+def _sample_row(channel: Channel, sample: Json) -> SampleRow:
+    form = sample["shape"]["type"] if "shape" in sample else "template"
+    total = sum(sample.get("data") or [sample["yield"]], 0.0)
+    return SampleRow(channel.json["name"], sample["name"], form, total, len(sample["modifiers"]))
+
+
+def _parameter_rows(outline: Outline, sets: dict[str, ParameterSet]) -> Iterator[ParameterRow]:
+    live: dict[str, dict[str, Bools]] = {}  # a shapefactor's channels overlap; the others' do not
+    for channel, _, modifier in outline.modifiers(*PER_BIN):
+        parts = live.setdefault(modifier["name"], {})
+        key = "" if modifier["type"] == "shapefactor" else channel.json["name"]
+        parts[key] = parts.get(key, False) | channel.unmasked()
+    for name, entry in sets.items():
+        size = sum(int(bins.sum()) for bins in live[name].values()) if name in live else entry.size
+        yield ParameterRow(name, " + ".join(entry.types), size)

@@ -1,0 +1,144 @@
+"""The margin: the orders that results use, above those that the data ask for.
+
+A ladder cannot see a distortion of one or two sigma, and such a distortion still moves the POI.
+So intervals at the selected order are too short. Three more orders restore their coverage.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bernhf.infer.fitter import Fitter
+from bernhf.infer.identifiability import flatness, generic_point
+from bernhf.infer.options import check_count
+from bernhf.spec import MAX_ORDER, Workspace, axis_edges
+from bernhf.spec.geometry import is_unbinned
+from bernhf.studies.order_selection.nested_models import Direction, Family, Fits, Key
+from bernhf.studies.order_selection.rules import describe
+
+#: The default number of orders to add. docs/order-selection.md measures the coverage it gives.
+MARGIN = 3
+
+
+class Used(NamedTuple):
+    """The model that results use, and each reason why it has less than the whole margin."""
+
+    key: Key
+    stops: list[str]
+
+
+class Margin:
+    """Adds `size` orders to each polynomial and axis of a family's members.
+
+    `poi_held` says that the family holds the POI only because masks hide the signal. It must then
+    stay measurable once they are lifted.
+    """
+
+    def __init__(self, family: Family, size: int = MARGIN, *, poi_held: bool = False) -> None:
+        check_count("margin", size, 0, MAX_ORDER)
+        self.family, self.size, self._poi_held = family, size, poi_held
+        self._paths: dict[Key, tuple[list[Key], list[str]]] = {}
+
+    def used(self, selected: Key, fits: Fits, member: int = 0) -> Used:
+        """Return the highest model on the way up from `selected` whose fit to a dataset works."""
+        if selected not in self._paths:
+            self._paths[selected] = self._path(selected)
+        path, stops = self._paths[selected]
+        for key in reversed(path[1:]):
+            if fits[key].converged[member]:
+                return Used(key, stops)
+            failed = describe(self.family.orders(key))
+            stops = [*stops, f"The margin stops below {failed}, where the fit has no minimum."]
+        return Used(selected, stops)
+
+    def measuring(self, key: Key) -> Fitter:
+        """Return the fitter that will measure the POI: with every bin, if masks now hide it."""
+        fitter = self.family.fitter(key)
+        if not self._poi_held:
+            return fitter
+        whole = fitter.model.unmasked
+        return Fitter.of(whole, whole.data, fitter.settings)
+
+    def _path(self, selected: Key) -> tuple[list[Key], list[str]]:
+        """Raise the directions in turn, so that a limit that they share is shared evenly."""
+        path: list[Key] = [selected]
+        stops: dict[Direction, str] = {}
+        for _ in range(self.size):
+            for direction in list(self._open_directions(path[-1])):
+                if direction in stops:
+                    continue
+                higher = self._raised(path[-1], direction)
+                if obstacle := self._obstacle(higher, direction):
+                    stops[direction] = f"{self._stop(path[-1], direction)}: {obstacle}."
+                else:
+                    path.append(higher)
+        return path, list(stops.values())
+
+    def _open_directions(self, key: Key) -> Iterator[Direction]:
+        """Null counts as order -1 on every axis, so one step switches a polynomial on."""
+        return ((k, axis) for k, axis in self.family.directions if key[k] or axis == 0)
+
+    def _raised(self, key: Key, direction: Direction) -> Key:
+        k, axis = direction
+        if (orders := key[k]) is None:
+            orders = (0,) * len(self._bins[k])
+        else:
+            orders = (*orders[:axis], orders[axis] + 1, *orders[axis + 1 :])
+        return (*key[:k], orders, *key[k + 1 :])
+
+    def _stop(self, key: Key, direction: Direction) -> str:
+        k, axis = direction
+        name, orders = self.family.names[k], key[k]
+        if orders is None:
+            return f"The margin leaves {name} off"
+        along = f" along axis {axis}" if len(orders) > 1 else ""
+        return f"The margin stops at order {orders[axis]} for {name}{along}"
+
+    def _obstacle(self, key: Key, direction: Direction) -> str:
+        """Say why the margin cannot reach a member, or return nothing if it can."""
+        k, axis = direction
+        order = (key[k] or ())[axis]
+        # Order 0 is one coefficient for all the axes, so the longest decides.
+        bins = self._bins[k][axis] if order else max(self._bins[k])
+        if order > MAX_ORDER:
+            return "that is the highest order there is"
+        if order + 1 > bins / 2:
+            return f"it would have more coefficients than half its unmasked bins ({bins:g})"
+        if not self._measurable(key):
+            return f"{self.family.base.model.poi} could not be measured beyond that"
+        return ""
+
+    def _measurable(self, key: Key) -> bool:
+        if self.family.base.model.poi is None:
+            return True
+        fitter = self.measuring(key)
+        flat = flatness(fitter, generic_point(fitter, fitter.start))
+        return not flat.touches(fitter.model.poi_index())
+
+    @cached_property
+    def _bins(self) -> list[list[float]]:
+        model = self.family.base.model
+        return [_unmasked_bins(model.workspace, name, model.masks) for name in self.family.names]
+
+
+def _unmasked_bins(workspace: Workspace, name: str, masks: bool) -> list[float]:
+    """Count, along each axis, the places where a polynomial meets an unmasked bin.
+
+    Channels that share it count once where their bins coincide. Events set no limit.
+    """
+    centres: list[set[float]] = [set() for _ in range(workspace.polynomials[name].n_axes)]
+    for channel in workspace["channels"]:
+        modifiers = (m for sample in channel["samples"] for m in sample["modifiers"])
+        if not any((m["name"], m["type"]) == (name, "bernstein") for m in modifiers):
+            continue
+        if is_unbinned(channel):
+            return [np.inf] * len(centres)
+        edges = axis_edges(channel)
+        seen = np.ones([len(own) - 1 for own in edges], dtype=bool)
+        if masks and "mask" in channel:
+            seen = ~np.reshape(channel["mask"], seen.shape).astype(bool)
+        for found, own, indices in zip(centres, edges, np.nonzero(seen), strict=True):
+            found.update(((own[:-1] + own[1:]) / 2)[indices].tolist())
+    return [len(found) for found in centres]

@@ -1,0 +1,250 @@
+"""The nested models among which an order is chosen, and their fits to a batch of datasets."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.bernstein import coefficient_names, elevation
+from bernhf.errors import InputError, Problem, suggest
+from bernhf.infer.fitter import Fitter, Solutions, keep_lower
+from bernhf.infer.goodness_of_fit import bin_count, saturated_deviance
+from bernhf.infer.identifiability import flatness, generic_point
+from bernhf.infer.options import check_count
+from bernhf.model import Data, Model
+from bernhf.model.data import take
+from bernhf.spec import MAX_ORDER, Workspace
+
+#: One model: for each polynomial, its order along each axis, or None if it is switched off.
+Key = tuple[tuple[int, ...] | None, ...]
+#: A polynomial, by position in the key, and one of its axes.
+Direction = tuple[int, int]
+
+
+class Family:
+    """A workspace at every order of some polynomials, by default all.
+
+    Each member has the base fitter's data, fixed values and bounds on all other parameters.
+    """
+
+    def __init__(self, base: Fitter, modifiers: Sequence[str] = (), max_order: int = 6) -> None:
+        check_count("max_order", max_order, 0, MAX_ORDER - 1)
+        known = base.model.workspace.polynomials
+        if not known:
+            remedy = "Add one with `bernhf add-polynomial`."
+            raise InputError(Problem("workspace", "has no bernstein modifier", remedy))
+        if unknown := [name for name in modifiers if name not in known]:
+            cause = "is not a bernstein modifier"
+            raise InputError(
+                *(Problem(f"modifier {n!r}", cause, suggest(n, known)) for n in unknown)
+            )
+        self.base, self.max_order = base, max_order
+        self.names = tuple(dict.fromkeys(modifiers)) or tuple(known)
+        self._polynomials = [known[name] for name in self.names]
+        self.root: Key = (None,) * len(self.names)
+        self.directions = [(k, a) for k, p in enumerate(self._polynomials) for a in range(p.n_axes)]
+        self._fitters: dict[Key, Fitter] = {}
+        self._ranks: dict[Key, int] = {}
+        self._lines: dict[tuple[Key, Direction], list[Key]] = {}
+        firsts = {coefficient_names(p.name, [0] * p.n_axes)[0] for p in self._polynomials}
+        for name in base.settings.fixed or {}:
+            if name.partition("[")[0] in self.names and name not in firsts:
+                cause = "means something else at each order, so it cannot be fixed along a ladder"
+                raise InputError(Problem(f"parameter {name!r}", cause))
+        if base.model.stated_poi.partition("[")[0] in self.names:
+            raise InputError("the POI is a coefficient of a polynomial whose order is to be chosen")
+        #: The simplest member that may be chosen.
+        self.floor: Key = tuple(map(self._least, range(len(self.names))))
+        if not self.within(self.floor):
+            cause = f"is {max_order}, below a polynomial's min_order"
+            raise InputError(Problem("max_order", cause, "Raise it."))
+
+    def _least(self, k: int) -> tuple[int, ...] | None:
+        """Return one polynomial's lowest order. Null is no special case of one that cannot be 1."""
+        polynomial = self._polynomials[k]
+        orders = (polynomial.min_order or 0,) * polynomial.n_axes
+        if polynomial.min_order is not None:
+            return orders
+        own = self.fitter((*self.root[:k], orders, *self.root[k + 1 :]))
+        span = own.model.parameters.sets[polynomial.name]
+        nearest = np.where(own.fixed, own.start, np.clip(1, own.lower, own.upper))[span]
+        return None if (nearest == 1).all() else orders
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Family, (self.base, self.names, self.max_order)
+
+    @cached_property
+    def bins(self) -> int:
+        """The number of bins that can hold an event."""
+        return bin_count(self.base)
+
+    def orders(self, key: Key) -> dict[str, Any]:
+        """Return each polynomial's order as a workspace states it."""
+        stated = (None if o is None else o[0] if len(o) == 1 else list(o) for o in key)
+        return dict(zip(self.names, stated, strict=True))
+
+    def workspace(self, key: Key) -> Workspace:
+        """Return the workspace at some orders, less other measurements that cannot follow."""
+        whole, orders = self.base.model.workspace, self.orders(key)
+        kept = [
+            measurement
+            for measurement in whole["measurements"]
+            if measurement["name"] == self.base.model.measurement
+            or _can_follow(whole, measurement, orders)
+        ]
+        if len(kept) < len(whole["measurements"]):
+            whole = Workspace({**whole, "measurements": kept})
+        return _at_orders(whole, orders)
+
+    def fitter(self, key: Key) -> Fitter:
+        """Return the fitter of one member."""
+        if key not in self._fitters:
+            base = self.base
+            model = Model(self.workspace(key), base.model.measurement, masks=base.model.masks)
+            stated = {
+                n: v
+                for n, v in (base.settings.fixed or {}).items()
+                if n in model.parameters.positions
+            }
+            own = Fitter.of(model, base.data, replace(base.settings, fixed=stated))
+            new, same = self._shared(model, base.model)
+            columns = {
+                name: getattr(own, name).copy() for name in ("start", "fixed", "lower", "upper")
+            }
+            for name, column in columns.items():
+                column[new] = getattr(base, name)[same]
+            self._fitters[key] = replace(own, tolerance=base.tolerance, **columns)
+        return self._fitters[key]
+
+    def _shared(self, one: Model, other: Model) -> list[Any]:
+        """Return where two members keep the parameters that are not coefficients in question."""
+        places = []
+        for parameters in (one.parameters, other.parameters):
+            keep = np.ones(len(parameters), dtype=bool)
+            for name in self.names:
+                keep[parameters.sets.get(name, slice(0))] = False
+            places.append(np.flatnonzero(keep))
+        return places
+
+    def rank(self, key: Key) -> int:
+        """Return how many independent things the free, unconstrained parameters can change."""
+        if key not in self._ranks:
+            fitter = self.fitter(key)
+            self._ranks[key] = flatness(fitter, generic_point(fitter, fitter.start)).rank
+        return self._ranks[key]
+
+    def n_par(self, key: Key) -> int:
+        """Return the number of free coefficients."""
+        fitter = self.fitter(key)
+        sets = fitter.model.parameters.sets
+        return sum(int((~fitter.fixed[sets[name]]).sum()) for name in self.names if name in sets)
+
+    def within(self, key: Key) -> bool:
+        """Say whether no order is above the maximum."""
+        return all(max(orders) <= self.max_order for orders in key if orders)
+
+    def line(self, key: Key, direction: Direction) -> list[Key]:
+        """Return the members beyond one in a direction, up to one past the maximum order."""
+        if (key, direction) not in self._lines:
+            k, axis = direction
+            orders = key[k] or (0,) * self._polynomials[k].n_axes
+            higher = range(orders[axis] + (key[k] is not None), self.max_order + 2)
+            raised = ((*orders[:axis], order, *orders[axis + 1 :]) for order in higher)
+            self._lines[key, direction] = [(*key[:k], own, *key[k + 1 :]) for own in raised]
+        return self._lines[key, direction]
+
+    def gains(self, key: Key, direction: Direction) -> Iterator[Key]:
+        """Yield the members on a line that add rank. The first is the next step."""
+        return (far for far in self.line(key, direction) if self.rank(far) > self.rank(key))
+
+    def carry(self, values: Floats, low: Key, high: Key) -> Floats:
+        """Return a batch of points of one member as points of a higher one, by degree elevation."""
+        source, target = self.fitter(low).model, self.fitter(high).model
+        out = np.empty((len(values), len(target.parameters)))
+        new, old = self._shared(target, source)
+        out[:, new] = values[:, old]
+        for polynomial, before, after in zip(self._polynomials, low, high, strict=True):
+            if after is not None:
+                span = target.parameters.sets[polynomial.name]
+                if before is None:
+                    out[:, span] = not polynomial.normalized
+                else:
+                    matrix = elevation(before, after, polynomial.normalized)
+                    out[:, span] = values[:, source.parameters.sets[polynomial.name]] @ matrix.T
+        return out
+
+
+def _at_orders(workspace: Workspace, orders: dict[str, Any]) -> Workspace:
+    for name, order in orders.items():
+        workspace = workspace.with_order(name, order)
+    return workspace
+
+
+def _can_follow(workspace: Workspace, measurement: Any, orders: dict[str, Any]) -> bool:
+    """Say whether a measurement's settings on coefficients have a meaning at other orders."""
+    settings = measurement["config"]["parameters"]
+    if not any(setting["name"].partition("[")[0] in orders for setting in settings):
+        return True
+    try:
+        _at_orders(Workspace({**workspace, "measurements": [measurement]}), orders)
+    except InputError:
+        return False
+    return True
+
+
+def nested(low: Key, high: Key) -> bool:
+    """Say whether one member is a special case of another."""
+    return all(
+        a is None or (b is not None and all(i <= j for i, j in zip(a, b, strict=True)))
+        for a, b in zip(low, high, strict=True)
+    )
+
+
+class Fits:
+    """The fits of members to the data, or to a batch of toys, each made when first needed.
+
+    A fit starts from the best one nested in it. `starts` gives starts for those that have none.
+    """
+
+    def __init__(
+        self, family: Family, toys: Data | None = None, starts: dict[Key, Floats] | None = None
+    ) -> None:
+        self.family, self._toys, self._starts = family, toys, starts or {}
+        self.done: dict[Key, Solutions] = {}
+        self._saturated: dict[Key, Floats] = {}
+
+    def __getitem__(self, key: Key) -> Solutions:
+        if key not in self.done:
+            below = [
+                low for low in self.done if nested(low, key) and self.done[low].converged.any()
+            ]
+            start = self._starts.get(key)
+            if below:
+                low = max(below, key=self.family.rank)
+                start = self.family.carry(self.done[low].values, low, key)
+            self.done[key] = self.family.fitter(key).search(start, toys=self._toys)
+        return self.done[key]
+
+    def saturated(self, key: Key) -> Floats:
+        """Return a member's deviances against the saturated model."""
+        if key not in self._saturated:
+            fitter = self.family.fitter(key)
+            data = fitter.data if self._toys is None else self._toys
+            self._saturated[key] = saturated_deviance(fitter, self[key], data)
+        return self._saturated[key]
+
+    def q(self, low: Key, high: Key) -> Floats:
+        """Return -2 ln of the likelihood ratio, or NaN where a fit has failed."""
+        small, large = self[low], self[high]
+        if len(worse := np.flatnonzero(small.converged & (large.deviance > small.deviance + 1e-5))):
+            toys = None if self._toys is None else take(self._toys, worse)
+            start = self.family.carry(small.values[worse], low, high)
+            keep_lower(large, self.family.fitter(high).search(start, toys=toys, warm=True), worse)
+            self._saturated.pop(high, None)
+        ok = small.converged & large.converged
+        return np.subtract(
+            small.deviance, large.deviance, out=np.full(len(ok), np.nan), where=ok
+        ).clip(0)

@@ -1,0 +1,66 @@
+"""The finished points of a run, kept beside its output file until that has been written."""
+
+import hashlib
+import io
+import json
+import os
+import pickle
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from bernhf.errors import InputError, Problem
+from bernhf.files import FilePath, read_bytes
+from bernhf.results import plain
+from bernhf.studies.signal_grid.result import GridPoint
+
+
+def fingerprint(*inputs: Any) -> str:
+    """Hash some inputs by value. A pickle is many times as quick to write as their JSON."""
+    stream = io.BytesIO()
+    pickler = pickle.Pickler(stream, protocol=5)
+    pickler.fast = True  # no memo, so it does not matter which equal parts are one object
+    pickler.dump(inputs)
+    return hashlib.sha256(stream.getbuffer()).hexdigest()
+
+
+class Journal:
+    """A line of JSON for each point, under the fingerprint of all that its result depends on.
+
+    Lines are only appended, so a kill can damage no more than the last one.
+    """
+
+    def __init__(self, output: FilePath) -> None:
+        self._path = Path(f"{os.fspath(output)}.resume")
+        self._append("")
+        self.points: dict[str, GridPoint] = {}
+        for line in read_bytes(self._path).splitlines():
+            with suppress(ValueError, TypeError, KeyError):
+                key, point = json.loads(line)
+                self.points[key] = GridPoint(**{**point, "values": tuple(point["values"])})
+
+    def _append(self, text: str) -> None:
+        try:
+            with self._path.open("a", encoding="ascii") as stream:
+                stream.write(text)
+        except OSError as error:
+            cause = f"cannot be written: {error.strerror}"
+            raise InputError(Problem(str(self._path), cause)) from error
+
+    def add(self, key: str, point: GridPoint) -> None:
+        """Keep a point. Its line starts afresh, in case the last was cut short."""
+        self._append("\n" + json.dumps([key, plain(point)]))
+
+    def close(self, finished: bool) -> None:
+        """Remove the file, unless the run is unfinished and there are points to keep."""
+        if finished or (self._path.exists() and not self._path.stat().st_size):
+            self._path.unlink(missing_ok=True)
+
+
+def open_journal(output: FilePath | None) -> Journal | None:
+    """Return the journal of an output file. Standard output, a device or a pipe has none."""
+    if output is None or os.fspath(output) == "-":
+        return None
+    if Path(output).is_dir():
+        raise InputError(Problem(os.fspath(output), "is a folder", "Name a file."))
+    return None if Path(output).exists() and not Path(output).is_file() else Journal(output)

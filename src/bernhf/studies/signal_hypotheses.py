@@ -1,0 +1,147 @@
+"""Signal hypotheses: the workspace's own signal, a patchset, or a scan of a shape parameter."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bernhf.errors import InputError, Problem, suggest
+from bernhf.infer.fitter import Fitter
+from bernhf.model import Model
+from bernhf.model.layout import shape_starts
+from bernhf.shapes import SHAPES
+from bernhf.spec import Workspace
+from bernhf.spec.patchset import PatchSet
+from bernhf.studies.plan import NOMINAL
+
+_SCANNED = "scanned_signal_parameter"
+_MARGIN = 3  # widths of the peak between a default scan and the ends of the axis
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """Hypotheses that share one model: an `edit` of the workspace, and values to hold for each."""
+
+    names: tuple[str, ...] = (NOMINAL,)
+    edit: Callable[[Workspace], Workspace] = Workspace
+    held: Mapping[str, list[float]] = field(default_factory=dict)
+
+
+OWN = Signal()
+
+
+@dataclass(frozen=True)
+class Signals:
+    """The same hypotheses one by one, and `batched` into as few models as can be."""
+
+    each: list[Signal]
+    batched: list[Signal]
+    parameter: str | None = None
+    values: list[float] | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each hypothesis."""
+        return [signal.names[0] for signal in self.each]
+
+
+def default_signals(fitter: Fitter, most: int) -> Any:
+    """Return the plan's entry for a scan of the signal's mean, if it has one, at `most` points.
+
+    The steps are a width or more apart, pass through the stated mean, and stay clear of the ends.
+    """
+    model, samples = fitter.model, fitter.model.signal_samples
+    means = {sample.spec.get("shape", {}).get("mean") for sample in samples}
+    if len(means) != 1 or None in means or means & set(fitter.settings.fixed or ()):
+        return NOMINAL
+    shapes = [shape_starts(sample.spec["shape"], model.layout.settings) for sample in samples]
+    mean, width = shapes[0]["mean"], max(s["sigma"] + s.get("width", 0) / 2 for s in shapes)
+    lo = max(sample.channel.edges[0][0] for sample in samples) + _MARGIN * width
+    hi = min(sample.channel.edges[0][-1] for sample in samples) - _MARGIN * width
+    step = max(width, (hi - lo) / (most - 0.01))
+    digit = 10 ** (np.floor(np.log10(step)) - 1)
+    step = np.ceil(step / digit - 1e-9) * digit
+    steps = np.arange(np.ceil((lo - mean) / step), np.floor((hi - mean) / step) + 1)
+    values = sorted({float(f"{mean + k * step:.12g}") for k in (0, *steps)})
+    return {"parameter": "mean", "values": values} if len(values) > 1 else NOMINAL
+
+
+def read_signals(entry: Any, model: Model) -> Signals:
+    """Read an entry of a plan."""
+    if entry == NOMINAL:
+        return Signals([OWN], [OWN])
+    if "patchset" not in entry:
+        return _scan(model, entry["parameter"], list(dict.fromkeys(map(float, entry["values"]))))
+    patchset = PatchSet(entry["patchset"], "signals")
+    if not entry.get("ignore_digest"):
+        patchset.verify(model.workspace)
+    apply = partial(patchset.apply, ignore_digest=True)  # the alternatives have other digests
+    each = [Signal((f"patch {p.name}",), partial(apply, key=p.name)) for p in patchset]
+    numbers = [float(value) for p in patchset for value in p.values if not isinstance(value, str)]
+    if len(patchset.labels) == 1 and len(numbers) == len(each):
+        return Signals(each, each, patchset.labels[0], numbers)
+    return Signals(each, each)
+
+
+def _scan(model: Model, parameter: str, values: list[float]) -> Signals:
+    """Scan a parameter by its name, or by its key in the signal's formula."""
+    names = tuple(f"{parameter} = {value:.12g}" for value in values)
+    stated = _scanned(model, parameter, min(values), max(values))
+    pairs = list(zip(names, values, strict=True))
+    if isinstance(stated, str):
+        each = [Signal((name,), held={stated: [value]}) for name, value in pairs]
+        return Signals(each, [Signal(names, held={stated: values})], parameter, values)
+    edit = partial(_restated, model.measurement, parameter)
+    each = [Signal((name,), partial(edit, value, None)) for name, value in pairs]
+    together = Signal(names, partial(edit, values[0], _SCANNED), {_SCANNED: values})
+    return Signals(each, [together] if len(each) > 1 else each, parameter, values)
+
+
+def _scanned(model: Model, parameter: str, least: float, most: float) -> str | float:
+    """Return what the signal's formulas have for a parameter: one name, or one constant."""
+    place, shapes = (
+        f"scan of {parameter!r}",
+        [s.spec.get("shape", {}) for s in model.signal_samples],
+    )
+    if not (shapes and all(shapes)):
+        raise InputError(Problem(place, "the signal is not a formula", "Give a patchset."))
+    slots = [(shape, key) for shape in shapes for key in shape if key != "type"]
+    found = [slot for slot in slots if slot[0][slot[1]] == parameter]
+    found = found or [slot for slot in slots if slot[1] == parameter]
+    if not found:
+        words = (word for s, key in slots for word in (key, s[key]) if isinstance(word, str))
+        cause = "the signal's formula has no such parameter"
+        raise InputError(Problem(place, cause, suggest(parameter, dict.fromkeys(words))))
+    if len(stated := {shape[key] for shape, key in found}) > 1:
+        raise InputError(Problem(place, "the signal's samples differ in it", "Give a patchset."))
+    if least <= 0 and any(key in SHAPES[shape["type"]].positive for shape, key in found):
+        raise InputError(Problem(place, f"reaches {least:g}", "Keep it above 0."))
+    edges = np.concatenate([sample.channel.edges[0] for sample in model.signal_samples])
+    if any(key == "mean" for _, key in found) and (least < edges.min() or most > edges.max()):
+        remedy = f"Keep it from {edges.min():g} to {edges.max():g}."
+        raise InputError(Problem(place, "leaves the axis", remedy))
+    return stated.pop()
+
+
+def _restated(
+    measurement: str, key: str, value: float, name: str | None, workspace: Workspace
+) -> Workspace:
+    """Put a value into the signal's formulas: as a constant, or as the start of a parameter."""
+    chosen = workspace.measurement(measurement)
+    operations: list[dict[str, Any]] = [
+        {"op": "replace", "path": f"{path}/shape/{key}", "value": name or value}
+        for path in _formulas(workspace, chosen["config"]["poi"], key)
+    ]
+    for k in range(len(workspace["measurements"]) if name else 0):
+        path = f"/measurements/{k}/config/parameters/-"
+        operations.append({"op": "add", "path": path, "value": {"name": name, "inits": [value]}})
+    return workspace.patch(operations)
+
+
+def _formulas(workspace: Workspace, poi: str, key: str) -> Iterator[str]:
+    for c, channel in enumerate(workspace["channels"]):
+        for s, sample in enumerate(channel["samples"]):
+            if key in sample.get("shape", {}) and poi in (m["name"] for m in sample["modifiers"]):
+                yield f"/channels/{c}/samples/{s}"

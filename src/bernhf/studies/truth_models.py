@@ -1,0 +1,121 @@
+"""Truths: variants fitted to the data, from which expected data and toys are then generated."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.errors import ResultError
+from bernhf.infer.covariance import covariance_at
+from bernhf.infer.datasets import blinded
+from bernhf.infer.fitter import Fitter, Solutions
+from bernhf.model import Data
+from bernhf.studies.context import Subject, scales_signal, translated
+from bernhf.studies.model_variants import Variant
+from bernhf.studies.plan import Plan
+from bernhf.studies.signal_hypotheses import OWN, Signal
+
+_SAME = 1e-6  # a model that comes this close to a truth, in -2 ln L, contains it
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A truth with some signal injected: a `point` of the `generator`, which has every bin."""
+
+    truth: Variant
+    generator: Fitter
+    point: Floats
+    injected: float
+
+    @cached_property
+    def asimov(self) -> Data:
+        """The expected data."""
+        try:
+            return self.generator.expected_data(self.point)
+        except ResultError as error:
+            where = f"truth {self.truth.name} with the POI at {self.injected:g}"
+            raise ResultError(f"{where}: {error}") from None
+
+    def seen_by(self, fitter: Fitter) -> Fitter:
+        """Return a model's fitter for the expected data."""
+        return replace(fitter, data=translated(self.asimov, self.generator.model, fitter.model))
+
+    def closest(self, fitter: Fitter) -> Solutions:
+        """Fit a model to the expected data, with the POI at its true value."""
+        hold = {} if fitter.model.poi is None else {fitter.model.poi_index(): self.injected}
+        found = self.seen_by(fitter).search(hold=hold)
+        found.values[~found.converged] = fitter.start
+        return found
+
+    def inside(self, model: Variant, closest: Solutions) -> bool:
+        """Say whether a model contains the truth, by its orders or by its `closest` fit."""
+        own = self.generator.model
+        floor = own.twice_nll(self.point, self.asimov) - 2 * own.likelihood.constant(self.asimov)[0]
+        reached = closest.converged[0] and closest.deviance[0] < floor + _SAME
+        return self.truth.within(model) or bool(reached)
+
+
+class Truth:
+    """A variant's parameters, from its fit to the data.
+
+    The POI floats in that fit, so that a real signal does not bend the background. It is held at
+    0 if the signal is hidden, or if the background alone would otherwise be negative somewhere.
+    Whatever else the masks hide is held at its start.
+    """
+
+    def __init__(self, subject: Subject, variant: Variant, with_signal: bool = True) -> None:
+        self._subject, self.variant = subject, variant
+        self._values: dict[str, float] = {}
+        if not variant.fitted:
+            return
+        fitter = subject.fitter(variant)
+        if scales_signal(fitter) and not fitter.fixed[poi := fitter.model.poi_index()]:
+            floats = with_signal and not subject.hidden and not subject.flat(fitter).touches(poi)
+            if floats and self._serves(fitter):
+                return
+            fitter = fitter.holding({poi: 0, **{i: fitter.start[i] for i in fitter.signal_shape()}})
+        self._fit(fitter)
+
+    def _fit(self, fitter: Fitter) -> None:
+        try:
+            values = blinded(fitter).trusted().values.tolist()
+        except ResultError as error:
+            raise ResultError(f"truth {self.variant.name}: {error}") from None
+        self._values = dict(zip(fitter.model.parameters.names, values, strict=True))
+
+    def _serves(self, fitter: Fitter) -> bool:
+        try:
+            self._fit(fitter)
+            return self.scene().asimov.size == 1
+        except ResultError:
+            return False
+
+    def scene(self, signal: Signal = OWN, injected: float = 0) -> Scene:
+        """Return the truth with a signal. Parameters that the fit lacked are at their starts."""
+        generator = self._subject.fitter(self.variant, signal, True)
+        starts = zip(generator.model.parameters.names, generator.start, strict=True)
+        fitted = [self._values.get(name, start) for name, start in starts]
+        point = np.where(generator.fixed, generator.start, fitted)
+        if generator.model.poi is not None:
+            point[generator.model.poi_index()] = injected
+        return Scene(self.variant, generator, point, injected)
+
+
+@np.errstate(invalid="ignore")
+def poi_errors(fitter: Fitter, values: Floats, anchors: list[int], data: Data) -> Floats:
+    """Return the POI's error at a batch of points, or NaN where the curvature gives none."""
+    poi = fitter.model.poi_index()
+    variance = covariance_at(fitter, values, anchors, data).column(poi)[:, poi]
+    return np.where((variance > 0) & np.isfinite(variance), np.sqrt(variance), np.nan)
+
+
+def injections(subject: Subject, section: Plan, truth: Truth, signal: Signal) -> list[float]:
+    """Return the values of the POI to inject: those stated, or multiples of its expected error."""
+    if (values := section["injections"]) is None:
+        scene, fitter = truth.scene(signal), subject.fitter(subject.reviewed, signal, True)
+        anchors, data = subject.flat(fitter).anchors, scene.seen_by(fitter).data
+        if np.isnan(error := poi_errors(fitter, scene.closest(fitter).values, anchors, data)[0]):
+            raise ResultError(f"the POI has no expected error at {signal.names[0]}: use --inject")
+        values = [f"{multiple * error:.3g}" for multiple in section["injection_sigmas"]]
+    return list(dict.fromkeys(map(float, values)))

@@ -1,0 +1,1 @@
+"""What tests and benchmarks share: independent oracles, and makers of workspaces."""
