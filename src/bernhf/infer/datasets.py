@@ -14,9 +14,10 @@ from bernhf.model import Model
 from bernhf.model.blinding import hidden_parameters
 
 
-def make_fitter(source: Source, options: Options, asimov_poi: float = 1.0) -> Fitter:
+def make_fitter(source: Source, settings: Settings | Options, asimov_poi: float = 1.0) -> Fitter:
     """Return the fitter for a verb. `asimov_poi` is the verb's default."""
-    settings = Settings(**options)
+    if not isinstance(settings, Settings):
+        settings = Settings(**settings)
     if not isinstance(source, Model):
         source = Model(source, settings.measurement)
     elif settings.measurement not in (None, source.measurement):

@@ -17,7 +17,7 @@ from bernhf.arrays import Floats
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.profile import FitProfile, Interval, ToyProfiles
 from bernhf.model import Data, Model
-from bernhf.studies.context import translated
+from bernhf.model.model import translated
 
 T = TypeVar("T")
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Literal, Unpack
+from typing import Any, Literal
 
 import numpy as np
 
+from bernhf import defaults
 from bernhf.arrays import Bools, Floats
 from bernhf.infer.covariance import Covariance, at_bounds, covariance_at
 from bernhf.infer.datasets import make_fitter
@@ -16,8 +17,9 @@ from bernhf.infer.fitter import Best, Fitter, Solutions
 from bernhf.infer.goodness_of_fit import GoodnessOfFit, goodness_of_fit
 from bernhf.infer.goodness_p_value import calibrated
 from bernhf.infer.identifiability import Flatness, flatness
-from bernhf.infer.options import MAX_TOYS, Options, Source, check_count
-from bernhf.infer.toy_engine import MOST_TOYS, ToyP, too_many_failed
+from bernhf.infer.options import MAX_TOYS, Counts, Settings, Source, check_count
+from bernhf.infer.toy_engine import ToyP, too_many_failed
+from bernhf.keywords import public
 from bernhf.model import Model
 from bernhf.model.domain import edge_places, negative_polynomial_bins
 from bernhf.results import Result, Table, plain
@@ -39,7 +41,7 @@ class FitResult(Result):
     best: Best = field(repr=False)
     toys: int | None = field(default=None, repr=False)
     full_covariance: bool = field(default=False, repr=False)
-    max_toys: int = field(default=MOST_TOYS, repr=False)
+    max_toys: int = field(default=defaults.MAX_TOYS, repr=False)
     rank: int | None = field(default=None, repr=False)
 
     @property
@@ -287,24 +289,53 @@ def unmeasurable(fitter: Fitter, flat: Flatness, index: int) -> str:
     )
 
 
+@public
 def fit(
     model: Source,
     *,
     toys: int | Literal["auto"] | None = None,
-    max_toys: int = MOST_TOYS,
+    max_toys: int = defaults.MAX_TOYS,
     full_covariance: bool = False,
-    **options: Unpack[Options],
+    measurement: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
 ) -> FitResult:
-    """Maximise the likelihood. Check `.valid`.
+    """Maximise the likelihood.
 
-    The goodness of fit is computed on first use: by a formula where one is right, and otherwise
-    from seeded toys, at most `max_toys`. `toys=N` draws N in any case, and `toys=0` gives plain
-    chi-square. `full_covariance` puts per-bin parameters into the covariance of `to_dict`.
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    toys
+        Toys for the goodness of fit, which is computed on first use. By default they are drawn
+        only where no formula is right. 0 gives plain chi-square.
+    max_toys
+        The most toys that the default draws.
+    full_covariance
+        Put per-bin parameters into the covariance of `to_dict`.
+
+    Returns
+    -------
+    FitResult
+        Values, errors, covariance and goodness of fit. Check `.valid`.
+
+    Examples
+    --------
+    >>> result = bernhf.fit(bernhf.load("workspaces/note_example.json"))
+    >>> result.valid
+    True
     """
     count = None if toys == "auto" else toys
     check_count("toys", count or 0, 0, MAX_TOYS)
     check_count("max_toys", max_toys, 1, MAX_TOYS)
-    fitter = make_fitter(model, options)
+    fitter = make_fitter(model, Settings.of(locals()))
     return FitResult(
         fitter, fitter.best, toys=count, full_covariance=full_covariance, max_toys=max_toys
     )

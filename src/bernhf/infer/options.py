@@ -1,19 +1,23 @@
 """The keyword options that every inference takes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from bernhf import defaults
 from bernhf.errors import InputError, Problem
-from bernhf.model import Model
+from bernhf.model import Data, Model
 from bernhf.parallel import Workers
 
 #: What a verb works on: a model, or a workspace in any mapping.
 Source = Model | Mapping[str, Any]
+#: Counts in place of the observed ones; see `Model.dataset`.
+Counts = Data | Mapping[str, ArrayLike] | ArrayLike
 
-ONE_SIGMA = 0.6826894921370859
+ONE_SIGMA = defaults.INTERVAL_CL
 MAX_TOYS = 10**8
 
 
@@ -34,28 +38,30 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Settings:
-    """How to run an inference.
+    """How to run an inference. `bernhf.keywords.SHARED` explains each field.
 
-    measurement: which one, if a workspace is given; by default the first.
-    data: counts in place of the observed ones; see `Model.dataset`.
-    fixed: parameters to hold, with their values.
-    backend: "newton", or "pyhf" for a second opinion.
-    asimov: use expected data, in every bin, generated with the POI at `asimov_poi`.
-    restarts: how many more, random, starts each fit to the data gets.
-    seed: of the restarts and of all toys.
-    jobs, scheduler: where toys run; see `Workers`.
+    A public function spells these keywords out, and gathers them with `Settings.of(locals())`.
     """
 
     measurement: str | None = None
-    data: Any = None
+    data: Counts | None = None
     fixed: Mapping[str, float] | None = None
-    backend: str = "newton"
+    backend: str = defaults.BACKEND
     asimov: bool = False
     asimov_poi: float | None = None
-    restarts: int = 0
-    seed: int = 0
-    jobs: int = 1
+    restarts: int = defaults.RESTARTS
+    seed: int = defaults.SEED
+    jobs: int = defaults.JOBS
     scheduler: str | None = None
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "Settings":
+        """Pick the shared options out of a function's arguments."""
+        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
+
+    def keywords(self) -> dict[str, Any]:
+        """Return the options as keywords, to pass on to a public function."""
+        return {f.name: getattr(self, f.name) for f in fields(self)}
 
     def __post_init__(self) -> None:
         check_count("seed", self.seed, 0, 2**128)

@@ -280,3 +280,21 @@ class Model:
         point = likelihood.at(rebase(values[None], transform, inverse=True), observed)
         point = point._replace(rates=np.abs(point.rates) + 1e-3 * likelihood.sizes + 1e-30)
         return likelihood.hessian(point, likelihood.slopes(point), observed, None)[0], transform
+
+
+def translated(data: Data, source: Model, target: Model) -> Data:
+    """Return one model's datasets for another that has the same bins.
+
+    Auxiliary data go by name. Those that only the target has keep their stated values.
+    """
+    have, want = (
+        [one.parameters.names[i] for i in one.parameters.constrained] for one in (source, target)
+    )
+    if source.layout.n_rows != target.layout.n_rows:
+        raise InputError("a patch changes the number of bins, so the models cannot be compared")
+    if have == want:
+        return data
+    place, aux = {name: k for k, name in enumerate(have)}, target.data.aux.repeat(data.size, 0)
+    shared = [k for k, name in enumerate(want) if name in place]
+    aux[:, shared] = data.aux[:, [place[want[k]] for k in shared]]
+    return data._replace(aux=aux)
