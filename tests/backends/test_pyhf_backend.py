@@ -14,7 +14,7 @@ from iminuit import Minuit
 from scipy.special import ndtr
 
 import bernhf
-from bernhf.backends import Problems, make_backend
+from bernhf.backends import FitBatch, make_backend
 from bernhf.backends.pyhf_minuit import PyhfBackend
 
 LADDERS = json.loads((Path(__file__).parent.parent / "cases" / "ladders.json").read_text())
@@ -23,7 +23,7 @@ LADDERS = json.loads((Path(__file__).parent.parent / "cases" / "ladders.json").r
 def problems(model, **fixed):
     held = model.parameters.fixed | np.isin(model.parameters.names, list(fixed))
     bounds = model.parameters.lower, model.parameters.upper
-    return Problems(model.data, model.vector(fixed)[None], held[None], *bounds)
+    return FitBatch(model.data, model.vector(fixed)[None], held[None], *bounds)
 
 
 def fit(workspace, **fixed):

@@ -7,7 +7,7 @@ from helpers.hard_models import hard_workspace, minuit_gain
 from measure import CORPUS, table
 
 import bernhf
-from bernhf.infer.fitter import Best
+from bernhf.backends import Minimum
 
 _FIRST_SEED = 500_000  # far from those that the tests use
 
@@ -32,7 +32,7 @@ def _toys(name):
     ):
         data = bernhf.Data(toys.counts[[k]], toys.aux[[k]])
         fitter = best.fitter.of(best.model, data, best.fitter.settings)
-        yield bernhf.FitResult(fitter, Best(values, deviance, converged))
+        yield bernhf.FitResult(fitter, Minimum(values, deviance, converged))
 
 
 def _rows():

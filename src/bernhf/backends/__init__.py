@@ -1,10 +1,10 @@
 """Fit engines. Inference is written once, against `Backend`."""
 
-from bernhf.backends.protocol import Backend, Curvature, Minima, Problems
+from bernhf.backends.protocol import Backend, Curvature, FitBatch, Minima, Minimum
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.model import Model
 
-__all__ = ["Backend", "Curvature", "Minima", "Problems", "make_backend"]
+__all__ = ["Backend", "Curvature", "FitBatch", "Minima", "Minimum", "make_backend"]
 
 
 def make_backend(model: Model, name: str) -> Backend:

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from bernhf.arrays import Bools, Floats
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.model import Data, Model
 
 
 @dataclass(frozen=True)
-class Problems:
+class FitBatch:
     """A batch of minimisations.
 
     `start` and `fixed` are (batch, parameters), and a fixed parameter stays at its start. `data`
@@ -29,18 +31,47 @@ class Problems:
     tolerance: float = 1e-11
 
 
-class Minima(NamedTuple):
-    """Where each problem ended.
+class Minimum(NamedTuple):
+    """Where one fit ended: one member of `Minima`."""
 
-    `values` is (batch, parameters). `deviance` is -2 ln L less a constant that depends on the data
-    alone, `2 * model.likelihood.constant(data)`: for a binned model it is measured against the
-    saturated model, constraint terms included. `converged` is true only at a minimum whose yields
-    are all >= 0. Where it is false the other two mean nothing.
+    values: Floats
+    deviance: float
+    converged: bool
+
+    @classmethod
+    def of(cls, found: "Minima") -> "Minimum":
+        """Return the first fit of a batch."""
+        return found.member(0)
+
+
+class Minima(NamedTuple):
+    """Where each fit of a batch ended.
+
+    `values` is (batch, parameters). `deviance` is -2 ln L less `model.deviance_offset(data)`, which
+    depends on the data alone: for a binned model it is measured against the saturated model,
+    constraint terms included. `converged` is true only at a minimum whose yields are all >= 0.
+    Where it is false the first two mean nothing. `retried` marks fits whose first attempt failed.
     """
 
     values: Floats
     deviance: Floats
     converged: Bools
+    retried: Bools
+
+    @classmethod
+    def unsolved(cls, start: Floats) -> "Minima":
+        """Return a batch that is still at its starts, for a backend to fill in."""
+        return cls(
+            values=np.array(start, dtype=float),
+            deviance=np.full(len(start), np.inf),
+            converged=np.zeros(len(start), dtype=bool),
+            retried=np.zeros(len(start), dtype=bool),
+        )
+
+    def member(self, index: int) -> Minimum:
+        """Return one fit of the batch."""
+        deviance, converged = float(self.deviance[index]), bool(self.converged[index])
+        return Minimum(self.values[index].copy(), deviance, converged)
 
 
 class Curvature(NamedTuple):
@@ -58,8 +89,10 @@ class Backend(Protocol):
     """A fit engine for one model."""
 
     model: Model
+    #: Whether the fits of one batch may differ in the parameters of formula shapes.
+    varies_shapes: bool
 
-    def minimize(self, problems: Problems) -> Minima:
+    def minimize(self, problems: FitBatch) -> Minima:
         """Solve a batch of problems."""
 
     def expected(self, values: Floats) -> Floats:

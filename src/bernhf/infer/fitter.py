@@ -7,12 +7,12 @@ below it, the free fit is done again from there.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
-from bernhf.backends import Backend, Problems, make_backend
+from bernhf.backends import Backend, FitBatch, Minima, Minimum, make_backend
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.infer.multistart import Batch, follow_valleys, restart, retry_failed, scan_peaks
 from bernhf.infer.multistart import keep_lower as keep_lower
@@ -27,28 +27,6 @@ T = TypeVar("T")
 Hold = Mapping[int, Any]
 
 _TOY_TOLERANCE = 1e-7
-
-
-class Solutions(NamedTuple):
-    """`Minima`, and which of them needed more than one attempt."""
-
-    values: Floats
-    deviance: Floats
-    converged: Bools
-    retried: Bools
-
-
-class Best(NamedTuple):
-    """One fit."""
-
-    values: Floats
-    deviance: float
-    converged: bool
-
-    @classmethod
-    def of(cls, found: Solutions) -> "Best":
-        """Return the first fit of a batch."""
-        return cls(found.values[0].copy(), float(found.deviance[0]), bool(found.converged[0]))
 
 
 @dataclass(eq=False)
@@ -150,14 +128,14 @@ class Fitter:
         warm: bool = False,
         fixed: Bools | None = None,
         retry: bool = True,
-    ) -> Solutions:
+    ) -> Minima:
         """Fit the data, or a batch of toys, from one start or from one per problem.
 
         This finds the nearest minimum, and `search` the lowest. `hold` fixes more parameters;
         `fixed`, (batch, parameters), does so at their starts. A problem that fails is tried again.
         """
         start, held, _ = self._batch(start, hold, toys, fixed)
-        problems = Problems(
+        problems = FitBatch(
             data=toys or self.data,
             start=start,
             fixed=held,
@@ -173,7 +151,7 @@ class Fitter:
             retry_failed(self, minima, problems)
         if retry and toys is None:
             restart(self, minima, problems)
-        return Solutions(*minima, retried)
+        return minima._replace(retried=retried)
 
     def search(
         self,
@@ -182,7 +160,7 @@ class Fitter:
         *,
         toys: Data | None = None,
         warm: bool = False,
-    ) -> Solutions:
+    ) -> Minima:
         """Like `solve`, but look for the lowest minimum.
 
         A free peak is tried over its whole range, and a free shape under a polynomial from more
@@ -193,17 +171,17 @@ class Fitter:
         follow_valleys(self, batch, found)
         return found
 
-    def _solve_with_peaks(self, batch: Batch, warm: bool) -> Solutions:
+    def _solve_with_peaks(self, batch: Batch, warm: bool) -> Minima:
         found = self.solve(batch.start, toys=batch.toys, warm=warm, fixed=batch.held)
         scan_peaks(self, batch, found)
         return found
 
     @cached_property
-    def best(self) -> Best:
+    def best(self) -> Minimum:
         """The free fit to the data."""
-        return Best.of(self.search())
+        return self.search().member(0)
 
-    def trusted(self) -> Best:
+    def trusted(self) -> Minimum:
         """Return the free fit, or refuse if it failed."""
         if not self.best.converged:
             raise ResultError(
@@ -227,7 +205,7 @@ class Fitter:
 
     def profile(
         self, hold: Hold, start: Floats | None = None, fixed: Bools | None = None
-    ) -> Solutions:
+    ) -> Minima:
         """Return constrained fits to the data, whose deviance is infinite outside the domain."""
         best = self.trusted()
         batch = self._batch(best.values if start is None else start, hold, None, fixed)
@@ -250,7 +228,7 @@ class Fitter:
             if not (again.converged[0] and again.deviance[0] < found.deviance[lowest] + 1e-5):
                 where = describe(lowest)
                 raise ResultError(f"the fit {where} ends below the free fit, which cannot follow")
-            self.best = Best.of(again)
+            self.best = again.member(0)
         return found
 
     def consistently(self, work: Callable[[], T]) -> T:
@@ -265,3 +243,7 @@ class Fitter:
     def expected_data(self, values: Floats) -> Data:
         """Return the Asimov dataset at a point, from this backend's yields."""
         return self.model.asimov(values, self.backend.expected(values[None])[0])
+
+
+Solutions = Minima
+Best = Minimum

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from bernhf.arrays import Bools, Floats
-from bernhf.infer.fitter import Fitter, Solutions
+from bernhf.backends import Minima
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.identifiability import generic_point
 from bernhf.infer.toy_engine import ToyP
 from bernhf.linalg.scatter import scatter
@@ -113,7 +114,7 @@ def counted(fitter: Fitter, values: Floats, data: Data) -> Counted:
 
 
 @np.errstate(all="ignore")
-def saturated_deviance(fitter: Fitter, found: Solutions, data: Data) -> Floats:
+def saturated_deviance(fitter: Fitter, found: Minima, data: Data) -> Floats:
     """Return each fit's deviance against the saturated model."""
     if not data.events:
         return found.deviance.clip(0)
@@ -123,7 +124,7 @@ def saturated_deviance(fitter: Fitter, found: Solutions, data: Data) -> Floats:
     return 2 * (poisson_terms(expected, observed, reciprocal(observed)).sum(axis=1) + pulls).clip(0)
 
 
-def goodness_of_fit(fitter: Fitter, found: Solutions, rank: int) -> GoodnessOfFit:
+def goodness_of_fit(fitter: Fitter, found: Minima, rank: int) -> GoodnessOfFit:
     """Judge by chi-square one fit, whose free unconstrained parameters have this rank."""
     model, data = fitter.model, fitter.data
     observed, expected = (part[0] for part in counted(fitter, found.values, data))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
-from bernhf.backends import Minima, Problems
+from bernhf.backends import FitBatch, Minima
 from bernhf.infer.peak_scan import PeakScan, gains
 from bernhf.infer.peaks import Peak, has_background, has_no_floor
 from bernhf.linalg.arrowhead import HUGE, Factorisation
@@ -22,7 +22,7 @@ from bernhf.model.data import take
 from bernhf.model.parts import Formula
 
 if TYPE_CHECKING:
-    from bernhf.infer.fitter import Fitter, Solutions
+    from bernhf.infer.fitter import Fitter
 
 _ROUNDS = 4  # of further starts, while they keep finding lower minima
 _STEPS = (0.5, 1.3, 4.0)  # of a shape parameter, in units of its scale
@@ -51,7 +51,7 @@ def keep_lower(kept: Any, found: Any, which: Any) -> None:
         whole[which[better]] = part[better]
 
 
-def retry_failed(fitter: "Fitter", minima: Minima, problems: Problems) -> None:
+def retry_failed(fitter: "Fitter", minima: Minima, problems: FitBatch) -> None:
     """Give failed fits more starts: fewer, if they never reach the domain."""
     starts = [(_scattered(fitter, fitter.start, k, 0.1 * k), k < 2) for k in range(4)]
     if fitter.model.likelihood.has_shapes:
@@ -63,7 +63,7 @@ def retry_failed(fitter: "Fitter", minima: Minima, problems: Problems) -> None:
         _improve(fitter, minima, problems, which, start)
 
 
-def restart(fitter: "Fitter", minima: Minima, problems: Problems) -> None:
+def restart(fitter: "Fitter", minima: Minima, problems: FitBatch) -> None:
     """Give every fit the random starts that the user asked for."""
     for attempt in range(fitter.settings.restarts):
         start = _scattered(fitter, minima.values, attempt, 1)
@@ -92,7 +92,7 @@ def _flattened(model: Model, start: Floats) -> Floats:
 
 
 def _improve(
-    fitter: "Fitter", minima: Minima, problems: Problems, which: Ints, fresh: Floats
+    fitter: "Fitter", minima: Minima, problems: FitBatch, which: Ints, fresh: Floats
 ) -> None:
     fixed = problems.fixed[which]
     start = np.where(fixed, problems.start[which], fresh)
@@ -102,7 +102,7 @@ def _improve(
 
 
 def _try_starts(
-    fitter: "Fitter", batch: Batch, found: "Solutions", owner: Ints, starts: Floats, led: Any = None
+    fitter: "Fitter", batch: Batch, found: Minima, owner: Ints, starts: Floats, led: Any = None
 ) -> None:
     """Fit the problems `owner` from `starts`. A first fit holds the parameters that are `led`."""
     if not len(owner):
@@ -131,7 +131,7 @@ def _collapsed(fitter: "Fitter", values: Floats, held: Bools) -> Any:
     return (narrow & ~held)[:, widths].any(axis=1)
 
 
-def scan_peaks(fitter: "Fitter", batch: Batch, found: "Solutions") -> None:
+def scan_peaks(fitter: "Fitter", batch: Batch, found: Minima) -> None:
     """Try each peak all over its range. Several peaks take turns, and trade places."""
     positions = [peak.position for peak in fitter.peaks if peak.position is not None]
     for _ in range(_ROUNDS):
@@ -162,7 +162,7 @@ def _floats(peak: Peak, batch: Batch) -> Any:
     return free & ~(batch.held & (batch.start == 0))[:, peak.switches].all(axis=1)
 
 
-def _without_peak(fitter: "Fitter", peak: Peak, batch: Batch, found: "Solutions") -> Floats:
+def _without_peak(fitter: "Fitter", peak: Peak, batch: Batch, found: Minima) -> Floats:
     """Return fits with the peak switched off, or failing that the best values that there are."""
     start = np.where(found.converged[:, None], found.values, batch.start)
     start[:, peak.shape] = np.where(batch.held, batch.start, fitter.start)[:, peak.shape]
@@ -180,9 +180,7 @@ def _without_peak(fitter: "Fitter", peak: Peak, batch: Batch, found: "Solutions"
 
 
 @np.errstate(all="ignore")
-def _peak_starts(
-    fitter: "Fitter", peak: Peak, batch: Batch, found: "Solutions"
-) -> tuple[Ints, Floats]:
+def _peak_starts(fitter: "Fitter", peak: Peak, batch: Batch, found: Minima) -> tuple[Ints, Floats]:
     """Return starts at the best places of a scan, and the problem that each belongs to."""
     model, base = fitter.model, _without_peak(fitter, peak, batch, found)
     data, parameters = batch.toys or fitter.data, model.parameters
@@ -228,7 +226,7 @@ def _peak_starts(
     return owner, starts
 
 
-def _already_found(scan: PeakScan, starts: Floats, found: "Solutions") -> Any:
+def _already_found(scan: PeakScan, starts: Floats, found: Minima) -> Any:
     """Say which starts are within a step of the grid of a minimum that has the peak on."""
     same = found.converged & (found.values[:, scan.peak.switches] != 0).all(axis=1)
     same = same & (np.abs(np.log2(starts / found.values))[:, scan.widths] < 1).all(axis=1)
@@ -246,7 +244,7 @@ def _highest(heights: Floats, most: int, margin: float, share: float) -> tuple[I
     return owner, order[owner, rank]
 
 
-def follow_valleys(fitter: "Fitter", batch: Batch, found: "Solutions") -> None:
+def follow_valleys(fitter: "Fitter", batch: Batch, found: Minima) -> None:
     """Move each free shape that a polynomial multiplies. Toys get one round, and the data more."""
     model, members = fitter.model, np.arange(len(found.values))
     shapes = [i for i in model.entangled if not batch.held[:, i].any()]

@@ -13,7 +13,7 @@ from scipy.special import chdtri
 
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import ResultError
-from bernhf.infer.fitter import Best, Fitter, keep_lower
+from bernhf.infer.fitter import Fitter, keep_lower
 from bernhf.infer.identifiability import generic_point
 from bernhf.infer.rays import Rays, linear_response
 from bernhf.infer.toy_engine import TIE
@@ -229,7 +229,7 @@ class FitProfile:
         """See `Profile`."""
         truth = self.point(value)
         fitter = replace(self.fitter, data=self.fitter.expected_data(truth), start=truth)
-        fitter.best = Best.of(fitter.solve(warm=True))
+        fitter.best = fitter.solve(warm=True).member(0)
         expected = FitProfile(fitter, self.index)
         expected._fits[value] = truth, fitter.trusted().deviance
         return expected

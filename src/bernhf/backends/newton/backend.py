@@ -9,7 +9,7 @@ from bernhf.backends.newton.feasible_start import into_domain
 from bernhf.backends.newton.local_minima import lowest_dip
 from bernhf.backends.newton.solver import Descent
 from bernhf.backends.newton.state import Box, some
-from bernhf.backends.protocol import Curvature, Minima, Problems
+from bernhf.backends.protocol import Curvature, FitBatch, Minima
 from bernhf.model import Data, Model
 from bernhf.model.data import take
 from bernhf.model.likelihood import Likelihood, Observed
@@ -22,11 +22,13 @@ _HIGHEST_POWER = 1e6
 class NewtonBackend:
     """Fits a `Model` by its own arithmetic."""
 
+    varies_shapes = True
+
     def __init__(self, model: Model) -> None:
         self.model = model
 
     @np.errstate(all="ignore")
-    def minimize(self, problems: Problems) -> Minima:
+    def minimize(self, problems: FitBatch) -> Minima:
         """Solve a batch of problems.
 
         A tail's power n is fitted as 1/n, in which ln L is smooth up to the exponential tail.
@@ -44,7 +46,7 @@ class NewtonBackend:
         values = np.where(powers, (1 / minima.values).clip(lower, upper), minima.values)
         return minima._replace(values=np.where(problems.fixed, problems.start, values))
 
-    def _in_pieces(self, problems: Problems, inverse_powers: bool) -> Minima:
+    def _in_pieces(self, problems: FitBatch, inverse_powers: bool) -> Minima:
         """Solve a batch in pieces that fit the cache."""
         loose = np.isinf(problems.lower) & np.isinf(problems.upper) & ~problems.fixed.any(axis=0)
         start = np.where(
@@ -91,7 +93,7 @@ class NewtonBackend:
 
 
 def _solve(
-    likelihood: Likelihood, observed: Observed, start: Floats, fixed: Bools, problems: Problems
+    likelihood: Likelihood, observed: Observed, start: Floats, fixed: Bools, problems: FitBatch
 ) -> Minima:
     box, tolerance = Box(problems.lower, problems.upper), problems.tolerance
     minima = Descent(likelihood, box, tolerance, observed, start, fixed).run(problems.warm)

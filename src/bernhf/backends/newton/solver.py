@@ -48,7 +48,7 @@ class Descent:
         self.factor: Factorisation | None = None
         batch = len(start)
         far, none = np.full(batch, np.inf), np.zeros(batch)
-        self.out = Minima(start.copy(), far.copy(), none > 0)
+        self.out = Minima.unsolved(start)
         scale = likelihood.parameters.scale[None]
         no = none > 0
         self.progress = Progress(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
-from bernhf.backends.protocol import Curvature, Minima, Problems
+from bernhf.backends.protocol import Curvature, FitBatch, Minima
 from bernhf.backends.pyhf_minuit.deviance import Deviance
 from bernhf.backends.pyhf_minuit.finite_differences import Differences
 from bernhf.backends.pyhf_minuit.hesse import hessian
@@ -40,6 +40,8 @@ def _workspace_of(model: Model) -> Mapping[str, Any]:
 
 class PyhfBackend:
     """Fits a model with pyhf's arithmetic and iminuit, one problem at a time."""
+
+    varies_shapes = False  # formulas are compiled to templates
 
     def __init__(self, model: Model) -> None:
         self.model, parameters = model, model.parameters
@@ -78,11 +80,11 @@ class PyhfBackend:
                 remedy = f"Change its 'inits' in the measurement. Or: {_USE_NEWTON}"
                 raise InputError(Problem(f"parameter {name!r}", cause, remedy))
 
-    def minimize(self, problems: Problems) -> Minima:
+    def minimize(self, problems: FitBatch) -> Minima:
         """Solve a batch of problems."""
         self._check_constants(problems.start, problems.fixed)
-        values, batch = np.array(problems.start, dtype=float), len(problems.start)
-        minima = Minima(values, np.empty(batch), np.empty(batch, dtype=bool))
+        minima = Minima.unsolved(problems.start)
+        values, batch = minima.values, len(problems.start)
         fixed = np.broadcast_to(problems.fixed, values.shape)
         for i, deviance in enumerate(self._deviances(problems.data, batch)):
             task = Task(self._differences, deviance, ~fixed[i], problems.lower, problems.upper)
