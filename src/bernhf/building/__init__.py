@@ -1,7 +1,7 @@
 """Workspaces from histograms, tables and event lists.
 
 `options` checks the keywords. `sources` and `readers` turn each source into a `Histogram` or
-`Events`. `observed` and `samples` write the parts of a channel, `smooth` fits and freezes a
+`EventList`. `observed` and `samples` write the parts of a channel, `smooth` fits and freezes a
 formula background, and `assembly` puts them together.
 """
 

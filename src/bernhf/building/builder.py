@@ -37,7 +37,7 @@ def build(data: Any = None, *, recipe: FilePath | None = None, **options: Any) -
             every background. `polynomial_name` and `normalized` are as in the workspace.
         range: `(lo, hi)`, or one per axis. Only whole bins are kept.
         rebin: How many bins to merge, or one number per axis.
-        bins: The edges to use; for events also a number. Events without it stay unbinned.
+        bins: The edges to use; for events also a number. EventList without it stay unbinned.
         mask: Ranges. Every bin that reaches into one is left out of the likelihood.
         axis: The name of the axis, or one per axis; and likewise `unit`.
         per: Says that the data are a density, per this width.

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.building.observed import Observed, read_observed
-from bernhf.building.options import Options, parse_options
+from bernhf.building.observed import ChannelData, read_observed
+from bernhf.building.options import ChannelOptions, parse_options
 from bernhf.building.problems import fault, gather, quote
 from bernhf.building.samples import Json, SampleWriter, modifier
 from bernhf.building.sources import Sources
@@ -30,14 +30,14 @@ class Draft:
     """
 
     name: str
-    observed: Observed
+    observed: ChannelData
     backgrounds: list[Json]
     signals: list[Json]  # one, or none
     shape: Any  # what the continuum should be, or None
     min_order: int | None = None
 
     @property
-    def options(self) -> Options:
+    def options(self) -> ChannelOptions:
         return self.observed.options
 
     @property
@@ -127,14 +127,14 @@ def draft_channel(name: str, given: Any, folder: Path) -> Draft:
     return Draft(name, observed, backgrounds, signals, shape, min_order)
 
 
-def _flat_continuum(observed: Observed) -> Json:
+def _flat_continuum(observed: ChannelData) -> Json:
     """Spread the unmasked events evenly over two axes, and leave the shape to the polynomial."""
     areas, seen = observed.counts.volumes, ~observed.mask
     density = max(observed.counts.values[seen].sum(), 1) / areas[seen].sum()
     return {"name": CONTINUUM, "data": (density * areas).ravel().tolist(), "modifiers": []}
 
 
-def _check_names(names: list[str], options: Options) -> None:
+def _check_names(names: list[str], options: ChannelOptions) -> None:
     for name in (CONTINUUM, SIGNAL):
         if names.count(name) > 1:
             raise fault(f"a background is called {name!r}, as another sample is", "Rename it.")

@@ -140,7 +140,7 @@ class Histogram:
 
 
 @dataclass(frozen=True)
-class Events:
+class EventList:
     """One number per event, and its weight."""
 
     values: Floats
@@ -151,7 +151,7 @@ class Events:
     def scaled(self, factor: float) -> Self:
         return replace(self, weights=self.weights * factor)
 
-    def __add__(self, other: "Events") -> Self:
+    def __add__(self, other: "EventList") -> Self:
         values = np.concatenate([self.values, other.values])
         return replace(self, values=values, weights=np.concatenate([self.weights, other.weights]))
 

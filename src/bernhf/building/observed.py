@@ -7,8 +7,8 @@ import numpy as np
 
 from bernhf.arrays import Bools
 from bernhf.building.densities import observed_counts
-from bernhf.building.histogram import Axis, Events, Histogram, check_bin_count
-from bernhf.building.options import Options
+from bernhf.building.histogram import Axis, EventList, Histogram, check_bin_count
+from bernhf.building.options import ChannelOptions
 from bernhf.building.problems import fault, within
 from bernhf.building.sources import Sources
 
@@ -16,24 +16,24 @@ _ROUGH_BINS = 40
 
 
 @dataclass(frozen=True)
-class Observed:
+class ChannelData:
     """Counts and their mask. An unbinned channel has `events`, and rough counts for starts."""
 
     counts: Histogram
     mask: Bools
-    events: Events | None
-    options: Options
+    events: EventList | None
+    options: ChannelOptions
 
     @property
     def axes(self) -> tuple[Axis, ...]:
         return self.counts.axes
 
-    def adapt(self, source: Histogram | Events) -> Histogram:
+    def adapt(self, source: Histogram | EventList) -> Histogram:
         """Bring a sample to the binning of the data."""
         if self.events is not None:
             remedy = "Give a formula such as gaussian:mean=91,sigma=2, or bin the data with bins."
             raise fault("an unbinned channel cannot have a histogram as a sample", remedy)
-        if isinstance(source, Events):
+        if isinstance(source, EventList):
             if len(self.axes) > 1:
                 raise fault("events fill one axis only", "Fill a histogram, and give that.")
             source = source.binned(self.axes[0].edges)
@@ -69,13 +69,13 @@ class Observed:
         }
 
 
-def read_observed(sources: Sources, options: Options) -> Observed:
+def read_observed(sources: Sources, options: ChannelOptions) -> ChannelData:
     """Read the data, and apply the range, the binning and the mask."""
     with within("data"):
         data = sources.read(options.data, per=options.per)
     n_axes = len(data.axes) if isinstance(data, Histogram) else 1
     _check_axis_count(options, n_axes)
-    if isinstance(data, Events):
+    if isinstance(data, EventList):
         if not options.bins:
             return _unbinned(data, options)
         data = data.binned(_event_edges(data, options))
@@ -87,10 +87,10 @@ def read_observed(sources: Sources, options: Options) -> Observed:
         data = _on_edges(data, edges, ends_only=True)
         data = observed_counts(data, options.fractional, options.per is not None)
         data = _rebinned(_on_edges(data, edges), options)
-    return Observed(data, _mask(data, options), None, options)
+    return ChannelData(data, _mask(data, options), None, options)
 
 
-def _check_axis_count(options: Options, n_axes: int) -> None:
+def _check_axis_count(options: ChannelOptions, n_axes: int) -> None:
     per_axis: list[tuple[str, Any]] = [("mask", window) for window in options.mask]
     per_axis += [
         (k, getattr(options, k)) for k in ("range", "rebin", "bins", "axis", "unit", "order")
@@ -100,11 +100,11 @@ def _check_axis_count(options: Options, n_axes: int) -> None:
             raise fault(f"{len(value)} axes are described, but the data have {n_axes}", "", key)
 
 
-def _cropped(data: Histogram, options: Options) -> Histogram:
+def _cropped(data: Histogram, options: ChannelOptions) -> Histogram:
     return data.merged([a.inside(*ends) for a, ends in zip(data.axes, options.range, strict=False)])
 
 
-def _rebinned(data: Histogram, options: Options) -> Histogram:
+def _rebinned(data: Histogram, options: ChannelOptions) -> Histogram:
     return data.merged([a.every(step) for a, step in zip(data.axes, options.rebin, strict=False)])
 
 
@@ -114,7 +114,7 @@ def _on_edges(data: Histogram, edges: list[Any], ends_only: bool = False) -> His
     return data.merged([np.arange(k[0], k[-1] + 1) for k in kept] if ends_only else kept)
 
 
-def _event_range(events: Events, options: Options) -> tuple[float, float]:
+def _event_range(events: EventList, options: ChannelOptions) -> tuple[float, float]:
     if not options.range or not np.isfinite(options.range[0]).all():
         span = f" They lie in {events.values.min():g}:{events.values.max():g}." * bool(
             len(events.values)
@@ -123,14 +123,14 @@ def _event_range(events: Events, options: Options) -> tuple[float, float]:
     return options.range[0]
 
 
-def _event_edges(events: Events, options: Options) -> Any:
+def _event_edges(events: EventList, options: ChannelOptions) -> Any:
     if not isinstance(options.bins, int):
         return options.bins[0]
     check_bin_count(options.bins)
     return np.linspace(*_event_range(events, options), options.bins + 1)
 
 
-def _unbinned(events: Events, options: Options) -> Observed:
+def _unbinned(events: EventList, options: ChannelOptions) -> ChannelData:
     lo, hi = _event_range(events, options)
     if options.mask or options.rebin or np.any(events.weights != 1):
         cause = "an unbinned channel cannot have a mask, rebinning, weights or a scale"
@@ -138,10 +138,10 @@ def _unbinned(events: Events, options: Options) -> Observed:
     inside = (events.values >= lo) & (events.values <= hi)
     events = replace(events, values=events.values[inside], weights=events.weights[inside])
     counts = events.binned(np.linspace(lo, hi, _ROUGH_BINS + 1))
-    return Observed(counts, np.zeros(_ROUGH_BINS, dtype=bool), events, options)
+    return ChannelData(counts, np.zeros(_ROUGH_BINS, dtype=bool), events, options)
 
 
-def _mask(data: Histogram, options: Options) -> Bools:
+def _mask(data: Histogram, options: ChannelOptions) -> Bools:
     mask = np.zeros(data.values.shape, dtype=bool)
     for window in options.mask:
         hidden = data.overlaps(window)

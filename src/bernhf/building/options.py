@@ -18,7 +18,7 @@ Converter = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
-class Options:
+class ChannelOptions:
     """The keywords of `build`, which documents them. Tuples have one entry per leading axis."""
 
     data: Any = None
@@ -40,9 +40,9 @@ class Options:
     decimal: str | None = None
 
 
-def parse_options(given: Any) -> Options:
+def parse_options(given: Any) -> ChannelOptions:
     """Check every option, and report all that are wrong."""
-    options = Options(**convert(given, _CONVERTERS))
+    options = ChannelOptions(**convert(given, _CONVERTERS))
     if options.data is None:
         raise fault("there are no data", "Give the observed histogram or events.")
     if options.rebin and options.bins:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bernhf.building import densities
-from bernhf.building.histogram import Events, Histogram
+from bernhf.building.histogram import EventList, Histogram
 from bernhf.building.options import convert, keep, number, positive
 from bernhf.building.problems import fault, gather, quote, within
 from bernhf.building.readers import read_events, read_histogram
@@ -24,10 +24,10 @@ class Sources:
 
     folder: Path
     decimal: str | None
-    adapt: Callable[[Histogram | Events], Any] = keep
+    adapt: Callable[[Histogram | EventList], Any] = keep
 
     def read(self, source: Any, scale: float = 1, per: float | None = None) -> Any:
-        """Return the `Histogram` or `Events` of a source."""
+        """Return the `Histogram` or `EventList` of a source."""
         if isinstance(source, list):
             return self._sum(source, scale, per)
         if isinstance(source, Mapping):
@@ -69,7 +69,7 @@ class Sources:
             events = replace(events, weights=weights)
         return self.adapt(events.scaled(scale))
 
-    def _events(self, source: Any) -> Events:
+    def _events(self, source: Any) -> EventList:
         """Read an array or a file, or join a list of files."""
         files = isinstance(source, list) and source and isinstance(source[0], str | Path)
         read = partial(read_events, folder=self.folder, decimal=self.decimal)

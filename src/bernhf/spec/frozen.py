@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from bernhf.errors import InputError, Problem
-from bernhf.spec.locations import Fault, Steps, describe
+from bernhf.spec.locations import Steps, Violation, describe
 from bernhf.spec.size_limits import MAX_NESTING, MAX_PROBLEMS
 
 _NUMBERS = frozenset((int, float))
@@ -69,20 +69,20 @@ def thaw(value: Any) -> Any:
     return value
 
 
-def freeze(document: Any) -> tuple[Any, list[Fault]]:
-    """Return a read-only copy, and the faults that keep it from being strict JSON.
+def freeze(document: Any) -> tuple[Any, list[Violation]]:
+    """Return a read-only copy, and the violations that keep it from being strict JSON.
 
     Mappings, tuples and NumPy values become their JSON counterparts. A faulty value becomes
     NaN, so that the rest can still be checked.
     """
     freezer = _Freezer(document)
-    return freezer.value(document, ()), freezer.faults
+    return freezer.value(document, ()), freezer.violations
 
 
 class _Freezer:
     def __init__(self, document: Any) -> None:
         self.document = document
-        self.faults: list[Fault] = []
+        self.violations: list[Violation] = []
 
     def value(self, value: Any, steps: Steps) -> Any:
         kind = type(value)
@@ -116,7 +116,7 @@ class _Freezer:
             if isinstance(key, str):
                 members[self._text(key, steps)] = self.value(item, (*steps, key))
             else:
-                self._fault(steps, f"the key {key!r} is not text", "Put it in quotes.")
+                self._violation(steps, f"the key {key!r} is not text", "Put it in quotes.")
         return FrozenDict(members)
 
     def _text(self, text: str, steps: Steps) -> str:
@@ -124,7 +124,7 @@ class _Freezer:
             return text
         clean = text.encode(errors="replace").decode()
         if clean != text:
-            self._fault(steps, "holds half of a surrogate pair", "Use valid Unicode text.")
+            self._violation(steps, "holds half of a surrogate pair", "Use valid Unicode text.")
         return clean
 
     def _foreign(self, value: Any, steps: Steps) -> Any:
@@ -133,18 +133,18 @@ class _Freezer:
         if isinstance(value, np.ndarray | np.integer | np.bool_):
             return self.value(value.tolist(), steps)
         cause = f"JSON cannot hold a {type(value).__name__}"
-        return self._fault(steps, cause, "Use numbers, text, lists and dicts.")
+        return self._violation(steps, cause, "Use numbers, text, lists and dicts.")
 
     def _not_finite(self, value: float, steps: Steps) -> float:
         cause = "is NaN" if value != value else "is infinite, or beyond 1.8e308"
         unbounded = "bounds" in steps and value == value
         remedy = "For no bound, write 1e30 or -1e30." if unbounded else "Give a finite number."
-        return self._fault(steps, cause, remedy)
+        return self._violation(steps, cause, remedy)
 
-    def _fault(self, steps: Steps, cause: str, remedy: str) -> float:
-        if len(self.faults) <= MAX_PROBLEMS:
+    def _violation(self, steps: Steps, cause: str, remedy: str) -> float:
+        if len(self.violations) <= MAX_PROBLEMS:
             in_list = bool(steps) and isinstance(steps[-1], int)
-            self.faults.append(Fault(steps, cause, remedy, unsound=not in_list))
+            self.violations.append(Violation(steps, cause, remedy, malformed=not in_list))
         return math.nan
 
 

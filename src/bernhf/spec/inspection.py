@@ -7,8 +7,8 @@ from typing import Any
 
 from bernhf.arrays import Bools
 from bernhf.results import Result, Table
-from bernhf.spec.checks.parameters import ParameterSet, parameter_sets
-from bernhf.spec.checks.partial_workspace import Channel, Outline, outline_of
+from bernhf.spec.checks.parameters import DeclaredParameters, parameter_sets
+from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace, partial_workspace
 from bernhf.spec.checks.samples import PER_BIN
 from bernhf.spec.checks.warnings import notes
 from bernhf.spec.geometry import Json, Polynomial
@@ -114,14 +114,14 @@ def validate(workspace: Json) -> Validation:
 def inspect(workspace: Json, *, measurement: str | None = None) -> Inspection:
     """List a workspace's channels, samples, parameters and measurements (all, or the one named)."""
     checked = Workspace(workspace)
-    outline = outline_of(checked)
-    sets = parameter_sets(outline)
+    parts = partial_workspace(checked)
+    sets = parameter_sets(parts)
     chosen = checked["measurements"] if measurement is None else [checked.measurement(measurement)]
     observations = {observation["name"]: observation for observation in checked["observations"]}
     return Inspection(
-        tuple(_channel_row(c, observations[c.json["name"]]) for c in outline.channels),
-        tuple(_sample_row(c, sample) for c in outline.channels for sample, _ in c.samples),
-        tuple(_parameter_rows(outline, sets)),
+        tuple(_channel_row(c, observations[c.json["name"]]) for c in parts.channels),
+        tuple(_sample_row(c, sample) for c in parts.channels for sample, _ in c.samples),
+        tuple(_parameter_rows(parts, sets)),
         tuple(checked.polynomials.values()),
         tuple(
             MeasurementRow(m["name"], m["config"]["poi"] or None, len(m["config"]["parameters"]))
@@ -131,7 +131,7 @@ def inspect(workspace: Json, *, measurement: str | None = None) -> Inspection:
     )
 
 
-def _channel_row(channel: Channel, observation: Json) -> ChannelRow:
+def _channel_row(channel: ChannelView, observation: Json) -> ChannelRow:
     name, samples = channel.json["name"], len(channel.samples)
     if not channel.n_bins:
         return ChannelRow(name, None, 0, samples, len(observation["events"]))
@@ -139,18 +139,20 @@ def _channel_row(channel: Channel, observation: Json) -> ChannelRow:
     return ChannelRow(name, channel.n_bins, channel.n_bins - len(counts), samples, sum(counts, 0.0))
 
 
-def _sample_row(channel: Channel, sample: Json) -> SampleRow:
+def _sample_row(channel: ChannelView, sample: Json) -> SampleRow:
     form = sample["shape"]["type"] if "shape" in sample else "template"
     total = sum(sample.get("data") or [sample["yield"]], 0.0)
     return SampleRow(channel.json["name"], sample["name"], form, total, len(sample["modifiers"]))
 
 
-def _parameter_rows(outline: Outline, sets: dict[str, ParameterSet]) -> Iterator[ParameterRow]:
+def _parameter_rows(
+    parts: PartialWorkspace, sets: dict[str, DeclaredParameters]
+) -> Iterator[ParameterRow]:
     live: dict[str, dict[str, Bools]] = {}  # a shapefactor's channels overlap; the others' do not
-    for channel, _, modifier in outline.modifiers(*PER_BIN):
-        parts = live.setdefault(modifier["name"], {})
+    for channel, _, modifier in parts.modifiers(*PER_BIN):
+        by_channel = live.setdefault(modifier["name"], {})
         key = "" if modifier["type"] == "shapefactor" else channel.json["name"]
-        parts[key] = parts.get(key, False) | channel.unmasked()
+        by_channel[key] = by_channel.get(key, False) | channel.unmasked()
     for name, entry in sets.items():
         size = sum(int(bins.sum()) for bins in live[name].values()) if name in live else entry.size
         yield ParameterRow(name, " + ".join(entry.types), size)

@@ -25,16 +25,16 @@ _MEMBERS = {
 _PER_BIN = ("data", "lo_data", "hi_data", "mask")
 
 
-class Fault(NamedTuple):
+class Violation(NamedTuple):
     """A problem whose place is still the keys and indices that lead to it.
 
-    `unsound` says that the structure there cannot be relied on by further checks.
+    `malformed` says that the structure there cannot be relied on by further checks.
     """
 
     steps: Steps
     cause: str
     remedy: str = ""
-    unsound: bool = True
+    malformed: bool = True
 
     def within(self, document: Any) -> Problem:
         """Name the place."""

@@ -9,7 +9,7 @@ import jsonschema_rs
 
 from bernhf.errors import Problem
 from bernhf.spec.frozen import freeze
-from bernhf.spec.locations import Fault, refuse
+from bernhf.spec.locations import Violation, refuse
 
 
 def schema_path(name: str) -> Path:
@@ -33,7 +33,7 @@ def conforms(document: Any, name: str) -> bool:
         return False
 
 
-def schema_faults(frozen: Any, name: str) -> list[Fault]:
+def schema_violations(frozen: Any, name: str) -> list[Violation]:
     """Explain where a frozen document departs from schemas/NAME.json."""
     from bernhf.spec.schema_errors import explain
 
@@ -47,6 +47,8 @@ def check_schema(document: Any, name: str, source: str = "") -> None:
     """
     if conforms(document, name):
         return
-    frozen, faults = freeze(document)
-    problems = (fault.within(frozen) for fault in faults + schema_faults(frozen, name))
+    frozen, violations = freeze(document)
+    problems = (
+        violation.within(frozen) for violation in violations + schema_violations(frozen, name)
+    )
     refuse(Problem(", ".join(filter(None, [source, p.place])), p.cause, p.remedy) for p in problems)

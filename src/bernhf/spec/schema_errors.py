@@ -14,7 +14,7 @@ import jsonschema
 import jsonschema_rs
 
 from bernhf.errors import suggest
-from bernhf.spec.locations import Fault, Steps, quoted
+from bernhf.spec.locations import Steps, Violation, quoted
 from bernhf.spec.size_limits import MAX_PROBLEMS
 
 _SHARED = ("$schema", "$defs", "definitions")
@@ -41,14 +41,14 @@ _LIMITS = {
 }
 
 
-def explain(document: Any, schema: dict[str, Any]) -> list[Fault]:
+def explain(document: Any, schema: dict[str, Any]) -> list[Violation]:
     """Return the faults of a document, up to a few more than are ever shown."""
     errors = _explainer(schema).iter_errors(document)
     faults = (fault for error in errors for fault in _faults(error))
     return list(islice(_once(faults), MAX_PROBLEMS + 1))
 
 
-def _once(faults: Iterator[Fault]) -> Iterator[Fault]:
+def _once(faults: Iterator[Violation]) -> Iterator[Violation]:
     seen = set()
     for fault in faults:
         if fault not in seen:
@@ -76,7 +76,7 @@ def _explainer(schema: dict[str, Any]) -> Any:
     return jsonschema.validators.extend(base, {"items": items})(schema)
 
 
-def _faults(error: Any) -> Iterator[Fault]:
+def _faults(error: Any) -> Iterator[Violation]:
     steps: Steps = tuple(error.absolute_path)
     keyword, rule, value = error.validator, error.validator_value, error.instance
     hint = error.schema.get("description", "") if isinstance(error.schema, dict) else ""
@@ -93,14 +93,14 @@ def _faults(error: Any) -> Iterator[Fault]:
         wanted = " or ".join(_KINDS[kind] for kind in ([rule] if isinstance(rule, str) else rule))
         quotes = isinstance(value, str) and "number" in wanted and _is_number(value)
         remedy = "Remove the quotes." if quotes else hint or f"Write {wanted} there."
-        yield Fault(steps, f"must be {wanted}, not {_kind(value)}", remedy)
+        yield Violation(steps, f"must be {wanted}, not {_kind(value)}", remedy)
     elif keyword in ("enum", "const"):
         yield _wrong_choice(steps, value, rule if keyword == "enum" else [rule])
     elif keyword in _LIMITS:
         size = len(value) if isinstance(value, list | dict | str) else 0
-        yield Fault(steps, _LIMITS[keyword].format(rule, n=size), hint or "Change it.")
+        yield Violation(steps, _LIMITS[keyword].format(rule, n=size), hint or "Change it.")
     else:
-        yield Fault(steps, f"breaks the schema's rule {keyword!r}", hint)
+        yield Violation(steps, f"breaks the schema's rule {keyword!r}", hint)
 
 
 def _kind(value: Any) -> str:
@@ -127,11 +127,13 @@ def _misspellings(value: dict[str, Any], schema: dict[str, Any]) -> dict[str, st
     return {k: next(iter(get_close_matches(k[:50].lower(), absent, n=1)), None) for k in unknown}
 
 
-def _unknown_keys(steps: Steps, value: dict[str, Any], schema: dict[str, Any]) -> Iterator[Fault]:
+def _unknown_keys(
+    steps: Steps, value: dict[str, Any], schema: dict[str, Any]
+) -> Iterator[Violation]:
     allowed = ", ".join(map(repr, schema.get("properties", ())))
     for key, meant in _misspellings(value, schema).items():
         remedy = f"Did you mean {meant!r}?" if meant else f"The keys here are {allowed}."
-        yield Fault(steps, f"unknown key {quoted(key)}", remedy, unsound=meant is not None)
+        yield Violation(steps, f"unknown key {quoted(key)}", remedy, malformed=meant is not None)
 
 
 def _is_misspelt(key: str, value: dict[str, Any], schema: dict[str, Any]) -> bool:
@@ -141,7 +143,7 @@ def _is_misspelt(key: str, value: dict[str, Any], schema: dict[str, Any]) -> boo
 
 def _missing_keys(
     steps: Steps, value: dict[str, Any], keys: list[str], schema: dict[str, Any]
-) -> Iterator[Fault]:
+) -> Iterator[Violation]:
     for key in keys:
         if key not in value and not _is_misspelt(key, value, schema):
             rule = schema.get("properties", {}).get(key, {})
@@ -149,24 +151,24 @@ def _missing_keys(
                 remedy = f'Add "{key}": {json.dumps(rule["const"])}.'
             else:
                 remedy = f"Add it. {rule.get('description', '')}".rstrip()
-            yield Fault(steps, f"the key {key!r} is missing", remedy)
+            yield Violation(steps, f"the key {key!r} is missing", remedy)
 
 
-def _alternatives(error: Any, steps: Steps, hint: str) -> Iterator[Fault]:
+def _alternatives(error: Any, steps: Steps, hint: str) -> Iterator[Violation]:
     options, value = error.validator_value, error.instance
     if all(list(option) == ["required"] for option in options):
         keys = [key for option in options for key in option["required"]]
         if isinstance(value, dict) and not any(_is_misspelt(k, value, error.schema) for k in keys):
-            yield Fault(steps, f"needs exactly one of {' and '.join(map(repr, keys))}", hint)
+            yield Violation(steps, f"needs exactly one of {' and '.join(map(repr, keys))}", hint)
     elif error.context:
         yield from _faults(jsonschema.exceptions.best_match(error.context))
     else:
-        yield Fault(steps, "is ambiguous: it matches more than one form", hint)
+        yield Violation(steps, "is ambiguous: it matches more than one form", hint)
 
 
-def _wrong_choice(steps: Steps, value: Any, choices: list[Any]) -> Fault:
+def _wrong_choice(steps: Steps, value: Any, choices: list[Any]) -> Violation:
     found = quoted(value) if isinstance(value, str) else _kind(value)
     if len(choices) == 1:
-        return Fault(steps, f"cannot be {found}", f"Write {json.dumps(choices[0])}.")
+        return Violation(steps, f"cannot be {found}", f"Write {json.dumps(choices[0])}.")
     word = value[:50] if isinstance(value, str) else ""
-    return Fault(steps, f"cannot be {found}", suggest(word, map(str, choices)))
+    return Violation(steps, f"cannot be {found}", suggest(word, map(str, choices)))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from bernhf.building.histogram import Events, Histogram
+from bernhf.building.histogram import EventList, Histogram
 from bernhf.building.problems import fault
 from bernhf.building.readers import hepdata, rootfile, text_histograms, uhi_objects
 from bernhf.building.readers.locations import Location, locate
@@ -25,7 +25,7 @@ def read_histogram(source: Any, folder: Path, decimal: str | None) -> Histogram:
     return text_histograms.histogram(_text(location), decimal)
 
 
-def read_events(source: Any, folder: Path, decimal: str | None) -> Events:
+def read_events(source: Any, folder: Path, decimal: str | None) -> EventList:
     """Read an array, a column of delimited text, or a branch of a ROOT tree."""
     if not isinstance(source, str | Path):
         return uhi_objects.events(source)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from bernhf.building.histogram import Events, Histogram, check_bin_count
+from bernhf.building.histogram import EventList, Histogram, check_bin_count
 from bernhf.building.problems import fault, quote
 from bernhf.building.readers import uhi_objects
 from bernhf.building.readers.locations import Location
@@ -34,7 +34,7 @@ def histogram(location: Location) -> Histogram:
         return uhi_objects.histogram(found)
 
 
-def events(location: Location) -> Events:
+def events(location: Location) -> EventList:
     """Read `file.root:tree/branch`."""
     with _opened(location) as file:
         tree_name, _, name = location.name.rpartition("/")

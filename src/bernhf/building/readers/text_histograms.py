@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from bernhf.building.histogram import Axis, Events, Histogram
+from bernhf.building.histogram import Axis, EventList, Histogram
 from bernhf.building.problems import fault, gather
 from bernhf.building.readers import edges
 from bernhf.building.readers.columns import assign, axis_title
@@ -38,7 +38,7 @@ def histogram(location: Location, decimal: str | None) -> Histogram:
     return Histogram((axis,), rows["count"], variances, table.labels[columns["count"]])
 
 
-def events(location: Location, decimal: str | None) -> Events:
+def events(location: Location, decimal: str | None) -> EventList:
     """Read one column with one row per event."""
     table = read_table(location, decimal, one_column=True)
     if location.name:
@@ -52,4 +52,4 @@ def events(location: Location, decimal: str | None) -> Events:
             remedy += " If the commas are decimal, say --decimal ,"
         raise fault(f"there are {len(titles)} columns of numbers", remedy)
     values = table.numbers(column)[1]
-    return Events(values, np.ones_like(values), *split_unit(table.labels[column]))
+    return EventList(values, np.ones_like(values), *split_unit(table.labels[column]))

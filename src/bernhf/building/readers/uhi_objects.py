@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.building.histogram import Axis, Events, Histogram
+from bernhf.building.histogram import Axis, EventList, Histogram
 from bernhf.building.problems import fault
 from bernhf.building.readers.locations import split_unit
 
@@ -41,7 +41,7 @@ def _axis(axis: Any) -> Axis:
     return Axis(np.append(bins[:, 0], bins[-1, 1]).astype(float), *split_unit(title))
 
 
-def events(source: Any, name: str = "") -> Events:
+def events(source: Any, name: str = "") -> EventList:
     """Copy an array with one number per event."""
     try:
         values: Floats = np.ma.filled(np.ma.array(source, dtype=float, copy=True), np.nan)
@@ -51,4 +51,4 @@ def events(source: Any, name: str = "") -> Events:
         raise fault("this does not have one number per event", "Give a flat array of numbers.")
     for i in np.flatnonzero(~np.isfinite(values))[:1]:
         raise fault(f"event {i} is {values[i]}", "Remove the events that have no finite value.")
-    return Events(values, np.ones_like(values), name)
+    return EventList(values, np.ones_like(values), name)

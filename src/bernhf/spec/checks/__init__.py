@@ -16,14 +16,19 @@ from bernhf.spec.checks.channels import channel_problems
 from bernhf.spec.checks.formulas import formula_problems
 from bernhf.spec.checks.observations import observation_problems
 from bernhf.spec.checks.parameters import parameter_problems, parameter_sets
-from bernhf.spec.checks.partial_workspace import Outline, outline_of, repeated_names, sound_part
+from bernhf.spec.checks.partial_workspace import (
+    PartialWorkspace,
+    partial_workspace,
+    repeated_names,
+    well_formed_part,
+)
 from bernhf.spec.checks.polynomials import polynomial_problems
 from bernhf.spec.checks.settings import setting_problems
 from bernhf.spec.checks.sizes import size_problems
 from bernhf.spec.checks.uncertainties import uncertainty_problems
 from bernhf.spec.frozen import freeze
-from bernhf.spec.locations import Fault, refuse
-from bernhf.spec.schema import conforms, schema_faults
+from bernhf.spec.locations import Violation, refuse
+from bernhf.spec.schema import conforms, schema_violations
 from bernhf.spec.size_limits import MAX_PROBLEMS
 
 FORMAT_VERSION = 1
@@ -32,20 +37,22 @@ _STAND_IN = {"name": "", "data": [0], "modifiers": []}
 
 def validated(mapping: Any) -> Any:
     """Return a workspace's JSON frozen, or raise an InputError with every problem."""
-    document, faults = freeze(mapping)
+    document, violations = freeze(mapping)
     _refuse_other_formats(document)
-    rejected: list[Fault] = []
+    rejected: list[Violation] = []
     if not conforms(_without_passed_samples(document), "workspace"):
-        rejected = schema_faults(document, "workspace")
-    not_json = {fault.steps for fault in faults}
-    shown = faults + [fault for fault in rejected if fault.steps not in not_json]
-    structural = (fault.within(document) for fault in shown)
-    if max(len(faults), len(rejected)) > MAX_PROBLEMS:
+        rejected = schema_violations(document, "workspace")
+    not_json = {violation.steps for violation in violations}
+    shown = violations + [violation for violation in rejected if violation.steps not in not_json]
+    structural = (violation.within(document) for violation in shown)
+    if max(len(violations), len(rejected)) > MAX_PROBLEMS:
         refuse(structural)
     with np.errstate(all="ignore"):
-        outline = outline_of(sound_part(document, faults + rejected), whole=not shown)
-        refuse(chain(structural, _semantic_problems(outline)))
-    for channel in outline.channels:
+        parts = partial_workspace(
+            well_formed_part(document, violations + rejected), whole=not shown
+        )
+        refuse(chain(structural, _semantic_problems(parts)))
+    for channel in parts.channels:
         for sample, summary in channel.samples:
             sample.summary = summary  # type: ignore[attr-defined]
     return document
@@ -85,17 +92,17 @@ def _without_passed_samples(document: Any) -> Any:
     return {**document, "channels": [lighter(channel) for channel in channels]}
 
 
-def _semantic_problems(outline: Outline) -> Iterator[Problem]:
+def _semantic_problems(parts: PartialWorkspace) -> Iterator[Problem]:
     for kind in ("channel", "observation", "measurement"):
-        yield from repeated_names(outline.document[f"{kind}s"], kind)
-    for channel in outline.channels:
+        yield from repeated_names(parts.document[f"{kind}s"], kind)
+    for channel in parts.channels:
         yield from channel_problems(channel)
         yield from formula_problems(channel)
-        yield from uncertainty_problems(channel, outline)
-    yield from observation_problems(outline)
-    yield from polynomial_problems(outline)
-    sets = parameter_sets(outline)
-    yield from parameter_problems(outline, sets)
-    yield from size_problems(outline, sets)
-    for measurement in outline.document["measurements"]:
-        yield from setting_problems(measurement, sets, outline.whole)
+        yield from uncertainty_problems(channel, parts)
+    yield from observation_problems(parts)
+    yield from polynomial_problems(parts)
+    sets = parameter_sets(parts)
+    yield from parameter_problems(parts, sets)
+    yield from size_problems(parts, sets)
+    for measurement in parts.document["measurements"]:
+        yield from setting_problems(measurement, sets, parts.whole)

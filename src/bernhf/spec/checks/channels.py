@@ -6,13 +6,13 @@ import numpy as np
 
 from bernhf.errors import Problem
 from bernhf.spec.checks.magnitudes import too_large, too_small
-from bernhf.spec.checks.partial_workspace import Channel, repeated_names
+from bernhf.spec.checks.partial_workspace import ChannelView, repeated_names
 from bernhf.spec.checks.samples import wrong_length
 from bernhf.spec.geometry import Json
 from bernhf.spec.locations import flagged, quoted
 
 
-def channel_problems(channel: Channel) -> Iterator[Problem]:
+def channel_problems(channel: ChannelView) -> Iterator[Problem]:
     """Check one channel, and report the problems that its samples have by themselves."""
     for i, axis in enumerate(channel.json.get("axes", ())):
         label = quoted(axis["name"]) if "name" in axis else f"at index {i}"
@@ -45,7 +45,7 @@ def _axis_problems(axis: Json, place: str) -> Iterator[Problem]:
         yield from interval_problems(points[0], points[-1], f"{place}, {key}")
 
 
-def _binned_problems(channel: Channel) -> Iterator[Problem]:
+def _binned_problems(channel: ChannelView) -> Iterator[Problem]:
     mask = channel.json.get("mask")
     if mask is not None and len(mask) != channel.n_bins:
         yield wrong_length(f"{channel.place()}, mask", mask, channel.n_bins)
@@ -54,7 +54,7 @@ def _binned_problems(channel: Channel) -> Iterator[Problem]:
         yield Problem(channel.place(), cause, "Remove it, and let a normfactor free the total.")
 
 
-def _unbinned_problems(channel: Channel) -> Iterator[Problem]:
+def _unbinned_problems(channel: ChannelView) -> Iterator[Problem]:
     if len(channel.json["axes"]) > 1:
         remedy = "Give both axes edges, or keep only one."
         yield Problem(channel.place(), "an unbinned channel can have only one axis", remedy)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bernhf.errors import Problem
 from bernhf.shapes import SHAPES
 from bernhf.spec.checks.magnitudes import too_large, too_small
-from bernhf.spec.checks.partial_workspace import Channel
+from bernhf.spec.checks.partial_workspace import ChannelView
 from bernhf.spec.geometry import Json, axis_ranges
 
 
@@ -17,7 +17,7 @@ class Floor(NamedTuple):
     words: str
 
 
-def floors(shape: Json, channel: Channel) -> dict[str, Floor]:
+def floors(shape: Json, channel: ChannelView) -> dict[str, Floor]:
     """Return the floors of those keys of a shape that have one."""
     found = dict.fromkeys(SHAPES[shape["type"]].positive, Floor(0, "0"))
     end = axis_ranges(channel.json)[0][1]
@@ -31,7 +31,7 @@ def free_parameters(shape: Json) -> dict[str, str]:
     return {key: value for key, value in shape.items() if key != "type" and isinstance(value, str)}
 
 
-def formula_problems(channel: Channel) -> Iterator[Problem]:
+def formula_problems(channel: ChannelView) -> Iterator[Problem]:
     """Check the formula samples of one channel."""
     formulas = [sample for sample, _ in channel.samples if "shape" in sample]
     if formulas and "axes" not in channel.json and len(formulas) == len(channel.samples):
@@ -42,7 +42,7 @@ def formula_problems(channel: Channel) -> Iterator[Problem]:
         yield from _shape_problems(sample["shape"], channel, f"{channel.place(sample)}, shape")
 
 
-def _shape_problems(shape: Json, channel: Channel, place: str) -> Iterator[Problem]:
+def _shape_problems(shape: Json, channel: ChannelView, place: str) -> Iterator[Problem]:
     (lo, _), *others = axis_ranges(channel.json)
     if others:
         cause = "a formula has one axis, and this channel has two"

@@ -6,28 +6,28 @@ import numpy as np
 
 from bernhf.errors import Problem, suggest
 from bernhf.spec.checks.magnitudes import too_large
-from bernhf.spec.checks.partial_workspace import Channel, Outline
+from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
 from bernhf.spec.checks.samples import wrong_length
 from bernhf.spec.geometry import Json, axis_ranges
 from bernhf.spec.locations import flagged, place_of
 
 
-def observation_problems(outline: Outline) -> Iterator[Problem]:
+def observation_problems(parts: PartialWorkspace) -> Iterator[Problem]:
     """Check each channel's observation. As in pyhf, one that has no channel is ignored."""
-    observations = {o["name"]: o for o in outline.document["observations"]}
-    names = {channel.json["name"] for channel in outline.channels}
+    observations = {o["name"]: o for o in parts.document["observations"]}
+    names = {channel.json["name"] for channel in parts.channels}
     spare = [name for name in observations if name not in names]
-    for channel in outline.channels:
+    for channel in parts.channels:
         name = channel.json["name"]
         if name in observations:
-            yield from _data_problems(observations[name], channel, outline.whole)
-        elif outline.whole:
+            yield from _data_problems(observations[name], channel, parts.whole)
+        elif parts.whole:
             hint = f" Others have no channel. {suggest(name[:200], spare)}" if spare else ""
             remedy = f"Add one of the same name to 'observations'.{hint}"
             yield Problem(channel.place(), "has no observation", remedy)
 
 
-def _data_problems(observation: Json, channel: Channel, whole: bool) -> Iterable[Problem]:
+def _data_problems(observation: Json, channel: ChannelView, whole: bool) -> Iterable[Problem]:
     binned = channel.n_bins > 0
     if ("data" in observation) == binned:
         return (_count_problems if binned else _event_problems)(observation, channel, whole)
@@ -37,7 +37,7 @@ def _data_problems(observation: Json, channel: Channel, whole: bool) -> Iterable
     return [Problem(place_of(observation=observation["name"]), cause, remedy)]
 
 
-def _count_problems(observation: Json, channel: Channel, whole: bool) -> Iterator[Problem]:
+def _count_problems(observation: Json, channel: ChannelView, whole: bool) -> Iterator[Problem]:
     place = place_of(observation=observation["name"])
     if len(observation["data"]) != channel.n_bins:
         yield wrong_length(place, observation["data"], channel.n_bins)
@@ -59,7 +59,7 @@ def _count_problems(observation: Json, channel: Channel, whole: bool) -> Iterato
             yield Problem(f"{channel.place()}, {flagged(stranded)}", cause, remedy)
 
 
-def _event_problems(observation: Json, channel: Channel, whole: bool) -> Iterator[Problem]:
+def _event_problems(observation: Json, channel: ChannelView, whole: bool) -> Iterator[Problem]:
     place = place_of(observation=observation["name"])
     events = np.array(observation["events"], dtype=float)
     lo, hi = axis_ranges(channel.json)[0]

@@ -8,7 +8,7 @@ from math import prod
 from bernhf.bernstein import coefficient_names
 from bernhf.errors import Problem
 from bernhf.spec.checks.formulas import Floor, floors, free_parameters
-from bernhf.spec.checks.partial_workspace import Outline
+from bernhf.spec.checks.partial_workspace import PartialWorkspace
 from bernhf.spec.checks.samples import PER_BIN
 from bernhf.spec.geometry import Polynomial, polynomial_of
 from bernhf.spec.locations import counted, place_of, quoted
@@ -19,7 +19,7 @@ _MAY_SHARE = ["histosys", "normsys"]
 
 
 @dataclass
-class ParameterSet:
+class DeclaredParameters:
     """The parameters under one name. `size` counts masked bins too, as lists of settings do."""
 
     types: list[str] = field(default_factory=list)
@@ -40,20 +40,20 @@ class ParameterSet:
         return coefficient_names(name, orders, self.polynomial.normalized)
 
 
-def parameter_sets(outline: Outline) -> dict[str, ParameterSet]:
+def parameter_sets(parts: PartialWorkspace) -> dict[str, DeclaredParameters]:
     """Return the sets by name, sorted."""
-    uses = set().union(*(summary.uses for c in outline.channels for _, summary in c.samples))
-    shape_floors = _shape_floors(outline)
-    sets: dict[str, ParameterSet] = {}
+    uses = set().union(*(summary.uses for c in parts.channels for _, summary in c.samples))
+    shape_floors = _shape_floors(parts)
+    sets: dict[str, DeclaredParameters] = {}
     for name, kind in sorted(uses | {(name, SHAPE) for name in shape_floors}):
-        sets.setdefault(name, ParameterSet(floor=shape_floors.get(name))).types.append(kind)
+        sets.setdefault(name, DeclaredParameters(floor=shape_floors.get(name))).types.append(kind)
     sizes: Counter[str] = Counter()
-    for channel in outline.channels:
+    for channel in parts.channels:
         modifiers = [m for _, summary in channel.samples for m in summary.of_type(*PER_BIN)]
         for name, kind in {(m["name"], m["type"]) for m in modifiers}:
             sizes[name] = channel.n_bins + (sizes[name] if kind == "staterror" else 0)
             sets[name].size = sizes[name]
-    for channel, _, modifier in outline.modifiers("bernstein"):
+    for channel, _, modifier in parts.modifiers("bernstein"):
         entry = sets[modifier["name"]]
         if entry.polynomial is None:
             entry.polynomial = polynomial_of(channel.json, modifier)
@@ -67,10 +67,10 @@ def _coefficient_count(polynomial: Polynomial) -> int:
     return prod(order + 1 for order in polynomial.orders) - polynomial.normalized
 
 
-def _shape_floors(outline: Outline) -> dict[str, Floor | None]:
+def _shape_floors(parts: PartialWorkspace) -> dict[str, Floor | None]:
     """Return the highest floor of each free shape parameter."""
     found: dict[str, Floor | None] = {}
-    for channel in outline.channels:
+    for channel in parts.channels:
         for shape in (sample["shape"] for sample, _ in channel.samples if "shape" in sample):
             by_key = floors(shape, channel)
             for key, name in free_parameters(shape).items():
@@ -78,7 +78,9 @@ def _shape_floors(outline: Outline) -> dict[str, Floor | None]:
     return found
 
 
-def member_of(name: str, sets: dict[str, ParameterSet]) -> tuple[ParameterSet, str] | None:
+def member_of(
+    name: str, sets: dict[str, DeclaredParameters]
+) -> tuple[DeclaredParameters, str] | None:
     """Split a name such as `shape[2]` into its set and its index, if that set is a vector."""
     stem, bracket, index = name.rpartition("[")
     entry = sets.get(stem) if bracket and index.endswith("]") else None
@@ -87,32 +89,34 @@ def member_of(name: str, sets: dict[str, ParameterSet]) -> tuple[ParameterSet, s
     return entry, index[:-1]
 
 
-def parameter_problems(outline: Outline, sets: dict[str, ParameterSet]) -> Iterator[Problem]:
+def parameter_problems(
+    parts: PartialWorkspace, sets: dict[str, DeclaredParameters]
+) -> Iterator[Problem]:
     """Check the use of names across samples and channels."""
     for name, entry in sets.items():
         if entry.conflicted:
-            uses = [f"a {kind} in {_first_use(outline, name, kind)}" for kind in entry.types]
+            uses = [f"a {kind} in {_first_use(parts, name, kind)}" for kind in entry.types]
             remedy = "Rename one: only a normsys and a histosys can share a parameter."
             yield Problem(place_of(modifier=name), f"is {' and '.join(uses)}", remedy)
         if (member := member_of(name, sets)) and member[1].replace(",", "").isdigit():
             cause = f"{quoted(name)} is also how a {member[0].types[0]} names one of its parameters"
-            yield Problem(_first_use(outline, name, entry.types[0]), cause, "Rename it.")
-    yield from _sharing_problems(outline)
+            yield Problem(_first_use(parts, name, entry.types[0]), cause, "Rename it.")
+    yield from _sharing_problems(parts)
 
 
-def _first_use(outline: Outline, name: str, kind: str) -> str:
+def _first_use(parts: PartialWorkspace, name: str, kind: str) -> str:
     return next(
         channel.place(sample)
-        for channel in outline.channels
+        for channel in parts.channels
         for sample, summary in channel.samples
         if (name, kind) in summary.uses
         or (kind == SHAPE and name in free_parameters(sample.get("shape", {})).values())
     )
 
 
-def _sharing_problems(outline: Outline) -> Iterator[Problem]:
+def _sharing_problems(parts: PartialWorkspace) -> Iterator[Problem]:
     first_uses = {}
-    for channel, sample, modifier in outline.modifiers("shapesys", "shapefactor"):
+    for channel, sample, modifier in parts.modifiers("shapesys", "shapefactor"):
         key = modifier["name"], modifier["type"]
         if key not in first_uses:
             first_uses[key] = channel, sample

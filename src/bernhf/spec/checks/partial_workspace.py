@@ -9,9 +9,9 @@ import numpy as np
 
 from bernhf.arrays import Bools
 from bernhf.errors import InputError, Problem
-from bernhf.spec.checks.samples import Summary, summary_of
+from bernhf.spec.checks.samples import SampleSummary, summary_of
 from bernhf.spec.geometry import Json, bin_count
-from bernhf.spec.locations import Fault, Steps, place_of, quoted
+from bernhf.spec.locations import Steps, Violation, place_of, quoted
 from bernhf.spec.size_limits import MAX_BINS, MAX_CELLS
 
 _PARTS = ("channels", "samples", "modifiers", "observations", "measurements", "parameters")
@@ -19,12 +19,12 @@ _TOP = ("channels", "observations", "measurements")
 
 
 @dataclass(frozen=True)
-class Channel:
+class ChannelView:
     """A channel's JSON, its number of bins (0 if unbinned), and its samples with summaries."""
 
     json: Json
     n_bins: int
-    samples: list[tuple[Json, Summary]]
+    samples: list[tuple[Json, SampleSummary]]
 
     def place(self, sample: Json | None = None, modifier: Json | None = None) -> str:
         """Name the channel, or a sample or a modifier in it."""
@@ -40,14 +40,14 @@ class Channel:
 
 
 @dataclass(frozen=True)
-class Outline:
+class PartialWorkspace:
     """A workspace under check. Unless it is `whole`, nothing follows from a part's absence."""
 
     document: Json
-    channels: list[Channel]
+    channels: list[ChannelView]
     whole: bool
 
-    def modifiers(self, *types: str) -> Iterator[tuple[Channel, Json, Json]]:
+    def modifiers(self, *types: str) -> Iterator[tuple[ChannelView, Json, Json]]:
         """Yield (channel, sample, modifier) for the per-bin or `bernstein` types given."""
         for channel in self.channels:
             for sample, summary in channel.samples:
@@ -55,11 +55,11 @@ class Outline:
                     yield channel, sample, modifier
 
 
-def sound_part(document: Json, faults: list[Fault]) -> Json:
-    """Drop the smallest named part around each unsound fault."""
-    if not faults:
+def well_formed_part(document: Json, violations: list[Violation]) -> Json:
+    """Drop the smallest named part around each malformed violation."""
+    if not violations:
         return document
-    dropped = {_part_around(fault.steps) for fault in faults if fault.unsound}
+    dropped = {_part_around(violation.steps) for violation in violations if violation.malformed}
     above = {steps[:n] for steps in dropped for n in range(len(steps))}
 
     def kept(node: Any, steps: Steps) -> Any:
@@ -83,7 +83,7 @@ def _part_around(steps: Steps) -> Steps:
     return steps[:end]
 
 
-def outline_of(document: Json, whole: bool = True) -> Outline:
+def partial_workspace(document: Json, whole: bool = True) -> PartialWorkspace:
     """Arrange a sound document. One with too many bins is refused before any array is made."""
     counts = {o["name"]: len(o["data"]) for o in document["observations"] if "data" in o}
     sized = [(c, _likely_bins(c, counts.get(c["name"]))) for c in document["channels"]]
@@ -95,8 +95,8 @@ def outline_of(document: Json, whole: bool = True) -> Outline:
         if total > limit:
             cause = f"there are {total:,} {what}, over the limit of {limit:,}"
             raise InputError(Problem("channels", cause, "Merge bins, or use an unbinned channel."))
-    channels = [Channel(c, n, [(s, summary_of(s, n)) for s in c["samples"]]) for c, n in sized]
-    return Outline(document, channels, whole)
+    channels = [ChannelView(c, n, [(s, summary_of(s, n)) for s in c["samples"]]) for c, n in sized]
+    return PartialWorkspace(document, channels, whole)
 
 
 def _likely_bins(channel: Json, observed: int | None) -> int:

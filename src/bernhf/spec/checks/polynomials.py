@@ -6,16 +6,16 @@ from typing import Any
 
 from bernhf.errors import Problem
 from bernhf.spec.checks.channels import interval_problems
-from bernhf.spec.checks.partial_workspace import Channel, Outline
+from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
 from bernhf.spec.geometry import Json, Polynomial, axis_edges, polynomial_domain, polynomial_of
 from bernhf.spec.locations import counted, flagged
 from bernhf.spec.size_limits import MAX_ORDER
 
 
-def polynomial_problems(outline: Outline) -> Iterator[Problem]:
+def polynomial_problems(parts: PartialWorkspace) -> Iterator[Problem]:
     """Check every polynomial. Of one that is off, all that matters is that it is off everywhere."""
     first_uses: dict[str, tuple[str, dict[str, Any]]] = {}
-    for channel, sample, modifier in outline.modifiers("bernstein"):
+    for channel, sample, modifier in parts.modifiers("bernstein"):
         place, polynomial = channel.place(sample, modifier), polynomial_of(channel.json, modifier)
         traits: dict[str, Any] = {"order": polynomial.orders, "min_order": polynomial.min_order}
         if polynomial.orders is not None:
@@ -38,7 +38,7 @@ def _written(value: Any) -> str:
 
 
 def _own_problems(
-    polynomial: Polynomial, modifier: Json, channel: Channel, place: str
+    polynomial: Polynomial, modifier: Json, channel: ChannelView, place: str
 ) -> Iterator[Problem]:
     orders, n_axes = polynomial.orders or (), polynomial.n_axes
     axes = "one axis" if n_axes == 1 else "two axes"
@@ -61,7 +61,7 @@ def _own_problems(
 
 
 def _coverage_problems(
-    domain: tuple[tuple[float, float], ...], channel: Channel, place: str
+    domain: tuple[tuple[float, float], ...], channel: ChannelView, place: str
 ) -> Iterator[Problem]:
     for i, ((lo, hi), edges) in enumerate(zip(domain, axis_edges(channel.json), strict=True)):
         points = (edges[:-1] + edges[1:]) / 2 if channel.n_bins else edges

@@ -19,7 +19,7 @@ _SIDES = ("lo_data", "hi_data")
 
 
 @dataclass(frozen=True)
-class Summary:
+class SampleSummary:
     """A sample in a channel of `n_bins` bins (0 if unbinned), reduced to what other checks read."""
 
     n_bins: int
@@ -35,7 +35,7 @@ class Summary:
         return [modifier for modifier in self.vectors if modifier["type"] in types]
 
 
-def summary_of(sample: Json, n_bins: int) -> Summary:
+def summary_of(sample: Json, n_bins: int) -> SampleSummary:
     """Summarise and check a sample, unless that has been done."""
     known = getattr(sample, "summary", None)
     if known is not None and known.n_bins == n_bins:
@@ -46,10 +46,10 @@ def summary_of(sample: Json, n_bins: int) -> Summary:
     problems = tuple(_problems(sample, n_bins, len(uses)))
     if "shape" in sample:
         total = sample["yield"]
-        return Summary(n_bins, uses, vectors, None, total < 0, total != 0, problems)
+        return SampleSummary(n_bins, uses, vectors, None, total < 0, total != 0, problems)
     nominal = np.array(sample["data"], dtype=float)
     fills = True if problems or not n_bins or nominal.all() else _fills(nominal, modifiers)
-    return Summary(n_bins, uses, vectors, nominal, bool(nominal.min() < 0), fills, problems)
+    return SampleSummary(n_bins, uses, vectors, nominal, bool(nominal.min() < 0), fills, problems)
 
 
 def _fills(nominal: Floats, modifiers: list[Json]) -> Bools:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bernhf.errors import Problem
 from bernhf.spec.checks.magnitudes import too_large, too_small
-from bernhf.spec.checks.parameters import SHAPE, ParameterSet, member_of
+from bernhf.spec.checks.parameters import SHAPE, DeclaredParameters, member_of
 from bernhf.spec.geometry import Json
 from bernhf.spec.locations import counted, flagged, place_of
 
@@ -45,7 +45,7 @@ _EXAMPLES = {
 
 
 def setting_problems(
-    measurement: Json, sets: dict[str, ParameterSet], whole: bool
+    measurement: Json, sets: dict[str, DeclaredParameters], whole: bool
 ) -> Iterator[Problem]:
     """Check one measurement. Unless the workspace is `whole`, sizes and absences are not judged."""
     by_name: dict[str, Json] = {}
@@ -72,7 +72,7 @@ def _magnitude_problems(setting: Json, place: str) -> Iterator[Problem]:
 
 
 def _complaints(
-    by_name: dict[str, Json], sets: dict[str, ParameterSet], whole: bool
+    by_name: dict[str, Json], sets: dict[str, DeclaredParameters], whole: bool
 ) -> Iterator[tuple[str, _Complaint]]:
     for name, setting in by_name.items():
         if name in sets:
@@ -91,12 +91,12 @@ def _complaints(
             yield name, (cause, f"Give {keys} under its name in the measurement's 'parameters'.")
 
 
-def _is_ignored(entry: ParameterSet) -> bool:
+def _is_ignored(entry: DeclaredParameters) -> bool:
     return entry.conflicted or (entry.polynomial is not None and entry.polynomial.orders is None)
 
 
 def _set_complaints(
-    setting: Json, entry: ParameterSet, by_name: dict[str, Json], whole: bool
+    setting: Json, entry: DeclaredParameters, by_name: dict[str, Json], whole: bool
 ) -> Iterator[_Complaint]:
     if _is_ignored(entry):
         return
@@ -110,7 +110,7 @@ def _set_complaints(
 
 
 def _member_complaints(
-    setting: Json, entry: ParameterSet, by_name: dict[str, Json]
+    setting: Json, entry: DeclaredParameters, by_name: dict[str, Json]
 ) -> Iterator[_Complaint]:
     if _is_ignored(entry):
         return
@@ -156,7 +156,7 @@ def _constraint_complaints(setting: Json, kind: str) -> Iterator[_Complaint]:
 
 
 def _range_complaints(
-    setting: Json, entry: ParameterSet, size: int, overridden: Sequence[bool] = ()
+    setting: Json, entry: DeclaredParameters, size: int, overridden: Sequence[bool] = ()
 ) -> Iterator[_Complaint]:
     """Check bounds and starts. A default start is moved into stated bounds, unless it is fixed."""
     if "inits" not in setting and "bounds" not in setting:

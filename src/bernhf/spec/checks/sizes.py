@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from math import prod
 
 from bernhf.errors import Problem
-from bernhf.spec.checks.parameters import ParameterSet
-from bernhf.spec.checks.partial_workspace import Channel, Outline
-from bernhf.spec.checks.samples import PER_BIN, Summary
+from bernhf.spec.checks.parameters import DeclaredParameters
+from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
+from bernhf.spec.checks.samples import PER_BIN, SampleSummary
 from bernhf.spec.size_limits import (
     MAX_BASIS_VALUES,
     MAX_BIN_PARAMETERS,
@@ -18,7 +18,7 @@ from bernhf.spec.size_limits import (
     MAX_TERMS,
 )
 
-_Sets = dict[str, ParameterSet]
+_Sets = dict[str, DeclaredParameters]
 _Size = tuple[int, int, str, str]  # a count, its limit, what is counted, and the remedy
 
 _PRUNE = "Prune the modifiers that matter least."
@@ -26,9 +26,9 @@ _MERGE = "Merge bins, lower the orders, or prune the modifiers that matter least
 _MODIFIER_COST = 20  # a modifier's JSON takes as much memory as this many numbers
 
 
-def size_problems(outline: Outline, sets: _Sets) -> Iterator[Problem]:
+def size_problems(parts: PartialWorkspace, sets: _Sets) -> Iterator[Problem]:
     """Report the first limit that a workspace is over, since the later ones follow from it."""
-    for count, limit, what, remedy in _sizes(outline, sets):
+    for count, limit, what, remedy in _sizes(parts, sets):
         if count > limit:
             shown = f"{count:,}" if count < 10**15 else "more than 1e15"
             yield Problem(
@@ -37,25 +37,25 @@ def size_problems(outline: Outline, sets: _Sets) -> Iterator[Problem]:
             return
 
 
-def _sizes(outline: Outline, sets: _Sets) -> Iterator[_Size]:
+def _sizes(parts: PartialWorkspace, sets: _Sets) -> Iterator[_Size]:
     per_bin = sum(entry.size for entry in sets.values() if entry.types[0] in PER_BIN)
     others = sum(entry.size for entry in sets.values()) - per_bin
     yield per_bin, MAX_BIN_PARAMETERS, "per-bin parameters", _PRUNE
     yield others, MAX_OTHER_PARAMETERS, "parameters other than per-bin ones", _PRUNE
-    lines = sum(c.n_bins * (1 + len(_per_bin_uses(c))) + len(c.samples) for c in outline.channels)
+    lines = sum(c.n_bins * (1 + len(_per_bin_uses(c))) + len(c.samples) for c in parts.channels)
     yield lines * others, MAX_MATRIX, f"derivatives of bins by {others:,} parameters", _MERGE
-    yield from _coupling_sizes(outline, others)
-    yield from _polynomial_sizes(outline, sets)
-    yield _unbinned_size(outline, sets)
+    yield from _coupling_sizes(parts, others)
+    yield from _polynomial_sizes(parts, sets)
+    yield _unbinned_size(parts, sets)
 
 
-def _per_bin_uses(channel: Channel) -> set[tuple[str, str]]:
+def _per_bin_uses(channel: ChannelView) -> set[tuple[str, str]]:
     return {(m["name"], m["type"]) for _, s in channel.samples for m in s.of_type(*PER_BIN)}
 
 
-def _coupling_sizes(outline: Outline, others: int) -> Iterator[_Size]:
+def _coupling_sizes(parts: PartialWorkspace, others: int) -> Iterator[_Size]:
     """Size the blocks of per-bin parameters: one for each bin of the channels that share some."""
-    parent = list(range(len(outline.channels)))
+    parent = list(range(len(parts.channels)))
 
     def root(i: int) -> int:
         while parent[i] != i:
@@ -66,7 +66,7 @@ def _coupling_sizes(outline: Outline, others: int) -> Iterator[_Size]:
     first_user: dict[str, int] = {}
     own: Counter[int] = Counter()
     pairs = 0
-    for i, channel in enumerate(outline.channels):
+    for i, channel in enumerate(parts.channels):
         uses = _per_bin_uses(channel)
         pairs += channel.n_bins * len(uses) ** 2
         for name, kind in uses:
@@ -75,7 +75,7 @@ def _coupling_sizes(outline: Outline, others: int) -> Iterator[_Size]:
             parent[root(i)] = root(owner)
     widths = Counter(root(i) for i in own.elements())
     width = max(widths.values(), default=0)
-    blocks = sum(outline.channels[i].n_bins for i in widths)
+    blocks = sum(parts.channels[i].n_bins for i in widths)
     what = f"per-bin parameters, of which {width:,} are coupled in one bin"
     remedy = "Share shapefactors among fewer channels, or use one staterror for all samples."
     # The blocks are padded to one width, and a fit holds several copies and index tables.
@@ -84,19 +84,19 @@ def _coupling_sizes(outline: Outline, others: int) -> Iterator[_Size]:
     yield blocks * width**3, MAX_BLOCK_STEPS, f"steps to solve for {what}", remedy
 
 
-def _coefficients(summary: Summary, sets: _Sets) -> list[int]:
+def _coefficients(summary: SampleSummary, sets: _Sets) -> list[int]:
     """Count the basis functions of each of a sample's polynomials that is switched on."""
     entries = (sets[modifier["name"]] for modifier in summary.of_type("bernstein"))
     return [e.size + e.polynomial.normalized for e in entries if e.polynomial and e.size]
 
 
-def _polynomial_sizes(outline: Outline, sets: _Sets) -> Iterator[_Size]:
+def _polynomial_sizes(parts: PartialWorkspace, sets: _Sets) -> Iterator[_Size]:
     total = sum(entry.size for entry in sets.values() if entry.polynomial)
     if not total:
         return
     remedy = "Lower the orders, or put fewer polynomials on one sample."
     cells = basis = entries = expanded = depth = 0
-    for channel in outline.channels:
+    for channel in parts.channels:
         for sample, summary in channel.samples:
             counts = _coefficients(summary, sets)
             shifts = sum(kind == "histosys" for _, kind in summary.uses)
@@ -116,10 +116,10 @@ def _polynomial_sizes(outline: Outline, sets: _Sets) -> Iterator[_Size]:
     yield total * max(cells * depth, entries), MAX_MATRIX, what, _MERGE
 
 
-def _unbinned_size(outline: Outline, sets: _Sets) -> _Size:
+def _unbinned_size(parts: PartialWorkspace, sets: _Sets) -> _Size:
     """Each sample of an unbinned channel has second derivatives by all of its parameters."""
     total = 0
-    for channel in (channel for channel in outline.channels if not channel.n_bins):
+    for channel in (channel for channel in parts.channels if not channel.n_bins):
         names = {name for _, summary in channel.samples for name, _ in summary.uses}
         for sample, _ in channel.samples:
             names.update(value for value in sample.get("shape", {}).values() if value in sets)

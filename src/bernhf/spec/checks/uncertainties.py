@@ -8,12 +8,12 @@ from bernhf.arrays import Floats
 from bernhf.errors import Problem
 from bernhf.shapes import bin_fractions
 from bernhf.spec.checks.formulas import formula_problems, free_parameters
-from bernhf.spec.checks.partial_workspace import Channel, Outline
-from bernhf.spec.checks.samples import Summary
+from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
+from bernhf.spec.checks.samples import SampleSummary
 from bernhf.spec.geometry import Json, axis_edges
 from bernhf.spec.locations import flagged
 
-_Carriers = list[tuple[Json, Summary, Json]]
+_Carriers = list[tuple[Json, SampleSummary, Json]]
 
 _REMEDIES = {
     "staterror": "Put the same staterror on the channel's positive samples too (with uncertainties"
@@ -22,9 +22,9 @@ _REMEDIES = {
 }
 
 
-def uncertainty_problems(channel: Channel, outline: Outline) -> Iterator[Problem]:
+def uncertainty_problems(channel: ChannelView, parts: PartialWorkspace) -> Iterator[Problem]:
     """Refuse an uncertainty that is relative to a negative yield, or to yields that cancel."""
-    if not (outline.whole and channel.n_bins and any(s.negative for _, s in channel.samples)):
+    if not (parts.whole and channel.n_bins and any(s.negative for _, s in channel.samples)):
         return
     groups: dict[tuple[str, str], _Carriers] = {}
     for sample, summary in channel.samples:
@@ -34,11 +34,11 @@ def uncertainty_problems(channel: Channel, outline: Outline) -> Iterator[Problem
     for carriers in groups.values():
         summaries = [summary for _, summary, _ in carriers]
         if any(s.negative for s in summaries) and not any(s.problems for s in summaries):
-            yield from _group_problems(carriers, channel, outline.document["measurements"])
+            yield from _group_problems(carriers, channel, parts.document["measurements"])
 
 
 def _group_problems(
-    carriers: _Carriers, channel: Channel, measurements: list[Json]
+    carriers: _Carriers, channel: ChannelView, measurements: list[Json]
 ) -> Iterator[Problem]:
     formulas = any(summary.nominal is None for _, summary, _ in carriers)
     if formulas and any(formula_problems(channel)):
@@ -57,7 +57,9 @@ def _group_problems(
             yield Problem(place, cause, _REMEDIES[kind])
 
 
-def _nominal(sample: Json, summary: Summary, channel: Channel, measurement: Json) -> Floats:
+def _nominal(
+    sample: Json, summary: SampleSummary, channel: ChannelView, measurement: Json
+) -> Floats:
     """Return the nominal yields: a formula's at its starts, or NaN if one is missing."""
     if summary.nominal is not None:
         return summary.nominal

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
-from bernhf.spec.checks.parameters import ParameterSet, member_of
+from bernhf.spec.checks.parameters import DeclaredParameters, member_of
 from bernhf.spec.geometry import Json
 from bernhf.spec.locations import place_of, quoted
 
 
 def notes(
-    workspace: Json, sets: dict[str, ParameterSet], measurements: list[Json]
+    workspace: Json, sets: dict[str, DeclaredParameters], measurements: list[Json]
 ) -> Iterator[str]:
     """Point out the parts that have no effect, and the names that look like a slip."""
     channels = {channel["name"] for channel in workspace["channels"]}
@@ -32,7 +32,7 @@ def _look_alikes(names: Iterable[str]) -> list[list[str]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _absences(measurement: Json, sets: dict[str, ParameterSet]) -> Iterator[str]:
+def _absences(measurement: Json, sets: dict[str, DeclaredParameters]) -> Iterator[str]:
     def is_absent(name: str) -> bool:
         return name not in sets and member_of(name, sets) is None
 

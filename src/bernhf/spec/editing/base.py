@@ -11,7 +11,7 @@ Part = Mapping[str, Any]
 Names = str | Iterable[str]
 
 
-def listed(names: Names | None) -> list[str]:
+def as_list(names: Names | None) -> list[str]:
     """Accept one name where several may be given."""
     return [names] if isinstance(names, str) else list(dict.fromkeys(names or ()))
 

@@ -9,12 +9,12 @@ from bernhf.spec.editing.base import (
     Editable,
     Names,
     Part,
+    as_list,
     changed,
     each,
     each_config,
     each_modifier,
     each_sample,
-    listed,
     modifiers_of,
     names_of,
     samples_of,
@@ -103,8 +103,8 @@ class PruningEdits(Editable):
         The settings of parameters that vanish go too. Removing the POI is refused, unless
         `background_only` is set: the measurement then still names it, ready for a signal patch.
         """
-        modifiers, kinds, samples = listed(modifiers), listed(modifier_types), listed(samples)
-        channels, measurements = listed(channels), listed(measurements)
+        modifiers, kinds, samples = as_list(modifiers), as_list(modifier_types), as_list(samples)
+        channels, measurements = as_list(channels), as_list(measurements)
         refuse(
             unknown("modifier", modifiers, names_of(modifiers_of(self)))
             + unknown("modifier type", kinds, sorted({m["type"] for m in modifiers_of(self)}))

@@ -9,7 +9,7 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
 from bernhf.shapes import bin_fractions
-from bernhf.spec.editing.base import Editable, Names, Part, each, listed, names_of
+from bernhf.spec.editing.base import Editable, Names, Part, as_list, each, names_of
 from bernhf.spec.editing.parameters import layout
 from bernhf.spec.geometry import axis_edges, is_unbinned
 from bernhf.spec.locations import refuse
@@ -77,7 +77,7 @@ class SpuriousSignalEdits(Editable):
                 f"a spurious signal's size is a finite number other than 0, not {size!r}"
             )
         config = self.measurement(measurement)["config"]
-        poi, named = config["poi"], [self._channel(channel) for channel in listed(channels)]
+        poi, named = config["poi"], [self._channel(channel) for channel in as_list(channels)]
         chosen = (
             named if channels is not None else [c for c in self["channels"] if _signals(c, poi)]
         )

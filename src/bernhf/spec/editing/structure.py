@@ -9,9 +9,9 @@ from bernhf.errors import InputError, Problem
 from bernhf.spec.editing.base import (
     Names,
     Part,
+    as_list,
     each,
     each_sample,
-    listed,
     names_of,
     replaced,
     samples_of,
@@ -157,9 +157,9 @@ class StructureEdits(PruningEdits):
         edit: Callable[[Part, Part], Part | None],
     ) -> Part:
         """Edit the named samples. Every name, of sample or channel, must select something."""
-        where = [self._channel(name) for name in listed(channels)]
+        where = [self._channel(name) for name in as_list(channels)]
         present = names_of(samples_of(self if channels is None else {"channels": where}))
-        wanted = present if samples is None else listed(samples)
+        wanted = present if samples is None else as_list(samples)
         if not wanted or (channels is not None and not where):
             raise InputError("no sample is selected: name at least one sample and channel")
         problems, chosen = unknown("sample", wanted, present), set(wanted)
@@ -197,7 +197,7 @@ class StructureEdits(PruningEdits):
         refuse(
             [
                 Problem(f"sample {sample!r}", f"has no {what} {name!r}")
-                for sample in listed(samples)
+                for sample in as_list(samples)
                 if name not in seen[sample]
             ]
         )
