@@ -7,6 +7,7 @@ BACKEND: Final = "newton"
 RESTARTS: Final = 0
 SEED: Final = 0
 JOBS: Final = 1
+REFITS: Final = 1000  # of `ranking`
 
 # Tests and intervals
 TEST_STAT: Final = "qtilde"

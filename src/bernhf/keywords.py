@@ -37,7 +37,7 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def checked(*args: P.args, **keywords: P.kwargs) -> R:
         if unknown := [name for name in keywords if name not in known]:
-            place = f"{function.__name__}()"
+            place = f"{function.__qualname__.removesuffix('.__init__')}()"
             raise InputError(
                 *(Problem(place, f"has no keyword {k!r}", suggest(k, known)) for k in unknown)
             )

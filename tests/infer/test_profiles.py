@@ -113,7 +113,7 @@ def test_contours_have_joint_coverage_by_default(examples):
                 if clipped
                 else held.twice_nll - best == pytest.approx(rise, abs=1e-3)
             )
-    (line,) = bernhf.contour(model, *pair, levels=[0.6827], joint=False, points=200).contours
+    (line,) = bernhf.contour(model, *pair, cl=0.6827, joint=False, points=200).contours
     assert max(x for x, _ in line.points) == pytest.approx(
         bernhf.interval(model).parameters["mu"].upper, rel=1e-3
     )

@@ -59,5 +59,5 @@ def contour(
     **shared: Any,
 ) -> Result:
     """Find contours of the profile likelihood of two parameters."""
-    levels = {"levels": cl} if cl else {}
+    levels = {"cl": cl} if cl else {}
     return bernhf.contour(workspace, first, second, joint=joint, points=points, **levels, **shared)

@@ -10,6 +10,7 @@ from bernhf.compiler.naming import Json
 from bernhf.compiler.settings import Bounds, by_name, compile_settings, poisson_constraint
 from bernhf.compiler.templates import fill_templates, shape_constants
 from bernhf.errors import InputError, Problem, suggest
+from bernhf.keywords import public
 from bernhf.results import Result, Table
 from bernhf.spec import Workspace
 
@@ -37,6 +38,13 @@ class Compilation(Result):
     constraints: dict[str, tuple[str, ...]]
     constants: dict[str, float]
     notes: tuple[str, ...]
+
+    def pyhf_model_and_data(self) -> tuple["pyhf.Model", list[float]]:
+        """Build the pyhf model, and its data with the auxiliary data."""
+        model = self.pyhf_model()
+        counts = {entry["name"]: entry["data"] for entry in self.spec["observations"]}
+        main = [count for channel in model.config.channels for count in counts[channel]]
+        return model, main + model.config.auxdata
 
     def pyhf_model(self, batch_size: int | None = None) -> "pyhf.Model":
         """Build the pyhf model of `measurement`. It has no POI unless that is a set of one."""
@@ -102,6 +110,7 @@ def _check_names(bounds: Bounds, known: Mapping[str, Any]) -> None:
         raise InputError(*(Problem(f"parameter {n!r}", cause, suggest(n, known)) for n in unknown))
 
 
+@public
 def compile_workspace(
     workspace: Mapping[str, Any],
     *,
@@ -111,10 +120,32 @@ def compile_workspace(
 ) -> Compilation:
     """Rewrite a workspace as a stock pyhf workspace with the same likelihood, constants included.
 
-    Every measurement is compiled, unless it would need other channels than `measurement` (by
-    default the first) does; the result's `notes` then say so. `bounds` takes our parameter names
-    to (lo, hi) in `measurement`; an infinite end becomes a wide finite one. `note` is written into
-    each measurement as the name of a setting for no parameter, which pyhf accepts and ignores.
+    This is the compiler alone, which never fits; `compile` also finds the bounds that pyhf needs.
+
+    Parameters
+    ----------
+    workspace
+        A workspace, in any mapping.
+    measurement
+        By default the first. Every other is compiled too, unless it would need other channels than
+        this one does; the result's `notes` then say so.
+    bounds
+        Our names of parameters, each with (lo, hi) in `measurement`. An infinite end becomes a wide
+        finite one.
+    note
+        Text to write into each measurement, as the name of a setting for no parameter, which pyhf
+        accepts and ignores.
+
+    Returns
+    -------
+    Compilation
+        The pyhf workspace is `.spec`, and `.names` says where it has each of our parameters.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> bernhf.compile_workspace(w).names["mu"]
+    ('mu', 0)
     """
     workspace = Workspace(workspace)
     source, chosen_name = workspace.to_dict(), workspace.measurement(measurement)["name"]
@@ -155,8 +186,6 @@ def to_pyhf(
     workspace: Mapping[str, Any], *, measurement: str | None = None, bounds: Bounds | None = None
 ) -> tuple["pyhf.Model", list[float]]:
     """Return a real `pyhf.Model` with our likelihood, and its data, auxiliary data included."""
-    compilation = compile_workspace(workspace, measurement=measurement, bounds=bounds)
-    model = compilation.pyhf_model()
-    counts = {entry["name"]: entry["data"] for entry in compilation.spec["observations"]}
-    main = [count for channel in model.config.channels for count in counts[channel]]
-    return model, main + model.config.auxdata
+    return compile_workspace(
+        workspace, measurement=measurement, bounds=bounds
+    ).pyhf_model_and_data()

@@ -1,16 +1,19 @@
 """The Cramer-Rao bound: the covariance that the Fisher information allows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
+from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.infer.covariance import Covariance, expected_covariance
 from bernhf.infer.datasets import make_fitter
 from bernhf.infer.fit_display import cautions
 from bernhf.infer.mle import FitResult, without_flat
-from bernhf.infer.options import Options, Source
+from bernhf.infer.options import Counts, Settings, Source
+from bernhf.keywords import public
 from bernhf.results import Result, Table, plain
 
 
@@ -29,7 +32,7 @@ class CramerRaoResult(Result):
 
     parameters: dict[str, Errors]
     fit: FitResult = field(repr=False)
-    spread: Covariance = field(repr=False)
+    covariance_operator: Covariance = field(repr=False)
 
     @property
     def failures(self) -> tuple[str, ...]:
@@ -39,13 +42,15 @@ class CramerRaoResult(Result):
     @property
     def covariance(self) -> Floats:
         """The dense expected covariance, in the order of `fit.names`."""
-        return self.fit.blanked(self.spread.matrix())
+        return self.fit.blanked(self.covariance_operator.matrix())
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints: the errors, and both covariances of global parameters."""
         names, observed, _ = self.fit.correlations()
         free = [self.fit.model.parameters.index(name) for name in names]
-        expected = self.fit.blanked(self.spread.matrix(self.fit.model.parameters.n_global))
+        expected = self.fit.blanked(
+            self.covariance_operator.matrix(self.fit.model.parameters.n_global)
+        )
         both = {"names": names, "observed": observed, "expected": expected[np.ix_(free, free)]}
         return plain({"parameters": self.parameters, "covariance": both})
 
@@ -56,15 +61,46 @@ class CramerRaoResult(Result):
         return [Table("Observed and expected errors", columns, rows, cautions(self.fit))]
 
 
-def cramer_rao(model: Source, **options: Unpack[Options]) -> CramerRaoResult:
-    """Return the inverse of the Fisher information at the best fit, beside the observed errors."""
-    fitter = make_fitter(model, options)
+@public
+def cramer_rao(
+    model: Source,
+    *,
+    measurement: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
+) -> CramerRaoResult:
+    """Return the Cramer-Rao bound: the inverse of the Fisher information at the best fit.
+
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+
+    Returns
+    -------
+    CramerRaoResult
+        The bound on each free parameter, beside its observed error.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> round(bernhf.cramer_rao(w).parameters["mu"].expected, 2)
+    0.37
+    """
+    fitter = make_fitter(model, Settings.of(locals()))
     fit = FitResult(fitter, fitter.trusted())
-    spread = expected_covariance(fitter, fit.best.values, fit.flatness.anchors)
-    bounds = plain(without_flat(spread.errors(), fit.flatness)[0])
+    covariance_operator = expected_covariance(fitter, fit.best.values, fit.flatness.anchors)
+    bounds = plain(without_flat(covariance_operator.errors(), fit.flatness)[0])
     parameters = {
         name: Errors(fit.values[name], fit.errors[name], bound)
         for name, bound, fixed in zip(fit.names, bounds, fitter.fixed, strict=True)
         if not fixed
     }
-    return CramerRaoResult(parameters, fit, spread)
+    return CramerRaoResult(parameters, fit, covariance_operator)

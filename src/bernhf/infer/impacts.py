@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import NamedTuple, Unpack
+from typing import NamedTuple
 
 import numpy as np
 
+from bernhf import defaults
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.infer.covariance import Covariance
@@ -15,8 +16,9 @@ from bernhf.infer.datasets import make_fitter
 from bernhf.infer.fit_display import cautions, listed
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.mle import FitResult
-from bernhf.infer.options import Options, Source, check_count
+from bernhf.infer.options import Counts, Settings, Source, check_count
 from bernhf.infer.rays import require_measurable
+from bernhf.keywords import public
 from bernhf.parallel import progress
 from bernhf.results import Result, Table, plain
 
@@ -87,7 +89,7 @@ class RankingResult(Result):
             [i.name, i.pull, i.constraint, i.postfit_up, i.postfit_down, i.prefit_up, i.prefit_down]
             for i in self.impacts[:_SHOWN]
         ]
-        more = [f"All {len(self.impacts)} are in the JSON."] * (len(self.impacts) > _SHOWN)
+        more = [f"All {len(self.impacts)} are in the JSON."] if len(self.impacts) > _SHOWN else []
         shares = [*self.groups.items(), ("data alone", self.statistical), ("total", self.error)]
         return [
             Table(
@@ -216,7 +218,9 @@ def _rank(fitter: Fitter, groups: dict[str, Bools], refits: int) -> RankingResul
         label: _share(column, _without(fit, members, poi), poi) for label, members in groups.items()
     }
     alone = float(_without(fit, np.arange(len(column)) != poi, poi)[poi] ** 0.5)
-    notes = cautions(fit) + [f"The {len(rest)} smallest impacts are linear estimates."] * bool(rest)
+    notes = cautions(fit)
+    if rest:
+        notes.append(f"The {len(rest)} smallest impacts are linear estimates.")
     if cut := [unit.name for unit in chosen if _meets_bound(fit, unit)]:
         notes.append(f"A bound cuts short a shift of {listed(cut)}.")
     if fit.names[poi] in fit.at_bound:
@@ -227,20 +231,48 @@ def _rank(fitter: Fitter, groups: dict[str, Bools], refits: int) -> RankingResul
     )
 
 
+@public
 def ranking(
     model: Source,
     *,
     groups: Mapping[str, Sequence[str]] | None = None,
-    refits: int = 1000,
-    **options: Unpack[Options],
+    refits: int = defaults.REFITS,
+    measurement: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
 ) -> RankingResult:
-    """Rank the nuisance parameters by their impact on the POI, with up to four refits each.
+    """Rank the nuisance parameters by their impact on the POI.
 
-    `groups` maps a label to patterns of modifier names, such as `{"jets": ["JES*", "JER"]}`; what
-    it leaves is grouped by type. Beyond the largest `refits`, impacts are linear estimates.
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    groups
+        Labels, each with patterns of modifier names, such as `{"jets": ["JES*", "JER"]}`. What they
+        leave is grouped by type.
+    refits
+        How many of the largest impacts get up to four refits each. The rest are linear estimates.
+
+    Returns
+    -------
+    RankingResult
+        The impacts, largest first, and the POI's error split by group.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/multi_channel.json")
+    >>> bernhf.ranking(w).impacts[0].name
+    'staterror_signal_region[4]'
     """
     check_count("refits", refits, 0, 10**6)
-    fitter = replace(make_fitter(model, options), tolerance=_TOLERANCE)
+    fitter = replace(make_fitter(model, Settings.of(locals())), tolerance=_TOLERANCE)
     poi = fitter.free_index()
     require_measurable(fitter, poi)
     return fitter.consistently(partial(_rank, fitter, _groups(fitter, groups or {}, poi), refits))

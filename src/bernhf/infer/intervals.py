@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Unpack
 
 import numpy as np
 
-from bernhf.infer.datasets import make_fitter, require_unblinded
+from bernhf.infer.datasets import require_unblinded
 from bernhf.infer.feldman_cousins import bounded_gaussian_interval, toy_interval
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.formulae_or_toys import FEWEST_FOR_INTERVALS, describe_method, needs_toys
 from bernhf.infer.identifiability import flatness, generic_point
-from bernhf.infer.options import ONE_SIGMA, Options, Source, check_fraction
+from bernhf.infer.options import check_fraction
 from bernhf.infer.profile import FitProfile, Interval, Profile, profile_intervals
 from bernhf.infer.rays import require_measurable
 from bernhf.results import Cell, Result, Table
@@ -101,21 +100,11 @@ def set_members(fitter: Fitter, name: str) -> list[int]:
     return free or [fitter.free_index(name)]
 
 
-def interval(
-    model: Source,
-    parameters: str | Sequence[str] | None = None,
-    *,
-    cl: float = ONE_SIGMA,
-    toys: int | None = None,
-    **options: Unpack[Options],
+def fit_intervals(
+    fitter: Fitter, parameters: str | Sequence[str] | None, cl: float, toys: int | None
 ) -> IntervalResult:
-    """Return asymmetric intervals: those of MINOS, or Feldman and Cousins' where they fail.
-
-    A polynomial's name stands for all its coefficients. The default is the POI or, in a
-    measurement without one, every free parameter that is not per-bin.
-    """
+    """Return the intervals of `bernhf.interval` for one model."""
     check_fraction("cl", cl)
-    fitter = make_fitter(model, options)
     names = [parameters] if isinstance(parameters, str) else parameters or ()
     indices = list(dict.fromkeys(i for name in names for i in set_members(fitter, name)))
     indices = indices or _default_indices(fitter)

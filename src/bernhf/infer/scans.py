@@ -1,19 +1,21 @@
 """The profile likelihood: scans and contours."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import chdtri
 
+from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
 from bernhf.infer.datasets import make_fitter, require_unblinded
-from bernhf.infer.options import ONE_SIGMA, Options, Source, check_count, check_fraction
+from bernhf.infer.options import Counts, Settings, Source, check_count, check_fraction
 from bernhf.infer.profile import FitProfile, Profile
 from bernhf.infer.rays import Rays, linear_response, require_measurable
+from bernhf.keywords import public
 from bernhf.results import Result, Table
 
 TWO_SIGMA = 0.9544997361036416
@@ -32,11 +34,13 @@ class ScanResult(Result):
     def tables(self) -> list[Table]:
         """Describe the scan for people."""
         title = f"Profile likelihood of {self.parameter}, best fit {self.best:.5g}"
-        notes = ["A dash marks values at which the data are impossible or a yield is negative."]
+        notes = []
+        if None in self.delta:
+            notes.append(
+                "A dash marks values at which the data are impossible or a yield is negative."
+            )
         rows = list(zip(self.values, self.delta, strict=True))
-        return [
-            Table(title, [self.parameter, "rise in -2 ln L"], rows, notes * (None in self.delta))
-        ]
+        return [Table(title, [self.parameter, "rise in -2 ln L"], rows, notes)]
 
 
 @dataclass(frozen=True)
@@ -94,21 +98,52 @@ def scan_grid(profile: Profile, bounds: Sequence[float] | None, points: int) -> 
     return np.linspace(bounds[0], bounds[1], points)
 
 
+@public
 def scan(
     model: Source,
     parameter: str | None = None,
     *,
-    values: Any = None,
+    values: ArrayLike | None = None,
     bounds: Sequence[float] | None = None,
-    points: int = 41,
-    **options: Unpack[Options],
+    points: int = defaults.SCAN_POINTS,
+    measurement: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
 ) -> ScanResult:
-    """Return the profile likelihood of a parameter, by default the POI.
+    """Return the profile likelihood of one parameter.
 
-    It is evaluated at `values`, or at `points` even steps over `bounds`, which default to the
-    three-sigma interval. Values that are asked for may lie beyond the parameter's own bounds.
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    parameter
+        Its name; by default the POI.
+    values
+        Where to evaluate it. They may lie beyond the parameter's own bounds.
+    bounds
+        Without `values`, the range to cover in even steps; by default the three-sigma interval.
+    points
+        The number of those steps.
+
+    Returns
+    -------
+    ScanResult
+        The rise of -2 ln L at each value.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> [round(delta, 1) for delta in bernhf.scan(w, values=[0, 1, 2]).delta]
+    [5.9, 0.1, 9.1]
     """
-    fitter = make_fitter(model, options)
+    fitter = make_fitter(model, Settings.of(locals()))
     require_unblinded(fitter)
     index = fitter.free_index(parameter)
     require_measurable(fitter, index)
@@ -121,48 +156,84 @@ def scan(
     profile = profile.bounded(
         min(fitter.lower[index], grid.min()), max(fitter.upper[index], grid.max())
     )
-    rise = profile.consistently(partial(profile.deviance, grid)) - profile.minimum
-    delta = [max(one, 0) if np.isfinite(one) else None for one in rise.tolist()]
+    delta_twice_nll = profile.consistently(partial(profile.deviance, grid)) - profile.minimum
+    delta = [max(one, 0) if np.isfinite(one) else None for one in delta_twice_nll.tolist()]
     return ScanResult(fitter.model.parameters.names[index], profile.fitted, grid.tolist(), delta)
 
 
+@public
 def contour(
     model: Source,
     first: str,
     second: str,
     *,
-    levels: Sequence[float] = (ONE_SIGMA, TWO_SIGMA),
+    cl: float | Sequence[float] = (defaults.INTERVAL_CL, TWO_SIGMA),
     joint: bool = True,
-    points: int = 48,
-    **options: Unpack[Options],
+    points: int = defaults.CONTOUR_POINTS,
+    measurement: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
 ) -> ContourResult:
-    """Return contours of two parameters, each as the first crossing along `points` rays.
+    """Return contours of the profile likelihood of two parameters.
 
-    `joint` levels cover both parameters at once (68.27% is a rise of 2.30 in -2 ln L). Otherwise
-    the contour's extent along each axis is that parameter's own interval (a rise of 1).
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    first
+        The parameter on the horizontal axis.
+    second
+        The parameter on the vertical axis.
+    cl
+        The confidence level of each contour; by default one and two sigma.
+    joint
+        Cover both parameters at once: 68.27% is a rise of 2.30 in -2 ln L. Otherwise a contour's
+        extent along each axis is that parameter's own interval, a rise of 1.
+    points
+        The number of rays from the best fit. A contour is the first crossing along each.
+
+    Returns
+    -------
+    ContourResult
+        The points of each contour.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.contour(w, "mu", "shape[0]", points=8)
+    >>> [round(line.delta, 2) for line in result.contours]
+    [2.3, 6.18]
     """
     check_count("points", points, 4, 10_000)
+    levels = np.atleast_1d(cl).tolist()
     for level in levels:
-        check_fraction("level", level)
-    fitter = make_fitter(model, options)
+        check_fraction("cl", level)
+    fitter = make_fitter(model, Settings.of(locals()))
     require_unblinded(fitter)
     pair = [fitter.free_index(first), fitter.free_index(second)]
     if pair[0] == pair[1] or not levels:
         raise InputError("a contour needs two different parameters, and at least one level")
     require_measurable(fitter, *pair)
-    rises = chdtri(2 if joint else 1, 1 - np.array(levels))
+    deltas = chdtri(2 if joint else 1, 1 - np.array(levels))
     angles = np.arange(points) * 2 * np.pi / points
 
     def work() -> list[Contour]:
         ((follow, own),) = linear_response(fitter, [pair])
         circle = np.column_stack([np.cos(angles), np.sin(angles)]) @ np.linalg.cholesky(own).T
         moves = np.tile(circle @ follow, (len(levels), 1))
-        found = Rays(fitter, np.tile(pair, (len(moves), 1)), moves).crossings(rises.repeat(points))
+        found = Rays(fitter, np.tile(pair, (len(moves), 1)), moves).crossings(deltas.repeat(points))
         ends = (fitter.best.values[pair] + found.t[:, None] * moves[:, pair]).reshape(-1, points, 2)
         clipped = (found.at_end | found.at_edge).reshape(-1, points)
         return [
-            Contour(level, float(rise), [(x, y) for x, y in line.tolist()], cut.tolist())
-            for level, rise, line, cut in zip(levels, rises, ends, clipped, strict=True)
+            Contour(level, float(delta), [(x, y) for x, y in line.tolist()], cut.tolist())
+            for level, delta, line, cut in zip(levels, deltas, ends, clipped, strict=True)
         ]
 
     lines, names = fitter.consistently(work), fitter.model.parameters.names

@@ -5,11 +5,12 @@ import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtri, ndtri
 
+from bernhf import defaults
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.files import FilePath, write_atomic
@@ -18,8 +19,9 @@ from bernhf.infer.datasets import blinded, make_fitter
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.identifiability import Flatness, flatness, generic_point
 from bernhf.infer.mle import unmeasurable, without_flat
-from bernhf.infer.options import MAX_TOYS, ONE_SIGMA, Options, Source, check_count, check_fraction
+from bernhf.infer.options import MAX_TOYS, Counts, Settings, Source, check_count, check_fraction
 from bernhf.infer.toy_engine import run_toys, too_many_failed
+from bernhf.keywords import public
 from bernhf.model import Data
 from bernhf.results import Result, Table, plain, spreadsheet_text
 
@@ -164,27 +166,62 @@ def _masked(array: Floats, missing: Bools) -> Any:
     return np.ma.array(np.where(missing, 0, array), mask=missing) if missing.any() else array
 
 
+@public
 def toys(
     model: Source,
-    n: int = 1000,
+    toys: int = defaults.STUDY_TOYS,
     *,
     truth: Mapping[str, float] | None = None,
     prefit: bool = False,
     parameters: Sequence[str] | None = None,
     errors: bool = True,
-    cl: float = ONE_SIGMA,
-    **options: Unpack[Options],
+    cl: float = defaults.INTERVAL_CL,
+    measurement: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
 ) -> ToysResult:
-    """Fit `n` toys, counts and auxiliary data both, and study the estimators.
+    """Fit toys, counts and auxiliary data both, and study the estimators.
 
-    They are drawn with the parameters in `truth` at those values, and the others fitted to the
-    data or, with `prefit`, at their starts. That fit holds what masks hide.
-    `parameters` names those to keep: by default all free
-    ones that are not per-bin. Without `errors` there are no pulls and no coverage.
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    toys
+        How many to draw.
+    truth
+        Parameters to generate at stated values. The others are fitted to the data, in a fit that
+        holds what masks hide.
+    prefit
+        Generate the others at their starts instead.
+    parameters
+        Those to keep; by default all free ones that are not per-bin.
+    errors
+        Also compute errors, and so pulls and coverage.
+    cl
+        The confidence level at which coverage is counted.
+
+    Returns
+    -------
+    ToysResult
+        Each estimator's bias, spread, pulls and coverage, and every toy's values.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.toys(w, 200, truth={"mu": 1})
+    >>> round(result.parameters["mu"].spread, 1)
+    0.4
     """
-    check_count("toys", n, 1, MAX_TOYS)
+    check_count("toys", toys, 1, MAX_TOYS)
     check_fraction("cl", cl)
-    fitter = make_fitter(model, options)
+    fitter = make_fitter(model, Settings.of(locals()))
     point, names = _truth(fitter, truth or {}, prefit), fitter.model.parameters.names
     flat = flatness(fitter, generic_point(fitter, point))
     poi = (
@@ -197,12 +234,14 @@ def toys(
         raise ResultError(unmeasurable(fitter, flat, index))
     free = [int(i) for i in np.flatnonzero(~fitter.fixed) if not flat.touches(i)]
     kept = kept or [i for i in free if i < fitter.model.parameters.n_global or i == poi] or free
-    if n * len(kept) > _MOST_NUMBERS:
-        cause = f"{n} toys of {len(kept)} parameters are over the limit of {_MOST_NUMBERS} values"
+    if toys * len(kept) > _MOST_NUMBERS:
+        cause = (
+            f"{toys} toys of {len(kept)} parameters are over the limit of {_MOST_NUMBERS} values"
+        )
         raise InputError(Problem("toys", cause, "Keep fewer with --parameter."))
 
     work = partial(_fit_toys, fitter, point, kept, *((flat, poi) if errors else (None, None)))
-    drawn = run_toys(fitter, point, n, work)
+    drawn = run_toys(fitter, point, toys, work)
     ok, z = drawn["converged"], float(ndtri((1 + cl) / 2))
     bounds = without_flat(expected_covariance(fitter, point, flat.anchors).errors(), flat)[0]
     values = {names[i]: drawn["values"][:, k] for k, i in enumerate(kept)}
@@ -219,7 +258,7 @@ def toys(
         else None
     )
     return ToysResult(
-        n,
+        toys,
         fitter.settings.seed,
         int(drawn["retried"].sum()),
         int((~ok).sum()),

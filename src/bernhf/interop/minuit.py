@@ -1,12 +1,15 @@
 """A model as an `iminuit.Minuit`."""
 
-from typing import TYPE_CHECKING, Unpack
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.infer.datasets import make_fitter
-from bernhf.infer.options import Options, Source
+from bernhf.infer.options import Counts, Settings, Source
+from bernhf.keywords import public
 
 if TYPE_CHECKING:
     from iminuit import Minuit
@@ -15,11 +18,42 @@ _OUTSIDE = 1e30  # -2 ln L where a yield is negative: MINUIT cannot work with in
 _NO_LIMIT = 1e12  # under a wider limit, its internal transformation has no digits left
 
 
-def to_minuit(model: Source, **options: Unpack[Options]) -> "Minuit":
-    """Return a Minuit on -2 ln L, with our names, starts, bounds and analytic gradient."""
+@public
+def to_minuit(
+    model: Source,
+    *,
+    measurement: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
+) -> "Minuit":
+    """Return the likelihood under MINUIT.
+
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+
+    Returns
+    -------
+    iminuit.Minuit
+        On -2 ln L, with our names, starts, bounds and analytic gradient. It has not yet run.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> round(bernhf.to_minuit(w).migrad().values["mu"], 1)
+    0.9
+    """
     from iminuit import Minuit
 
-    fitter = make_fitter(model, options)
+    fitter = make_fitter(model, Settings.of(locals()))
     own, data, parameters = fitter.model, fitter.data, fitter.model.parameters
 
     def twice_nll(values: Floats) -> float:

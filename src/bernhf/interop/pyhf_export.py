@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from bernhf import compiler
+from bernhf import defaults
 from bernhf.compiler import Compilation, compile_workspace
 from bernhf.compiler.settings import Bounds
 from bernhf.errors import ResultError
 from bernhf.infer.datasets import blinded, make_fitter
 from bernhf.infer.fit_display import listed
 from bernhf.infer.fitter import Fitter
-from bernhf.infer.options import Options
+from bernhf.infer.options import Settings
 from bernhf.interop.pyhf_bounds import reach
+from bernhf.keywords import public
 from bernhf.spec import Workspace, is_unbinned
 
 if TYPE_CHECKING:
@@ -56,19 +57,20 @@ def _best_shapes(fitter: Fitter) -> dict[str, float]:
 
 
 def _approximated(
-    workspace: Workspace, freeze_shapes: bool, bin_events: int | None, options: Options
+    workspace: Workspace, freeze_shapes: bool, bin_events: int | None, settings: Settings
 ) -> tuple[Workspace, str | None]:
     changes, source = [], workspace
     unbinned = [channel["name"] for channel in workspace["channels"] if is_unbinned(channel)]
     if bin_events is not None and unbinned:
         source = source.bin_events(bin_events)
         changes.append(f"the events of {listed(unbinned)} are counted in {bin_events} equal bins")
-    if freeze_shapes and (values := _best_shapes(make_fitter(workspace, options))):
+    if freeze_shapes and (values := _best_shapes(make_fitter(workspace, settings))):
         source = source.freeze_shapes(values)
         changes.append(f"the shape parameters {listed(list(values))} are frozen at their best fit")
     return source, f"This is an approximation: {'; '.join(changes)}." if changes else None
 
 
+@public
 def compile(
     workspace: Mapping[str, Any],
     *,
@@ -76,18 +78,38 @@ def compile(
     freeze_shapes: bool = False,
     bin_events: int | None = None,
     test_poi: float = 1.0,
-    cl: float = 0.95,
+    cl: float = defaults.LIMIT_CL,
 ) -> Export:
     """Rewrite a workspace for stock pyhf, with bounds in which pyhf can reach our results.
 
-    Those are the fit, CLs at `test_poi` and the limits at `cl`. The workspace is `.spec`; read
-    `.notes`. `freeze_shapes` and `bin_events` remove what pyhf cannot hold, as approximations.
+    Parameters
+    ----------
+    workspace
+        A workspace, in any mapping.
+    freeze_shapes
+        Hold free shape parameters, which pyhf cannot have, at their best fit: an approximation.
+    bin_events
+        Count unbinned events in this many equal bins: an approximation.
+    test_poi
+        The bounds hold the fit, and CLs at this value of the POI.
+    cl
+        They also hold the limits at this confidence level.
+
+    Returns
+    -------
+    Export
+        The pyhf workspace is `.spec`. Read `.notes`.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> sorted(bernhf.compile(w).spec)
+    ['channels', 'measurements', 'observations', 'version']
     """
-    options: Options = {"measurement": measurement}
-    source, approximation = _approximated(Workspace(workspace), freeze_shapes, bin_events, options)
+    settings = Settings(measurement=measurement)
+    source, approximation = _approximated(Workspace(workspace), freeze_shapes, bin_events, settings)
     compiled = compile_workspace(source, measurement=measurement, note=approximation)
-    fitter = make_fitter(source, options)
-    found = reach(fitter, test_poi, cl)
+    found = reach(make_fitter(source, settings), test_poi, cl)
     if found.bounds:
         compiled = compile_workspace(
             source, measurement=measurement, bounds=found.bounds, note=approximation
@@ -102,13 +124,36 @@ def compile(
     )
 
 
+@public
 def to_pyhf(
     workspace: Mapping[str, Any], *, measurement: str | None = None, bounds: Bounds | None = None
 ) -> tuple["pyhf.Model", list[float]]:
-    """Return a real `pyhf.Model` with our likelihood, and its data, auxiliary data included.
+    """Return a real `pyhf.Model` with our likelihood, and its data.
 
-    It has the bounds that `compile` gives, but for the parameters in `bounds`.
+    Parameters
+    ----------
+    workspace
+        A workspace, in any mapping.
+    bounds
+        Our names of parameters, each with (lo, hi). The others have the bounds that `compile`
+        gives.
+
+    Returns
+    -------
+    tuple of pyhf.Model and list of float
+        The model, and its data with the auxiliary data.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> model, data = bernhf.to_pyhf(w)
+    >>> model.config.poi_name
+    'mu'
     """
-    export = compile(workspace, measurement=measurement)
-    wanted = {**export.bounds, **(bounds or {})}
-    return compiler.to_pyhf(export.source, measurement=measurement, bounds=wanted)
+    # Compiling first refuses what pyhf cannot hold before any fit is spent on it.
+    compiled = compile_workspace(workspace, measurement=measurement, bounds=bounds)
+    required = reach(make_fitter(workspace, Settings(measurement=measurement))).bounds
+    if required.keys() - (bounds or {}).keys():
+        wanted = {**required, **(bounds or {})}
+        compiled = compile_workspace(workspace, measurement=measurement, bounds=wanted)
+    return compiled.pyhf_model_and_data()

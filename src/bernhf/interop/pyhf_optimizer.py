@@ -9,6 +9,7 @@ import numpy as np
 import pyhf
 from scipy.optimize import OptimizeResult
 
+from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
 from bernhf.infer.fit_display import listed
@@ -17,6 +18,7 @@ from bernhf.infer.mle import FitResult
 from bernhf.infer.options import Settings
 from bernhf.interop.pyhf_import import OTHERWISE, Adopted
 from bernhf.interop.pyhf_mapping import as_array
+from bernhf.keywords import public
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +46,8 @@ class Optimizer:
 
     name = "bernhf"
 
-    def __init__(self, *, restarts: int = 0, seed: int = 0) -> None:
+    @public
+    def __init__(self, *, restarts: int = defaults.RESTARTS, seed: int = defaults.SEED) -> None:
         self._settings = Settings(restarts=restarts, seed=seed)
         self._adopted: WeakKeyDictionary[Any, Adopted] = WeakKeyDictionary()
 

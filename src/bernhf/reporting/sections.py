@@ -9,9 +9,7 @@ from bernhf.errors import BernhfError, InputError
 from bernhf.infer.datasets import blind_values, hidden_signal, make_fitter
 from bernhf.infer.discovery import significance
 from bernhf.infer.fitter import Fitter
-from bernhf.infer.hypotest import limit
 from bernhf.infer.impacts import ranking
-from bernhf.infer.intervals import interval
 from bernhf.infer.mle import FitResult, fit
 from bernhf.infer.options import Options
 from bernhf.infer.postfit_yields import fitted_yields
@@ -22,6 +20,7 @@ from bernhf.reporting.result import Section
 from bernhf.results import Result
 from bernhf.studies.order_selection import SelectionResult
 from bernhf.studies.plan import Plan
+from bernhf.studies.uncertainty import interval, limit
 
 SKIPPED = "skipped on request"
 _NO_FIT = "the fit is not valid"

@@ -17,7 +17,6 @@ from bernhf.infer.hypotest import (
     CLsResult,
     LimitResult,
     cls,
-    limit,
 )
 from bernhf.infer.options import Options, Settings, check_fraction
 from bernhf.parallel import Workers, progress
@@ -26,6 +25,7 @@ from bernhf.spec.locations import refuse
 from bernhf.spec.patchset import Key, Patch, PatchSet, load_patchset
 from bernhf.studies.signal_grid.checkpoint import Journal, fingerprint, open_journal
 from bernhf.studies.signal_grid.result import GridPoint, GridResult
+from bernhf.studies.uncertainty import limit
 
 Test = Callable[[Workspace], CLsResult | LimitResult]
 Patches = PatchSet | Mapping[str, Any] | FilePath
