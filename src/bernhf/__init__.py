@@ -14,7 +14,7 @@ _EXPORTS = {
     "errors": "BernhfError InputError ResultError Problem",
     "spec": "Workspace load save digest",
     "spec.editing.operations": "patch prune rename combine add_polynomial",
-    "spec.editing.difference": "diff",
+    "spec.json_patch": "diff",
     "spec.patchset": "PatchSet load_patchset",
     "spec.inspection": "validate inspect",
     "model": "Model Data",

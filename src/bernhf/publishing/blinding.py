@@ -6,7 +6,7 @@ from typing import Any
 
 from bernhf.errors import InputError, Problem
 from bernhf.spec import Workspace, digest
-from bernhf.spec.editing.difference import diff
+from bernhf.spec.json_patch import diff
 from bernhf.spec.patchset import PatchSet
 
 

@@ -13,7 +13,7 @@ from bernhf.parallel import progress
 from bernhf.publishing.blinding import reissued
 from bernhf.publishing.settings import Recipe
 from bernhf.spec import Workspace
-from bernhf.spec.editing.difference import diff
+from bernhf.spec.json_patch import diff
 from bernhf.spec.patchset import PatchSet
 
 

@@ -8,17 +8,16 @@ from typing import Any, Self
 
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.files import FilePath, source_name
-from bernhf.results import plain
-from bernhf.spec.editing.difference import diff
+from bernhf.results import Result, Table, plain
 from bernhf.spec.frozen import thaw
 from bernhf.spec.geometry import Json
-from bernhf.spec.json_patch import apply_patches
+from bernhf.spec.json_patch import apply_patches, diff
 from bernhf.spec.jsonio import digest, read_json, save
 from bernhf.spec.locations import refuse
-from bernhf.spec.patchsets_results import DigestCheck, PatchSetSummary, Values
 from bernhf.spec.schema import check_schema
 from bernhf.spec.workspace import Workspace
 
+Values = tuple[float | str, ...]
 Key = str | float | Sequence[float | str]
 UNPUBLISHED = "ins0000000"  # pyhf accepts no patchset without an INSPIRE number
 
@@ -31,6 +30,46 @@ class Patch:
     values: Values
     metadata: Json = field(repr=False)
     operations: Sequence[Json] = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class PatchSetSummary(Result):
+    """A patchset without its operations. `patches` is {name: one value per label}."""
+
+    description: str
+    labels: tuple[str, ...]
+    digests: dict[str, str]
+    references: dict[str, str]
+    patches: dict[str, Values]
+
+    def tables(self) -> list[Table]:
+        # In full, since the values are what a patch is looked up by.
+        rows = [(name, *map(str, values)) for name, values in self.patches.items()]
+        notes = [f"{key}: {text}" for key, text in {**self.references, **self.digests}.items()]
+        title = "1 patch" if len(rows) == 1 else f"{len(rows)} patches"
+        return [Table(title, ("name", *self.labels), rows, [self.description, *notes])]
+
+
+@dataclass(frozen=True, repr=False)
+class DigestCheck(Result):
+    """The digests that a patchset expects of its workspace and those found, by algorithm."""
+
+    matches: bool
+    expected: dict[str, str]
+    found: dict[str, str]
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        return tuple(
+            f"the patchset was made for a workspace whose {algorithm} is {expected}, "
+            f"and this workspace's is {self.found[algorithm]}"
+            for algorithm, expected in self.expected.items()
+            if expected != self.found[algorithm]
+        )
+
+    def tables(self) -> list[Table]:
+        title = f"The patchset was {'' if self.matches else 'not '}made for this workspace"
+        return [Table(title, ("algorithm", "workspace's digest"), list(self.found.items()))]
 
 
 class PatchSet:

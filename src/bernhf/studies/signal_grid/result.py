@@ -10,7 +10,7 @@ from bernhf.files import FilePath, write_atomic
 from bernhf.infer.formulae_or_toys import describe_method
 from bernhf.results import Cell, Result, Table, plain, spreadsheet_text
 from bernhf.spec import save
-from bernhf.spec.patchsets_results import Values
+from bernhf.spec.patchset import Values
 
 _BAND = ("minus2", "minus1", "median", "plus1", "plus2")
 
