@@ -1,5 +1,6 @@
 """The basis and the formula shapes against SciPy."""
 
+import json
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +10,9 @@ from hypothesis import strategies as st
 from scipy import integrate, interpolate, special, stats
 
 from bernhf.bernstein import basis, basis_at_centres, elevation
-from bernhf.shapes import bin_fractions
+from bernhf.modifiers import MODIFIERS
+from bernhf.shapes import SHAPES, bin_fractions
+from bernhf.spec.schema import schema_path
 
 EDGES = np.array([1, 1.5, 3, 3.9, 4.2, 7, 20])
 
@@ -86,3 +89,28 @@ def test_bin_integrals(kind, values):
     np.testing.assert_allclose(
         bin_fractions(kind, values, EDGES), wanted / wanted.sum(), rtol=1e-8, atol=1e-14
     )
+
+
+def test_the_schema_has_the_same_shapes_keys_and_modifiers():
+    definitions = json.loads(schema_path("workspace").read_bytes())["definitions"]
+    assert set(definitions["modifier"]["properties"]["type"]["enum"]) == set(MODIFIERS)
+    assert set(definitions["shape"]["properties"]["type"]["enum"]) == set(SHAPES)
+    cases = {c["if"]["properties"]["type"]["const"]: c for c in definitions["shape"]["allOf"]}
+    for name, shape in SHAPES.items():
+        assert cases[name]["then"] == {"$ref": f"#/definitions/{name}"}
+        stated = definitions[name]
+        assert set(stated["properties"]) == set(stated["required"]) == {"type", *shape.keys}
+
+
+@pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
+def test_a_shape_describes_its_own_arguments(shape):
+    roles = (shape.positive, shape.beyond_axis, shape.widths, shape.slopes, shape.tail_powers)
+    assert {key for role in (*roles, shape.flat(1, 2)) for key in role} <= set(shape.keys)
+    assert bool(shape.location) == bool(shape.widths)
+    if shape.location:
+        here, there = shape.guess(5.0, 0.5), shape.guess(7.0, 0.5)
+        assert set(here) == set(shape.keys)
+        assert (here[shape.location], there[shape.location]) == (5, 7)
+        x = np.linspace(2, 8, 13)
+        moved = shape.log_density(x + 2, **there).value
+        np.testing.assert_allclose(moved, shape.log_density(x, **here).value, atol=1e-12)

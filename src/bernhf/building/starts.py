@@ -14,7 +14,6 @@ FAR_END = 1000
 
 _SMOOTH = ("uniform", "exponential", "power_law")
 _PEAKS = ("gaussian", "voigtian", "crystal_ball")
-_TAILS = {"alpha_lo": 1.5, "n_lo": 3.0, "alpha_hi": 1.5, "n_hi": 3.0}
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,8 @@ class Spectrum:
     def start(self, kind: str, held: Mapping[str, float]) -> dict[str, float]:
         """Return rough values of the parameters that are not held."""
         free = [key for key in SHAPES[kind].keys if key not in held]
-        rough = self._peak() if kind in _PEAKS else self._log_linear(kind, held, free)
+        guess = SHAPES[kind].guess
+        rough = guess(*self._centre_and_sigma()) if guess else self._log_linear(kind, held, free)
         return {key: rough[key] for key in free}
 
     def total(self, kind: str, parameters: Mapping[str, float]) -> float:
@@ -56,11 +56,11 @@ class Spectrum:
         share = bin_fractions(kind, parameters, self.edges)[self.seen].sum()
         return float(self.counts.sum() / max(share, 1e-3))
 
-    def _peak(self) -> dict[str, float]:
+    def _centre_and_sigma(self) -> tuple[float, float]:
         shares = np.cumsum(self.counts) / self.counts.sum()
-        lo, mean, hi = np.interp([0.25, 0.5, 0.75], shares, self.edges[1:][self.seen])
+        lo, median, hi = np.interp([0.25, 0.5, 0.75], shares, self.edges[1:][self.seen])
         sigma = float(max(hi - lo, np.diff(self.edges).min()) / 1.5)
-        return {"mean": float(mean), "sigma": sigma, "width": sigma / 2, **_TAILS}
+        return float(median), sigma
 
     def _log_linear(
         self, kind: str, held: Mapping[str, float], free: list[str]

@@ -5,11 +5,12 @@ from copy import deepcopy
 
 from bernhf.compiler.naming import Json, Namer
 from bernhf.compiler.parameter_sets import coefficient_sets, per_bin_sets, scalar_sets
-from bernhf.compiler.per_bin import PER_BIN, per_bin_modifiers
+from bernhf.compiler.per_bin import per_bin_modifiers
 from bernhf.compiler.settings import by_name, poisson_constraint
 from bernhf.compiler.split_channels import Segment, cut_channels
 from bernhf.compiler.split_samples import split_sample
 from bernhf.errors import InputError, Problem
+from bernhf.modifiers import PER_BIN
 from bernhf.spec import Workspace
 
 

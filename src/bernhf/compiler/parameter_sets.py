@@ -8,8 +8,9 @@ import numpy as np
 
 from bernhf.bernstein import coefficient_names
 from bernhf.compiler.naming import Json, Namer
-from bernhf.compiler.per_bin import PER_BIN, PerBin
+from bernhf.compiler.per_bin import PerBin
 from bernhf.compiler.split_channels import Segment
+from bernhf.modifiers import PER_BIN
 from bernhf.spec import Workspace
 
 Use = tuple[Segment, PerBin]

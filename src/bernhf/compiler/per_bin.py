@@ -7,9 +7,7 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.compiler.naming import Json
-
-PER_BIN = ("shapefactor", "shapesys", "staterror")
-GAMMA_BOUNDS = (1e-10, 10.0)
+from bernhf.modifiers import MODIFIERS, PER_BIN
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ def _shapesys(carrier: _Carrier) -> Json:
     errors = np.array(carrier.modifier["data"], dtype=float)
     live = (carrier.nominal > 0) & (errors > 0)
     tau = np.divide(carrier.nominal**2, errors**2, out=np.ones(len(live)), where=live)
-    bounds = np.tile(GAMMA_BOUNDS, (len(live), 1))
+    bounds = np.tile(MODIFIERS["shapesys"].pyhf_bounds, (len(live), 1))
     return {"kind": "shapefactor", "defaults": {"bounds": bounds}, "dead": ~live, "tau": tau}
 
 
@@ -84,5 +82,6 @@ def per_bin_modifiers(
                     carriers[modifier["name"]].append(_Carrier(nominal, modifier, split))
         found[channel["name"]] = [_describe(n, c, offsets[n]) for n, c in carriers.items()]
         for name, (first, *_) in carriers.items():
-            offsets[name] += len(first.nominal) * (first.modifier["type"] == "staterror")
+            if first.modifier["type"] == "staterror":
+                offsets[name] += len(first.nominal)
     return found

@@ -6,22 +6,12 @@ from collections.abc import Collection, Iterator, Mapping
 
 from bernhf.compiler.naming import Json
 from bernhf.compiler.parameter_sets import ParameterSet
-from bernhf.compiler.per_bin import GAMMA_BOUNDS
 from bernhf.errors import InputError, Problem
+from bernhf.modifiers import MODIFIERS
 
 Bounds = Mapping[str, tuple[float, float]]
 
-# The start and the bounds that pyhf assumes where a measurement is silent.
-_UNSTATED = {
-    "coefficient": (1.0, (-math.inf, math.inf)),
-    "normfactor": (1.0, (0.0, 10.0)),
-    "shapefactor": (1.0, (0.0, 10.0)),
-    "normsys": (0.0, (-5.0, 5.0)),
-    "histosys": (0.0, (-5.0, 5.0)),
-    "staterror": (1.0, GAMMA_BOUNDS),
-    "shapesys": (1.0, GAMMA_BOUNDS),
-    "lumi": (1.0, (0.0, math.inf)),
-}
+_FACTS = MODIFIERS | {"coefficient": MODIFIERS["bernstein"]}
 
 
 def by_name(measurement: Json) -> dict[str, Json]:
@@ -53,11 +43,11 @@ def _finite(lo: float, hi: float, scale: float) -> list[float]:
 
 
 def _starts(group: ParameterSet, setting: Json) -> list[float]:
-    return setting.get("inits", [_UNSTATED[group.kind][0]] * len(group.members))
+    return setting.get("inits", [_FACTS[group.kind].start] * len(group.members))
 
 
 def _bounds(group: ParameterSet, setting: Json, wanted: Bounds, scale: float) -> list[list[float]]:
-    inits, usual = _starts(group, setting), _UNSTATED[group.kind][1]
+    inits, usual = _starts(group, setting), _FACTS[group.kind].pyhf_bounds
     unstated = [
         (usual[0] if init >= usual[0] else -math.inf, usual[1] if init <= usual[1] else math.inf)
         for init in inits
@@ -83,7 +73,7 @@ def _setting(
         if (inside := [min(max(x, lo), hi) for x, (lo, hi) in pairs]) != _starts(group, setting):
             setting["inits"] = inside
     bounds = _bounds(group, setting, wanted, scale)
-    if "bounds" in setting or any(tuple(pair) != _UNSTATED[group.kind][1] for pair in bounds):
+    if "bounds" in setting or any(tuple(pair) != _FACTS[group.kind].pyhf_bounds for pair in bounds):
         setting["bounds"] = bounds
     return setting
 

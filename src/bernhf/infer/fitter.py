@@ -19,7 +19,6 @@ from bernhf.infer.multistart import keep_lower as keep_lower
 from bernhf.infer.options import Settings
 from bernhf.infer.peaks import Peak, bounds_on_axis, find_peaks
 from bernhf.model import Data, Model
-from bernhf.model.parts import free_indices
 
 T = TypeVar("T")
 
@@ -88,15 +87,9 @@ class Fitter:
     def signal_shape(self) -> list[int]:
         """Return the free, unconstrained shape parameters that only the signal has."""
         parameters, signal = self.model.parameters, {s.index for s in self.model.signal_samples}
-        own, others = (
-            {
-                i
-                for s in self.model.layout.samples
-                if (s.index in signal) == wanted
-                for i in free_indices(s, parameters).values()
-            }
-            for wanted in (True, False)
-        )
+        formulas = self.model.formulas
+        own = {i for f in formulas if f.sample.index in signal for i in f.indices}
+        others = {i for f in formulas if f.sample.index not in signal for i in f.indices}
         return [i for i in sorted(own - others) if not self.fixed[i] and not parameters.sigma[i]]
 
     @cached_property

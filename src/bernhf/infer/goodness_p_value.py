@@ -83,7 +83,7 @@ def _doubt(fitter: Fitter, values: Floats) -> float:
     model, free = fitter.model, ~fitter.fixed
     bounded = at_bounds(fitter, values).sum() + len(edge_places(model, values, fitter.data))
     doubt = _ON_A_BOUND * bounded + _per_bin_doubt(fitter, values)
-    doubt += _UNDER_A_POLYNOMIAL * free[model.entangled].sum()
+    doubt += _UNDER_A_POLYNOMIAL * free[model.shape_parameters_under_polynomial].sum()
     doubt += _OF_THE_SIGNAL_SHAPE * bool(fitter.signal_shape())
     if fitter.data.events:
         doubt += _FITTED_TO_EVENTS * (free & (model.parameters.sigma == 0)).sum()

@@ -19,7 +19,6 @@ from bernhf.infer.peaks import Peak, has_background, has_no_floor
 from bernhf.linalg.arrowhead import HUGE, Factorisation
 from bernhf.model import Data, Model
 from bernhf.model.data import take
-from bernhf.model.parts import Formula
 
 if TYPE_CHECKING:
     from bernhf.infer.fitter import Fitter
@@ -54,7 +53,7 @@ def keep_lower(kept: Any, found: Any, which: Any) -> None:
 def retry_failed(fitter: "Fitter", minima: Minima, problems: FitBatch) -> None:
     """Give failed fits more starts: fewer, if they never reach the domain."""
     starts = [(_scattered(fitter, fitter.start, k, 0.1 * k), k < 2) for k in range(4)]
-    if fitter.model.likelihood.has_shapes:
+    if fitter.model.parameters.shapes.any():
         starts.insert(1, (_flattened(fitter.model, fitter.start), True))
     for start, for_all in starts:
         hopeful = np.isfinite(minima.deviance) | for_all
@@ -82,12 +81,8 @@ def _scattered(fitter: "Fitter", centre: Floats, attempt: int, size: float) -> F
 def _flattened(model: Model, start: Floats) -> Floats:
     """Return a start at which every formula covers its whole axis, so that no event is lost."""
     out = start.copy()
-    for sample in model.layout.samples:
-        if shape := sample.spec.get("shape"):
-            lo, *_, hi = sample.channel.edges[0]
-            for key, value in Formula(sample, model.parameters).shape.flat(lo, hi).items():
-                if isinstance(shape[key], str):
-                    out[model.parameters.index(shape[key])] = value
+    for formula in model.formulas:
+        formula.flatten(out)
     return out
 
 
@@ -125,8 +120,8 @@ def _collapsed(fitter: "Fitter", values: Floats, held: Bools) -> Any:
     """Say where a width has shrunk onto one event. There ln L grows without limit."""
     model = fitter.model
     unbinned = (peak for peak in fitter.peaks if any(s.channel.unbinned for s in peak.samples))
-    names = {sample.spec["shape"]["sigma"] for peak in unbinned for sample in peak.samples}
-    widths = [model.parameters.index(name) for name in names if isinstance(name, str)]
+    formulas = (formula for peak in unbinned for formula in peak.formulas)
+    widths = [i for f in formulas for i in f.indices_of(list(f.shape.widths)[:1])]  # of the cores
     narrow = (values < _COLLAPSED * model.parameters.start) & has_no_floor(model, fitter.lower)
     return (narrow & ~held)[:, widths].any(axis=1)
 
@@ -247,7 +242,7 @@ def _highest(heights: Floats, most: int, margin: float, share: float) -> tuple[I
 def follow_valleys(fitter: "Fitter", batch: Batch, found: Minima) -> None:
     """Move each free shape that a polynomial multiplies. Toys get one round, and the data more."""
     model, members = fitter.model, np.arange(len(found.values))
-    shapes = [i for i in model.entangled if not batch.held[:, i].any()]
+    shapes = [i for i in model.shape_parameters_under_polynomial if not batch.held[:, i].any()]
     for _ in range(_ROUNDS if shapes else 0):
         before = found.deviance.copy()
         origin = np.where(found.converged[:, None], found.values, fitter.start)

@@ -19,7 +19,7 @@ from bernhf.arrays import Bools, Floats, Ints
 from bernhf.infer.peaks import Peak, position_range, width_range
 from bernhf.linalg.scatter import scatter
 from bernhf.model import Data, Model
-from bernhf.shapes.formulas import Shape, peak_width
+from bernhf.shapes import Shape
 from bernhf.shapes.quadrature import fractions
 
 _PER_WIDTH = 2  # positions, and cells, in one sigma of the peak
@@ -89,7 +89,7 @@ class PeakScan:
     def positions(self, point: Floats, per_width: int = _PER_WIDTH) -> Floats:
         """Return the positions to look at, for the widths of one point."""
         if self.peak.position is None or self._held[self.peak.position]:
-            return np.array([self.peak.arguments(point)[0]["mean"]])
+            return np.array([self.peak.location(point)])
         lo, hi = position_range(self.model, self.peak, self._lower, self._upper)
         step = max(self.peak.narrowest(point) / per_width, self._finest)
         return np.linspace(lo, hi, 2 + int((hi - lo) / step))
@@ -171,9 +171,7 @@ class PeakScan:
         unit[peak.switches] = 1
         sizes = self.model.likelihood.scalars.at(unit[None]).product[0]
         rows, events = [], []
-        for formula, given, own in zip(
-            peak.formulas, peak.arguments(point), peak.factors, strict=True
-        ):
+        for formula, own in zip(peak.formulas, peak.factors, strict=True):
             if factor is not ... and own != factor:
                 continue
             sample, channel = formula.sample, formula.sample.channel
@@ -182,7 +180,9 @@ class PeakScan:
             if not channel.unbinned:
                 row_of[:] = -1
                 row_of[channel.kept] = np.arange(channel.rows.start, channel.rows.stop)
-            bins, shares = _moved_shape(formula.shape, given, edges, positions)
+            bins, shares = _moved_shape(
+                formula.shape, formula.arguments_at(point), edges, positions
+            )
             rows.append(row_of[bins].clip(0))
             events.append(shares * (row_of[bins] >= 0) * sample.spec["yield"] * sizes[sample.index])
         return Templates(np.hstack(rows), np.hstack(events))
@@ -192,8 +192,9 @@ def _moved_shape(
     shape: Shape, given: dict[str, float], edges: Floats, positions: Floats
 ) -> tuple[Ints, Floats]:
     """Return the bins near each position, and the share of the shape in each of them."""
-    offsets = peak_width(given) * _WIDEST * np.sinh(np.linspace(-3, 3, 161)) / np.sinh(3)
-    centred = given | {"mean": np.float64(0)}
+    offsets = shape.width(given) * _WIDEST * np.sinh(np.linspace(-3, 3, 161)) / np.sinh(3)
+    assert shape.location is not None
+    centred = given | {shape.location: np.float64(0)}
     cumulative = np.append(0, fractions(shape, centred, offsets).value[0].cumsum())
     below, above = np.interp([_TAIL, 1 - _TAIL], cumulative, offsets)
     first = np.searchsorted(edges[1:-1], positions + below)

@@ -6,10 +6,8 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.model import Model
+from bernhf.model.formula import Formula
 from bernhf.model.layout import Sample
-from bernhf.model.parts import Formula
-from bernhf.shapes.autodiff import lift
-from bernhf.shapes.formulas import WIDTHS, peak_width
 
 #: A constrained position is looked for within this many sigma of its constraint.
 _PLAUSIBLE = 5.0
@@ -46,24 +44,24 @@ class Peak(NamedTuple):
         edges = [sample.channel.edges[0] for sample in self.samples]
         return min(own[0] for own in edges), max(own[-1] for own in edges)
 
-    def arguments(self, values: Floats) -> list[dict[str, float]]:
-        """Return each formula's arguments at one point."""
-        given = (formula.arguments(values[None]) for formula in self.formulas)
-        return [{key: lift(value).value for key, value in own.items()} for own in given]
+    def location(self, values: Floats) -> float:
+        """Return where it lies at one point."""
+        stated = self.formulas[0].stated_location
+        return values[self.position] if self.position is not None else float(stated or 0)
 
     def narrowest(self, values: Floats) -> float:
         """Return the least width among its samples."""
-        return min(peak_width(own) for own in self.arguments(values))
+        return min(f.shape.width(f.arguments_at(values)) for f in self.formulas)
 
 
 def find_peaks(model: Model) -> list[Peak]:
     """Return the peaks that have a parameter for their position or width, unless blinded."""
     parameters = model.parameters
-    formulas = [Formula(s, parameters) for s in model.layout.samples if "shape" in s.spec]
+    formulas = model.formulas
     groups: dict[str | float, list[Formula]] = {}
     for formula in formulas:
-        if "mean" in formula.shape.keys and not _is_blinded(formula.sample):
-            groups.setdefault(formula.sample.spec["shape"]["mean"], []).append(formula)
+        if formula.stated_location is not None and not _is_blinded(formula.sample):
+            groups.setdefault(formula.stated_location, []).append(formula)
     if not groups:
         return []
     scaled: dict[int, set[int]] = {}
@@ -74,12 +72,11 @@ def find_peaks(model: Model) -> list[Peak]:
     switches.sort(key=lambda i: (parameters.names[i] != model.poi, parameters.fixed[i]))
 
     peaks = []
-    for mean, members in groups.items():
-        named = (f.sample.spec["shape"].get(key) for f in members for key in WIDTHS)
-        indices = {parameters.index(name) for name in named if isinstance(name, str)}
+    for location, members in groups.items():
+        indices = {i for f in members for i in f.indices_of(f.shape.widths)}
         elsewhere = {i for f in formulas if f not in members for i in f.indices}
         peak = Peak(
-            position=parameters.index(mean) if isinstance(mean, str) else None,
+            position=parameters.index(location) if isinstance(location, str) else None,
             formulas=members,
             widths=sorted(i for i in indices if not parameters.sigma[i]),
             shape=sorted({i for f in members for i in f.indices} - elsewhere),

@@ -14,7 +14,6 @@ import numpy as np
 from bernhf.arrays import Bools, Floats
 from bernhf.model.layout import Sample
 from bernhf.model.model import Model
-from bernhf.model.parts import free_indices
 
 #: The unmasked bins measure a yield if they give it a relative error below this.
 _MEASURED = 0.5
@@ -69,9 +68,10 @@ def _scaled_samples(model: Model, modifier_type: str) -> dict[str, list[Sample]]
 def _shaped_samples(model: Model) -> dict[str, list[Sample]]:
     """Return the samples of each polynomial and of each shape parameter."""
     found = defaultdict(list, _scaled_samples(model, "bernstein"))
-    for sample in model.layout.samples:
-        for name in free_indices(sample, model.parameters):
-            found[name].append(sample)
+    for formula in model.formulas:
+        for index in formula.indices:
+            name = model.parameters.names[index]
+            found[name].append(formula.sample)
     return found
 
 

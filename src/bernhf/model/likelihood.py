@@ -16,13 +16,13 @@ from bernhf.model.binned.linear import LinearCells, is_linear
 from bernhf.model.binned.yields import Cells
 from bernhf.model.constraints import Constraints, poisson_constant, poisson_terms, reciprocal
 from bernhf.model.data import Data
+from bernhf.model.formula import Formula
 from bernhf.model.layout import Layout
 from bernhf.model.norm_factors import Scalars
 from bernhf.model.parameters import Parameters
 from bernhf.model.polynomials import Factor
 from bernhf.model.unbinned.density import Density
 from bernhf.model.unbinned.likelihood import EventState, Prepared, Unbinned
-from bernhf.shapes.formulas import TAIL_POWERS
 
 #: Counts below this are 0 to the fit.
 NEGLIGIBLE = 1e-10
@@ -51,14 +51,6 @@ class Point(NamedTuple):
     rates: Floats
     cells: Any
     channels: tuple[EventState, ...]
-
-
-def _named_by(keys: tuple[str, ...], layout: Layout, parameters: Parameters) -> Bools:
-    """Say which parameters some formula takes for one of these arguments."""
-    given = {sample.spec.get("shape", {}).get(key) for sample in layout.samples for key in keys}
-    out = np.zeros(len(parameters), dtype=bool)
-    out[[parameters.positions[name] for name in given if isinstance(name, str)]] = True
-    return out
 
 
 class Likelihood:
@@ -93,8 +85,11 @@ class Likelihood:
         self._constrained = bool(len(self.constraints.index))
         self.has_shapes = bool(parameters.shapes.any())
         #: The parameters that locate peaks, and the unconstrained powers of tails.
-        self.positions = _named_by(("mean",), layout, parameters)
-        self.powers = _named_by(TAIL_POWERS, layout, parameters) & (parameters.sigma == 0)
+        self.positions, self.powers = np.zeros((2, len(parameters)), dtype=bool)
+        for formula in (Formula(s, parameters) for s in layout.samples if "shape" in s.spec):
+            self.positions[formula.indices_of([formula.shape.location])] = True
+            self.powers[formula.indices_of(formula.shape.tail_powers)] = True
+        self.powers &= parameters.sigma == 0
         self._widths = (parameters.shapes & (parameters.lower > 0))[None]
         self._has_positive = self._widths.any() or self.constraints.counted.any()
         self.linear = self.binned.linear and not self.unbinned

@@ -12,11 +12,11 @@ from bernhf.errors import InputError, Problem, ResultError
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.model.constraints import poisson_counts
 from bernhf.model.data import Data, Events
+from bernhf.model.formula import Formula
 from bernhf.model.layout import Sample, lay_out
 from bernhf.model.likelihood import Likelihood
 from bernhf.model.norm_factors import Scalars
 from bernhf.model.parameters import gather_parameters
-from bernhf.model.parts import free_indices
 from bernhf.model.polynomials import conditioning, polynomial_factors, rebase
 from bernhf.spec import Workspace
 
@@ -77,10 +77,17 @@ class Model:
         return partial(Model, masks=self.masks), (self.workspace, self.measurement)
 
     @cached_property
-    def entangled(self) -> list[int]:
+    def formulas(self) -> list[Formula]:
+        """The formula of each sample that has one."""
+        return [Formula(s, self.parameters) for s in self.layout.samples if "shape" in s.spec]
+
+    @cached_property
+    def shape_parameters_under_polynomial(self) -> list[int]:
         """The shape parameters of formulas that a polynomial multiplies."""
-        found = (free_indices(factor.sample, self.parameters) for factor in self.factors)
-        return sorted({index for indices in found for index in indices.values()})
+        multiplied = {factor.sample.index for factor in self.factors}
+        return sorted({i for f in self.formulas if f.sample.index in multiplied for i in f.indices})
+
+    entangled = property(lambda self: self.shape_parameters_under_polynomial)
 
     @cached_property
     def resolution(self) -> Floats:

@@ -1,7 +1,5 @@
 """The parameters of a model: names, starts, bounds and constraints, with their defaults.
 
-A default bound only keeps a factor from changing sign: any other would shape results unasked.
-
 They are ordered so that each kind fills one slice: normfactors and lumi, normsys, histosys (the
 last two overlap where a name has both), polynomial coefficients, shape parameters, and last the
 per-bin parameters. All but the last are called global.
@@ -19,21 +17,10 @@ from bernhf.arrays import Bools, Floats, Ints
 from bernhf.bernstein import coefficient_names
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.model.layout import Json, Layout, Sample, shape_starts
+from bernhf.modifiers import PARAMETER_KINDS, PER_BIN
 from bernhf.shapes import SHAPES
 
-PER_BIN = ("shapefactor", "shapesys", "staterror")
 _COLUMNS = ("start", "lower", "upper", "fixed", "aux", "sigma", "tau", "scale")
-_DEFAULTS = {
-    "normfactor": (1, 0, np.inf, 0, np.nan, 0, 0, 1),
-    "shapefactor": (1, 0, np.inf, 0, np.nan, 0, 0, 1),
-    "lumi": (1, 0, np.inf, 0, 1, 1, 0, 1),
-    "normsys": (0, -np.inf, np.inf, 0, 0, 1, 0, 1),
-    "histosys": (0, -np.inf, np.inf, 0, 0, 1, 0, 1),
-    "staterror": (1, 1e-10, np.inf, 0, 1, 1, 0, 1),
-    "shapesys": (1, 1e-10, np.inf, 0, 1, 0, 1, 1),
-    "bernstein": (1, -np.inf, np.inf, 0, np.nan, 0, 0, 1),
-    "shape": (1, -np.inf, np.inf, 0, np.nan, 0, 0, 1),
-}
 _ROW = {column: i for i, column in enumerate(_COLUMNS)}
 _SETTINGS = {
     "inits": "start",
@@ -42,6 +29,10 @@ _SETTINGS = {
     "sigmas": "sigma",
     "factors": "tau",
 }
+#: A shape's argument that must be positive stays above this share of its start.
+_POSITIVE_FLOOR = 1e-6
+#: The scale of 1/n for a tail's power n. Usual powers are 3 or more.
+_INVERSE_POWER_SCALE = 0.3
 
 
 @dataclass
@@ -56,7 +47,19 @@ class _Set:
     offsets: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.table = np.array(_DEFAULTS[self.kind], dtype=float)[:, None].repeat(len(self.names), 1)
+        facts = PARAMETER_KINDS[self.kind]
+        defaults = {
+            "start": facts.start,
+            "lower": facts.bounds[0],
+            "upper": facts.bounds[1],
+            "fixed": False,
+            "aux": facts.start if facts.constraint else np.nan,
+            "sigma": facts.constraint == "gaussian",
+            "tau": facts.constraint == "poisson",
+            "scale": 1.0,
+        }
+        column = np.array([defaults[name] for name in _COLUMNS], dtype=float)
+        self.table = column[:, None].repeat(len(self.names), axis=1)
 
     def apply(self, setting: Json, where: Any = slice(None)) -> None:
         for key, column in _SETTINGS.items():
@@ -107,7 +110,7 @@ class Parameters:
     @cached_property
     def linear(self) -> Bools:
         """Which parameters multiply yields directly."""
-        return np.array([k not in ("normsys", "histosys", "shape") for k in self.kinds], dtype=bool)
+        return np.array([PARAMETER_KINDS[kind].linear for kind in self.kinds], dtype=bool)
 
     @cached_property
     def free_factors(self) -> Bools:
@@ -120,14 +123,14 @@ class Parameters:
         return np.array([kind == "shape" for kind in self.kinds], dtype=bool)
 
     @cached_property
-    def leap(self) -> Floats:
+    def longest_step(self) -> Floats:
         """How far one step from the start may take each parameter. Only shapes have a limit."""
         return np.where(self.shapes, 2 * self.scale, np.inf)
 
     def with_inverses(self, which: Bools) -> "Parameters":
         """Return the parameters with 1/x in place of some, for which infinity is a value."""
         start, lower, scale = self.start.copy(), self.lower.copy(), self.scale.copy()
-        start[which], lower[which], scale[which] = 1 / start[which], 0, 0.3
+        start[which], lower[which], scale[which] = 1 / start[which], 0, _INVERSE_POWER_SCALE
         inverted = tuple(np.flatnonzero(which).tolist())
         return replace(self, start=start, lower=lower, scale=scale, inverted=inverted)
 
@@ -172,15 +175,13 @@ def _shape_sets(layout: Layout) -> Iterator[_Set]:
         if not (shape := sample.spec.get("shape")):
             continue
         starts, (lo, *_, hi) = shape_starts(shape, layout.settings), sample.channel.edges[0]
-        for key, start in starts.items():
+        definition = SHAPES[shape["type"]]
+        for key, scale in definition.scales(starts, lo, hi).items():
             if isinstance(name := shape[key], str):
                 members = found.setdefault(name, _Set(name, "shape", [name]))
-                scale = {"mean": starts.get("sigma", 0) + starts.get("width", 0)}.get(key, 3)
-                if key == "slope":
-                    scale = 3 / (hi - lo)
-                if key in SHAPES[shape["type"]].positive:
-                    members.table[_ROW["lower"]], scale = start * 1e-6, start
                 members.table[_ROW["scale"]] = scale
+                if key in definition.positive:
+                    members.table[_ROW["lower"]] = _POSITIVE_FLOOR * starts[key]
     return iter(found.values())
 
 

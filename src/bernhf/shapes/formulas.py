@@ -1,47 +1,20 @@
-"""The formula shapes. A new shape is one entry here and one in the workspace schema."""
+"""The formula shapes. A new one is an entry in `SHAPES`, and its keys in the workspace schema."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bernhf.shapes.autodiff import Jet, lift, log, log1p, where
+from bernhf.shapes.shape import Shape
 
+# Knots: across a peak in sigmas, along a tail in widths, and down a slope in e-folds.
 _CORE = np.array([-8, -5, -2.5, 0, 2.5, 5, 8])
 _WIDE = np.array([-12, *_CORE, 12])
 _TAIL = 2.0 ** np.arange(-2, 18)
 _E_FOLDS = np.array([4, 10, 20, 40])
 _SPREAD = np.linspace(0, 1, 17)
 
-#: The arguments that add up to a peak's width. A shape that has a "mean" is a peak.
-WIDTHS = ("sigma", "width")
-#: The powers of tails. As one grows without limit, its tail turns exponential.
-TAIL_POWERS = ("n_lo", "n_hi")
-
-
-@dataclass(frozen=True)
-class Shape:
-    """A density up to a constant.
-
-    `log_density(x, **parameters)` takes numbers, arrays or jets. `knots(lo, hi, **parameters)`
-    takes columns and gives a list of arrays of points between which the density is smooth enough
-    for one Gauss-Legendre rule. `positive` names the parameters that must be above zero, and
-    `positive_axis` says that x must be; any other shape is the same wherever the axis begins.
-    `flat(lo, hi)` gives parameters at which the density covers the whole range.
-    """
-
-    keys: tuple[str, ...]
-    log_density: Callable[..., Any]
-    knots: Callable[..., list[Any]]
-    positive: tuple[str, ...] = ()
-    positive_axis: bool = False
-    flat: Callable[[float, float], dict[str, float]] = lambda lo, hi: {}
-
-
-def peak_width(parameters: Mapping[str, Any]) -> Any:
-    """Return the distance over which a peak changes much."""
-    return parameters["sigma"] + parameters.get("width", 0.0) * 0.5
+_USUAL_TAILS = {"alpha_lo": 1.5, "n_lo": 3.0, "alpha_hi": 1.5, "n_hi": 3.0}
 
 
 def _broad_peak(lo: float, hi: float) -> dict[str, float]:
@@ -123,39 +96,59 @@ def _crystal_ball_knots(
 
 
 SHAPES = {
-    "uniform": Shape((), lambda x: 0 * x, lambda lo, hi: []),
+    "uniform": Shape(keys=(), log_density=lambda x: 0 * x, knots=lambda lo, hi: []),
     "gaussian": Shape(
-        ("mean", "sigma"), _gaussian, _gaussian_knots, positive=("sigma",), flat=_broad_peak
+        keys=("mean", "sigma"),
+        log_density=_gaussian,
+        knots=_gaussian_knots,
+        positive=("sigma",),
+        location="mean",
+        widths={"sigma": 1.0},
+        flat=_broad_peak,
+        guess=lambda centre, sigma: {"mean": centre, "sigma": sigma},
     ),
     "exponential": Shape(
-        ("slope",),
-        lambda x, slope: slope * x,
-        _exponential_knots,
+        keys=("slope",),
+        log_density=lambda x, slope: slope * x,
+        knots=_exponential_knots,
+        slopes=("slope",),
         flat=lambda lo, hi: {"slope": 0.0},
     ),
     "power_law": Shape(
-        ("exponent",),
-        lambda x, exponent: log(x) * exponent,
-        _power_knots,
+        keys=("exponent",),
+        log_density=lambda x, exponent: log(x) * exponent,
+        knots=_power_knots,
         positive_axis=True,
         flat=lambda lo, hi: {"exponent": 0.0},
     ),
     "dijet": Shape(
-        ("sqrt_s", "p1", "p2", "p3"),
-        _dijet,
-        _dijet_knots,
-        ("sqrt_s",),
+        keys=("sqrt_s", "p1", "p2", "p3"),
+        log_density=_dijet,
+        knots=_dijet_knots,
+        positive=("sqrt_s",),
+        beyond_axis=("sqrt_s",),
         positive_axis=True,
         flat=lambda lo, hi: {"p1": 0.0, "p2": 0.0, "p3": 0.0},
     ),
     "voigtian": Shape(
-        ("mean", "sigma", "width"), _voigtian, _voigtian_knots, ("sigma", "width"), flat=_broad_peak
+        keys=("mean", "sigma", "width"),
+        log_density=_voigtian,
+        knots=_voigtian_knots,
+        positive=("sigma", "width"),
+        location="mean",
+        widths={"sigma": 1.0, "width": 0.5},
+        flat=_broad_peak,
+        guess=lambda centre, sigma: {"mean": centre, "sigma": sigma, "width": sigma / 2},
     ),
     "crystal_ball": Shape(
-        ("mean", "sigma", "alpha_lo", "n_lo", "alpha_hi", "n_hi"),
-        _crystal_ball,
-        _crystal_ball_knots,
+        keys=("mean", "sigma", "alpha_lo", "n_lo", "alpha_hi", "n_hi"),
+        log_density=_crystal_ball,
+        knots=_crystal_ball_knots,
         positive=("sigma", "alpha_lo", "n_lo", "alpha_hi", "n_hi"),
+        location="mean",
+        widths={"sigma": 1.0},
+        tail_powers=("n_lo", "n_hi"),
         flat=_broad_peak,
+        guess=lambda centre, sigma: {"mean": centre, "sigma": sigma, **_USUAL_TAILS},
     ),
 }

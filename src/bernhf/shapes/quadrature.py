@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from bernhf.arrays import Floats, Ints
 from bernhf.shapes.autodiff import Jet, exp, lift
-from bernhf.shapes.formulas import SHAPES, Shape
+from bernhf.shapes.formulas import SHAPES
+from bernhf.shapes.shape import Shape
 
 NODES = 16
 _DISTANT = 100.0  # an axis this many times its length from 0 loses two digits
@@ -27,10 +28,10 @@ def local_origin(shapes: Iterable[Shape], lo: float, hi: float) -> float:
     return lo if distant and not any(shape.positive_axis for shape in shapes) else 0.0
 
 
-def measured_from(origin: float, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
+def measured_from(origin: float, shape: Shape, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return the parameters of the same shape on an axis that has its 0 at `origin`."""
-    if origin and "mean" in parameters:
-        return {**parameters, "mean": parameters["mean"] - origin}
+    if origin and shape.location:
+        return {**parameters, shape.location: parameters[shape.location] - origin}
     return parameters
 
 
@@ -56,7 +57,7 @@ def fractions(shape: Shape, parameters: Mapping[str, Any], edges: Floats, batch:
     Parameters are numbers, or (batch, 1) columns, or jets of those.
     """
     if origin := local_origin([shape], edges[0], edges[-1]):
-        parameters, edges = measured_from(origin, parameters), edges - origin
+        parameters, edges = measured_from(origin, shape, parameters), edges - origin
     x, weight, first = quadrature(edges, knots(shape, edges[0], edges[-1], parameters), batch)
     log_density = lift(shape.log_density(x, **parameters))
     density = exp(log_density - log_density.value.max(axis=1, keepdims=True))

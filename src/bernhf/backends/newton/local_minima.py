@@ -15,9 +15,9 @@ from bernhf.arrays import Bools, Floats, Ints
 from bernhf.backends.newton.solver import Descent
 from bernhf.backends.newton.state import Box
 from bernhf.backends.protocol import Minima
+from bernhf.model.binned.histosys import even_shift
 from bernhf.model.data import take
 from bernhf.model.likelihood import Likelihood, Observed
-from bernhf.model.parts import even_shift
 
 _GRID = np.linspace(-2.5, 2.5, 41)
 _EVEN = even_shift(_GRID)

@@ -187,7 +187,7 @@ class Descent:
             # with the distance covered, so that a rough start is left behind quickly.
             begun = self.out.values[self.progress.member]
             origin = np.where(self.likelihood.positions, begun, own.start)
-            reach = np.maximum(own.leap, np.abs(x - origin))
+            reach = np.maximum(own.longest_step, np.abs(x - origin))
             down, up = np.maximum(down, -reach), np.minimum(up, reach)
         return Region(down, up, 1 / (size * size), self.progress.radius)
 

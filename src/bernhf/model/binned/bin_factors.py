@@ -14,7 +14,8 @@ from bernhf.linalg.arrowhead import Blocks
 from bernhf.linalg.scatter import scatter
 from bernhf.model.layout import Layout
 from bernhf.model.norm_factors import nonzero
-from bernhf.model.parameters import PER_BIN, Parameters
+from bernhf.model.parameters import Parameters
+from bernhf.modifiers import PER_BIN
 
 
 def _layers(layout: Layout, parameters: Parameters) -> Ints:

@@ -14,11 +14,12 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.linalg.scatter import diagonal, scatter
+from bernhf.model.binned.base_yields import Base, BaseState
 from bernhf.model.binned.bin_factors import PerBin
+from bernhf.model.binned.polynomials import polynomial_parts
 from bernhf.model.layout import Layout
 from bernhf.model.norm_factors import Scalars, ScalarState
 from bernhf.model.parameters import Parameters
-from bernhf.model.parts import Base, BaseState, polynomial_parts
 from bernhf.model.polynomials import Factor
 
 

@@ -11,14 +11,13 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.linalg.scatter import diagonal
+from bernhf.model.formula import Formula
 from bernhf.model.layout import Sample
 from bernhf.model.norm_factors import Scalars
 from bernhf.model.parameters import Parameters
-from bernhf.model.parts import Formula
 from bernhf.model.polynomials import Factor
 from bernhf.model.unbinned.derivatives import Coefficients, TableIndex
 from bernhf.shapes.autodiff import Jet, exp, lift
-from bernhf.shapes.formulas import WIDTHS
 from bernhf.shapes.quadrature import knots, local_origin, measured_from, quadrature
 
 
@@ -36,7 +35,7 @@ class Density:
         self.edges: tuple[float, float] = lo, hi
         self._rows = slice(samples[0].index, samples[-1].index + 1)
         self._formulas = [Formula(sample, parameters) for sample in samples]
-        self._shapes = [formula.shape for formula in self._formulas]
+        self.shapes = [formula.shape for formula in self._formulas]
         self._factors = [[f for f in factors if f.sample is sample] for sample in samples]
         self._yields = np.array([sample.spec["yield"] for sample in samples], dtype=float)
         entries = np.flatnonzero(np.isin(scalars.sample, [s.index for s in samples]))
@@ -53,14 +52,14 @@ class Density:
         self._not_own = 1.0 - np.diag(np.arange(k) < len(self._scaling))
         self._tables: dict[str, TableIndex] = {}
         order = max((sum(f.orders[0] for f in own) for own in self._factors), default=0)
-        self.origin = local_origin(self._shapes, lo, hi)
+        self.origin = local_origin(self.shapes, lo, hi)
         self._pieces = np.linspace(lo - self.origin, hi - self.origin, 2 + order // 6)
         self.has_polynomials = bool(spans)
         #: The samples, by their place here, that are peaks with a free position or width.
         self.moving_peaks = [
             k
-            for k, sample in enumerate(samples)
-            if any(isinstance(sample.spec["shape"].get(key), str) for key in ("mean", *WIDTHS))
+            for k, formula in enumerate(self._formulas)
+            if formula.indices_of([formula.shape.location, *formula.shape.widths])
         ]
 
     def has_polynomial_on(self, sample: int) -> bool:
@@ -69,13 +68,13 @@ class Density:
 
     def arguments(self, x: Floats) -> list[Mapping[str, Any]]:
         """Return each formula's arguments at x."""
-        return [measured_from(self.origin, formula.arguments(x)) for formula in self._formulas]
+        return [measured_from(self.origin, f.shape, f.arguments(x)) for f in self._formulas]
 
     def nodes(
         self, arguments: list[Any], batch: int, edges: Floats | None = None
     ) -> tuple[Any, ...]:
-        """Return a quadrature rule that suits every sample. See `shapes.integrals.quadrature`."""
-        pairs = zip(self._shapes, arguments, strict=True)
+        """Return a quadrature rule that suits every sample. See `shapes.quadrature`."""
+        pairs = zip(self.shapes, arguments, strict=True)
         lo, hi = self._pieces[[0, -1]]
         cuts = [cut for shape, given in pairs for cut in knots(shape, lo, hi, given)]
         if edges is None:
@@ -86,7 +85,7 @@ class Density:
         self, arguments: list[Any], points: Floats | Jet, peaks: list[Floats]
     ) -> list[Jet]:
         """Return each bare formula, divided by e^peak. An empty `peaks` is filled in."""
-        pairs = zip(self._shapes, arguments, strict=True)
+        pairs = zip(self.shapes, arguments, strict=True)
         logs = [lift(shape.log_density(points, **given)) for shape, given in pairs]
         if not peaks:
             peaks += [np.maximum.reduce(log.value, axis=1, keepdims=True) for log in logs]

@@ -11,7 +11,6 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.model.unbinned.density import Density
 from bernhf.shapes.autodiff import Jet, lift, where
-from bernhf.shapes.formulas import peak_width
 
 _EVEN = 257
 #: In units of a peak's width: out to 5, and so close at the top that it is missed by under 1e-4.
@@ -28,13 +27,14 @@ class Guards:
 
     def __init__(self, density: Density, start: Floats, negative_factors: bool) -> None:
         self._ends = density.edges[0] - density.origin, density.edges[1] - density.origin
+        self._shapes = density.shapes
         self.still = np.empty(0)
         self.carriers = [
             k for k in density.moving_peaks if negative_factors or density.has_polynomial_on(k)
         ]
         if negative_factors or density.has_polynomials:
             nodes = density.nodes(density.arguments(start), 1)[0][0]
-            peaks = sum("mean" in sample.spec["shape"] for sample in density.samples)
+            peaks = sum(shape.location is not None for shape in density.shapes)
             close = nodes[::2]
             if negative_factors and (not peaks or peaks > len(self.carriers)):
                 close = subdivided(np.unique(nodes), 12)
@@ -52,6 +52,7 @@ class Guards:
             first = len(self.still) + place * len(_AROUND_A_PEAK)
             span = slice(first, first + len(_AROUND_A_PEAK))
             own[0, :, span], own[1, :, span] = 1, _AROUND_A_PEAK
-            points = points + arguments[k]["mean"] * own[0] + peak_width(arguments[k]) * own[1]
+            shape, given = self._shapes[k], arguments[k]
+            points = points + given[shape.location] * own[0] + shape.width(given) * own[1]
         inside = points.value.clip(*self._ends)
         return where(inside == points.value, points, inside)

@@ -1,0 +1,74 @@
+"""The base of each cell's yield: the nominal yield with its histosys shifts, or a formula.
+
+A cell's yield is a product of parts: this base, and one part for each polynomial on it. A part's
+derivatives are a list of entries, one for each pair of cell and parameter that has any.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.linalg.scatter import diagonal, scatter
+from bernhf.model.binned.histosys import Histosys
+from bernhf.model.formula import Formula
+from bernhf.model.layout import Layout
+from bernhf.model.parameters import Parameters
+from bernhf.shapes.quadrature import fractions
+
+
+class BaseState(NamedTuple):
+    """The base of each cell, and for each free formula its (first, second) derivatives."""
+
+    value: Floats
+    formulas: tuple[tuple[tuple[Floats, ...], tuple[tuple[int, int, Floats], ...]], ...]
+
+
+class Base:
+    """The first part of every cell."""
+
+    def __init__(self, layout: Layout, parameters: Parameters) -> None:
+        self.histosys = Histosys(layout, parameters)
+        self._nominal = layout.nominal[None]
+        binned = (s for s in layout.samples if len(s.channel.kept) and "shape" in s.spec)
+        formulas = (Formula(sample, parameters) for sample in binned)
+        self.formulas = [formula for formula in formulas if formula.indices]
+        pairs = [
+            (np.arange(f.sample.cells.start, f.sample.cells.stop), i)
+            for f in self.formulas
+            for i in f.indices
+        ]
+        self.cell = np.concatenate([self.histosys.cell, *(cells for cells, _ in pairs)])
+        owners = (np.full(len(cells), i) for cells, i in pairs)
+        self.parameter = np.concatenate([self.histosys.parameter, *owners])
+
+    def at(self, x: Floats) -> BaseState:
+        """Evaluate at x, (batch, parameters)."""
+        value = scatter(self.histosys.shifts(x), self.histosys.cell, self._nominal.size)
+        value += self._nominal
+        formulas = []
+        for formula in self.formulas:
+            sample, channel = formula.sample, formula.sample.channel
+            jet = fractions(formula.shape, formula.arguments(x), channel.edges[0], len(x))
+            jet = jet * sample.spec["yield"]
+            value[:, sample.cells] = jet.value[:, channel.kept]
+            first = tuple(jet.first[i][:, channel.kept] for i in formula.indices)
+            second = tuple((i, j, d[:, channel.kept]) for (i, j), d in jet.second.items())
+            formulas.append((first, second))
+        return BaseState(value, tuple(formulas))
+
+    def slopes(self, x: Floats, state: BaseState) -> Floats:
+        """Return the derivative in each entry."""
+        shifts = self.histosys.slopes(x)
+        if not state.formulas:
+            return shifts
+        return np.hstack([shifts, *(d for first, _ in state.formulas for d in first)])
+
+    def add_bends(self, hessian: Floats, x: Floats, state: BaseState, weights: Floats) -> None:
+        """Add the second derivatives, summed over cells with weights."""
+        if self.histosys.size:
+            diagonal(hessian)[:, self.histosys.span] += self.histosys.bends(x, weights)
+        for formula, (_, second) in zip(self.formulas, state.formulas, strict=True):
+            for i, j, bend in second:
+                hessian[:, i, j] += np.einsum("bc,bc->b", weights[:, formula.sample.cells], bend)
+                hessian[:, j, i] = hessian[:, i, j]
