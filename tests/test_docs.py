@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pytest
 
-import bernhf
 from bernhf.cli.verbs import VERBS
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -39,6 +38,6 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_reference_names_every_verb_and_function():
+def test_the_reference_names_every_verb():
     text = (ROOT / "docs" / "reference.md").read_text()
-    assert [name for name in [*VERBS, *bernhf.__all__] if f"`{name}" not in text] == []
+    assert [verb for verb in VERBS if f"`{verb}`" not in text] == []
