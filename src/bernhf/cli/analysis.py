@@ -7,19 +7,14 @@ it the shared options, loads the workspace, and prints, saves and plots the resu
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
-
+from bernhf import defaults
 from bernhf.cli import options
 from bernhf.cli.output import emit
 from bernhf.errors import BernhfError
 from bernhf.results import Result
 from bernhf.spec import load
-
-Restarts = Annotated[
-    int, Option("--restarts", metavar="N", min=0, help="Also fit from N seeded random starts.")
-]
 
 _FITTING = {
     "patches": (options.Patches, None),
@@ -27,11 +22,11 @@ _FITTING = {
     "fix": (options.Fix, None),
     "asimov": (options.Asimov, False),
     "asimov_poi": (options.AsimovPoi, None),
-    "backend": (options.Backend, options.BackendName.newton),
-    "restarts": (Restarts, 0),
-    "seed": (options.Seed, 0),
+    "backend": (options.Backend, options.DEFAULT_BACKEND),
+    "restarts": (options.Restarts, defaults.RESTARTS),
+    "seed": (options.Seed, defaults.SEED),
 }
-_WORKERS = {"jobs": (options.Jobs, 1), "scheduler": (options.Scheduler, None)}
+_WORKERS = {"jobs": (options.Jobs, defaults.JOBS), "scheduler": (options.Scheduler, None)}
 _PLOT = {"plot": (options.PlotFile, None)}
 _OUTPUT = {"as_json": (options.AsJson, False), "output_file": (options.OutputFile, None)}
 
@@ -49,11 +44,8 @@ def analysis(*, workers: bool = False, plot: bool = True) -> Callable[[Verb], Ca
                 from bernhf.plot import check_format, save
 
                 check_format(figure)
-            given["fixed"], given["backend"] = (
-                options.parse_fixed(given.pop("fix")),
-                str(given["backend"]),
-            )
-            result = verb(load(workspace, given.pop("patches") or ()), **given)
+            keywords = options.passed_on(given, "patches")
+            result = verb(load(workspace, given["patches"] or ()), **keywords)
             try:
                 if figure:
                     save(result, figure)

@@ -1,13 +1,14 @@
-"""The arguments and options that verbs share. Each comment gives the default to declare."""
+"""The arguments and options that verbs share. Their defaults are in `bernhf.defaults`."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
+from bernhf import defaults
 from bernhf.errors import InputError, Problem
 
 
@@ -18,6 +19,9 @@ class BackendName(StrEnum):
     pyhf = "pyhf"
 
 
+DEFAULT_BACKEND = BackendName(defaults.BACKEND)
+
+
 def finite(value: float | None) -> float | None:
     """Refuse `nan` and `inf`: a callback for options that take a number."""
     if value is not None and not math.isfinite(value):
@@ -25,29 +29,29 @@ def finite(value: float | None) -> float | None:
     return value
 
 
-WorkspaceFile = Annotated[  # no default
+WorkspaceFile = Annotated[
     str, Argument(metavar="WORKSPACE", help="A .json or .json.gz file, or - for standard input.")
 ]
-Patches = Annotated[  # None: then `load(workspace, patches or ())`
+Patches = Annotated[
     list[str] | None,
     Option("-p", "--patch", metavar="FILE", help="Apply a JSON Patch first. May be repeated."),
 ]
-Measurement = Annotated[  # None
+Measurement = Annotated[
     str | None,
     Option("--measurement", metavar="NAME", help="The measurement to use; by default the first."),
 ]
-OutputFile = Annotated[  # None
+OutputFile = Annotated[
     Path | None, Option("-o", "--output-file", metavar="FILE", help="Write the result to a file.")
 ]
-AsJson = Annotated[bool, Option("--json", help="Print strict JSON in place of tables.")]  # False
-Fix = Annotated[  # None: then `parse_fixed(fix)`
+AsJson = Annotated[bool, Option("--json", help="Print strict JSON in place of tables.")]
+Fix = Annotated[
     list[str] | None,
     Option("--fix", metavar="NAME=VALUE", help="Hold a parameter at a value. May be repeated."),
 ]
-Asimov = Annotated[  # False
+Asimov = Annotated[
     bool, Option("--asimov", help="Use the expected data, in every bin, in place of the observed.")
 ]
-AsimovPoi = Annotated[  # None
+AsimovPoi = Annotated[
     float | None,
     Option(
         "--asimov-poi",
@@ -55,8 +59,8 @@ AsimovPoi = Annotated[  # None
         help="The POI of the Asimov data; by default 0 for cls and limit, otherwise 1.",
     ),
 ]
-Backend = Annotated[BackendName, Option("--backend", help="The minimiser.")]  # BackendName.newton
-Toys = Annotated[  # None
+Backend = Annotated[BackendName, Option("--backend", help="The minimiser.")]
+Toys = Annotated[
     int | None,
     Option(
         "--toys",
@@ -65,37 +69,45 @@ Toys = Annotated[  # None
         help="This many toys, or 0 for none; by default as many as are needed.",
     ),
 ]
-Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The random seed.")]  # 0
-Jobs = Annotated[  # 1
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The random seed.")]
+Jobs = Annotated[
     int, Option("-j", "--jobs", metavar="N", help="The number of processes; -1 for every core.")
 ]
-Scheduler = Annotated[  # None
+Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")
 ]
-PlotFile = Annotated[  # None
+PlotFile = Annotated[
     Path | None, Option("--plot", metavar="FILE", help="Draw the result: .pdf, .png or .svg.")
 ]
 
-Parameters = Annotated[  # None
+Parameters = Annotated[
     list[str] | None, Option("--parameter", metavar="NAME", help="A parameter. May be repeated.")
 ]
-OneSigma = Annotated[  # ONE_SIGMA
-    float, Option("--cl", show_default="0.6827", help="The confidence level.")
-]
-TestPoi = Annotated[float, Option("--test-poi", help="The value of the POI to test.")]  # 1.0
+OneSigma = Annotated[float, Option("--cl", show_default="0.6827", help="The confidence level.")]
+TestPoi = Annotated[float, Option("--test-poi", help="The value of the POI to test.")]
 TestStat = Annotated[str, Option("--test-stat", metavar="qtilde|q", help="The test statistic.")]
-Modifiers = Annotated[  # None
+Modifiers = Annotated[
     list[str] | None,
     Option("--modifier", metavar="NAME", help="A polynomial; by default all. May be repeated."),
 ]
-MaxOrder = Annotated[int, Option("--max-order", metavar="N", help="The highest order.")]  # 6
-Margin = Annotated[  # 3
+MaxOrder = Annotated[int, Option("--max-order", metavar="N", help="The highest order.")]
+Margin = Annotated[
     int, Option("--margin", metavar="N", help="Orders that results use above the selected one.")
 ]
-PCut = Annotated[float, Option("--p-cut", help="A step is significant below this p-value.")]  # 0.1
-Rule = Annotated[  # "guarded"
+PCut = Annotated[float, Option("--p-cut", help="A step is significant below this p-value.")]
+Rule = Annotated[
     str, Option("--rule", metavar="RULE", help="guarded, sequential, f-test, aic or bic.")
 ]
+Restarts = Annotated[
+    int, Option("--restarts", metavar="N", min=0, help="Also fit from N seeded random starts.")
+]
+PatchSetFile = Annotated[
+    str, Argument(metavar="PATCHSET", help="A .json or .json.gz file, or - for standard input.")
+]
+IgnoreDigest = Annotated[
+    bool, Option("--ignore-digest", help="Go on if the patchset was made for another workspace.")
+]
+LimitLevel = Annotated[float, Option(help="The confidence level of the limit.")]
 
 
 def parse_fixed(settings: Iterable[str] | None) -> dict[str, float]:
@@ -117,3 +129,17 @@ def parse_fixed(settings: Iterable[str] | None) -> dict[str, float]:
     if problems:
         raise InputError(*problems)
     return values
+
+
+def passed_on(arguments: Mapping[str, Any], *own: str) -> dict[str, Any]:
+    """Return a command's arguments as the library's keywords.
+
+    Those that are the command's `own` stay behind. So do those that were not given, and take the
+    library's default.
+    """
+    given = {k: value for k, value in arguments.items() if k not in own and value is not None}
+    if "fix" in given:
+        given["fixed"] = parse_fixed(given.pop("fix"))
+    if "backend" in given:
+        given["backend"] = str(given["backend"])
+    return given

@@ -46,6 +46,7 @@ def _show(result: Result) -> None:
     with console.capture() as captured:
         result.show(console)
     text = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+    # A name that the terminal's encoding lacks must not cost the result of a long run.
     sys.stdout.write(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
     sys.stdout.flush()
 

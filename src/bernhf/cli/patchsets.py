@@ -2,24 +2,18 @@
 
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option, Typer
+from typer import BadParameter, Option, Typer
 
-from bernhf.cli.options import AsJson, OutputFile, WorkspaceFile
+from bernhf.cli.options import AsJson, IgnoreDigest, OutputFile, PatchSetFile, WorkspaceFile
 from bernhf.cli.output import emit, write_workspace
 from bernhf.spec import load
 from bernhf.spec.patchset import UNPUBLISHED, Key, PatchSet, load_patchset
 
 app = Typer(no_args_is_help=True, help="List, verify, apply and create pyhf patchsets.")
 
-PatchSetFile = Annotated[
-    str, Argument(metavar="PATCHSET", help="A .json or .json.gz file, or - for standard input.")
-]
 Name = Annotated[str | None, Option("--name", metavar="NAME", help="The patch, by its name.")]
 Values = Annotated[
     str | None, Option("--values", metavar="X,Y", help="The patch, by its value for each label.")
-]
-IgnoreDigest = Annotated[
-    bool, Option("--ignore-digest", help="Go on if the patchset was made for another workspace.")
 ]
 
 

@@ -6,11 +6,9 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 import bernhf
+from bernhf import defaults
 from bernhf.cli import options
-from bernhf.cli.analysis import Restarts
 from bernhf.cli.output import emit, tell, write_workspace
-from bernhf.cli.patchsets import IgnoreDigest
-from bernhf.cli.signal_grid import Level
 from bernhf.spec import load, save
 
 FreezeShapes = Annotated[
@@ -60,17 +58,17 @@ def publish(
     patchset: Annotated[
         str | None, Option(metavar="FILE", help="Signal points to publish, with CLs for each.")
     ] = None,
-    ignore_digest: IgnoreDigest = False,
-    rule: options.Rule = "guarded",
-    p_cut: options.PCut = 0.1,
-    max_order: options.MaxOrder = 6,
-    margin: options.Margin = 3,
+    ignore_digest: options.IgnoreDigest = False,
+    rule: options.Rule = defaults.RULE,
+    p_cut: options.PCut = defaults.P_CUT,
+    max_order: options.MaxOrder = defaults.MAX_ORDER,
+    margin: options.Margin = defaults.MARGIN,
     toys: Annotated[
         int | None,
         Option(metavar="N", help="Toys for each test, or 0 for none. By default, where needed."),
     ] = None,
     test_poi: options.TestPoi = 1.0,
-    cl: Level = 0.95,
+    cl: options.LimitLevel = defaults.LIMIT_CL,
     freeze_shapes: FreezeShapes = False,
     bin_events: BinEvents = None,
     review: Annotated[bool, Option("--review", help="Run and record the review.")] = False,
@@ -79,22 +77,20 @@ def publish(
     ] = None,
     patches: options.Patches = None,
     measurement: options.Measurement = None,
-    restarts: Restarts = 0,
-    seed: options.Seed = 0,
-    jobs: options.Jobs = 1,
+    restarts: options.Restarts = defaults.RESTARTS,
+    seed: options.Seed = defaults.SEED,
+    jobs: options.Jobs = defaults.JOBS,
     scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Write a folder with the likelihood, its version for stock pyhf, and a record of results."""
-    given = dict(locals())
-    for own in ("workspace", "patches", "as_json"):
-        del given[own]
+    given = options.passed_on(locals(), "workspace", "patches", "as_json")
     emit(bernhf.publish(load(workspace, patches or ()), **given), as_json)
 
 
 def verify(
     folder: Annotated[Path, Argument(metavar="FOLDER", help="What `publish` wrote.")],
-    jobs: options.Jobs = 1,
+    jobs: options.Jobs = defaults.JOBS,
     scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
     output_file: options.OutputFile = None,

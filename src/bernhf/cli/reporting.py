@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Option
 
 import bernhf
+from bernhf import defaults
 from bernhf.cli import options
-from bernhf.cli.analysis import Restarts
 from bernhf.cli.output import emit, tell
 from bernhf.errors import InputError, Problem
 from bernhf.files import write_atomic
@@ -56,59 +56,41 @@ def report(
         int | None, Option(metavar="N", min=0, help=f"The most toys for one p-value{_BUDGET}")
     ] = None,
     max_order: Annotated[
-        int | None, Option(metavar="N", show_default="6", help="The highest order.")
+        int | None,
+        Option(metavar="N", show_default=str(defaults.MAX_ORDER), help="The highest order."),
     ] = None,
     p_cut: Annotated[
-        float | None, Option(show_default="0.1", help="A step is significant below this p-value.")
+        float | None,
+        Option(show_default=str(defaults.P_CUT), help="A step is significant below this p-value."),
     ] = None,
     rule: Annotated[
         str | None,
-        Option("--rule", metavar="RULE", show_default="guarded", help="As in select-order."),
+        Option("--rule", metavar="RULE", show_default=defaults.RULE, help="As in select-order."),
     ] = None,
     margin: Annotated[
-        int | None, Option(metavar="N", show_default="3", help="As in select-order.")
+        int | None,
+        Option(metavar="N", show_default=str(defaults.MARGIN), help="As in select-order."),
     ] = None,
-    cl: Annotated[float, Option(help="The confidence level of the limit.")] = 0.95,
+    cl: options.LimitLevel = defaults.LIMIT_CL,
     patches: options.Patches = None,
     measurement: options.Measurement = None,
     fix: options.Fix = None,
     asimov: options.Asimov = False,
     asimov_poi: options.AsimovPoi = None,
-    backend: options.Backend = options.BackendName.newton,
-    restarts: Restarts = 0,
+    backend: options.Backend = options.DEFAULT_BACKEND,
+    restarts: options.Restarts = defaults.RESTARTS,
     seed: Annotated[
         int | None, Option(metavar="N", min=0, help="The random seed; by default the plan's, or 0.")
     ] = None,
-    jobs: options.Jobs = 1,
+    jobs: options.Jobs = defaults.JOBS,
     scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Write one HTML page with every study that the workspace allows, verdicts first."""
+    given = options.passed_on(locals(), "workspace", "patches", "output_file", "latex", "as_json")
     _check_outputs(output_file, latex)
-    result = bernhf.report(
-        load(workspace, patches or ()),
-        plan,
-        title=title,
-        keep_order=keep_order,
-        toys=toys,
-        skip=skip or (),
-        max_toys=max_toys,
-        max_order=max_order,
-        p_cut=p_cut,
-        rule=rule,
-        margin=margin,
-        cl=cl,
-        source=[workspace, *(word for patch in patches or () for word in ("-p", patch))],
-        measurement=measurement,
-        fixed=options.parse_fixed(fix),
-        asimov=asimov,
-        asimov_poi=asimov_poi,
-        backend=str(backend),
-        restarts=restarts,
-        jobs=jobs,
-        scheduler=scheduler,
-        **({} if seed is None else {"seed": seed}),
-    )
+    source = [workspace, *(word for patch in patches or () for word in ("-p", patch))]
+    result = bernhf.report(load(workspace, patches or ()), source=source, **given)
     result.save(output_file)
     tell(f"wrote {output_file}")
     if latex is not None:

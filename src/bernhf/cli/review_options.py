@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from typer import Option
 
+from bernhf import defaults
 from bernhf.cli import options
 from bernhf.cli.analysis import Verb
 from bernhf.errors import InputError, Problem
@@ -78,9 +79,6 @@ def _single(metavar: str, text: str, default: str | None = None) -> tuple[Any, A
     return Annotated[str | None, Option(metavar=metavar, help=text)], default
 
 
-_IgnoreDigest = Annotated[
-    bool, Option("--ignore-digest", help="Use a patchset that was made for another workspace.")
-]
 _Inject = Annotated[
     list[float] | None, Option(metavar="POI", help="A value to inject. May be repeated.")
 ]
@@ -105,7 +103,7 @@ SIGNALS = Group(
     {
         "scan": _single("NAME=LO:HI:N", "Scan the signal's shape; also NAME=A,B,C, or none."),
         "patchset": _single("FILE", "The signal hypotheses."),
-        "ignore_digest": (_IgnoreDigest, False),
+        "ignore_digest": (options.IgnoreDigest, False),
     },
 )
 REVIEWED = Group(
@@ -123,8 +121,8 @@ INJECTIONS = Group("injections", lambda values: values or None, {"inject": (_Inj
 
 _LADDER = {
     "modifier": (options.Modifiers, None),
-    "max_order": (options.MaxOrder, 6),
-    "margin": (options.Margin, 3),
+    "max_order": (options.MaxOrder, defaults.MAX_ORDER),
+    "margin": (options.Margin, defaults.MARGIN),
 }
 
 
@@ -136,7 +134,9 @@ def study(*groups: Group) -> Callable[[Verb], Verb]:
         @wraps(verb)
         def reading(workspace: Any, **given: Any) -> Result:
             for group in groups:
-                given[group.keyword] = group.read(*map(given.pop, group.options))
+                given[group.keyword] = group.read(
+                    *(given.pop(name, None) for name in group.options)
+                )
             return verb(workspace, **given)
 
         first, *own, rest = inspect.signature(verb).parameters.values()

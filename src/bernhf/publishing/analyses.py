@@ -42,12 +42,12 @@ class Findings:
 
 
 def _steps(workspace: Workspace, recipe: Recipe, workers: Workers) -> Iterator[tuple[str, Step]]:
-    options = recipe.options(workers)
-    fitter = make_fitter(workspace, options)
+    options: dict[str, Any] = {**recipe.options(workers)}
+    fitter = make_fitter(workspace, recipe.options(workers))
     model, held, toys = fitter.model, blind_values(fitter), recipe.test_toys
     yield "selection", partial(bernhf.select_order, model, **recipe.selection, **options)
     yield "fit", partial(bernhf.fit, model, fixed=held, toys=toys, **options)
-    about_signal = {
+    about_signal: dict[str, Callable[..., Result]] = {
         "interval": bernhf.interval,
         "cls": partial(bernhf.cls, test_poi=recipe.test_poi),
         "limit": partial(bernhf.limit, cl=recipe.cl),
@@ -64,7 +64,7 @@ def analyse(
     findings, options = Findings(), recipe.options(workers)
     if recipe.plan is not None:  # first, so that a bad plan is refused at once
         check_self_contained(recipe.plan)
-        planned = {key: value for key, value in options.items() if key != "seed"}
+        planned: dict[str, Any] = {key: value for key, value in options.items() if key != "seed"}
         findings.run(
             "review", partial(bernhf.review, workspace, recipe.review_plan, **planned), True
         )
@@ -72,7 +72,11 @@ def analyse(
         findings.run(name, step)
     findings.results.get("fit", {}).pop("covariance", None)  # it grows as the square of the model
     if patchset is not None:
-        test = {"test_poi": recipe.test_poi, "cl": recipe.cl, "toys": recipe.test_toys}
+        test: dict[str, Any] = {
+            "test_poi": recipe.test_poi,
+            "cl": recipe.cl,
+            "toys": recipe.test_toys,
+        }
         test["ignore_digest"] = True  # `assemble` has just issued the patchset
         findings.run("grid", partial(bernhf.grid, workspace, patchset, **test, **options))
     return findings

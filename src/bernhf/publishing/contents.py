@@ -20,8 +20,11 @@ from bernhf.spec import Workspace, digest
 from bernhf.spec.patchset import PatchSet
 
 RECORD, README = "record.json", "README.md"
-WORKSPACE, PATCHSET = "workspace.json", "patchset.json"
-STOCK, STOCK_PATCHSET, STOCK_NAMES = "pyhf-workspace.json", "pyhf-patchset.json", "pyhf-names.json"
+WORKSPACE = "workspace.json"
+PATCHSET = "patchset.json"
+STOCK = "pyhf-workspace.json"
+STOCK_PATCHSET = "pyhf-patchset.json"
+STOCK_NAMES = "pyhf-names.json"
 
 Json = dict[str, Any]
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Context, Option
 
 import bernhf
+from bernhf import defaults
 from bernhf.cli import options
 from bernhf.cli.analysis import analysis
 from bernhf.cli.output import tell
@@ -18,13 +19,11 @@ from bernhf.cli.review_options import (
     TRUTHS,
     study,
 )
-from bernhf.infer.options import ONE_SIGMA
 from bernhf.results import Result
 from bernhf.spec import Workspace, save
 
 Penalty = Annotated[float, Option(help="What each parameter adds to -2 ln L; 2 is AIC.")]
 CellToys = Annotated[int, Option("--toys", metavar="N", help="The number of toys per cell.")]
-LimitLevel = Annotated[float, Option(help="The confidence level of the limit.")]
 
 
 @analysis()
@@ -32,9 +31,11 @@ LimitLevel = Annotated[float, Option(help="The confidence level of the limit.")]
 def envelope(
     workspace: Workspace,
     penalty: Penalty = 1,
-    cl: options.OneSigma = ONE_SIGMA,
-    limit_cl: LimitLevel = 0.95,
-    points: Annotated[int, Option(metavar="N", help="The number of points on the curve.")] = 61,
+    cl: options.OneSigma = defaults.INTERVAL_CL,
+    limit_cl: options.LimitLevel = defaults.LIMIT_CL,
+    points: Annotated[
+        int, Option(metavar="N", help="The number of points on the curve.")
+    ] = defaults.ENVELOPE_POINTS,
     toys: options.Toys = None,
     **shared: Any,
 ) -> Result:
@@ -71,7 +72,7 @@ def spurious(
 @study(REVIEWED, MODELS, TRUTHS, SIGNALS, INJECTIONS)
 def bias(
     workspace: Workspace,
-    toys: CellToys = 2500,
+    toys: CellToys = defaults.REVIEW_TOYS,
     max_pull: Annotated[float, Option(help="The largest mean pull that passes.")] = 0.14,
     **shared: Any,
 ) -> Result:
@@ -83,12 +84,12 @@ def bias(
 @study(REVIEWED, TRUTHS, INJECTIONS, ALTERNATIVES)
 def coverage(
     workspace: Workspace,
-    toys: CellToys = 2500,
-    cl: options.OneSigma = ONE_SIGMA,
+    toys: CellToys = defaults.REVIEW_TOYS,
+    cl: options.OneSigma = defaults.INTERVAL_CL,
     method: Annotated[str, Option(help="What to judge: selected, fixed or envelope.")] = "selected",
     penalty: Penalty = 1,
-    rule: options.Rule = "guarded",
-    p_cut: options.PCut = 0.1,
+    rule: options.Rule = defaults.RULE,
+    p_cut: options.PCut = defaults.P_CUT,
     **shared: Any,
 ) -> Result:
     """Measure the coverage with the order selected in each toy, held fixed, and profiled."""
@@ -98,7 +99,9 @@ def coverage(
 
 @analysis(workers=True)
 @study(REVIEWED, MODELS)
-def absorption(workspace: Workspace, cl: LimitLevel = 0.95, **shared: Any) -> Result:
+def absorption(
+    workspace: Workspace, cl: options.LimitLevel = defaults.LIMIT_CL, **shared: Any
+) -> Result:
     """Show the expected error and limit at each order."""
     return bernhf.absorption(workspace, cl=cl, **shared)
 
@@ -109,7 +112,10 @@ def review(
     context: Context,
     plan: Annotated[Path | None, Option(metavar="FILE", help="The review plan.")] = None,
     toys: Annotated[
-        int | None, Option(metavar="N", help="Toys per cell; by default the plan's, or 2500.")
+        int | None,
+        Option(
+            metavar="N", help=f"Toys per cell; by default the plan's, or {defaults.REVIEW_TOYS}."
+        ),
     ] = None,
     save_plan: Annotated[
         Path | None, Option(metavar="FILE", help="Write the complete plan that was used.")

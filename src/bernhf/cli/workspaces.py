@@ -1,4 +1,4 @@
-"""The verbs that turn one workspace into another, and `diff` and `digest`."""
+"""The verbs that check, list, compare and edit workspaces."""
 
 import warnings
 from enum import StrEnum
@@ -7,11 +7,12 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, BadParameter, Option
 
-from bernhf import spec
-from bernhf.cli.options import OutputFile, Patches, WorkspaceFile
-from bernhf.cli.output import tell, write_workspace
+import bernhf
+from bernhf.cli.options import AsJson, Measurement, OutputFile, Patches, WorkspaceFile
+from bernhf.cli.output import emit, tell, write_workspace
 from bernhf.errors import InputError, Problem
-from bernhf.spec.editing import difference, operations
+from bernhf.results import plain
+from bernhf.spec import load
 
 Pairs = list[tuple[str, str]] | None
 
@@ -53,7 +54,7 @@ def patch(
     """Apply JSON Patches (RFC 6902) to a workspace."""
     if not (patches or files):
         raise BadParameter("give at least one patch.")
-    write_workspace(spec.load(workspace, [*(patches or ()), *(files or ())]), output_file)
+    write_workspace(load(workspace, [*(patches or ()), *(files or ())]), output_file)
 
 
 def prune(
@@ -76,7 +77,7 @@ def prune(
     output_file: OutputFile = None,
 ) -> None:
     """Remove channels, samples, modifiers or measurements."""
-    pruned = spec.load(workspace, patches or ()).prune(
+    pruned = load(workspace, patches or ()).prune(
         modifier, modifier_type, sample, channel, measurement, background_only=background_only
     )
     write_workspace(pruned, output_file)
@@ -98,7 +99,7 @@ def rename(
 ) -> None:
     """Rename channels, samples, parameters or measurements."""
     names = map(_renames, (modifier, sample, channel, measurement))
-    renamed = spec.load(workspace, patches or ()).rename(*names, correlate=correlate)
+    renamed = load(workspace, patches or ()).rename(*names, correlate=correlate)
     write_workspace(renamed, output_file)
 
 
@@ -115,7 +116,7 @@ def combine(
 ) -> None:
     """Join two workspaces. Parameters of one name become one parameter."""
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        joined = operations.combine(spec.load(left), spec.load(right), join.value, merge_channels)
+        joined = bernhf.combine(load(left), load(right), join.value, merge_channels)
     for warning in caught:
         tell(f"warning: {warning.message}")
     write_workspace(joined, output_file)
@@ -144,7 +145,7 @@ def add_polynomial(
         orders = None if order == "null" else [int(word) for word in order.strip("[]").split(",")]
     except ValueError:
         raise BadParameter("write --order like 2, or 2,1 for two axes, or null.") from None
-    edited = spec.load(workspace, patches or ()).add_polynomial(
+    edited = load(workspace, patches or ()).add_polynomial(
         name, sample, orders, channel or None, domain=domain or None, normalized=normalized
     )
     write_workspace(edited, output_file)
@@ -156,7 +157,7 @@ def diff(
     output_file: OutputFile = None,
 ) -> None:
     """Write the JSON Patch that turns one workspace into another."""
-    write_workspace(difference.diff(spec.load(old), spec.load(new)), output_file)
+    write_workspace(bernhf.diff(load(old), load(new)), output_file)
 
 
 def digest(
@@ -169,9 +170,36 @@ def digest(
     ] = False,
 ) -> None:
     """Print a workspace's digest, as pyhf computes it."""
-    loaded = spec.load(workspace)
-    digests = {name: spec.digest(loaded, name) for name in algorithm or ["sha256"]}
+    loaded = load(workspace)
+    digests = {name: bernhf.digest(loaded, name) for name in algorithm or ["sha256"]}
     if as_json:
         write_workspace(digests)
     else:
         typer.echo("\n".join(f"{name}:{text}" for name, text in digests.items()))
+
+
+def validate(
+    workspace: WorkspaceFile,
+    patches: Patches = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a workspace, and report every problem at once."""
+    try:
+        result = bernhf.validate(load(workspace, patches or ()))
+    except InputError as error:
+        if as_json:
+            write_workspace({"valid": False, "problems": plain(error.problems)})
+        raise
+    emit(result, as_json)
+
+
+def inspect(
+    workspace: WorkspaceFile,
+    patches: Patches = None,
+    measurement: Measurement = None,
+    as_json: AsJson = False,
+    output_file: OutputFile = None,
+) -> None:
+    """List a workspace's channels, samples, parameters and measurements."""
+    result = bernhf.inspect(load(workspace, patches or ()), measurement=measurement)
+    emit(result, as_json, output_file)

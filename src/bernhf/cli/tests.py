@@ -1,0 +1,88 @@
+"""The verbs that test a signal: `cls`, `limit`, `significance` and `grid`."""
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import bernhf
+from bernhf import defaults
+from bernhf.cli import options
+from bernhf.cli.analysis import analysis
+from bernhf.results import Result
+from bernhf.spec import Workspace
+
+
+@analysis(workers=True, plot=False)
+def cls(
+    workspace: Workspace,
+    test_poi: options.TestPoi = 1.0,
+    test_stat: options.TestStat = defaults.TEST_STAT,
+    toys: options.Toys = None,
+    **shared: Any,
+) -> Result:
+    """Compute the observed and expected CLs at one value of the POI."""
+    return bernhf.cls(workspace, test_poi, test_stat=test_stat, toys=toys, **shared)
+
+
+@analysis(workers=True)
+def limit(
+    workspace: Workspace,
+    cl: options.LimitLevel = defaults.LIMIT_CL,
+    test_stat: options.TestStat = defaults.TEST_STAT,
+    toys: options.Toys = None,
+    envelope: Annotated[
+        bool, Option("--envelope", help="Put the choice of order inside the limit.")
+    ] = False,
+    **shared: Any,
+) -> Result:
+    """Find the observed and expected CLs upper limits on the POI."""
+    return bernhf.limit(
+        workspace, cl=cl, test_stat=test_stat, toys=toys, envelope=envelope, **shared
+    )
+
+
+@analysis(workers=True, plot=False)
+def significance(workspace: Workspace, toys: options.Toys = None, **shared: Any) -> Result:
+    """Compute the significance of a positive POI."""
+    return bernhf.significance(workspace, toys=toys, **shared)
+
+
+def _writes_its_own_file(command: Callable[..., None]) -> Callable[..., None]:
+    """Hand `-o FILE` to the verb as `output`, since it keeps finished points beside that file."""
+
+    @wraps(command)
+    def wrapper(output_file: Path | None, **given: Any) -> None:
+        if str(output_file) == "-":
+            command(output_file=output_file, **given)
+        else:
+            command(output_file=None, output=output_file, **given)
+
+    return wrapper
+
+
+@_writes_its_own_file
+@analysis(workers=True)
+def grid(
+    workspace: Workspace,
+    patchset: options.PatchSetFile,
+    name: Annotated[
+        list[str] | None,
+        Option("--name", metavar="NAME", help="A point; by default all. May be repeated."),
+    ] = None,
+    limits: Annotated[bool, Option("--limits", help="Find upper limits in place of CLs.")] = False,
+    test_poi: options.TestPoi = 1.0,
+    cl: options.LimitLevel = defaults.LIMIT_CL,
+    test_stat: options.TestStat = defaults.TEST_STAT,
+    toys: options.Toys = None,
+    ignore_digest: options.IgnoreDigest = False,
+    **shared: Any,
+) -> Result:
+    """Compute CLs, or limits, at every point of a patchset.
+
+    `-o` takes a .json or .csv file. With it, the same command resumes an interrupted run.
+    """
+    shared.update(test_poi=test_poi, cl=cl, test_stat=test_stat, toys=toys, limits=limits)
+    return bernhf.grid(workspace, patchset, points=name, ignore_digest=ignore_digest, **shared)
