@@ -37,7 +37,9 @@ SAME = {
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "gzip": gzip.compress(CLEAN.encode()),
-    "latin-1 title": ("Größe\n" + CLEAN).encode("latin-1"),
+    "title beyond ASCII": "Größe\n" + CLEAN,
+    "names with spaces": "".join(f"a b,{line}\n" for line in CLEAN.split()),
+    "names and decimal commas": "".join(f"a {line}\n" for line in GERMAN.split()).replace(";", " "),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", " | "),
     "aligned": CLEAN.replace(",", "    "),
@@ -95,6 +97,7 @@ REFUSED = [
     ("x,Events / GeV\n10,4\n20,3\n", r"'Events / GeV' is a density.*--per 1"),
     ("x,y\n10,0.4\n20,0.3\n", r"multiplied by the bin width: this is a density"),
     ("low,high,count\n", r"no rows of numbers"),
+    ((CLEAN + "# Größe\n").encode("latin-1"), r"table.csv, line 6: the file is not UTF-8"),
     (CLEAN.encode("utf-16"), r"not UTF-8"),
 ]
 

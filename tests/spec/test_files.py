@@ -54,12 +54,12 @@ def test_files_as_editors_save_them(load_bytes, encoding, pack):
 
 BAD_FILES = {
     "is empty": b" \n",
-    "line 3, column 1: .* Remove the comma|line 2, .* Remove the comma": b'{\n"a": 1,\n}',
+    "line [23], .* trailing commas": b'{\n"a": 1,\n}',
     "line 2, column 1: .* no comments": b'{\n// note\n"a": 1}',
     "plain double quotes": b"{'a': 1}",
     "null, true and false": b'{"a": None}',
     "cut short": b'{"a": [1, 2',
-    "JSON alone": b"<Combination/>",
+    "line 1, column 1: not valid JSON": b"<Combination/>",
     "line 2: is not UTF-8": '{\n"\u00b5": 1}'.encode("latin-1"),
     "gzip data are damaged": gzip.compress(TEXT.encode())[:-20],
     "thousands of digits": b"[" + b"1" * 5000 + b"]",

@@ -1,8 +1,8 @@
 """Workspaces from histograms, tables and event lists.
 
-`options` checks the keywords. `sources` and `readers` turn each source into a `Histogram` or
-`EventList`. `observed` and `samples` write the parts of a channel, `smooth` fits and freezes a
-formula background, and `assembly` puts them together.
+`options` checks the recipe. `sources` and `readers` turn each source into a `Histogram` or
+`EventList`. `observed` and `samples` write the parts of a channel, `fit_shape` fits and freezes a
+formula background, and `builder` puts them together.
 """
 
 from bernhf.building.builder import build

@@ -1,64 +1,148 @@
 """`build`: from keywords or a recipe to a checked workspace."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike
 
 from bernhf.building.channels import CONTINUUM, Draft, document, draft_channel
 from bernhf.building.fit_shape import fit_shapes
-from bernhf.building.options import items, named
-from bernhf.building.problems import fault, gather, quote, within
+from bernhf.building.options import check_recipe, items, stated
 from bernhf.building.readers.locations import Location
 from bernhf.building.readers.yaml_files import read_yaml
 from bernhf.files import FilePath
+from bernhf.keywords import public
 from bernhf.spec import Workspace, read_json
+from bernhf.spec.problems import fault, gather, quote, within
+
+Source: TypeAlias = Any  # histograms of any library are accepted
+PerAxis = int | Sequence[int] | str
+Ranges = Sequence[Any] | str
 
 
-def build(data: Any = None, *, recipe: FilePath | None = None, **options: Any) -> Workspace:
+@public
+def build(
+    data: Source = None,
+    *,
+    backgrounds: Mapping[str, Source] | None = None,
+    signal: Source = None,
+    shape: str | Mapping[str, Any] | None = None,
+    order: PerAxis | None = None,
+    polynomial: str | Sequence[str] | None = None,
+    polynomial_name: str | None = None,
+    normalized: bool | None = None,
+    range: Ranges | None = None,
+    rebin: PerAxis | None = None,
+    bins: ArrayLike | None = None,
+    mask: Ranges | None = None,
+    axis: str | Sequence[str] | None = None,
+    unit: str | Sequence[str] | None = None,
+    per: float | str | None = None,
+    fractional: bool | None = None,
+    decimal: str | None = None,
+    channels: Mapping[str, Mapping[str, Any]] | None = None,
+    parameters: Sequence[Mapping[str, Any]] | None = None,
+    recipe: FilePath | None = None,
+) -> Workspace:
     """Make a workspace from histograms, tables or events.
 
     A *source* is a UHI histogram, a NumPy tuple `(counts, edges)`, `"file"` or `"file:name"` (ROOT,
     delimited text or HEPData YAML), `"0.5*file:name"`, `{"source": ..., "scale": 0.5}`,
     `{"events": ..., "weights": ...}`, or a list of sources to add up.
 
-    Args:
-        data: The source of the observed counts or events. Alone, it is enough.
-        backgrounds: Sample names, each with a source, a formula, or a mapping that adds
-            `normfactor`, `variations`, `staterror` or `modifiers` to the keys of a source.
-        signal: The same, or a formula such as `"gaussian:mean=125,sigma=2,yield=50"`.
-            It gets the parameter of interest, `mu`.
-        shape: A formula to fit and freeze as the sample `continuum`, or `"auto"` to choose one,
-            which is the default without backgrounds. `"dijet:sqrt_s=13000"` holds a parameter.
-            The shape stays free if the continuum has no polynomial to itself.
-        order: The polynomial's order, or one per axis. The default is 2. On a frozen shape it is
-            at least what gives the shape its freedom back.
-        polynomial: The samples that share the polynomial: by default the continuum, or else
-            every background. `polynomial_name` and `normalized` are as in the workspace.
-        range: `(lo, hi)`, or one per axis. Only whole bins are kept.
-        rebin: How many bins to merge, or one number per axis.
-        bins: The edges to use; for events also a number. EventList without it stay unbinned.
-        mask: Ranges. Every bin that reaches into one is left out of the likelihood.
-        axis: The name of the axis, or one per axis; and likewise `unit`.
-        per: Says that the data are a density, per this width.
-        fractional: Allows data that are not whole numbers.
-        decimal: The decimal mark of text files that do not show it.
-        channels: Channel names, each with a mapping of the options above. Those given outside it
-            are the defaults of every channel.
-        parameters: The measurement's parameter settings.
-        recipe: A YAML or JSON file of these keywords. Its paths are relative to its folder.
+    Parameters
+    ----------
+    data
+        The source of the observed counts or events. Alone, it is enough.
+    backgrounds
+        Sample names, each with a source, a formula, or a mapping that adds `normfactor`,
+        `variations`, `staterror` or `modifiers` to the keys of a source.
+    signal
+        The same, or a formula such as `"gaussian:mean=125,sigma=2,yield=50"`. It gets the
+        parameter of interest, `mu`.
+    shape
+        A formula to fit and freeze as the sample `continuum`, or `"auto"` to choose one, which is
+        the default without backgrounds. `"dijet:sqrt_s=13000"` holds a parameter. The shape stays
+        free if the continuum has no polynomial to itself.
+    order
+        The polynomial's order, or one per axis. The default is 2. On a frozen shape it is at least
+        what gives the shape its freedom back.
+    polynomial
+        The samples that share the polynomial: by default the continuum, or else every background.
+    polynomial_name
+        By default `shape`, or `shape_CHANNEL` with several channels.
+    normalized
+        The polynomial changes the shape alone.
+    range
+        `(lo, hi)`, or one per axis. Only whole bins are kept.
+    rebin
+        How many bins to merge, or one number per axis.
+    bins
+        The edges to use; for events also a number. Events without it stay unbinned.
+    mask
+        Ranges. Every bin that reaches into one is left out of the likelihood.
+    axis, unit
+        The name and the unit of the axis, or one per axis.
+    per
+        Says that the data are a density, per this width.
+    fractional
+        Allows data that are not whole numbers.
+    decimal
+        The decimal mark of text files that do not show it.
+    channels
+        Channel names, each with a mapping of the options above. Those given outside it are the
+        defaults of every channel.
+    parameters
+        The measurement's parameter settings.
+    recipe
+        A YAML or JSON file of these keywords. Its paths are relative to its folder.
+
+    Returns
+    -------
+    Workspace
+
+    Examples
+    --------
+    >>> import bernhf
+    >>> workspace = bernhf.build("workspaces/spectrum.csv", shape="exponential", order=3)
+    >>> workspace.polynomials["shape"].orders
+    (3,)
     """
-    given = {key: value for key, value in {"data": data, **options}.items() if value is not None}
-    folder = Path()
-    if recipe is not None:
-        given, folder = _with_recipe(Path(recipe), given), Path(recipe).parent
-    with within("parameters"):
-        stated = given.pop("parameters", None)
-        parameters = [] if stated is None else [named(entry) for entry in items(stated)]
-    channels = _channels(given)
+    keywords = stated(locals())  # the arguments, since nothing else is defined yet
+    keywords.pop("recipe", None)
+    check_recipe(keywords)
+    if recipe is None:
+        return _assemble(keywords, Path())
+    if sources := sorted(keywords.keys() & {"data", "backgrounds", "signal", "channels"}):
+        cause = f"both a recipe and {' and '.join(sources)} are given"
+        raise fault(cause, "Put all in the recipe.")
+    return _assemble(_read_recipe(Path(recipe)) | keywords, Path(recipe).parent)
+
+
+def _read_recipe(path: Path) -> dict[str, Any]:
+    location = Location(path)
+    content = read_json(path) if location.suffix == ".json" else None
+    with within(str(path)):
+        if content is None:
+            content = read_yaml(location)
+        check_recipe(content)
+    return stated(content)
+
+
+def _assemble(recipe: dict[str, Any], folder: Path) -> Workspace:
+    """Read the channels of a checked recipe, fit their shapes, and add their polynomials."""
+    shared = dict(recipe)
+    parameters = items(shared.pop("parameters", []))
+    channels = shared.pop("channels", {"spectrum": {}})
     several = len(channels) > 1
     drafts = gather(
-        (f"channel {quote(name)}" * several, partial(draft_channel, name, own, folder))
+        (
+            f"channel {quote(name)}" if several else "",
+            partial(draft_channel, name, shared | dict(own or {}), folder),
+        )
         for name, own in channels.items()
     )
     names = {
@@ -79,27 +163,3 @@ def build(data: Any = None, *, recipe: FilePath | None = None, **options: Any) -
 def _asks_too_little(draft: Draft) -> bool:
     """Say whether the stated order is below what a frozen shape needs."""
     return any(order < (draft.min_order or 0) for order in draft.options.order or ())
-
-
-def _with_recipe(path: Path, given: dict[str, Any]) -> dict[str, Any]:
-    """Read a recipe. Keywords override its top level, but may name no file of their own."""
-    if sources := sorted(given.keys() & {"data", "backgrounds", "signal", "channels"}):
-        raise fault(
-            f"both a recipe and {' and '.join(sources)} are given", "Put all in the recipe."
-        )
-    location = Location(path)
-    content = read_json(path) if location.suffix == ".json" else None
-    with within(str(path)):
-        return named(read_yaml(location) if content is None else content) | given
-
-
-def _channels(given: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Return the options of each channel, with the shared ones filled in."""
-    shared = dict(given)
-    channels = shared.pop("channels", None)
-    with within("channels"):
-        channels = {"spectrum": {}} if channels is None else named(channels)
-        if not channels:
-            raise fault("there are none", "Give at least one.")
-        own = gather((quote(name), partial(named, entry)) for name, entry in channels.items())
-    return {name: shared | entry for name, entry in zip(channels, own, strict=True)}

@@ -10,11 +10,11 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.building.observed import ChannelData, read_observed
 from bernhf.building.options import ChannelOptions, parse_options
-from bernhf.building.problems import fault, gather, quote
 from bernhf.building.samples import Json, SampleWriter, modifier
 from bernhf.building.sources import Sources
 from bernhf.errors import suggest
 from bernhf.shapes import bin_fractions
+from bernhf.spec.problems import fault, gather, quote
 
 CONTINUUM = "continuum"
 SIGNAL = "signal"
@@ -122,7 +122,9 @@ def draft_channel(name: str, given: Any, folder: Path) -> Draft:
                 "a smooth shape needs data with one axis", "Give backgrounds as histograms."
             )
         backgrounds, shape, min_order = [_flat_continuum(observed)], None, 0
-    names = [sample["name"] for sample in backgrounds + signals] + [CONTINUUM] * (shape is not None)
+    names = [sample["name"] for sample in backgrounds + signals]
+    if shape is not None:
+        names.append(CONTINUUM)
     _check_names(names, options)
     return Draft(name, observed, backgrounds, signals, shape, min_order)
 

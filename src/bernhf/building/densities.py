@@ -7,7 +7,7 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.building.histogram import Histogram
-from bernhf.building.problems import fault, quote
+from bernhf.spec.problems import fault, quote
 
 _PER = re.compile(r"(?:/|\bper\b)[\s(\[]*(\d+(?:[.,]\d+)?)?\s*([kMGT]?eV)", re.I)
 _DENSITY = re.compile(r"density|\bd\S{1,12}\s*/\s*d|\\fracd|\b[kMGT]eV\W*\^\W*-1", re.I)

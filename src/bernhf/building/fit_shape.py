@@ -18,7 +18,6 @@ import numpy as np
 from bernhf.building.channels import CONTINUUM, Draft, document
 from bernhf.building.formulas import parse_formula
 from bernhf.building.freedom import least_order
-from bernhf.building.problems import fault, gather, quote
 from bernhf.building.samples import Json, modifier
 from bernhf.building.starts import FAR_END, Spectrum
 from bernhf.errors import ResultError
@@ -26,6 +25,7 @@ from bernhf.infer import FitResult, fit
 from bernhf.model import Model
 from bernhf.shapes import SHAPES
 from bernhf.spec import Workspace
+from bernhf.spec.problems import fault, gather, quote
 
 # Beyond these a Crystal Ball's tails no longer change, and its fit would have no minimum.
 _BOUNDS = dict.fromkeys(["alpha_lo", "alpha_hi"], (0.05, 6.0))

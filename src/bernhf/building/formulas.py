@@ -1,12 +1,12 @@
 """Formula shapes as users give them: `gaussian:mean=125,sigma=2`, or a mapping with a `type`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from bernhf.building.options import Converter, convert, keep, number
-from bernhf.building.problems import fault, quote
+from bernhf.building.options import number, parse_entries
 from bernhf.errors import suggest
 from bernhf.shapes import SHAPES
+from bernhf.spec.problems import fault, quote
 
 
 def is_formula(source: Any) -> bool:
@@ -17,7 +17,7 @@ def is_formula(source: Any) -> bool:
     return isinstance(source, Mapping) and "type" in source
 
 
-def parse_formula(source: Any, extra: Mapping[str, Converter]) -> dict[str, Any]:
+def parse_formula(source: Any, extra: Mapping[str, Callable[[Any], Any]]) -> dict[str, Any]:
     """Return the `type`, and those of its keys and of some extra ones that are given."""
     if isinstance(source, str):
         kind, _, settings = source.partition(":")
@@ -29,8 +29,11 @@ def parse_formula(source: Any, extra: Mapping[str, Converter]) -> dict[str, Any]
     kind = _kind(str(source.get("type") if isinstance(source, Mapping) else source))
     if kind not in SHAPES:
         raise fault(f"there is no shape {quote(kind)}", suggest(kind, SHAPES))
-    converters = {"type": keep, **dict.fromkeys(SHAPES[kind].keys, _parameter), **extra}
-    return {"type": kind} | convert(source, converters) | {"type": kind}
+    parsers = {**dict.fromkeys(SHAPES[kind].keys, _parameter), **extra}
+    for key in source:
+        if key not in (*parsers, "type"):
+            raise fault(f"a {kind} has no {quote(key)}", suggest(str(key), parsers))
+    return {"type": kind} | parse_entries(source, parsers) | {"type": kind}
 
 
 def _kind(word: str) -> str:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
-from bernhf.building.problems import fault
+from bernhf.spec.problems import fault
 
 MAX_BINS = 1_000_000
 LARGEST = 1e100  # so that sums, squares and products of inputs stay finite

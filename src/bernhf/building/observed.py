@@ -9,8 +9,8 @@ from bernhf.arrays import Bools
 from bernhf.building.densities import observed_counts
 from bernhf.building.histogram import Axis, EventList, Histogram, check_bin_count
 from bernhf.building.options import ChannelOptions
-from bernhf.building.problems import fault, within
 from bernhf.building.sources import Sources
+from bernhf.spec.problems import fault, within
 
 _ROUGH_BINS = 40
 
@@ -116,10 +116,10 @@ def _on_edges(data: Histogram, edges: list[Any], ends_only: bool = False) -> His
 
 def _event_range(events: EventList, options: ChannelOptions) -> tuple[float, float]:
     if not options.range or not np.isfinite(options.range[0]).all():
-        span = f" They lie in {events.values.min():g}:{events.values.max():g}." * bool(
-            len(events.values)
-        )
-        raise fault("events need a range with two ends", f"Give one, as --range LO:HI.{span}")
+        remedy = "Give one, as --range LO:HI."
+        if len(events.values):
+            remedy += f" They lie in {events.values.min():g}:{events.values.max():g}."
+        raise fault("events need a range with two ends", remedy)
     return options.range[0]
 
 

@@ -1,4 +1,8 @@
-"""The options of one channel, from Python, a recipe or the command line, in one checked form."""
+"""The options of `build`: checked against schemas/recipe.json, then read into one form.
+
+A new option is a key in the schema, a field of `ChannelOptions` and a keyword of `build`. It needs
+an entry in `_PARSERS` only if it has several forms, such as `"120:130"` and `[120, 130]`.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -11,10 +15,9 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.building.histogram import LARGEST, Axis, Window
-from bernhf.building.problems import fault, gather, quote
-from bernhf.errors import suggest
-
-Converter = Callable[[Any], Any]
+from bernhf.spec import check_schema
+from bernhf.spec.problems import fault, gather, quote
+from bernhf.spec.size_limits import MAX_NESTING
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,45 @@ class ChannelOptions:
     decimal: str | None = None
 
 
-def parse_options(given: Any) -> ChannelOptions:
-    """Check every option, and report all that are wrong."""
-    options = ChannelOptions(**convert(given, _CONVERTERS))
+def check_recipe(recipe: Any) -> None:
+    """Raise an InputError with every key that is unknown, or whose value has the wrong form."""
+    check_schema(_as_json(recipe), "recipe")
+
+
+def _as_json(value: Any, depth: int = 0) -> Any:
+    """Return what the schema is to see. An object such as a histogram is checked by its reader."""
+    if depth > MAX_NESTING:
+        raise fault(f"the recipe is nested more than {MAX_NESTING} levels deep")
+    if isinstance(value, Mapping):
+        return {key: _as_json(item, depth + 1) for key, item in stated(value).items()}
+    if isinstance(value, np.ndarray | np.generic):
+        # All entries have one type, so the first two stand for the rest.
+        value = (np.asarray(value)[:2] if value.ndim else value).tolist()
+    if _is_list(value):
+        return [_as_json(item, depth + 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value if isinstance(value, int | float | str | None) else f"<{type(value).__name__}>"
+
+
+def stated(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop the entries that are None, which is the same as leaving them out."""
+    return {key: value for key, value in options.items() if value is not None}
+
+
+def parse_entries(
+    given: Mapping[str, Any], parsers: Mapping[str, Callable[[Any], Any]]
+) -> dict[str, Any]:
+    """Return the stated entries, each through its parser if it has one."""
+    entries = stated(given)
+    keys = [key for key in entries if key in parsers]
+    values = gather((key, partial(parsers[key], entries[key])) for key in keys)
+    return entries | dict(zip(keys, values, strict=True))
+
+
+def parse_options(given: Mapping[str, Any]) -> ChannelOptions:
+    """Read the options of a channel, which have passed `check_recipe`."""
+    options = ChannelOptions(**parse_entries(given, _PARSERS))
     if options.data is None:
         raise fault("there are no data", "Give the observed histogram or events.")
     if options.rebin and options.bins:
@@ -50,32 +89,8 @@ def parse_options(given: Any) -> ChannelOptions:
     return options
 
 
-def convert(given: Any, converters: Mapping[str, Converter]) -> dict[str, Any]:
-    """Apply its converter to each entry of a mapping. None is the same as leaving one out."""
-
-    def entry(key: str, value: Any) -> tuple[str, Any]:
-        if key not in converters:
-            raise fault("there is no such option", suggest(key, converters))
-        return key, None if value is None else converters[key](value)
-
-    entries = gather((key, partial(entry, key, value)) for key, value in named(given).items())
-    return {key: value for key, value in entries if value is not None}
-
-
-def keep(value: Any) -> Any:
-    """Pass on a value that is checked where it is used."""
-    return value
-
-
-def named(value: Any) -> dict[str, Any]:
-    if not isinstance(value, Mapping) or not all(isinstance(key, str) and key for key in value):
-        raise fault(
-            f"this {type(value).__name__} is not a mapping from names", "Write name: value."
-        )
-    return dict(value)
-
-
 def number(value: Any) -> float:
+    """Read a finite number, which the command line and YAML may give as text."""
     try:
         usable = isinstance(value, Real | str) and not isinstance(value, bool)
         result = float(value) if usable else math.nan
@@ -92,18 +107,6 @@ def positive(value: Any) -> float:
     return result
 
 
-def flag(value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise fault(f"{quote(value)} is neither true nor false")
-    return bool(value)
-
-
-def text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise fault(f"{quote(value)} is not text", "Put it in quotes.")
-    return value
-
-
 def items(value: Any) -> list[Any]:
     """Return the entries of a list, or a single value as a list of one."""
     return list(value) if _is_list(value) else [value]
@@ -112,7 +115,7 @@ def items(value: Any) -> list[Any]:
 def _is_list(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.ndim > 0
-    return isinstance(value, Sequence) and not isinstance(value, str)
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
 
 
 def _split(value: Any) -> list[Any]:
@@ -152,10 +155,7 @@ def _window(value: Any) -> Window:
 
 
 def _windows(value: Any) -> tuple[Window, ...]:
-    windows = tuple(map(_window, [value] if _is_pair(value) else items(value)))
-    if () in windows:
-        raise fault("a range is empty", "Write it like '120:130' or [120, 130].")
-    return windows
+    return tuple(map(_window, [value] if _is_pair(value) else items(value)))
 
 
 def _bins(value: Any) -> int | tuple[Floats, ...]:
@@ -166,32 +166,12 @@ def _bins(value: Any) -> int | tuple[Floats, ...]:
     return tuple(Axis(np.array([number(edge) for edge in items(axis)])).edges for axis in axes)
 
 
-def _texts(value: Any) -> tuple[str, ...]:
-    return tuple(map(text, items(value)))
-
-
-def _decimal(value: Any) -> str:
-    if text(value) not in (".", ","):
-        raise fault(f"{quote(value)} is not a decimal mark", "Give '.' or ','.")
-    return value
-
-
-_CONVERTERS: dict[str, Converter] = {
-    "data": keep,
-    "backgrounds": named,
-    "signal": keep,
-    "shape": keep,
+_PARSERS: dict[str, Callable[[Any], Any]] = {
     "order": partial(_whole, least=0),
-    "polynomial": _texts,
-    "polynomial_name": text,
-    "normalized": flag,
-    "range": _window,
     "rebin": partial(_whole, least=1),
-    "bins": _bins,
+    "range": _window,
     "mask": _windows,
-    "axis": _texts,
-    "unit": _texts,
+    "bins": _bins,
     "per": positive,
-    "fractional": flag,
-    "decimal": _decimal,
+    **dict.fromkeys(["polynomial", "axis", "unit"], lambda value: tuple(items(value))),
 }

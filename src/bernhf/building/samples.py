@@ -9,19 +9,14 @@ import numpy as np
 
 from bernhf.building.formulas import is_formula, parse_formula
 from bernhf.building.histogram import Axis, Histogram
-from bernhf.building.options import convert, flag, items, keep, named, number, positive, text
-from bernhf.building.problems import fault, gather, quote
-from bernhf.building.sources import SOURCE_KEYS, Sources
+from bernhf.building.options import items, number, parse_entries, positive
+from bernhf.building.sources import SOURCE_NUMBERS, Sources
 from bernhf.shapes import SHAPES
+from bernhf.spec.problems import fault, gather, quote
 
 Json = dict[str, Any]
 
-_SAMPLE_KEYS = {
-    "normfactor": text,
-    "variations": named,
-    "staterror": lambda value: value if isinstance(value, str) else flag(value),
-    "modifiers": lambda value: [named(modifier) for modifier in items(value)],
-}
+_SAMPLE_KEYS = ("normfactor", "variations", "staterror", "modifiers")
 
 
 def modifier(name: str, kind: str, data: Any = None) -> Json:
@@ -40,15 +35,12 @@ class SampleWriter:
         """Return a sample. Its variances join the set `staterror` unless it names another."""
         keys = {"source": given}
         if isinstance(given, Mapping) and "type" not in given:
-            keys = convert(given, SOURCE_KEYS | _SAMPLE_KEYS)
+            keys = parse_entries(given, SOURCE_NUMBERS)
         own = {key: keys.pop(key) for key in _SAMPLE_KEYS if key in keys}
         factors = dict.fromkeys(filter(None, [poi, own.get("normfactor")]))
         modifiers = [modifier(factor, "normfactor") for factor in factors]
         if is_formula(keys.get("source")):
-            body, template = (
-                self._formula(**convert(keys, {"source": keep, "scale": positive})),
-                None,
-            )
+            body, template = self._formula(keys), None
         else:
             template = self.sources.read(keys)
             body = {"data": template.values.ravel().tolist()}
@@ -59,15 +51,19 @@ class SampleWriter:
         chosen = own.get("staterror", True)
         if chosen and template is not None and template.variances.any():
             errors = np.sqrt(template.variances).ravel().tolist()
-            modifiers.append(modifier(staterror if chosen is True else chosen, "staterror", errors))
+            modifiers.append(
+                modifier(chosen if isinstance(chosen, str) else staterror, "staterror", errors)
+            )
         elif own.get("staterror"):
             remedy = "Give a histogram that stores them, or a column called 'error'."
             raise fault("a staterror is asked for, but the source has no variances", remedy)
-        return {"name": name, **body, "modifiers": modifiers + own.get("modifiers", [])}
+        return {"name": name, **body, "modifiers": modifiers + items(own.get("modifiers", []))}
 
-    def _formula(self, source: Any, scale: float = 1) -> Json:
-        shape = parse_formula(source, {"yield": positive})
-        total = shape.pop("yield", 1.0) * scale
+    def _formula(self, keys: Json) -> Json:
+        if others := keys.keys() - {"source", "scale"}:
+            raise fault(f"a formula has no {quote(min(others))}", "Remove it.")
+        shape = parse_formula(keys["source"], {"yield": positive})
+        total = shape.pop("yield", 1.0) * positive(keys.get("scale", 1))
         if missing := [key for key in SHAPES[shape["type"]].keys if key not in shape]:
             example = ",".join(f"{key}=..." for key in (*SHAPES[shape["type"]].keys, "yield"))
             raise fault(
@@ -86,7 +82,7 @@ class SampleWriter:
 
     def _variation(self, name: str, given: Any, nominal: Json, template: Histogram | None) -> Json:
         """Two factors make a normsys; two sources, scaled as the nominal is, make a histosys."""
-        sides = convert(given, {"up": _factor_or_source, "down": _factor_or_source})
+        sides = parse_entries(given or {}, {"up": _factor_or_source, "down": _factor_or_source})
         factors = [isinstance(side, float) for side in sides.values()]
         if len(sides) != 2 or any(factors) != all(factors):
             raise fault("it needs 'up' and 'down'", "Give two factors, or two histograms.")

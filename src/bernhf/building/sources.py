@@ -10,11 +10,11 @@ from typing import Any
 
 from bernhf.building import densities
 from bernhf.building.histogram import EventList, Histogram
-from bernhf.building.options import convert, keep, number, positive
-from bernhf.building.problems import fault, gather, quote, within
+from bernhf.building.options import number, parse_entries, positive
 from bernhf.building.readers import read_events, read_histogram
+from bernhf.spec.problems import fault, gather, quote, within
 
-SOURCE_KEYS = {"source": keep, "events": keep, "weights": keep, "scale": number, "per": positive}
+SOURCE_NUMBERS = {"scale": number, "per": positive}
 _SCALED = re.compile(r"\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*\*\s*(.+)", re.S)
 
 
@@ -24,14 +24,14 @@ class Sources:
 
     folder: Path
     decimal: str | None
-    adapt: Callable[[Histogram | EventList], Any] = keep
+    adapt: Callable[[Histogram | EventList], Any] = lambda term: term
 
     def read(self, source: Any, scale: float = 1, per: float | None = None) -> Any:
         """Return the `Histogram` or `EventList` of a source."""
         if isinstance(source, list):
             return self._sum(source, scale, per)
         if isinstance(source, Mapping):
-            return self._described(convert(source, SOURCE_KEYS), scale, per)
+            return self._described(parse_entries(source, SOURCE_NUMBERS), scale, per)
         if isinstance(source, str) and (match := _SCALED.fullmatch(source)):
             scale, source = scale * number(match[1]), match[2]
         with within(_place(source)):

@@ -89,6 +89,7 @@ def _tables(name: str, channel: Json) -> list[Table]:
             (_formula({"type": row["type"], **row.get("held", {})}), row["n_par"], row["delta_aic"])
             for row in channel["shapes_tried"]
         ]
-        notes = ["A dash marks a fit that did not converge."] * any(row[2] is None for row in tried)
+        failed = any(row[2] is None for row in tried)
+        notes = ["A dash marks a fit that did not converge."] if failed else []
         tables.append(Table("Shapes tried", ("shape", "parameters", "AIC - best"), tried, notes))
     return tables

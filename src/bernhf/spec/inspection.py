@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any
 
 from bernhf.arrays import Bools
+from bernhf.keywords import public
 from bernhf.results import Result, Table
 from bernhf.spec.checks.parameters import DeclaredParameters, parameter_sets
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace, partial_workspace
@@ -103,16 +104,55 @@ def _table(title: str, rows: tuple[Any, ...], notes: tuple[str, ...] = ()) -> Ta
     return Table(title, columns, [astuple(row) for row in rows], notes)
 
 
+@public
 def validate(workspace: Json) -> Validation:
-    """Check a workspace. If it is not valid, raise an InputError that lists every problem."""
+    """Check a workspace. If it is not valid, raise an InputError that lists every problem.
+
+    Parameters
+    ----------
+    workspace
+        The mapping to check.
+
+    Returns
+    -------
+    Validation
+        Its sizes, and notes on what is allowed but may not be meant.
+
+    Examples
+    --------
+    >>> import bernhf
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> bernhf.validate(workspace).bins
+    60
+    """
     contents = inspect(workspace)
     bins = sum(channel.bins or 0 for channel in contents.channels)
     parameters = sum(row.size for row in contents.parameters)
     return Validation(True, len(contents.channels), bins, parameters, contents.notes)
 
 
+@public
 def inspect(workspace: Json, *, measurement: str | None = None) -> Inspection:
-    """List a workspace's channels, samples, parameters and measurements (all, or the one named)."""
+    """List a workspace's channels, samples, parameters and measurements.
+
+    Parameters
+    ----------
+    workspace
+        A workspace, or a mapping that is a valid one.
+    measurement
+        The one to list; by default all of them.
+
+    Returns
+    -------
+    Inspection
+
+    Examples
+    --------
+    >>> import bernhf
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> [sample.name for sample in bernhf.inspect(workspace).samples]
+    ['continuum', 'signal']
+    """
     checked = Workspace(workspace)
     parts = partial_workspace(checked)
     sets = parameter_sets(parts)

@@ -12,6 +12,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from bernhf.errors import InputError, Problem, suggest
+from bernhf.keywords import public
 from bernhf.results import plain
 from bernhf.spec.frozen import freeze, thaw
 from bernhf.spec.locations import Steps, describe, quoted
@@ -170,11 +171,29 @@ class _Draft:
         raise _Failure(f"{describe(self.root[''], where) or 'the workspace'} {cause}", remedy)
 
 
+@public
 def diff(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Operation]:
     """Return the JSON patch that turns one workspace into another, down to its digest.
 
     Channels, samples, modifiers and settings are matched by name, so that adding or removing one
     is one operation.
+
+    Parameters
+    ----------
+    old, new
+        The workspaces.
+
+    Returns
+    -------
+    list of dict
+        The operations, for `patch`.
+
+    Examples
+    --------
+    >>> import bernhf
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> bernhf.diff(workspace, workspace.with_poi(None))
+    [{'op': 'replace', 'path': '/measurements/0/config/poi', 'value': ''}]
     """
     return list(_changes(old, new, ""))
 

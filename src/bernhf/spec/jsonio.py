@@ -10,11 +10,13 @@ from typing import Any
 
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.files import FilePath, read_bytes, source_name, write_atomic
+from bernhf.keywords import public
 from bernhf.spec.frozen import freeze
 from bernhf.spec.locations import Steps, describe, quoted, refuse
 from bernhf.spec.size_limits import MAX_CONTAINERS, MAX_NESTING, MAX_VALUES
 
 _LINE_WIDTH = 100
+_SYNTAX = "JSON has plain double quotes, null, true and false, and no comments or trailing commas."
 _compact = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -71,27 +73,12 @@ def _unreadable(error: Exception, name: str) -> Problem:
         return Problem(name, "holds an integer of thousands of digits", "Give a finite number.")
     if not error.doc.strip():
         return Problem(name, "is empty", "Check the command that wrote it.")
+    if error.doc[error.pos :].strip():
+        remedy = _SYNTAX
+    else:
+        remedy = "The file ends too early: it may have been cut short."
     place = f"{name}, line {error.lineno}, column {error.colno}"
-    return Problem(place, f"not valid JSON ({error.msg.removesuffix(' at')})", _syntax_hint(error))
-
-
-def _syntax_hint(error: json.JSONDecodeError) -> str:
-    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip()
-    if not after:
-        return "The file ends too early: it may have been cut short."
-    if after.startswith(("//", "/*", "#")):
-        return "JSON has no comments: keep notes in 'metadata'."
-    if not before:
-        return "The file must hold JSON alone, starting with { or [."
-    if after.startswith(("'", "\u201c", "\u201d", "\u2018")):
-        return 'Use plain double quotes, as in "name".'
-    if after.startswith(("None", "True", "False")):
-        return "JSON spells these null, true and false."
-    if "trailing comma" in error.msg or (before.endswith(",") and after[0] in "]}"):
-        return "Remove the comma after the last item."
-    if error.msg == "Extra data":
-        return "A file holds one JSON value: remove what follows it."
-    return "Check the commas, quotes and brackets there."
+    return Problem(place, f"not valid JSON ({error.msg.removesuffix(' at')})", remedy)
 
 
 def _repeated_keys(document: Any, node: Any, steps: Steps, name: str) -> Iterator[Problem]:
@@ -130,10 +117,24 @@ def _layout(value: Any, indent: str) -> str:
     return f"{start}\n{inner}" + f",\n{inner}".join(parts) + f"\n{indent}{end}"
 
 
+@public
 def save(document: Any, path: FilePath) -> None:
     """Write a workspace, or any JSON, atomically. The same document gives the same bytes.
 
-    A name that ends in `.gz` is gzipped, and `-` is standard output.
+    Parameters
+    ----------
+    document
+        What to write.
+    path
+        A name that ends in `.gz` is gzipped, and `-` is standard output.
+
+    Examples
+    --------
+    >>> import bernhf
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> bernhf.save(workspace, "copy.json.gz")
+    >>> bernhf.load("copy.json.gz") == workspace
+    True
     """
     content = json_bytes(document)
     if os.fspath(path).lower().endswith(".gz"):
@@ -142,8 +143,29 @@ def save(document: Any, path: FilePath) -> None:
     write_atomic(path, content)
 
 
+@public
 def digest(document: Any, algorithm: str = "sha256") -> str:
-    """Return pyhf's digest: the hash of the JSON with sorted keys, in which 1 and 1.0 differ."""
+    """Return pyhf's digest: the hash of the JSON with sorted keys, in which 1 and 1.0 differ.
+
+    Parameters
+    ----------
+    document
+        A workspace, or any JSON.
+    algorithm
+        The name of a hash in `hashlib`.
+
+    Returns
+    -------
+    str
+        The digest, in hexadecimal.
+
+    Examples
+    --------
+    >>> import bernhf
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> len(bernhf.digest(workspace))
+    64
+    """
     known = sorted(name for name in hashlib.algorithms_guaranteed if "shake" not in name)
     if algorithm not in known:
         cause = f"there is no digest algorithm {quoted(algorithm)}"

@@ -4,16 +4,19 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.files import FilePath, source_name
+from bernhf.keywords import public
 from bernhf.results import Result, Table, plain
 from bernhf.spec.frozen import thaw
 from bernhf.spec.geometry import Json
 from bernhf.spec.json_patch import apply_patches, diff
 from bernhf.spec.jsonio import digest, read_json, save
 from bernhf.spec.locations import refuse
+from bernhf.spec.problems import gather, within
 from bernhf.spec.schema import check_schema
 from bernhf.spec.workspace import Workspace
 
@@ -75,12 +78,25 @@ class DigestCheck(Result):
 class PatchSet:
     """A patchset's points, looked up by name or by values and iterated in the file's order.
 
-    It keeps the document that it is given, uncopied: what a patch adds is checked when applied.
-    `source` names the document in messages.
+    Parameters
+    ----------
+    document
+        The patchset's JSON. It is kept uncopied: what a patch adds is checked when applied.
+    source
+        Names the document in messages.
+
+    Examples
+    --------
+    >>> import bernhf
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> background = bernhf.prune(workspace, samples="signal", background_only=True)
+    >>> patchset = bernhf.PatchSet.create(background, {"m125": (125, workspace)}, "mass")
+    >>> len(patchset.apply(background, "m125")["channels"][0]["samples"])
+    2
     """
 
     def __init__(self, document: Json, source: str = "") -> None:
-        _check_outline(document, source)
+        _check_form(document, source)
         self._document = document
         self.metadata: Json = document["metadata"]
         self.labels: tuple[str, ...] = tuple(self.metadata["labels"])
@@ -104,6 +120,7 @@ class PatchSet:
                 yield Problem(source, cause, f"Give one for each of {', '.join(self.labels)}.")
 
     @classmethod
+    @public
     def create(
         cls,
         workspace: Json,
@@ -113,23 +130,37 @@ class PatchSet:
         description: str = "",
         hepdata: str = UNPUBLISHED,
     ) -> Self:
-        """Make a patchset from {name: (values, signal)}, with one value per label.
+        """Make a patchset. Each point must give a valid workspace.
 
-        A signal is the whole patched workspace, a JSON Patch, or a file that holds either. Each
-        must give a valid workspace.
+        Parameters
+        ----------
+        workspace
+            The background-only workspace.
+        points
+            `{name: (values, signal)}`, with one value per label. A signal is the whole patched
+            workspace, a JSON Patch, or a file that holds either.
+        labels
+            What the values are, such as `["m1", "m2"]`.
+        description, hepdata
+            For the metadata: some text, and the record's INSPIRE number.
+
+        Returns
+        -------
+        PatchSet
+
+        Examples
+        --------
+        >>> import bernhf
+        >>> workspace = bernhf.load("workspaces/peak_search.json")
+        >>> background = bernhf.prune(workspace, samples="signal", background_only=True)
+        >>> patchset = bernhf.PatchSet.create(background, {"m125": (125, workspace)}, "mass")
+        >>> patchset[125].name
+        'm125'
         """
         background = Workspace(workspace)
-        patches = []
-        problems: list[Problem] = []
-        for name, (values, signal) in points.items():
-            try:
-                metadata = {"name": name, "values": list(_values(values))}
-                patches.append(
-                    {"metadata": metadata, "patch": _operations(background, name, signal)}
-                )
-            except InputError as error:
-                problems += error.problems
-        refuse(problems)
+        patches = gather(
+            ("", partial(_entry, background, name, *point)) for name, point in points.items()
+        )
         about = {
             "description": description,
             "labels": [labels] if isinstance(labels, str) else list(labels),
@@ -183,6 +214,7 @@ class PatchSet:
         if isinstance(workspace, Workspace):
             self._verified = workspace
 
+    @public
     def apply(self, workspace: Json, key: Key, *, ignore_digest: bool = False) -> Workspace:
         """Return the workspace with the patch of that name, or of those values."""
         patch = self[key]
@@ -200,17 +232,38 @@ class PatchSet:
         save(self._document, path)
 
 
+@public
 def load_patchset(path: FilePath) -> PatchSet:
-    """Read a patchset from a `.json` or `.json.gz` file; `-` is standard input."""
+    """Read a patchset.
+
+    Parameters
+    ----------
+    path
+        A `.json` or `.json.gz` file; `-` is standard input.
+
+    Returns
+    -------
+    PatchSet
+
+    Examples
+    --------
+    >>> import bernhf
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> background = bernhf.prune(workspace, samples="signal", background_only=True)
+    >>> patchset = bernhf.PatchSet.create(background, {"m125": (125, workspace)}, "mass")
+    >>> patchset.save("signals.json")
+    >>> bernhf.load_patchset("signals.json")
+    <PatchSet with 1 patches in mass>
+    """
     return PatchSet(read_json(path), source_name(path))
 
 
 def _values(values: Any) -> Values:
     values = plain(values)
-    listed = values if isinstance(values, list) else [values]
-    if not all(isinstance(value, int | float | str) for value in listed):
+    entries = values if isinstance(values, list) else [values]
+    if not all(isinstance(value, int | float | str) for value in entries):
         raise InputError(f"a patch's values are finite numbers or text, not {values!r}")
-    return tuple(listed)
+    return tuple(entries)
 
 
 def _lookup(key: Key) -> str | Values:
@@ -223,14 +276,13 @@ def _patched(background: Workspace, name: str, operations: Any) -> Workspace:
 
 def _valid(name: str, document: Any) -> Workspace:
     """Validate a patched workspace, and say in each problem which patch it comes from."""
-    try:
+    with within(f"with patch {name!r}"):
         return Workspace(document)
-    except InputError as error:
-        places = (
-            ", ".join(filter(None, [f"with patch {name!r}", p.place])) for p in error.problems
-        )
-        pairs = zip(places, error.problems, strict=True)
-        raise InputError(*(Problem(place, p.cause, p.remedy) for place, p in pairs)) from None
+
+
+def _entry(background: Workspace, name: str, values: Any, signal: Any) -> Json:
+    metadata = {"name": name, "values": list(_values(values))}
+    return {"metadata": metadata, "patch": _operations(background, name, signal)}
 
 
 def _operations(background: Workspace, name: str, signal: Any) -> list[Any]:
@@ -245,19 +297,19 @@ def _operations(background: Workspace, name: str, signal: Any) -> list[Any]:
     return plain(list(operations))
 
 
-def _check_outline(document: Any, source: str) -> None:
+def _check_form(document: Any, source: str) -> None:
     """Check all against the schema but the operations' values, which are nearly all of a file."""
     if isinstance(document, list) or (isinstance(document, Mapping) and "channels" in document):
         kind = "a single patch" if isinstance(document, list) else "a workspace"
         raise InputError(Problem(source, f"this is {kind}, not a patchset"))
-    check_schema(_outline(document, ("patches", "patch")), "patchset", source)
+    check_schema(_without_values(document, ("patches", "patch")), "patchset", source)
 
 
-def _outline(node: Any, keys: tuple[str, ...]) -> Any:
+def _without_values(node: Any, keys: tuple[str, ...]) -> Any:
     if not isinstance(node, Mapping):
         return node
     if not keys:
         return {**node, "value": None} if "value" in node else node
     if not isinstance(node.get(keys[0]), list):
         return node
-    return {**node, keys[0]: [_outline(item, keys[1:]) for item in node[keys[0]]]}
+    return {**node, keys[0]: [_without_values(item, keys[1:]) for item in node[keys[0]]]}

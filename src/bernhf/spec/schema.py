@@ -1,4 +1,4 @@
-"""Checks against the JSON schemas. jsonschema-rs accepts; `rejection` explains the rest."""
+"""Checks against the JSON schemas. `schema_errors` puts the failures into words."""
 
 import json
 from functools import cache
@@ -7,9 +7,10 @@ from typing import Any
 
 import jsonschema_rs
 
-from bernhf.errors import Problem
 from bernhf.spec.frozen import freeze
 from bernhf.spec.locations import Violation, refuse
+from bernhf.spec.problems import within
+from bernhf.spec.schema_errors import explain
 
 
 def schema_path(name: str) -> Path:
@@ -35,9 +36,7 @@ def conforms(document: Any, name: str) -> bool:
 
 def schema_violations(frozen: Any, name: str) -> list[Violation]:
     """Explain where a frozen document departs from schemas/NAME.json."""
-    from bernhf.spec.schema_errors import explain
-
-    return explain(frozen, json.loads(schema_path(name).read_bytes()))
+    return explain(frozen, json.loads(schema_path(name).read_bytes()), _validator(name))
 
 
 def check_schema(document: Any, name: str, source: str = "") -> None:
@@ -48,7 +47,5 @@ def check_schema(document: Any, name: str, source: str = "") -> None:
     if conforms(document, name):
         return
     frozen, violations = freeze(document)
-    problems = (
-        violation.within(frozen) for violation in violations + schema_violations(frozen, name)
-    )
-    refuse(Problem(", ".join(filter(None, [source, p.place])), p.cause, p.remedy) for p in problems)
+    with within(source):
+        refuse(found.within(frozen) for found in violations + schema_violations(frozen, name))

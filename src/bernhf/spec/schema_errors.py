@@ -7,25 +7,26 @@ import json
 import math
 from collections.abc import Iterator
 from difflib import get_close_matches
+from functools import reduce
 from itertools import islice
+from operator import getitem
 from typing import Any
-
-import jsonschema
-import jsonschema_rs
 
 from bernhf.errors import suggest
 from bernhf.spec.locations import Steps, Violation, quoted
 from bernhf.spec.size_limits import MAX_PROBLEMS
 
-_SHARED = ("$schema", "$defs", "definitions")
+# The validator collects every error before it returns one, which takes seconds for a million. So
+# the heads of long lists are checked first, at these lengths, and may give enough to report.
+_HEAD_LENGTHS = (16, 512, 16_384)
 _KINDS = {
-    "null": "null",
-    "boolean": "true or false",
     "integer": "a whole number",
     "number": "a number",
+    "boolean": "true or false",
     "string": "text",
     "array": "a list",
     "object": "an object",
+    "null": "null",
 }
 _LIMITS = {
     "minimum": "must be at least {}",
@@ -41,61 +42,52 @@ _LIMITS = {
 }
 
 
-def explain(document: Any, schema: dict[str, Any]) -> list[Violation]:
-    """Return the faults of a document, up to a few more than are ever shown."""
-    errors = _explainer(schema).iter_errors(document)
-    faults = (fault for error in errors for fault in _faults(error))
-    return list(islice(_once(faults), MAX_PROBLEMS + 1))
+def explain(document: Any, schema: dict[str, Any], validator: Any) -> list[Violation]:
+    """Return the violations of a schema, up to one more than are ever shown."""
+    for length in (*_HEAD_LENGTHS, None):
+        errors = validator.iter_errors(_heads(document, length) if length else document)
+        found: dict[Violation, None] = {}
+        for error in errors:
+            found |= dict.fromkeys(_violations(error, document, schema))
+            if len(found) > MAX_PROBLEMS:
+                return list(found)[: MAX_PROBLEMS + 1]
+    return list(found)
 
 
-def _once(faults: Iterator[Violation]) -> Iterator[Violation]:
-    seen = set()
-    for fault in faults:
-        if fault not in seen:
-            seen.add(fault)
-            yield fault
+def _heads(node: Any, length: int) -> Any:
+    """Cut every list of a document to a length."""
+    if isinstance(node, dict):
+        return {key: _heads(item, length) for key, item in node.items()}
+    if isinstance(node, list):
+        return [_heads(v, length) if isinstance(v, dict | list) else v for v in node[:length]]
+    return node
 
 
-def _explainer(schema: dict[str, Any]) -> Any:
-    """Return a validator that looks only into the list items which the fast one rejects."""
-    base = jsonschema.validators.validator_for(schema)
-    shared: dict[str, Any] = {key: schema[key] for key in _SHARED if key in schema}
-    fast: dict[int, Any] = {}
-
-    def items(validator: Any, rule: Any, instance: Any, parent: Any) -> Iterator[Any]:
-        if not isinstance(rule, dict) or "prefixItems" in parent:
-            yield from base.VALIDATORS["items"](validator, rule, instance, parent)
-        elif isinstance(instance, list):
-            if id(rule) not in fast:
-                fast[id(rule)] = jsonschema_rs.validator_for({**shared, "allOf": [rule]})
-            accepts, numbers = fast[id(rule)].is_valid, rule == {"type": "number"}
-            for i, item in enumerate(instance):
-                if not ((numbers and type(item) in (int, float)) or accepts(item)):
-                    yield from validator.descend(item, rule, path=i)
-
-    return jsonschema.validators.extend(base, {"items": items})(schema)
-
-
-def _faults(error: Any) -> Iterator[Violation]:
-    steps: Steps = tuple(error.absolute_path)
-    keyword, rule, value = error.validator, error.validator_value, error.instance
-    hint = error.schema.get("description", "") if isinstance(error.schema, dict) else ""
+def _violations(error: Any, document: Any, schema: dict[str, Any]) -> Iterator[Violation]:
+    """Put one of the validator's errors into words. A rule's `description` is its remedy."""
+    steps, value = _follow(document, error.instance_path)
+    *path, keyword = error.schema_path
+    rules = reduce(getitem, path, schema)
+    rule, hint = rules[keyword], rules.get("description", "")
     if keyword == "additionalProperties":
-        yield from _unknown_keys(steps, value, error.schema)
-    elif keyword == "required":
-        yield from _missing_keys(steps, value, rule, error.schema)
-    elif keyword in ("dependencies", "dependentRequired"):
-        for key in filter(value.__contains__, rule):
-            yield from _missing_keys(steps, value, rule[key], error.schema)
-    elif keyword in ("oneOf", "anyOf"):
-        yield from _alternatives(error, steps, hint)
+        yield from _unknown_keys(steps, value, rules)
+    elif error.kind.name == "required":
+        yield from _missing_key(steps, value, error.kind.property, rules)
+    elif keyword == "oneOf" and all(list(option) == ["required"] for option in rule):
+        keys = [key for option in rule for key in option["required"]]
+        if isinstance(value, dict) and not any(_is_misspelt(key, value, rules) for key in keys):
+            yield Violation(steps, f"needs exactly one of {' and '.join(map(repr, keys))}", hint)
     elif keyword == "type":
         wanted = " or ".join(_KINDS[kind] for kind in ([rule] if isinstance(rule, str) else rule))
+        if "a number" in wanted and isinstance(value, float):
+            return  # NaN, which `freeze` has reported
         quotes = isinstance(value, str) and "number" in wanted and _is_number(value)
         remedy = "Remove the quotes." if quotes else hint or f"Write {wanted} there."
         yield Violation(steps, f"must be {wanted}, not {_kind(value)}", remedy)
     elif keyword in ("enum", "const"):
         yield _wrong_choice(steps, value, rule if keyword == "enum" else [rule])
+    elif error.kind.name == "propertyNames":
+        yield Violation(steps, "has a key that is not allowed", hint)
     elif keyword in _LIMITS:
         size = len(value) if isinstance(value, list | dict | str) else 0
         yield Violation(steps, _LIMITS[keyword].format(rule, n=size), hint or "Change it.")
@@ -103,13 +95,23 @@ def _faults(error: Any) -> Iterator[Violation]:
         yield Violation(steps, f"breaks the schema's rule {keyword!r}", hint)
 
 
+def _follow(node: Any, path: list[str | int]) -> tuple[Steps, Any]:
+    """Return a path and the value at its end. The validator gives a key of digits as a number."""
+    steps: Steps = ()
+    for step in path:
+        if isinstance(node, dict) and step not in node:
+            step = next(key for key in node if key.isdecimal() and int(key) == step)
+        steps, node = (*steps, step), node[step]
+    return steps, node
+
+
 def _kind(value: Any) -> str:
-    if isinstance(value, bool):
+    if value is None or isinstance(value, bool):
         return json.dumps(value)
     if isinstance(value, float) and not value.is_integer():
         return "a fraction" if math.isfinite(value) else "NaN"
-    is_type = jsonschema.Draft7Validator.TYPE_CHECKER.is_type
-    return next(_KINDS[kind] for kind in _KINDS if kind != "integer" and is_type(value, kind))
+    kinds = {str: "text", list: "a list", dict: "an object"}
+    return next((words for kind, words in kinds.items() if isinstance(value, kind)), "a number")
 
 
 def _is_number(text: str) -> bool:
@@ -141,29 +143,17 @@ def _is_misspelt(key: str, value: dict[str, Any], schema: dict[str, Any]) -> boo
     return closed and key in _misspellings(value, schema).values()
 
 
-def _missing_keys(
-    steps: Steps, value: dict[str, Any], keys: list[str], schema: dict[str, Any]
+def _missing_key(
+    steps: Steps, value: dict[str, Any], key: str, schema: dict[str, Any]
 ) -> Iterator[Violation]:
-    for key in keys:
-        if key not in value and not _is_misspelt(key, value, schema):
-            rule = schema.get("properties", {}).get(key, {})
-            if "const" in rule:
-                remedy = f'Add "{key}": {json.dumps(rule["const"])}.'
-            else:
-                remedy = f"Add it. {rule.get('description', '')}".rstrip()
-            yield Violation(steps, f"the key {key!r} is missing", remedy)
-
-
-def _alternatives(error: Any, steps: Steps, hint: str) -> Iterator[Violation]:
-    options, value = error.validator_value, error.instance
-    if all(list(option) == ["required"] for option in options):
-        keys = [key for option in options for key in option["required"]]
-        if isinstance(value, dict) and not any(_is_misspelt(k, value, error.schema) for k in keys):
-            yield Violation(steps, f"needs exactly one of {' and '.join(map(repr, keys))}", hint)
-    elif error.context:
-        yield from _faults(jsonschema.exceptions.best_match(error.context))
+    if _is_misspelt(key, value, schema):
+        return
+    rule = schema.get("properties", {}).get(key, {})
+    if "const" in rule:
+        remedy = f'Add "{key}": {json.dumps(rule["const"])}.'
     else:
-        yield Violation(steps, "is ambiguous: it matches more than one form", hint)
+        remedy = f"Add it. {rule.get('description', '')}".rstrip()
+    yield Violation(steps, f"the key {key!r} is missing", remedy)
 
 
 def _wrong_choice(steps: Steps, value: Any, choices: list[Any]) -> Violation:

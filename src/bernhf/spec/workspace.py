@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.files import FilePath, source_name
+from bernhf.keywords import public
 from bernhf.spec.checks import validated
 from bernhf.spec.editing import Editing
 from bernhf.spec.frozen import thaw
@@ -73,13 +74,29 @@ class Workspace(Editing, Mapping[str, Any]):
         return type(self)(apply_patches(self._document, _named(patches)))
 
 
+@public
 def load(path: FilePath, patches: Iterable[Any] = ()) -> Workspace:
-    """Read a `.json` or `.json.gz` file (`-` is standard input), patch it, and validate the result.
+    """Read a workspace, patch it, and validate the result.
 
-    Each patch is a file or a list of operations.
+    Parameters
+    ----------
+    path
+        A `.json` or `.json.gz` file; `-` is standard input.
+    patches
+        JSON Patches to apply in turn, each a file or a list of operations.
+
+    Returns
+    -------
+    Workspace
+
+    Examples
+    --------
+    >>> import bernhf
+    >>> bernhf.load("workspaces/peak_search.json")
+    <Workspace with channels ['spectrum']>
     """
-    listed = [patches] if isinstance(patches, str | os.PathLike) else patches
-    return Workspace(apply_patches(read_json(path), _named(listed)))
+    several = [patches] if isinstance(patches, str | os.PathLike) else patches
+    return Workspace(apply_patches(read_json(path), _named(several)))
 
 
 def _named(patches: Iterable[Any]) -> Iterator[tuple[str, Any]]:

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from bernhf.building.histogram import EventList, Histogram
-from bernhf.building.problems import fault
 from bernhf.building.readers import hepdata, rootfile, text_histograms, uhi_objects
 from bernhf.building.readers.locations import Location, locate
+from bernhf.spec.problems import fault
 
 __all__ = ["read_events", "read_histogram"]
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from bernhf.building.problems import fault
 from bernhf.building.readers.delimited import TextTable
 from bernhf.building.readers.locations import pick, split_unit
+from bernhf.spec.problems import fault
 
 # A column has the first of these roles that one of its words suggests.
 _WORDS = {

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from bernhf.arrays import Floats
-from bernhf.building.problems import fault, quote, within
 from bernhf.building.readers import numbers
 from bernhf.building.readers.locations import Location
 from bernhf.building.readers.numbers import is_number
+from bernhf.spec.problems import fault, quote, within
 
 MAX_ROWS = 10_000_000
 MAX_LINE = 100_000
@@ -122,8 +122,6 @@ def _rows(lines: Sequence[str], delimiter: str, start: int) -> Iterator[Row]:
 
 def _delimiter(head: list[str], decimal: str | None, one_column: bool) -> str:
     """Choose the separator from the lines that hold numbers. A space means any white space."""
-    from clevercsv import Detector
-
     sample = [line.strip(" ") for line in head if any(map(is_number, _SEPARATORS.split(line)))]
     sample = [line[:500] for line in sample[-20:]]
     common = [d for d in ";\t|, " if 2 * sum(d in line for line in sample) > len(sample)]
@@ -138,11 +136,12 @@ def _delimiter(head: list[str], decimal: str | None, one_column: bool) -> str:
             return " "
     if " " not in common or any(", " in line for line in sample):
         return ","
-    words = [word for line in sample for word in line.split()]
-    if all(map(is_number, words)):
-        return " "
-    dialect = Detector().detect("\n".join(sample), delimiters=common)
-    return " " if dialect and dialect.delimiter == " " else ","
+    return max(", ", key=lambda delimiter: _share_of_numbers(sample, delimiter))
+
+
+def _share_of_numbers(lines: list[str], delimiter: str) -> float:
+    cells = [cell.strip(' "') for line in lines for cell in line.split(delimiter) if cell]
+    return sum(map(is_number, cells)) / len(cells)
 
 
 def _body(rows: list[Row]) -> tuple[int, list[int]]:

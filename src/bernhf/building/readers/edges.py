@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.building.problems import fault
+from bernhf.spec.problems import fault
 
 _ROUNDING = 0.02  # printed positions may be off by this share of a bin
 

@@ -8,11 +8,11 @@ import numpy as np
 from bernhf.arrays import Floats, Ints
 from bernhf.building.histogram import Axis, Histogram
 from bernhf.building.options import number
-from bernhf.building.problems import fault, quote, within
 from bernhf.building.readers import edges
 from bernhf.building.readers.locations import Location, pick, split_unit
 from bernhf.building.readers.yaml_files import read_yaml
 from bernhf.errors import suggest
+from bernhf.spec.problems import fault, quote, within
 
 
 def histogram(location: Location) -> Histogram:

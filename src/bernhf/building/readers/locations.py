@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bernhf.building.problems import fault, quote
 from bernhf.errors import suggest
 from bernhf.files import read_bytes
+from bernhf.spec.problems import fault, quote
 
 _BRACKETED = re.compile(r"(.*?)\s*(?:\[([^\[\]]*)\]|\((?:in )?([kMGT]?eV[^()]*)\))", re.I | re.S)
 
@@ -27,8 +27,11 @@ class Location:
 
     def text(self) -> str:
         """Return the file's text, with every line ended by a newline."""
-        stream = io.BytesIO(read_bytes(self.path))
-        text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace").read()
+        try:
+            text = io.TextIOWrapper(io.BytesIO(read_bytes(self.path)), "utf-8-sig").read()
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise fault("the file is not UTF-8 text", "Save it as UTF-8.", f"line {line}") from None
         if "\0" in text:
             raise fault("the file is not UTF-8 text", "Save it as UTF-8.")
         return text

@@ -7,8 +7,8 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.building.histogram import LARGEST
-from bernhf.building.problems import fault, quote
 from bernhf.errors import InputError, Problem
+from bernhf.spec.problems import fault, quote
 
 SHOWN = 5
 _GAPS = "'\u2019\u00a0\u2009\u202f"

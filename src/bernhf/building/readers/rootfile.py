@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from bernhf.building.histogram import EventList, Histogram, check_bin_count
-from bernhf.building.problems import fault, quote
 from bernhf.building.readers import uhi_objects
 from bernhf.building.readers.locations import Location
 from bernhf.errors import InputError, import_extra, suggest
+from bernhf.spec.problems import fault, quote
 
 MAX_ENTRIES = 100_000_000
 _HISTOGRAMS = ("TH1", "TH2", "TH3", "TProfile")

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 
 from bernhf.building.histogram import Axis, EventList, Histogram
-from bernhf.building.problems import fault, gather
 from bernhf.building.readers import edges
 from bernhf.building.readers.columns import assign, axis_title
 from bernhf.building.readers.delimited import read_table
 from bernhf.building.readers.locations import Location, pick, split_unit
 from bernhf.errors import suggest
+from bernhf.spec.problems import fault, gather
 
 
 def histogram(location: Location, decimal: str | None) -> Histogram:

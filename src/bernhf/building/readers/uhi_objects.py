@@ -7,8 +7,8 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.building.histogram import Axis, EventList, Histogram
-from bernhf.building.problems import fault
 from bernhf.building.readers.locations import split_unit
+from bernhf.spec.problems import fault
 
 
 def histogram(source: Any) -> Histogram:

@@ -4,9 +4,9 @@ from typing import Any
 
 import yaml
 
-from bernhf.building.problems import fault, quote
 from bernhf.building.readers.locations import Location
 from bernhf.errors import InputError
+from bernhf.spec.problems import fault, quote
 
 MAX_DEPTH = 50
 MAX_NODES = 2_000_000

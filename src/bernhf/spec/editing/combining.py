@@ -105,5 +105,5 @@ def combined(left: Part, right: Part, how: str, merge_channels: bool) -> Part:
         message = (
             f"the workspaces differ, and the {side} one was kept, in: {'; '.join(join.dropped)}"
         )
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)
     return _with_needed_settings(_with_needed_settings(joined, first, second), second, first)

@@ -1,10 +1,14 @@
 """Edits to measurements and metadata, and freezing shape parameters."""
 
 from collections.abc import Callable, Mapping, Sized
+from types import EllipsisType
 from typing import Any, Self
+
+from numpy.typing import ArrayLike
 
 from bernhf.bernstein import coefficient_names
 from bernhf.errors import InputError, Problem
+from bernhf.keywords import public
 from bernhf.results import plain
 from bernhf.spec.editing.base import (
     Editable,
@@ -16,8 +20,10 @@ from bernhf.spec.editing.base import (
     samples_of,
     unknown,
 )
-from bernhf.spec.editing.parameters import LISTS, Layout, layout, owner, settled, shape_parameters
+from bernhf.spec.editing.parameters import Layout, layout, owner, settled, shape_parameters
 from bernhf.spec.locations import refuse
+
+Setting = ArrayLike | EllipsisType | None
 
 
 def _spelt_out(key: str, value: Any, size: int) -> Any:
@@ -33,16 +39,60 @@ def _spelt_out(key: str, value: Any, size: int) -> Any:
 class MeasurementEdits(Editable):
     """Edits to settings. `measurement` defaults to all of them."""
 
-    def with_parameter(self, name: str, *, measurement: str | None = None, **settings: Any) -> Self:
-        """Set any of `inits`, `bounds`, `fixed`, `auxdata`, `sigmas` and `factors`.
+    @public
+    def with_parameter(
+        self,
+        name: str,
+        *,
+        measurement: str | None = None,
+        inits: Setting = ...,
+        bounds: Setting = ...,
+        fixed: bool | EllipsisType | None = ...,
+        auxdata: Setting = ...,
+        sigmas: Setting = ...,
+        factors: Setting = ...,
+    ) -> Self:
+        """Change a parameter's settings. None removes one, and those that are not named stay.
 
-        One number, or one (lo, hi), applies to every component. None removes a setting, and
-        settings that are not named stay. `name` may be one coefficient, such as `shape[0]`.
+        Parameters
+        ----------
+        name
+            A parameter, a set of them, or one coefficient, such as `shape[0]`.
+        measurement
+            The measurement to change; by default all of them.
+        inits, bounds
+            Start values and `(lo, hi)` pairs. One applies to every component.
+        fixed
+            Holds the parameter at its start.
+        auxdata, sigmas, factors
+            The constraints' observed values, Gaussian widths and Poisson scales.
+
+        Returns
+        -------
+        Workspace
+
+        Examples
+        --------
+        >>> import bernhf
+        >>> workspace = bernhf.load("workspaces/peak_search.json")
+        >>> bounded = workspace.with_parameter("mu", bounds=(0, 5))
+        >>> settings = bounded.measurement()["config"]["parameters"]
+        >>> [entry["bounds"] for entry in settings if entry["name"] == "mu"]
+        [[[0, 5]]]
         """
+        given = {
+            "inits": inits,
+            "bounds": bounds,
+            "fixed": fixed,
+            "auxdata": auxdata,
+            "sigmas": sigmas,
+            "factors": factors,
+        }
+        settings = {key: value for key, value in given.items() if value is not ...}
         components = layout(self)
         pois = [m["config"]["poi"] for m in self["measurements"] if m["config"]["poi"]]
-        problems = [] if name in pois else self._absent(name, components)
-        refuse(problems + unknown("setting", settings, [*LISTS, "fixed"]))
+        if name not in pois:
+            refuse(self._absent(name, components))
         size = len(components.get(name, ()))
         values = {key: _spelt_out(key, v, size) for key, v in settings.items() if v is not None}
 
@@ -58,14 +108,51 @@ class MeasurementEdits(Editable):
 
         return self._configured(measurement, update)
 
+    @public
     def with_poi(self, name: str | None, *, measurement: str | None = None) -> Self:
-        """Choose the parameter of interest. None or "" leaves the measurement without one."""
+        """Choose the parameter of interest.
+
+        Parameters
+        ----------
+        name
+            A parameter. None or "" leaves the measurement without one.
+        measurement
+            The measurement to change; by default all of them.
+
+        Returns
+        -------
+        Workspace
+
+        Examples
+        --------
+        >>> import bernhf
+        >>> workspace = bernhf.load("workspaces/multi_channel.json")
+        >>> workspace.with_poi("jet_scale").measurement()["config"]["poi"]
+        'jet_scale'
+        """
         if name:
             refuse(self._absent(name, layout(self)))
         return self._configured(measurement, lambda config: {**config, "poi": name or ""})
 
     def with_metadata(self, entries: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
-        """Add entries to the free-form metadata. None removes an entry."""
+        """Add entries to the free-form metadata.
+
+        Parameters
+        ----------
+        entries, **more
+            The entries, as a mapping or as keywords. None removes one.
+
+        Returns
+        -------
+        Workspace
+
+        Examples
+        --------
+        >>> import bernhf
+        >>> workspace = bernhf.load("workspaces/peak_search.json")
+        >>> workspace.with_metadata(year=2016)["metadata"]["year"]
+        2016
+        """
         given = {**(entries or {}), **more}
         merged = {**self.get("metadata", {}), **given}
         kept = {key: value for key, value in merged.items() if given.get(key, True) is not None}

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
+from bernhf.keywords import public
 from bernhf.spec.editing.base import (
     Editable,
     Part,
@@ -135,18 +136,55 @@ def _with_free_total(workspace: Part, channel: Part, count: int) -> Part:
 class ObservationEdits(Editable):
     """Edits to observations and masks."""
 
+    @public
     def with_observation(self, channel: str, values: ArrayLike) -> Self:
-        """Replace a channel's observed counts or, if it is unbinned, its events."""
+        """Replace what a channel observed.
+
+        Parameters
+        ----------
+        channel
+            The channel's name.
+        values
+            Its counts or, if it is unbinned, its events.
+
+        Returns
+        -------
+        Workspace
+
+        Examples
+        --------
+        >>> import bernhf
+        >>> workspace = bernhf.load("workspaces/peak_search.json")
+        >>> workspace.with_observation("spectrum", [7] * 60)["observations"][0]["data"][:3]
+        [7, 7, 7]
+        """
         observation = observation_for(self._channel(channel), values)
         return self._rebuilt(replaced(self, "observations", observation))
 
+    @public
     def with_mask(
         self, channel: str, mask: ArrayLike | Mapping[str, Sequence[float]] | None
     ) -> Self:
         """Replace a channel's mask.
 
-        `mask` is one boolean per bin, true to leave the bin out; or a range `(lo, hi)` or
-        `{axis name: (lo, hi)}`, which masks every bin that overlaps it; or None, to unblind.
+        Parameters
+        ----------
+        channel
+            The channel's name.
+        mask
+            One boolean per bin, true to leave the bin out; or a range `(lo, hi)` or `{axis name:
+            (lo, hi)}`, which masks every bin that overlaps it; or None, to unblind.
+
+        Returns
+        -------
+        Workspace
+
+        Examples
+        --------
+        >>> import bernhf
+        >>> workspace = bernhf.load("workspaces/peak_search.json")
+        >>> sum(workspace.with_mask("spectrum", (120, 130))["channels"][0]["mask"])
+        10
         """
         old = self._channel(channel)
         new = {key: value for key, value in old.items() if key != "mask"}

@@ -10,6 +10,7 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.bernstein import coefficient_names, elevation
 from bernhf.errors import InputError, Problem
+from bernhf.keywords import public
 from bernhf.spec.editing.base import (
     Editable,
     Part,
@@ -153,12 +154,30 @@ class _Settings:
 class OrderEdits(Editable):
     """Edits to the order of a polynomial."""
 
+    @public
     def with_order(self, name: str, order: Order) -> Self:
-        """Return the workspace with a polynomial at another order, in every measurement.
+        """Put a polynomial at another order, in every measurement.
 
-        `order` is an integer, one integer per axis, or None to switch the polynomial off. Starts
-        are carried by degree elevation (least squares when lowering). Uniform bounds and settings
-        on the first coefficient apply at every order; any other setting is refused.
+        Starts are carried by degree elevation (least squares when lowering). Uniform bounds and
+        settings on the first coefficient apply at every order; any other setting is refused.
+
+        Parameters
+        ----------
+        name
+            The polynomial's name.
+        order
+            An integer, one integer per axis, or None to switch the polynomial off.
+
+        Returns
+        -------
+        Workspace
+
+        Examples
+        --------
+        >>> import bernhf
+        >>> workspace = bernhf.load("workspaces/peak_search.json")
+        >>> workspace.with_order("shape", 4).polynomials["shape"].orders
+        (4,)
         """
         refuse(unknown("polynomial", [name], self.polynomials))
         polynomial, value = self.polynomials[name], order_as_json(order)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Self
 
 from bernhf.errors import Problem
+from bernhf.keywords import public
 from bernhf.spec.editing.base import (
     Editable,
     Names,
@@ -88,6 +89,7 @@ def _with_renamed_parameters(workspace: Part, names: Renames) -> Part:
 class PruningEdits(Editable):
     """pyhf's `prune` and `rename`."""
 
+    @public
     def prune(
         self,
         modifiers: Names | None = None,
@@ -123,6 +125,7 @@ class PruningEdits(Editable):
         refuse(emptied(edited))
         return self._rebuilt(settled(edited, layout(self), background_only))
 
+    @public
     def rename(
         self,
         modifiers: Renames | None = None,

@@ -8,6 +8,7 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
+from bernhf.keywords import public
 from bernhf.shapes import bin_fractions
 from bernhf.spec.editing.base import Editable, Names, Part, as_list, each, names_of
 from bernhf.spec.editing.parameters import layout
@@ -57,6 +58,7 @@ def _with_terms(channel: Part, config: Part, name: str, size: float) -> Part:
 class SpuriousSignalEdits(Editable):
     """The edit that follows a spurious-signal study."""
 
+    @public
     def add_spurious_signal(
         self,
         size: float,

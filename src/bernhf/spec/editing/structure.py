@@ -6,6 +6,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from bernhf.errors import InputError, Problem
+from bernhf.keywords import public
 from bernhf.spec.editing.base import (
     Names,
     Part,
@@ -128,6 +129,7 @@ class StructureEdits(PruningEdits):
         edited = self._swapping(name, modifier_type, None, samples, channels)
         return self._rebuilt(settled(edited, layout(self)))
 
+    @public
     def add_polynomial(
         self,
         name: str,
