@@ -1,5 +1,6 @@
 """Every example in the manual runs: ```python and ```sh blocks, page by page, in order."""
 
+import json
 import os
 import re
 import shutil
@@ -30,6 +31,15 @@ def test_the_examples_run(page, examples, tmp_path, monkeypatch):
         else:
             run = subprocess.run(["sh", "-ec", code], capture_output=True, text=True, check=False)
             assert run.returncode == 0, f"{code}\n{run.stderr}"
+
+
+def test_the_notebook_runs(monkeypatch):
+    monkeypatch.chdir(ROOT / "docs")
+    namespace = {}
+    for cell in json.loads(Path("search.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), namespace)
+    assert namespace["fit"].valid
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
