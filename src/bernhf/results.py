@@ -29,6 +29,12 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
 
 
+def join_names(names: Sequence[str], most: int = 8) -> str:
+    """Join names, and count those that are too many to print."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
 def format_cell(cell: Cell) -> str:
     """Format one table cell: five significant digits, and a dash where there is no value."""
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
@@ -83,23 +89,26 @@ class Table:
         return f"<table>{head}{body}</table>{notes}"
 
 
-def plain(value: Any) -> Any:
+def to_jsonable(value: Any) -> Any:
     """Convert to what strict JSON holds. NaN and infinity become None."""
     if isinstance(value, Result):
         return value.to_dict()
     if is_dataclass(value):
         return _shown_fields(value)
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): to_jsonable(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | np.generic):
-        return plain(value.tolist())
+        return to_jsonable(value.tolist())
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [to_jsonable(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+plain = to_jsonable  # TEMP
+
+
 def _shown_fields(value: Any) -> dict[str, Any]:
-    return {f.name: plain(getattr(value, f.name)) for f in fields(value) if f.repr}
+    return {f.name: to_jsonable(getattr(value, f.name)) for f in fields(value) if f.repr}
 
 
 class Result:
@@ -124,6 +133,10 @@ class Result:
             if i:
                 console.print()
             table.show(console)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the fields alone. What was computed on first use is computed again."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}  # type: ignore[attr-defined]
 
     def __repr__(self) -> str:
         from rich.console import Console

@@ -32,9 +32,9 @@ def test_fits_of_published_likelihoods(shared, name):
 
 def numbers(value):
     if isinstance(value, dict):
-        return numbers(
-            [value[key] for key in sorted(value) if key not in ("impacts", "covariance")]
-        )
+        if "impacts" in value:  # near ties may be ranked in either order
+            value = {**value, "impacts": {impact["name"]: impact for impact in value["impacts"]}}
+        return numbers([value[key] for key in sorted(value)])
     if isinstance(value, list):
         return [number for item in value for number in numbers(item)]
     return [value] if isinstance(value, float) else []

@@ -7,7 +7,7 @@ import typer
 
 from bernhf.errors import ResultError
 from bernhf.files import FilePath
-from bernhf.results import Result, plain, printable
+from bernhf.results import Result, printable, to_jsonable
 from bernhf.spec import save
 
 _UNLIMITED_WIDTH = 100_000
@@ -26,10 +26,10 @@ def emit(result: Result, as_json: bool = False, output_file: FilePath | None = N
     to_stdout = as_json or str(output_file) == "-"
     try:
         if output_file is not None and str(output_file) != "-":
-            save(plain(result.to_dict()), output_file)
+            save(to_jsonable(result.to_dict()), output_file)
     finally:  # a file that cannot be written must not lose the result of a long run
         if to_stdout:
-            save(plain(result.to_dict()), "-")
+            save(to_jsonable(result.to_dict()), "-")
         else:
             _show(result)
     for failure in result.failures:

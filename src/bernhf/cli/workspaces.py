@@ -11,7 +11,7 @@ import bernhf
 from bernhf.cli.options import AsJson, Measurement, OutputFile, Patches, WorkspaceFile
 from bernhf.cli.output import emit, tell, write_workspace
 from bernhf.errors import InputError, Problem
-from bernhf.results import plain
+from bernhf.results import to_jsonable
 from bernhf.spec import load
 
 Pairs = list[tuple[str, str]] | None
@@ -188,7 +188,7 @@ def validate(
         result = bernhf.validate(load(workspace, patches or ()))
     except InputError as error:
         if as_json:
-            write_workspace({"valid": False, "problems": plain(error.problems)})
+            write_workspace({"valid": False, "problems": to_jsonable(error.problems)})
         raise
     emit(result, as_json)
 

@@ -97,8 +97,8 @@ class UpperTest:
             q, q_asimov = self.q(values[observed]), q_asimov[observed]
             with np.errstate(all="ignore"):
                 log_cls = log_tails(q, q_asimov, self.tilde)[0]
-            rise = np.sqrt((-2 * log_cls).clip(0)) - np.sqrt(-2 * np.log(alpha))
-            out[observed] = np.where(np.isinf(q + q_asimov), np.inf, rise)
+            excess = np.sqrt((-2 * log_cls).clip(0)) - np.sqrt(-2 * np.log(alpha))
+            out[observed] = np.where(np.isinf(q + q_asimov), np.inf, excess)
         return out
 
     def limits(self, alpha: float) -> Floats:

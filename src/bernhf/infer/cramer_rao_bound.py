@@ -10,11 +10,10 @@ from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.infer.covariance import Covariance, expected_covariance
 from bernhf.infer.datasets import make_fitter
-from bernhf.infer.fit_display import cautions
-from bernhf.infer.mle import FitResult, without_flat
+from bernhf.infer.mle import FitResult, cautions, without_flat
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.keywords import public
-from bernhf.results import Result, Table, plain
+from bernhf.results import Result, Table, to_jsonable
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class CramerRaoResult(Result):
             self.covariance_operator.matrix(self.fit.model.parameters.n_global)
         )
         both = {"names": names, "observed": observed, "expected": expected[np.ix_(free, free)]}
-        return plain({"parameters": self.parameters, "covariance": both})
+        return to_jsonable({"parameters": self.parameters, "covariance": both})
 
     def tables(self) -> list[Table]:
         """Describe both errors for people."""
@@ -95,9 +94,9 @@ def cramer_rao(
     0.37
     """
     fitter = make_fitter(model, Settings.of(locals()))
-    fit = FitResult(fitter, fitter.trusted())
+    fit = FitResult(fitter, fitter.valid_best_fit())
     covariance_operator = expected_covariance(fitter, fit.best.values, fit.flatness.anchors)
-    bounds = plain(without_flat(covariance_operator.errors(), fit.flatness)[0])
+    bounds = to_jsonable(without_flat(covariance_operator.errors(), fit.flatness)[0])
     parameters = {
         name: Errors(fit.values[name], fit.errors[name], bound)
         for name, bound, fixed in zip(fit.names, bounds, fitter.fixed, strict=True)

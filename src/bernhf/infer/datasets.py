@@ -30,7 +30,7 @@ def make_fitter(source: Source, settings: Settings | Options, asimov_poi: float 
         fitter = fitter.holding({source.poi_index(): value})
     whole = Fitter.of(source.unmasked, source.unmasked.data, settings)
     truth = whole.model.vector(
-        dict(zip(source.parameters.names, blinded(fitter).trusted().values, strict=True))
+        dict(zip(source.parameters.names, blinded(fitter).valid_best_fit().values, strict=True))
     )
     return replace(
         whole, data=whole.expected_data(truth), start=np.where(whole.fixed, whole.start, truth)

@@ -88,7 +88,7 @@ class SignificanceResult(Result):
 
 
 def _q0(profile: Profile) -> float:
-    (null,) = profile.consistently(partial(profile.deviance, np.zeros(1)))
+    (null,) = profile.until_minimum_is_stable(partial(profile.deviance, np.zeros(1)))
     if np.isinf(null):
         profile.point(0.0)  # raises, unless the cause is an event that only the signal explains
         raise ResultError(
@@ -104,7 +104,7 @@ def _z_error(p0: Estimate) -> float:
 
 def _toy_p_value(profile: Profile, q0: float, toys: int | None) -> tuple[ToyP, float, Ensemble]:
     """Return p0 and the error of z. Toys from the best fit fill the tail, however far it is."""
-    null, best = profile.point(0.0), profile.fitter.trusted().values
+    null, best = profile.point(0.0), profile.fitter.valid_best_fit().values
     sources = [
         ToySource(best, 0.5),
         ToySource(null, 0.3),
@@ -140,7 +140,7 @@ def _local_significance(profile: Profile, toys: int | None) -> SignificanceResul
     answer = asymptotic = PValue(float(ndtr(-(q0**0.5))), q0**0.5)
     method, counted, error = "asymptotic", None, None
     notes = [*past_bound_notes(profile, profile.fitted), *bound_notes(profile)]
-    compared = [(profile.point(0.0), profile.fitter.trusted().values)] if q0 > TIE else []
+    compared = [(profile.point(0.0), profile.fitter.valid_best_fit().values)] if q0 > TIE else []
     if needs_toys(toys, profile.fitter, compared) and asymptotic.z < _HIGHEST_Z:
         found, error, ensemble = _toy_p_value(profile, q0, toys)
         answer, method = PValue.of(found.p), ensemble.method
@@ -163,7 +163,7 @@ def _local_significance(profile: Profile, toys: int | None) -> SignificanceResul
 def _global_significance(profile: Profile, toys: int | None) -> SignificanceResult:
     """Return the significance of the highest excess over the range of the signal's free shape."""
     q0, fitter = _q0(profile), profile.fitter
-    names, best = fitter.model.parameters.names, fitter.trusted().values
+    names, best = fitter.model.parameters.names, fitter.valid_best_fit().values
     fitted = {names[i]: float(best[i]) for i in fitter.signal_shape()}
     local = _local_significance(profile.holding(fitted), toys)
     if toys is None and q0 <= TIE:  # there is no excess anywhere, so none to calibrate

@@ -77,9 +77,9 @@ class Envelope:
         """See `Profile`."""
         return len(self.local_minima(OUT_OF_REACH)) == 1 and self.best.regular
 
-    def local_minima(self, rise: float) -> list[float]:
+    def local_minima(self, delta_twice_nll: float) -> list[float]:
         """See `Profile`."""
-        near = self.floors - self.minimum < rise
+        near = self.floors - self.minimum < delta_twice_nll
         return [self.profiles[k].fitted for k in np.flatnonzero(near)]
 
     def curves(self, values: Floats, margin: float = 0) -> Floats:
@@ -110,7 +110,7 @@ class Envelope:
 
     def interval(self, cl: float) -> Interval:
         """See `Profile`. It spans any gaps between the models' own intervals."""
-        pieces = self.consistently(partial(self._pieces, cl))
+        pieces = self.until_minimum_is_stable(partial(self._pieces, cl))
         low, high = min(pieces, key=_lower), max(pieces, key=_upper)
         return replace(
             pieces[0],
@@ -139,15 +139,17 @@ class Envelope:
         data, profiles = self.fitter.expected_data(self.point(value)), []
         for one in self.profiles:
             own = translated(data, self.fitter.model, one.fitter.model)
-            fitter = replace(one.fitter, data=own, start=one.fitter.trusted().values)
+            fitter = replace(one.fitter, data=own, start=one.fitter.valid_best_fit().values)
             profiles.append(FitProfile(fitter, one.index))
         return replace(self, profiles=profiles)
 
-    def consistently(self, work: Callable[[], T]) -> T:
+    def until_minimum_is_stable(self, work: Callable[[], T]) -> T:
         """See `Profile`."""
         for profile in self.profiles:
-            work = partial(profile.consistently, work)
+            work = partial(profile.until_minimum_is_stable, work)
         return work()
+
+    consistently = until_minimum_is_stable  # TEMP
 
     def toy_fitter(
         self, values: Sequence[float], *, only_above_fit: bool = False

@@ -105,7 +105,7 @@ class _Side:
         possible = np.isfinite(self.profile.deviance(values))
         shares = np.array([0.4, 0.15, 0.15, 0.15])[possible]
         points = map(self.profile.point, values[possible].tolist())
-        best = self.profile.fitter.trusted().values
+        best = self.profile.fitter.valid_best_fit().values
         return [*map(ToySource, points, shares), ToySource(best, 0.15)]
 
     def _test(

@@ -174,7 +174,7 @@ class Fitter:
         """The free fit to the data."""
         return self.search().member(0)
 
-    def trusted(self) -> Minimum:
+    def valid_best_fit(self) -> Minimum:
         """Return the free fit, or refuse if it failed."""
         if not self.best.converged:
             raise ResultError(
@@ -200,7 +200,7 @@ class Fitter:
         self, hold: Hold, start: Floats | None = None, fixed: Bools | None = None
     ) -> Minima:
         """Return constrained fits to the data, whose deviance is infinite outside the domain."""
-        best = self.trusted()
+        best = self.valid_best_fit()
         batch = self._batch(best.values if start is None else start, hold, None, fixed)
         found = self._solve_with_peaks(batch, warm=True)
 
@@ -224,14 +224,17 @@ class Fitter:
             self.best = again.member(0)
         return found
 
-    def consistently(self, work: Callable[[], T]) -> T:
+    def until_minimum_is_stable(self, work: Callable[[], T]) -> T:
         """Run something that profiles, again and again until the free fit stays where it is."""
         for _ in range(10):
-            before = self.trusted()
+            before = self.valid_best_fit()
             outcome = work()
             if self.best is before:
                 return outcome
         raise ResultError("constrained fits keep finding lower minima. Try --restarts")
+
+    trusted = valid_best_fit  # TEMP
+    consistently = until_minimum_is_stable  # TEMP
 
     def expected_data(self, values: Floats) -> Data:
         """Return the Asimov dataset at a point, from this backend's yields."""

@@ -12,14 +12,13 @@ from bernhf.errors import InputError, Problem
 from bernhf.infer.asymptotics import UpperTest, expected_cls, log_tails, poi_profile
 from bernhf.infer.covariance import at_bounds
 from bernhf.infer.datasets import make_fitter, require_unblinded
-from bernhf.infer.fit_display import listed
 from bernhf.infer.formulae_or_toys import describe_method, needs_toys
 from bernhf.infer.options import Counts, Settings, Source, check_fraction
 from bernhf.infer.profile import Profile
 from bernhf.infer.toy_ensemble import Ensemble
 from bernhf.infer.toy_hypotest import ToyCLs, toy_cls, toy_limits
 from bernhf.keywords import public
-from bernhf.results import Cell, Result, Table
+from bernhf.results import Cell, Result, Table, join_names
 
 BAND_TITLES = ["-2 sigma", "-1 sigma", "expected", "+1 sigma", "+2 sigma"]
 
@@ -119,7 +118,7 @@ def bound_notes(profile: Profile) -> list[str]:
     bounded = at_bounds(fitter, fitter.best.values)
     bounded[poi] &= profile.fitted > fitter.model.resolution[poi]
     names = [fitter.model.parameters.names[i] for i in np.flatnonzero(bounded)]
-    notes = [f"On a bound in the free fit: {listed(names)}."] if names else []
+    notes = [f"On a bound in the free fit: {join_names(names)}."] if names else []
     if profile.fitted < min(fitter.model.parameters.lower[poi], 0):
         notes.append("The fitted POI is below its lower bound, as q needs; qtilde would hold it.")
     return notes
@@ -145,13 +144,13 @@ def _needs_toys(test: UpperTest, toys: int | None, expected: float, observed: fl
     def compared() -> Iterator[tuple[Floats, Floats]]:
         yield profile.point(0.0), profile.point(expected)
         if observed > profile.fitted:
-            yield profile.fitter.trusted().values, profile.point(observed)
+            yield profile.fitter.valid_best_fit().values, profile.point(observed)
 
     return needs_toys(toys, profile.fitter, compared(), regular=profile.regular)
 
 
 def _asymptotic_cls(test: UpperTest, value: float) -> CLsResult:
-    q, q_asimov = test.profile.consistently(partial(test.at, value))
+    q, q_asimov = test.profile.until_minimum_is_stable(partial(test.at, value))
     cls, clb = np.exp(log_tails(np.array(q), np.array(q_asimov), test.tilde)).tolist()
     numbers = AsymptoticCLs(cls, expected_cls(q_asimov).tolist(), CLsb=cls * clb, CLb=clb)
     return CLsResult(
@@ -190,7 +189,7 @@ def profile_cls(profile: Profile, value: float, statistic: str, toys: int | None
     asymptotic = _asymptotic_cls(test, value)
     if not _needs_toys(test, toys, expected=value, observed=value):
         return asymptotic
-    (found,), ensemble = test.profile.consistently(partial(toy_cls, test, value, toys))
+    (found,), ensemble = test.profile.until_minimum_is_stable(partial(toy_cls, test, value, toys))
     return _with_toys(asymptotic, found, ensemble)
 
 
@@ -199,12 +198,12 @@ def profile_limit(profile: Profile, cl: float, statistic: str, toys: int | None)
     check_fraction("cl", cl)
     require_unblinded(profile.fitter)
     test = UpperTest(profile, statistic)
-    limits = test.profile.consistently(partial(test.limits, 1 - cl))
+    limits = test.profile.until_minimum_is_stable(partial(test.limits, 1 - cl))
     asymptotic = AsymptoticLimit(float(limits[-1]), limits[:-1].tolist())
     method, size, error, tested, notes = "asymptotic", None, None, [], []
     if _needs_toys(test, toys, expected=asymptotic.expected[2], observed=asymptotic.observed):
         search = partial(toy_limits, test, 1 - cl, limits, toys)
-        limits, error, (points, ensemble) = test.profile.consistently(search)
+        limits, error, (points, ensemble) = test.profile.until_minimum_is_stable(search)
         tested = [_with_toys(_asymptotic_cls(test, p.value), p, ensemble) for p in points]
         method, size, notes = ensemble.method, tested[0].toys, failed_toy_notes(ensemble)
     return LimitResult(

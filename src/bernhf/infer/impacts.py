@@ -13,14 +13,13 @@ from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.infer.covariance import Covariance
 from bernhf.infer.datasets import make_fitter
-from bernhf.infer.fit_display import cautions, listed
 from bernhf.infer.fitter import Fitter
-from bernhf.infer.mle import FitResult
+from bernhf.infer.mle import FitResult, cautions
 from bernhf.infer.options import Counts, Settings, Source, check_count
 from bernhf.infer.rays import require_measurable
 from bernhf.keywords import public
 from bernhf.parallel import progress
-from bernhf.results import Result, Table, plain
+from bernhf.results import Result, Table, join_names, to_jsonable
 
 _GROUPS = {
     "normfactor": "free normalisations",
@@ -112,9 +111,9 @@ class _Unit(NamedTuple):
 
 def _without(fit: FitResult, members: Bools | Ints, poi: int) -> Floats:
     """Return the POI's covariance with everything, were some parameters fixed."""
-    held = fit.spread.held[0].copy()
+    held = fit.covariance_operator.held[0].copy()
     held[members] = True
-    return Covariance(fit.spread.curvature, held).column(poi)[0]
+    return Covariance(fit.covariance_operator.curvature, held).column(poi)[0]
 
 
 def _share(column: Floats, reduced: Floats, poi: int) -> float:
@@ -122,7 +121,7 @@ def _share(column: Floats, reduced: Floats, poi: int) -> float:
 
 
 def _units(fit: FitResult, poi: int, column: Floats) -> list[_Unit]:
-    parameters, usable = fit.model.parameters, ~fit.spread.held[0]
+    parameters, usable = fit.model.parameters, ~fit.covariance_operator.held[0]
     usable[poi] = False
     units = []
     for name in dict.fromkeys(factor.name for factor in fit.model.factors):
@@ -139,7 +138,7 @@ def _one_sigma(fit: FitResult, unit: _Unit, poi: int, column: Floats) -> Floats:
     """Return how everything moves with a unit. A polynomial moves as it most raises the POI."""
     first = unit.members[0]
     if fit.model.parameters.kinds[first] != "bernstein":
-        return fit.spread.column(first)[0] / fit.error_vector[first]
+        return fit.covariance_operator.column(first)[0] / fit.error_vector[first]
     return (column - _without(fit, unit.members, poi)) / (unit.estimate or np.inf)
 
 
@@ -176,7 +175,7 @@ def _impact(fit: FitResult, unit: _Unit, shifts: Floats, refitted: bool) -> Impa
     centre, width = (column[i] for column in fit.priors)
     single = fit.model.parameters.kinds[i] != "bernstein"
     value, error = (fit.best.values[i], fit.error_vector[i]) if single else (np.nan, np.nan)
-    numbers = plain([value, error, (value - centre) / width, error / width, *shifts])
+    numbers = to_jsonable([value, error, (value - centre) / width, error / width, *shifts])
     return Impact(unit.name, *numbers, refitted=refitted)  # type: ignore[misc]
 
 
@@ -200,10 +199,10 @@ def _groups(fitter: Fitter, patterns: Mapping[str, Sequence[str]], poi: int) -> 
 
 
 def _rank(fitter: Fitter, groups: dict[str, Bools], refits: int) -> RankingResult:
-    fit, poi = FitResult(fitter, fitter.trusted()), fitter.free_index()
+    fit, poi = FitResult(fitter, fitter.valid_best_fit()), fitter.free_index()
     if (error := fit.errors[fit.names[poi]]) is None:
         raise ResultError(f"{fit.names[poi]} has no error at the best fit. Rank on --asimov data")
-    column = fit.spread.column(poi)[0]
+    column = fit.covariance_operator.column(poi)[0]
     units = _units(fit, poi, column)
     chosen, rest = units[:refits], units[refits:]
     impacts = [_impact(fit, unit, _sizes(fit, unit) * unit.estimate, False) for unit in rest]
@@ -222,7 +221,7 @@ def _rank(fitter: Fitter, groups: dict[str, Bools], refits: int) -> RankingResul
     if rest:
         notes.append(f"The {len(rest)} smallest impacts are linear estimates.")
     if cut := [unit.name for unit in chosen if _meets_bound(fit, unit)]:
-        notes.append(f"A bound cuts short a shift of {listed(cut)}.")
+        notes.append(f"A bound cuts short a shift of {join_names(cut)}.")
     if fit.names[poi] in fit.at_bound:
         notes.append("The POI's bound cuts its impacts short. Rank on --asimov data.")
     ordered = dict(sorted(shares.items(), key=lambda item: -item[1]))
@@ -275,4 +274,6 @@ def ranking(
     fitter = replace(make_fitter(model, Settings.of(locals())), tolerance=_TOLERANCE)
     poi = fitter.free_index()
     require_measurable(fitter, poi)
-    return fitter.consistently(partial(_rank, fitter, _groups(fitter, groups or {}, poi), refits))
+    return fitter.until_minimum_is_stable(
+        partial(_rank, fitter, _groups(fitter, groups or {}, poi), refits)
+    )

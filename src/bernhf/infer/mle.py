@@ -11,8 +11,7 @@ import numpy as np
 from bernhf import defaults
 from bernhf.arrays import Bools, Floats
 from bernhf.infer.covariance import Covariance, at_bounds, covariance_at
-from bernhf.infer.datasets import make_fitter
-from bernhf.infer.fit_display import fit_tables
+from bernhf.infer.datasets import blind_values, make_fitter
 from bernhf.infer.fitter import Best, Fitter, Solutions
 from bernhf.infer.goodness_of_fit import GoodnessOfFit, goodness_of_fit
 from bernhf.infer.goodness_p_value import calibrated
@@ -22,10 +21,13 @@ from bernhf.infer.toy_engine import ToyP, too_many_failed
 from bernhf.keywords import public
 from bernhf.model import Model
 from bernhf.model.domain import edge_places, negative_polynomial_bins
-from bernhf.results import Result, Table, plain
+from bernhf.results import Cell, Result, Table, format_cell, join_names, to_jsonable
 
 #: No sample of events can tell a tail of a higher power than this from an exponential.
 _ENDLESS_POWER = 1e5
+#: A table lists per-bin parameters up to this many, and this many correlations.
+_MOST_PER_BIN = 200
+_STRONGEST = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -101,16 +103,20 @@ class FitResult(Result):
         return not self.failures
 
     @cached_property
-    def spread(self) -> Covariance:
+    def covariance_operator(self) -> Covariance:
         """The covariance as an operator. Flat directions are held at their anchors."""
         return covariance_at(self.fitter, self.best.values[None], self.flatness.anchors)
+
+    @property
+    def spread(self) -> Covariance:  # TEMP
+        return self.covariance_operator  # TEMP
 
     @cached_property
     def error_vector(self) -> Floats:
         """The errors in the model's order, with NaN where there is none."""
         if not self.converged:
             return np.full(len(self.names), np.nan)
-        errors = without_flat(self.spread.errors(), self.flatness)[0]
+        errors = without_flat(self.covariance_operator.errors(), self.flatness)[0]
         return np.where(self._exponential, np.nan, errors)
 
     @cached_property
@@ -135,7 +141,9 @@ class FitResult(Result):
         return np.ma.array(matrix, mask=unknown | unknown[:, None]) if unknown.any() else matrix
 
     def _covariance(self, size: int) -> Floats:
-        return self.blanked(self.spread.matrix(size) if self.converged else np.zeros((size, size)))
+        return self.blanked(
+            self.covariance_operator.matrix(size) if self.converged else np.zeros((size, size))
+        )
 
     @cached_property
     def covariance(self) -> Floats:
@@ -242,10 +250,12 @@ class FitResult(Result):
                 self.values.items(), self.fitter.fixed.tolist(), strict=True
             )
         }
-        goodness = plain(self.goodness_of_fit) or dict.fromkeys(("deviance", "dof", "p_value"))
+        goodness = to_jsonable(self.goodness_of_fit) or dict.fromkeys(
+            ("deviance", "dof", "p_value")
+        )
         if self.toy_p:
             goodness["p_toys"] = self.toy_p.p
-        return plain(
+        return to_jsonable(
             {
                 "valid": self.valid,
                 "converged": self.converged,
@@ -264,7 +274,7 @@ class FitResult(Result):
 
     def tables(self) -> list[Table]:
         """Describe the fit for people."""
-        return fit_tables(self)
+        return _tables(self)
 
 
 def without_flat(errors: Floats, flat: Flatness) -> Floats:
@@ -282,9 +292,9 @@ def unmeasurable(fitter: Fitter, flat: Flatness, index: int) -> str:
     )
     if not others:
         return f"{names[index]} cannot be measured: it has no effect on the bins that are fitted"
-    listed = ", ".join(names[i] for i in others[:8]) + (", ..." if len(others) > 8 else "")
+    joined = join_names([names[i] for i in others])
     return (
-        f"{names[index]} cannot be measured: it lies on a flat direction with {listed}. Fix one of "
+        f"{names[index]} cannot be measured: it lies on a flat direction with {joined}. Fix one of "
         'those, or give the polynomial "normalized": true so that it changes the shape alone'
     )
 
@@ -339,3 +349,97 @@ def fit(
     return FitResult(
         fitter, fitter.best, toys=count, full_covariance=full_covariance, max_toys=max_toys
     )
+
+
+def cautions(result: FitResult) -> list[str]:
+    """Return what a reader must know about a fit that converged."""
+    notes = [
+        f"Flat direction, so no errors: {join_names(names)}."
+        for names in result.flat_directions[:5]
+    ]
+    if len(result.flat_directions) > 5:
+        notes.append(f"There are {len(result.flat_directions)} flat directions in all.")
+    if result.at_bound:
+        notes.append(f"On a bound: {join_names(result.at_bound)}.")
+    if result.exponential_tails:
+        notes.append(
+            f"Infinite, so that tail is exponential: {join_names(result.exponential_tails)}."
+        )
+    if result.on_edge:
+        notes.append(f"On the edge of the domain, with a yield of 0: {join_names(result.on_edge)}.")
+    notes += [
+        f"{name} is negative in {join_names(bins)}."
+        for name, bins in result.negative_polynomials.items()
+    ]
+    return notes
+
+
+def _parameters(result: FitResult) -> Table:
+    parameters, bounded = result.model.parameters, set(result.at_bound)
+    flat = {name for names in result.flat_directions for name in names}
+    hidden = len(parameters) - parameters.n_global
+    hidden = hidden if hidden > _MOST_PER_BIN else 0
+    rows: list[list[Cell]] = []
+    for i, name in enumerate(result.names):
+        if i < len(parameters) - hidden or name == result.model.poi:
+            marks = {
+                "POI": name == result.model.poi,
+                "fixed": result.fitter.fixed[i],
+                "at bound": name in bounded,
+                "flat": name in flat,
+            }
+            note = ", ".join(mark for mark, applies in marks.items() if applies)
+            rows.append([name, result.values[name], result.errors[name], note])
+    notes = cautions(result) if result.converged else ["These values are not a minimum."]
+    if result.converged and (result.at_bound or result.on_edge):
+        notes.append("Errors from second derivatives ignore bounds and edges: use `interval`.")
+    if masked := list(blind_values(result.fitter)):
+        notes.append(f"A mask hides most of what these act on: {join_names(masked)}. Try --asimov.")
+    if hidden:
+        notes.append(f"The {hidden} per-bin parameters are in the JSON.")
+    title = f"Fit: {'valid' if result.valid else 'NOT VALID'}, -2 ln L = {result.twice_nll:.4f}"
+    return Table(title, ["parameter", "value", "error", ""], rows, notes)
+
+
+def _correlations(result: FitResult) -> list[Table]:
+    names, _, matrix = result.correlations()
+    values = np.ma.filled(matrix, 0)
+    first, second = np.triu_indices(len(names), 1)
+    order = np.argsort(-np.abs(values[first, second]), kind="stable")[:_STRONGEST]
+    rows = [
+        (names[i], names[j], round(float(values[i, j]), 3))
+        for i, j in zip(first[order], second[order], strict=True)
+        if values[i, j]
+    ]
+    return (
+        [Table("Strongest correlations", ["parameter", "with", "correlation"], rows)]
+        if rows
+        else []
+    )
+
+
+def describe_p(goodness: GoodnessOfFit) -> str:
+    """Give a goodness of fit's p-value, and its method."""
+    if goodness.toys:
+        return f"p = {goodness.toys}"
+    source = "the deviance's exact moments" if goodness.method == "moments" else "chi-square"
+    return f"p = {goodness.p_value:.3g} from {source}"
+
+
+def _tables(result: FitResult) -> list[Table]:
+    """Return the parameters, the strongest correlations, and the goodness of fit."""
+    if (goodness := result.goodness_of_fit) is None:
+        return [_parameters(result)]
+    rows = [
+        ("likelihood ratio", goodness.deviance, goodness.dof, goodness.p_value),
+        ("Pearson", goodness.pearson, goodness.dof, goodness.p_pearson),
+    ]
+    notes = [
+        f"{name} is counted in {format_cell(n)} equal bins."
+        for name, n in goodness.event_bins.items()
+    ]
+    if goodness.method != "asymptotic":
+        chi_square = format_cell(goodness.asymptotic["p_value"])
+        notes.append(f"Likelihood ratio: {describe_p(goodness)}. Chi-square gives {chi_square}.")
+    judged = Table("Goodness of fit", ["statistic", "value", "dof", "p"], rows, notes)
+    return [_parameters(result), *_correlations(result), judged]

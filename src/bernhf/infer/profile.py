@@ -13,8 +13,9 @@ from scipy.special import chdtri
 
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import ResultError
-from bernhf.infer.fitter import Fitter, keep_lower
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.identifiability import generic_point
+from bernhf.infer.multistart import keep_lower
 from bernhf.infer.rays import Rays, linear_response
 from bernhf.infer.toy_engine import TIE
 from bernhf.model import Data
@@ -98,8 +99,8 @@ class Profile(Protocol):
         That is not so if a signal's shape floats, or if several models compete.
         """
 
-    def local_minima(self, rise: float) -> list[float]:
-        """Return the values at which there may be a minimum within `rise` of the lowest."""
+    def local_minima(self, delta_twice_nll: float) -> list[float]:
+        """Return the values at which there may be a minimum so near to the lowest."""
 
     def deviance(self, values: Floats) -> Floats:
         """Return the profile at some values."""
@@ -119,7 +120,7 @@ class Profile(Protocol):
     def asimov(self, value: float) -> Self:
         """Return the profile of the expected data at `point(value)`."""
 
-    def consistently(self, work: Callable[[], T]) -> T:
+    def until_minimum_is_stable(self, work: Callable[[], T]) -> T:
         """Run something that profiles, again and again until the lowest point stays put."""
 
     def toy_fitter(
@@ -141,12 +142,12 @@ class FitProfile:
     @property
     def fitted(self) -> float:
         """See `Profile`."""
-        return float(self.fitter.trusted().values[self.index])
+        return float(self.fitter.valid_best_fit().values[self.index])
 
     @property
     def minimum(self) -> float:
         """See `Profile`."""
-        return self.fitter.trusted().deviance
+        return self.fitter.valid_best_fit().deviance
 
     @cached_property
     def _response(self) -> tuple[Floats, float]:
@@ -164,13 +165,13 @@ class FitProfile:
         """See `Profile`."""
         return not self.fitter.signal_shape()
 
-    def local_minima(self, rise: float) -> list[float]:
+    def local_minima(self, delta_twice_nll: float) -> list[float]:
         """See `Profile`."""
         return [self.fitted]
 
     def _starts(self, values: list[float]) -> Floats:
         """Extrapolate from the nearest fit, along the line to the next nearest."""
-        known = [self.fitter.trusted().values]
+        known = [self.fitter.valid_best_fit().values]
         known += [point for point, deviance in self._fits.values() if np.isfinite(deviance)]
         places, starts = np.array([point[self.index] for point in known]), []
         for value in values:
@@ -231,18 +232,18 @@ class FitProfile:
         fitter = replace(self.fitter, data=self.fitter.expected_data(truth), start=truth)
         fitter.best = fitter.solve(warm=True).member(0)
         expected = FitProfile(fitter, self.index)
-        expected._fits[value] = truth, fitter.trusted().deviance
+        expected._fits[value] = truth, fitter.valid_best_fit().deviance
         return expected
 
-    def consistently(self, work: Callable[[], T]) -> T:
+    def until_minimum_is_stable(self, work: Callable[[], T]) -> T:
         """See `Profile`."""
-        return self.fitter.consistently(work)
+        return self.fitter.until_minimum_is_stable(work)
 
     def toy_fitter(
         self, values: Sequence[float], *, only_above_fit: bool = False
     ) -> Callable[[Data], ToyProfiles]:
         """See `Profile`."""
-        best = self.fitter.trusted().values
+        best = self.fitter.valid_best_fit().values
         self.deviance(np.array(values))
         starts = np.array([self._fits[value][0] for value in values])
         return partial(_profile_toys, self.fitter, self.index, best, values, starts, only_above_fit)
@@ -283,7 +284,7 @@ def profile_intervals(fitter: Fitter, indices: list[int], cl: float) -> list[Int
     """Return the intervals of several parameters of one model, whose fits share batches."""
 
     def work() -> list[Interval]:
-        best, moves = fitter.trusted().values, []
+        best, moves = fitter.valid_best_fit().values, []
         for follow, variance in linear_response(fitter, [[index] for index in indices]):
             moves += [sign * follow[0] * variance[0, 0] ** 0.5 for sign in (-1, 1)]
         held = np.repeat(indices, 2)
@@ -308,4 +309,4 @@ def profile_intervals(fitter: Fitter, indices: list[int], cl: float) -> list[Int
             for k, index in enumerate(indices)
         ]
 
-    return fitter.consistently(work)
+    return fitter.until_minimum_is_stable(work)

@@ -23,11 +23,11 @@ def linear_response(fitter: Fitter, groups: list[list[int]]) -> list[tuple[Float
 
     Where the curvature gives no covariance, as at a bound, a rough size stands in for it.
     """
-    best = fitter.trusted()
-    spread, out = FitResult(fitter, best).spread, []
+    best = fitter.valid_best_fit()
+    covariance, out = FitResult(fitter, best).covariance_operator, []
     rough = np.maximum(np.abs(best.values), fitter.model.parameters.scale) / 2
     for group in groups:
-        columns = np.array([spread.column(index)[0] for index in group])
+        columns = np.array([covariance.column(index)[0] for index in group])
         if np.linalg.eigvalsh(columns[:, group])[0] <= 0:
             columns = np.zeros_like(columns)
             columns[np.arange(len(group)), group] = rough[group] ** 2
@@ -43,7 +43,7 @@ class Rays:
 
     def __init__(self, fitter: Fitter, held: Ints, moves: Floats) -> None:
         self.fitter, self._held, self._moves = fitter, held, moves
-        self._origin = fitter.trusted().values
+        self._origin = fitter.valid_best_fit().values
         self._t, self.last_fits = np.zeros(len(moves)), np.tile(self._origin, (len(moves), 1))
         self._slope = moves.copy()
 
@@ -72,9 +72,9 @@ class Rays:
         self._t[which[found.converged]] = t[found.converged]
         return found.deviance
 
-    def crossings(self, rise: Floats) -> Crossings:
-        """Find where -2 ln L has risen by `rise` on each ray. t = 1 should be about one sigma."""
-        target, floor = np.sqrt(rise), self.fitter.trusted().deviance
+    def crossings(self, delta_twice_nll: Floats) -> Crossings:
+        """Find where each ray reaches its `delta_twice_nll`. t = 1 should be about one sigma."""
+        target, floor = np.sqrt(delta_twice_nll), self.fitter.valid_best_fit().deviance
 
         def excess(t: Floats, which: Ints) -> Floats:
             return np.sqrt((self.deviance(t, which) - floor).clip(0)) - target[which]

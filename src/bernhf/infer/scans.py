@@ -156,7 +156,9 @@ def scan(
     profile = profile.bounded(
         min(fitter.lower[index], grid.min()), max(fitter.upper[index], grid.max())
     )
-    delta_twice_nll = profile.consistently(partial(profile.deviance, grid)) - profile.minimum
+    delta_twice_nll = (
+        profile.until_minimum_is_stable(partial(profile.deviance, grid)) - profile.minimum
+    )
     delta = [max(one, 0) if np.isfinite(one) else None for one in delta_twice_nll.tolist()]
     return ScanResult(fitter.model.parameters.names[index], profile.fitted, grid.tolist(), delta)
 
@@ -236,6 +238,6 @@ def contour(
             for level, delta, line, cut in zip(levels, deltas, ends, clipped, strict=True)
         ]
 
-    lines, names = fitter.consistently(work), fitter.model.parameters.names
+    lines, names = fitter.until_minimum_is_stable(work), fitter.model.parameters.names
     x, y = fitter.best.values[pair].tolist()
     return ContourResult((names[pair[0]], names[pair[1]]), (x, y), joint, lines)

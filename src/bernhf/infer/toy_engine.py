@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
+from bernhf import defaults
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import ResultError
 from bernhf.infer.fitter import Fitter
@@ -26,7 +27,7 @@ Work = Callable[[Data], dict[str, Any]]
 TIE = 1e-5
 
 #: The most toys that a p-value gets when their number is not stated.
-MOST_TOYS = 10_000
+MOST_TOYS = defaults.MAX_TOYS  # TEMP
 
 _FIRST_TOYS = 100
 _MOST_TASKS = 256
@@ -152,7 +153,7 @@ class ToySample:
 
         However low `most` is, there are enough to give a p-value below the cut.
         """
-        most = max(most, least or 0, min(int(1 / cut) + 1, MOST_TOYS))
+        most = max(most, least or 0, min(int(1 / cut) + 1, defaults.MAX_TOYS))
         total = least or min(_FIRST_TOYS, most)
         while not (found := self.p(observed, total)).clear_of(cut) and total < most:
             total = min(2 * total, most)

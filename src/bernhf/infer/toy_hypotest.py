@@ -67,11 +67,15 @@ def _ensemble(test: UpperTest, values: Sequence[float], toys: int | None) -> Ens
     observed CLs matters, and to the best fit, which for a deficit has a negative POI.
     """
     profile = test.profile
-    truths = [*map(profile.point, values), profile.point(0.0), profile.fitter.trusted().values]
+    truths = [
+        *map(profile.point, values),
+        profile.point(0.0),
+        profile.fitter.valid_best_fit().values,
+    ]
     like_data = truths[-1]
     if profile.fitted <= 0 and _is_deficit(test, values[0]):
         with suppress(ResultError):
-            like_data = profile.bounded(-np.inf, np.inf).fitter.trusted().values
+            like_data = profile.bounded(-np.inf, np.inf).fitter.valid_best_fit().values
     sources = [ToySource(truths[-2], 0.5), ToySource(like_data, 0.15)]
     shares = 0.15 / len(values) + 0.2 * (np.arange(len(values)) == 0)
     sources += map(ToySource, truths[:-2], shares)

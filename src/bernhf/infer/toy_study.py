@@ -23,7 +23,7 @@ from bernhf.infer.options import MAX_TOYS, Counts, Settings, Source, check_count
 from bernhf.infer.toy_engine import run_toys, too_many_failed
 from bernhf.keywords import public
 from bernhf.model import Data
-from bernhf.results import Result, Table, plain, spreadsheet_text
+from bernhf.results import Result, Table, spreadsheet_text, to_jsonable
 
 _MOST_NUMBERS = 5 * 10**8
 
@@ -154,12 +154,12 @@ def _estimator(
     mean, spread = moments(values)
     coverage = (np.abs(pulls) <= z).mean() if len(pulls) else np.nan
     numbers = [truth, mean, mean - truth, spread / max(len(values), 1) ** 0.5, spread, bound]
-    return Estimator(*plain([*numbers, *moments(pulls), coverage]))
+    return Estimator(*to_jsonable([*numbers, *moments(pulls), coverage]))
 
 
 def _truth(fitter: Fitter, stated: Mapping[str, float], prefit: bool) -> Floats:
     held = fitter.holding({fitter.model.parameters.index(k): v for k, v in stated.items()})
-    return fitter.model.vector(held.start if prefit else blinded(held).trusted().values)
+    return fitter.model.vector(held.start if prefit else blinded(held).valid_best_fit().values)
 
 
 def _masked(array: Floats, missing: Bools) -> Any:

@@ -9,10 +9,10 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.errors import BernhfError
 from bernhf.infer.asymptotics import UpperTest, poi_profile
-from bernhf.infer.fit_display import listed
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.mle import FitResult
 from bernhf.model.domain import edge_places
+from bernhf.results import join_names
 
 _IMPLICIT = 10.0  # pyhf's upper bound on a factor. The compiler gives a coefficient ten times that
 _IMPLICIT_PULL = 5.0  # pyhf's bound, on either side, on a normsys or histosys
@@ -38,7 +38,7 @@ def _test_fits(fitter: Fitter, test_poi: float, cl: float) -> tuple[list[Floats]
     observed, expected, tested = [], [], [test_poi]
     with suppress(BernhfError):  # what we cannot compute, pyhf need not reach
         test = UpperTest(poi_profile(fitter), "qtilde")
-        observed += [test.profile.fitter.trusted().values, test.profile.point(0.0)]
+        observed += [test.profile.fitter.valid_best_fit().values, test.profile.point(0.0)]
         with suppress(BernhfError):
             tested.append(float(test.limits(1 - cl).max()))
         for value in tested:
@@ -92,6 +92,6 @@ def reach(fitter: Fitter, test_poi: float = 1.0, cl: float = 0.95) -> Reach:
     if on_edge := list(dict.fromkeys(place for places in edges for place in places)):
         notes.append(
             f"A fit by stock pyhf would leave the domain: ours hold the yield at 0 in "
-            f"{listed(on_edge)}, where pyhf lets it go negative and reports a lower minimum."
+            f"{join_names(on_edge)}, where pyhf lets it go negative and reports a lower minimum."
         )
     return Reach(bounds, on_edge, notes)

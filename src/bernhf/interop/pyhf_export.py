@@ -9,11 +9,11 @@ from bernhf.compiler import Compilation, compile_workspace
 from bernhf.compiler.settings import Bounds
 from bernhf.errors import ResultError
 from bernhf.infer.datasets import blinded, make_fitter
-from bernhf.infer.fit_display import listed
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.options import Settings
 from bernhf.interop.pyhf_bounds import reach
 from bernhf.keywords import public
+from bernhf.results import join_names
 from bernhf.spec import Workspace, is_unbinned
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def _best_shapes(fitter: Fitter) -> dict[str, float]:
     if not varying:
         return {}
     try:
-        best = blinded(fitter).trusted().values
+        best = blinded(fitter).valid_best_fit().values
     except ResultError as error:
         raise ResultError(f"the shapes cannot be frozen, because {error}") from error
     return {parameters.names[i]: float(best[i]) for i in varying}
@@ -63,10 +63,14 @@ def _approximated(
     unbinned = [channel["name"] for channel in workspace["channels"] if is_unbinned(channel)]
     if bin_events is not None and unbinned:
         source = source.bin_events(bin_events)
-        changes.append(f"the events of {listed(unbinned)} are counted in {bin_events} equal bins")
+        changes.append(
+            f"the events of {join_names(unbinned)} are counted in {bin_events} equal bins"
+        )
     if freeze_shapes and (values := _best_shapes(make_fitter(workspace, settings))):
         source = source.freeze_shapes(values)
-        changes.append(f"the shape parameters {listed(list(values))} are frozen at their best fit")
+        changes.append(
+            f"the shape parameters {join_names(list(values))} are frozen at their best fit"
+        )
     return source, f"This is an approximation: {'; '.join(changes)}." if changes else None
 
 

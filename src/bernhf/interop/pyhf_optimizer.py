@@ -12,13 +12,13 @@ from scipy.optimize import OptimizeResult
 from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
-from bernhf.infer.fit_display import listed
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.mle import FitResult
 from bernhf.infer.options import Settings
 from bernhf.interop.pyhf_import import OTHERWISE, Adopted
 from bernhf.interop.pyhf_mapping import as_array
 from bernhf.keywords import public
+from bernhf.results import join_names
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,9 @@ class Optimizer:
     ) -> Any:
         """Fit, and return what pyhf's own optimizers do. A failure raises FailedMinimization."""
         if unknown := sorted(tuning.keys() - _TUNING):
-            raise pyhf.exceptions.Unsupported(f"bernhf.Optimizer has no option {listed(unknown)}")
+            raise pyhf.exceptions.Unsupported(
+                f"bernhf.Optimizer has no option {join_names(unknown)}"
+            )
         if objective is not pyhf.infer.mle.twice_nll:
             raise InputError(Problem("the objective", "is not pyhf's twice_nll", OTHERWISE))
         if pdf not in self._adopted:
@@ -139,7 +141,7 @@ def _result(adopted: Adopted, fit: FitResult) -> OptimizeResult:
     reached = np.where(values > 0, fitter.upper, -fitter.lower) == default
     reached &= np.isinf(parameters.upper) & ~fitter.fixed & (np.abs(values) > default - 1e-5)
     for bound in np.unique(default[reached]):
-        names = listed([fit.names[i] for i in np.flatnonzero(reached & (default == bound))])
+        names = join_names([fit.names[i] for i in np.flatnonzero(reached & (default == bound))])
         log.warning("%s ended on pyhf's default bound of %d, which shapes the fit", names, bound)
     return result
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.keywords import public
-from bernhf.results import plain
+from bernhf.results import to_jsonable
 from bernhf.spec.frozen import freeze, thaw
 from bernhf.spec.locations import Steps, describe, quoted
 from bernhf.spec.size_limits import MAX_COPIED_BYTES
@@ -205,12 +205,12 @@ def _changes(old: Any, new: Any, path: str) -> Iterator[Operation]:
         yield from _object_changes(old, new, path)
     elif isinstance(old, list | tuple) and isinstance(new, list | tuple):
         yield from _array_changes(old, new, path)
-    elif repr(plain(old)) != repr(plain(new)):
+    elif repr(to_jsonable(old)) != repr(to_jsonable(new)):
         yield _setting("replace", path, new)
 
 
 def _setting(op: str, path: str, value: Any) -> Operation:
-    return {"op": op, "path": path, "value": plain(value)}
+    return {"op": op, "path": path, "value": to_jsonable(value)}
 
 
 def _object_changes(

@@ -10,7 +10,7 @@ from typing import Any, Self
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.files import FilePath, source_name
 from bernhf.keywords import public
-from bernhf.results import Result, Table, plain
+from bernhf.results import Result, Table, to_jsonable
 from bernhf.spec.frozen import thaw
 from bernhf.spec.geometry import Json
 from bernhf.spec.json_patch import apply_patches, diff
@@ -112,7 +112,7 @@ class PatchSet:
         for what in ("name", "values"):
             for key, count in Counter(getattr(p, what) for p in self._patches).items():
                 if count > 1:
-                    cause = f"{count} patches have the {what} {plain(key)!r}"
+                    cause = f"{count} patches have the {what} {to_jsonable(key)!r}"
                     yield Problem(source, cause, "Keep one, or tell them apart.")
         for patch in self._patches:
             if len(patch.values) != len(self.labels):
@@ -259,7 +259,7 @@ def load_patchset(path: FilePath) -> PatchSet:
 
 
 def _values(values: Any) -> Values:
-    values = plain(values)
+    values = to_jsonable(values)
     entries = values if isinstance(values, list) else [values]
     if not all(isinstance(value, int | float | str) for value in entries):
         raise InputError(f"a patch's values are finite numbers or text, not {values!r}")
@@ -294,7 +294,7 @@ def _operations(background: Workspace, name: str, signal: Any) -> list[Any]:
         return diff(background, _valid(name, signal))
     operations = list(signal) if isinstance(signal, Iterator) else signal
     _patched(background, name, operations)
-    return plain(list(operations))
+    return to_jsonable(list(operations))
 
 
 def _check_form(document: Any, source: str) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from bernhf.bernstein import coefficient_names
 from bernhf.errors import InputError, Problem
 from bernhf.keywords import public
-from bernhf.results import plain
+from bernhf.results import to_jsonable
 from bernhf.spec.editing.base import (
     Editable,
     Part,
@@ -162,7 +162,7 @@ class MeasurementEdits(Editable):
         """Make the named shape parameters constants, and drop their settings and constraints."""
         free = {name: 0 for s in samples_of(self) for name in shape_parameters(s).values()}
         refuse(unknown("shape parameter", values, free))
-        constants = plain(values)
+        constants = to_jsonable(values)
         for name, value in constants.items():
             if isinstance(value, bool) or not isinstance(value, int | float):
                 cause = f"{values[name]!r} is not a finite number"
