@@ -9,6 +9,7 @@ import numpy as np
 import pyhf
 import pytest
 from helpers.direct_likelihood import expected, twice_nll
+from helpers.matrices import to_dense
 from helpers.random_workspaces import random_workspace
 from iminuit import Minuit
 from scipy.special import ndtr
@@ -39,7 +40,7 @@ def fit(workspace, **fixed):
 def curvature(backend, values):
     model = backend.model
     found = backend.curvature(model.vector(values)[None], model.data, model.parameters.fixed)
-    return found.matrix.to_dense()[0]
+    return to_dense(found.matrix)[0]
 
 
 def counting(counts, *samples, parameters=()):

@@ -8,6 +8,7 @@ import pyhf
 import pytest
 from helpers import direct_likelihood
 from helpers.counting import formula, modifier, one_channel, polynomial, sample, starts
+from helpers.matrices import to_dense
 from helpers.random_workspaces import random_workspace
 from scipy.special import xlogy
 
@@ -68,7 +69,7 @@ def assert_exact_derivatives(model, x, steps=None):
     )
     held = np.ones(len(x), dtype=bool)  # nothing is mixed, so the coordinates are the parameters
     hessian = (
-        2 * make_backend(model, "newton").curvature(x[None], model.data, held).matrix.to_dense()[0]
+        2 * to_dense(make_backend(model, "newton").curvature(x[None], model.data, held).matrix)[0]
     )
     scale = np.sqrt(np.abs(bends.diagonal())) + 1
     np.testing.assert_allclose(model.gradient(x) / scale, slopes / scale, rtol=1e-6, atol=1e-6)
@@ -165,13 +166,13 @@ def test_a_batch_solves_like_dense_matrices(seed, batch):
     points = np.array([random_point(model, rng) for _ in range(3)])[np.arange(batch) % 3]
     backend, held = make_backend(model, "newton"), np.ones(points.shape[1], dtype=bool)
     matrix = backend.curvature(points, model.data, held).matrix
-    last = backend.curvature(points[-1:], model.data, held).matrix.to_dense()[0]
+    last = to_dense(backend.curvature(points[-1:], model.data, held).matrix)[0]
     np.testing.assert_allclose(
-        matrix.to_dense()[-1], last, rtol=1e-9, atol=1e-9 * np.abs(last).max()
+        to_dense(matrix)[-1], last, rtol=1e-9, atol=1e-9 * np.abs(last).max()
     )
     shift = np.full(points.shape, np.abs(last).sum())
     matrix, right = matrix.plus_diagonal(shift), rng.normal(size=points.shape)
-    wanted = np.linalg.solve(matrix.to_dense(), right[:, :, None])[:, :, 0]
+    wanted = np.linalg.solve(to_dense(matrix), right[:, :, None])[:, :, 0]
     factor = Factorisation(matrix)
     assert factor.ok.all()
     np.testing.assert_allclose(factor.solve(right), wanted, rtol=1e-8, atol=1e-14)

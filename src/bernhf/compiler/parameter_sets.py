@@ -17,7 +17,7 @@ Use = tuple[Segment, PerBin]
 
 
 @dataclass(frozen=True)
-class ParameterSet:
+class CompiledSet:
     """The pyhf parameter set `name`, of modifier type `kind`.
 
     It holds our parameters `members`, which are entries `indices` of the modifier `source`.
@@ -35,7 +35,7 @@ class ParameterSet:
     segments: tuple[str, ...] = ()
 
 
-def scalar_sets(channels: list[Json]) -> list[ParameterSet]:
+def scalar_sets(channels: list[Json]) -> list[CompiledSet]:
     """Return the sets of the stock modifiers that have one parameter. They keep their names."""
     kinds = {
         modifier["name"]: modifier["type"]
@@ -44,10 +44,10 @@ def scalar_sets(channels: list[Json]) -> list[ParameterSet]:
         for modifier in sample["modifiers"]
         if modifier["type"] not in (*PER_BIN, "bernstein")
     }
-    return [ParameterSet(name, kind, name, (name,)) for name, kind in kinds.items()]
+    return [CompiledSet(name, kind, name, (name,)) for name, kind in kinds.items()]
 
 
-def coefficient_sets(workspace: Workspace, name_parameter: Namer) -> Iterator[ParameterSet]:
+def coefficient_sets(workspace: Workspace, name_parameter: Namer) -> Iterator[CompiledSet]:
     """Yield one normfactor for each coefficient."""
     for name, polynomial in workspace.polynomials.items():
         if polynomial.orders is not None:
@@ -55,7 +55,7 @@ def coefficient_sets(workspace: Workspace, name_parameter: Namer) -> Iterator[Pa
             defaults = {"inits": [0.0 if polynomial.normalized else 1.0]}
             for k, member in enumerate(members):
                 stock_name = name_parameter(member)
-                yield ParameterSet(stock_name, "coefficient", name, (member,), (k,), defaults)
+                yield CompiledSet(stock_name, "coefficient", name, (member,), (k,), defaults)
 
 
 def _indices(segment: Segment, modifier: PerBin) -> tuple[int, ...]:
@@ -79,14 +79,14 @@ def _groups(uses: list[Use]) -> list[list[Use]]:
     return list(groups.values())
 
 
-def _per_bin_set(name: str, uses: list[Use]) -> ParameterSet:
+def _per_bin_set(name: str, uses: list[Use]) -> CompiledSet:
     segment, modifier = uses[0]
     indices = tuple(sorted({i for use in uses for i in _indices(*use)}))
     bins = np.array(segment.bins)
     defaults = {key: values[bins].tolist() for key, values in modifier.defaults.items()}
     if modifier.dead is not None:
         defaults["fixed"] = bool(modifier.dead[bins[0]])
-    return ParameterSet(
+    return CompiledSet(
         name,
         modifier.kind,
         modifier.name,
@@ -100,7 +100,7 @@ def _per_bin_set(name: str, uses: list[Use]) -> ParameterSet:
 
 def per_bin_sets(
     segments: list[Segment], per_bin: dict[str, list[PerBin]], name_parameter: Namer
-) -> Iterator[ParameterSet]:
+) -> Iterator[CompiledSet]:
     """Yield the sets of the per-bin modifiers. One that needs only one set keeps its name."""
     uses = defaultdict(list)
     for segment in segments:

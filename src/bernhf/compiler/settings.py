@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from bernhf.compiler.naming import Json
-from bernhf.compiler.parameter_sets import ParameterSet
+from bernhf.compiler.parameter_sets import CompiledSet
 from bernhf.errors import InputError, Problem
 from bernhf.modifiers import MODIFIERS
 
@@ -19,7 +19,7 @@ def by_name(measurement: Json) -> dict[str, Json]:
     return {setting["name"]: setting for setting in measurement["config"]["parameters"]}
 
 
-def stated(group: ParameterSet, settings: Mapping[str, Json]) -> Json:
+def stated(group: CompiledSet, settings: Mapping[str, Json]) -> Json:
     """Return the part of the settings that concerns one set, over that set's defaults."""
     own = {
         key: [value[i] for i in group.indices] if isinstance(value, list) else value
@@ -29,7 +29,7 @@ def stated(group: ParameterSet, settings: Mapping[str, Json]) -> Json:
     return group.defaults | own | single | {"name": group.name}
 
 
-def poisson_constraint(group: ParameterSet, settings: Mapping[str, Json]) -> Json:
+def poisson_constraint(group: CompiledSet, settings: Mapping[str, Json]) -> Json:
     """Return the `factors` (rates at gamma = 1) and `auxdata` of a shapesys constraint."""
     setting = stated(group, settings)
     return {key: setting.get(key, group.tau) for key in ("factors", "auxdata")}
@@ -42,11 +42,11 @@ def _finite(lo: float, hi: float, scale: float) -> list[float]:
     return [-reach if math.isinf(lo) else lo, reach if math.isinf(hi) else hi]
 
 
-def _starts(group: ParameterSet, setting: Json) -> list[float]:
+def _starts(group: CompiledSet, setting: Json) -> list[float]:
     return setting.get("inits", [_FACTS[group.kind].start] * len(group.members))
 
 
-def _bounds(group: ParameterSet, setting: Json, wanted: Bounds, scale: float) -> list[list[float]]:
+def _bounds(group: CompiledSet, setting: Json, wanted: Bounds, scale: float) -> list[list[float]]:
     inits, usual = _starts(group, setting), _FACTS[group.kind].pyhf_bounds
     unstated = [
         (usual[0] if init >= usual[0] else -math.inf, usual[1] if init <= usual[1] else math.inf)
@@ -63,7 +63,7 @@ def _bounds(group: ParameterSet, setting: Json, wanted: Bounds, scale: float) ->
 
 
 def _setting(
-    group: ParameterSet, settings: Mapping[str, Json], wanted: Bounds, scale: float
+    group: CompiledSet, settings: Mapping[str, Json], wanted: Bounds, scale: float
 ) -> Json:
     setting: Json = {"name": group.name} | stated(group, settings)
     if group.tau is not None:
@@ -80,7 +80,7 @@ def _setting(
 
 def compile_settings(
     settings: Mapping[str, Json],
-    sets: list[ParameterSet],
+    sets: list[CompiledSet],
     gone: Collection[str],
     wanted: Bounds,
     scales: Mapping[str, float],

@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dtrtri
 from bernhf.arrays import Bools, Floats
 from bernhf.backends import Curvature
 from bernhf.infer.fitter import Fitter
-from bernhf.linalg.arrowhead import HUGE, Factorisation
+from bernhf.linalg.arrowhead import factorise
 from bernhf.linalg.scatter import diagonal
 from bernhf.model import Data
 
@@ -31,10 +31,10 @@ class Covariance:
         self.curvature = curvature
         matrix, self._transform = curvature
         self.held = held[None].repeat(len(matrix.dense), axis=0)
-        self._factor = Factorisation(matrix.plus_diagonal(np.where(self.held, HUGE, 0.0)))
+        self._factor = factorise(matrix, held=self.held)
         if len(bad := np.flatnonzero(~self._factor.ok)):
             self.held[bad] |= (doubtful | ~(np.abs(matrix.diagonal()) > 1e-60))[bad]
-            self._factor.replace(bad, matrix.plus_diagonal(np.where(self.held, HUGE, 0.0), bad))
+            self._factor.replace(bad, matrix, held=self.held)
         self.ok = self._factor.ok
 
     @cached_property

@@ -16,7 +16,7 @@ from bernhf.arrays import Bools, Floats, Ints
 from bernhf.backends import FitBatch, Minima
 from bernhf.infer.peak_scan import PeakScan, gains
 from bernhf.infer.peaks import Peak, has_background, has_no_floor
-from bernhf.linalg.arrowhead import HUGE, Factorisation
+from bernhf.linalg.arrowhead import factorise
 from bernhf.model import Data, Model
 from bernhf.model.data import take
 
@@ -274,7 +274,7 @@ def _moved(
     model: Model, origin: Floats, fixed: Bools, shapes: list[int], steps: tuple[float, ...]
 ) -> Iterator[tuple[Floats, Bools]]:
     matrix, _ = model.information(origin[0], fixed)
-    factor = Factorisation(matrix.plus_diagonal(1e-11 * matrix.diagonal() + 1e-30 + HUGE * fixed))
+    factor = factorise(matrix, held=fixed[None], ridge=1e-11 * matrix.diagonal() + 1e-30)
     for leader in shapes:
         led = np.arange(len(fixed)) == leader
         column = factor.solve(1.0 * led[None])[0] * model.parameters.shapes

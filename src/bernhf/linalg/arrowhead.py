@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from bernhf.arrays import Floats, Ints
+from bernhf.arrays import Bools, Floats, Ints
 from bernhf.linalg.scatter import diagonal
 
 #: Added to a diagonal element, this holds that parameter still.
-HUGE = 1e120
+_HUGE = 1e120
+#: Up to this size, inverting a whole batch at once beats one LAPACK call for each member.
+_SMALL_CORNER = 12
 
 
 class Blocks(NamedTuple):
@@ -87,18 +89,6 @@ class Arrow:
         out.add_diagonal(extra)
         return out
 
-    def to_dense(self) -> Floats:
-        """Return (batch, parameters, parameters)."""
-        if self.blocks is None:
-            return self.dense
-        border = self.blocks.unpad(self.border)
-        local, (rows, columns, values) = (
-            np.zeros((*border.shape[:2], border.shape[1])),
-            self.blocks.entries(self.local),
-        )
-        local[:, rows, columns] = values
-        return np.block([[self.dense, border.mT], [border, local]])
-
     def emptied(self) -> "Arrow":
         """Return zeros of the same shape."""
         arrays = (self.border, self.local)
@@ -130,7 +120,9 @@ class Factorisation:
         """Factorise, overwriting the matrix. Big batches of small corners are inverted."""
         self.blocks, self.n_global = matrix.blocks, matrix.n_global
         batch, n = len(matrix.dense), matrix.n_global
-        self.inverted = (n <= 12 and batch > 4 * n) or n == 0 if inverted is None else inverted
+        if inverted is None:
+            inverted = n == 0 or (n <= _SMALL_CORNER and batch > 4 * n)
+        self.inverted = inverted
         self.corner, self.ok = matrix.dense, ~np.zeros(batch, dtype=bool)
         if self.blocks is not None:
             self.local, ok = invert_small(matrix.local)
@@ -149,16 +141,16 @@ class Factorisation:
                     self.ok[i] = False
 
     def _arrays(self) -> list[str]:
-        return ["corner", "ok"] + ["local", "reduced"] * (self.blocks is not None)
+        return ["corner", "ok"] if self.blocks is None else ["corner", "ok", "local", "reduced"]
 
     def keep(self, which: Any) -> None:
         """Drop the other members of the batch."""
         for name in self._arrays():
             setattr(self, name, getattr(self, name)[which])
 
-    def replace(self, which: Any, matrix: Arrow) -> None:
-        """Factorise some members anew."""
-        fresh = Factorisation(matrix, self.inverted)
+    def replace(self, which: Any, matrix: Arrow, *, held: Bools, ridge: Any = 0.0) -> None:
+        """Factorise some members anew. The other arguments, of `factorise`, cover all members."""
+        fresh = Factorisation(matrix.plus_diagonal(ridge + _HUGE * held, which), self.inverted)
         for name in self._arrays():
             if len(which) == len(self.ok):
                 setattr(self, name, getattr(fresh, name))
@@ -177,6 +169,17 @@ class Factorisation:
         tail = tail.reshape(len(right), -1) - (self.reduced @ head[:, :, None])[:, :, 0]
         return np.concatenate([head, self.blocks.unpad(tail)], axis=1)
 
+    def solve_free(self, right: Floats, held: Bools) -> Floats:
+        """Return the solution in which the held parameters are exactly 0."""
+        free = ~held
+        out = self.solve(right * free)
+        out *= free
+        return out
+
+    def solve_with(self, right: Floats, held: Bools, target: Floats) -> Floats:
+        """Return the solution in which the held parameters equal `target`."""
+        return np.where(held, target, self.solve(np.where(held, _HUGE * target, right)))
+
     def _solve_corner(self, right: Floats) -> Floats:
         if self.inverted:
             return np.einsum("bij,bj->bi", self.corner, right)
@@ -186,3 +189,11 @@ class Factorisation:
         for i in range(len(right)):
             out[i] = dpotrs(self.corner[i].T, right[i], lower=1)[0]
         return out
+
+
+def factorise(matrix: Arrow, *, held: Bools, ridge: Any = 0.0) -> Factorisation:
+    """Factorise a copy with `ridge` added to its diagonal, over the parameters that are not `held`.
+
+    Both are (batch, parameters).
+    """
+    return Factorisation(matrix.plus_diagonal(ridge + _HUGE * held))

@@ -21,8 +21,8 @@ def edge_places(model: Model, values: Floats, data: Data) -> list[str]:
         (data.counts[0] < 1e-6) & (rates < np.minimum(_NEARLY_ZERO * size, 1e-5)) & (size > 1e-60)
     )
     places = [model.bin_label(int(row)) for row in np.flatnonzero(on_edge)]
-    for term in (term for term in likelihood.unbinned if len(term.guards)):
-        grid = term.guard_points(x)
+    for term in (term for term in likelihood.unbinned if len(term.positivity_points)):
+        grid = term.positivity_positions(x)
         density = term.density.values(x, grid[None])[0].sum(axis=0)
         bare = np.abs(term.density.values(x, grid[None], bare=True)[0]).sum(axis=0)
         if (ratio := density / (bare + 1e-60) + (bare < 1e-60)).min() < _NEARLY_ZERO:

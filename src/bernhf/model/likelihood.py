@@ -1,9 +1,9 @@
 """-ln L of a batch of datasets, with its gradient and Hessian.
 
-Rows are the bins, followed by the guards of unbinned channels. A row adds w nu - n ln nu, where a
-bin has w = 1 and a guard has w = n = 0. Derivatives take the `pull` n/nu of each row as an
-argument, which lets a minimiser add a barrier or use its own estimate. Values leave out constants,
-so that in a binned model they are half the deviance.
+Rows are the bins, followed by the positivity points of unbinned channels. A row adds
+w nu - n ln nu, where a bin has w = 1 and a point has w = n = 0. Derivatives take the `count_ratio`
+n/nu of each row as an argument, which lets a minimiser add a barrier or use its own estimate.
+Values leave out constants, so that in a binned model they are half the deviance.
 """
 
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ from bernhf.model.unbinned.likelihood import EventState, Prepared, Unbinned
 NEGLIGIBLE = 1e-10
 
 
-class Observed(NamedTuple):
+class PreparedData(NamedTuple):
     """Data, prepared. `lift` is added to the rates: in an empty row it forgives round-off.
 
     `positive` marks the parameters at whose value 0 the likelihood breaks down.
@@ -68,20 +68,19 @@ class Likelihood:
         self.scalars, self.constraints = scalars, Constraints(parameters)
         self.cells = Cells(layout, parameters, scalars, factors)
         self.binned: Any = LinearCells(self.cells) if is_linear(layout, self.cells) else self.cells
-        self.unbinned, self._guards = [], []
+        self.unbinned, self._rows = [], []
         sizes: list[Any] = [np.bincount(layout.cell_row, np.abs(layout.nominal), self.n_bins)]
         for channel in (channel for channel in layout.channels if channel.unbinned):
             samples = [sample for sample in layout.samples if sample.channel is channel]
             density = Density(samples, parameters, scalars, factors)
-            self.unbinned.append(
-                term := Unbinned(density, parameters.start[None], negative_factors)
-            )
+            term = Unbinned(density, parameters.start[None], negative_factors)
+            self.unbinned.append(term)
             first = sum(map(len, sizes))
-            self._guards.append(slice(first, first + len(term.guards)))
-            sizes.append(np.zeros(len(term.guards)))
+            self._rows.append(slice(first, first + len(term.positivity_points)))
+            sizes.append(np.zeros(len(term.positivity_points)))
         #: The size of each row's nominal yields.
         self.sizes = np.concatenate(sizes)
-        self._bins = (np.arange(len(self.sizes)) < self.n_bins).astype(float)[None]
+        self._weights = (np.arange(len(self.sizes)) < self.n_bins).astype(float)[None]
         self._constrained = bool(len(self.constraints.index))
         self.has_shapes = bool(parameters.shapes.any())
         #: The parameters that locate peaks, and the unconstrained powers of tails.
@@ -94,7 +93,7 @@ class Likelihood:
         self._has_positive = self._widths.any() or self.constraints.counted.any()
         self.linear = self.binned.linear and not self.unbinned
 
-    def observe(self, data: Data) -> Observed:
+    def observe(self, data: Data) -> PreparedData:
         """Prepare data."""
         counts, lift = data.counts, None
         if len(self.sizes) > self.n_bins:
@@ -103,27 +102,27 @@ class Likelihood:
             empty = counts < NEGLIGIBLE
             counts, lift = np.where(empty, 0, counts), empty * (1e-13 * self.sizes + 1e-80)
         inverse = 1 / counts if lift is None else reciprocal(counts)
-        prepared = self.constraints.prepare(data.aux) if self._constrained else None
+        constraints = self.constraints.prepare(data.aux) if self._constrained else None
         positive = None
         if self._has_positive:
             positive = self._widths.repeat(data.size, axis=0)
             positive[:, self.constraints.index] |= (data.aux > 0) & self.constraints.counted
         events = tuple(map(Unbinned.prepare, self.unbinned, data.events))
-        return Observed(self._bins, counts, inverse, lift, prepared, positive, events)
+        return PreparedData(self._weights, counts, inverse, lift, constraints, positive, events)
 
     def constant(self, data: Data) -> Floats:
         """Return what `Point.value` leaves out of -ln L."""
         out = poisson_constant(data.counts) + self.constraints.constant(data.aux)
         return out + sum(t.constant(e) for t, e in zip(self.unbinned, data.events, strict=True))
 
-    def at(self, x: Floats, observed: Observed) -> Point:
+    def at(self, x: Floats, observed: PreparedData) -> Point:
         """Evaluate at x, (batch, parameters)."""
         cells = self.binned.at(x) if self.n_bins else None
         rates = cells.rates if cells else np.empty((len(x), 0))
         pairs = zip(self.unbinned, observed.events, strict=True)
         channels = tuple(term.at(x, events) for term, events in pairs)
         if len(self.sizes) > self.n_bins:
-            rates = np.concatenate([rates, *(state.guards for state in channels)], axis=1)
+            rates = np.concatenate([rates, *(state.positivity_rates for state in channels)], axis=1)
         if observed.lift is not None:
             rates = rates + observed.lift
         value = np.zeros(len(x))
@@ -138,34 +137,36 @@ class Likelihood:
             value[(rates <= 0).any(axis=1)] = np.inf
         return Point(x, value, rates, cells, channels)
 
-    def misnormalised(self, point: Point, observed: Observed) -> Bools:
+    def misnormalised(self, point: Point, observed: PreparedData) -> Bools:
         """Say where the total yield of the bins, or of an extended channel, is off by over 2x."""
         ratios = [state.excess for state in point.channels]
         if self.n_bins:
-            expected, seen = (
-                rows[:, : self.n_bins].sum(axis=1) for rows in (point.rates, observed.counts)
-            )
+            expected = point.rates[:, : self.n_bins].sum(axis=1)
+            seen = observed.counts[:, : self.n_bins].sum(axis=1)
             ratios.append(expected / np.maximum(seen, 1))
         return (np.abs(np.log(ratios)) > np.log(2)).any(axis=0)
 
-    def slopes(self, point: Point) -> Any:
+    def first_derivatives(self, point: Point) -> Any:
         """Return the first derivatives of the yields, which the methods below share."""
-        return self.binned.slopes(point.cells) if self.n_bins else None
+        return self.binned.first_derivatives(point.cells) if self.n_bins else None
 
-    def pull_back(self, point: Point, slopes: Any, rows: Floats) -> Floats:
+    def rate_gradient(self, point: Point, derivatives: Any, rows: Floats) -> Floats:
         """Return the sum over rows of a number times d(rate)."""
         if not self.n_bins:
             out = np.zeros(point.x.shape)
         else:
-            out = self.binned.gradient(point.cells, slopes, rows[:, : self.n_bins])
-        for term, guards, state in zip(self.unbinned, self._guards, point.channels, strict=True):
-            if len(term.guards):
-                out[:, term.density.index] += (state.guard_slopes @ rows[:, guards, None])[:, :, 0]
+            out = self.binned.gradient(point.cells, derivatives, rows[:, : self.n_bins])
+        for term, own_rows, state in zip(self.unbinned, self._rows, point.channels, strict=True):
+            if len(term.positivity_points):
+                product = state.positivity_jacobian @ rows[:, own_rows, None]
+                out[:, term.density.index] += product[:, :, 0]
         return out
 
-    def gradient(self, point: Point, slopes: Any, observed: Observed, pull: Floats) -> Floats:
+    def gradient(
+        self, point: Point, derivatives: Any, observed: PreparedData, count_ratio: Floats
+    ) -> Floats:
         """Return the gradient, (batch, parameters)."""
-        out = self.pull_back(point, slopes, observed.weights - pull)
+        out = self.rate_gradient(point, derivatives, observed.weights - count_ratio)
         if self._constrained:
             out += self.constraints.gradient(point.x, observed.constraints)
         for term, state in zip(self.unbinned, point.channels, strict=True):
@@ -175,41 +176,41 @@ class Likelihood:
     def hessian(
         self,
         point: Point,
-        slopes: Any,
-        observed: Observed,
-        pull: Floats | None,
-        rough: Bools | None = None,
+        derivatives: Any,
+        observed: PreparedData,
+        count_ratio: Floats | None,
+        use_scoring: Bools | None = None,
     ) -> tuple[Arrow, Any]:
         """Return the Hessian, and what `change` needs.
 
-        With no pull it is the scoring matrix instead: the Fisher information for bins, and never
-        negative. Members of the batch that are `rough` use that for their events too.
+        With no `count_ratio` it is the scoring matrix instead: the Fisher information for bins, and
+        never negative. Members of the batch that `use_scoring` take that for their events too.
         """
-        residual = None if pull is None or self.linear else observed.weights - pull
-        weight = (observed.weights if pull is None else pull) / point.rates
+        residual = None if count_ratio is None or self.linear else observed.weights - count_ratio
+        weight = (observed.weights if count_ratio is None else count_ratio) / point.rates
         n, size = self.n_bins, self.parameters.n_global
         if n:
             in_bins = None if residual is None else residual[:, :n]
-            matrix, jacobian = self.binned.hessian(point.cells, slopes, weight[:, :n], in_bins)
+            matrix, jacobian = self.binned.hessian(point.cells, derivatives, weight[:, :n], in_bins)
         else:
             matrix, jacobian = Arrow(np.zeros((len(point.x), size, size))), None
-        for term, guards, state in zip(self.unbinned, self._guards, point.channels, strict=True):
-            own = state.scoring if pull is None else state.hessian
-            if rough is not None and np.count_nonzero(rough):
-                own = np.where(rough[:, None, None], state.scoring, own)
-            if len(term.guards):
-                bends = None if residual is None else residual[:, guards]
-                own = own + term.guard_hessian(state, weight[:, guards], bends)
+        for term, own_rows, state in zip(self.unbinned, self._rows, point.channels, strict=True):
+            own = state.scoring if count_ratio is None else state.hessian
+            if use_scoring is not None and np.count_nonzero(use_scoring):
+                own = np.where(use_scoring[:, None, None], state.scoring, own)
+            if len(term.positivity_points):
+                at_points = None if residual is None else residual[:, own_rows]
+                own = own + term.positivity_hessian(state, weight[:, own_rows], at_points)
             matrix.dense[:, *term.corner] += own
         if self._constrained:
             matrix.add_diagonal(self.constraints.curvature(point.x, observed.constraints))
         return matrix, jacobian
 
-    def change(self, point: Point, slopes: Any, jacobian: Any, step: Floats) -> Floats:
+    def change(self, point: Point, derivatives: Any, jacobian: Any, step: Floats) -> Floats:
         """Return the first-order change of the rates over a step."""
-        parts = [self.binned.change(slopes, jacobian, step)] if self.n_bins else []
+        parts = [self.binned.change(derivatives, jacobian, step)] if self.n_bins else []
         for term, state in zip(self.unbinned, point.channels, strict=True):
-            parts.append((step[:, None, term.density.index] @ state.guard_slopes)[:, 0])
-        return (
-            parts[0] if len(parts) == 1 else np.concatenate([np.empty((len(step), 0)), *parts], 1)
-        )
+            parts.append((step[:, None, term.density.index] @ state.positivity_jacobian)[:, 0])
+        if len(parts) == 1:
+            return parts[0]
+        return np.concatenate([np.empty((len(step), 0)), *parts], axis=1)

@@ -173,8 +173,8 @@ class Model:
         """Return the likelihood as one problem needs it, and the T of its coordinates, if any.
 
         The `loose` coefficients are replaced by well-conditioned coordinates u, with x = T u.
-        Unbinned channels get guards if the `lowest` that a factor may be is negative. With
-        `inverse_powers`, the likelihood takes 1/n for each of its `powers`.
+        Unbinned channels get positivity points if the `lowest` that a factor may be is negative.
+        With `inverse_powers`, the likelihood takes 1/n for each of its `powers`.
         """
         n = self._scalars.n_linear
         negative = (
@@ -210,8 +210,13 @@ class Model:
         """Return the gradient of -2 ln L."""
         likelihood, observed = self.likelihood, self.likelihood.observe(self.dataset(data))
         point = likelihood.at(self.vector(values)[None], observed)
-        pull = observed.counts / point.rates
-        return 2 * likelihood.gradient(point, likelihood.slopes(point), observed, pull)[0]
+        count_ratio = observed.counts / point.rates
+        return (
+            2
+            * likelihood.gradient(
+                point, likelihood.first_derivatives(point), observed, count_ratio
+            )[0]
+        )
 
     @np.errstate(all="ignore")
     def expected(self, values: Values = None) -> Floats:
@@ -286,7 +291,9 @@ class Model:
         observed = likelihood.observe(seen)
         point = likelihood.at(rebase(values[None], transform, inverse=True), observed)
         point = point._replace(rates=np.abs(point.rates) + 1e-3 * likelihood.sizes + 1e-30)
-        return likelihood.hessian(point, likelihood.slopes(point), observed, None)[0], transform
+        return likelihood.hessian(point, likelihood.first_derivatives(point), observed, None)[
+            0
+        ], transform
 
 
 def translated(data: Data, source: Model, target: Model) -> Data:

@@ -71,8 +71,8 @@ class Scalars:
         self._up: Floats = logs[0, order]
         self._down: Floats = logs[1, order]
         self._value = np.ascontiguousarray(coefficients[: 7 if len(hi) else 2, order])
-        self._slope = self._value[1:] * _POWERS[1 : len(self._value), None]
-        self._bend = self._slope[1:] * _POWERS[1 : len(self._slope), None]
+        self._derivative = self._value[1:] * _POWERS[1 : len(self._value), None]
+        self._second = self._derivative[1:] * _POWERS[1 : len(self._derivative), None]
         #: Each entry's coefficient of the even term, were it a histosys.
         self.even = np.append(np.zeros(len(linear)), (hi + lo - 2) / 16)[order]
         self._scaled, self._first = np.unique(self.sample, return_index=True)
@@ -82,7 +82,7 @@ class Scalars:
         """Evaluate the factors at x, (batch, parameters)."""
         head = nonzero(x[:, : self.size])
         alpha: Floats = head.take(self.parameter, axis=1)
-        factor, outside = _horner(self._value, alpha) if len(self._bend) else alpha, None
+        factor, outside = _horner(self._value, alpha) if len(self._second) else alpha, None
         if self.size > self.n_linear and np.count_nonzero(far := np.abs(head) > self._inside):
             outside = far.take(self.parameter, axis=1)
             np.exp(alpha * self._logs(alpha), out=factor, where=outside)
@@ -98,28 +98,28 @@ class Scalars:
     def _logs(self, alpha: Floats) -> Floats:
         return np.where(alpha > 0, self._up, self._down)
 
-    def slopes(self, state: ScalarState) -> Floats:
+    def first_derivatives(self, state: ScalarState) -> Floats:
         """Return f'/f for each entry."""
-        ratio = _horner(self._slope, state.alpha) / state.factor
+        ratio = _horner(self._derivative, state.alpha) / state.factor
         if state.outside is not None:
             np.copyto(ratio, self._logs(state.alpha), where=state.outside)
         return ratio
 
-    def spread(self, slopes: Floats) -> Floats:
+    def log_jacobian(self, derivatives: Floats) -> Floats:
         """Return d ln(product) / dx, (batch, samples, scalar parameters)."""
-        out = np.zeros((len(slopes), self.n_samples * self.size))
-        out[:, self._places] = slopes
-        return out.reshape(len(slopes), self.n_samples, self.size)
+        out = np.zeros((len(derivatives), self.n_samples * self.size))
+        out[:, self._places] = derivatives
+        return out.reshape(len(derivatives), self.n_samples, self.size)
 
     def gather(self, entries: Floats, weights: Floats) -> Floats:
         """Sum entries by parameter, each times the weight of its sample, (batch, samples)."""
         return scatter(entries * weights.take(self.sample, axis=1), self.parameter, self.size)
 
-    def bends(self, state: ScalarState) -> Floats:
+    def second_derivatives(self, state: ScalarState) -> Floats:
         """Return f''/f for each entry."""
-        if not len(self._bend):
+        if not len(self._second):
             return np.zeros(state.factor.shape)
-        ratio = _horner(self._bend, state.alpha) / state.factor
+        ratio = _horner(self._second, state.alpha) / state.factor
         if state.outside is not None:
             np.copyto(ratio, self._logs(state.alpha) ** 2, where=state.outside)
         return ratio

@@ -113,9 +113,8 @@ def conditioning(factors: list[Factor], loose: Bools) -> tuple[list[Factor], Flo
     if transform is None:
         return factors, None
     effect = transform * live
-    return [
-        replace(f, transform=effect[f.coefficients, f.coefficients]) for f in factors
-    ], transform
+    rebased = [replace(f, transform=effect[f.coefficients, f.coefficients]) for f in factors]
+    return rebased, transform
 
 
 def rebase(values: Floats, transform: Floats | None, inverse: bool = False) -> Floats:

@@ -7,12 +7,12 @@ import numpy as np
 from bernhf.arrays import Bools, Floats
 from bernhf.backends.newton.feasible_start import into_domain
 from bernhf.backends.newton.local_minima import lowest_dip
-from bernhf.backends.newton.solver import Descent
+from bernhf.backends.newton.solver import Solver
 from bernhf.backends.newton.state import Box, some
 from bernhf.backends.protocol import Curvature, FitBatch, Minima
 from bernhf.model import Data, Model
 from bernhf.model.data import take
-from bernhf.model.likelihood import Likelihood, Observed
+from bernhf.model.likelihood import Likelihood, PreparedData
 from bernhf.model.polynomials import rebase
 
 #: This power stands for infinity. Derivatives by 1/n lose their digits beyond it.
@@ -49,27 +49,20 @@ class NewtonBackend:
     def _in_pieces(self, problems: FitBatch, inverse_powers: bool) -> Minima:
         """Solve a batch in pieces that fit the cache."""
         loose = np.isinf(problems.lower) & np.isinf(problems.upper) & ~problems.fixed.any(axis=0)
-        start = np.where(
-            problems.fixed,
-            problems.start,
-            np.minimum(np.maximum(problems.start, problems.lower), problems.upper),
-        )
-        likelihood, transform = self.model.variant(
-            loose, np.minimum(start, problems.lower), inverse_powers
-        )
+        inside = np.minimum(np.maximum(problems.start, problems.lower), problems.upper)
+        start = np.where(problems.fixed, problems.start, inside)
+        lowest = np.minimum(start, problems.lower)
+        likelihood, transform = self.model.variant(loose, lowest, inverse_powers)
         start = rebase(start, transform, inverse=True)
         size, pieces = self.model.batch_size(problems.data), []
         for first in range(0, len(start), size):
             which = slice(first, first + size)
             observed = likelihood.observe(take(problems.data, which))
-            pieces.append(
-                _solve(likelihood, observed, start[which], problems.fixed[which], problems)
-            )
-        minima = (
-            pieces[0]
-            if len(pieces) == 1
-            else Minima(*map(np.concatenate, zip(*pieces, strict=True)))
-        )
+            fixed = problems.fixed[which]
+            pieces.append(_solve(likelihood, observed, start[which], fixed, problems))
+        minima = pieces[0]
+        if len(pieces) > 1:
+            minima = Minima(*map(np.concatenate, zip(*pieces, strict=True)))
         if transform is not None:
             values = np.where(problems.fixed, problems.start, rebase(minima.values, transform))
             minima = minima._replace(values=values)
@@ -87,20 +80,21 @@ class NewtonBackend:
         values = rebase(values, transform, inverse=True)
         observed = likelihood.observe(data)
         point = likelihood.at(values, observed)
-        pull = observed.counts / point.rates
-        matrix, _ = likelihood.hessian(point, likelihood.slopes(point), observed, pull)
+        count_ratio = observed.counts / point.rates
+        derivatives = likelihood.first_derivatives(point)
+        matrix, _ = likelihood.hessian(point, derivatives, observed, count_ratio)
         return Curvature(matrix, transform)
 
 
 def _solve(
-    likelihood: Likelihood, observed: Observed, start: Floats, fixed: Bools, problems: FitBatch
+    likelihood: Likelihood, observed: PreparedData, start: Floats, fixed: Bools, problems: FitBatch
 ) -> Minima:
     box, tolerance = Box(problems.lower, problems.upper), problems.tolerance
-    minima = Descent(likelihood, box, tolerance, observed, start, fixed).run(problems.warm)
+    minima = Solver(likelihood, box, tolerance, observed, start, fixed).run(problems.warm)
     if some(outside := np.isinf(minima.deviance)):
         seen, held = take(observed, outside), fixed[outside]
         x = into_domain(likelihood, box, seen, start[outside], held)
-        found = Descent(likelihood, box, tolerance, seen, x, held).run(warm=False)
+        found = Solver(likelihood, box, tolerance, seen, x, held).run(warm=False)
         for whole, part in zip(minima, found, strict=True):
             whole[outside] = part
     if problems.explore and likelihood.cells.has_systematics:

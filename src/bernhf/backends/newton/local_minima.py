@@ -12,12 +12,12 @@ A even_shift(alpha) + alpha^2 / 2 plus a linear term, and A comes from one pass 
 import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
-from bernhf.backends.newton.solver import Descent
+from bernhf.backends.newton.solver import Solver
 from bernhf.backends.newton.state import Box
 from bernhf.backends.protocol import Minima
 from bernhf.model.binned.histosys import even_shift
 from bernhf.model.data import take
-from bernhf.model.likelihood import Likelihood, Observed
+from bernhf.model.likelihood import Likelihood, PreparedData
 
 _GRID = np.linspace(-2.5, 2.5, 41)
 _EVEN = even_shift(_GRID)
@@ -30,7 +30,7 @@ def lowest_dip(
     likelihood: Likelihood,
     box: Box,
     tolerance: float,
-    observed: Observed,
+    observed: PreparedData,
     fixed: Bools,
     minima: Minima,
 ) -> None:
@@ -39,9 +39,8 @@ def lowest_dip(
     for _ in range(_ROUNDS):
         if not len(live):
             return
-        owner, starts = _other_dips(
-            likelihood, take(observed, live), minima.values[live], fixed[live]
-        )
+        seen = take(observed, live)
+        owner, starts = _other_dips(likelihood, seen, minima.values[live], fixed[live])
         if not len(owner := live[owner]):
             return
         starts = np.where(fixed[owner], starts, starts.clip(*box))
@@ -51,10 +50,9 @@ def lowest_dip(
         if not len(chosen := order[(place < _MOST) & (rise[order] < _HIGHEST)]):
             return
         owner = owner[chosen]
-        descent = Descent(
-            likelihood, box, tolerance, take(observed, owner), starts[chosen], fixed[owner]
-        )
-        found, before = descent.run(warm=True), minima.deviance.copy()
+        seen = take(observed, owner)
+        solver = Solver(likelihood, box, tolerance, seen, starts[chosen], fixed[owner])
+        found, before = solver.run(warm=True), minima.deviance.copy()
         for k, i in enumerate(owner):
             if found.converged[k] and found.deviance[k] < minima.deviance[i] - 1e-6:
                 minima.values[i], minima.deviance[i] = found.values[k], found.deviance[k]
@@ -62,15 +60,14 @@ def lowest_dip(
 
 
 def _other_dips(
-    likelihood: Likelihood, observed: Observed, x: Floats, fixed: Bools
+    likelihood: Likelihood, observed: PreparedData, x: Floats, fixed: Bools
 ) -> tuple[Ints, Floats]:
     """Return starts near other minima than x, and the member of the batch that each belongs to."""
     state = likelihood.cells.at(x)
     residual = 1 - observed.counts[:, : likelihood.n_bins] / np.maximum(state.rates, 1e-80)
     strengths = likelihood.cells.one_sidedness(state, residual)
-    bistable = (strengths < -0.02) | (
-        strengths > 0.1
-    )  # from the extremes of even_shift's curvature
+    # A second dip needs negative curvature. These limits come from the extremes of even_shift's.
+    bistable = (strengths < -0.02) | (strengths > 0.1)
     owner, index = np.nonzero(bistable & ~fixed[:, : strengths.shape[1]])
     if not len(owner):
         return owner, x[:0]

@@ -1,8 +1,8 @@
-"""The estimate of each row's pull, n/nu, and the barrier that keeps empty rows above zero.
+"""The estimate of each row's n/nu, and the barrier that keeps empty rows above zero.
 
-The Hessian is built from an estimate z of the pulls, which Newton's method on z nu = n updates
+The Hessian is built from an estimate z of n/nu, which Newton's method on z nu = n updates
 along with the parameters: a primal-dual method. It starts at z = 1, which is Fisher scoring, and a
-step that leaves a narrow valley does not spoil the next Hessian. Near the minimum z is the pull.
+step that leaves a narrow valley does not spoil the next Hessian. Near the minimum z is n/nu.
 
 When a step runs into nu = 0 in an empty row, all empty rows get a small count. That is a
 logarithmic barrier, and it shrinks each time the problem with it is nearly solved.
@@ -11,8 +11,9 @@ logarithmic barrier, and it shrinks each time the problem with it is nearly solv
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
+from bernhf.backends.newton import settings
 from bernhf.backends.newton.line_search import Move, Proposal
-from bernhf.backends.newton.state import Local, Progress, every, some
+from bernhf.backends.newton.state import Linearization, SolverState, every, some
 from bernhf.backends.newton.trust_region import Step
 
 
@@ -21,57 +22,61 @@ class Duals:
 
     def __init__(self, linear: bool, tolerance: float) -> None:
         self._linear = linear
-        self.least_barrier = max(1e-8, 3 * tolerance)
+        self.least_barrier = max(settings.MIN_BARRIER, 3 * tolerance)
 
     def near(self, step: Step, move: Move, gain: Floats) -> Bools:
-        """Say whether a step ended near enough to the minimum for the pulls to serve."""
+        """Say whether a step ended near enough to the minimum for n/nu itself to serve."""
         if self._linear:
-            return gain < 10
-        return (gain < 0.3) & (step.length < 0.5) & (move.taken == 1) | (gain < 1e-10)
+            return gain < settings.NEAR_GAIN_LINEAR
+        small = (gain < settings.NEAR_GAIN) & (step.length < settings.NEAR_LENGTH)
+        return (small & (move.taken == 1)) | (gain < 1e-10)  # so small a gain is round-off
 
-    def rough(self, step: Step, gain: Floats) -> Bools:
+    def use_fisher_scoring(self, step: Step, gain: Floats) -> Bools:
         """Say whether a step was so long that scoring is the better guide for the next."""
-        return (gain > 3) & (step.length > 0.5)
+        return (gain > settings.FAR_GAIN) & (step.length > settings.NEAR_LENGTH)
 
-    def for_hessian(self, local: Local, progress: Progress) -> tuple[Floats, Bools]:
-        """Return the pulls to use, and whether they make the Hessian of the final problem."""
-        if progress.dual is None:
-            return local.pull, progress.near
-        inside, exact = progress.barrier > 0, progress.near.copy()
-        dual = np.where((exact & ~inside)[:, None], local.pull, progress.dual)
-        if not self._linear and some(rough := progress.rough & ~inside):
-            dual = np.where(rough[:, None], local.observed.weights, dual)
-        if some(inside):
-            exact &= progress.barrier <= self.least_barrier
-            if some(exact):
-                exact &= (np.abs(dual - local.pull) <= 0.2 * local.pull).all(axis=1)
+    def for_hessian(self, local: Linearization, state: SolverState) -> tuple[Floats, Bools]:
+        """Return the count ratios to use, and whether they make the Hessian of the final problem."""
+        if state.dual is None:
+            return local.count_ratio, state.near
+        has_barrier, exact = state.barrier > 0, state.near.copy()
+        dual = np.where((exact & ~has_barrier)[:, None], local.count_ratio, state.dual)
+        if not self._linear and some(far := state.use_fisher_scoring & ~has_barrier):
+            dual = np.where(far[:, None], local.observed.weights, dual)
+        if some(has_barrier):
+            exact &= state.barrier <= self.least_barrier
+            if some(exact):  # the estimate must be within 20% of n/nu
+                ratio = local.count_ratio
+                exact &= (np.abs(dual - ratio) <= 0.2 * ratio).all(axis=1)
         return dual, exact
 
     def after(
         self,
-        local: Local,
+        local: Linearization,
         used: Floats | None,
         proposal: Proposal,
         move: Move,
         near: Bools,
         barrier: Floats,
     ) -> tuple[Floats | None, Floats]:
-        """Return the new estimate, or None if the pulls themselves will do, and the new barrier."""
+        """Return the new estimate, or None if n/nu itself will do, and the new barrier."""
         if not proposal.change.size:
             return None, barrier
-        inside, gain = barrier > 0, np.abs(proposal.step.gain)
-        if every(near) and not some(inside | move.blocked):
+        has_barrier, gain = barrier > 0, np.abs(proposal.step.gain)
+        if every(near) and not some(has_barrier | move.blocked):
             return None, barrier
-        pull = local.counts / move.point.rates
+        count_ratio = local.counts / move.point.rates
         before = 1.0 if used is None else used
         estimate = (local.counts - before * proposal.change) / local.point.rates
-        if not every(whole := inside | (move.taken == 1)):
+        if not every(whole := has_barrier | (move.taken == 1)):
             estimate = before + np.where(whole, 1, move.taken)[:, None] * (estimate - before)
-        estimate = np.minimum(np.maximum(estimate, 0.1 * pull), 1e3 * pull)
-        if some(inside):
+        # Keep the estimate positive, and within a fixed factor of n/nu.
+        estimate = np.minimum(np.maximum(estimate, 0.1 * count_ratio), 1e3 * count_ratio)
+        if some(has_barrier):
             barrier = self._next_barrier(barrier, proposal.step, move, gain)
         if some(move.blocked):
-            barrier = np.where(move.blocked, (0.01 * gain).clip(1e-6, 0.01), barrier)
+            first = (0.01 * gain).clip(settings.MIN_FIRST_BARRIER, settings.FAINT_COUNT)
+            barrier = np.where(move.blocked, first, barrier)
             fresh = move.blocked[:, None] & (local.counts < barrier[:, None])
             estimate = np.where(
                 fresh, np.minimum(barrier[:, None] / move.point.rates, 1e3), estimate
@@ -79,11 +84,13 @@ class Duals:
         return estimate, barrier
 
     def _next_barrier(self, barrier: Floats, step: Step, move: Move, gain: Floats) -> Floats:
-        inside = barrier > 0
-        settled = ((step.distance < 10 * barrier) | (gain < 0.01 * barrier)) & (move.taken > 0.5)
+        """Shrink the barrier, superlinearly, once the problem with it is solved to its size."""
+        has_barrier = barrier > 0
+        settled = ((step.edm < 10 * barrier) | (gain < 0.01 * barrier)) & (move.taken > 0.5)
         smaller = np.maximum(np.minimum(0.03 * barrier, barrier**1.5), self.least_barrier)
-        barrier = np.where(inside & settled, smaller, barrier)
+        barrier = np.where(has_barrier & settled, smaller, barrier)
         if self._linear:
             return barrier
+        # Steps along a curved edge are short when close to it, so a cut step widens the barrier.
         wider = np.maximum(barrier, np.minimum(0.1 * gain, 1e-5))
-        return np.where(inside & move.cut, wider, barrier)  # a curved edge is slow from too close
+        return np.where(has_barrier & move.cut, wider, barrier)

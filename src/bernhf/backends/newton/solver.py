@@ -10,27 +10,18 @@ from typing import Any
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
+from bernhf.backends.newton import settings
 from bernhf.backends.newton.line_search import Move, Proposal, line_search, propose, round_off
 from bernhf.backends.newton.primal_dual import Duals
-from bernhf.backends.newton.state import Box, Local, Progress, across, every, some
-from bernhf.backends.newton.trust_region import (
-    FLAT,
-    Region,
-    Step,
-    newton_step,
-    past_saddles,
-    solve_free,
-)
+from bernhf.backends.newton.state import Box, Linearization, SolverState, across, every, some
+from bernhf.backends.newton.trust_region import Region, Step, newton_step, past_saddles
 from bernhf.backends.protocol import Minima
 from bernhf.linalg.arrowhead import Arrow, Factorisation
 from bernhf.model.data import take
-from bernhf.model.likelihood import Likelihood, Observed
-
-_NEAR = 0.02  # a Hessian this close to the minimum, in -ln L, may vouch for it
-_STALLED = 1e-6  # where round-off stops all progress, this distance is close enough
+from bernhf.model.likelihood import Likelihood, PreparedData
 
 
-class Descent:
+class Solver:
     """One run from `start`, (batch, parameters). A start outside the domain fails at once."""
 
     def __init__(
@@ -38,7 +29,7 @@ class Descent:
         likelihood: Likelihood,
         box: Box,
         tolerance: float,
-        observed: Observed,
+        observed: PreparedData,
         start: Floats,
         fixed: Bools,
     ) -> None:
@@ -46,32 +37,41 @@ class Descent:
         self.duals = Duals(likelihood.linear, tolerance)
         self.observed, self.point = observed, likelihood.at(start, observed)
         self.factor: Factorisation | None = None
-        batch = len(start)
-        far, none = np.full(batch, np.inf), np.zeros(batch)
         self.out = Minima.unsolved(start)
-        scale = likelihood.parameters.scale[None]
-        no = none > 0
-        self.progress = Progress(
-            np.arange(batch), fixed, scale, far, none + 0.3, far, no, no, none, None, no, fixed
+        batch = len(start)
+        # The state's arrays are replaced and never written to, so fields may share one.
+        infinite, false = np.full(batch, np.inf), np.zeros(batch, dtype=bool)
+        self.state = SolverState(
+            member=np.arange(batch),
+            fixed=fixed,
+            scale=likelihood.parameters.scale[None],
+            radius=infinite,
+            damping=np.full(batch, settings.FIRST_DAMPING),
+            edm=infinite,
+            use_fisher_scoring=false,
+            near=false,
+            barrier=np.zeros(batch),
+            dual=None,
+            factor_reusable=false,
+            pinned=fixed,
         )
 
-    def run(self, warm: bool, steps: int = 400) -> Minima:
+    def run(self, warm: bool, steps: int = settings.MAX_STEPS) -> Minima:
         """Minimise. The first step uses the Fisher information, unless the starts are `warm`."""
         if warm:
-            self.progress = self.progress._replace(
-                distance=self.progress.barrier, near=~self.progress.near
-            )
-        if not self._retire(np.isinf(self.point.value), False):
+            batch = len(self.state.member)
+            self.state = self.state._replace(edm=np.zeros(batch), near=np.ones(batch, bool))
+        if not self._retire(np.isinf(self.point.value), converged=False):
             return self.out
         for count in range(steps):
-            local: Local | None = self._local()
+            local: Linearization | None = self._linearize()
             if local and self.factor:
                 local = self._reuse(local, self.factor)
             if local:
                 self._advance(local, first=not count, scoring=not count and not warm)
-            if not len(self.progress.member):
+            if not len(self.state.member):
                 return self.out
-        self._retire(np.ones(len(self.progress.member), dtype=bool), False)
+        self._retire(np.ones(len(self.state.member), dtype=bool), converged=False)
         return self.out
 
     def _retire(self, done: Bools, converged: Any) -> bool:
@@ -79,157 +79,160 @@ class Descent:
         if not some(done):
             return True
         which = slice(None) if (last := every(done)) else done
-        member = self.progress.member[which]
+        member = self.state.member[which]
         self.out.values[member] = self.point.x[which]
         self.out.deviance[member] = 2 * self.point.value[which]
         self.out.converged[member] = (done & converged)[which]
         if last:
-            self.progress = self.progress._replace(member=member[:0])
+            self.state = self.state._replace(member=member[:0])
             return False
         rest = np.flatnonzero(~done)
-        self.observed, self.point, self.progress = take(
-            (self.observed, self.point, self.progress), rest
-        )
+        self.observed, self.point, self.state = take((self.observed, self.point, self.state), rest)
         if self.factor:
             self.factor.keep(rest)
         return True
 
-    def _local(self) -> Local:
-        point, observed, barrier = self.point, self.observed, self.progress.barrier
+    def _linearize(self) -> Linearization:
+        point, observed, barrier = self.point, self.observed, self.state.barrier
         counts = np.maximum(observed.counts, barrier[:, None]) if some(barrier) else observed.counts
-        pull = counts / point.rates
-        slopes = self.likelihood.slopes(point)
-        gradient = self.likelihood.gradient(point, slopes, observed, pull)
+        count_ratio = counts / point.rates
+        derivatives = self.likelihood.first_derivatives(point)
+        gradient = self.likelihood.gradient(point, derivatives, observed, count_ratio)
         pressed = np.where(gradient > 0, point.x <= self.box.lower, point.x >= self.box.upper)
-        return Local(point, observed, counts, pull, slopes, gradient, pressed | self.progress.fixed)
+        held = pressed | self.state.fixed
+        return Linearization(point, observed, counts, count_ratio, derivatives, gradient, held)
 
-    def _reuse(self, local: Local, factor: Factorisation) -> Local | None:
+    def _reuse(self, local: Linearization, factor: Factorisation) -> Linearization | None:
         """Finish, or step, with the last factorisation. Return what still needs a new one."""
-        progress = self.progress
-        direction = solve_free(factor, -local.gradient, progress.pinned)
-        distance = np.vecdot(local.gradient, direction) * -0.5
-        usable = progress.vouched & across(np.logical_and, local.held == progress.pinned, True)
-        done = usable & (distance < self.tolerance)
-        quick = every(done | usable & (distance < 0.02 * progress.distance))
-        if not self._retire(done, True):
+        state = self.state
+        direction = factor.solve_free(-local.gradient, state.pinned)
+        edm = np.vecdot(local.gradient, direction) * -0.5
+        same_pins = across(np.logical_and, local.held == state.pinned, True)
+        usable = state.factor_reusable & same_pins
+        done = usable & (edm < self.tolerance)
+        quick = every(done | usable & (edm < settings.REUSE_SHRINK * state.edm))
+        if not self._retire(done, converged=True):
             return None
         if some(done):
-            rest = np.flatnonzero(~done)
-            own = take((local[2:], direction, distance), rest)
-            local, direction, distance = Local(self.point, self.observed, *own[0]), *own[1:]
+            # `_retire` has cut the point and the data down already.
+            derived, direction, edm = take((local[2:], direction, edm), np.flatnonzero(~done))
+            local = Linearization(self.point, self.observed, *derived)
         if quick:
             trial = self.likelihood.at(self.box.moved(self.point.x, direction), self.observed)
             if every(trial.value <= self.point.value + round_off(self.point, self.observed)):
-                self.point, self.progress = trial, self.progress._replace(distance=distance)
+                self.point, self.state = trial, self.state._replace(edm=edm)
                 return None
         return local
 
-    def _advance(self, local: Local, first: bool, scoring: bool) -> None:
+    def _advance(self, local: Linearization, first: bool, scoring: bool) -> None:
         """Take one step with a new Hessian."""
         likelihood, point = self.likelihood, local.point
-        pulls, exact = self.duals.for_hessian(local, self.progress)
-        dual = None if scoring else pulls
-        rough = self.progress.rough if point.channels else None
-        hessian, jacobian = likelihood.hessian(point, local.slopes, local.observed, dual, rough)
+        ratios, exact = self.duals.for_hessian(local, self.state)
+        dual = None if scoring else ratios
+        scored = self.state.use_fisher_scoring if point.channels else None
+        hessian, jacobian = likelihood.hessian(
+            point, local.derivatives, local.observed, dual, scored
+        )
         if first:
             self._set_scale(hessian)
         region = self._region()
         held = local.held
         if scoring and not likelihood.linear:
-            # The information may be singular where the Hessian is not. And while the yields are
-            # far off, the linear model would move the formulas' shapes by that factor too much.
-            hessian.add_diagonal(0.02 * region.metric * likelihood.parameters.free_factors)
+            ridge = settings.SCORING_RIDGE * region.metric
+            hessian.add_diagonal(ridge * likelihood.parameters.free_factors)
             if likelihood.has_shapes:
-                held = (
-                    held
-                    | likelihood.misnormalised(point, local.observed)[:, None]
-                    & likelihood.parameters.shapes
-                )
-        step = newton_step(hessian, local.gradient, held, region, self.progress.damping)
+                # While the yields are off by a factor, the shapes would move that much too far.
+                far_off = likelihood.misnormalised(point, local.observed)
+                held = held | (far_off[:, None] & likelihood.parameters.shapes)
+        step = newton_step(hessian, local.gradient, held, region, self.state.damping)
         step = past_saddles(step, local.gradient, held, region, exact)
         self.factor = step.factor
 
         proposal = propose(likelihood, local, jacobian, step)
-        certified = np.where(exact & proposal.calm, step.distance, np.inf)
-        done = certified < np.maximum(self.tolerance, 0.3 * self.progress.barrier)
+        certified = np.where(exact & proposal.small_relative_step, step.edm, np.inf)
+        # A barrier shifts -ln L by its own size, so no more precision than that is of use.
+        done = certified < np.maximum(self.tolerance, 0.3 * self.state.barrier)
         if every(done):
-            self._retire(done, True)
+            self._retire(done, converged=True)
             return
-        move = line_search(likelihood, self.box, local, self.progress, proposal, done)
+        move = line_search(likelihood, self.box, local, self.state, proposal, done)
         self._update(local, proposal, dual, move, certified)
         if not every(move.taken > 0):
-            close = certified < _STALLED
-            self._retire(
-                done | (move.taken == 0) & (close | ~(self.progress.radius > 1e-12)), close
-            )
-        if not some(self.progress.vouched):
+            close = certified < settings.STALLED_EDM
+            stuck = (move.taken == 0) & (close | ~(self.state.radius > settings.MIN_RADIUS))
+            self._retire(done | stuck, converged=close)
+        if not some(self.state.factor_reusable):
             self.factor = None
 
     def _set_scale(self, hessian: Arrow) -> None:
         """A factor that the data barely measure moves on the scale of its error, not of 1."""
         curvature = hessian.diagonal()
-        if some(
-            weak := (curvature < 1) & (curvature > 1e-40) & self.likelihood.parameters.free_factors
-        ):
-            scale = np.where(weak, curvature**-0.5, self.progress.scale)
-            self.progress = self.progress._replace(scale=scale)
+        weak = (curvature < 1) & (curvature > 1e-40) & self.likelihood.parameters.free_factors
+        if some(weak):
+            scale = np.where(weak, curvature**-0.5, self.state.scale)
+            self.state = self.state._replace(scale=scale)
 
     def _region(self) -> Region:
         x, box, own = self.point.x, self.box, self.likelihood.parameters
         proportional = own.linear | self.likelihood.powers  # a power may grow without limit
-        size = np.maximum(np.abs(x) * proportional, self.progress.scale)
+        size = np.maximum(np.abs(x) * proportional, self.state.scale)
         # Bounds bind free parameters alone: a fixed one may lie outside them, and stays there.
         down, up = np.minimum(box.lower - x, 0), np.maximum(box.upper - x, 0)
         if (positive := self.observed.positive) is not None:  # these must not collapse at once
-            np.maximum(down, -0.8 * np.abs(x), out=down, where=positive)
+            np.maximum(down, -settings.MAX_SHRINK * np.abs(x), out=down, where=positive)
         if self.likelihood.has_shapes:
             # Limit a peak's step to about its width, or the gradient vanishes. The limit grows
             # with the distance covered, so that a rough start is left behind quickly.
-            begun = self.out.values[self.progress.member]
+            begun = self.out.values[self.state.member]
             origin = np.where(self.likelihood.positions, begun, own.start)
             reach = np.maximum(own.longest_step, np.abs(x - origin))
             down, up = np.maximum(down, -reach), np.minimum(up, reach)
-        return Region(down, up, 1 / (size * size), self.progress.radius)
+        return Region(down, up, 1 / (size * size), self.state.radius)
 
     def _update(
         self,
-        local: Local,
+        local: Linearization,
         proposal: Proposal,
         dual: Floats | None,
         move: Move,
         certified: Floats,
     ) -> None:
-        progress, step, whole = self.progress, proposal.step, move.taken == 1
+        state, step = self.state, proposal.step
         gain = np.abs(step.gain)
         near = self.duals.near(step, move, gain)
-        estimate, barrier = self.duals.after(local, dual, proposal, move, near, progress.barrier)
+        estimate, barrier = self.duals.after(local, dual, proposal, move, near, state.barrier)
+        reusable = near
+        if some(near):
+            plain_step = (move.taken == 1) & (step.damping <= settings.FLAT_CURVATURE)
+            reusable = (certified < settings.REUSE_EDM) & plain_step & (barrier == 0)
         self.point = move.point
-        self.progress = progress._replace(
+        self.state = state._replace(
             radius=self._radius(step, move),
-            damping=_next_damping(step.damping, progress.damping, gain),
-            distance=gain,
-            rough=self.duals.rough(step, gain),
+            damping=_next_damping(step.damping, state.damping, gain),
+            edm=gain,
+            use_fisher_scoring=self.duals.use_fisher_scoring(step, gain),
             near=near,
             barrier=barrier,
             dual=estimate,
-            vouched=(certified < _NEAR) & whole & (step.damping <= FLAT) & (barrier == 0)
-            if some(near)
-            else near,
+            factor_reusable=reusable,
             pinned=step.pinned,
         )
 
     def _radius(self, step: Step, move: Move) -> Floats:
-        radius = self.progress.radius
-        # A linear model is convex, and the line search alone keeps it safe.
-        if not some(cut := move.cut & (move.taken == 0) if self.likelihood.linear else move.cut):
-            return 3 * radius
+        """Shrink the radius to about what was taken of a step that was cut, and else widen it."""
+        radius, cut = self.state.radius, move.cut
+        if self.likelihood.linear:  # it is convex, and the line search alone keeps it safe
+            cut = cut & (move.taken == 0)
+        if not some(cut):
+            return settings.RADIUS_GROWTH * radius
         length = np.minimum(step.length, radius)
-        return np.where(cut, length * np.maximum(1.5 * move.taken, 0.02), 3 * radius)
+        shrunk = length * np.maximum(1.5 * move.taken, 0.02)
+        return np.where(cut, shrunk, settings.RADIUS_GROWTH * radius)
 
 
 def _next_damping(used: Floats, tried: Floats, gain: Floats) -> Floats:
     """Start lower than what last sufficed; much lower if the first try did."""
-    fresh = np.minimum(np.sqrt(gain), 0.3)
+    fresh = np.minimum(np.sqrt(gain), settings.FIRST_DAMPING)
     if some(used):
         fresh = np.where(used > 0, used / np.where(used > tried, 4, 25), fresh)
-    return np.maximum(fresh, 0.1 * FLAT)
+    return np.maximum(fresh, 0.1 * settings.FLAT_CURVATURE)

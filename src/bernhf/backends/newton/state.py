@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
-from bernhf.model.likelihood import Observed, Point
+from bernhf.model.likelihood import Point, PreparedData
 
 #: Whether any element is true. On small arrays this is several times quicker than `any`.
 some = np.count_nonzero
@@ -23,7 +23,7 @@ def across(reduction: np.ufunc, values: Any, initial: Any) -> Any:
     return reduction.reduce(values, axis=1, initial=initial)
 
 
-class Progress(NamedTuple):
+class SolverState(NamedTuple):
     """What each live problem carries from step to step."""
 
     member: Ints  # its place in the batch that was given
@@ -31,23 +31,23 @@ class Progress(NamedTuple):
     scale: Floats  # of each parameter, in the trust region
     radius: Floats
     damping: Floats  # to try first, should the Hessian not be positive definite
-    distance: Floats  # to the minimum in -ln L, as last estimated
-    rough: Bools  # so far from it that scoring serves
-    near: Bools  # enough for the exact Hessian
+    edm: Floats  # the estimated edm to the minimum, in -ln L
+    use_fisher_scoring: Bools  # the minimum is too far for the Hessian to be a good guide
+    near: Bools  # the minimum is near enough for the exact Hessian
     barrier: Floats  # the count that empty rows are given, or 0
-    dual: Floats | None  # the estimate of each row's pull
-    vouched: Bools  # the last factorisation can certify this minimum
+    dual: Floats | None  # the estimate of each row's n/nu; None for n/nu itself
+    factor_reusable: Bools  # the last factorisation can certify this minimum
     pinned: Bools  # the parameters that it holds
 
 
-class Local(NamedTuple):
-    """A point with its first derivatives. `counts` has the barrier, and `pull` is counts/rate."""
+class Linearization(NamedTuple):
+    """A point with its first derivatives. `counts` has the barrier; `count_ratio` is n/nu."""
 
     point: Point
-    observed: Observed
+    observed: PreparedData
     counts: Floats
-    pull: Floats
-    slopes: Any
+    count_ratio: Floats
+    derivatives: Any
     gradient: Floats
     held: Bools  # fixed, or pressed against a bound
 

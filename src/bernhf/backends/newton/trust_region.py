@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
+from bernhf.backends.newton import settings
 from bernhf.backends.newton.state import across, every, some
-from bernhf.linalg.arrowhead import HUGE, Arrow, Factorisation
+from bernhf.linalg.arrowhead import Arrow, Factorisation, factorise
 
-#: Curvature above minus this, in the trust region's metric, is taken for round-off.
-FLAT = 1e-5
+#: The most factorisations for one step, each with more damping or more parameters pinned.
 _ROUNDS = 40
 
 
@@ -30,24 +30,16 @@ class Region(NamedTuple):
 class Step(NamedTuple):
     """A step d, with its `length` in the trust region's metric and its `gain`, -g d / 2.
 
-    `distance` is the gain of the plain Newton step if H is positive definite, and else infinite.
+    `edm` is the gain of the plain Newton step if H is positive definite, and else infinite.
     """
 
     direction: Floats
     length: Floats
     gain: Floats
-    distance: Floats
+    edm: Floats
     damping: Floats
     pinned: Bools
     factor: Factorisation
-
-
-def solve_free(factor: Factorisation, force: Floats, pinned: Bools) -> Floats:
-    """Return how the parameters that are not pinned respond to a force."""
-    free = ~pinned
-    out = factor.solve(force * free)
-    out *= free
-    return out
 
 
 def newton_step(
@@ -58,13 +50,13 @@ def newton_step(
     Pinning all that cross a bound at once is quick, but may not lead downhill. Pinning them one by
     one, in the order in which the step meets them, always does.
     """
-    step = _pinning(hessian, gradient, held, region, first_damping, None)
+    step = _pinning(hessian, gradient, held, region, first_damping, singly=None)
     if step.pinned is held:
         return step
-    promised = np.where(np.isinf(step.distance), 0, step.distance)
+    promised = np.where(np.isinf(step.edm), 0, step.edm)
     if not some(uphill := (step.gain <= 1e-4 * promised) & (step.length > 0)):
         return step
-    return _pinning(hessian, gradient, held, region, first_damping, uphill)
+    return _pinning(hessian, gradient, held, region, first_damping, singly=uphill)
 
 
 def _pinning(
@@ -75,10 +67,11 @@ def _pinning(
     first_damping: Floats,
     singly: Bools | None,
 ) -> Step:
+    """Damp and pin until the step fits. The members `singly` pin one parameter in each round."""
     down, up, metric, radius = region
-    ridge = 1e-9 * metric + 1e-14 * np.abs(hessian.diagonal())
-    factor = Factorisation(hessian.plus_diagonal(ridge + HUGE * held))
-    direction = solve_free(factor, -gradient, held)
+    ridge = settings.METRIC_RIDGE * metric + settings.DIAGONAL_RIDGE * np.abs(hessian.diagonal())
+    factor = factorise(hessian, held=held, ridge=ridge)
+    direction = factor.solve_free(-gradient, held)
     gain, damping = np.vecdot(gradient, direction) * -0.5, np.zeros(len(held))
     length = np.sqrt(np.vecdot(metric * direction, direction))
     if (
@@ -87,21 +80,22 @@ def _pinning(
         and every(direction >= down)
         and every(direction <= up)
     ):
-        return Step(direction, length, gain, gain, damping, held, factor)
-    distance, pinned = np.where(factor.ok, gain, np.inf), held
+        return Step(direction, length, gain, edm=gain, damping=damping, pinned=held, factor=factor)
+    edm, pinned = np.where(factor.ok, gain, np.inf), held
     target, reached = np.zeros((2, *held.shape))  # the pins, and the last point inside the bounds
     for _ in range(_ROUNDS):
         scaled = metric * (direction - target)
         length = np.sqrt(np.vecdot(scaled, direction))
-        again = ~(factor.ok & (length <= 1.3 * radius))
+        again = ~(factor.ok & (length <= settings.RADIUS_SLACK * radius))
         crossing = (direction < down) | (direction > up)
         if some(again):
             crossing[again] = False
             if some(long := again & factor.ok):
+                # Newton's method on 1/length, which is nearly linear in the damping.
                 rate = np.vecdot(scaled, factor.solve(scaled)) / length**2
                 damping = np.where(long, damping + (length / radius - 1) / rate, damping)
             damping = np.where(factor.ok, damping, np.maximum(5 * damping, first_damping))
-            radius = np.where(factor.ok, radius, np.minimum(radius, 3))
+            radius = np.where(factor.ok, radius, np.minimum(radius, settings.INDEFINITE_RADIUS))
         elif not some(crossing):
             break
         if some(crossing):
@@ -114,16 +108,13 @@ def _pinning(
             pinned = pinned | crossing
             np.copyto(target, inside, where=crossing)
         which = np.flatnonzero(again | across(np.logical_or, crossing, False))
-        extra = ridge + damping[:, None] * metric + HUGE * pinned
-        factor.replace(which, hessian.plus_diagonal(extra, which))
-        direction = np.where(
-            pinned, target, factor.solve(np.where(pinned, HUGE * target, -gradient))
-        )
+        factor.replace(which, hessian, held=pinned, ridge=ridge + damping[:, None] * metric)
+        direction = factor.solve_with(-gradient, pinned, target)
     else:
         direction = np.where((again | crossing.any(axis=1))[:, None], reached, direction)
     length = np.sqrt(np.vecdot(metric * direction, direction))
     gain = np.vecdot(gradient, direction) * -0.5
-    return Step(direction, length, gain, distance, damping, pinned, factor)
+    return Step(direction, length, gain, edm, damping, pinned, factor)
 
 
 def past_saddles(step: Step, gradient: Floats, held: Bools, region: Region, exact: Bools) -> Step:
@@ -131,22 +122,22 @@ def past_saddles(step: Step, gradient: Floats, held: Bools, region: Region, exac
 
     Only an `exact` Hessian can tell.
     """
-    if step.distance is step.gain or every(step.distance < np.inf):
+    if step.edm is step.gain or every(step.edm < np.inf):
         return step
-    stalled = (
-        exact & np.isinf(step.distance) & step.factor.ok & (step.gain < 1e-4) & (step.length < 0.01)
-    )
+    tiny = (step.gain < settings.STALLED_GAIN) & (step.length < settings.STALLED_LENGTH)
+    stalled = exact & np.isinf(step.edm) & step.factor.ok & tiny
     if not some(stalled):
         return step
-    flat = stalled & (step.damping <= FLAT) & (step.pinned == held).all(axis=1)
-    step = step._replace(distance=np.where(flat, step.gain, step.distance))
-    if not some(saddle := stalled & (step.damping > FLAT)):
+    flat = stalled & (step.damping <= settings.FLAT_CURVATURE) & (step.pinned == held).all(axis=1)
+    step = step._replace(edm=np.where(flat, step.gain, step.edm))
+    if not some(saddle := stalled & (step.damping > settings.FLAT_CURVATURE)):
         return step
+    # A fixed vector with no pattern, so that no symmetry makes it orthogonal to the way out.
     vector = np.cos(np.arange(gradient.shape[1]) * 2.4 + 0.3) / np.sqrt(region.metric)
     for _ in range(20):  # inverse iteration finds the direction of lowest curvature
-        vector = solve_free(step.factor, region.metric * vector, step.pinned)
+        vector = step.factor.solve_free(region.metric * vector, step.pinned)
         vector /= np.sqrt(np.vecdot(region.metric * vector, vector))[:, None]
-    reach = np.minimum(region.radius, 0.25)
+    reach = np.minimum(region.radius, settings.SADDLE_STEP)
     vector *= np.where(np.vecdot(vector, gradient) > 0, -reach, reach)[:, None]
     escape = (step.direction + vector).clip(region.down, region.up)
     direction = np.where(saddle[:, None], escape, step.direction)

@@ -47,14 +47,19 @@ def _whitening(roots: Floats) -> Floats:
 class Lagrangian:
     """The objective of one round, as a function of the whitened step z from `origin`.
 
-    A `leash` above 0 adds that much for each parameter that moves by its own size, or by 1.
+    A `proximal_weight` is added for each parameter that moves by its own size, or by 1.
     """
 
     def __init__(
-        self, task: Task, origin: Floats, forces: Floats | None, stiffness: float, leash: float
+        self,
+        task: Task,
+        origin: Floats,
+        forces: Floats | None,
+        stiffness: float,
+        proximal_weight: float,
     ) -> None:
         self._task, self._origin = task, origin
-        self._leash = leash / np.maximum(np.abs(origin), 1) ** 2
+        self._proximal_weight = proximal_weight / np.maximum(np.abs(origin), 1) ** 2
         n, poisson = task.deviance.observed, task.deviance.sigmas == 0
         self._empty = poisson & (n < EMPTY)
         self._deviance = Deviance(np.where(self._empty, 0, n), task.deviance.sigmas)
@@ -67,7 +72,9 @@ class Lagrangian:
         self._floor = np.where(self._filled, floor, -np.inf)
         curvature = self._deviance.terms(np.where(poisson & (expected <= 0), n, expected))[2]
         weights = np.maximum(curvature / 2, poisson / np.maximum(expected, 1))
-        roots = np.hstack([jacobian * np.sqrt(weights), np.diag(np.sqrt(self._leash))])[task.free]
+        roots = np.hstack([jacobian * np.sqrt(weights), np.diag(np.sqrt(self._proximal_weight))])[
+            task.free
+        ]
 
         normals = self._normals(jacobian)
         spreads = np.linalg.norm(_whitening(roots).T @ normals, axis=0)
@@ -107,7 +114,9 @@ class Lagrangian:
     def _value(self, point: Floats, expected: Floats) -> float:
         penalties = self.forces(point, expected) ** 2 / (2 * self._stiffness)
         deviance = self._deviance.continued(expected, self._floor)[0].sum()
-        return float(deviance + penalties.sum() + self._leash @ (point - self._origin) ** 2)
+        return float(
+            deviance + penalties.sum() + self._proximal_weight @ (point - self._origin) ** 2
+        )
 
     def value(self, z: Floats) -> float:
         """Return the change of the objective from its origin; huge where pyhf overflows."""
@@ -121,20 +130,20 @@ class Lagrangian:
         expected, jacobian = self._task.differences.first(point)
         slope = self._deviance.continued(expected, self._floor)[1]
         push = self._normals(jacobian) @ self.forces(point, expected)
-        pull = jacobian @ slope + 2 * self._leash * (point - self._origin)
-        return np.nan_to_num(self._transform.T @ (pull[self._task.free] - push))
+        gradient = jacobian @ slope + 2 * self._proximal_weight * (point - self._origin)
+        return np.nan_to_num(self._transform.T @ (gradient[self._task.free] - push))
 
     def hessian(self) -> Floats:
-        """Return the second derivatives of `value` at the origin, leash aside."""
+        """Return the second derivatives of `value` at the origin, less the proximal term."""
         task, transform = self._task, self._transform
         expected, jacobian = task.differences.first(self._origin)
         _, slope, curvature = self._deviance.continued(expected, self._floor)
         forces = self.forces(self._origin, expected)
         slope[self._empty] -= forces[: self._empty.sum()]
-        bend = task.differences.second(self._origin, slope)[np.ix_(task.free, task.free)]
+        second = task.differences.second(self._origin, slope)[np.ix_(task.free, task.free)]
         roots = transform.T @ jacobian[task.free] * np.sqrt(curvature)
         walls = transform.T @ self._normals(jacobian) * np.sqrt(self._stiffness * (forces > 0))
-        return roots @ roots.T + walls @ walls.T + transform.T @ bend @ transform
+        return roots @ roots.T + walls @ walls.T + transform.T @ second @ transform
 
     def tighten(self) -> None:
         """Shorten the coordinates along which the full Hessian curves more than they assumed."""

@@ -7,8 +7,8 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.backends.pyhf_minuit.lagrangian import Lagrangian, Task
 
-# The leash of each round. Where parameters multiply each other, free steps can run off along a
-# valley that has no end; the second attempt keeps its early steps short.
+# The proximal weight of each round. Where parameters multiply each other, free steps can run off
+# along a valley that has no end; the second attempt keeps its early steps short.
 ATTEMPTS = ((0.0,) * 20, tuple(1e3 / 2.0**k for k in range(24)) + (0.0,) * 40)
 CALLS = 150  # for each run of MIGRAD; then its coordinates are whitened anew
 SOFTEST, STIFFEST = 1e2, 1e8  # of an inequality, over the deviance's own curvature across it
@@ -82,19 +82,23 @@ def _settle(task: Task, point: Floats) -> tuple[Floats, float]:
     return inside, deviance
 
 
-def _rounds(task: Task, point: Floats, leashes: tuple[float, ...]) -> Floats | None:
+def _rounds(task: Task, point: Floats, proximal_weights: tuple[float, ...]) -> Floats | None:
     """Return a minimum, with its inequalities met to within a sliver, or None."""
     forces, stiffness, finished = None, SOFTEST, True
-    for leash in leashes:
+    for proximal_weight in proximal_weights:
         expected, start = task.expected(point), np.zeros(task.free.sum())
         if not np.isfinite(task.deviance.observed + expected).all():
             break
-        objective = Lagrangian(task, point, forces, stiffness, leash)
+        objective = Lagrangian(task, point, forces, stiffness, proximal_weight)
         if not finished:
             objective.tighten()
         gradient = objective.gradient(start)
         tolerance = TOLERANCE * max(1, 1e-4 * np.nan_to_num(task.deviance(expected), posinf=0))
-        if not leash and objective.holds(point, expected) and gradient @ gradient < 4 * tolerance:
+        if (
+            not proximal_weight
+            and objective.holds(point, expected)
+            and gradient @ gradient < 4 * tolerance
+        ):
             start, lower = _last_step(objective, gradient, tolerance)
             if not lower:
                 return _polish(task, objective, start, tolerance)
@@ -103,7 +107,7 @@ def _rounds(task: Task, point: Floats, leashes: tuple[float, ...]) -> Floats | N
         if finished:
             expected = task.expected(point)
             forces = objective.forces(point, expected)
-            if not leash and not objective.holds(point, expected):
+            if not proximal_weight and not objective.holds(point, expected):
                 stiffness = min(100 * stiffness, STIFFEST)
     return None
 
@@ -117,9 +121,9 @@ def search(task: Task, start: Floats) -> tuple[Floats, float, bool]:
     if not task.free.any():
         deviance = task.deviance(task.expected(start))
         return start, deviance, bool(np.isfinite(deviance))
-    for leashes in ATTEMPTS:
+    for proximal_weights in ATTEMPTS:
         with suppress(np.linalg.LinAlgError):  # the derivatives overflowed
-            if (end := _rounds(task, start, leashes)) is not None:
+            if (end := _rounds(task, start, proximal_weights)) is not None:
                 point, deviance = _settle(task, end)
                 if abs(deviance - task.deviance.terms(task.expected(end))[0].sum()) < SETTLING:
                     return point, deviance, True

@@ -57,18 +57,20 @@ class Base:
             formulas.append((first, second))
         return BaseState(value, tuple(formulas))
 
-    def slopes(self, x: Floats, state: BaseState) -> Floats:
+    def first_derivatives(self, x: Floats, state: BaseState) -> Floats:
         """Return the derivative in each entry."""
-        shifts = self.histosys.slopes(x)
+        shifts = self.histosys.first_derivatives(x)
         if not state.formulas:
             return shifts
         return np.hstack([shifts, *(d for first, _ in state.formulas for d in first)])
 
-    def add_bends(self, hessian: Floats, x: Floats, state: BaseState, weights: Floats) -> None:
+    def add_second_derivatives(
+        self, hessian: Floats, x: Floats, state: BaseState, weights: Floats
+    ) -> None:
         """Add the second derivatives, summed over cells with weights."""
         if self.histosys.size:
-            diagonal(hessian)[:, self.histosys.span] += self.histosys.bends(x, weights)
+            diagonal(hessian)[:, self.histosys.span] += self.histosys.second_derivatives(x, weights)
         for formula, (_, second) in zip(self.formulas, state.formulas, strict=True):
-            for i, j, bend in second:
-                hessian[:, i, j] += np.einsum("bc,bc->b", weights[:, formula.sample.cells], bend)
+            for i, j, term in second:
+                hessian[:, i, j] += np.einsum("bc,bc->b", weights[:, formula.sample.cells], term)
                 hessian[:, j, i] = hessian[:, i, j]

@@ -53,7 +53,7 @@ def _groups(owner: Ints, row: Ints, size: int) -> Ints:
     return first.argsort().argsort()[group]  # in the parameters' order, which `Blocks` relies on
 
 
-class PerBin:
+class BinFactors:
     """The local parameters, and their links: a link is one of them in one row."""
 
     def __init__(self, layout: Layout, parameters: Parameters) -> None:
@@ -98,7 +98,7 @@ class PerBin:
             product *= gamma.take(layer, axis=1)
         return gamma, product
 
-    def slopes(self, gamma: Floats, cells: Floats) -> Floats:
+    def first_derivatives(self, gamma: Floats, cells: Floats) -> Floats:
         """Return each link's derivative of its row by its parameter."""
         total = scatter(cells, self.cell_link[0], self.n_links + 1)
         for layer in self.cell_link[1:]:
@@ -112,13 +112,15 @@ class PerBin:
         return np.add.reduceat(links, self._owner_starts, axis=1)
 
     def hessian(
-        self, gamma: Floats, slopes: Floats, weight: Floats, cells: Floats | None
+        self, gamma: Floats, derivatives: Floats, weight: Floats, cells: Floats | None
     ) -> Floats:
         """Return (batch, groups, width, width). `cells` holds yields times residuals."""
         count, width, _ = self.blocks
         a, b = self._pair
         terms = (
-            weight.take(self._pair_row, axis=1) * slopes.take(a, axis=1) * slopes.take(b, axis=1)
+            weight.take(self._pair_row, axis=1)
+            * derivatives.take(a, axis=1)
+            * derivatives.take(b, axis=1)
         )
         out = scatter(terms, self._pair_place, count * width * width)
         if cells is not None and self._stacked.size:

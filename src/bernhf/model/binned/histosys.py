@@ -48,7 +48,7 @@ class Histosys:
         out += even_shift(alpha).repeat(self._repeats, axis=1) * self.even
         return out
 
-    def slopes(self, x: Floats) -> Floats:
+    def first_derivatives(self, x: Floats) -> Floats:
         """Return each entry's derivative."""
         alpha = x[:, self.span].clip(-1, 1)
         square = alpha * alpha
@@ -57,7 +57,7 @@ class Histosys:
         out += self.odd
         return out
 
-    def bends(self, x: Floats, weights: Floats) -> Floats:
+    def second_derivatives(self, x: Floats, weights: Floats) -> Floats:
         """Return each parameter's second derivative, summed over cells with weights."""
         square = np.minimum(x[:, self.span] ** 2, 1)
         total = scatter(weights.take(self.cell, axis=1) * self.even, self.member, self.size)

@@ -24,7 +24,7 @@ class LinearState(NamedTuple):
 
 
 def is_linear(layout: Layout, cells: Cells) -> bool:
-    """Say whether no sample has two factors, or any modifier that bends."""
+    """Say whether no sample has two factors, or any modifier that is not linear."""
     if cells.per_bin or len(cells.base.cell) or cells.scalars.size > cells.scalars.n_linear:
         return False
     kinds = ("normfactor", "lumi", "bernstein")
@@ -41,7 +41,9 @@ class LinearCells:
         self.n_global = n = cells.n_global
         state = cells.at(np.zeros((1, n)))
         self._offset = np.where(np.abs(state.rates) < 1e-80, 0, state.rates)
-        self._jacobian = cells.hessian(state, cells.slopes(state), state.rates, None)[1][0].copy()
+        self._jacobian = cells.hessian(state, cells.first_derivatives(state), state.rates, None)[1][
+            0
+        ].copy()
         self._design = np.ascontiguousarray(self._jacobian.T)
         self._squares = None
         if cells.n_rows * n * n <= _LARGEST_TABLE:
@@ -53,24 +55,23 @@ class LinearCells:
         rates += self._offset
         return LinearState(rates)
 
-    def slopes(self, state: LinearState) -> None:
+    def first_derivatives(self, state: LinearState) -> None:
         """The derivatives are constants."""
 
-    def gradient(self, state: LinearState, slopes: None, residual: Floats) -> Floats:
+    def gradient(self, state: LinearState, derivatives: None, residual: Floats) -> Floats:
         """Return sum r d(rate), (batch, parameters)."""
         return residual @ self._jacobian
 
-    def change(self, slopes: None, jacobian: None, step: Floats) -> Floats:
+    def change(self, derivatives: None, jacobian: None, step: Floats) -> Floats:
         """Return the change of the rates."""
         return step @ self._design
 
     def hessian(
-        self, state: LinearState, slopes: None, weight: Floats, residual: Floats | None
+        self, state: LinearState, derivatives: None, weight: Floats, residual: Floats | None
     ) -> tuple[Arrow, None]:
         """Return the second derivatives."""
         if self._squares is None:
             return Arrow((self._design * weight[:, None]) @ self._jacobian), None
         flat = self._squares @ weight.T
-        return Arrow(
-            flat.reshape(self.n_global, self.n_global, len(weight)).transpose(2, 0, 1)
-        ), None
+        dense = flat.reshape(self.n_global, self.n_global, len(weight)).transpose(2, 0, 1)
+        return Arrow(dense), None

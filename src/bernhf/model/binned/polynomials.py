@@ -22,7 +22,7 @@ class PolynomialPart:
             self._offset[factor.sample.cells] = factor.offset
         member, self.cell = np.nonzero(self.design)
         self.parameter = member + first
-        self.slopes = self.design[member, self.cell][None]
+        self.derivatives = self.design[member, self.cell][None]
 
     def at(self, x: Floats) -> Floats:
         """Return s in each cell."""

@@ -15,7 +15,7 @@ from bernhf.arrays import Floats
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.linalg.scatter import diagonal, scatter
 from bernhf.model.binned.base_yields import Base, BaseState
-from bernhf.model.binned.bin_factors import PerBin
+from bernhf.model.binned.bin_factors import BinFactors
 from bernhf.model.binned.polynomials import polynomial_parts
 from bernhf.model.layout import Layout
 from bernhf.model.norm_factors import Scalars, ScalarState
@@ -36,7 +36,7 @@ class CellState(NamedTuple):
     gamma: Any
 
 
-class Slopes(NamedTuple):
+class FirstDerivatives(NamedTuple):
     """First derivatives: of scalar entries' logarithms, parts, cells by entry, and links."""
 
     scalars: Floats
@@ -57,7 +57,7 @@ class Cells:
         self.row, self.sample, self.scalars = layout.cell_row, layout.cell_sample, scalars
         self.base = Base(layout, parameters)
         self.polynomials = polynomial_parts(factors, len(self.row))
-        self.per_bin = PerBin(layout, parameters) if len(parameters) > self.n_global else None
+        self.per_bin = BinFactors(layout, parameters) if len(parameters) > self.n_global else None
         self.has_systematics = bool({"normsys", "histosys"} & set(parameters.kinds))
         self._parts: list[Any] = [self.base, *self.polynomials]
         cell = np.concatenate([part.cell for part in self._parts])
@@ -85,29 +85,32 @@ class Cells:
         rates = scatter(cells, self.row, self.n_rows)
         return CellState(x, rates, cells, outer, parts, base, scalars, gamma)
 
-    def slopes(self, state: CellState) -> Slopes:
+    def first_derivatives(self, state: CellState) -> FirstDerivatives:
         """Return the first derivatives that the other methods start from."""
-        parts = (self.base.slopes(state.x, state.base), *(p.slopes for p in self.polynomials))
+        parts = (
+            self.base.first_derivatives(state.x, state.base),
+            *(p.derivatives for p in self.polynomials),
+        )
         entries = [
             _product(state.outer, state.parts, i).take(part.cell, axis=1) * parts[i]
             for i, part in enumerate(self._parts)
         ]
-        links = self.per_bin and self.per_bin.slopes(state.gamma, state.cells)
+        links = self.per_bin and self.per_bin.first_derivatives(state.gamma, state.cells)
         joined = entries[0] if len(entries) == 1 else np.hstack(entries)
-        return Slopes(self.scalars.slopes(state.scalars), parts, joined, links)
+        return FirstDerivatives(self.scalars.first_derivatives(state.scalars), parts, joined, links)
 
     def by_sample(self, cells: Floats) -> Floats:
         """Sum (batch, cells) to (batch, samples)."""
         return scatter(cells, self.sample, self.scalars.n_samples)
 
-    def gradient(self, state: CellState, slopes: Slopes, residual: Floats) -> Floats:
+    def gradient(self, state: CellState, derivatives: FirstDerivatives, residual: Floats) -> Floats:
         """Return sum r d(rate), (batch, parameters)."""
-        terms = slopes.entries * residual.take(self._entry_row, axis=1)
+        terms = derivatives.entries * residual.take(self._entry_row, axis=1)
         out = scatter(terms, self._entry_parameter, state.x.shape[1])
         weights = self.by_sample(state.cells * residual.take(self.row, axis=1))
-        out[:, : self.scalars.size] += self.scalars.gather(slopes.scalars, weights)
+        out[:, : self.scalars.size] += self.scalars.gather(derivatives.scalars, weights)
         if self.per_bin:
-            links = slopes.links * residual.take(self.per_bin.row, axis=1)
+            links = derivatives.links * residual.take(self.per_bin.row, axis=1)
             out[:, self.n_global :] = self.per_bin.by_owner(links)
         return out
 
@@ -122,20 +125,24 @@ class Cells:
         )
         return out
 
-    def change(self, slopes: Slopes, jacobian: Floats, step: Floats) -> Floats:
+    def change(self, derivatives: FirstDerivatives, jacobian: Floats, step: Floats) -> Floats:
         """Return the first-order change of the rates."""
         out = (jacobian @ step[:, : self.n_global, None])[:, :, 0]
         if self.per_bin:
-            links = slopes.links * step.take(self.n_global + self.per_bin.owner, axis=1)
+            links = derivatives.links * step.take(self.n_global + self.per_bin.owner, axis=1)
             out += scatter(links, self.per_bin.row, self.n_rows)
         return out
 
     def hessian(
-        self, state: CellState, slopes: Slopes, weight: Floats, residual: Floats | None
+        self,
+        state: CellState,
+        derivatives: FirstDerivatives,
+        weight: Floats,
+        residual: Floats | None,
     ) -> tuple[Arrow, Floats]:
         """Return the second derivatives, and the rates' Jacobian by the global parameters."""
-        logs = self.scalars.spread(slopes.scalars)
-        lines = self._jacobian(state, slopes, logs)
+        logs = self.scalars.log_jacobian(derivatives.scalars)
+        lines = self._jacobian(state, derivatives, logs)
         jacobian = lines[:, : self.n_rows]
         weighted = jacobian * weight[:, :, None]
         dense = jacobian.mT @ weighted
@@ -143,26 +150,29 @@ class Cells:
         if residual is not None:
             in_cells = residual.take(self.row, axis=1)
             cells = state.cells * in_cells
-            self._add_scalar_bends(dense, state, slopes, logs, residual, self.by_sample(cells))
-            self._add_part_bends(dense, state, slopes, state.outer * in_cells)
+            self._add_scalar_second_derivatives(
+                dense, state, derivatives, logs, residual, self.by_sample(cells)
+            )
+            self._add_part_second_derivatives(dense, state, derivatives, state.outer * in_cells)
         if not (per_bin := self.per_bin):
             return Arrow(dense), jacobian
         border = weighted.take(per_bin.row, axis=1)
-        border *= slopes.links[:, :, None]
+        border *= derivatives.links[:, :, None]
         if residual is not None:
             scale = residual.take(per_bin.row, axis=1) / state.gamma.take(per_bin.owner, axis=1)
             border += lines[:, self.n_rows : -1] * scale[:, :, None]
         border = per_bin.blocks.pad(per_bin.by_owner(border))
-        local = per_bin.hessian(state.gamma, slopes.links, weight, cells)
+        local = per_bin.hessian(state.gamma, derivatives.links, weight, cells)
         return Arrow(dense, border, local, per_bin.blocks), jacobian
 
-    def _jacobian(self, state: CellState, slopes: Slopes, logs: Floats) -> Floats:
+    def _jacobian(self, state: CellState, derivatives: FirstDerivatives, logs: Floats) -> Floats:
         batch, n_samples, size = logs.shape
         depth, n_lines = len(self._lines), self._n_lines
-        entries = np.concatenate([slopes.entries] * depth, axis=1)
+        entries = np.concatenate([derivatives.entries] * depth, axis=1)
         out = scatter(entries, self._entry_lines, n_lines * self.n_global)
         out = out.reshape(batch, n_lines, self.n_global)
         cells = np.concatenate([state.cells] * depth, axis=1)
+        # Roughly the costs of the dense and of the sparse product.
         if n_lines * n_samples * max(size, 8) < 4e5 + 150 * cells.shape[1] * max(size, 8) / 8:
             shares = scatter(cells, self._line_samples, n_lines * n_samples)
             out[:, :, :size] += shares.reshape(batch, n_lines, n_samples) @ logs
@@ -179,11 +189,11 @@ class Cells:
             out[:, :, :size] += mixed.reshape(batch, n_lines, size)
         return out
 
-    def _add_scalar_bends(
+    def _add_scalar_second_derivatives(
         self,
         dense: Floats,
         state: CellState,
-        slopes: Slopes,
+        derivatives: FirstDerivatives,
         logs: Floats,
         residual: Floats,
         weights: Floats,
@@ -192,7 +202,7 @@ class Cells:
         batch, n_samples, size = logs.shape
         if not size:
             return
-        terms = slopes.entries * residual.take(self._entry_row, axis=1)
+        terms = derivatives.entries * residual.take(self._entry_row, axis=1)
         others = scatter(terms, self._entry_sample, n_samples * self.n_global)
         others = others.reshape(batch, n_samples, self.n_global)
         others[:, :, :size] += logs * (weights[:, :, None] / 2)
@@ -200,20 +210,25 @@ class Cells:
         own, n_linear = diagonal(half[:, :, :size]), self.scalars.n_linear
         own[:, :n_linear] = 0
         if size > n_linear:
-            excess = self.scalars.bends(state.scalars) - slopes.scalars * slopes.scalars
+            excess = (
+                self.scalars.second_derivatives(state.scalars)
+                - derivatives.scalars * derivatives.scalars
+            )
             own[:, n_linear:] += self.scalars.gather(excess, weights)[:, n_linear:] / 2
         dense[:, :size] += half
         dense[:, :, :size] += half.mT
 
-    def _add_part_bends(
-        self, dense: Floats, state: CellState, slopes: Slopes, outer: Floats
+    def _add_part_second_derivatives(
+        self, dense: Floats, state: CellState, derivatives: FirstDerivatives, outer: Floats
     ) -> None:
         """Add the second derivatives within the base, and between any two parts."""
-        self.base.add_bends(dense, state.x, state.base, _product(outer, state.parts, 0))
+        self.base.add_second_derivatives(
+            dense, state.x, state.base, _product(outer, state.parts, 0)
+        )
         for (i, one), (j, other) in combinations(enumerate(self._parts), 2):
             if not len(one.cell):
                 continue
-            terms = _product(outer, state.parts, i, j).take(one.cell, axis=1) * slopes.parts[i]
+            terms = _product(outer, state.parts, i, j).take(one.cell, axis=1) * derivatives.parts[i]
             terms = (terms[:, None] * other.design[:, one.cell]).reshape(-1, len(one.cell))
             mixed = scatter(terms, one.parameter, self.n_global).reshape(
                 len(dense), -1, self.n_global

@@ -47,8 +47,8 @@ class Density:
         self._local = {int(i): k for k, i in enumerate(self.index)}
         k = len(self.index)
         # Takes the scalar factors' entries to (sample, parameter), flattened.
-        self._spread = np.zeros((len(scalars.sample), len(samples) * k))
-        self._spread[entries, (scalars.sample[entries] - self._rows.start) * k + place] = 1
+        self._placement = np.zeros((len(scalars.sample), len(samples) * k))
+        self._placement[entries, (scalars.sample[entries] - self._rows.start) * k + place] = 1
         self._not_own = 1.0 - np.diag(np.arange(k) < len(self._scaling))
         self._tables: dict[str, TableIndex] = {}
         order = max((sum(f.orders[0] for f in own) for own in self._factors), default=0)
@@ -108,9 +108,9 @@ class Density:
             return Jet(value, dict(enumerate(design, span.start)), {})
         step = 1e-4 * np.ptp(self.edges)  # differences over this are good to 1e-8 for a polynomial
         below, above = (factor.at_points(points.value + self.origin + h) for h in (-step, step))
-        slopes, bends = (above - below) / (2 * step), (above + below - 2 * design) / step**2
+        first, second = (above - below) / (2 * step), (above + below - 2 * design) / step**2
         out = lift(factor.offset)
-        for i, basis in enumerate(zip(design, slopes, bends, strict=True), span.start):
+        for i, basis in enumerate(zip(design, first, second, strict=True), span.start):
             out = out + points.chain(*basis) * Jet.variable(i, x[:, i, None])
         return out
 
@@ -126,14 +126,16 @@ class Density:
         state, inverse = scalars.at(x), 1 / norms.value
         value = state.product[:, self._rows] * self._yields * inverse
         relative = norms.first * inverse[:, :, None]
-        logs = (scalars.slopes(state) @ self._spread).reshape(relative.shape) - relative
+        logs = (scalars.first_derivatives(state) @ self._placement).reshape(
+            relative.shape
+        ) - relative
         # The scalar factors' own second derivatives are no square of their first.
         second = (
             relative[..., None] * relative[..., None, :] - norms.second * inverse[..., None, None]
         )
         second += logs[..., None] * logs[..., None, :] * self._not_own
         if scalars.size > scalars.n_linear:
-            diagonal(second)[...] += (scalars.bends(state) @ self._spread).reshape(
+            diagonal(second)[...] += (scalars.second_derivatives(state) @ self._placement).reshape(
                 batch, len(self.samples), -1
             )
         second *= value[..., None, None]

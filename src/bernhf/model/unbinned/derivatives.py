@@ -61,7 +61,7 @@ class TableIndex:
         sources = [a.value, a.first.reshape(batch, -1), np.zeros((batch, 1))]
         return np.concatenate(sources, axis=1).take(self._mixer, axis=1)
 
-    def bends(self, a: Coefficients, sums: Floats) -> Floats:
+    def second_derivatives(self, a: Coefficients, sums: Floats) -> Floats:
         """Return sum r d2f over some points, from the sums of the lines times r."""
         e = self.unpack(sums)
         mixed = a.first.mT @ e.first

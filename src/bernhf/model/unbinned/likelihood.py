@@ -4,7 +4,7 @@
     plain:     -ln L = N ln total - sum ln f(x_i)
 
 Where a polynomial or a negative factor could make f negative, f is also evaluated at the
-guards. The fit keeps those at or above zero, exactly as it does empty bins.
+positivity points. The fit keeps those at or above zero, exactly as it does empty bins.
 """
 
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from bernhf.model.constraints import poisson_counts
 from bernhf.model.data import Events
 from bernhf.model.unbinned.density import Density
 from bernhf.model.unbinned.derivatives import Coefficients, TableIndex, table_of
-from bernhf.model.unbinned.positivity import Guards, subdivided
+from bernhf.model.unbinned.positivity import PositivityPoints, subdivided
 
 _CHUNK = 8192  # points evaluated at once, so that the table stays in the cache
 _MOST_EVENTS = 5e7  # in one batch of toys
@@ -33,16 +33,16 @@ class Prepared(NamedTuple):
 
 
 class EventState(NamedTuple):
-    """-ln L with its derivatives, a positive stand-in for the Hessian, and the guards."""
+    """-ln L with its derivatives, a positive stand-in for the Hessian, and f where checked."""
 
     value: Floats
     gradient: Floats
     hessian: Floats
     scoring: Floats
     excess: Floats  # the expected number of events over the observed one
-    guards: Floats
-    guard_slopes: Floats
-    guard_table: Floats
+    positivity_rates: Floats
+    positivity_jacobian: Floats
+    positivity_table: Floats
     a: Coefficients
     lines: TableIndex
 
@@ -64,7 +64,7 @@ class Unbinned:
         self.span: Any = slice(index[0], index[-1] + 1) if run else index
         self.corner: Any = (self.span, self.span) if run else np.ix_(index, index)
         self._last: Any = None
-        self.guards = Guards(density, start, negative_factors)
+        self.positivity_points = PositivityPoints(density, start, negative_factors)
 
     def prepare(self, events: Events) -> Prepared:
         """Work out what depends on the events alone."""
@@ -89,7 +89,7 @@ class Unbinned:
         arguments = density.arguments(x)
         nodes, weight, _ = density.nodes(arguments, batch)
         step = max(_CHUNK // batch, 1024)
-        grid = np.empty(0) if self.guards.carriers else self.guards.still
+        grid = np.empty(0) if self.positivity_points.carriers else self.positivity_points.still
         n_nodes, n_lead = nodes.shape[1], nodes.shape[1] + len(grid)
         points = np.empty((batch, n_lead + min(step, events.x.shape[1])))
         points[:, :n_nodes], points[:, n_nodes:n_lead] = nodes, grid
@@ -106,30 +106,28 @@ class Unbinned:
             integrals = np.matvec(table[:, :, :n_nodes], weight)
         mixer = index.mixer(a)
         f = mixer @ table[:, : index.used, n_nodes:]
-        n_guards, count, typical = len(grid), events.number, events.typical
-        sums = _event_sums(
-            table[:, :, n_lead:], f[:, :, n_guards:], events.weight[:, :step], typical
-        )
+        n_grid, count, typical = len(grid), events.number, events.typical
+        sums = _event_sums(table[:, :, n_lead:], f[:, :, n_grid:], events.weight[:, :step], typical)
         for first in range(step, events.x.shape[1], step):
             some, weights = (part[:, first : first + step] for part in events[:2])
             some = np.broadcast_to(some, (batch, some.shape[1]))
-            more = table_of(
-                density.modified(density.formulas(arguments, some, peaks), x, some), batch
-            )
+            jets = density.modified(density.formulas(arguments, some, peaks), x, some)
+            more = table_of(jets, batch)
             added = _event_sums(more, mixer @ more[:, : index.used], weights, typical)
             sums = [old + new for old, new in zip(sums, added, strict=True)]
         terms = self._terms(index, a, mixer, integrals, count, *sums)
-        f, table = f[:, :, :n_guards], table[:, :, n_nodes:n_lead]
-        if self.guards.carriers:  # guards that move have derivatives of their own
-            guards = self.guards.at(arguments, batch)
-            jets = density.modified(density.formulas(arguments, guards, peaks), x, guards)
-            table, index = table_of(jets, batch), density.index_of(jets, "at moving guards")
+        f, table = f[:, :, :n_grid], table[:, :, n_nodes:n_lead]
+        if self.positivity_points.carriers:  # points that move have derivatives of their own
+            moving = self.positivity_points.at(arguments, batch)
+            jets = density.modified(density.formulas(arguments, moving, peaks), x, moving)
+            table, index = table_of(jets, batch), density.index_of(jets, "at moving points")
             f = index.mixer(a) @ table[:, : index.used]
         return EventState(*terms, f[:, 0], f[:, 1:], table, a, index)
 
-    def guard_points(self, x: Floats) -> Floats:
-        """Return where on the axis the guards are at one point."""
-        return self.guards.at(self.density.arguments(x), 1).value[0] + self.density.origin
+    def positivity_positions(self, x: Floats) -> Floats:
+        """Return where on the axis the positivity points are at one point."""
+        points = self.positivity_points.at(self.density.arguments(x), 1)
+        return points.value[0] + self.density.origin
 
     def _terms(
         self,
@@ -147,25 +145,28 @@ class Unbinned:
         total, rise = integral[:, 0], integral[:, 1:]
         score, ratio = np.matvec(mixer[:, 1:], lines[:, : index.used]), total / np.maximum(count, 1)
         if self.extended:
-            hessian = outer + index.bends(a, integrals - lines)
+            hessian = outer + index.second_derivatives(a, integrals - lines)
             return total - count - logs, rise - score, hessian, outer * ratio[:, None, None], ratio
         mean = rise / total[:, None]
         centre = _outer(mean, mean) * count[:, None, None]
-        hessian = outer - centre + index.bends(a, integrals * (count / total)[:, None] - lines)
-        scoring = outer + centre - _outer(mean, score) - _outer(score, mean)
-        return (
-            xlogy(count, ratio) - logs,
-            mean * count[:, None] - score,
-            hessian,
-            scoring,
-            np.ones(len(total)),
+        hessian = (
+            outer
+            - centre
+            + index.second_derivatives(a, integrals * (count / total)[:, None] - lines)
         )
+        scoring = outer + centre - _outer(mean, score) - _outer(score, mean)
+        value, gradient = xlogy(count, ratio) - logs, mean * count[:, None] - score
+        return value, gradient, hessian, scoring, np.ones(len(total))
 
-    def guard_hessian(self, state: EventState, weight: Floats, residual: Floats | None) -> Floats:
-        """Return sum [w df df + r d2f] over the guards."""
-        out = (state.guard_slopes * weight[:, None]) @ state.guard_slopes.mT
+    def positivity_hessian(
+        self, state: EventState, weight: Floats, residual: Floats | None
+    ) -> Floats:
+        """Return sum [w df df + r d2f] over the positivity points."""
+        out = (state.positivity_jacobian * weight[:, None]) @ state.positivity_jacobian.mT
         if residual is not None:
-            out += state.lines.bends(state.a, np.matvec(state.guard_table, residual))
+            out += state.lines.second_derivatives(
+                state.a, np.matvec(state.positivity_table, residual)
+            )
         return out
 
     def constant(self, events: Events) -> Floats:
@@ -198,9 +199,8 @@ class Unbinned:
         cumulative = np.append(0, mass.cumsum())
         counts = np.full(size, round(count))
         if self.extended:
-            counts = poisson_counts(cumulative[-1:], size, rng, _MOST_EVENTS / size)[:, 0].astype(
-                int
-            )
+            drawn = poisson_counts(cumulative[-1:], size, rng, _MOST_EVENTS / size)
+            counts = drawn[:, 0].astype(int)
         drawn = np.interp(rng.random((size, counts.max())) * cumulative[-1], cumulative, edges)
         return Events(drawn, (np.arange(counts.max()) < counts[:, None]).astype(float))
 
@@ -210,9 +210,9 @@ def _event_sums(table: Floats, density: Floats, weight: Floats, typical: Floats)
 
     `density` has f in its first line, and its derivatives in the others.
     """
-    f, slopes = density[:, 0], density[:, 1:]
+    f, derivatives = density[:, 0], density[:, 1:]
     if f.size and not np.minimum.reduce(f, axis=None) > 1e-90:
         f = np.where(weight > 0, np.where(f > 1e-90, f, 0), typical)
     ratio = weight / f
-    outer = (slopes * (ratio / f)[:, None]) @ slopes.mT
+    outer = (derivatives * (ratio / f)[:, None]) @ derivatives.mT
     return [np.vecdot(np.log(f / typical), weight), np.matvec(table, ratio), outer]

@@ -1,7 +1,7 @@
 """The points at which an unbinned density is kept at or above zero.
 
 They cover the range evenly, and closely wherever a formula has features. A peak that may subtract
-from the density, and whose position or width is free, carries its own guards along with it.
+from the density, and whose position or width is free, carries its own points along with it.
 """
 
 from typing import Any
@@ -22,8 +22,8 @@ def subdivided(marks: Floats, parts: int) -> Floats:
     return np.interp(np.arange(parts * (len(marks) - 1) + 1) / parts, np.arange(len(marks)), marks)
 
 
-class Guards:
-    """One channel's guards, measured from the density's origin. Those in `still` never move."""
+class PositivityPoints:
+    """One channel's points, measured from the density's origin. Those in `still` never move."""
 
     def __init__(self, density: Density, start: Floats, negative_factors: bool) -> None:
         self._ends = density.edges[0] - density.origin, density.edges[1] - density.origin
@@ -44,7 +44,7 @@ class Guards:
         return len(self.still) + len(self.carriers) * len(_AROUND_A_PEAK)
 
     def at(self, arguments: list[Any], batch: int) -> Jet:
-        """Return all guards, (batch, guards), with their derivatives."""
+        """Return all points, (batch, points), with their derivatives."""
         points = lift(np.zeros((batch, len(self))))
         points.value[:, : len(self.still)] = self.still
         for place, k in enumerate(self.carriers):
