@@ -18,6 +18,7 @@ from bernhf.linalg.scatter import scatter
 from bernhf.model import Data, Model
 from bernhf.model.constraints import poisson_terms, reciprocal
 from bernhf.model.data import Events
+from bernhf.model.sample_yields import attainable_yields, event_yields
 
 #: Below this p-value a model does not describe the data.
 BAD_FIT = 0.01
@@ -61,9 +62,10 @@ def chi2_p(statistic: float, dof: int) -> float | None:
 def event_edges(model: Model) -> dict[str, Floats]:
     """Return the edges in which each unbinned channel is counted: about 2 N^0.4 equal bins."""
     edges = {}
-    for term, seen in zip(model.likelihood.unbinned, model.data.events, strict=True):
+    for channel, seen in zip(model.unbinned_channels, model.data.events, strict=True):
         power = np.clip(round(np.log2(2 * max(seen.x.size, 1) ** 0.4)), 3, 6)
-        edges[term.channel.name] = np.linspace(*term.density.edges, 2**power + 1)
+        lo, hi = channel.edges[0]
+        edges[channel.name] = np.linspace(lo, hi, 2**power + 1)
     return edges
 
 
@@ -81,20 +83,14 @@ def possible_bins(fitter: Fitter) -> Bools:
     model, counts = fitter.model, fitter.data.counts[0]
     if counts.all():
         return counts > 0
-    cells = model.likelihood.cells
-    state = cells.at(generic_point(fitter, fitter.start)[None])
-    sizes = np.abs(state.cells[0])
-    # A histosys or a free shape can fill a cell that starts empty.
-    movable = cells.base.cell[~fitter.fixed[cells.base.parameter]]
-    sizes[movable] += state.outer[0, movable] != 0
-    rates = np.bincount(model.layout.cell_row, sizes, len(counts))
+    rates = attainable_yields(model, generic_point(fitter, fitter.start), fitter.fixed)
     return (counts > 0) | (rates > _NO_YIELD * min(1, rates.sum() / max(counts.sum(), 1)))
 
 
 def bin_count(fitter: Fitter) -> int:
     """Count the independent bins that can hold an event. A plain unbinned channel has one less."""
     model = fitter.model
-    plain = sum(not term.extended for term in model.likelihood.unbinned)
+    plain = sum(not channel.extended for channel in model.unbinned_channels)
     event_bins = sum(len(edges) - 1 for edges in event_edges(model).values())
     return int(possible_bins(fitter).sum()) + event_bins - plain
 
@@ -103,11 +99,14 @@ def bin_count(fitter: Fitter) -> int:
 def counted(fitter: Fitter, values: Floats, data: Data) -> Counted:
     """Return the counts that goodness of fit compares, for a batch of points."""
     observed, expected = [data.counts], [fitter.backend.expected(values)]
-    channels = (fitter.model.likelihood.unbinned, data.events, event_edges(fitter.model).values())
-    for term, events, edges in zip(*channels, strict=True):
-        observed.append(seen := histogram(events, edges))
-        rates = term.density.integrals(values, edges).sum(axis=1)
-        if not term.extended:
+    edges = event_edges(fitter.model)
+    stacks = event_yields(fitter.model, values, edges)
+    for channel, events, stack in zip(
+        fitter.model.unbinned_channels, data.events, stacks, strict=True
+    ):
+        observed.append(seen := histogram(events, edges[channel.name]))
+        rates = stack.sum(axis=1)
+        if not channel.extended:
             rates *= (seen.sum(axis=1) / rates.sum(axis=1))[:, None]
         expected.append(rates)
     return Counted(np.hstack(observed), np.hstack(expected).clip(0))
@@ -119,20 +118,18 @@ def saturated_deviance(fitter: Fitter, found: Minima, data: Data) -> Floats:
     if not data.events:
         return found.deviance.clip(0)
     observed, expected = counted(fitter, found.values, data)
-    constraints = fitter.model.likelihood.constraints
-    pulls = constraints.value(found.values, constraints.prepare(data.aux))
-    return 2 * (poisson_terms(expected, observed, reciprocal(observed)).sum(axis=1) + pulls).clip(0)
+    in_bins = 2 * poisson_terms(expected, observed, reciprocal(observed)).sum(axis=1)
+    return (in_bins + fitter.model.constraint_deviance(found.values, data)).clip(0)
 
 
 def goodness_of_fit(fitter: Fitter, found: Minima, rank: int) -> GoodnessOfFit:
     """Judge by chi-square one fit, whose free unconstrained parameters have this rank."""
     model, data = fitter.model, fitter.data
     observed, expected = (part[0] for part in counted(fitter, found.values, data))
-    mean = model.likelihood.constraints.expected(found.values)[0]
+    mean = model.expected_aux(found.values)[0]
     sigma = model.parameters.sigma[model.parameters.constrained]
-    pearson = ((observed - expected) ** 2 @ reciprocal(expected)) + (
-        data.aux[0] - mean
-    ) ** 2 @ reciprocal(np.where(sigma > 0, sigma**2, mean))
+    pearson = (observed - expected) ** 2 @ reciprocal(expected)
+    pearson += (data.aux[0] - mean) ** 2 @ reciprocal(np.where(sigma > 0, sigma**2, mean))
     deviance = float(saturated_deviance(fitter, found, data)[0])
     dof = max(bin_count(fitter) - rank, 0)
     p_value, p_pearson = chi2_p(deviance, dof), chi2_p(pearson, dof)

@@ -25,6 +25,8 @@ from bernhf.infer.goodness_of_fit import (
 from bernhf.infer.toy_engine import ToyP, ToySample
 from bernhf.model import Data
 from bernhf.model.domain import edge_places
+from bernhf.model.sample_yields import binned_yields
+from bernhf.modifiers import PER_BIN
 
 #: How far a formula's mean or width may be off, in widths. That moves a p-value by at most 0.04.
 _TOLERATED = 0.1
@@ -60,15 +62,16 @@ def _per_bin_doubt(fitter: Fitter, values: Floats) -> float:
     model, parameters, doubt = fitter.model, fitter.model.parameters, 0.0
     if not parameters.bins:
         return doubt
-    state, possible = model.likelihood.cells.at(values[None]), possible_bins(fitter)
+    yields, totals = binned_yields(model, values[None]), model.expected(values)
+    possible = possible_bins(fitter)
     rows = {channel.name: channel.rows for channel in model.layout.channels}
-    for kind in ("shapefactor", "shapesys", "staterror"):
+    for kind in PER_BIN:
         shares: dict[tuple[str, str], Floats] = {}
         for sample, modifier in model.layout.uses[kind]:
             key = modifier["name"], sample.channel.name
-            shares[key] = shares.get(key, 0) + state.cells[0, sample.cells]
+            shares[key] = shares.get(key, 0) + yields[sample.index][0]
         for key, share in shares.items():
-            index, rates = parameters.bins[key], state.rates[0, rows[key[1]]].clip(0)
+            index, rates = parameters.bins[key], totals[rows[key[1]]].clip(0)
             sigma, tau = parameters.sigma[index], parameters.tau[index]
             variance = share**2 * np.where(tau > 0, 1 / tau, sigma**2)
             taken = 1.0 if kind == "shapefactor" else np.nan_to_num(variance / (variance + rates))

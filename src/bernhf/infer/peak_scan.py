@@ -17,8 +17,8 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.infer.peaks import Peak, position_range, width_range
-from bernhf.linalg.scatter import scatter
 from bernhf.model import Data, Model
+from bernhf.model.sample_yields import norm_factors, yields_without
 from bernhf.shapes import Shape
 from bernhf.shapes.quadrature import fractions
 
@@ -66,10 +66,10 @@ class PeakScan:
         own = {sample.channel.name for sample in peak.samples}
         self._cells: dict[str, tuple[int, Floats]] = {}
         self.n_rows = model.layout.n_rows
-        for term in model.likelihood.unbinned:
-            lo, hi = term.density.edges
-            count = max(int((hi - lo) / cell) if term.channel.name in own else 0, _FEWEST_CELLS)
-            self._cells[term.channel.name] = self.n_rows, np.linspace(lo, hi, count + 1)
+        for channel in model.unbinned_channels:
+            lo, hi = channel.edges[0]
+            count = max(int((hi - lo) / cell) if channel.name in own else 0, _FEWEST_CELLS)
+            self._cells[channel.name] = self.n_rows, np.linspace(lo, hi, count + 1)
             self.n_rows += count
 
     def _at_widths(self, values: Floats) -> Floats:
@@ -106,31 +106,20 @@ class PeakScan:
 
     def background(self, values: Floats) -> Floats:
         """Return the yields of all other samples, (batch, rows)."""
-        layout, own = self.model.layout, [sample.index for sample in self.peak.samples]
-        parts = []
-        if layout.n_rows:
-            yields = self.model.likelihood.cells.at(values).cells * ~np.isin(
-                layout.cell_sample, own
-            )
-            parts.append(scatter(yields, layout.cell_row, layout.n_rows))
-        for term in self.model.likelihood.unbinned:
-            _, edges = self._cells[term.channel.name]
-            middles = np.tile((edges[1:] + edges[:-1]) / 2, (len(values), 1))
-            others = [sample.index not in own for sample in term.density.samples]
-            parts.append(term.density.values(values, middles)[:, others].sum(1) * np.diff(edges))
-        return np.fmax(np.hstack(parts), 1e-12)
+        own = [sample.index for sample in self.peak.samples]
+        edges = {name: edges for name, (_, edges) in self._cells.items()}
+        return np.fmax(yields_without(self.model, values, own, edges), 1e-12)
 
     def normalisation(self, background: Floats, counts: Floats) -> Floats:
         """Return the factor on each row's yield: a channel that is not extended fits its total."""
         out = np.ones(background.shape)
         for rows in self._not_extended():
-            totals = (part[:, rows].sum(axis=1, keepdims=True) for part in (counts, background))
-            out[:, rows] = np.maximum(next(totals), 1) / next(totals)
+            seen = np.maximum(counts[:, rows].sum(axis=1, keepdims=True), 1)
+            out[:, rows] = seen / background[:, rows].sum(axis=1, keepdims=True)
         return out
 
     def _not_extended(self) -> list[slice]:
-        terms = (term for term in self.model.likelihood.unbinned if not term.extended)
-        cells = (self._cells[term.channel.name] for term in terms)
+        cells = (self._cells[c.name] for c in self.model.unbinned_channels if not c.extended)
         return [slice(first, first + len(edges) - 1) for first, edges in cells]
 
     def response(self, values: Floats, normalisation: Floats) -> Response:
@@ -169,7 +158,7 @@ class PeakScan:
         """Return the peak's yields for factors of 1: all its samples', or those of one `factor`."""
         peak, unit = self.peak, point.copy()
         unit[peak.switches] = 1
-        sizes = self.model.likelihood.scalars.at(unit[None]).product[0]
+        sizes = norm_factors(self.model, unit)
         rows, events = [], []
         for formula, own in zip(peak.formulas, peak.factors, strict=True):
             if factor is not ... and own != factor:

@@ -17,6 +17,7 @@ from bernhf.infer.mle import FitResult
 from bernhf.infer.options import Options, Source
 from bernhf.model import Model
 from bernhf.model.layout import Channel
+from bernhf.model.sample_yields import binned_yields, event_yields
 from bernhf.results import Cell, Result, Table, plain
 
 _STEP = 1e-4  # of central differences, in units of one error
@@ -69,7 +70,9 @@ class YieldsResult(Result):
             for stage, prediction in (("pre-fit", channel.prefit), ("post-fit", channel.postfit))
         ]
         notes = cautions(self.fit)
-        return tables + [Table("The fit", notes=notes)] * bool(notes)
+        if notes:
+            tables.append(Table("The fit", notes=notes))
+        return tables
 
 
 def _table(title: str, observed: list[float | None], prediction: Prediction) -> Table:
@@ -79,7 +82,7 @@ def _table(title: str, observed: list[float | None], prediction: Prediction) -> 
         [i, seen, *(cell for band in bands for cell in (band.values[i], band.errors[i]))]
         for i, seen in enumerate(observed[:_MOST_ROWS])
     ]
-    notes = [f"All {len(observed)} bins are in the JSON."] * (len(observed) > _MOST_ROWS)
+    notes = [f"All {len(observed)} bins are in the JSON."] if len(observed) > _MOST_ROWS else []
     return Table(title, ["bin", "observed", *columns], rows, notes)
 
 
@@ -87,30 +90,26 @@ def _table(title: str, observed: list[float | None], prediction: Prediction) -> 
 def _stacks(fitter: Fitter, x: Floats) -> list[Floats]:
     """Return, for each channel, (batch, samples and then their sum, unmasked bins)."""
     model = fitter.model
-    cells, edges = model.likelihood.cells.at(x).cells, event_edges(model)
-    terms = {
-        t.channel.name: (t, e)
-        for t, e in zip(model.likelihood.unbinned, fitter.data.events, strict=True)
-    }
     own: dict[str, list[Floats]] = {channel.name: [] for channel in model.layout.channels}
-    for sample in model.layout.samples:
-        own[sample.channel.name].append(cells[:, sample.cells])
-    out = []
-    for name, samples in own.items():
-        stack = np.stack(samples, axis=1)
-        if name in terms:
-            term, events = terms[name]
-            stack = term.density.integrals(x, edges[name])
-            if not term.extended:
-                stack *= events.weight.sum() / stack.sum(axis=(1, 2), keepdims=True)
-        out.append(np.concatenate([stack, stack.sum(axis=1, keepdims=True)], axis=1))
-    return out
+    for sample, in_bins in zip(model.layout.samples, binned_yields(model, x), strict=True):
+        own[sample.channel.name].append(in_bins)
+    stacks = {name: np.stack(samples, axis=1) for name, samples in own.items()}
+    unbinned = (
+        model.unbinned_channels,
+        fitter.data.events,
+        event_yields(model, x, event_edges(model)),
+    )
+    for channel, events, stack in zip(*unbinned, strict=True):
+        if not channel.extended:
+            stack *= events.weight.sum() / stack.sum(axis=(1, 2), keepdims=True)
+        stacks[channel.name] = stack
+    return [np.hstack([stack, stack.sum(axis=1, keepdims=True)]) for stack in stacks.values()]
 
 
 def _variances(fitter: Fitter, x: Floats, modes: Floats) -> list[Floats]:
     """Return the sum over modes, (parameters, modes), of each yield's squared derivative."""
     out = [np.zeros(stack.shape[1:]) for stack in _stacks(fitter, x[None])]
-    size = max(1, 10**6 // (len(fitter.model.layout.nominal) + 10**4))
+    size = max(1, 10**6 // (fitter.model.layout.n_cells + 10**4))
     for first in range(0, modes.shape[1], size):
         step = _STEP * modes[:, first : first + size].T
         for total, up, down in zip(
@@ -120,8 +119,8 @@ def _variances(fitter: Fitter, x: Floats, modes: Floats) -> list[Floats]:
     return out
 
 
-def _modes(spread: Covariance) -> Floats:
-    modes = np.hstack([spread.modes[0], spread.local_modes()])
+def _modes(covariance: Covariance) -> Floats:
+    modes = np.hstack([covariance.modes[0], covariance.local_modes()])
     return modes[:, np.abs(modes).max(axis=0, initial=0) > 1e-30]
 
 

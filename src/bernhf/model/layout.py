@@ -29,6 +29,11 @@ class Channel:
     kept: Ints
     rows: slice
 
+    @property
+    def extended(self) -> bool:
+        """Whether the likelihood of an unbinned channel includes its number of events."""
+        return bool(self.spec.get("extended", True))
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -54,6 +59,7 @@ class Layout:
     cell_sample: Ints
     nominal: Floats
     n_rows: int
+    n_cells: int
 
 
 def shape_starts(shape: Json, settings: Mapping[str, Json]) -> dict[str, Any]:
@@ -115,6 +121,7 @@ def lay_out(workspace: Workspace, measurement: Json, use_masks: bool) -> Layout:
         cell_sample=np.repeat(np.arange(len(samples)), [_width(s) for s in samples]),
         nominal=np.concatenate([s.nominal[s.channel.kept] for s in samples]),
         n_rows=n_rows,
+        n_cells=n_cells,
     )
 
 

@@ -13,7 +13,7 @@ from bernhf.linalg.arrowhead import Arrow
 from bernhf.model.constraints import poisson_counts
 from bernhf.model.data import Data, Events
 from bernhf.model.formula import Formula
-from bernhf.model.layout import Sample, lay_out
+from bernhf.model.layout import Channel, Sample, lay_out
 from bernhf.model.likelihood import Likelihood
 from bernhf.model.norm_factors import Scalars
 from bernhf.model.parameters import gather_parameters
@@ -22,6 +22,8 @@ from bernhf.spec import Workspace
 
 #: Parameter values: a vector in the model's order, or some of them by name.
 Values = Mapping[str, float] | ArrayLike | None
+#: About as many numbers as stay in a processor's cache while a batch is worked on.
+_CACHED_NUMBERS = 64_000
 
 
 class Model:
@@ -47,7 +49,7 @@ class Model:
             self.factors = polynomial_factors(self.layout, self.parameters)
             self._scalars = Scalars(self.layout, self.parameters)
             self.likelihood = Likelihood(self.layout, self.parameters, self._scalars, self.factors)
-        self.data = self._observed()
+        self.data = self._observed(self.workspace)
         self.stated_poi: str = chosen["config"]["poi"]
         try:
             self.poi: str | None = self.parameters.names[self.parameters.index(self.stated_poi)]
@@ -59,8 +61,8 @@ class Model:
         sizes = f"{len(self.layout.channels)} channels, {self.layout.n_rows} bins"
         return f"<Model: {sizes}, {len(self.parameters)} parameters, POI {self.poi!r}>"
 
-    def _observed(self) -> Data:
-        found = {observation["name"]: observation for observation in self.workspace["observations"]}
+    def _observed(self, workspace: Workspace) -> Data:
+        found = {observation["name"]: observation for observation in workspace["observations"]}
         counts, events = [np.empty(0)], []
         for channel in self.layout.channels:
             if channel.unbinned:
@@ -106,6 +108,16 @@ class Model:
         return Model(self.workspace, self.measurement, masks=False) if masked else self
 
     @property
+    def unbinned_channels(self) -> list[Channel]:
+        """The channels that `Data.events` has an entry for, in its order."""
+        return [channel for channel in self.layout.channels if channel.unbinned]
+
+    @property
+    def tail_powers(self) -> Bools:
+        """Which parameters are unconstrained powers of tails, and so may grow without limit."""
+        return self.likelihood.powers
+
+    @property
     def signal_samples(self) -> list[Sample]:
         """The samples that the POI scales."""
         return [sample for sample, m in self.layout.uses["normfactor"] if m["name"] == self.poi]
@@ -149,7 +161,7 @@ class Model:
             workspace = self.workspace
             for name, seen in data.items():
                 workspace = workspace.with_observation(name, np.asarray(seen).tolist())
-            return Model(workspace, self.measurement).data
+            return self._observed(workspace)
         if not isinstance(data, Data):
             try:
                 data = self.data._replace(counts=np.array(data, dtype=float, ndmin=2))
@@ -157,12 +169,9 @@ class Model:
                 raise InputError(Problem("data", f"must be numbers ({error})")) from None
         shapes = (data.counts.shape, data.aux.shape, len(data.events))
         if shapes != (self.data.counts.shape, self.data.aux.shape, len(self.data.events)):
-            cause = (
-                f"expected one dataset with {self.layout.n_rows} counts, got {data.counts.shape}"
-            )
-            raise InputError(
-                Problem("data", cause, "Give the unmasked bins, without auxiliary data.")
-            )
+            expected = f"expected one dataset with {self.layout.n_rows} counts"
+            remedy = "Give the unmasked bins, without auxiliary data."
+            raise InputError(Problem("data", f"{expected}, got {data.counts.shape}", remedy))
         if not (np.isfinite(data.counts) & (data.counts >= 0)).all():
             raise InputError(Problem("data", "counts must be finite and not negative"))
         return data
@@ -176,17 +185,15 @@ class Model:
         Unbinned channels get positivity points if the `lowest` that a factor may be is negative.
         With `inverse_powers`, the likelihood takes 1/n for each of its `powers`.
         """
-        n = self._scalars.n_linear
-        negative = (
-            bool(self.data.events) and lowest is not None and bool((lowest[..., :n] < 0).any())
-        )
+        negative = False
+        if self.data.events and lowest is not None:
+            negative = bool((lowest[..., : self._scalars.n_linear] < 0).any())
         mixed = loose[: self.parameters.n_global] if self.factors and loose is not None else None
-        if (
-            key := (negative, inverse_powers, None if mixed is None else mixed.tobytes())
-        ) not in self._variants:
-            factors, transform = (
-                (self.factors, None) if mixed is None else conditioning(self.factors, mixed)
-            )
+        key = (negative, inverse_powers, None if mixed is None else mixed.tobytes())
+        if key not in self._variants:
+            factors, transform = self.factors, None
+            if mixed is not None:
+                factors, transform = conditioning(self.factors, mixed)
             likelihood = self.likelihood
             if negative or inverse_powers or transform is not None:
                 parameters = self.parameters
@@ -201,22 +208,30 @@ class Model:
         """Return -2 ln L with pyhf's constants. It is infinite where a yield is negative."""
         data, x = self.dataset(data), self.vector(values)[None]
         likelihood, _ = self.variant(lowest=x)
-        return float(
-            2 * (likelihood.at(x, likelihood.observe(data)).value + likelihood.constant(data))[0]
-        )
+        half_deviance = likelihood.at(x, likelihood.observe(data)).value
+        return float((2 * half_deviance + self.deviance_offset(data))[0])
+
+    def deviance_offset(self, data: Data) -> Floats:
+        """Return, for each dataset, -2 ln L less the deviance that a backend reports."""
+        return 2 * self.likelihood.constant(data)
+
+    def constraint_deviance(self, points: Floats, data: Data) -> Floats:
+        """Return the constraint terms' part of the deviance, for a batch of points."""
+        constraints = self.likelihood.constraints
+        return 2 * constraints.value(points, constraints.prepare(data.aux))
+
+    def expected_aux(self, points: Floats) -> Floats:
+        """Return the mean auxiliary data, (points, constrained parameters)."""
+        return self.likelihood.constraints.expected(points)
 
     @np.errstate(all="ignore")
     def gradient(self, values: Values = None, data: Any = None) -> Floats:
         """Return the gradient of -2 ln L."""
         likelihood, observed = self.likelihood, self.likelihood.observe(self.dataset(data))
         point = likelihood.at(self.vector(values)[None], observed)
+        derivatives = likelihood.first_derivatives(point)
         count_ratio = observed.counts / point.rates
-        return (
-            2
-            * likelihood.gradient(
-                point, likelihood.first_derivatives(point), observed, count_ratio
-            )[0]
-        )
+        return 2 * likelihood.gradient(point, derivatives, observed, count_ratio)[0]
 
     @np.errstate(all="ignore")
     def expected(self, values: Values = None) -> Floats:
@@ -230,7 +245,7 @@ class Model:
         if not likelihood.binned.linear:
             size += likelihood.cells.footprint // 2
         size += sum(4 * min(own.x.shape[1], 1024) + 1000 for own in data.events)
-        return max(1, 64_000 // size)
+        return max(1, _CACHED_NUMBERS // size)
 
     def bin_label(self, row: int) -> str:
         """Name a row for people."""
@@ -291,9 +306,8 @@ class Model:
         observed = likelihood.observe(seen)
         point = likelihood.at(rebase(values[None], transform, inverse=True), observed)
         point = point._replace(rates=np.abs(point.rates) + 1e-3 * likelihood.sizes + 1e-30)
-        return likelihood.hessian(point, likelihood.first_derivatives(point), observed, None)[
-            0
-        ], transform
+        derivatives = likelihood.first_derivatives(point)
+        return likelihood.hessian(point, derivatives, observed, count_ratio=None)[0], transform
 
 
 def translated(data: Data, source: Model, target: Model) -> Data:

@@ -36,7 +36,7 @@ class Duals:
         return (gain > settings.FAR_GAIN) & (step.length > settings.NEAR_LENGTH)
 
     def for_hessian(self, local: Linearization, state: SolverState) -> tuple[Floats, Bools]:
-        """Return the count ratios to use, and whether they make the Hessian of the final problem."""
+        """Return the n/nu to use, and whether that makes the Hessian of the final problem."""
         if state.dual is None:
             return local.count_ratio, state.near
         has_barrier, exact = state.barrier > 0, state.near.copy()

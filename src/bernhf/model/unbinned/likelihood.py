@@ -56,7 +56,7 @@ class Unbinned:
 
     def __init__(self, density: Density, start: Floats, negative_factors: bool) -> None:
         self.density, self.channel = density, density.samples[0].channel
-        self.extended = self.channel.spec.get("extended", True)
+        self.extended = self.channel.extended
         self._width = float(np.ptp(density.edges))
         index = density.index
         run = len(index) and index[-1] - index[0] + 1 == len(index)  # a slice is much the quicker

@@ -1,0 +1,63 @@
+"""Yields sample by sample, for those who need more than each bin's total.
+
+`points` is always (points, parameters). `edges` gives, by name, the bins in which to count each
+unbinned channel. Call under `np.errstate(all="ignore")`.
+"""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats
+from bernhf.linalg.scatter import scatter
+from bernhf.model.model import Model
+
+
+def binned_yields(model: Model, points: Floats) -> list[Floats]:
+    """Return (points, unmasked bins of its channel) for each of `model.layout.samples`."""
+    cells = model.likelihood.cells.at(points).cells
+    return [cells[:, sample.cells] for sample in model.layout.samples]
+
+
+def event_yields(model: Model, points: Floats, edges: Mapping[str, Floats]) -> list[Floats]:
+    """Return (points, samples, bins) for each unbinned channel."""
+    terms = model.likelihood.unbinned
+    return [term.density.integrals(points, edges[term.channel.name]) for term in terms]
+
+
+def yields_without(
+    model: Model, points: Floats, samples: Collection[int], edges: Mapping[str, Floats]
+) -> Floats:
+    """Return the yields of all other samples, (points, unmasked bins and then event bins).
+
+    An event bin's yield comes from the density at its centre, so the bins must be narrow.
+    """
+    layout, parts = model.layout, []
+    if layout.n_rows:
+        cells = model.likelihood.cells.at(points).cells * ~np.isin(layout.cell_sample, [*samples])
+        parts.append(scatter(cells, layout.cell_row, layout.n_rows))
+    for term in model.likelihood.unbinned:
+        own = edges[term.channel.name]
+        centres = np.tile((own[1:] + own[:-1]) / 2, (len(points), 1))
+        others = [sample.index not in samples for sample in term.density.samples]
+        parts.append(term.density.values(points, centres)[:, others].sum(axis=1) * np.diff(own))
+    return np.hstack(parts)
+
+
+def norm_factors(model: Model, values: Floats) -> Floats:
+    """Return each sample's product of normfactors, lumi and normsys factors at one point."""
+    return model.likelihood.scalars.at(values[None]).product[0]
+
+
+def attainable_yields(model: Model, values: Floats, fixed: Bools) -> Floats:
+    """Return a size for each unmasked bin that is 0 only if no free parameter can fill the bin.
+
+    No free factor may be 0 at `values`.
+    """
+    cells = model.likelihood.cells
+    state = cells.at(values[None])
+    sizes = np.abs(state.cells[0])
+    # A histosys or a free shape can fill a cell that starts empty.
+    movable = cells.base.cell[~fixed[cells.base.parameter]]
+    sizes[movable] += state.outer[0, movable] != 0
+    return scatter(sizes[None], model.layout.cell_row, model.layout.n_rows)[0]
