@@ -97,3 +97,15 @@ def test_tiny_yields_and_wide_bounds_are_accepted():
         put("/measurements/0/config/parameters/-", wide),
     )
     assert Workspace(document).to_dict() == document
+
+
+@pytest.mark.parametrize(("bad", "count"), [([20_000], 1), ([3, 600], 2), (range(30_000), 101)])
+def test_wrong_types_are_found_anywhere_in_a_long_list(bad, count):
+    document = workspace((30_000, []))
+    counts = document["observations"][0]["data"] = [1] * 30_000
+    for i in bad:
+        counts[i] = "4711"
+    with pytest.raises(InputError, match=f"bin {bad[0]}: must be a number") as caught:
+        Workspace(document)
+    assert len(caught.value.problems) == count
+    assert "4711" not in str(caught.value)

@@ -16,7 +16,7 @@ from bernhf.building.readers.yaml_files import read_yaml
 from bernhf.files import FilePath
 from bernhf.keywords import public
 from bernhf.spec import Workspace, read_json
-from bernhf.spec.problems import fault, gather, quote, within
+from bernhf.spec.problems import gather, input_error, quote, within
 
 Source: TypeAlias = Any  # histograms of any library are accepted
 PerAxis = int | Sequence[int] | str
@@ -118,7 +118,7 @@ def build(
         return _assemble(keywords, Path())
     if sources := sorted(keywords.keys() & {"data", "backgrounds", "signal", "channels"}):
         cause = f"both a recipe and {' and '.join(sources)} are given"
-        raise fault(cause, "Put all in the recipe.")
+        raise input_error(cause, "Put all in the recipe.")
     return _assemble(_read_recipe(Path(recipe)) | keywords, Path(recipe).parent)
 
 

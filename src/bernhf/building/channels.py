@@ -13,8 +13,8 @@ from bernhf.building.options import ChannelOptions, parse_options
 from bernhf.building.samples import Json, SampleWriter, modifier
 from bernhf.building.sources import Sources
 from bernhf.errors import suggest
-from bernhf.shapes import bin_fractions
-from bernhf.spec.problems import fault, gather, quote
+from bernhf.spec.nominal import nominal_yields
+from bernhf.spec.problems import gather, input_error, quote
 
 CONTINUUM = "continuum"
 SIGNAL = "signal"
@@ -56,13 +56,7 @@ class Draft:
         """Add up some samples, on one axis. Named shape parameters take their `inits`."""
         total = np.zeros(self.observed.mask.size)
         for sample in samples:
-            if "data" in sample:
-                total += sample["data"]
-            else:
-                shape = dict(sample["shape"])
-                kind = shape.pop("type")
-                values = {key: inits.get(value, value) for key, value in shape.items()}
-                total += sample["yield"] * bin_fractions(kind, values, self.observed.axes[0].edges)
+            total += nominal_yields(sample, self.observed.axes[0].edges, inits)
         return total
 
     def with_free_yield(self) -> "Draft":
@@ -118,7 +112,7 @@ def draft_channel(name: str, given: Any, folder: Path) -> Draft:
     min_order = None
     if shape is not None and len(observed.axes) > 1:
         if len(observed.axes) > 2 or options.shape is not None:
-            raise fault(
+            raise input_error(
                 "a smooth shape needs data with one axis", "Give backgrounds as histograms."
             )
         backgrounds, shape, min_order = [_flat_continuum(observed)], None, 0
@@ -139,10 +133,14 @@ def _flat_continuum(observed: ChannelData) -> Json:
 def _check_names(names: list[str], options: ChannelOptions) -> None:
     for name in (CONTINUUM, SIGNAL):
         if names.count(name) > 1:
-            raise fault(f"a background is called {name!r}, as another sample is", "Rename it.")
+            raise input_error(
+                f"a background is called {name!r}, as another sample is", "Rename it."
+            )
     for name in options.polynomial or ():
         if name not in names:
-            raise fault(f"there is no sample {quote(name)}", suggest(name, names), "polynomial")
+            raise input_error(
+                f"there is no sample {quote(name)}", suggest(name, names), "polynomial"
+            )
 
 
 def document(drafts: list[Draft], parameters: list[Json]) -> Json:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.building.histogram import Histogram
-from bernhf.spec.problems import fault, quote
+from bernhf.spec.problems import input_error, quote
 
 _PER = re.compile(r"(?:/|\bper\b)[\s(\[]*(\d+(?:[.,]\d+)?)?\s*([kMGT]?eV)", re.I)
 _DENSITY = re.compile(r"density|\bd\S{1,12}\s*/\s*d|\\fracd|\b[kMGT]eV\W*\^\W*-1", re.I)
@@ -34,16 +34,18 @@ def refuse_density(histogram: Histogram, scaled: bool) -> None:
         per *= unit / _EV.get(histogram.axes[0].unit.lower(), unit)
         if not np.allclose(volumes, per, rtol=0.01, atol=0):
             cause = f"{quote(label)} is a density: the bins are not all {per:g} wide"
-            raise fault(cause, _GIVE_PER.format(per))
+            raise input_error(cause, _GIVE_PER.format(per))
     elif _DENSITY.search(text):
-        raise fault(f"{quote(label)} is a density, and counts are needed", _GIVE_PER.format(1))
+        raise input_error(
+            f"{quote(label)} is a density, and counts are needed", _GIVE_PER.format(1)
+        )
     if _CROSS_SECTION.search(label) and not scaled:
         cause = f"{quote(label)} is a cross section, and counts are needed"
-        raise fault(cause, "Scale it by the luminosity, as in 139*FILE.")
+        raise input_error(cause, "Scale it by the luminosity, as in 139*FILE.")
     unit_area = abs((histogram.values * volumes).sum() - 1) < 1e-5
     if unit_area and not np.allclose(volumes, 1) and not _whole(histogram.values).all():
         remedy = "Give counts; or set per to 1, and scale by the number of events."
-        raise fault("the contents are a density, with an area of 1", remedy)
+        raise input_error("the contents are a density, with an area of 1", remedy)
 
 
 def _whole(values: Floats, precision: float = 0) -> Bools:
@@ -55,7 +57,7 @@ def observed_counts(histogram: Histogram, fractional: bool, was_density: bool) -
     values = histogram.values
     for i in np.flatnonzero(values < 0)[:1]:
         remedy = "Give the counts before any subtraction, and model what was subtracted."
-        raise fault("the count is negative", remedy, histogram.bin_name(i))
+        raise input_error("the count is negative", remedy, histogram.bin_name(i))
     if fractional:
         return histogram
     for i in np.flatnonzero(~_whole(values, 0.02 if was_density else 0))[:1]:
@@ -65,5 +67,5 @@ def observed_counts(histogram: Histogram, fractional: bool, was_density: bool) -
         else:
             cause += ": these look like densities or weights, and counts are needed"
         remedy = f"{_GIVE_PER.format(1)} For Asimov or weighted data, say --fractional."
-        raise fault(cause, remedy, histogram.bin_name(i))
+        raise input_error(cause, remedy, histogram.bin_name(i))
     return replace(histogram, values=np.rint(values))

@@ -25,7 +25,8 @@ from bernhf.infer import FitResult, fit
 from bernhf.model import Model
 from bernhf.shapes import SHAPES
 from bernhf.spec import Workspace
-from bernhf.spec.problems import fault, gather, quote
+from bernhf.spec.nominal import stated_starts
+from bernhf.spec.problems import gather, input_error, quote
 
 # Beyond these a Crystal Ball's tails no longer change, and its fit would have no minimum.
 _BOUNDS = dict.fromkeys(["alpha_lo", "alpha_hi"], (0.05, 6.0))
@@ -210,7 +211,7 @@ def _spectrum(draft: Draft, parameters: list[Json]) -> Spectrum:
     seen, edges = ~draft.observed.mask, draft.observed.axes[0].edges
     counts = draft.observed.counts.values[seen]
     if not counts.any():
-        raise fault("there are no events to fit a shape to", "Check the range and the mask.")
+        raise input_error("there are no events to fit a shape to", "Check the range and the mask.")
     flat = Continuum(draft, "uniform", {}, {}, 1.0).as_draft(floating=False)
     others = draft.nominal(draft.backgrounds, _inits(flat, parameters))[seen]
     return Spectrum(edges, seen, np.maximum(counts - others, counts / 10))
@@ -239,7 +240,7 @@ def _starts(draft: Draft, spectrum: Spectrum, frozen: bool) -> list[Continuum]:
         if start.n_fitted < bins:
             starts.append(start)
     if not starts:
-        raise fault(f"{bins} bins are too few to fit this shape", "Name a simpler one.")
+        raise input_error(f"{bins} bins are too few to fit this shape", "Name a simpler one.")
     return starts
 
 
@@ -247,7 +248,9 @@ def _check_constants(draft: Draft, kind: str, held: dict[str, Any]) -> None:
     """Let the workspace's own checks judge the constants against the axis."""
     for key, value in held.items():
         if isinstance(value, str):
-            raise fault(f"{key} is {quote(value)}", "Give a number to hold it, or leave it out.")
+            raise input_error(
+                f"{key} is {quote(value)}", "Give a number to hold it, or leave it out."
+            )
     free = {key: 1.0 for key in SHAPES[kind].keys if key not in held}
     alone = replace(draft, backgrounds=[], signals=[])
     Workspace(document([Continuum(alone, kind, held, free, 1.0).as_draft(floating=False)], []))
@@ -256,7 +259,7 @@ def _check_constants(draft: Draft, kind: str, held: dict[str, Any]) -> None:
 def _inits(draft: Draft, parameters: list[Json]) -> dict[str, float]:
     """Validate a channel, and return the first start of each parameter that has one."""
     settings = Workspace(document([draft], parameters)).measurement()["config"]["parameters"]
-    return {entry["name"]: entry["inits"][0] for entry in settings if entry.get("inits")}
+    return stated_starts(settings)
 
 
 def _fit(

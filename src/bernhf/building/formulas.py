@@ -6,7 +6,7 @@ from typing import Any
 from bernhf.building.options import number, parse_entries
 from bernhf.errors import suggest
 from bernhf.shapes import SHAPES
-from bernhf.spec.problems import fault, quote
+from bernhf.spec.problems import input_error, quote
 
 
 def is_formula(source: Any) -> bool:
@@ -24,15 +24,15 @@ def parse_formula(source: Any, extra: Mapping[str, Callable[[Any], Any]]) -> dic
         pairs = [setting.split("=") for setting in settings.split(",") if settings]
         if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
             remedy = "Write it like gaussian:mean=125,sigma=1.5, with each key once."
-            raise fault(f"{quote(source)} is not a formula", remedy)
+            raise input_error(f"{quote(source)} is not a formula", remedy)
         source = {key.strip(): value.strip() for key, value in pairs} | {"type": kind}
     kind = _kind(str(source.get("type") if isinstance(source, Mapping) else source))
     if kind not in SHAPES:
-        raise fault(f"there is no shape {quote(kind)}", suggest(kind, SHAPES))
+        raise input_error(f"there is no shape {quote(kind)}", suggest(kind, SHAPES))
     parsers = {**dict.fromkeys(SHAPES[kind].keys, _parameter), **extra}
     for key in source:
         if key not in (*parsers, "type"):
-            raise fault(f"a {kind} has no {quote(key)}", suggest(str(key), parsers))
+            raise input_error(f"a {kind} has no {quote(key)}", suggest(str(key), parsers))
     return {"type": kind} | parse_entries(source, parsers) | {"type": kind}
 
 

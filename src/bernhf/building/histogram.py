@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
-from bernhf.spec.problems import fault
+from bernhf.spec.problems import input_error
 
 MAX_BINS = 1_000_000
 LARGEST = 1e100  # so that sums, squares and products of inputs stay finite
@@ -28,7 +28,7 @@ class Axis:
     def __post_init__(self) -> None:
         check_bin_count(len(self.edges) - 1)
         if not (np.all(np.abs(self.edges) < LARGEST) and np.all(self.widths > 0)):
-            raise fault("the bin edges must be finite and rising")
+            raise input_error("the bin edges must be finite and rising")
 
     def __str__(self) -> str:
         return f"{len(self.widths)} bins from {self.edges[0]:.10g} to {self.edges[-1]:.10g}"
@@ -47,14 +47,14 @@ class Axis:
         """Return the indices of the edges of the bins that lie wholly in a range."""
         kept = np.flatnonzero((self.edges >= lo - self.slack) & (self.edges <= hi + self.slack))
         if len(kept) < 2:
-            raise fault(f"the range {lo:g}:{hi:g} holds none of the {self}", "Widen it.")
+            raise input_error(f"the range {lo:g}:{hi:g} holds none of the {self}", "Widen it.")
         return kept
 
     def every(self, step: int) -> Ints:
         """Return the indices of the edges that remain when bins are merged `step` at a time."""
         if extra := len(self.widths) % step:
             remedy = f"Choose a range that leaves out {extra} of them, or give the edges as bins."
-            raise fault(f"the {self} cannot be merged in groups of {step}", remedy)
+            raise input_error(f"the {self} cannot be merged in groups of {step}", remedy)
         return np.arange(0, len(self.edges), step)
 
     def find(self, edges: Floats) -> Ints:
@@ -62,7 +62,7 @@ class Axis:
         found = np.searchsorted((self.edges[:-1] + self.edges[1:]) / 2, edges)
         for i in np.flatnonzero(np.abs(self.edges[found] - edges) > self.slack[found])[:1]:
             remedy = f"Bins cannot be split; the nearest edge is {self.edges[found[i]]:.10g}."
-            raise fault(f"{edges[i]:.10g} is not an edge of the {self}", remedy)
+            raise input_error(f"{edges[i]:.10g} is not an edge of the {self}", remedy)
         return found
 
 
@@ -78,11 +78,11 @@ class Histogram:
     def __post_init__(self) -> None:
         check_bin_count(self.values.size)
         if not self.values.shape == self.variances.shape == tuple(len(a.widths) for a in self.axes):
-            raise fault(f"contents of shape {self.values.shape} do not fit {self.binning}")
+            raise input_error(f"contents of shape {self.values.shape} do not fit {self.binning}")
         good = (np.abs(self.values) < LARGEST) & (self.variances >= 0) & (self.variances < LARGEST)
         for i in np.flatnonzero(~good)[:1]:
             cause = "its content or variance is not a finite number of a sensible size"
-            raise fault(cause, "Mend the histogram.", self.bin_name(i))
+            raise input_error(cause, "Mend the histogram.", self.bin_name(i))
 
     @property
     def binning(self) -> str:
@@ -128,15 +128,15 @@ class Histogram:
         remedy = "Give both the same binning, or choose edges that both have with range or bins."
         if self.values.shape != other.values.shape:
             cause = f"the binnings differ: {self.binning} here, {other.binning} in {whose}"
-            raise fault(cause, remedy)
+            raise input_error(cause, remedy)
         for mine, theirs in zip(self.axes, other.axes, strict=True):
             for i in np.flatnonzero(np.abs(mine.edges - theirs.edges) > theirs.slack)[:1]:
                 edges = f"{mine.edges[i]:.10g} here and {theirs.edges[i]:.10g} in {whose}"
-                raise fault(f"the binnings differ: edge {i} is {edges}", remedy)
+                raise input_error(f"the binnings differ: edge {i} is {edges}", remedy)
             # GeV/c^2 is GeV
             if len({axis.unit.lower().partition("/c")[0] for axis in (mine, theirs)} - {""}) > 1:
                 units = f"{mine.unit!r} here and {theirs.unit!r} in {whose}"
-                raise fault(f"the axis is in {units}", "Use one unit, spelt one way.")
+                raise input_error(f"the axis is in {units}", "Use one unit, spelt one way.")
 
 
 @dataclass(frozen=True)
@@ -168,4 +168,4 @@ class EventList:
 def check_bin_count(*bins: int) -> None:
     """Refuse a histogram with no bins, or too many."""
     if not 0 < (total := math.prod(bins)) <= MAX_BINS:
-        raise fault(f"there are {max(total, 0):,} bins", f"Use from 1 to {MAX_BINS:,}.")
+        raise input_error(f"there are {max(total, 0):,} bins", f"Use from 1 to {MAX_BINS:,}.")

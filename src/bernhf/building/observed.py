@@ -10,7 +10,7 @@ from bernhf.building.densities import observed_counts
 from bernhf.building.histogram import Axis, EventList, Histogram, check_bin_count
 from bernhf.building.options import ChannelOptions
 from bernhf.building.sources import Sources
-from bernhf.spec.problems import fault, within
+from bernhf.spec.problems import input_error, within
 
 _ROUGH_BINS = 40
 
@@ -32,10 +32,10 @@ class ChannelData:
         """Bring a sample to the binning of the data."""
         if self.events is not None:
             remedy = "Give a formula such as gaussian:mean=91,sigma=2, or bin the data with bins."
-            raise fault("an unbinned channel cannot have a histogram as a sample", remedy)
+            raise input_error("an unbinned channel cannot have a histogram as a sample", remedy)
         if isinstance(source, EventList):
             if len(self.axes) > 1:
-                raise fault("events fill one axis only", "Fill a histogram, and give that.")
+                raise input_error("events fill one axis only", "Fill a histogram, and give that.")
             source = source.binned(self.axes[0].edges)
         elif len(source.axes) == len(self.axes):
             source = _cropped(source, self.options)
@@ -80,7 +80,9 @@ def read_observed(sources: Sources, options: ChannelOptions) -> ChannelData:
             return _unbinned(data, options)
         data = data.binned(_event_edges(data, options))
     elif isinstance(options.bins, int):
-        raise fault("a number of bins is for events", "Merge bins with rebin, or list the edges.")
+        raise input_error(
+            "a number of bins is for events", "Merge bins with rebin, or list the edges."
+        )
     edges = [] if isinstance(options.bins, int) else list(options.bins)
     with within("data"):
         data = _cropped(data, options)
@@ -97,7 +99,9 @@ def _check_axis_count(options: ChannelOptions, n_axes: int) -> None:
     ]
     for key, value in per_axis:
         if isinstance(value, tuple) and len(value) > n_axes:
-            raise fault(f"{len(value)} axes are described, but the data have {n_axes}", "", key)
+            raise input_error(
+                f"{len(value)} axes are described, but the data have {n_axes}", "", key
+            )
 
 
 def _cropped(data: Histogram, options: ChannelOptions) -> Histogram:
@@ -119,7 +123,7 @@ def _event_range(events: EventList, options: ChannelOptions) -> tuple[float, flo
         remedy = "Give one, as --range LO:HI."
         if len(events.values):
             remedy += f" They lie in {events.values.min():g}:{events.values.max():g}."
-        raise fault("events need a range with two ends", remedy)
+        raise input_error("events need a range with two ends", remedy)
     return options.range[0]
 
 
@@ -134,7 +138,7 @@ def _unbinned(events: EventList, options: ChannelOptions) -> ChannelData:
     lo, hi = _event_range(events, options)
     if options.mask or options.rebin or np.any(events.weights != 1):
         cause = "an unbinned channel cannot have a mask, rebinning, weights or a scale"
-        raise fault(cause, "Bin the events, with --bins.")
+        raise input_error(cause, "Bin the events, with --bins.")
     inside = (events.values >= lo) & (events.values <= hi)
     events = replace(events, values=events.values[inside], weights=events.weights[inside])
     counts = events.binned(np.linspace(lo, hi, _ROUGH_BINS + 1))
@@ -147,8 +151,10 @@ def _mask(data: Histogram, options: ChannelOptions) -> Bools:
         hidden = data.overlaps(window)
         if not hidden.any():
             ranges = ",".join(f"{lo:g}:{hi:g}" for lo, hi in window)
-            raise fault(f"{ranges} touches none of the {data.binning}", "Check its unit.", "mask")
+            raise input_error(
+                f"{ranges} touches none of the {data.binning}", "Check its unit.", "mask"
+            )
         mask |= hidden
     if mask.all():
-        raise fault("every bin is masked", "Narrow the mask.", "mask")
+        raise input_error("every bin is masked", "Narrow the mask.", "mask")
     return mask

@@ -16,7 +16,7 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.building.histogram import LARGEST, Axis, Window
 from bernhf.spec import check_schema
-from bernhf.spec.problems import fault, gather, quote
+from bernhf.spec.problems import gather, input_error, quote
 from bernhf.spec.size_limits import MAX_NESTING
 
 
@@ -51,14 +51,15 @@ def check_recipe(recipe: Any) -> None:
 def _as_json(value: Any, depth: int = 0) -> Any:
     """Return what the schema is to see. An object such as a histogram is checked by its reader."""
     if depth > MAX_NESTING:
-        raise fault(f"the recipe is nested more than {MAX_NESTING} levels deep")
+        raise input_error(f"the recipe is nested more than {MAX_NESTING} levels deep")
     if isinstance(value, Mapping):
         return {key: _as_json(item, depth + 1) for key, item in stated(value).items()}
-    if isinstance(value, np.ndarray | np.generic):
-        # All entries have one type, so the first two stand for the rest.
-        value = (np.asarray(value)[:2] if value.ndim else value).tolist()
+    if isinstance(value, np.generic | np.ndarray) and not value.ndim:
+        value = value.item()
     if _is_list(value):
-        return [_as_json(item, depth + 1) for item in value]
+        # Numbers, of which there may be millions, are checked when read. Two show the list's form.
+        numbers = isinstance(value, np.ndarray) or set(map(type, value)) <= {int, float}
+        return [_as_json(item, depth + 1) for item in (value[:2] if numbers else value)]
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     return value if isinstance(value, int | float | str | None) else f"<{type(value).__name__}>"
@@ -83,9 +84,9 @@ def parse_options(given: Mapping[str, Any]) -> ChannelOptions:
     """Read the options of a channel, which have passed `check_recipe`."""
     options = ChannelOptions(**parse_entries(given, _PARSERS))
     if options.data is None:
-        raise fault("there are no data", "Give the observed histogram or events.")
+        raise input_error("there are no data", "Give the observed histogram or events.")
     if options.rebin and options.bins:
-        raise fault("both rebin and bins are given", "Keep one.")
+        raise input_error("both rebin and bins are given", "Keep one.")
     return options
 
 
@@ -97,13 +98,13 @@ def number(value: Any) -> float:
     except (ValueError, OverflowError):
         result = math.nan
     if not abs(result) < LARGEST:
-        raise fault(f"{quote(value)} is not a finite number", "Write it like 12.5.")
+        raise input_error(f"{quote(value)} is not a finite number", "Write it like 12.5.")
     return result
 
 
 def positive(value: Any) -> float:
     if (result := number(value)) <= 0:
-        raise fault(f"{quote(value)} is not above 0")
+        raise input_error(f"{quote(value)} is not above 0")
     return result
 
 
@@ -125,7 +126,9 @@ def _split(value: Any) -> list[Any]:
 def _whole(value: Any, least: int) -> tuple[int, ...]:
     numbers = [number(item) for item in _split(value)]
     if not numbers or any(item < least or not item.is_integer() for item in numbers):
-        raise fault(f"{quote(value)} is not a whole number from {least}, or one for each axis")
+        raise input_error(
+            f"{quote(value)} is not a whole number from {least}, or one for each axis"
+        )
     return tuple(map(int, numbers))
 
 
@@ -140,13 +143,15 @@ def _is_pair(value: Any) -> bool:
 def _interval(value: Any) -> tuple[float, float]:
     ends = value.split(":") if isinstance(value, str) else items(value)
     if len(ends) != 2:
-        raise fault(f"{quote(value)} is not a range", "Write it like '120:130' or [120, 130].")
+        raise input_error(
+            f"{quote(value)} is not a range", "Write it like '120:130' or [120, 130]."
+        )
     lo, hi = (
         far if end is None or str(end).strip() in ("", str(far)) else number(end)
         for end, far in zip(ends, (-math.inf, math.inf), strict=True)
     )
     if lo >= hi:
-        raise fault(f"the range {lo:g}:{hi:g} is empty", "Give the lower end first.")
+        raise input_error(f"the range {lo:g}:{hi:g} is empty", "Give the lower end first.")
     return lo, hi
 
 

@@ -12,7 +12,7 @@ from bernhf.building.histogram import Axis, Histogram
 from bernhf.building.options import items, number, parse_entries, positive
 from bernhf.building.sources import SOURCE_NUMBERS, Sources
 from bernhf.shapes import SHAPES
-from bernhf.spec.problems import fault, gather, quote
+from bernhf.spec.problems import gather, input_error, quote
 
 Json = dict[str, Any]
 
@@ -56,28 +56,28 @@ class SampleWriter:
             )
         elif own.get("staterror"):
             remedy = "Give a histogram that stores them, or a column called 'error'."
-            raise fault("a staterror is asked for, but the source has no variances", remedy)
+            raise input_error("a staterror is asked for, but the source has no variances", remedy)
         return {"name": name, **body, "modifiers": modifiers + items(own.get("modifiers", []))}
 
     def _formula(self, keys: Json) -> Json:
         if others := keys.keys() - {"source", "scale"}:
-            raise fault(f"a formula has no {quote(min(others))}", "Remove it.")
+            raise input_error(f"a formula has no {quote(min(others))}", "Remove it.")
         shape = parse_formula(keys["source"], {"yield": positive})
         total = shape.pop("yield", 1.0) * positive(keys.get("scale", 1))
         if missing := [key for key in SHAPES[shape["type"]].keys if key not in shape]:
             example = ",".join(f"{key}=..." for key in (*SHAPES[shape["type"]].keys, "yield"))
-            raise fault(
+            raise input_error(
                 f"the formula lacks {', '.join(missing)}", f"Write {shape['type']}:{example}"
             )
         if len(self.axes) > 1:
-            raise fault("a formula needs data with one axis", "Give a histogram.")
+            raise input_error("a formula needs data with one axis", "Give a histogram.")
         (axis,) = self.axes
         mean = shape.get("mean")
         if isinstance(mean, float) and not axis.edges[0] <= mean <= axis.edges[-1]:
             cause = (
                 f"the peak at {mean:g} is outside the range {axis.edges[0]:g}:{axis.edges[-1]:g}"
             )
-            raise fault(cause, "Check its unit, or give the tail as a histogram.")
+            raise input_error(cause, "Check its unit, or give the tail as a histogram.")
         return {"shape": shape, "yield": total}
 
     def _variation(self, name: str, given: Any, nominal: Json, template: Histogram | None) -> Json:
@@ -85,11 +85,11 @@ class SampleWriter:
         sides = parse_entries(given or {}, {"up": _factor_or_source, "down": _factor_or_source})
         factors = [isinstance(side, float) for side in sides.values()]
         if len(sides) != 2 or any(factors) != all(factors):
-            raise fault("it needs 'up' and 'down'", "Give two factors, or two histograms.")
+            raise input_error("it needs 'up' and 'down'", "Give two factors, or two histograms.")
         if all(factors):
             return modifier(name, "normsys", {"hi": sides["up"], "lo": sides["down"]})
         if template is None:
-            raise fault("a formula cannot vary by histograms", "Give two factors.")
+            raise input_error("a formula cannot vary by histograms", "Give two factors.")
         read = partial(self.sources.read, scale=nominal.get("scale", 1), per=nominal.get("per"))
         up, down = gather((key, partial(read, sides[key])) for key in ("up", "down"))
         data = {"hi_data": up.values.ravel().tolist(), "lo_data": down.values.ravel().tolist()}

@@ -12,7 +12,7 @@ from bernhf.building import densities
 from bernhf.building.histogram import EventList, Histogram
 from bernhf.building.options import number, parse_entries, positive
 from bernhf.building.readers import read_events, read_histogram
-from bernhf.spec.problems import fault, gather, quote, within
+from bernhf.spec.problems import gather, input_error, quote, within
 
 SOURCE_NUMBERS = {"scale": number, "per": positive}
 _SCALED = re.compile(r"\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*\*\s*(.+)", re.S)
@@ -45,10 +45,10 @@ class Sources:
     def _sum(self, terms: list[Any], scale: float, per: float | None) -> Any:
         if not terms or any(isinstance(term, int | float) for term in terms):
             remedy = "Give the tuple (counts, edges), or {'events': values}."
-            raise fault("a list must hold sources to add up", remedy)
+            raise input_error("a list must hold sources to add up", remedy)
         total, *rest = gather(("", partial(self.read, term, scale, per)) for term in terms)
         if any(type(term) is not type(total) for term in rest):
-            raise fault("histograms and events cannot be added", "Give all in one form.")
+            raise input_error("histograms and events cannot be added", "Give all in one form.")
         for source, term in zip(terms[1:], rest, strict=True):
             with within(_place(source)):
                 total += term
@@ -60,12 +60,14 @@ class Sources:
             return self.read(keys["source"], scale, keys.get("per", per))
         if "events" not in keys or keys.keys() & {"source", "per"} or per is not None:
             remedy = "Give 'source' (and 'per'), or else 'events' (and 'weights')."
-            raise fault(f"the keys {quote(list(keys))} do not describe one source", remedy)
+            raise input_error(f"the keys {quote(list(keys))} do not describe one source", remedy)
         events = self._events(keys["events"])
         if "weights" in keys:
             weights = self._events(keys["weights"]).values
             if len(weights) != len(events.values):
-                raise fault(f"there are {len(events.values)} events but {len(weights)} weights")
+                raise input_error(
+                    f"there are {len(events.values)} events but {len(weights)} weights"
+                )
             events = replace(events, weights=weights)
         return self.adapt(events.scaled(scale))
 

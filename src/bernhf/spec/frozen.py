@@ -1,4 +1,4 @@
-"""Read-only JSON values. Being frozen also vouches that a value is strict JSON.
+"""Read-only JSON values. Being frozen also guarantees that a value is strict JSON.
 
 So `freeze` passes frozen parts through untouched, and workspaces share them freely.
 """

@@ -133,7 +133,7 @@ class _Draft:
         if self._copied > MAX_COPIED_BYTES:
             cause = f"the copies are over the limit of {MAX_COPIED_BYTES >> 20} MiB"
             raise _Failure(cause, "Use 'add' with the value written out.")
-        return thaw(value)  # not left frozen, which would vouch for it
+        return thaw(value)  # not left frozen, which would pass for validated
 
     def _locate(self, path: list[str], new: bool = False) -> tuple[Any, Any]:
         """Return the container that holds a place, made ours, and the key or index in it."""

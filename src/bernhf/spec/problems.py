@@ -7,7 +7,7 @@ from typing import Any
 from bernhf.errors import InputError, Problem
 
 
-def fault(cause: str, remedy: str = "", place: str = "") -> InputError:
+def input_error(cause: str, remedy: str = "", place: str = "") -> InputError:
     """Return the error for one problem. `within` adds the outer parts of its place."""
     return InputError(Problem(place, cause, remedy))
 

@@ -6,7 +6,7 @@ from typing import Any
 from bernhf.building.histogram import EventList, Histogram
 from bernhf.building.readers import hepdata, rootfile, text_histograms, uhi_objects
 from bernhf.building.readers.locations import Location, locate
-from bernhf.spec.problems import fault
+from bernhf.spec.problems import input_error
 
 __all__ = ["read_events", "read_histogram"]
 
@@ -38,5 +38,5 @@ def read_events(source: Any, folder: Path, decimal: str | None) -> EventList:
 def _text(location: Location) -> Location:
     if location.suffix in (*_YAML, ".json", ".xlsx", ".xls", ".ods", ".zip", ".npy", ".npz"):
         remedy = "Save the numbers as delimited text, or pass them from Python."
-        raise fault(f"a {location.suffix} file cannot be read here", remedy)
+        raise input_error(f"a {location.suffix} file cannot be read here", remedy)
     return location

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from bernhf.building.readers.delimited import TextTable
 from bernhf.building.readers.locations import pick, split_unit
-from bernhf.spec.problems import fault
+from bernhf.spec.problems import input_error
 
 # A column has the first of these roles that one of its words suggests.
 _WORDS = {
@@ -76,7 +76,7 @@ def _only(table: TextTable, columns: list[int], what: str, remedy: str) -> int:
         return columns[0]
     titles = ", ".join(map(table.title, (columns or range(len(table.labels)))[:8]))
     cause = f"any of the columns {titles} may hold" if columns else f"none of {titles} holds"
-    raise fault(f"{cause} the {what}", remedy)
+    raise input_error(f"{cause} the {what}", remedy)
 
 
 def _count(table: TextTable, roles: dict[int, str]) -> int:
@@ -109,4 +109,4 @@ def _by_position(table: TextTable, name: str) -> dict[str, int]:
         return {"centre": columns[0], "count": count}
     cause = f"there are {len(columns)} columns of numbers, and no header that says which is which"
     remedy = "Add one, such as 'low,high,count' or 'centre,count'; a list of events needs --events."
-    raise fault(cause, remedy, f"line {table.start}")
+    raise input_error(cause, remedy, f"line {table.start}")

@@ -11,7 +11,7 @@ from bernhf.arrays import Floats
 from bernhf.building.readers import numbers
 from bernhf.building.readers.locations import Location
 from bernhf.building.readers.numbers import is_number
-from bernhf.spec.problems import fault, quote, within
+from bernhf.spec.problems import input_error, quote, within
 
 MAX_ROWS = 10_000_000
 MAX_LINE = 100_000
@@ -69,7 +69,7 @@ class TextTable:
         if 1 < len(row) <= self.numeric[-1] or any(map(str.strip, row[width:])):
             cause = f"{quote(self.lines[line - 1])} has {len(row)} cells, and the table {width}"
             remedy = "Write every cell, with no separator inside it, or start the line with #."
-            raise fault(cause, remedy, f"line {line}")
+            raise input_error(cause, remedy, f"line {line}")
         return (row + [""] * width)[:width]
 
 
@@ -77,10 +77,12 @@ def read_table(location: Location, decimal: str | None, one_column: bool = False
     """Find the dialect, the header and the first row. `one_column` allows a bare list."""
     text = location.text()
     if text.count("\n") > MAX_ROWS:
-        raise fault(f"the file has more than {MAX_ROWS:,} lines", "Fill a histogram first.")
+        raise input_error(f"the file has more than {MAX_ROWS:,} lines", "Fill a histogram first.")
     written = text.split("\n")
     if max(map(len, written)) > MAX_LINE:
-        raise fault(f"a line is longer than {MAX_LINE:,} characters", "Write one row per line.")
+        raise input_error(
+            f"a line is longer than {MAX_LINE:,} characters", "Write one row per line."
+        )
     lines = ["" if _COMMENT.match(line) else line for line in written]
     head = list(islice((line for line in lines if line.strip()), _HEAD))
     delimiter = _delimiter(head, decimal, one_column)
@@ -117,7 +119,9 @@ def _rows(lines: Sequence[str], delimiter: str, start: int) -> Iterator[Row]:
             done = reader.line_num
     except csv.Error:
         remedy = "Put quotes around whole cells only, and close them."
-        raise fault("the quotation marks do not pair up", remedy, f"line {start + done}") from None
+        raise input_error(
+            "the quotation marks do not pair up", remedy, f"line {start + done}"
+        ) from None
 
 
 def _delimiter(head: list[str], decimal: str | None, one_column: bool) -> str:
@@ -151,7 +155,9 @@ def _body(rows: list[Row]) -> tuple[int, list[int]]:
     """
     kinds = [tuple(i for i, cell in enumerate(cells) if is_number(cell)) for _, cells in rows]
     if not any(kinds):
-        raise fault("no rows of numbers were found", "Give a table with one row per bin or event.")
+        raise input_error(
+            "no rows of numbers were found", "Give a table with one row per bin or event."
+        )
     votes = Counter(filter(None, kinds))
     numeric = max(votes, key=lambda kind: (votes[kind] * len(kind), len(kind)))
     first = kinds.index(numeric)

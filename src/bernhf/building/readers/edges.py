@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.spec.problems import fault
+from bernhf.spec.problems import input_error
 
 _ROUNDING = 0.02  # printed positions may be off by this share of a bin
 
@@ -15,11 +15,11 @@ def from_ends(low: Floats, high: Floats, places: Sequence[str]) -> Floats:
     widths = high - low
     for i in np.flatnonzero(widths <= 0)[:1]:
         cause = f"the bin from {low[i]:g} to {high[i]:g} has no width"
-        raise fault(cause, "Give the lower edge, then the upper.", places[i])
+        raise input_error(cause, "Give the lower edge, then the upper.", places[i])
     slack = _ROUNDING * np.minimum(widths[:-1], widths[1:])
     for i in np.flatnonzero(np.abs(low[1:] - high[:-1]) > slack)[:1]:
         cause = f"this bin starts at {low[i + 1]:g}, but the one before ends at {high[i]:g}"
-        raise fault(cause, "List every bin once, the empty ones too.", places[i + 1])
+        raise input_error(cause, "List every bin once, the empty ones too.", places[i + 1])
     return np.array([float(f"{edge:.14g}") for edge in (*low, high[-1])])
 
 
@@ -27,18 +27,20 @@ def even_widths(points: Floats, noun: str, places: Sequence[str]) -> tuple[Float
     """Return rising points put back on their even grid, and the widths of their bins."""
     remedy = "Add a column of widths, or of low and high edges, and list the empty bins too."
     if len(points) < 2:
-        raise fault(f"one of the {noun} does not give a width", remedy, places[0])
+        raise input_error(f"one of the {noun} does not give a width", remedy, places[0])
     steps = np.diff(points)
     for i in np.flatnonzero(steps == 0)[:1]:
         cause = f"{points[i]:g} is listed twice among the {noun}"
-        raise fault(cause, "List each bin once; a list of events needs --events.", places[i + 1])
+        raise input_error(
+            cause, "List each bin once; a list of events needs --events.", places[i + 1]
+        )
     grid, step = np.linspace(points[0], points[-1], len(points), retstep=True)
     if np.abs(points - grid).max() > _ROUNDING * step:
         usual = np.median(steps[:3])
         i = int(np.argmax(np.abs(steps - usual) >= min(np.abs(steps - usual).max(), 0.05 * usual)))
         jump = f"{points[i + 1]:g} is {steps[i]:g} from the one before, not {usual:g}"
         cause = f"the {noun} are uneven ({jump}), so they do not give the widths"
-        raise fault(cause, remedy, places[i + 1])
+        raise input_error(cause, remedy, places[i + 1])
     return grid, np.full(len(points), step)
 
 

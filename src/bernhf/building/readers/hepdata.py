@@ -12,7 +12,7 @@ from bernhf.building.readers import edges
 from bernhf.building.readers.locations import Location, pick, split_unit
 from bernhf.building.readers.yaml_files import read_yaml
 from bernhf.errors import suggest
-from bernhf.spec.problems import fault, quote, within
+from bernhf.spec.problems import input_error, quote, within
 
 
 def histogram(location: Location) -> Histogram:
@@ -27,10 +27,10 @@ def histogram(location: Location) -> Histogram:
     axes, index = zip(*map(_axis, _items(table, "independent_variables")), strict=True)
     if any(len(column) != len(rows) for column in index):
         sizes = ", ".join(str(len(column)) for column in (*index, rows))
-        raise fault(f"the variables have different numbers of rows ({sizes})")
+        raise input_error(f"the variables have different numbers of rows ({sizes})")
     shape = tuple(len(axis.widths) for axis in axes)
     if len(set(zip(*index, strict=True))) != len(rows) or np.prod(shape, dtype=float) != len(rows):
-        raise fault(f"the {len(rows)} rows do not fill {shape} bins", "List every bin once.")
+        raise input_error(f"the {len(rows)} rows do not fill {shape} bins", "List every bin once.")
     order = np.lexsort(index[::-1])
     return Histogram(axes, values[order].reshape(shape), variances[order].reshape(shape), label)
 
@@ -38,9 +38,9 @@ def histogram(location: Location) -> Histogram:
 def _items(parent: Any, key: str, required: bool = True) -> list[Mapping[str, Any]]:
     items = (parent.get(key) or []) if isinstance(parent, Mapping) else None
     if not isinstance(items, list) or not all(isinstance(item, Mapping) for item in items):
-        raise fault(f"{key!r} is not a list of mappings", "Give a HEPData data table.")
+        raise input_error(f"{key!r} is not a list of mappings", "Give a HEPData data table.")
     if required and not items:
-        raise fault(f"there are no {key!r}", "Give a HEPData data table.")
+        raise input_error(f"there are no {key!r}", "Give a HEPData data table.")
     return items
 
 
@@ -60,7 +60,7 @@ def _choose(variables: list[Mapping[str, Any]], name: str) -> Mapping[str, Any]:
     ]
     if not name and len(variables) > 1:
         remedy = f"Name one, or give its number, as FILE:NAME. {suggest('', labels)}"
-        raise fault(f"the table has {len(variables)} dependent variables", remedy)
+        raise input_error(f"the table has {len(variables)} dependent variables", remedy)
     qualified = [i for i, own in enumerate(qualifiers) if name.casefold() in map(str.casefold, own)]
     if len(qualified) == 1 and name not in labels and not name.isdigit():
         return variables[qualified[0]]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bernhf.errors import suggest
 from bernhf.files import read_bytes
-from bernhf.spec.problems import fault, quote
+from bernhf.spec.problems import input_error, quote
 
 _BRACKETED = re.compile(r"(.*?)\s*(?:\[([^\[\]]*)\]|\((?:in )?([kMGT]?eV[^()]*)\))", re.I | re.S)
 
@@ -31,9 +31,11 @@ class Location:
             text = io.TextIOWrapper(io.BytesIO(read_bytes(self.path)), "utf-8-sig").read()
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
-            raise fault("the file is not UTF-8 text", "Save it as UTF-8.", f"line {line}") from None
+            raise input_error(
+                "the file is not UTF-8 text", "Save it as UTF-8.", f"line {line}"
+            ) from None
         if "\0" in text:
-            raise fault("the file is not UTF-8 text", "Save it as UTF-8.")
+            raise input_error("the file is not UTF-8 text", "Save it as UTF-8.")
         return text
 
 
@@ -44,7 +46,9 @@ def locate(source: str | Path, folder: Path) -> Location:
         path = Path("-") if text[:cut] == "-" else folder / os.path.expanduser(text[:cut])
         if text[:cut] == "-" or (os.path.exists(path) and not os.path.isdir(path)):
             return Location(path, text[cut + 1 :].strip())
-    raise fault("there is no such file", "Give FILE or FILE:NAME, for a file on this machine.")
+    raise input_error(
+        "there is no such file", "Give FILE or FILE:NAME, for a file on this machine."
+    )
 
 
 def split_unit(label: str) -> tuple[str, str]:
@@ -66,7 +70,7 @@ def pick(name: str, labels: Sequence[str], noun: str) -> int:
             return found[0]
         if found:
             remedy = f"Give its number, as in FILE:{found[0] + 1}."
-            raise fault(f"more than one {noun} is called {quote(name)}", remedy)
+            raise input_error(f"more than one {noun} is called {quote(name)}", remedy)
     named = [label for label in labels if label]
     remedy = suggest(name, named) if named else f"Give its number, from 1 to {len(labels)}."
-    raise fault(f"there is no {noun} {quote(name)}", remedy)
+    raise input_error(f"there is no {noun} {quote(name)}", remedy)

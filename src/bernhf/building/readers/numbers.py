@@ -8,7 +8,7 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.building.histogram import LARGEST
 from bernhf.errors import InputError, Problem
-from bernhf.spec.problems import fault, quote
+from bernhf.spec.problems import input_error, quote
 
 SHOWN = 5
 _GAPS = "'\u2019\u00a0\u2009\u202f"
@@ -49,7 +49,7 @@ def assumed_mark(cells: Sequence[str], lines: Sequence[int], point_is_usual: boo
             if ("." in cell or "," in cell) and is_number(cell):
                 readings = f"{cell.replace(',', '.')} or {re.sub('[.,]', '', cell)}"
                 remedy = "Say which mark is decimal, with --decimal . or --decimal ,"
-                raise fault(f"{quote(cell)} may mean {readings}", remedy, f"line {line}")
+                raise input_error(f"{quote(cell)} may mean {readings}", remedy, f"line {line}")
     return "."
 
 

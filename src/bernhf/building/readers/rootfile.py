@@ -8,7 +8,7 @@ from bernhf.building.histogram import EventList, Histogram, check_bin_count
 from bernhf.building.readers import uhi_objects
 from bernhf.building.readers.locations import Location
 from bernhf.errors import InputError, import_extra, suggest
-from bernhf.spec.problems import fault, quote
+from bernhf.spec.problems import input_error, quote
 
 MAX_ENTRIES = 100_000_000
 _HISTOGRAMS = ("TH1", "TH2", "TH3", "TProfile")
@@ -23,13 +23,13 @@ def histogram(location: Location) -> Histogram:
             names = [key for key, kind in classes.items() if kind.startswith(_HISTOGRAMS)]
             if name or len(names) != 1:
                 cause = f"there is no histogram {quote(name)}" if name else "no histogram is named"
-                raise fault(f"{cause} (FILE.root:DIR/NAME)", suggest(name, names))
+                raise input_error(f"{cause} (FILE.root:DIR/NAME)", suggest(name, names))
             (name,) = names
         found = file[name]
         kind = getattr(found, "classname", "folder")
         if not kind.startswith(_HISTOGRAMS):
             remedy = "Name a TH1, TH2 or TH3, or read a branch as events."
-            raise fault(f"this is a {kind}, not a histogram", remedy)
+            raise input_error(f"this is a {kind}, not a histogram", remedy)
         check_bin_count(*map(len, found.axes))
         return uhi_objects.histogram(found)
 
@@ -43,11 +43,13 @@ def events(location: Location) -> EventList:
             classes = file.classnames(cycle=False).items()
             trees = [key for key, kind in classes if "Tree" in kind or "tuple" in kind.lower()]
             cause = f"there is no tree {quote(tree_name)} (FILE.root:TREE/BRANCH)"
-            raise fault(cause, suggest(tree_name or name, trees))
+            raise input_error(cause, suggest(tree_name or name, trees))
         if name not in (names := tree.keys()):
-            raise fault(f"there is no branch {quote(name)}", suggest(name, names))
+            raise input_error(f"there is no branch {quote(name)}", suggest(name, names))
         if tree.num_entries > MAX_ENTRIES:
-            raise fault(f"the tree has more than {MAX_ENTRIES:,} entries", "Fill a histogram.")
+            raise input_error(
+                f"the tree has more than {MAX_ENTRIES:,} entries", "Fill a histogram."
+            )
         return uhi_objects.events(tree[name].array(library="np"), name)
 
 
@@ -61,4 +63,4 @@ def _opened(location: Location) -> Iterator[Any]:
         raise
     except Exception as error:  # a damaged file fails in uproot or any of its decompressors
         reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
-        raise fault(f"this ROOT file cannot be read ({reason})", "Copy it again.") from None
+        raise input_error(f"this ROOT file cannot be read ({reason})", "Copy it again.") from None

@@ -10,7 +10,7 @@ from bernhf.building.readers.columns import assign, axis_title
 from bernhf.building.readers.delimited import read_table
 from bernhf.building.readers.locations import Location, pick, split_unit
 from bernhf.errors import suggest
-from bernhf.spec.problems import fault, gather
+from bernhf.spec.problems import gather, input_error
 
 
 def histogram(location: Location, decimal: str | None) -> Histogram:
@@ -24,7 +24,7 @@ def histogram(location: Location, decimal: str | None) -> Histogram:
     lines, points = read[position]
     size = len(read["count"][1])
     if not size or any(len(read[role][1]) != size for role in columns if role != position):
-        raise fault("the row is incomplete", "Fill in every cell.", f"line {lines[-1]}")
+        raise input_error("the row is incomplete", "Fill in every cell.", f"line {lines[-1]}")
     order = np.argsort(points[:size], kind="stable")
     rows = {role: values[order] for role, (_, values) in read.items()}
     places = [f"line {lines[i]}" for i in order]
@@ -50,6 +50,6 @@ def events(location: Location, decimal: str | None) -> EventList:
         remedy = f"Name one, as FILE:COLUMN. {suggest('', titles)}"
         if table.delimiter == "," and not any(table.labels):
             remedy += " If the commas are decimal, say --decimal ,"
-        raise fault(f"there are {len(titles)} columns of numbers", remedy)
+        raise input_error(f"there are {len(titles)} columns of numbers", remedy)
     values = table.numbers(column)[1]
     return EventList(values, np.ones_like(values), *split_unit(table.labels[column]))

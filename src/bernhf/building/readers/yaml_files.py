@@ -6,7 +6,7 @@ import yaml
 
 from bernhf.building.readers.locations import Location
 from bernhf.errors import InputError
-from bernhf.spec.problems import fault, quote
+from bernhf.spec.problems import input_error, quote
 
 MAX_DEPTH = 50
 MAX_NODES = 2_000_000
@@ -28,7 +28,7 @@ class _Loader(_SafeLoader):
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
                     place = f"line {key.start_mark.line + 1}"
-                    raise fault(f"{quote(key.value)} is given twice", "Keep one.", place)
+                    raise input_error(f"{quote(key.value)} is given twice", "Keep one.", place)
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
@@ -44,16 +44,16 @@ def read_yaml(location: Location) -> Any:
         near = "".join(text.split("\n")[max(line - 1, 0) : line + 1])
         remedy = next((hint for sign, hint in _HINTS.items() if sign in near), "")
         place = f"line {line + 1}"
-        raise fault(f"this is not valid YAML ({error.problem})", remedy, place) from None
+        raise input_error(f"this is not valid YAML ({error.problem})", remedy, place) from None
     except InputError:
         raise
     except (yaml.YAMLError, ValueError) as error:
-        raise fault(f"this is not valid YAML ({str(error).splitlines()[0]})") from None
+        raise input_error(f"this is not valid YAML ({str(error).splitlines()[0]})") from None
     if not documents:
-        raise fault("the file is empty", "Check the command that wrote it.")
+        raise input_error("the file is empty", "Check the command that wrote it.")
     if len(documents) > 1:
         remedy = "Give a file with one table or recipe, and not HEPData's submission.yaml."
-        raise fault(f"the file holds {len(documents)} YAML documents", remedy)
+        raise input_error(f"the file holds {len(documents)} YAML documents", remedy)
     return documents[0]
 
 
@@ -71,4 +71,4 @@ def _check_size(text: str) -> None:
             sizes[anchor] = total - before
         total += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
         if len(opened) > MAX_DEPTH or total > MAX_NODES:
-            raise fault(f"the YAML has over {MAX_DEPTH} levels or {MAX_NODES:,} items")
+            raise input_error(f"the YAML has over {MAX_DEPTH} levels or {MAX_NODES:,} items")

@@ -26,11 +26,6 @@ def floors(shape: Json, channel: ChannelView) -> dict[str, Floor]:
     return found
 
 
-def free_parameters(shape: Json) -> dict[str, str]:
-    """Return {key: parameter name} for the keys of a shape that are not constants."""
-    return {key: value for key, value in shape.items() if key != "type" and isinstance(value, str)}
-
-
 def formula_problems(channel: ChannelView) -> Iterator[Problem]:
     """Check the formula samples of one channel."""
     formulas = [sample for sample, _ in channel.samples if "shape" in sample]

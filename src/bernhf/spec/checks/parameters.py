@@ -7,11 +7,12 @@ from math import prod
 
 from bernhf.bernstein import coefficient_names
 from bernhf.errors import Problem
-from bernhf.spec.checks.formulas import Floor, floors, free_parameters
+from bernhf.spec.checks.formulas import Floor, floors
 from bernhf.spec.checks.partial_workspace import PartialWorkspace
 from bernhf.spec.checks.samples import PER_BIN
 from bernhf.spec.geometry import Polynomial, polynomial_of
 from bernhf.spec.locations import counted, place_of, quoted
+from bernhf.spec.nominal import shape_parameters
 from bernhf.spec.size_limits import MAX_ORDER
 
 SHAPE = "shape parameter"
@@ -57,11 +58,12 @@ def parameter_sets(parts: PartialWorkspace) -> dict[str, DeclaredParameters]:
         entry = sets[modifier["name"]]
         if entry.polynomial is None:
             entry.polynomial = polynomial_of(channel.json, modifier)
-            entry.size = _coefficient_count(entry.polynomial)
+            entry.size = coefficient_count(entry.polynomial)
     return sets
 
 
-def _coefficient_count(polynomial: Polynomial) -> int:
+def coefficient_count(polynomial: Polynomial) -> int:
+    """Count the parameters of a polynomial. One that is off, or over the limit, has none."""
     if polynomial.orders is None or max(polynomial.orders) > MAX_ORDER:
         return 0
     return prod(order + 1 for order in polynomial.orders) - polynomial.normalized
@@ -71,9 +73,9 @@ def _shape_floors(parts: PartialWorkspace) -> dict[str, Floor | None]:
     """Return the highest floor of each free shape parameter."""
     found: dict[str, Floor | None] = {}
     for channel in parts.channels:
-        for shape in (sample["shape"] for sample, _ in channel.samples if "shape" in sample):
-            by_key = floors(shape, channel)
-            for key, name in free_parameters(shape).items():
+        for sample in (sample for sample, _ in channel.samples if "shape" in sample):
+            by_key = floors(sample["shape"], channel)
+            for key, name in shape_parameters(sample).items():
                 found[name] = max(filter(None, [by_key.get(key), found.get(name)]), default=None)
     return found
 
@@ -110,7 +112,7 @@ def _first_use(parts: PartialWorkspace, name: str, kind: str) -> str:
         for channel in parts.channels
         for sample, summary in channel.samples
         if (name, kind) in summary.uses
-        or (kind == SHAPE and name in free_parameters(sample.get("shape", {})).values())
+        or (kind == SHAPE and name in shape_parameters(sample).values())
     )
 
 

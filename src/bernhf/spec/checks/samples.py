@@ -77,7 +77,7 @@ def _problems(sample: Json, n_bins: int, n_distinct: int) -> Iterator[Problem]:
                 cause = f"is on this sample {count} times as a {kind}"
                 yield Problem(place_of(modifier=name), cause, "Keep one, or rename the others.")
     for modifier in sample["modifiers"]:
-        for within, cause, remedy in _modifier_faults(modifier, n_bins, "shape" in sample):
+        for within, cause, remedy in _modifier_problems(modifier, n_bins, "shape" in sample):
             yield Problem(place_of(modifier=modifier["name"]) + within, cause, remedy)
 
 
@@ -105,7 +105,9 @@ def _modifier_magnitudes(modifiers: list[Json]) -> Iterator[Problem]:
             yield from too_small([data[key]], f"{place}, {key}") if kind == "normsys" else ()
 
 
-def _modifier_faults(modifier: Json, n_bins: int, formula: bool) -> Iterator[tuple[str, str, str]]:
+def _modifier_problems(
+    modifier: Json, n_bins: int, formula: bool
+) -> Iterator[tuple[str, str, str]]:
     kind, data = modifier["type"], modifier["data"]
     if kind == "normsys":
         for side in ("lo", "hi"):

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bernhf.arrays import Floats
 from bernhf.errors import Problem
-from bernhf.shapes import bin_fractions
-from bernhf.spec.checks.formulas import formula_problems, free_parameters
+from bernhf.spec.checks.formulas import formula_problems
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
 from bernhf.spec.checks.samples import SampleSummary
 from bernhf.spec.geometry import Json, axis_edges
 from bernhf.spec.locations import flagged
+from bernhf.spec.nominal import nominal_yields, stated_starts
 
 _Carriers = list[tuple[Json, SampleSummary, Json]]
 
@@ -44,10 +43,10 @@ def _group_problems(
     if formulas and any(formula_problems(channel)):
         return
     uncertain = np.array([m["data"] for *_, m in carriers], dtype=float).any(axis=0)
+    edges = axis_edges(channel.json)[0]
     for measurement in measurements if formulas else measurements[:1]:
-        yields = np.array(
-            [_nominal(s, summary, channel, measurement) for s, summary, _ in carriers]
-        )
+        starts = stated_starts(measurement["config"]["parameters"])
+        yields = np.array([nominal_yields(sample, edges, starts) for sample, *_ in carriers])
         lost = (yields.sum(axis=0) <= 0) & yields.any(axis=0) & uncertain & channel.unmasked()
         if lost.any():
             sample, _, modifier = carriers[yields[:, lost.argmax()].argmin()]
@@ -55,16 +54,3 @@ def _group_problems(
             cause = f"the yield under this {kind} is not positive, so pyhf would ignore it"
             place = f"{channel.place(sample, modifier)}, {flagged(lost)}"
             yield Problem(place, cause, _REMEDIES[kind])
-
-
-def _nominal(
-    sample: Json, summary: SampleSummary, channel: ChannelView, measurement: Json
-) -> Floats:
-    """Return the nominal yields: a formula's at its starts, or NaN if one is missing."""
-    if summary.nominal is not None:
-        return summary.nominal
-    shape = sample["shape"]
-    starts = {s["name"]: s["inits"][0] for s in measurement["config"]["parameters"] if "inits" in s}
-    values = {key: value for key, value in shape.items() if key != "type"}
-    values |= {key: starts.get(name, np.nan) for key, name in free_parameters(shape).items()}
-    return float(sample["yield"]) * bin_fractions(shape["type"], values, *axis_edges(channel.json))

@@ -20,8 +20,9 @@ from bernhf.spec.editing.base import (
     samples_of,
     unknown,
 )
-from bernhf.spec.editing.parameters import Layout, layout, owner, settled, shape_parameters
+from bernhf.spec.editing.parameters import Components, components_of, owner, update_settings
 from bernhf.spec.locations import refuse
+from bernhf.spec.nominal import shape_parameters
 
 Setting = ArrayLike | EllipsisType | None
 
@@ -89,7 +90,7 @@ class MeasurementEdits(Editable):
             "factors": factors,
         }
         settings = {key: value for key, value in given.items() if value is not ...}
-        components = layout(self)
+        components = components_of(self)
         pois = [m["config"]["poi"] for m in self["measurements"] if m["config"]["poi"]]
         if name not in pois:
             refuse(self._absent(name, components))
@@ -131,7 +132,7 @@ class MeasurementEdits(Editable):
         'jet_scale'
         """
         if name:
-            refuse(self._absent(name, layout(self)))
+            refuse(self._absent(name, components_of(self)))
         return self._configured(measurement, lambda config: {**config, "poi": name or ""})
 
     def with_metadata(self, entries: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
@@ -172,9 +173,9 @@ class MeasurementEdits(Editable):
             keys = {k: constants[n] for k, n in shape_parameters(sample).items() if n in constants}
             return {**sample, "shape": {**sample["shape"], **keys}} if keys else sample
 
-        return self._rebuilt(settled(each_sample(self, freeze), layout(self)))
+        return self._rebuilt(update_settings(each_sample(self, freeze), components_of(self)))
 
-    def _absent(self, name: str, components: Layout) -> list[Problem]:
+    def _absent(self, name: str, components: Components) -> list[Problem]:
         """Report a name that is neither a parameter, a set of them, nor a member of a set."""
         stem = owner(name, components)
         if stem == name or stem not in components:

@@ -20,15 +20,16 @@ from bernhf.spec.editing.base import (
     replaced,
     unknown,
 )
-from bernhf.spec.editing.parameters import layout
+from bernhf.spec.editing.parameters import components_of
 from bernhf.spec.geometry import axis_edges, bin_count, is_unbinned
 from bernhf.spec.locations import refuse
+from bernhf.spec.nominal import stated_starts
 from bernhf.spec.size_limits import MAX_BINS
 
 Bins = int | ArrayLike
 
 
-def _fault(channel: Part, cause: str, remedy: str = "") -> InputError:
+def _channel_error(channel: Part, cause: str, remedy: str = "") -> InputError:
     return InputError(Problem(f"channel {channel['name']!r}", cause, remedy))
 
 
@@ -36,9 +37,9 @@ def _numbers(channel: Part, values: Any, what: str) -> Floats:
     try:
         numbers = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
-        raise _fault(channel, f"{what} must be an array of numbers") from error
+        raise _channel_error(channel, f"{what} must be an array of numbers") from error
     if np.isnan(numbers).any():
-        raise _fault(channel, f"{what} must hold no NaN")
+        raise _channel_error(channel, f"{what} must hold no NaN")
     return numbers
 
 
@@ -48,7 +49,7 @@ def _flat(channel: Part, values: Any, what: str) -> Any:
         return values if isinstance(values, list | tuple) else np.asarray(values).tolist()
     shape = tuple(len(axis.get("edges", ())) - 1 for axis in channel.get("axes", ()))
     if np.shape(values) != shape:
-        raise _fault(channel, f"{what} of shape {np.shape(values)} does not match its axes")
+        raise _channel_error(channel, f"{what} of shape {np.shape(values)} does not match its axes")
     return np.ravel(values).tolist()
 
 
@@ -65,35 +66,41 @@ def _overlapping(channel: Part, ranges: Any) -> list[bool]:
     names = [axis.get("name", "") for axis in channel.get("axes", ())]
     if isinstance(ranges, Mapping):
         if not ranges:
-            raise _fault(channel, "a mask is one boolean per bin, or names at least one axis")
+            raise _channel_error(
+                channel, "a mask is one boolean per bin, or names at least one axis"
+            )
         refuse(unknown("axis", ranges, names))
         by_axis = {names.index(name): pair for name, pair in ranges.items()}
     elif len(edges) == 1:
         by_axis = {0: ranges}
     else:
-        raise _fault(channel, "has two axes", f"Name one: {{{names[0]!r}: (lo, hi)}}.")
+        raise _channel_error(channel, "has two axes", f"Name one: {{{names[0]!r}: (lo, hi)}}.")
     hit = [np.ones(len(axis) - 1, dtype=bool) for axis in edges]
     for k, pair in by_axis.items():
         ends, slack = _numbers(channel, pair, "a range"), 1e-9 * np.diff(edges[k])
         if ends.shape != (2,) or not ends[0] < ends[1]:
-            raise _fault(channel, "a mask is one boolean per bin, or a range (lo, hi) with lo < hi")
+            raise _channel_error(
+                channel, "a mask is one boolean per bin, or a range (lo, hi) with lo < hi"
+            )
         hit[k] = (edges[k][1:] - slack > ends[0]) & (edges[k][:-1] + slack < ends[1])
         if not hit[k].any():
             span = f"[{edges[k][0]:g}, {edges[k][-1]:g}]"
-            raise _fault(channel, f"the range {ends.tolist()} misses its axis, {span}")
+            raise _channel_error(channel, f"the range {ends.tolist()} misses its axis, {span}")
     return (hit[0] if len(hit) == 1 else np.outer(*hit).ravel()).tolist()
 
 
 def _mask_for(channel: Part, mask: Any) -> list[bool]:
     if is_unbinned(channel):
-        raise _fault(channel, "is unbinned, and only bins can be masked", "Use bin_events first.")
+        raise _channel_error(
+            channel, "is unbinned, and only bins can be masked", "Use bin_events first."
+        )
     if not isinstance(mask, Mapping):
         numbers = _numbers(channel, mask, "a mask")
         if np.asarray(mask).dtype == bool:
             return _flat(channel, mask, "a mask")
         if bin_count(channel) == 2 and np.isin(numbers, (0, 1)).all():
             cause = f"the mask {mask!r} could be flags or a range"
-            raise _fault(channel, cause, "Give True and False.")
+            raise _channel_error(channel, cause, "Give True and False.")
     return _overlapping(channel, mask)
 
 
@@ -103,10 +110,14 @@ def _edges_for(channel: Part, bins: Bins) -> Floats:
         return np.linspace(lo, hi, int(bins) + 1)
     edges = _numbers(channel, bins, "bin edges").copy()
     if edges.ndim != 1 or len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
-        raise _fault(channel, f"bins must be a count from 1 to {MAX_BINS:,}, or increasing edges")
+        raise _channel_error(
+            channel, f"bins must be a count from 1 to {MAX_BINS:,}, or increasing edges"
+        )
     if not np.allclose(edges[[0, -1]], [lo, hi], rtol=0, atol=1e-9 * (hi - lo)):
         cause = f"edges from {edges[0]:g} to {edges[-1]:g} do not span its range, [{lo:g}, {hi:g}]"
-        raise _fault(channel, cause, "Its yields are normalised over that range: keep both ends.")
+        raise _channel_error(
+            channel, cause, "Its yields are normalised over that range: keep both ends."
+        )
     edges[[0, -1]] = lo, hi
     return edges
 
@@ -114,11 +125,13 @@ def _edges_for(channel: Part, bins: Bins) -> Floats:
 def _with_free_total(workspace: Part, channel: Part, count: int) -> Part:
     """Give all of a channel's samples one normfactor: profiling it leaves the multinomial."""
     name = f"{channel['name']}_total"
-    if name in layout(workspace):
-        raise _fault(channel, f"binning it needs the parameter name {name!r}", "Rename the other.")
+    if name in components_of(workspace):
+        raise _channel_error(
+            channel, f"binning it needs the parameter name {name!r}", "Rename the other."
+        )
 
     def with_start(_: str, config: Part) -> Part:
-        starts = {s["name"]: s["inits"][0] for s in config["parameters"] if "inits" in s}
+        starts = stated_starts(config["parameters"])
         total = sum(
             s["yield"]
             * prod(starts.get(m["name"], 1) for m in s["modifiers"] if m["type"] == "normfactor")

@@ -1,17 +1,16 @@
 """Which parameters a workspace has, and keeping the measurements in step when that changes."""
 
 from collections.abc import Mapping
-from math import prod
 
 from bernhf.errors import Problem
-from bernhf.spec.checks.formulas import free_parameters
+from bernhf.spec.checks.parameters import coefficient_count
 from bernhf.spec.editing.base import Part, each, each_config
 from bernhf.spec.geometry import bin_count, polynomial_of
 from bernhf.spec.locations import refuse
-from bernhf.spec.size_limits import MAX_ORDER
+from bernhf.spec.nominal import shape_parameters
 
 # For each parameter, one label per component: (channel, bin) for a staterror, else ("", index).
-Layout = dict[str, list[tuple[str, int]]]
+Components = dict[str, list[tuple[str, int]]]
 LISTS = ("inits", "bounds", "auxdata", "sigmas", "factors")
 
 
@@ -27,14 +26,9 @@ def owner(parameter: str, known: Mapping[str, object]) -> str:
     return parameter if parameter in known else set_name(parameter)
 
 
-def shape_parameters(sample: Part) -> dict[str, str]:
-    """Return {key: parameter} for the free parameters of a sample's formula."""
-    return free_parameters(sample.get("shape", {}))
-
-
-def layout(workspace: Part) -> Layout:
+def components_of(workspace: Part) -> Components:
     """Return the components of every parameter. A staterror's follow the channels' sorted names."""
-    found: Layout = {}
+    found: Components = {}
     for channel in sorted(workspace["channels"], key=lambda channel: channel["name"]):
         bins, staterrors = bin_count(channel), set()
         for sample in channel["samples"]:
@@ -53,19 +47,16 @@ def layout(workspace: Part) -> Layout:
 def _size(channel: Part, modifier: Part, bins: int) -> int:
     if modifier["type"] != "bernstein":
         return bins if modifier["type"] in ("shapesys", "shapefactor") else 1
-    polynomial = polynomial_of(channel, modifier)
-    if polynomial.orders is None:
-        return 0
-    return prod(min(order, MAX_ORDER) + 1 for order in polynomial.orders) - polynomial.normalized
+    return coefficient_count(polynomial_of(channel, modifier))
 
 
-def settled(edited: Part, before: Layout, background_only: bool = False) -> Part:
+def update_settings(edited: Part, before: Components, background_only: bool = False) -> Part:
     """Drop the settings of parameters that an edit removed, and realign those of staterrors.
 
     Losing the POI is refused. With `background_only` its name and settings stay instead, as they
     do in a published background-only workspace.
     """
-    after, problems = layout(edited), []
+    after, problems = components_of(edited), []
     lost = {name: labels for name, labels in before.items() if name not in after}
 
     def settle(measurement: str, config: Part) -> Part:

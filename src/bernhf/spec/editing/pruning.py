@@ -21,8 +21,9 @@ from bernhf.spec.editing.base import (
     samples_of,
     unknown,
 )
-from bernhf.spec.editing.parameters import layout, owner, settled, shape_parameters
+from bernhf.spec.editing.parameters import components_of, owner, update_settings
 from bernhf.spec.locations import refuse
+from bernhf.spec.nominal import shape_parameters
 
 Renames = Mapping[str, str]
 
@@ -61,7 +62,7 @@ def _collisions(
 
 def _with_renamed_parameters(workspace: Part, names: Renames) -> Part:
     """Rename modifiers and shape parameters, in samples and in measurements."""
-    known, problems = {**layout(workspace), **names}, []
+    known, problems = {**components_of(workspace), **names}, []
 
     def new_name(name: str) -> str:
         stem = owner(name, known)
@@ -123,7 +124,7 @@ class PruningEdits(Editable):
             edited, lambda m: None if m["name"] in gone_modifiers or m["type"] in kinds else m
         )
         refuse(emptied(edited))
-        return self._rebuilt(settled(edited, layout(self), background_only))
+        return self._rebuilt(update_settings(edited, components_of(self), background_only))
 
     @public
     def rename(
@@ -142,7 +143,10 @@ class PruningEdits(Editable):
         """
         modifiers, samples = modifiers or {}, samples or {}
         channels, measurements = channels or {}, measurements or {}
-        parameters, pois = list(layout(self)), [m["config"]["poi"] for m in self["measurements"]]
+        parameters, pois = (
+            list(components_of(self)),
+            [m["config"]["poi"] for m in self["measurements"]],
+        )
         problems = unknown("modifier", modifiers, dict.fromkeys([*parameters, *filter(None, pois)]))
         problems += unknown("sample", samples, names_of(samples_of(self)))
         for kind, names in (("channel", channels), ("measurement", measurements)):
@@ -159,10 +163,10 @@ class PruningEdits(Editable):
         edited = _with_renamed_parameters(self, modifiers) if modifiers else self
         before = {
             name: [(channel and channels.get(channel, channel), k) for channel, k in labels]
-            for name, labels in layout(edited).items()
+            for name, labels in components_of(edited).items()
         }
         edited = each_sample(edited, lambda _, sample: _renamed(sample, samples))
         for key in ("channels", "observations"):
             edited = each(edited, key, lambda part: _renamed(part, channels))
         edited = each(edited, "measurements", lambda part: _renamed(part, measurements))
-        return self._rebuilt(settled(edited, before))
+        return self._rebuilt(update_settings(edited, before))

@@ -4,24 +4,13 @@ import math
 from numbers import Real
 from typing import Self
 
-import numpy as np
-
-from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
 from bernhf.keywords import public
-from bernhf.shapes import bin_fractions
 from bernhf.spec.editing.base import Editable, Names, Part, as_list, each, names_of
-from bernhf.spec.editing.parameters import layout
+from bernhf.spec.editing.parameters import components_of
 from bernhf.spec.geometry import axis_edges, is_unbinned
 from bernhf.spec.locations import refuse
-
-
-def _nominal(channel: Part, sample: Part, config: Part) -> Floats:
-    if "data" in sample:
-        return np.array(sample["data"], dtype=float)
-    starts = {s["name"]: s["inits"][0] for s in config["parameters"] if "inits" in s}
-    values = {key: starts.get(v, v) for key, v in sample["shape"].items() if key != "type"}
-    return sample["yield"] * bin_fractions(sample["shape"]["type"], values, axis_edges(channel)[0])
+from bernhf.spec.nominal import nominal_yields, stated_starts
 
 
 def _sets_the_unit(modifier: Part, poi: str) -> bool:
@@ -41,8 +30,9 @@ def _signals(channel: Part, poi: str) -> list[Part]:
 
 def _with_terms(channel: Part, config: Part, name: str, size: float) -> Part:
     signals, terms = _signals(channel, config["poi"]), []
+    starts = stated_starts(config["parameters"])
     for signal in signals:
-        shift = size * _nominal(channel, signal, config)
+        shift = size * nominal_yields(signal, axis_edges(channel)[0], starts)
         data = {"hi_data": shift.tolist(), "lo_data": (0 - shift).tolist()}
         factors = [m for m in signal["modifiers"] if _sets_the_unit(m, config["poi"])]
         terms.append(
@@ -87,7 +77,7 @@ class SpuriousSignalEdits(Editable):
         if not chosen:
             cause = f"no sample has the POI {poi!r} as a normfactor" if poi else "there is no POI"
             problems.append(Problem("", cause, "Apply a signal patch, or choose a POI."))
-        if name in layout(self):
+        if name in components_of(self):
             problems.append(Problem(f"parameter {name!r}", "already exists", "Give another name."))
         for channel in chosen:
             place = f"channel {channel['name']!r}"

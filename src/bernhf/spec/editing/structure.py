@@ -20,7 +20,7 @@ from bernhf.spec.editing.base import (
 )
 from bernhf.spec.editing.observations import observation_for
 from bernhf.spec.editing.orders import Order, order_as_json
-from bernhf.spec.editing.parameters import layout, settled
+from bernhf.spec.editing.parameters import components_of, update_settings
 from bernhf.spec.editing.pruning import PruningEdits, emptied
 from bernhf.spec.frozen import freeze
 from bernhf.spec.locations import refuse
@@ -66,7 +66,7 @@ class StructureEdits(PruningEdits):
         edited = replaced(self, "channels", channel)
         if observation is not None:
             edited = replaced(edited, "observations", observation_for(channel, observation))
-        return self._rebuilt(settled(edited, layout(self)))
+        return self._rebuilt(update_settings(edited, components_of(self)))
 
     def remove_channel(self, name: str) -> Self:
         """Remove a channel and its observation."""
@@ -86,13 +86,13 @@ class StructureEdits(PruningEdits):
         sample = _part("sample", sample, "name", modifiers=[])
         edited = self._on_samples(sample["name"], channel, lambda *_: sample)
         self._check_form({"name": channel, "samples": [sample]})
-        return self._rebuilt(settled(edited, layout(self)))
+        return self._rebuilt(update_settings(edited, components_of(self)))
 
     def remove_sample(self, name: str, channels: Names | None = None) -> Self:
         """Remove a sample."""
         edited = self._on_samples(name, channels, lambda *_: None)
         refuse(emptied(edited))
-        return self._rebuilt(settled(edited, layout(self)))
+        return self._rebuilt(update_settings(edited, components_of(self)))
 
     def add_modifier(self, samples: Names, modifier: Part, channels: Names | None = None) -> Self:
         """Add a modifier to the named samples."""
@@ -127,7 +127,7 @@ class StructureEdits(PruningEdits):
     ) -> Self:
         """Remove a modifier, by default of any type and from every sample."""
         edited = self._swapping(name, modifier_type, None, samples, channels)
-        return self._rebuilt(settled(edited, layout(self)))
+        return self._rebuilt(update_settings(edited, components_of(self)))
 
     @public
     def add_polynomial(
