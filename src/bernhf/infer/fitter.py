@@ -1,150 +1,28 @@
-"""A model, a dataset and a backend: what every inference starts from.
+"""What every inference starts from: the lowest minimum, free or with parameters held.
 
-The fitter retries what fails, and keeps the free fit honest: whenever a constrained fit lands
-below it, the free fit is done again from there.
+The fitter keeps the free fit honest: whenever a constrained fit lands below it, the free fit is
+done again from there.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
-from bernhf.backends import Backend, FitBatch, Minima, Minimum, make_backend
-from bernhf.errors import InputError, Problem, ResultError
-from bernhf.infer.multistart import Batch, follow_valleys, restart, retry_failed, scan_peaks
-from bernhf.infer.multistart import keep_lower as keep_lower
-from bernhf.infer.options import Settings
-from bernhf.infer.peaks import Peak, bounds_on_axis, find_peaks
-from bernhf.model import Data, Model
+from bernhf.backends import Minima, Minimum
+from bernhf.errors import ResultError
+from bernhf.infer.local_fitter import Batch, Hold, LocalFitter
+from bernhf.infer.local_fitter import keep_lower as keep_lower  # TEMP
+from bernhf.infer.multistart import follow_valleys, scan_peaks
+from bernhf.model import Data
 
 T = TypeVar("T")
 
-#: Parameters to hold, by index, with one value or one per problem.
-Hold = Mapping[int, Any]
 
-_TOY_TOLERANCE = 1e-7
-
-
-@dataclass(eq=False)
-class Fitter:
-    """`start` holds the values of the `fixed` parameters. Make variants with `replace`."""
-
-    model: Model
-    data: Data
-    settings: Settings
-    start: Floats
-    fixed: Bools
-    lower: Floats
-    upper: Floats
-    tolerance: float = 1e-11
-    backend: Backend = field(default=None, repr=False)  # type: ignore[assignment]
-
-    def __post_init__(self) -> None:
-        if self.backend is None:
-            self.backend = make_backend(self.model, self.settings.backend)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Travel to a worker without the backend, which is made anew."""
-        settings = replace(self.settings, data=None)
-        parts = (self.start, self.fixed, self.lower, self.upper, self.tolerance)
-        return Fitter, (self.model, self.data, settings, *parts)
-
-    @classmethod
-    def of(cls, model: Model, data: Data, settings: Settings) -> "Fitter":
-        """Return a fitter with the workspace's starts and bounds, and the values to fix."""
-        parameters = model.parameters
-        start, fixed = parameters.start.copy(), parameters.fixed.copy()
-        for name, value in (settings.fixed or {}).items():
-            i = parameters.index(name)
-            if not np.isfinite(value):
-                raise InputError(Problem(f"parameter {name!r}", f"cannot be fixed at {value}"))
-            start[i], fixed[i] = value, True
-        return cls(model, data, settings, start, fixed, *bounds_on_axis(model))
-
-    def holding(self, values: Mapping[int, float]) -> "Fitter":
-        """Return a fitter with more parameters fixed."""
-        start, fixed = self.start.copy(), self.fixed.copy()
-        start[list(values)], fixed[list(values)] = list(values.values()), True
-        return replace(self, start=start, fixed=fixed)
-
-    def bounded(self, index: int, lower: float, upper: float) -> "Fitter":
-        """Return a fitter with other bounds on one parameter."""
-        lowers, uppers = self.lower.copy(), self.upper.copy()
-        lowers[index], uppers[index] = lower, upper
-        return replace(self, lower=lowers, upper=uppers)
-
-    def free_index(self, name: str | None = None) -> int:
-        """Return the index of a parameter, by default the POI, which must not be fixed."""
-        index = self.model.poi_index() if name is None else self.model.parameters.index(name)
-        if self.fixed[index]:
-            place = f"parameter {self.model.parameters.names[index]!r}"
-            raise InputError(Problem(place, "is fixed, and this needs it free", "Free it."))
-        return index
-
-    def signal_shape(self) -> list[int]:
-        """Return the free, unconstrained shape parameters that only the signal has."""
-        parameters, signal = self.model.parameters, {s.index for s in self.model.signal_samples}
-        formulas = self.model.formulas
-        own = {i for f in formulas if f.sample.index in signal for i in f.indices}
-        others = {i for f in formulas if f.sample.index not in signal for i in f.indices}
-        return [i for i in sorted(own - others) if not self.fixed[i] and not parameters.sigma[i]]
-
-    @cached_property
-    def peaks(self) -> list[Peak]:
-        """The peaks whose position or width is a parameter."""
-        return find_peaks(self.model)
-
-    def _batch(
-        self, start: Floats | None, hold: Hold | None, toys: Data | None, fixed: Bools | None
-    ) -> Batch:
-        """Return one start for each problem, with what it holds."""
-        start, hold = np.atleast_2d(self.start if start is None else start), hold or {}
-        size = max([len(start), (toys or self.data).size, *map(np.size, hold.values())])
-        held = self.fixed[None].repeat(size, axis=0)
-        # What `fixed` holds keeps its start, also where that replaces one of this fitter's values.
-        start = np.where(held if fixed is None else held & ~fixed, self.start, start)
-        if fixed is not None:
-            held |= fixed
-        for index, values in hold.items():
-            start[:, index], held[:, index] = values, True
-        return Batch(start, held, toys)
-
-    def solve(
-        self,
-        start: Floats | None = None,
-        hold: Hold | None = None,
-        *,
-        toys: Data | None = None,
-        warm: bool = False,
-        fixed: Bools | None = None,
-        retry: bool = True,
-    ) -> Minima:
-        """Fit the data, or a batch of toys, from one start or from one per problem.
-
-        This finds the nearest minimum, and `search` the lowest. `hold` fixes more parameters;
-        `fixed`, (batch, parameters), does so at their starts. A problem that fails is tried again.
-        """
-        start, held, _ = self._batch(start, hold, toys, fixed)
-        problems = FitBatch(
-            data=toys or self.data,
-            start=start,
-            fixed=held,
-            lower=self.lower,
-            upper=self.upper,
-            warm=warm,
-            explore=toys is None,
-            tolerance=self.tolerance if toys is None else _TOY_TOLERANCE,
-        )
-        minima = self.backend.minimize(problems)
-        retried = ~minima.converged
-        if retry and retried.any():
-            retry_failed(self, minima, problems)
-        if retry and toys is None:
-            restart(self, minima, problems)
-        return minima._replace(retried=retried)
+class Fitter(LocalFitter):
+    """A fitter that searches for the lowest minimum, and remembers the free fit."""
 
     def search(
         self,

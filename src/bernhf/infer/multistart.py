@@ -1,27 +1,25 @@
 """More starts for a fit, wherever the likelihood is known to have several minima.
 
-Failed fits start again from flat shapes and from random points. A peak is tried at the best places
-of a scan over its whole range. A free shape under a polynomial is moved along the valley in which
-the two stand in for each other. Each function overwrites a batch of fits with any lower minima.
+A peak is tried at the best places of a scan over its whole range. A free shape under a polynomial
+is moved along the valley in which the two stand in for each other. Each function overwrites a batch
+of fits with any lower minima.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
-from bernhf.backends import FitBatch, Minima
+from bernhf.backends import Minima
+from bernhf.infer.local_fitter import Batch, LocalFitter, keep_lower
 from bernhf.infer.peak_scan import PeakScan, gains
 from bernhf.infer.peaks import Peak, has_background, has_no_floor
 from bernhf.linalg.arrowhead import factorise
-from bernhf.model import Data, Model
+from bernhf.model import Model
 from bernhf.model.data import take
-
-if TYPE_CHECKING:
-    from bernhf.infer.fitter import Fitter
 
 _ROUNDS = 4  # of further starts, while they keep finding lower minima
 _STEPS = (0.5, 1.3, 4.0)  # of a shape parameter, in units of its scale
@@ -33,71 +31,8 @@ _FEW_PLACES, _MANY_PLACES = (4, 0.3, 0.2), (8, 2.0, 0.5)
 _COLLAPSED = 1e-3  # of its start: so narrow a peak has shrunk onto one event
 
 
-class Batch(NamedTuple):
-    """Fits to do. `start` and `held` are (batch, parameters), and no `toys` means the data."""
-
-    start: Floats
-    held: Bools
-    toys: Data | None
-
-
-def keep_lower(kept: Any, found: Any, which: Any) -> None:
-    """Overwrite the members `which` of one batch of fits where another has done better."""
-    _, deviance, converged = found[:3]
-    lower = deviance < kept.deviance[which] - 1e-9
-    better = np.where(kept.converged[which], converged & lower, converged | lower)
-    for whole, part in zip(kept[:3], found[:3], strict=True):
-        whole[which[better]] = part[better]
-
-
-def retry_failed(fitter: "Fitter", minima: Minima, problems: FitBatch) -> None:
-    """Give failed fits more starts: fewer, if they never reach the domain."""
-    starts = [(_scattered(fitter, fitter.start, k, 0.1 * k), k < 2) for k in range(4)]
-    if fitter.model.parameters.shapes.any():
-        starts.insert(1, (_flattened(fitter.model, fitter.start), True))
-    for start, for_all in starts:
-        hopeful = np.isfinite(minima.deviance) | for_all
-        if not len(which := np.flatnonzero(~minima.converged & hopeful)):
-            return
-        _improve(fitter, minima, problems, which, start)
-
-
-def restart(fitter: "Fitter", minima: Minima, problems: FitBatch) -> None:
-    """Give every fit the random starts that the user asked for."""
-    for attempt in range(fitter.settings.restarts):
-        start = _scattered(fitter, minima.values, attempt, 1)
-        _improve(fitter, minima, problems, np.arange(len(start)), start)
-
-
-def _scattered(fitter: "Fitter", centre: Floats, attempt: int, size: float) -> Floats:
-    """Return a start with systematics and shape parameters drawn anew, and others jogged."""
-    parameters = fitter.model.parameters
-    rng = np.random.default_rng([fitter.settings.seed, attempt])
-    noise = size * rng.normal(size=len(parameters))
-    moved = fitter.start + 0.5 * noise * parameters.scale
-    return np.where(parameters.linear, centre * np.exp(0.05 * noise), moved)
-
-
-def _flattened(model: Model, start: Floats) -> Floats:
-    """Return a start at which every formula covers its whole axis, so that no event is lost."""
-    out = start.copy()
-    for formula in model.formulas:
-        formula.flatten(out)
-    return out
-
-
-def _improve(
-    fitter: "Fitter", minima: Minima, problems: FitBatch, which: Ints, fresh: Floats
-) -> None:
-    fixed = problems.fixed[which]
-    start = np.where(fixed, problems.start[which], fresh)
-    data = take(problems.data, which)
-    again = replace(problems, data=data, start=start, fixed=fixed, warm=False)
-    keep_lower(minima, fitter.backend.minimize(again), which)
-
-
 def _try_starts(
-    fitter: "Fitter", batch: Batch, found: Minima, owner: Ints, starts: Floats, led: Any = None
+    fitter: LocalFitter, batch: Batch, found: Minima, owner: Ints, starts: Floats, led: Any = None
 ) -> None:
     """Fit the problems `owner` from `starts`. A first fit holds the parameters that are `led`."""
     if not len(owner):
@@ -116,7 +51,7 @@ def _try_starts(
     keep_lower(found, [part[best] for part in others], owner[best])
 
 
-def _collapsed(fitter: "Fitter", values: Floats, held: Bools) -> Any:
+def _collapsed(fitter: LocalFitter, values: Floats, held: Bools) -> Any:
     """Say where a width has shrunk onto one event. There ln L grows without limit."""
     model = fitter.model
     unbinned = (peak for peak in fitter.peaks if any(s.channel.unbinned for s in peak.samples))
@@ -126,7 +61,7 @@ def _collapsed(fitter: "Fitter", values: Floats, held: Bools) -> Any:
     return (narrow & ~held)[:, widths].any(axis=1)
 
 
-def scan_peaks(fitter: "Fitter", batch: Batch, found: Minima) -> None:
+def scan_peaks(fitter: LocalFitter, batch: Batch, found: Minima) -> None:
     """Try each peak all over its range. Several peaks take turns, and trade places."""
     positions = [peak.position for peak in fitter.peaks if peak.position is not None]
     for _ in range(_ROUNDS):
@@ -157,7 +92,7 @@ def _floats(peak: Peak, batch: Batch) -> Any:
     return free & ~(batch.held & (batch.start == 0))[:, peak.switches].all(axis=1)
 
 
-def _without_peak(fitter: "Fitter", peak: Peak, batch: Batch, found: Minima) -> Floats:
+def _without_peak(fitter: LocalFitter, peak: Peak, batch: Batch, found: Minima) -> Floats:
     """Return fits with the peak switched off, or failing that the best values that there are."""
     start = np.where(found.converged[:, None], found.values, batch.start)
     start[:, peak.shape] = np.where(batch.held, batch.start, fitter.start)[:, peak.shape]
@@ -175,7 +110,9 @@ def _without_peak(fitter: "Fitter", peak: Peak, batch: Batch, found: Minima) -> 
 
 
 @np.errstate(all="ignore")
-def _peak_starts(fitter: "Fitter", peak: Peak, batch: Batch, found: Minima) -> tuple[Ints, Floats]:
+def _peak_starts(
+    fitter: LocalFitter, peak: Peak, batch: Batch, found: Minima
+) -> tuple[Ints, Floats]:
     """Return starts at the best places of a scan, and the problem that each belongs to."""
     model, base = fitter.model, _without_peak(fitter, peak, batch, found)
     data, parameters = batch.toys or fitter.data, model.parameters
@@ -239,7 +176,7 @@ def _highest(heights: Floats, most: int, margin: float, share: float) -> tuple[I
     return owner, order[owner, rank]
 
 
-def follow_valleys(fitter: "Fitter", batch: Batch, found: Minima) -> None:
+def follow_valleys(fitter: LocalFitter, batch: Batch, found: Minima) -> None:
     """Move each free shape that a polynomial multiplies. Toys get one round, and the data more."""
     model, members = fitter.model, np.arange(len(found.values))
     shapes = [i for i in model.shape_parameters_under_polynomial if not batch.held[:, i].any()]

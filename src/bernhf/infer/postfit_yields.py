@@ -1,24 +1,25 @@
 """Yields per sample and bin, before and after the fit, with propagated uncertainties."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Unpack
 
 import numpy as np
 
+from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.backends import Curvature
 from bernhf.errors import ResultError
 from bernhf.infer.covariance import Covariance
 from bernhf.infer.datasets import make_fitter
-from bernhf.infer.fit_display import cautions
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.goodness_of_fit import event_edges, histogram
-from bernhf.infer.mle import FitResult
-from bernhf.infer.options import Options, Source
+from bernhf.infer.mle import FitResult, cautions
+from bernhf.infer.options import Counts, Settings, Source
+from bernhf.keywords import public
 from bernhf.model import Model
 from bernhf.model.layout import Channel
 from bernhf.model.sample_yields import binned_yields, event_yields
-from bernhf.results import Cell, Result, Table, plain
+from bernhf.results import Cell, Result, Table, to_jsonable
 
 _STEP = 1e-4  # of central differences, in units of one error
 _MOST_ROWS = 100
@@ -142,10 +143,10 @@ def _unmeasured(fit: FitResult, errors: list[Floats]) -> None:
 
 def _filled(channel: Channel, values: Floats) -> list[float | None]:
     if channel.unbinned:
-        return plain(values)
+        return to_jsonable(values)
     out = np.full(channel.size, np.nan)
     out[channel.kept] = values
-    return plain(out)
+    return to_jsonable(out)
 
 
 def _prediction(channel: Channel, values: Floats, errors: Floats) -> Prediction:
@@ -173,8 +174,10 @@ def fitted_yields(fit: FitResult) -> YieldsResult:
         raise ResultError(*fit.failures)
     start = np.where(fitter.fixed, fitter.start, model.parameters.start)
     before = [np.sqrt(v) for v in _variances(fitter, start, _modes(_prior(fitter, start)))]
-    after = [np.sqrt(v) for v in _variances(fitter, fit.best.values, _modes(fit.spread))]
-    after = after if fit.spread.ok[0] else [error * np.nan for error in after]
+    after = [
+        np.sqrt(v) for v in _variances(fitter, fit.best.values, _modes(fit.covariance_operator))
+    ]
+    after = after if fit.covariance_operator.ok[0] else [error * np.nan for error in after]
     _unmeasured(fit, after)
     stacks = _stacks(fitter, np.array([start, fit.best.values]))
     seen, counted = _observed(model, fitter), event_edges(model)
@@ -183,12 +186,43 @@ def fitted_yields(fit: FitResult) -> YieldsResult:
         edges = [counted[channel.name]] if channel.unbinned else channel.edges
         prefit, postfit = (_prediction(channel, *pair) for pair in zip(stack, errors, strict=True))
         channels[channel.name] = ChannelYields(
-            plain(edges), _filled(channel, seen[channel.name]), prefit, postfit
+            to_jsonable(edges), _filled(channel, seen[channel.name]), prefit, postfit
         )
     return YieldsResult(channels, fit)
 
 
-def yields(model: Source, **options: Unpack[Options]) -> YieldsResult:
-    """Return the pre- and post-fit yields, with errors propagated linearly from the covariance."""
-    fitter = make_fitter(model, options)
-    return fitted_yields(FitResult(fitter, fitter.trusted()))
+@public
+def yields(
+    model: Source,
+    *,
+    measurement: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
+) -> YieldsResult:
+    """Return the yields per sample and bin, before and after the fit.
+
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+
+    Returns
+    -------
+    YieldsResult
+        The yields of each channel, with errors propagated linearly from the covariance.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> list(bernhf.yields(w).channels)
+    ['spectrum']
+    """
+    fitter = make_fitter(model, Settings.of(locals()))
+    return fitted_yields(FitResult(fitter, fitter.valid_best_fit()))

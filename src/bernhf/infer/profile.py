@@ -15,7 +15,7 @@ from bernhf.arrays import Bools, Floats
 from bernhf.errors import ResultError
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.identifiability import generic_point
-from bernhf.infer.multistart import keep_lower
+from bernhf.infer.local_fitter import keep_lower
 from bernhf.infer.rays import Rays, linear_response
 from bernhf.infer.toy_engine import TIE
 from bernhf.model import Data
