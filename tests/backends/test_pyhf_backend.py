@@ -148,7 +148,7 @@ def test_random_workspaces(seed):
     model, rates = backend.model, expected(workspace, values)
     in_order = np.concatenate([rates[channel["name"]][1] for channel in workspace["channels"]])
     assert backend.expected(model.vector(values)[None])[0] == pytest.approx(in_order, rel=1e-8)
-    constant = 2 * model.likelihood.constant(model.data)[0]
+    constant = model.deviance_offset(model.data)[0]
     assert deviance + constant == pytest.approx(twice_nll(workspace, values), abs=1e-7)
     x, limits = model.vector(values), model.parameters
     downhill = np.clip(x - model.gradient(x), limits.lower, limits.upper) - x

@@ -17,7 +17,7 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.options import MAX_TOYS, check_count
-from bernhf.model.constraints import reciprocal
+from bernhf.model.poisson import reciprocal
 from bernhf.model.rates import poisson_means
 
 #: The least effective counts at which the formulae meet their tolerance against exact Poisson

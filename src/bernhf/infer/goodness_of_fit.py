@@ -16,8 +16,8 @@ from bernhf.infer.identifiability import generic_point
 from bernhf.infer.toy_engine import ToyP
 from bernhf.linalg.scatter import scatter
 from bernhf.model import Data, Model
-from bernhf.model.constraints import poisson_terms, reciprocal
 from bernhf.model.data import Events
+from bernhf.model.poisson import poisson_terms, reciprocal
 from bernhf.model.sample_yields import attainable_yields, event_yields
 
 #: Below this p-value a model does not describe the data.

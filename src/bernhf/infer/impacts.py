@@ -18,19 +18,10 @@ from bernhf.infer.mle import FitResult, cautions
 from bernhf.infer.options import Counts, Settings, Source, check_count
 from bernhf.infer.rays import require_measurable
 from bernhf.keywords import public
+from bernhf.modifiers import PARAMETER_KINDS
 from bernhf.parallel import progress
 from bernhf.results import Result, Table, join_names, to_jsonable
 
-_GROUPS = {
-    "normfactor": "free normalisations",
-    "shapefactor": "free per-bin factors",
-    "lumi": "luminosity",
-    "normsys": "systematics",
-    "histosys": "systematics",
-    "staterror": "per-bin uncertainties",
-    "shapesys": "per-bin uncertainties",
-    "shape": "shape parameters",
-}
 _TOLERANCE = 1e-10  # in -ln L, which puts an impact within 1e-5 of the error
 _AT_ONCE = 50
 _SHOWN = 30
@@ -183,7 +174,10 @@ def _groups(fitter: Fitter, patterns: Mapping[str, Sequence[str]], poi: int) -> 
     parameters = fitter.model.parameters
     owners = [name for name, span in parameters.sets.items() for _ in range(span.start, span.stop)]
     labels = np.array(
-        [_GROUPS.get(k, f"polynomial {o}") for k, o in zip(parameters.kinds, owners, strict=True)],
+        [
+            PARAMETER_KINDS[kind].ranking_group or f"polynomial {owner}"
+            for kind, owner in zip(parameters.kinds, owners, strict=True)
+        ],
         object,
     )
     for label, wanted in patterns.items():

@@ -14,12 +14,13 @@ from bernhf.arrays import Bools, Floats
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.model.binned.linear import LinearCells, is_linear
 from bernhf.model.binned.yields import Cells
-from bernhf.model.constraints import Constraints, poisson_constant, poisson_terms, reciprocal
+from bernhf.model.constraints import Constraints
 from bernhf.model.data import Data
 from bernhf.model.formula import Formula
 from bernhf.model.layout import Layout
 from bernhf.model.norm_factors import Scalars
 from bernhf.model.parameters import Parameters
+from bernhf.model.poisson import poisson_constant, poisson_terms, reciprocal
 from bernhf.model.polynomials import Factor
 from bernhf.model.unbinned.density import Density
 from bernhf.model.unbinned.likelihood import EventState, Prepared, Unbinned

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.linalg.arrowhead import Arrow
-from bernhf.model.constraints import poisson_counts
 from bernhf.model.data import Data, Events
 from bernhf.model.formula import Formula
 from bernhf.model.layout import Channel, Sample, lay_out
 from bernhf.model.likelihood import Likelihood
 from bernhf.model.norm_factors import Scalars
 from bernhf.model.parameters import gather_parameters
+from bernhf.model.poisson import poisson_counts
 from bernhf.model.polynomials import conditioning, polynomial_factors, rebase
 from bernhf.spec import Workspace
 

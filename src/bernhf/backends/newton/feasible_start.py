@@ -5,9 +5,9 @@ import numpy as np
 from bernhf.arrays import Bools, Floats
 from bernhf.backends.newton.solver import Solver
 from bernhf.backends.newton.state import Box, some
-from bernhf.model.constraints import reciprocal
 from bernhf.model.data import Events
 from bernhf.model.likelihood import Likelihood, PreparedData
+from bernhf.model.poisson import reciprocal
 
 _ROUNDS = 12
 #: Each round needs only a rough fit, since the next one starts where it ends.

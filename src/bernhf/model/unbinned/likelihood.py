@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from bernhf.arrays import Floats
-from bernhf.model.constraints import poisson_counts
 from bernhf.model.data import Events
+from bernhf.model.poisson import poisson_counts
 from bernhf.model.unbinned.density import Density
 from bernhf.model.unbinned.derivatives import Coefficients, TableIndex, table_of
 from bernhf.model.unbinned.positivity import PositivityPoints, subdivided
