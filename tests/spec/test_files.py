@@ -59,7 +59,7 @@ BAD_FILES = {
     "plain double quotes": b"{'a': 1}",
     "null, true and false": b'{"a": None}',
     "cut short": b'{"a": [1, 2',
-    "line 1, column 1: not valid JSON": b"<Combination/>",
+    "JSON alone": b"<Combination/>",
     "line 2: is not UTF-8": '{\n"\u00b5": 1}'.encode("latin-1"),
     "gzip data are damaged": gzip.compress(TEXT.encode())[:-20],
     "thousands of digits": b"[" + b"1" * 5000 + b"]",

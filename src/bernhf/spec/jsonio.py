@@ -16,7 +16,10 @@ from bernhf.spec.locations import Steps, describe, quoted, refuse
 from bernhf.spec.size_limits import MAX_CONTAINERS, MAX_NESTING, MAX_VALUES
 
 _LINE_WIDTH = 100
-_SYNTAX = "JSON has plain double quotes, null, true and false, and no comments or trailing commas."
+_SYNTAX = (
+    "The file must hold JSON alone, which has plain double quotes, null, true and false,"
+    " and no comments or trailing commas."
+)
 _compact = json.JSONEncoder(ensure_ascii=False).encode
 
 
