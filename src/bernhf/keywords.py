@@ -11,7 +11,7 @@ from bernhf.errors import InputError, Problem, suggest
 P = ParamSpec("P")
 R = TypeVar("R")
 
-#: The meaning of each field of `bernhf.infer.options.Settings`.
+#: The meaning of each field of `bernhf.infer.options.Settings`, and of what the studies share.
 SHARED = {
     "measurement": "The measurement to use; by default the workspace's first.",
     "data": "Other counts: a mapping by channel, or one vector over the unmasked bins.",
@@ -23,6 +23,13 @@ SHARED = {
     "seed": "The seed of the restarts and of all toys.",
     "jobs": "The number of processes that run toys.",
     "scheduler": "The address of a Dask scheduler on which to run toys.",
+    "modifier": "The polynomials whose order is chosen; by default all of them together.",
+    "max_order": "The highest order that may be selected.",
+    "p_cut": "A step to a higher order is significant below this p-value.",
+    "rule": 'What selects the order: "guarded", "sequential", "f-test", "aic" or "bic".',
+    "margin": "How many orders results use above the selected one, on each polynomial and axis.",
+    "reviewed": 'The model to judge: "selected" (with its margin), "stated", or its orders.',
+    "standard_errors": "How many standard errors count as toy error in a verdict.",
 }
 
 

@@ -9,6 +9,7 @@ import io
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
+from enum import Enum
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -93,6 +94,8 @@ def to_jsonable(value: Any) -> Any:
     """Convert to what strict JSON holds. NaN and infinity become None."""
     if isinstance(value, Result):
         return value.to_dict()
+    if isinstance(value, Enum):
+        return value.value
     if is_dataclass(value):
         return _shown_fields(value)
     if isinstance(value, Mapping):

@@ -8,7 +8,12 @@ import bernhf
 from bernhf import plot
 from bernhf.infer.options import ONE_SIGMA
 from bernhf.infer.profile import Interval
-from bernhf.studies import outcomes as o
+from bernhf.studies.bias_study import BiasCell, BiasResult
+from bernhf.studies.coverage_study import CoverageCell, CoverageResult
+from bernhf.studies.discrete_profiling import EnvelopeModel, EnvelopeResult
+from bernhf.studies.signal_absorption import AbsorptionResult, AbsorptionRow
+from bernhf.studies.spurious_signal import SpuriousCurve, SpuriousModel, SpuriousResult
+from bernhf.studies.verdicts import Verdict
 
 
 def drawn(figure):
@@ -19,12 +24,12 @@ def drawn(figure):
 def test_the_envelope_with_its_models_and_an_open_interval():
     x = [0.0, 1.0, 2.0, 3.0]
     models = [
-        o.EnvelopeModel("order 1", 2, 1, 0, [0.5, 0, 1, 4]),
-        o.EnvelopeModel("$a", 3, 2, 0.5, [None, 1, 0.5, 1]),
-        o.EnvelopeModel("far", 0, 9, 500, [None] * 4),
+        EnvelopeModel("order 1", 2, 1, 0, [0.5, 0, 1, 4]),
+        EnvelopeModel("$a", 3, 2, 0.5, [None, 1, 0.5, 1]),
+        EnvelopeModel("far", 0, 9, 500, [None] * 4),
     ]
     interval, lowest = Interval(1, None, 3, "none", "crossing"), [0.5, 0, 0.5, 1]
-    result = o.EnvelopeResult(
+    result = EnvelopeResult(
         "mu",
         1,
         "order 1",
@@ -50,12 +55,12 @@ def test_the_envelope_with_its_models_and_an_open_interval():
 @pytest.mark.parametrize("values", [[130.0, 120.0, 125.0], None])
 def test_spurious_signal_against_its_thresholds(values):
     models = [
-        o.SpuriousModel("low", 1, 0.6, 0.3, 0.6, "a", "t", 1, o.FAIL),
-        o.SpuriousModel("high", 2, None, None, None, None, None, 0, o.NOT_TESTED),
+        SpuriousModel("low", 1, 0.6, 0.3, 0.6, "a", "t", 1, Verdict.FAIL),
+        SpuriousModel("high", 2, None, None, None, None, None, 0, Verdict.NOT_TESTED),
     ]
-    curves = [o.SpuriousCurve("low", "t", True, [0.6, None, -0.1], [2, 1, 3])]
-    head = "mu", "low", o.FAIL, None, None, 0.2, 0.1, 1.0, ["a", "b", "c"], values and "mass"
-    left, right = drawn(plot.spurious(o.SpuriousResult(*head, values, models, curves, [], print)))
+    curves = [SpuriousCurve("low", "t", True, [0.6, None, -0.1], [2, 1, 3])]
+    head = "mu", "low", Verdict.FAIL, None, None, 0.2, 0.1, 1.0, ["a", "b", "c"], values and "mass"
+    left, right = drawn(plot.spurious(SpuriousResult(*head, values, models, curves, [], print)))
     places = values or [0, 1, 2]
     curve = dict(labelled(left, "Truth: t").get_xydata())
     assert [curve[x] for x in places] == pytest.approx([0.6, np.nan, -0.1], nan_ok=True)
@@ -67,20 +72,18 @@ def test_spurious_signal_against_its_thresholds(values):
 
 def test_the_bias_matrix_shows_the_worst_signal():
     pulls = {
-        ("s1", 0): [(0.05, o.PASS), (None, o.FAIL)],
-        ("s1", 2): [(0.3, o.FAIL), (0.01, o.NOT_TESTED)],
-        ("s2", 0): [(-0.08, o.PASS), (0.0, o.PASS)],
-        ("s2", 3): [(0.1, o.PASS), (0.02, o.NOT_TESTED)],
+        ("s1", 0): [(0.05, Verdict.PASS), (None, Verdict.FAIL)],
+        ("s1", 2): [(0.3, Verdict.FAIL), (0.01, Verdict.NOT_TESTED)],
+        ("s2", 0): [(-0.08, Verdict.PASS), (0.0, Verdict.PASS)],
+        ("s2", 3): [(0.1, Verdict.PASS), (0.02, Verdict.NOT_TESTED)],
     }
     cells = [
-        o.BiasCell(
-            signal, "t", mu, model, pull, 0.03, pull, 1, pull and mu + pull / 2, 0.01, 0, word
-        )
+        BiasCell(signal, "t", mu, model, pull, 0.03, pull, 1, pull and mu + pull / 2, 0.01, 0, word)
         for (signal, mu), row in pulls.items()
         for model, (pull, word) in zip("ab", row, strict=True)
     ]
-    result = o.BiasResult(
-        "mu", "a", o.FAIL, 0.14, 9, 0, 9, ["s1", "s2"], ["t"], ["a", "b"], cells, [], []
+    result = BiasResult(
+        "mu", "a", Verdict.FAIL, 0.14, 9, 0, 9, ["s1", "s2"], ["t"], ["a", "b"], cells, [], []
     )
     ax = drawn(plot.bias(result))[0]
     assert ax.images[0].get_array().tolist() == [[-0.08, None], [0.3, 0.02]]
@@ -96,12 +99,12 @@ def test_the_bias_matrix_shows_the_worst_signal():
 
 def test_coverage_by_method():
     rows = [
-        ("selected", 0.58, 0.02, o.FAIL),
-        ("fixed", None, None, o.FAIL),
-        ("envelope", 0.66, 0.01, o.PASS),
+        ("selected", 0.58, 0.02, Verdict.FAIL),
+        ("fixed", None, None, Verdict.FAIL),
+        ("envelope", 0.66, 0.01, Verdict.PASS),
     ]
-    cells = [o.CoverageCell("t", 0, m, c, e, {}, 0, 0, verdict) for m, c, e, verdict in rows]
-    result = o.CoverageResult("mu", "a", "selected", o.FAIL, 0.68, 500, 0, 9, cells, [])
+    cells = [CoverageCell("t", 0, m, c, e, {}, 0, 0, verdict) for m, c, e, verdict in rows]
+    result = CoverageResult("mu", "a", "selected", Verdict.FAIL, 0.68, 500, 0, 9, cells, [])
     (ax,) = drawn(plot.coverage(result))
     x, _, low, _ = bars(labelled(ax, "Selected (judged)"), "x")
     assert [*x, *low] == pytest.approx([0.58, 0.56])
@@ -111,10 +114,10 @@ def test_coverage_by_method():
 
 def test_absorption_leaves_a_gap_for_a_model_with_no_result():
     rows = [
-        o.AbsorptionRow("a", 1, 0.4, 0.25, [1, 2, 3, 4, 5]),
-        o.AbsorptionRow("b", 2, None, None, None),
+        AbsorptionRow("a", 1, 0.4, 0.25, [1, 2, 3, 4, 5]),
+        AbsorptionRow("b", 2, None, None, None),
     ]
-    left, right = drawn(plot.absorption(o.AbsorptionResult("mu", "a", 0.95, rows, [])))
+    left, right = drawn(plot.absorption(AbsorptionResult("mu", "a", 0.95, rows, [])))
     band = extent(labelled(left, "Expected ±1"), [0, 1], axis=1).T.ravel()
     assert band == pytest.approx([2, 4, np.nan, np.nan], nan_ok=True)
     assert right.containers[0][0].get_width() == 25

@@ -7,7 +7,7 @@ from helpers.report_pages import QUICK, search, verdicts
 from scipy.stats import chi2
 
 import bernhf
-from bernhf.reporting.budget import default_budget
+from bernhf.reporting.request import default_budget
 from bernhf.reporting.sections import attempt
 
 POI_STUDIES = ("interval", "scan", "limit", "significance", "ranking")

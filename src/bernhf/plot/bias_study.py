@@ -18,20 +18,14 @@ from bernhf.plot.canvas import (
     panels,
     titles,
 )
-from bernhf.plot.reviews import cell_label
 from bernhf.plot.style import COLOURS, GUIDE, MARKERS, SMALL, styled
-from bernhf.plot.text import MINUS, literal
-from bernhf.studies.outcomes import (
-    FAIL,
-    PASS,
-    BiasCell,
-    BiasResult,
-)
-from bernhf.studies.verdicts import GRAVITY
+from bernhf.plot.text import MINUS, cell_label, literal
+from bernhf.studies.bias_study import BiasCell, BiasResult
+from bernhf.studies.verdicts import SEVERITY, Verdict
 
 
 def _worst_cells(result: BiasResult, signal: str | None) -> list[tuple[str, list[BiasCell]]]:
-    """Return a label for each truth and injection, and every model's gravest cell over the signals.
+    """Return a label for each truth and injection, and every model's worst cell over the signals.
 
     Injections are matched by their place, as their values may depend on the signal.
     """
@@ -43,17 +37,17 @@ def _worst_cells(result: BiasResult, signal: str | None) -> list[tuple[str, list
             groups[cell.truth, seen[key]].append(cell)
     rows = []
     for (truth, _), cells in groups.items():
-        cells.sort(key=lambda cell: (GRAVITY.index(cell.verdict), abs(cell.mean_pull or 0)))
-        gravest = {cell.model: cell for cell in cells}
+        cells.sort(key=lambda cell: (SEVERITY[cell.verdict], abs(cell.mean_pull or 0)))
+        worst = {cell.model: cell for cell in cells}
         label = cell_label(result.poi, truth, *(cell.injected for cell in cells))
-        rows.append((label, [gravest[model] for model in result.models]))
+        rows.append((label, [worst[model] for model in result.models]))
     return rows
 
 
 def _cell_text(cell: BiasCell) -> str:
     if cell.mean_pull is None:
         return "no fit"
-    mark = "" if cell.verdict == PASS else f"\n{cell.verdict}"
+    mark = "" if cell.verdict == Verdict.PASS else f"\n{cell.verdict}"
     return f"{cell.mean_pull:+.2f} ± {cell.mean_pull_error:.2f}{mark}".replace("-", MINUS)
 
 
@@ -79,7 +73,7 @@ def bias(result: BiasResult, signal: str | None = None, *, ax: Target = None) ->
         texts = [[_cell_text(cell) for cell in row] for row in rows]
         annotate_cells(one, texts, np.abs(pulls) > 0.6 * reach, 9)
     for i, row in enumerate(rows):
-        for j in (j for j, cell in enumerate(row) if cell.verdict == FAIL):
+        for j in (j for j, cell in enumerate(row) if cell.verdict == Verdict.FAIL):
             one.add_patch(Rectangle((j - 0.5, i - 0.5), 1, 1, fill=False, linewidth=1.5))
     every = ceil(len(rows) / 60)
     one.set_yticks(range(0, len(rows), every), labels[::every], fontsize=SMALL)

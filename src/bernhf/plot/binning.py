@@ -162,7 +162,7 @@ def frame(bins: Bins, axes: Sequence[Axes], masked: Floats) -> list[Any]:
                 linewidth=0,
                 label="Masked",
             )
-            for cover in [np.where(masked, 1.0, np.nan)] * bool(masked.any())
+            for cover in ([np.where(masked, 1.0, np.nan)] if masked.any() else [])
         ]
     if bins.groups:
         _label_groups(axes[-1], bins)

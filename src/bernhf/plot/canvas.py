@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Sequence
+from itertools import cycle
 from math import ceil
 from typing import Any
 
@@ -13,10 +14,12 @@ from matplotlib.ticker import MaxNLocator
 from bernhf.arrays import Bools
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.plot.style import SMALL, styled
+from bernhf.plot.text import literal
 
 #: Where to draw: the axes of each panel, or None for a new figure.
 Target = Axes | Iterable[Axes] | None
 
+MOST_ROWS = 40  # with more models than this, only some are named
 SIZE = (6.0, 4.6)
 
 
@@ -151,3 +154,12 @@ def named_rows(ax: Axes, labels: Sequence[str], slots: int = 0, every: int = 1) 
     ax.tick_params(axis="y", which="both", left=False, right=False)
     for row in range(1, len(labels), 2) if len(labels) <= 100 else ():
         ax.axhspan(row - 0.5, row + 0.5, color="0.5", alpha=0.09, linewidth=0, zorder=1.2)
+
+
+def model_rows(ax: Axes, names: list[str], reviewed: str, notes: list[str] | None = None) -> None:
+    """Name a row for each model, the reviewed one in bold."""
+    every = ceil(len(names) / MOST_ROWS)
+    labels = [literal(n, 32) + note for n, note in zip(names, notes or cycle([""]), strict=False)]
+    named_rows(ax, labels, every=every)
+    for name, label in zip(names[::every], ax.get_yticklabels(), strict=True):
+        label.set_fontweight("bold" if name == reviewed else "normal")

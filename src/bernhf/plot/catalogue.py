@@ -14,21 +14,29 @@ from bernhf.infer.scans import ContourResult, ScanResult
 from bernhf.infer.toy_study import ToysResult
 from bernhf.plot import (
     bias_study,
+    coverage_study,
+    discrete_profiling,
     limits,
     maps,
     nuisances,
     order_selection,
     polynomials,
     profiles,
-    reviews,
+    signal_absorption,
     signal_grid,
+    spurious_signal,
     stacks,
     toy_study,
 )
 from bernhf.results import Result
-from bernhf.studies import outcomes
+from bernhf.studies.bias_study import BiasResult
+from bernhf.studies.coverage_study import CoverageResult
+from bernhf.studies.discrete_profiling import EnvelopeResult
+from bernhf.studies.full_review import ReviewResult
 from bernhf.studies.order_selection.result import SelectionResult
+from bernhf.studies.signal_absorption import AbsorptionResult
 from bernhf.studies.signal_grid import GridResult
+from bernhf.studies.spurious_signal import SpuriousResult
 
 Recipes = dict[str, Callable[[], Figure]]
 
@@ -42,10 +50,10 @@ _SINGLE: Mapping[type, tuple[str, Callable[..., Figure]]] = {
     ScanResult: ("Profile likelihood", profiles.scan),
     ContourResult: ("Contours", profiles.contour),
     LimitResult: ("CLs", limits.cls_bands),
-    outcomes.EnvelopeResult: ("Envelope", profiles.envelope),
-    outcomes.SpuriousResult: ("Spurious signal", reviews.spurious),
-    outcomes.CoverageResult: ("Coverage", reviews.coverage),
-    outcomes.AbsorptionResult: ("Absorption", reviews.absorption),
+    EnvelopeResult: ("Envelope", discrete_profiling.envelope),
+    SpuriousResult: ("Spurious signal", spurious_signal.spurious),
+    CoverageResult: ("Coverage", coverage_study.coverage),
+    AbsorptionResult: ("Absorption", signal_absorption.absorption),
 }
 
 
@@ -61,13 +69,15 @@ def figures(result: Result) -> dict[str, Figure]:
     return {title: make() for title, make in recipes(result).items()}
 
 
+def _numbered(title: str, page: int, count: int) -> str:
+    return f"{title} ({page} of {count})" if count > 1 else title
+
+
 def _sheets(title: str, draw: Callable[..., Figure], names: list[str], size: int) -> Recipes:
     """Share channels out over as few figures as hold them."""
     count = ceil(len(names) / size)
     return {
-        title + f" ({i + 1} of {count})" * (count > 1): partial(
-            draw, names[i * size : (i + 1) * size]
-        )
+        _numbered(title, i + 1, count): partial(draw, names[i * size : (i + 1) * size])
         for i in range(min(count, _MOST_SHEETS))
     }
 
@@ -98,7 +108,7 @@ def _polynomials(fit: FitResult) -> Recipes:
 def _pulls(result: FitResult | RankingResult) -> Recipes:
     count = ceil(len(nuisances.constrained_pulls(result)) / nuisances.PER_PAGE)
     return {
-        "Pulls" + f" ({page} of {count})" * (count > 1): partial(nuisances.pulls, result, page=page)
+        _numbered("Pulls", page, count): partial(nuisances.pulls, result, page=page)
         for page in range(1, min(count, _MOST_PULL_PAGES) + 1)
     }
 
@@ -120,14 +130,14 @@ def _(result: FitResult) -> Recipes:
 
 @recipes.register
 def _(result: SelectionResult) -> Recipes:
-    if not order_selection.fitted_rungs(result):
+    if not order_selection.fitted_rows(result):
         return {}
     out: Recipes = {"Order selection": partial(order_selection.selection, result)}
     if 1 < len(names := order_selection.corrected_channels(result)) <= _PER_SHEET:
         out |= {
             f"Orders in {name}": partial(order_selection.orders, result, name) for name in names
         }
-    if (rung := result.in_use or result.chosen) is not None and (fit := rung.fit).converged:
+    if (row := result.in_use or result.chosen) is not None and (fit := row.fit).converged:
         out |= _polynomials(fit)
         names = [name for name in polynomials.polynomial_names(fit) if name in result.modifiers]
         out |= {f"Basis of {name}": partial(polynomials.basis, fit, name) for name in names}
@@ -163,7 +173,7 @@ def _(result: GridResult) -> Recipes:
 
 
 @recipes.register
-def _(result: outcomes.BiasResult) -> Recipes:
+def _(result: BiasResult) -> Recipes:
     out: Recipes = {"Bias": partial(bias_study.bias, result)}
     if len({cell.injected for cell in result.cells}) > 1:
         out["Linearity"] = partial(bias_study.linearity, result)
@@ -171,5 +181,5 @@ def _(result: outcomes.BiasResult) -> Recipes:
 
 
 @recipes.register
-def _(result: outcomes.ReviewResult) -> Recipes:
+def _(result: ReviewResult) -> Recipes:
     return {k: make for study in result.studies.values() for k, make in recipes(study).items()}

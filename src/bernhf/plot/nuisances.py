@@ -133,7 +133,8 @@ def ranking(result: RankingResult, *, top: int = 20, ax: Target = None) -> Figur
         right.axvline(x, **GUIDE)
     reach = np.nanmax(np.append(1.05 * (np.abs(shifts) + errors), 2.2))
     right.set(xlim=(-reach, reach), xlabel=_PULL)
-    some = f"\nLargest {len(shown)} of {len(result.impacts)}" * (len(shown) < len(result.impacts))
+    total = len(result.impacts)
+    some = f"\nLargest {len(shown)} of {total}" if len(shown) < total else ""
     titles(right, "", f"{literal(result.poi, 16)} = {measured(result.value, result.error)}{some}")
     return figure_of(left)
 
@@ -185,12 +186,12 @@ def correlations(
     if len(index) <= 30:
         whole = np.rint(100 * matrix).astype(int)
         texts = [
-            [str(v).replace("-", MINUS) * bool(abs(v) >= 5 or cell > 0.5) for v in row]
+            [str(v).replace("-", MINUS) if abs(v) >= 5 or cell > 0.5 else "" for v in row]
             for row in whole
         ]
         annotate_cells(one, texts, np.abs(matrix) > 0.6, 11 if cell > 0.5 else 7.5)
     one.set_xticks(range(len(index)), labels, rotation=90, fontsize=SMALL)
     one.set_yticks(range(len(index)), labels, fontsize=SMALL)
     one.tick_params(which="both", length=0)
-    titles(one, "", f"{len(index)} of {len(usable)} parameters" * (len(index) < len(usable)))
+    titles(one, "", f"{len(index)} of {len(usable)} parameters" if len(index) < len(usable) else "")
     return figure_of(one)

@@ -16,39 +16,41 @@ from bernhf.plot.counts import draw_counts, draw_pulls, poisson_pulls, scale_cou
 from bernhf.plot.stacks import data_label
 from bernhf.plot.style import BLUE, COLOURS, RED, SMALL, styled
 from bernhf.plot.text import literal, number
-from bernhf.studies.order_selection.result import Rung, SelectionResult
+from bernhf.studies.order_selection.result import OrderRow, SelectionResult
 
 _MOST = 9
 _WIDTH, _ROW = 10.5, 2.9
 
 
-def _nearest(result: SelectionResult, rungs: list[Rung]) -> list[Rung]:
+def _nearest(result: SelectionResult, order_rows: list[OrderRow]) -> list[OrderRow]:
     """If there are too many to draw, keep the first, the used, and those around the selected."""
-    centre = next((i for i, rung in enumerate(rungs) if rung is result.chosen), len(rungs))
-    needed = {0, *(i for i, rung in enumerate(rungs) if rung is result.in_use)}
-    kept = sorted(range(len(rungs)), key=lambda i: (i not in needed, abs(i - centre)))[:_MOST]
-    return [rungs[i] for i in sorted(kept)]
+    centre = next(
+        (i for i, order_row in enumerate(order_rows) if order_row is result.chosen), len(order_rows)
+    )
+    needed = {0, *(i for i, order_row in enumerate(order_rows) if order_row is result.in_use)}
+    kept = sorted(range(len(order_rows)), key=lambda i: (i not in needed, abs(i - centre)))[:_MOST]
+    return [order_rows[i] for i in sorted(kept)]
 
 
-def _rungs(result: SelectionResult) -> list[Rung]:
+def _ladder(result: SelectionResult) -> list[OrderRow]:
     """Return the ladder, and the model in use if the margin takes it beyond."""
-    if result.in_use is None or any(rung is result.in_use for rung in result.ladder):
+    if result.in_use is None or any(order_row is result.in_use for order_row in result.ladder):
         return result.ladder
     return [*result.ladder, result.in_use]
 
 
-def _roles(result: SelectionResult, rung: Rung) -> str:
+def _roles(result: SelectionResult, order_row: OrderRow) -> str:
     roles = {"selected": result.chosen, "used": result.in_use}
-    return ", ".join(role for role, holder in roles.items() if rung is holder)
+    return ", ".join(role for role, holder in roles.items() if order_row is holder)
 
 
-def fitted_rungs(result: SelectionResult) -> list[Rung]:
-    """Return the rungs whose fits are drawn."""
-    return _nearest(result, [rung for rung in _rungs(result) if rung.fit.converged])
+def fitted_rows(result: SelectionResult) -> list[OrderRow]:
+    """Return the rows whose fits are drawn."""
+    return _nearest(result, [order_row for order_row in _ladder(result) if order_row.fit.converged])
 
 
-def toy_rungs(result: SelectionResult) -> list[Rung]:
-    """Return the rungs whose toys are drawn."""
+def toy_rows(result: SelectionResult) -> list[OrderRow]:
+    """Return the rows whose toys are drawn."""
     return _nearest(result, [r for r in result.ladder if r.toy_q is not None and len(r.toy_q)])
 
 
@@ -61,11 +63,11 @@ def corrected_channels(result: SelectionResult) -> list[str]:
     ]
 
 
-def _name(result: SelectionResult, rung: Rung) -> str:
-    if rung.order is None:
+def _name(result: SelectionResult, order_row: OrderRow) -> str:
+    if order_row.order is None:
         return "No polynomial"
-    words = literal(result.label(rung.order), 40)
-    return words if isinstance(rung.order, dict) else f"Order {words}"
+    words = literal(result.label(order_row.order), 40)
+    return words if isinstance(order_row.order, dict) else f"Order {words}"
 
 
 def _verdict(result: SelectionResult) -> str:
@@ -74,31 +76,31 @@ def _verdict(result: SelectionResult) -> str:
     return "Selected order NOT usable" if result.failures else f"{result.rule} rule"
 
 
-def _p_value(result: SelectionResult, rung: Rung) -> str:
+def _p_value(result: SelectionResult, order_row: OrderRow) -> str:
     """Return the p-value of the next step. It is only a bound if no toy reached the data."""
-    if rung.toys:
-        return f"p {'=' if rung.toys.above else '≤'} {number(rung.p_toys, 2)} (toys)"
-    p = rung.criterion if result.rule == "f-test" else rung.p
+    if order_row.toys:
+        return f"p {'=' if order_row.toys.above else '≤'} {number(order_row.p_toys, 2)} (toys)"
+    p = order_row.criterion if result.rule == "f-test" else order_row.p
     return "" if p is None else f"p = {number(p, 2)}" if p else f"p < {number(1e-300)}"
 
 
-def _caption(ax: Axes, result: SelectionResult, rung: Rung) -> None:
-    weight = "bold" if _roles(result, rung) else "normal"
+def _caption(ax: Axes, result: SelectionResult, order_row: OrderRow) -> None:
+    weight = "bold" if _roles(result, order_row) else "normal"
     look: dict[str, Any] = {"fontsize": SMALL, "pad": 2.5, "fontweight": weight}
-    numbers = f"deviance {rung.deviance:.1f} / {rung.dof}"
-    if result.rule in ("aic", "bic") and rung.criterion is not None:
-        numbers += f", {result.rule.upper()} {rung.criterion:.1f}"
-    elif p := _p_value(result, rung):
+    numbers = f"deviance {order_row.deviance:.1f} / {order_row.dof}"
+    if result.rule in ("aic", "bic") and order_row.criterion is not None:
+        numbers += f", {result.rule.upper()} {order_row.criterion:.1f}"
+    elif p := _p_value(result, order_row):
         numbers += f", next step {p}"
-    ax.set_title(_name(result, rung), loc="left", **look)
+    ax.set_title(_name(result, order_row), loc="left", **look)
     ax.set_title(numbers, loc="right", **look)
 
 
 def _draw_orders(
     axes: list[Axes], result: SelectionResult, channel: str | None, log: bool | None
 ) -> None:
-    (ax, *strips), rungs = axes, fitted_rungs(result)
-    every = [fitted_yields(rung.fit) for rung in rungs]
+    (ax, *strips), order_rows = axes, fitted_rows(result)
+    every = [fitted_yields(order_row.fit) for order_row in order_rows]
     known = list(every[0].channels)
     names = corrected_channels(result) if channel is None else [choose("channel", channel, known)]
     bins = binning.arrange(every[0], names)
@@ -107,37 +109,39 @@ def _draw_orders(
     masks = binning.frame(bins, [ax], np.isnan(counts))
     scale_counts(ax, bins, counts, totals[-1], np.max(totals, axis=0), log)
     red = result.in_use or result.chosen
-    colours = [RED if rung is red else c for rung, c in zip(rungs, COLOURS, strict=False)]
-    handles = [draw_counts(ax, bins, counts, data_label(rungs[0].fit))]
-    for rung, total, colour in zip(rungs, totals, colours, strict=True):
-        look, label = {"color": colour, "linewidth": 1, "zorder": 2}, _name(result, rung)
-        if roles := _roles(result, rung):
+    colours = [
+        RED if order_row is red else c for order_row, c in zip(order_rows, COLOURS, strict=False)
+    ]
+    handles = [draw_counts(ax, bins, counts, data_label(order_rows[0].fit))]
+    for order_row, total, colour in zip(order_rows, totals, colours, strict=True):
+        look, label = {"color": colour, "linewidth": 1, "zorder": 2}, _name(result, order_row)
+        if roles := _roles(result, order_row):
             look, label = look | {"linewidth": 1.8, "zorder": 2.1}, f"{label} ({roles})"
         handles.append(binning.outline(ax, bins, total / bins.widths, label=label, **look))
     legend(ax, handles + masks)
-    count = len(_rungs(result))
-    some = f", {len(rungs)} of {count} models" if len(rungs) < count else ""
+    count = len(_ladder(result))
+    some = f", {len(order_rows)} of {count} models" if len(order_rows) < count else ""
     titles(ax, bins.title + some, _verdict(result))
     if strips:
         binning.frame(bins, strips, np.isnan(counts))
         strips[len(strips) // 2].set_ylabel("Pull", loc="center")
-    for strip, rung, total, colour in zip(strips, rungs, totals, colours, strict=False):
+    for strip, order_row, total, colour in zip(strips, order_rows, totals, colours, strict=False):
         pulls = poisson_pulls(counts, total)
         draw_pulls(strip, bins, pulls, 4.5, colour)
         strip.tick_params(axis="y", labelsize=8, length=3)
         strip.tick_params(axis="x", which="both", top=False)
-        _caption(strip, result, rung)
+        _caption(strip, result, order_row)
 
 
 def _order_axes(figure: Figure, cell: Any, result: SelectionResult) -> list[Axes]:
-    if not (count := len(fitted_rungs(result))):
+    if not (count := len(fitted_rows(result))):
         raise ResultError("there is nothing to draw: every fit failed")
     grid = cell.subgridspec(count, 2, width_ratios=(1.15, 1), hspace=0)
     return [figure.add_subplot(grid[:, 0]), *(figure.add_subplot(grid[i, 1]) for i in range(count))]
 
 
 def _height(result: SelectionResult) -> float:
-    return max(4.6, 0.7 + 0.64 * len(fitted_rungs(result)))
+    return max(4.6, 0.7 + 0.64 * len(fitted_rows(result)))
 
 
 @styled()
@@ -156,18 +160,24 @@ def orders(
     if ax is None:
         figure = sheet((_WIDTH, _height(result)))
         ax = _order_axes(figure, figure.add_gridspec()[0], result)
-    axes = given_axes(ax, 1, 1 + len(fitted_rungs(result)))
+    axes = given_axes(ax, 1, 1 + len(fitted_rows(result)))
     _draw_orders(axes, result, channel, log)
     return figure_of(axes[0])
 
 
-def _draw_toys(ax: Axes, result: SelectionResult, rung: Rung) -> None:
+def _draw_toys(ax: Axes, result: SelectionResult, order_row: OrderRow) -> None:
     """The large-sample law is integrated over each bin, as it diverges at 0 for one degree."""
-    toys, gained, observed = np.asarray(rung.toy_q).clip(0), rung.q_dof or 1, rung.q or 0.0
-    left, f_test = max(rung.dof - gained, 1), result.rule == "f-test"
+    toys, gained, observed = (
+        np.asarray(order_row.toy_q).clip(0),
+        order_row.q_dof or 1,
+        order_row.q or 0.0,
+    )
+    left, f_test = max(order_row.dof - gained, 1), result.rule == "f-test"
     if f_test:
         with np.errstate(divide="ignore"):
-            observed = left / gained * (1 / betaincinv(left / 2, gained / 2, rung.criterion) - 1)
+            observed = (
+                left / gained * (1 / betaincinv(left / 2, gained / 2, order_row.criterion) - 1)
+            )
     top = max(toys[np.isfinite(toys)].max(initial=0), chdtri(gained, 0.005) / gained**f_test)
     top = 1.08 * (max(top, observed) if observed < 2 * top else top)
     edges = np.linspace(0, top, 26)
@@ -185,25 +195,25 @@ def _draw_toys(ax: Axes, result: SelectionResult, rung: Rung) -> None:
     ax.set_xlabel(f"${'F' if f_test else 'q'}$ of the next step")
     ax.legend(loc="upper right", framealpha=0.85)
     ax.set_ylim(top=len(toys) * (len(toys) / 0.3) ** 0.35)
-    ax.set_title(_name(result, rung), loc="left", fontsize=SMALL)
-    ax.set_title(_p_value(result, rung), loc="right", fontsize=SMALL)
+    ax.set_title(_name(result, order_row), loc="left", fontsize=SMALL)
+    ax.set_title(_p_value(result, order_row), loc="right", fontsize=SMALL)
 
 
 @styled()
 def toy_q(result: SelectionResult, *, ax: Target = None) -> Figure:
     """Draw each step's q in toys against chi-square, or its F against the F distribution."""
-    if not (rungs := toy_rungs(result)):
+    if not (order_rows := toy_rows(result)):
         raise InputError("this selection drew no toys: run it with toys=N")
-    axes = panels(ax, len(rungs), (_WIDTH / 3, _ROW) if len(rungs) > 1 else (5.5, 4.2))
-    for one, rung in zip(axes, rungs, strict=True):
-        _draw_toys(one, result, rung)
+    axes = panels(ax, len(order_rows), (_WIDTH / 3, _ROW) if len(order_rows) > 1 else (5.5, 4.2))
+    for one, order_row in zip(axes, order_rows, strict=True):
+        _draw_toys(one, result, order_row)
     return figure_of(axes[0])
 
 
 @styled()
 def selection(result: SelectionResult) -> Figure:
     """Draw `orders` and, if toys were drawn, `toy_q` below it."""
-    if not (count := len(toy_rungs(result))):
+    if not (count := len(toy_rows(result))):
         return orders(result)
     rows = ceil(count / 3)
     heights = _height(result), _ROW * rows

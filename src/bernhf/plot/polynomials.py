@@ -87,7 +87,7 @@ def _draw_surface(axes: list[Axes], fit: FitResult, factor: Factor) -> None:
     shown = np.full_like(values, np.nan) if errors is None else errors
     draw_map(axes[1], channel.spec, channel.edges, shown, "Error on $s(x, y)$", cmap="cividis")
     titles(axes[0], _title(factor), literal(channel.name, 20))
-    titles(axes[1], "Its coefficients have no errors" * (errors is None))
+    titles(axes[1], "Its coefficients have no errors" if errors is None else "")
 
 
 @styled()

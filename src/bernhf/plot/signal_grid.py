@@ -182,7 +182,7 @@ def _draw_by_name(ax: Axes, result: GridResult, numbers: Floats, least: float) -
     if len(below := np.flatnonzero(numbers[0] < least)):
         ax.plot(np.full(len(below), 1.3 * least), below, "<", color="black")
     draw_band_rows(ax, numbers[1:])
-    labels = [literal(name) + " (failed)" * bool(p.failure) for name, p in result.results.items()]
+    labels = [literal(n) + (" (failed)" if p.failure else "") for n, p in result.results.items()]
     named_rows(ax, labels, every=ceil(len(labels) / _MOST_NAMES))
 
 

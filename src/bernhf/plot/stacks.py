@@ -27,9 +27,9 @@ Fitted = FitResult | YieldsResult | SelectionResult
 def fit_of(result: Fitted) -> FitResult:
     """Return the fit that a result holds."""
     if isinstance(result, SelectionResult):
-        if (rung := result.in_use or result.chosen) is None:
+        if (order_row := result.in_use or result.chosen) is None:
             raise InputError("no order was selected: draw one of `result.ladder[i].fit`")
-        return rung.fit
+        return order_row.fit
     if not isinstance(result, FitResult | YieldsResult):
         raise InputError(f"this figure needs the result of a fit, not a {type(result).__name__}")
     return result if isinstance(result, FitResult) else result.fit

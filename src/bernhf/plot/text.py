@@ -53,3 +53,9 @@ def measured(value: float, error: float | None) -> str:
 def percent(fraction: float) -> str:
     """Return a confidence level in percent."""
     return f"{100 * fraction:.{3 if fraction < 0.99 else 6}g}%"
+
+
+def cell_label(poi: str, truth: str, *injected: float) -> str:
+    """Name a truth and the signal, or the range of signals, that is injected into it."""
+    span = " to ".join(dict.fromkeys(map(number, (min(injected), max(injected)))))
+    return f"{literal(truth, 28)}, {literal(poi, 16)} = {span}"

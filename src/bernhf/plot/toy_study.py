@@ -110,7 +110,7 @@ def toy_summary(result: ToysResult, *, ax: Target = None) -> Figure:
     """Draw the mean and width of every pull, or of the hundred that are furthest from 0 and 1."""
     if not (rows := pull_moments(result)):
         raise InputError("these toys have no pulls: run at least two, with errors=True")
-    title = f"Worst {PER_PAGE} of {len(rows)}" * (len(rows) > PER_PAGE)
+    title = f"Worst {PER_PAGE} of {len(rows)}" if len(rows) > PER_PAGE else ""
     if title:
         rows.sort(key=lambda row: -abs(row.shift) - abs(1 - row.error))
     return draw_pull_rows(rows[:PER_PAGE], "Pull: mean and width", title, ax)

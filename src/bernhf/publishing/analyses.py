@@ -6,14 +6,16 @@ from functools import partial
 from typing import Any
 
 import bernhf
-from bernhf.errors import InputError, ResultError
+from bernhf.errors import InputError
 from bernhf.infer.datasets import blind_values, make_fitter
+from bernhf.infer.options import Settings
 from bernhf.parallel import Workers
-from bernhf.publishing.plans import check_self_contained
-from bernhf.publishing.settings import Recipe
-from bernhf.results import Result, plain
+from bernhf.publishing.blinding import check_self_contained
+from bernhf.publishing.settings import BundleSettings
+from bernhf.results import Result, to_jsonable
 from bernhf.spec import Workspace
 from bernhf.spec.patchset import PatchSet
+from bernhf.studies.runner import run_step
 
 Step = Callable[[], Result]
 
@@ -28,29 +30,32 @@ class Findings:
 
     def run(self, name: str, step: Step, required: bool = False) -> None:
         """Record a step. One that the workspace does not allow is omitted, unless required."""
-        try:
+
+        def complete() -> None:
             result = step()
-            self.results[name], failures = plain(result), list(result.failures)
-        except InputError as error:
-            if required:
-                raise
-            self.omitted[name], failures = str(error), []
-        except ResultError as error:
-            failures = [str(error)]
-        if failures:
-            self.failed[name] = failures
+            self.results[name] = to_jsonable(result)  # parts of a result are computed on first use
+            if result.failures:
+                self.failed[name] = list(result.failures)
+
+        outcome = run_step(complete, skip_on=() if required else InputError)
+        if outcome.skipped:
+            self.omitted[name] = outcome.skipped
+        if outcome.failed:
+            self.failed[name] = [outcome.failed]
 
 
-def _steps(workspace: Workspace, recipe: Recipe, workers: Workers) -> Iterator[tuple[str, Step]]:
-    options: dict[str, Any] = {**recipe.options(workers)}
-    fitter = make_fitter(workspace, recipe.options(workers))
-    model, held, toys = fitter.model, blind_values(fitter), recipe.test_toys
-    yield "selection", partial(bernhf.select_order, model, **recipe.selection, **options)
+def _steps(
+    workspace: Workspace, settings: BundleSettings, workers: Workers
+) -> Iterator[tuple[str, Step]]:
+    options = settings.options(workers)
+    fitter = make_fitter(workspace, Settings(**options))
+    model, held, toys = fitter.model, blind_values(fitter), settings.test_toys
+    yield "selection", partial(bernhf.select_order, model, **settings.selection, **options)
     yield "fit", partial(bernhf.fit, model, fixed=held, toys=toys, **options)
     about_signal: dict[str, Callable[..., Result]] = {
         "interval": bernhf.interval,
-        "cls": partial(bernhf.cls, test_poi=recipe.test_poi),
-        "limit": partial(bernhf.limit, cl=recipe.cl),
+        "cls": partial(bernhf.cls, test_poi=settings.test_poi),
+        "limit": partial(bernhf.limit, cl=settings.cl),
         "significance": bernhf.significance,
     }
     for name, function in about_signal.items():
@@ -58,25 +63,21 @@ def _steps(workspace: Workspace, recipe: Recipe, workers: Workers) -> Iterator[t
 
 
 def analyse(
-    workspace: Workspace, patchset: PatchSet | None, recipe: Recipe, workers: Workers
+    workspace: Workspace, patchset: PatchSet | None, settings: BundleSettings, workers: Workers
 ) -> Findings:
     """Run every step that the workspace allows."""
-    findings, options = Findings(), recipe.options(workers)
-    if recipe.plan is not None:  # first, so that a bad plan is refused at once
-        check_self_contained(recipe.plan)
-        planned: dict[str, Any] = {key: value for key, value in options.items() if key != "seed"}
+    findings, options = Findings(), settings.options(workers)
+    if settings.plan is not None:  # first, so that a bad plan is refused at once
+        check_self_contained(settings.plan)
+        planned = {key: value for key, value in options.items() if key != "seed"}
         findings.run(
-            "review", partial(bernhf.review, workspace, recipe.review_plan, **planned), True
+            "review", partial(bernhf.review, workspace, settings.review_plan, **planned), True
         )
-    for name, step in _steps(workspace, recipe, workers):
+    for name, step in _steps(workspace, settings, workers):
         findings.run(name, step)
     findings.results.get("fit", {}).pop("covariance", None)  # it grows as the square of the model
     if patchset is not None:
-        test: dict[str, Any] = {
-            "test_poi": recipe.test_poi,
-            "cl": recipe.cl,
-            "toys": recipe.test_toys,
-        }
-        test["ignore_digest"] = True  # `assemble` has just issued the patchset
-        findings.run("grid", partial(bernhf.grid, workspace, patchset, **test, **options))
+        options |= {"test_poi": settings.test_poi, "cl": settings.cl, "toys": settings.test_toys}
+        options["ignore_digest"] = True  # `assemble` has just issued the patchset
+        findings.run("grid", partial(bernhf.grid, workspace, patchset, **options))
     return findings

@@ -1,13 +1,14 @@
-"""A patchset for a blinded workspace, with no masked count in it and no digest of one."""
+"""A bundle's patchset and plan: they hold no masked count, and the plan names no file."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from bernhf.errors import InputError, Problem
-from bernhf.spec import Workspace, digest
+from bernhf.spec import Workspace, check_schema, digest
 from bernhf.spec.json_patch import diff
 from bernhf.spec.patchset import PatchSet
+from bernhf.studies.plan import MODEL_LISTS, NOMINAL, STUDIES, Plan
 
 
 def reissued(
@@ -54,3 +55,36 @@ def blinded_patchset(patchset: PatchSet, workspace: Workspace) -> dict[str, Any]
     apply = partial(patchset.apply, workspace, ignore_digest=True)
     patches = (blinded_patch(p.name, p.operations, workspace, apply(p.name)) for p in patchset)
     return reissued(patchset, workspace.blinded(), patches)
+
+
+def _entries(plan: Mapping[str, Any]) -> Iterator[Any]:
+    """Yield each model and each set of signals: the only entries that may be or name a file."""
+    for section in (plan, *(plan.get(study, {}) for study in STUDIES)):
+        for key in MODEL_LISTS:
+            yield from section.get(key) or ()
+        if section.get("signals") != NOMINAL:
+            yield section.get("signals")
+
+
+def check_self_contained(plan: Mapping[str, Any]) -> None:
+    """Refuse a recorded plan that would have the review read a file."""
+    check_schema(plan, "review_plan", "the plan")
+    for entry in _entries(plan):
+        parts = map(entry.get, ("patch", "patchset")) if isinstance(entry, Mapping) else [entry]
+        if any(isinstance(part, str) for part in parts):
+            raise InputError(Problem("the plan", "names a file, and a bundle's plan may not"))
+
+
+def blinded_plan(plan: Plan, workspace: Workspace) -> dict[str, Any]:
+    """Return a plan's JSON, with patches that apply to `workspace.blinded()`."""
+    document = plan.to_dict()
+    for entry in filter(None, _entries(document)):
+        if "patch" in entry:
+            name, patched = entry.get("name", "patched"), workspace.patch(entry["patch"])
+            entry["patch"] = list(blinded_patch(name, entry["patch"], workspace, patched))
+        elif "patchset" in entry:
+            patchset = PatchSet(entry["patchset"], "signals")
+            if not entry.get("ignore_digest"):
+                patchset.verify(workspace)
+            entry["patchset"] = blinded_patchset(patchset, workspace)
+    return document

@@ -6,17 +6,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from bernhf import defaults
 from bernhf.files import FilePath
+from bernhf.keywords import public
 from bernhf.parallel import Workers
 from bernhf.publishing import contents
+from bernhf.publishing.blinding import blinded_plan
 from bernhf.publishing.folders import check_destination, write_folder
-from bernhf.publishing.plans import blind_plan
 from bernhf.publishing.readme import readme
-from bernhf.publishing.settings import Recipe
+from bernhf.publishing.settings import BundleSettings
 from bernhf.results import Result, Table
 from bernhf.spec import Workspace, json_bytes, read_json, schema_path
-from bernhf.studies.order_selection.margin import MARGIN
-from bernhf.studies.plan import Plan, read_plan
+from bernhf.spec.editing.orders import order_as_json
+from bernhf.studies.plan import read_plan
 from bernhf.studies.signal_grid.run import Patches, as_patchset
 
 
@@ -47,8 +49,7 @@ class Bundle(Result):
 
 def _notes(workspace: Workspace, record: Mapping[str, Any]) -> Iterator[str]:
     for name, order in record["results"].get("selection", {}).get("used", {}).items():
-        orders = workspace.polynomials[name].orders
-        stated = None if orders is None else orders[0] if len(orders) == 1 else list(orders)
+        stated = order_as_json(workspace.polynomials[name].orders)
         if order != stated:
             yield (
                 f"The results are for {name} at the workspace's order, {stated}, but the rule "
@@ -61,15 +62,16 @@ def _notes(workspace: Workspace, record: Mapping[str, Any]) -> Iterator[str]:
         yield f"pyhf may give other results at {len(points)} points: see pyhf/points in the record."
 
 
-def _plan(given: Mapping[str, Any] | FilePath | None, recipe: Recipe, workspace: Workspace) -> Plan:
+def _plan(
+    given: Mapping[str, Any] | FilePath | None, settings: BundleSettings, workspace: Workspace
+) -> contents.Json:
     """Return the review's plan in full. By default it selects and tests as the bundle does."""
-    default = {"selection": recipe.selection, "envelope": {"toys": recipe.test_toys}}
+    default = {"selection": settings.selection, "envelope": {"toys": settings.test_toys}}
     plan = read_plan(default if given is None else given)
-    plan["seed"] = recipe.seed or plan["seed"]
-    blind_plan(plan, workspace)
-    return plan
+    return blinded_plan(replace(plan, seed=settings.seed or plan.seed), workspace)
 
 
+@public
 def publish(
     workspace: Mapping[str, Any],
     folder: FilePath,
@@ -77,31 +79,67 @@ def publish(
     patchset: Patches | None = None,
     ignore_digest: bool = False,
     measurement: str | None = None,
-    rule: str = "guarded",
-    p_cut: float = 0.1,
-    max_order: int = 6,
-    margin: int = MARGIN,
+    rule: str = defaults.RULE,
+    p_cut: float = defaults.P_CUT,
+    max_order: int = defaults.MAX_ORDER,
+    margin: int = defaults.MARGIN,
     toys: int | None = None,
     test_poi: float = 1.0,
-    cl: float = 0.95,
+    cl: float = defaults.LIMIT_CL,
     freeze_shapes: bool = False,
     bin_events: int | None = None,
     review: bool = False,
     plan: Mapping[str, Any] | FilePath | None = None,
-    restarts: int = 0,
-    seed: int = 0,
-    jobs: int = 1,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
     scheduler: str | None = None,
 ) -> Bundle:
-    """Write a bundle into a new or empty folder. The same input gives the same bytes.
+    """Write a bundle: the likelihood, its results, and all that is needed to check them.
 
-    `rule`, `p_cut`, `max_order` and `margin` are those of `select_order`, and `freeze_shapes` and
-    `bin_events` those of `compile`. `toys` is for the selection and every test: by default they
-    draw toys where the formulae fail, and with 0 never. A number below 1,000 is for the selection
-    alone. `review`, or a `plan`, adds the review. Check `.failures`.
+    The same input gives the same bytes.
+
+    Parameters
+    ----------
+    workspace
+        The workspace. Its masked counts are set to 0.
+    folder
+        A new or empty folder.
+    patchset
+        Signal points to publish and test: a `PatchSet`, its JSON or its file.
+    ignore_digest
+        Use a patchset that was made for another workspace.
+    toys
+        For the selection and every test: by default they draw toys where the formulae fail, and
+        with 0 never. A number below 1,000 is for the selection alone.
+    test_poi
+        The value of the POI that CLs tests.
+    cl
+        The level of the limit.
+    freeze_shapes
+        As for `compile`, in the files for stock pyhf.
+    bin_events
+        Likewise.
+    review
+        Add the review.
+    plan
+        Add the review, with this plan.
+
+    Returns
+    -------
+    Bundle
+        The folder and its record. Check `.failures`.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     bernhf.publish(workspace, folder).failures
+    ()
     """
     workspace, workers = Workspace(workspace), Workers(jobs, scheduler)
-    recipe = Recipe(
+    settings = BundleSettings(
         measurement=workspace.measurement(measurement)["name"],
         seed=seed,
         restarts=restarts,
@@ -117,13 +155,13 @@ def publish(
         plan=None,
     )
     if review or plan is not None:
-        recipe = replace(recipe, plan=_plan(plan, recipe, workspace))
+        settings = replace(settings, plan=_plan(plan, settings, workspace))
     check_destination(Path(folder))
     points = None if patchset is None else as_patchset(patchset)
     if points is not None and not ignore_digest:
         points.verify(workspace)
-    files, record = contents.assemble(workspace, points, recipe, workers)
-    optional = {"patchset": points, "review_plan": recipe.plan}
+    files, record = contents.assemble(workspace, points, settings, workers)
+    optional = {"patchset": points, "review_plan": settings.plan}
     for name in ["workspace", "record", *(n for n, part in optional.items() if part is not None)]:
         files[f"schemas/{name}.json"] = read_json(schema_path(name))
     record["notes"] = list(_notes(workspace, record))

@@ -14,8 +14,8 @@ from bernhf.publishing.analyses import Findings, analyse
 from bernhf.publishing.blinding import blinded_patchset
 from bernhf.publishing.comparison import TOLERANCES
 from bernhf.publishing.pyhf_files import exported, stock_patchset, stock_workspace
-from bernhf.publishing.settings import Recipe
-from bernhf.results import plain
+from bernhf.publishing.settings import BundleSettings
+from bernhf.results import to_jsonable
 from bernhf.spec import Workspace, digest
 from bernhf.spec.patchset import PatchSet
 
@@ -46,13 +46,17 @@ def record_digest(record: Mapping[str, Any]) -> str:
 
 
 def _compile_into(
-    files: Json, findings: Findings, workspace: Workspace, patchset: PatchSet | None, recipe: Recipe
+    files: Json,
+    findings: Findings,
+    workspace: Workspace,
+    patchset: PatchSet | None,
+    settings: BundleSettings,
 ) -> Json | None:
     """Add the files for stock pyhf, or the reason for their absence. Return what to record."""
     try:
-        export = exported(workspace, recipe)
+        export = exported(workspace, settings)
     except BernhfError as error:
-        if recipe.freeze_shapes and not isinstance(error, InputError):
+        if settings.freeze_shapes and not isinstance(error, InputError):
             findings.failed[STOCK] = [str(error)]
         else:
             findings.omitted[STOCK] = str(error)
@@ -60,20 +64,20 @@ def _compile_into(
     files[STOCK], files[STOCK_NAMES] = stock_workspace(export), export.name_map()
     about = {key: getattr(export, key) for key in ("approximation", "on_edge", "notes")}
     if export.approximation and "cls" in findings.results:
-        test = partial(cls, export.source, recipe.test_poi, toys=0, **recipe.options(Workers()))
+        test = partial(cls, export.source, settings.test_poi, toys=0, **settings.options(Workers()))
         findings.run("approximate_cls", test)
     if patchset is not None:
         try:
             files[STOCK_PATCHSET], about["points"] = stock_patchset(
-                workspace, patchset, files[STOCK], recipe
+                workspace, patchset, files[STOCK], settings
             )
         except InputError as error:
             findings.omitted[STOCK_PATCHSET] = str(error)
-    return plain(about)
+    return to_jsonable(about)
 
 
 def assemble(
-    workspace: Workspace, patchset: PatchSet | None, recipe: Recipe, workers: Workers
+    workspace: Workspace, patchset: PatchSet | None, settings: BundleSettings, workers: Workers
 ) -> tuple[Json, Json]:
     """Return the likelihood's documents by file name, and the record without its digests.
 
@@ -84,12 +88,12 @@ def assemble(
     if patchset is not None:
         files[PATCHSET] = blinded_patchset(patchset, workspace)
         patchset = PatchSet(files[PATCHSET])
-    findings = analyse(blinded, patchset, recipe, workers)
-    stock = _compile_into(files, findings, blinded, patchset, recipe)
+    findings = analyse(blinded, patchset, settings, workers)
+    stock = _compile_into(files, findings, blinded, patchset, settings)
     record = {
-        "format": recipe.format,
+        "format": settings.format,
         "versions": versions(),
-        "settings": plain(recipe),
+        "settings": to_jsonable(settings),
         "tolerances": dict(TOLERANCES),
         **vars(findings),
         "pyhf": stock,

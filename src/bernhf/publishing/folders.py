@@ -65,7 +65,10 @@ def read_member(folder: Path, name: str) -> Any:
     if not path.is_file():
         raise InputError(Problem(name, "is missing, or is not a regular file"))
     if not name.endswith(".json"):
-        return read_bytes(path).decode("utf-8-sig", "replace")
+        try:
+            return read_bytes(path).decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise InputError(Problem(name, f"is not UTF-8 text, at byte {error.start}")) from None
     document, faults = freeze(read_json(path))
     problems = (fault.within(document) for fault in faults)
     refuse(Problem(f"{name}, {p.place}", p.cause, p.remedy) for p in problems)

@@ -6,10 +6,11 @@ from typing import Any
 import pyhf
 
 from bernhf.infer.datasets import make_fitter
+from bernhf.infer.options import Settings
 from bernhf.interop.pyhf_mapping import Counterpart
 from bernhf.publishing import contents
 from bernhf.publishing.pyhf_files import exported
-from bernhf.publishing.settings import Recipe
+from bernhf.publishing.settings import BundleSettings
 from bernhf.spec import Workspace
 from bernhf.spec.frozen import thaw
 
@@ -29,21 +30,23 @@ def _pairs(files: Mapping[str, Any]) -> Iterator[tuple[str, Workspace, pyhf.Work
         yield f"{contents.STOCK_PATCHSET}, point {name}", ours.patch(originals[i]["patch"]), patched
 
 
-def _gaps(ours: Workspace, theirs: pyhf.Workspace, recipe: Recipe) -> list[tuple[float, float]]:
-    export = exported(ours, recipe)
-    fitter = make_fitter(export.source, {"measurement": recipe.measurement})
-    pdf = theirs.model(measurement_name=recipe.measurement, poi_name=None)
+def _gaps(
+    ours: Workspace, theirs: pyhf.Workspace, settings: BundleSettings
+) -> list[tuple[float, float]]:
+    export = exported(ours, settings)
+    fitter = make_fitter(export.source, Settings(measurement=settings.measurement))
+    pdf = theirs.model(measurement_name=settings.measurement, poi_name=None)
     centre = fitter.best.values if fitter.best.converged else fitter.start
     pair = Counterpart(fitter.model, pdf, export.names)
     return pair.gaps(pdf, theirs.data(pdf), None, centre, _POINTS)
 
 
-def against_pyhf(files: Mapping[str, Any], recipe: Recipe) -> tuple[int, list[str]]:
+def against_pyhf(files: Mapping[str, Any], settings: BundleSettings) -> tuple[int, list[str]]:
     """Return at how many points -2 ln L was compared, and the disagreements."""
     count, failures = 0, []
     try:
         for place, ours, theirs in _pairs(files):
-            gaps = _gaps(ours, theirs, recipe)
+            gaps = _gaps(ours, theirs, settings)
             count += len(gaps)
             if not gaps:
                 failures.append(f"{place}: no point was found at which to compare the likelihood")

@@ -11,36 +11,36 @@ from bernhf.interop.pyhf_export import Export, compile
 from bernhf.model import Model
 from bernhf.parallel import progress
 from bernhf.publishing.blinding import reissued
-from bernhf.publishing.settings import Recipe
+from bernhf.publishing.settings import BundleSettings
 from bernhf.spec import Workspace
 from bernhf.spec.json_patch import diff
 from bernhf.spec.patchset import PatchSet
 
 
-def exported(workspace: Workspace, recipe: Recipe) -> Export:
+def exported(workspace: Workspace, settings: BundleSettings) -> Export:
     """Compile a workspace as a bundle's settings say."""
     export = compile(
         workspace,
-        measurement=recipe.measurement,
-        freeze_shapes=recipe.freeze_shapes,
-        bin_events=recipe.bin_events,
-        test_poi=recipe.test_poi,
-        cl=recipe.cl,
+        measurement=settings.measurement,
+        freeze_shapes=settings.freeze_shapes,
+        bin_events=settings.bin_events,
+        test_poi=settings.test_poi,
+        cl=settings.cl,
     )
-    if recipe.format > 1:
+    if settings.format > 1:
         return export
     # Format 1 left the bounds of constrained parameters to pyhf.
-    parameters = Model(export.source, recipe.measurement).parameters
+    parameters = Model(export.source, settings.measurement).parameters
     constrained = {parameters.names[i] for i in parameters.constrained} - {
-        export.source.measurement(recipe.measurement)["config"]["poi"]
+        export.source.measurement(settings.measurement)["config"]["poi"]
     }
     bounds = {name: pair for name, pair in export.bounds.items() if name not in constrained}
     if bounds == export.bounds:
         return export
-    plain = compile_workspace(
-        export.source, measurement=recipe.measurement, bounds=bounds, note=export.approximation
+    to_jsonable = compile_workspace(
+        export.source, measurement=settings.measurement, bounds=bounds, note=export.approximation
     )
-    return replace(export, spec=plain.spec, bounds=bounds)
+    return replace(export, spec=to_jsonable.spec, bounds=bounds)
 
 
 def _poi_setting(spec: Json, config: Json) -> Json:
@@ -84,7 +84,7 @@ def _share_samples(background: Json, patched: Json) -> Json:
 
 
 def stock_patchset(
-    workspace: Workspace, patchset: PatchSet, background: Json, recipe: Recipe
+    workspace: Workspace, patchset: PatchSet, background: Json, settings: BundleSettings
 ) -> tuple[Json, dict[str, Json]]:
     """Return the patchset that turns the compiled `background` into each point's compilation.
 
@@ -96,7 +96,7 @@ def stock_patchset(
         with progress("compiling points", len(patchset)) as advance:
             for point in patchset:
                 try:
-                    export = exported(workspace.patch(point.operations), recipe)
+                    export = exported(workspace.patch(point.operations), settings)
                 except BernhfError as error:
                     raise InputError(f"with patch {point.name!r}, {error}") from error
                 if export.approximation or export.on_edge:

@@ -19,7 +19,7 @@ def _with_pyhf(files: Collection[str], record: Mapping[str, Any]) -> Iterator[st
         yield "There is no version for stock pyhf: `omitted` or `failed` in the record says why."
         return
     poi = record["settings"]["test_poi"]
-    command = "pyhf cls" + f" --test-poi {poi!r}" * (poi != 1)
+    command = "pyhf cls" if poi == 1 else f"pyhf cls --test-poi {poi!r}"
     if "cls" in record["results"]:
         key = "approximate_cls" if stock["approximation"] else "cls"
         yield f"With pyhf alone, this computes the `asymptotic` values in `results/{key}`:"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bernhf.errors import InputError, Problem
-from bernhf.infer.options import MAX_TOYS, Options, Settings, check_count, check_fraction
+from bernhf.infer.options import MAX_TOYS, Settings, check_count, check_fraction
 from bernhf.parallel import Workers
 from bernhf.spec.size_limits import MAX_BINS, MAX_ORDER
 from bernhf.studies.order_selection.rules import Rule
@@ -19,7 +19,7 @@ _FEWEST_TEST_TOYS = 1000
 
 
 @dataclass(frozen=True)
-class Recipe:
+class BundleSettings:
     """The `settings` of a record. A `plan` asks for a review.
 
     In `format` 1 there was no margin, and `toys` was for order selection alone.
@@ -41,8 +41,8 @@ class Recipe:
     format: int = field(default=FORMAT, repr=False)
 
     @classmethod
-    def of(cls, record: Mapping[str, Any]) -> "Recipe":
-        """Return the recipe that a record was made with."""
+    def of(cls, record: Mapping[str, Any]) -> "BundleSettings":
+        """Return the settings that a record was made with."""
         return cls(**{"margin": 0, **record["settings"]}, format=record["format"])
 
     def __post_init__(self) -> None:
@@ -79,12 +79,7 @@ class Recipe:
         envelope = {**self.plan.get("envelope", {}), "toys": 0}
         return {**self.plan, "selection": selection, "envelope": envelope}
 
-    def options(self, workers: Workers) -> Options:
-        """Return the options of every inference."""
-        return Options(
-            measurement=self.measurement,
-            seed=self.seed,
-            restarts=self.restarts,
-            jobs=workers.jobs,
-            scheduler=workers.scheduler,
-        )
+    def options(self, workers: Workers) -> dict[str, Any]:
+        """Return the keywords of every inference."""
+        own = {"measurement": self.measurement, "seed": self.seed, "restarts": self.restarts}
+        return own | {"jobs": workers.jobs, "scheduler": workers.scheduler}

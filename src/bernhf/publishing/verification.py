@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from bernhf import defaults
 from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath
+from bernhf.keywords import public
 from bernhf.parallel import Workers
 from bernhf.publishing import contents
 from bernhf.publishing.analyses import analyse
@@ -20,7 +22,7 @@ from bernhf.publishing.corrections import (
     without_bounds,
 )
 from bernhf.publishing.folders import read_member
-from bernhf.publishing.settings import FORMAT, Recipe
+from bernhf.publishing.settings import FORMAT, BundleSettings
 from bernhf.results import Result, Table
 from bernhf.spec import Workspace, check_schema
 from bernhf.spec.patchset import PatchSet
@@ -145,16 +147,16 @@ def _superseded(
     places: set[str], files: Json, record: Json, again: Json, workers: Workers
 ) -> dict[str, str]:
     """Return the reason for each place at which a corrected method explains a difference."""
-    recipe, workspace = Recipe.of(record), Workspace(files[WORKSPACE])
-    if recipe.format > 1 or not places:
+    settings, workspace = BundleSettings.of(record), Workspace(files[WORKSPACE])
+    if settings.format > 1 or not places:
         return {}
     reasons: dict[str, str] = {}
-    for correction in corrections(workspace, recipe.measurement, record, again):
+    for correction in corrections(workspace, settings.measurement, record, again):
         reasons = dict.fromkeys(filter(correction.covers, places), correction.reason) | reasons
     left = places - reasons.keys()
-    if left and (bounded := with_old_bounds(workspace, recipe.measurement)):
+    if left and (bounded := with_old_bounds(workspace, settings.measurement)):
         patchset = PatchSet(files[PATCHSET]) if PATCHSET in files else None
-        then = vars(analyse(bounded, patchset, recipe, workers))
+        then = vars(analyse(bounded, patchset, settings, workers))
         still = _places(_compare_results(record, then).values())
         for place in left:
             nested = (f"{place}/".startswith(f"{p}/") or p.startswith(f"{place}/") for p in still)
@@ -164,12 +166,12 @@ def _superseded(
 
 
 def _check_files(
-    files: Json, made: Json, again: Json, recipe: Recipe, superseded: Mapping[str, str]
+    files: Json, made: Json, again: Json, settings: BundleSettings, superseded: Mapping[str, str]
 ) -> Iterator[Check]:
     """Compare the likelihood's files with those `made` anew, and then ask pyhf."""
     stock = again["pyhf"] or {}
     caveats = [stock, *stock.get("points", {}).values()]
-    frozen = recipe.freeze_shapes and any(caveat.get("approximation") for caveat in caveats)
+    frozen = settings.freeze_shapes and any(caveat.get("approximation") for caveat in caveats)
     refitted = any(place.startswith("results/fit/parameters") for place in superseded)
     retested = any(not place.startswith("results/selection") for place in superseded)
     checks = []
@@ -188,14 +190,14 @@ def _check_files(
     if STOCK in files and not any(check.differences for check in checks):
         from bernhf.publishing.pyhf_crosscheck import against_pyhf
 
-        yield Check("likelihood in pyhf", *against_pyhf(made if frozen else files, recipe))
+        yield Check("likelihood in pyhf", *against_pyhf(made if frozen else files, settings))
 
 
 def _replay(files: Json, record: Json, workers: Workers) -> Iterator[Check]:
     try:
-        recipe = Recipe.of(record)
+        settings = BundleSettings.of(record)
         patchset = PatchSet(files[PATCHSET], PATCHSET) if PATCHSET in files else None
-        made, again = contents.assemble(Workspace(files[WORKSPACE]), patchset, recipe, workers)
+        made, again = contents.assemble(Workspace(files[WORKSPACE]), patchset, settings, workers)
     except InputError as error:
         yield Check("replay", 0, [f"the bundle cannot be replayed: {error}"])
         return
@@ -206,7 +208,7 @@ def _replay(files: Json, record: Json, workers: Workers) -> Iterator[Check]:
     yield _check(RECORD, Comparison(RECORD, old, new, "results"), {})
     tolerances = Comparison("tolerances", record["tolerances"], again["tolerances"], "input")
     yield _check("tolerances", tolerances, {})
-    yield from _check_files(files, made, again, recipe, superseded)
+    yield from _check_files(files, made, again, settings, superseded)
 
 
 def _notes(record: Json) -> Iterator[str]:
@@ -221,10 +223,32 @@ def _notes(record: Json) -> Iterator[str]:
         yield "Its files for stock pyhf are an approximation, and pyhf has checked only that."
 
 
-def verify(folder: FilePath, *, jobs: int = 1, scheduler: str | None = None) -> Verification:
-    """Check a bundle. `.failures` names each file and number that is not as it should be.
+@public
+def verify(
+    folder: FilePath, *, jobs: int = defaults.JOBS, scheduler: str | None = None
+) -> Verification:
+    """Check a bundle's digests, compute its results again, and compare.
 
     The bundle is not trusted: it cannot choose the tolerances, nor have another file read.
+
+    Parameters
+    ----------
+    folder
+        The folder that `publish` wrote.
+
+    Returns
+    -------
+    Verification
+        `.failures` names each file and number that is not as it should be.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     bundle = bernhf.publish(workspace, folder)
+    ...     bernhf.verify(folder).verified
+    True
     """
     workers, record = Workers(jobs, scheduler), _read_record(Path(folder))
     files, digests = _read_files(Path(folder), record)

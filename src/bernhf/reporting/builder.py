@@ -2,31 +2,82 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import reduce
-from typing import Any, Unpack
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
+from bernhf import defaults
 from bernhf.errors import InputError, Problem
-from bernhf.files import FilePath
+from bernhf.files import FilePath, write_atomic
 from bernhf.infer.datasets import blind_values, describe_held
-from bernhf.infer.options import Options, Settings
+from bernhf.infer.options import Counts, Settings
+from bernhf.keywords import public
 from bernhf.model import Model
-from bernhf.reporting.budget import default_budget
 from bernhf.reporting.provenance import provenance
-from bernhf.reporting.request import Request
-from bernhf.reporting.result import Report, Section
-from bernhf.reporting.reviewed import review_sections
-from bernhf.reporting.sections import Runner
+from bernhf.reporting.request import Request, default_budget
+from bernhf.reporting.result import ReportSummary, Section
+from bernhf.reporting.sections import ReportContext, review_sections
 from bernhf.reporting.verdicts import summarize
+from bernhf.results import Result, Table, to_jsonable
 from bernhf.spec import Workspace
 from bernhf.spec.inspection import inspect
-from bernhf.studies.context import Subject
+from bernhf.studies.context import StudyContext
 from bernhf.studies.model_variants import stated_orders
 from bernhf.studies.order_selection import SelectionResult
+from bernhf.studies.order_selection.nested_models import at_orders
 from bernhf.studies.order_selection.rules import describe
-from bernhf.studies.plan import read_plan
+from bernhf.studies.plan import Plan, read_plan
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 
+@dataclass(frozen=True, repr=False)
+class Report(Result):
+    """Terminals and notebooks show the `summary`. `html` is the page, and `tables()` all of it."""
+
+    title: str
+    summary: ReportSummary
+    sections: dict[str, Section]
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        """Those of the summary."""
+        return self.summary.failures
+
+    def tables(self) -> list[Table]:
+        """Return the summary, and then each section's notes and tables."""
+        tables = self.summary.tables()
+        for section in self.sections.values():
+            if section.notes:
+                tables.append(Table(section.title, notes=section.notes))
+            tables += section.tables()
+        return tables
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints: the summary, and each section with its whole result."""
+        return {**super().to_dict(), "failures": to_jsonable(self.failures)}
+
+    def show(self, console: "Console") -> None:
+        """Print the summary to a terminal."""
+        self.summary.show(console)
+
+    def _repr_html_(self) -> str:
+        return self.summary._repr_html_()
+
+    @cached_property
+    def html(self) -> str:
+        """The page."""
+        from bernhf.reporting.html import render_page
+
+        return render_page(self.title, self.summary, self.sections)
+
+    def save(self, path: FilePath) -> None:
+        """Write the page."""
+        write_atomic(path, self.html.encode())
+
+
+@public
 def report(
     workspace: Mapping[str, Any],
     plan: Mapping[str, Any] | FilePath | None = None,
@@ -40,58 +91,82 @@ def report(
     p_cut: float | None = None,
     rule: str | None = None,
     margin: int | None = None,
-    cl: float = 0.95,
+    cl: float = defaults.LIMIT_CL,
     source: Sequence[str] = ("workspace.json",),
-    **options: Unpack[Options],
+    measurement: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int | None = None,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
 ) -> Report:
-    """Run every study that a workspace allows. Write the page with `.save`, and check `.failures`.
+    """Run every study that a workspace allows, for one self-contained page.
 
-    plan: the review's. The keywords below override it.
-    skip: studies to leave out.
-    keep_order: give results at the workspace's order, whichever is selected.
-    toys, max_toys: per cell of the bias and coverage studies, and the most for one p-value; 0 for
-        none. By default they fall with the model's size. With either at 0, the results for the
-        POI are asymptotic; otherwise they use toys where the formulae fail.
-    max_order, p_cut, rule, margin: of the selection. Results are at its `used` orders.
-    cl: the level of the limit.
-    source: how the command that the page quotes names the workspace and its patches.
+    Parameters
+    ----------
+    workspace
+        The workspace. Its masked counts are erased first.
+    plan
+        The review's plan, as for `review`. Any keyword that is not None overrides it.
+    title
+        The title of the page.
+    skip
+        Studies to leave out. "review" stands for all of its own.
+    keep_order
+        Give results at the workspace's order, and not at the selected one with its margin.
+    toys
+        Toys per cell of the bias and coverage studies; by default fewer for a larger model.
+    max_toys
+        The most toys for one p-value, likewise. With this or `toys` at 0, the results for the POI
+        are asymptotic; otherwise they use toys where the formulae fail.
+    cl
+        The level of the limit.
+    source
+        How the command that the page quotes names the workspace and its patches.
+    data
+        Refused, as the report's digest would not cover them.
+
+    Returns
+    -------
+    Report
+        The summary and the sections. Write the page with `.save`, and check `.failures`.
+
+    Examples
+    --------
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> page = bernhf.report(workspace, skip=["review", "ranking"], toys=0)
+    >>> page.sections["fit"].result.valid
+    True
     """
-    skipped = (skip,) if isinstance(skip, str) else tuple(skip)
-    request = Request(
-        title=title,
-        skip=skipped,
-        keep_order=keep_order,
-        toys=toys,
-        max_toys=max_toys,
-        max_order=max_order,
-        p_cut=p_cut,
-        rule=rule,
-        margin=margin,
-        cl=cl,
-    )
-    stated = read_plan(plan)
-    given = _runner(workspace, request, stated, options)
-    order, *studies = review_sections(given, stated["skip"], strict=plan is not None)
+    skip = (skip,) if isinstance(skip, str) else tuple(skip)
+    request, stated = Request.of(locals()), read_plan(plan)
+    seed = stated.seed if seed is None else seed
+    given = _context(workspace, request, stated, Settings.of(locals()))
+    order, *studies = review_sections(given, stated.skip, strict=plan is not None)
     selection = None if order.failures else order.result
-    runner, selection = _at_reviewed_order(given, selection)
-    fitted = runner.fit(selection)
-    order, fitted = (replace(one, asimov=runner.asimov) for one in (order, fitted))
+    context, selection = _at_reviewed_order(given, selection)
+    fitted = context.fit(selection)
+    order, fitted = (replace(one, asimov=context.asimov) for one in (order, fitted))
     if plan is not None:
         source = [*source, "--plan", "plan.json" if isinstance(plan, Mapping) else os.fspath(plan)]
     measurement = given.model.measurement
-    record = provenance(given, runner.model, source, None if plan is None else stated)
+    record = provenance(given, context.model, source, None if plan is None else stated)
     sections = [
         order,
         fitted,
-        *runner.inferences(fitted),
-        *(replace(one, asimov=runner.asimov and one.key == "envelope") for one in studies),
-        runner.yields(fitted),
+        *context.inferences(fitted),
+        *(replace(one, asimov=context.asimov and one.key == "envelope") for one in studies),
+        context.yields(fitted),
         Section(
-            "model", "Model", inspect(runner.model.workspace, measurement=measurement), folded=True
+            "model", "Model", inspect(context.model.workspace, measurement=measurement), folded=True
         ),
         Section("provenance", "Reproducing this report", record),
     ]
-    notes = [*_order_notes(given.model, runner.model, selection), *_data_notes(runner)]
+    notes = [*_order_notes(given.model, context.model, selection), *_data_notes(context)]
     return Report(
         title or f"Statistical report on the measurement \u201c{measurement}\u201d",
         summarize(sections, given.model.poi, notes),
@@ -99,33 +174,33 @@ def report(
     )
 
 
-def _runner(
-    workspace: Mapping[str, Any], request: Request, plan: dict[str, Any], options: Options
-) -> Runner:
+def _context(
+    workspace: Mapping[str, Any], request: Request, plan: Plan, settings: Settings
+) -> ReportContext:
     """Refuse bad options, and erase the masked counts before anything can see them."""
-    if options.get("data") is not None:
+    if settings.data is not None:
         remedy = "Put the counts into the workspace with `with_observation`."
         raise InputError(Problem("data", "would not be covered by the report's digest", remedy))
-    options = {**options, "seed": options.get("seed", plan["seed"])}
-    Settings(**options).workers  # noqa: B018  (this checks them)
-    model = Model(Workspace(workspace).blinded(), options.get("measurement"))
-    runner = Runner(model, request, request.applied(plan, default_budget(model)), options)
-    runner.observed  # noqa: B018  (this checks the names of fixed parameters)
-    return runner
+    settings.workers  # noqa: B018  (this checks them)
+    model = Model(Workspace(workspace).blinded(), settings.measurement)
+    context = ReportContext(model, request, request.applied(plan, default_budget(model)), settings)
+    context.observed  # noqa: B018  (this checks the names of fixed parameters)
+    return context
 
 
 def _at_reviewed_order(
-    runner: Runner, selection: SelectionResult | None
-) -> tuple[Runner, SelectionResult | None]:
-    """Return the runner of the model that the review judges, and the selection if that chose it."""
-    model, wanted = runner.model, runner.plan["reviewed"]
+    context: ReportContext, selection: SelectionResult | None
+) -> tuple[ReportContext, SelectionResult | None]:
+    """Return the context of the reviewed model, and the selection if that chose it."""
+    model, wanted = context.model, context.plan.reviewed
     if wanted == "selected" and selection is not None:
-        return replace(runner, model=Model(selection.workspace, model.measurement)), selection
+        return replace(context, model=Model(selection.workspace, model.measurement)), selection
     if wanted in ("selected", "stated"):
-        return runner, None
-    orders = Subject(model, runner.plan, runner.options).reviewed.orders
-    workspace = reduce(lambda ws, pair: ws.with_order(*pair), orders.items(), model.workspace)
-    return replace(runner, model=Model(workspace, model.measurement)), None
+        return context, None
+    orders = StudyContext(model, context.plan, context.settings).reviewed.orders
+    return replace(
+        context, model=Model(at_orders(model.workspace, orders), model.measurement)
+    ), None
 
 
 def _order_notes(given: Model, used: Model, selection: SelectionResult | None) -> list[str]:
@@ -145,16 +220,18 @@ def _order_notes(given: Model, used: Model, selection: SelectionResult | None) -
     return []
 
 
-def _data_notes(runner: Runner) -> list[str]:
-    model = runner.model
-    if runner.asimov:
+def _data_notes(context: ReportContext) -> list[str]:
+    model = context.model
+    if context.asimov:
         return ["Every result is expected, not observed: the data are Asimov data."]
-    if not runner.masked:
+    if not context.masked:
         return []
     bins = model.unmasked.layout.n_rows
     note = f"Blinded: {bins - model.layout.n_rows} of {bins} bins are masked."
-    if held := blind_values(runner.observed):
+    if held := blind_values(context.observed):
         note += f" {describe_held(held)}"
-    if model.poi and not runner.hidden:
+    if model.poi and not context.hidden:
         note += " Observed results use the other bins."
-    return [note + " Expected results use Asimov data in every bin." * bool(model.poi)]
+    if model.poi:
+        note += " Expected results use Asimov data in every bin."
+    return [note]

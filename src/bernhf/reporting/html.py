@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -15,9 +15,10 @@ from matplotlib.text import Text
 from bernhf.infer.postfit_yields import YieldsResult
 from bernhf.plot import render
 from bernhf.plot.catalogue import recipes
-from bernhf.reporting.result import Report, Section
+from bernhf.reporting.result import ReportSummary, Section
 from bernhf.reporting.typography import number_parts, with_symbols
 from bernhf.results import Cell, Table, format_cell, printable
+from bernhf.studies.verdicts import Verdict
 
 _PAGE_INCHES = 11  # a figure this wide fills the page, so that all lettering is of one size
 _LARGEST_SVG = 400_000  # bytes; a figure with more in it than that is lighter as pixels
@@ -90,7 +91,7 @@ def _shown(value: object) -> object:
     return printable(value) if type(value) is str else value
 
 
-def render_page(report: Report) -> str:
+def render_page(title: str, summary: ReportSummary, sections: Mapping[str, Section]) -> str:
     """Return the page."""
     environment = Environment(
         loader=PackageLoader("bernhf.reporting"),
@@ -103,4 +104,5 @@ def render_page(report: Report) -> str:
     environment.filters.update(cell=_cell, symbols=with_symbols)
     environment.tests.update(tall=_tall, narrow=_narrow)
     environment.globals.update(pictures=partial(_pictures, set()), text_columns=_text_columns)
-    return environment.get_template("report.html").render(report=report)
+    page = environment.get_template("report.html")
+    return page.render(title=title, summary=summary, sections=sections, verdicts=list(Verdict))

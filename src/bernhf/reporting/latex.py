@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
+from bernhf.keywords import public
 from bernhf.reporting.typography import number_parts, with_symbols
 from bernhf.results import Cell, Result, Table, format_cell, printable
 
@@ -100,27 +101,42 @@ def _float(table: Table, rows: Sequence[Sequence[Cell]], title: str, notes: list
 
 def _blocks(table: Table) -> Iterator[str]:
     """Yield a table one page at a time or, if it has no rows, as a paragraph."""
-    title, notes = (
-        _prose(table.title),
-        [_prose(note) for note in table.notes],
-    )
+    title, notes = _prose(table.title), [_prose(note) for note in table.notes]
     if not table.rows:
         yield "\n".join([rf"\noindent\textbf{{{title}.}}", *notes])
     for first in range(0, len(table.rows), _ROWS_PER_PAGE):
         rows = table.rows[first : first + _ROWS_PER_PAGE]
         last = first + _ROWS_PER_PAGE >= len(table.rows)
-        yield _float(table, rows, title + " (continued)" * bool(first), notes * last)
+        yield _float(table, rows, f"{title} (continued)" if first else title, notes if last else [])
 
 
+@public
 def to_latex(result: Result, *, document: bool = False) -> str:
     """Return a result's tables, and its failures, as LaTeX.
 
-    It needs the packages booktabs and graphicx, and T1 font encoding. With `document`, it is a
-    whole file that loads them.
+    Parameters
+    ----------
+    result
+        Any result.
+    document
+        Return a whole file. Otherwise load booktabs, graphicx and T1 font encoding yourself.
+
+    Returns
+    -------
+    str
+        The LaTeX source.
+
+    Examples
+    --------
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> "tabular" in bernhf.to_latex(bernhf.fit(workspace))
+    True
     """
     blocks = [rf"\noindent\textbf{{Failed:}} {_prose(failure)}" for failure in result.failures]
     for i, block in enumerate(b for table in result.tables() for b in _blocks(table)):
-        blocks += [r"\clearpage"] * (i > 0 and i % _FLOATS_AT_ONCE == 0) + [block]
+        if i > 0 and i % _FLOATS_AT_ONCE == 0:
+            blocks.append(r"\clearpage")
+        blocks.append(block)
     packages = [rf"\usepackage{package}" for package in _PACKAGES]
     if not document:
         return "\n\n".join([f"% Needs {' '.join(packages)}", *blocks]) + "\n"

@@ -7,11 +7,10 @@ from importlib.metadata import version
 
 from bernhf import __version__
 from bernhf.model import Model
-from bernhf.reporting.request import TOY_STUDIES
-from bernhf.reporting.sections import Runner
+from bernhf.reporting.sections import ReportContext
 from bernhf.results import Result, Table
 from bernhf.spec import digest
-from bernhf.studies.plan import Plan
+from bernhf.studies.plan import TOY_STUDIES, Plan
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +42,9 @@ class Provenance(Result):
             "The masked counts were set to 0 before any digest was taken, as they could otherwise "
             "be found by trial. `bernhf.digest(workspace.blinded())` gives the same digest."
         )
-        return [Table("Inputs and software", ["item", "value"], rows, [blind] * self.masked)]
+        return [
+            Table("Inputs and software", ["item", "value"], rows, [blind] if self.masked else [])
+        ]
 
 
 def _versions(backend: str) -> dict[str, str]:
@@ -52,21 +53,23 @@ def _versions(backend: str) -> dict[str, str]:
     return {"bernhf": __version__, "Python": platform.python_version(), **found}
 
 
-def provenance(given: Runner, used: Model, source: Sequence[str], plan: Plan | None) -> Provenance:
+def provenance(
+    given: ReportContext, used: Model, source: Sequence[str], plan: Plan | None
+) -> Provenance:
     """Describe a run on the `given` model, whose results are for the one `used`."""
     settings, digests = given.observed.settings, {"workspace": digest(given.model.workspace)}
     if used.workspace.polynomials != given.model.workspace.polynomials:
         digests["workspace at the order used"] = digest(used.workspace)
     if plan is not None:
-        digests["plan, with its defaults and files"] = digest(plan)
-    studies = (study for study in TOY_STUDIES if study not in given.plan["skip"])
+        digests["plan, with its defaults and files"] = digest(plan.to_dict())
+    studies = (study for study in TOY_STUDIES if study not in given.plan.skip)
     return Provenance(
-        given.request.command(source, given.options),
+        given.request.command(source, given.settings),
         digests,
         given.masked,
         given.model.measurement,
         settings.seed,
-        {study: given.plan[study]["toys"] for study in studies},
+        {study: given.plan.cell_toys(study) for study in studies},
         given.max_toys,
         _versions(settings.backend),
     )

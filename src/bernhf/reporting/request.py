@@ -1,18 +1,49 @@
-"""What a report was asked for: checked before any work starts, as a plan, and as a command."""
+"""What a report was asked for: checked before any work starts, as a plan, and as a command.
+
+Its default numbers of toys depend on the model alone, never on the clock.
+"""
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
 
+from bernhf import defaults
 from bernhf.errors import InputError, Problem, suggest
-from bernhf.infer.options import MAX_TOYS, Options, Settings, check_count, check_fraction
-from bernhf.reporting.budget import Budget
-from bernhf.studies.plan import STUDIES, Plan, read_plan
+from bernhf.infer.options import MAX_TOYS, Settings, check_count, check_fraction
+from bernhf.model import Model
+from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan, SelectionPlan, read_plan
 
 #: What can be skipped. "review" stands for all its studies.
 OPTIONAL = ("interval", "scan", "limit", "significance", "ranking", "yields", "review", *STUDIES)
-TOY_STUDIES = ("bias", "coverage")
+
+
+class Budget(NamedTuple):
+    """The `toys` in each cell of the bias and coverage studies, and the most for one p-value."""
+
+    toys: int
+    max_toys: int
+
+
+#: For models up to each size.
+_BUDGETS = {
+    1_000: Budget(Plan.toys, SelectionPlan.max_toys),
+    5_000: Budget(500, 2000),
+    20_000: Budget(0, 500),
+}
+_LEAST = Budget(0, 200)
+
+
+def model_size(model: Model) -> int:
+    """Return a measure of one fit's work: yields, events, and the global parameters squared."""
+    events = sum(own.x.size for own in model.data.events)
+    return len(model.layout.nominal) + 4 * events + model.parameters.n_global**2
+
+
+def default_budget(model: Model) -> Budget:
+    """Return the budget of a model."""
+    size = model_size(model)
+    return next((budget for most, budget in _BUDGETS.items() if size <= most), _LEAST)
 
 
 @dataclass(frozen=True)
@@ -28,7 +59,12 @@ class Request:
     p_cut: float | None = None
     rule: str | None = None
     margin: int | None = None
-    cl: float = 0.95
+    cl: float = defaults.LIMIT_CL
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "Request":
+        """Pick these keywords out of the arguments of `report`."""
+        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.skip if name not in OPTIONAL]:
@@ -49,43 +85,44 @@ class Request:
         """Say whether a study is not wanted."""
         return study in self.skip or (study in STUDIES and "review" in self.skip)
 
-    def applied(self, given: Plan, budget: Budget) -> Plan:
+    def applied(self, plan: Plan, budget: Budget) -> Plan:
         """Return a plan with these keywords in it, and a budget where it has its default toys."""
-        plan, default = read_plan(given), read_plan(None)
-
-        def toys(part: str, key: str) -> int:
-            if (asked := getattr(self, key)) is not None:
-                return int(asked)
-            stated = plan[part][key]
-            return getattr(budget, key) if stated == default[part][key] else stated
-
-        skipped = {*plan["skip"], *filter(self.skips, STUDIES)}
+        skipped = {*plan.skip, *filter(self.skips, STUDIES)}
         for study in TOY_STUDIES:
-            if number := toys(study, "toys"):
-                plan[study]["toys"] = number
+            if toys := _toys(self.toys, plan.cell_toys(study), Plan.toys, budget.toys):
+                plan = plan.with_section(study, toys=toys)
             else:
                 skipped.add(study)
-        plan["skip"] = [study for study in STUDIES if study in skipped]
-        most = toys("selection", "max_toys")
-        plan["selection"] |= {"max_toys": most} if most else {"toys": 0}
-        rule = {key: getattr(self, key) for key in ("max_order", "p_cut", "rule", "margin")}
-        plan["selection"] |= {key: value for key, value in rule.items() if value is not None}
+        most = _toys(
+            self.max_toys, plan.selection.max_toys, SelectionPlan.max_toys, budget.max_toys
+        )
+        changes = {"max_toys": most} if most else {"toys": 0}
+        for key in ("max_order", "p_cut", "rule", "margin"):
+            if (value := getattr(self, key)) is not None:
+                changes[key] = value
+        plan = plan.with_section("selection", **changes)
         if self.test_toys == 0:
-            plan["envelope"]["toys"] = 0
-        if self.keep_order:
-            plan["reviewed"] = "stated"
-        return read_plan(plan)
+            plan = plan.with_section("envelope", toys=0)
+        reviewed = "stated" if self.keep_order else plan.reviewed
+        return read_plan(replace(plan, skip=sorted(skipped, key=STUDIES.index), reviewed=reviewed))
 
-    def command(self, source: Sequence[str], options: Options) -> str:
+    def command(self, source: Sequence[str], settings: Settings) -> str:
         """Return the command line that asks for the same. Where it runs changes no number."""
         words = ["bernhf", "report", *source]
-        for given in (self, Settings(**options)):
+        for given in (self, settings):
             for one in fields(given):
                 value = getattr(given, one.name)
                 stated = value != one.default or one.name == "seed"
                 if stated and one.name not in ("jobs", "scheduler"):
                     words += _flags(one.name, value)
         return shlex.join([*words, "-o", "report.html"])
+
+
+def _toys(asked: int | None, planned: int, default: int, budget: int) -> int:
+    """The keyword decides, then a plan that departs from its default, and last the budget."""
+    if asked is not None:
+        return int(asked)
+    return budget if planned == default else planned
 
 
 def _flags(name: str, value: Any) -> list[str]:

@@ -1,25 +1,26 @@
-"""The fit and what follows from it, each run so that its failure costs no other."""
+"""A report's sections: the review's studies, the fit, and what follows from the fit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
-from bernhf.errors import BernhfError, InputError
+from bernhf.errors import InputError
 from bernhf.infer.datasets import blind_values, hidden_signal, make_fitter
 from bernhf.infer.discovery import significance
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.impacts import ranking
 from bernhf.infer.mle import FitResult, fit
-from bernhf.infer.options import Options
+from bernhf.infer.options import Settings
 from bernhf.infer.postfit_yields import fitted_yields
 from bernhf.infer.scans import scan
 from bernhf.model import Model
-from bernhf.reporting.request import Request
-from bernhf.reporting.result import Section
+from bernhf.reporting.request import Request, model_size
+from bernhf.reporting.result import CheckVerdict, Section
 from bernhf.results import Result
+from bernhf.studies.full_review import CRITERIA, ReviewResult, review
 from bernhf.studies.order_selection import SelectionResult
-from bernhf.studies.plan import Plan
+from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan
+from bernhf.studies.runner import Outcome, run_step
 from bernhf.studies.uncertainty import interval, limit
 
 SKIPPED = "skipped on request"
@@ -34,42 +35,51 @@ _TITLES = {
 }
 _FEWEST_REFITS = 30  # as many as the ranking shows
 _MOST_INTERVALS = 20  # without a POI, every free parameter gets one
+_REVIEW_TITLES = {
+    "selection": "Order selection",
+    "envelope": "Envelope",
+    "spurious": "Spurious signal",
+    "bias": "Bias",
+    "coverage": "Coverage",
+    "absorption": "Signal absorption",
+}
 
 
 def attempt(key: str, title: str, study: Callable[[], Result], strict: bool = False) -> Section:
     """Run a study. One that refuses the workspace is left out, unless that is `strict`ly wrong."""
-    try:
+
+    def complete() -> Result:
         result = study()
         result.tables()  # parts of a result are computed on first use
-    except InputError as refusal:
-        if strict:
-            raise
-        return Section(key, title, left_out=str(refusal))
-    except BernhfError as error:
-        return Section(key, title, error=str(error))
+        return result
+
+    try:
+        outcome = run_step(complete, skip_on=() if strict else InputError)
+    except InputError:
+        raise
     except Exception as error:
-        return Section(key, title, error=f"a fault in bernhf: {error!r}")
-    return Section(key, title, result)
+        outcome = Outcome(failed=f"a fault in bernhf: {error!r}")
+    return Section(key, title, outcome.result, left_out=outcome.skipped, error=outcome.failed)
 
 
 @dataclass(frozen=True)
-class Runner:
+class ReportContext:
     """The studies of one model. `plan` has the request and the budget in it."""
 
     model: Model
     request: Request
     plan: Plan
-    options: Options
+    settings: Settings
 
     @cached_property
     def observed(self) -> Fitter:
         """The fitter of the observed data."""
-        return make_fitter(self.model, {**self.options, "asimov": False, "asimov_poi": None})
+        return make_fitter(self.model, replace(self.settings, asimov=False, asimov_poi=None))
 
     @property
     def asimov(self) -> bool:
         """Whether every study is on Asimov data."""
-        return bool(self.options.get("asimov"))
+        return self.settings.asimov
 
     @property
     def masked(self) -> bool:
@@ -84,7 +94,7 @@ class Runner:
     @property
     def max_toys(self) -> int:
         """The most toys that calibrate one p-value."""
-        return 0 if self.plan["selection"]["toys"] == 0 else self.plan["selection"]["max_toys"]
+        return 0 if self.plan.selection.toys == 0 else self.plan.selection.max_toys
 
     def _section(self, key: str, title: str, study: Callable[[], Result], why: str) -> Section:
         why = SKIPPED if self.request.skips(key) else why
@@ -94,22 +104,22 @@ class Runner:
         """Fit the data, or take the fit and its toys from a selection that tested this model."""
         if selection is not None and (chosen := selection.chosen) and chosen is selection.in_use:
             return attempt("fit", "Fit", lambda: chosen.fit)
-        options: Any = dict(self.options)
+        options = self.settings.keywords()
         if not self.asimov:
-            options["fixed"] = {**(options.get("fixed") or {}), **blind_values(self.observed)}
+            options["fixed"] = {**(self.settings.fixed or {}), **blind_values(self.observed)}
         options.update({"max_toys": self.max_toys} if self.max_toys else {"toys": 0})
         return attempt("fit", "Fit", partial(fit, self.model, **options))
 
     def yields(self, fitted: Section) -> Section:
         """List the yields of a fit."""
-        why = _NO_FIT * bool(fitted.failures or fitted.left_out)
+        why = _NO_FIT if fitted.failures or fitted.left_out else ""
         found = self._section("yields", "Yields", partial(fitted_yields, fitted.result), why)
         return replace(found, folded=True, asimov=self.asimov)
 
     def inferences(self, fitted: Section) -> Iterator[Section]:
         """Yield the results for the POI: observed unless it is hidden, and expected if masked."""
         valid = fitted.result is not None and fitted.result.valid
-        if why := self._without_poi() or _NO_FIT * (not valid):
+        if why := self._without_poi() or ("" if valid else _NO_FIT):
             few = valid and self._few(fitted.result)
             for key in _TITLES:
                 yield self._inference(key, self.asimov, "" if few and key == "interval" else why)
@@ -119,10 +129,13 @@ class Runner:
         pinned = bool(observed) and self.model.poi in fitted.result.at_bound
         if pinned:
             observed.remove("ranking")
+            expected = expected or ["ranking"]
         yield from (self._inference(key, False) for key in observed)
-        for key in expected or ["ranking"] * pinned:
+        for key in expected:
             found = self._inference(key, True)
-            yield replace(found, notes=(*[_PINNED] * (pinned and key == "ranking"), *found.notes))
+            if pinned and key == "ranking":
+                found = replace(found, notes=(_PINNED, *found.notes))
+            yield found
 
     def _without_poi(self) -> str:
         try:
@@ -145,14 +158,61 @@ class Runner:
             "significance": partial(significance, toys=toys),
             "ranking": partial(ranking, refits=max(_FEWEST_REFITS, self.max_toys // 4)),
         }
-        run = partial(studies[key], self.model, **{**self.options, "asimov": asimov})
+        run = partial(studies[key], self.model, **self.settings.keywords() | {"asimov": asimov})
         found = replace(self._section(key, _TITLES[key], run, why), folded=key == "scan")
         return self._expected(found) if asimov else found
 
     def _expected(self, section: Section) -> Section:
-        if (truth := self.options.get("asimov_poi")) is None:
+        if (truth := self.settings.asimov_poi) is None:
             truth = 0 if section.key == "limit" else 1
         note = f"From Asimov data with {self.model.poi} = {truth:g}, in every bin."
         key, title = f"expected_{section.key}", f"Expected {section.title.lower()}"
-        notes = (note,) * (section.result is not None and self.model.poi is not None)
+        notes = () if section.result is None or self.model.poi is None else (note,)
         return replace(section, key=key, title=title, notes=notes, asimov=True)
+
+
+def _why_skipped(
+    context: ReportContext, found: ReviewResult, key: str, planned: Sequence[str]
+) -> str:
+    if key not in TOY_STUDIES or key in planned or context.request.skips(key):
+        return SKIPPED
+    if context.request.toys is not None:
+        return "toys are off"
+    if "spurious" in found.left_out and "spurious" not in context.plan.skip:
+        return found.left_out["spurious"]  # it needs what they need, so toys would not help
+    size = f"the model's size is {model_size(context.model):,}"
+    return f"{size}, too large for toy studies by default. Ask for them with --toys N"
+
+
+def _review_section(found: ReviewResult, key: str) -> Section:
+    title, outcome, verdict = _REVIEW_TITLES[key], found.outcomes[key], None
+    if outcome.failed:
+        return Section(key, title, error=outcome.failed)
+    if criterion := dict(zip(CRITERIA, found.criteria, strict=True)).get(key):
+        finding = "left out" if outcome.skipped else criterion.detail
+        verdict = CheckVerdict(title, criterion.verdict, finding)
+    return Section(key, title, outcome.result, left_out=outcome.skipped, verdict=verdict)
+
+
+def review_sections(context: ReportContext, planned: Sequence[str], strict: bool) -> list[Section]:
+    """Return the selection, and then each study. `planned` are those that the user's plan skips.
+
+    If the review breaks down, the selection is tried alone. With `strict`, a refusal is raised.
+    """
+    plan, run = context.plan, partial(review, context.model, **context.settings.keywords())
+    whole = attempt("review", "Review", partial(run, plan), strict)
+    if whole.result is None:
+        alone = attempt(
+            "selection", _REVIEW_TITLES["selection"], partial(run, replace(plan, skip=STUDIES))
+        )
+        return [
+            alone if alone.result is None else _review_section(alone.result, "selection"),
+            whole,
+        ]
+    sections = [_review_section(whole.result, key) for key in _REVIEW_TITLES]
+    return [
+        replace(one, left_out=_why_skipped(context, whole.result, one.key, planned))
+        if one.key in plan.skip
+        else one
+        for one in sections
+    ]

@@ -10,15 +10,15 @@ from bernhf.infer.hypotest import LimitResult
 from bernhf.infer.intervals import IntervalResult
 from bernhf.infer.mle import FitResult
 from bernhf.infer.profile import Interval
-from bernhf.reporting.result import Section, Summary, Verdict
-from bernhf.studies.outcomes import FAIL, NOT_TESTED, PASS, UNDECIDED
+from bernhf.reporting.result import CheckVerdict, ReportSummary, Section
+from bernhf.studies.verdicts import Verdict
 
 
-def _goodness(fit: FitResult) -> Verdict:
+def _goodness(fit: FitResult) -> CheckVerdict:
     check, found = "Goodness of fit", fit.goodness_of_fit
     if found is None or found.p_value is None:
         why = "the fit failed" if found is None else "there are no degrees of freedom"
-        return Verdict(check, NOT_TESTED, why)
+        return CheckVerdict(check, Verdict.NOT_TESTED, why)
     sure = found.toys.clear_of(BAD_FIT) if found.toys else True
     finding = f"deviance {found.deviance:.1f} for {found.dof} dof, {describe_p(found)}"
     if fit.toys == 0 and fit.doubts:
@@ -26,21 +26,23 @@ def _goodness(fit: FitResult) -> Verdict:
         finding += f", which is unreliable here ({', '.join(fit.doubts)})"
     finding += f"; the cut is {BAD_FIT}"
     if found.p_value < BAD_FIT and (sure or found.toys):
-        return Verdict(check, FAIL, finding)
-    return Verdict(check, PASS if sure else UNDECIDED, finding)
+        return CheckVerdict(check, Verdict.FAIL, finding)
+    return CheckVerdict(check, Verdict.PASS if sure else Verdict.UNDECIDED, finding)
 
 
-def _verdicts(section: Section) -> Iterator[Verdict]:
+def _verdicts(section: Section) -> Iterator[CheckVerdict]:
     result = section.result
-    if section.verdict and (section.verdict.verdict == FAIL or not section.failures):
+    if section.verdict and (section.verdict.verdict == Verdict.FAIL or not section.failures):
         yield section.verdict
     elif isinstance(result, FitResult):
         finding = "; ".join(result.failures) or "it converged to a minimum"
-        yield Verdict(section.title, PASS if result.valid else FAIL, finding)
+        yield CheckVerdict(section.title, Verdict.PASS if result.valid else Verdict.FAIL, finding)
         if not section.asimov:
             yield _goodness(result)
     else:
-        yield from (Verdict(section.title, FAIL, failure) for failure in section.failures)
+        yield from (
+            CheckVerdict(section.title, Verdict.FAIL, failure) for failure in section.failures
+        )
 
 
 def _digits(value: float) -> str:
@@ -54,7 +56,7 @@ def _interval(one: Interval) -> str:
         return f"{one.value:.3g}, with an interval that has no end"
     places = max(0, 1 - math.floor(math.log10((one.upper - one.lower) / 2)))
     up, down = one.upper - one.value, one.value - one.lower
-    cut = ", cut short by a bound" * ({one.lower_end, one.upper_end} != {"crossing"})
+    cut = "" if one.lower_end == one.upper_end == "crossing" else ", cut short by a bound"
     return f"{one.value:z.{places}f} (+{up:.{places}f}, -{down:.{places}f}){cut}"
 
 
@@ -73,13 +75,13 @@ def _headline(section: Section, poi: str | None) -> Iterator[tuple[str, str]]:
         yield f"{kind} {reach} significance", f"z = {result.z:.2f} (p0 = {result.p0:.2g})"
 
 
-def summarize(sections: Sequence[Section], poi: str | None, notes: list[str]) -> Summary:
+def summarize(sections: Sequence[Section], poi: str | None, notes: list[str]) -> ReportSummary:
     """Return the summary of some sections. Those left out for one reason share a line."""
     reasons: dict[str, list[str]] = {}
     for section in sections:
         if section.left_out:
             reasons.setdefault(section.left_out, []).append(section.title)
-    return Summary(
+    return ReportSummary(
         notes,
         [verdict for section in sections for verdict in _verdicts(section)],
         dict(line for section in sections for line in _headline(section, poi)),

@@ -1,6 +1,12 @@
-"""What is under review: a workspace, its data, and a fitter for each variant and signal."""
+"""What the studies share: a workspace, its data, the plan, and a fitter for each model.
+
+A study reads its section of `context.plan`, and asks the context for what that leaves open:
+`truths`, `models` and `signals`. Nothing changes the plan. `resolved_plan` returns a new one that
+states those choices.
+"""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +18,7 @@ from bernhf.infer.datasets import hidden_signal, make_fitter
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.identifiability import Flatness, flatness, generic_point
 from bernhf.infer.mle import unmeasurable
-from bernhf.infer.options import Options, Source
+from bernhf.infer.options import Settings, Source
 from bernhf.model import Data, Model
 from bernhf.studies.model_variants import (
     Variant,
@@ -23,8 +29,18 @@ from bernhf.studies.model_variants import (
     stated_orders,
 )
 from bernhf.studies.order_selection import SelectionResult, select_order
-from bernhf.studies.order_selection.nested_models import Family
-from bernhf.studies.plan import Plan
+from bernhf.studies.order_selection.nested_models import NestedModels
+from bernhf.studies.plan import (
+    AbsorptionPlan,
+    BiasPlan,
+    CoveragePlan,
+    Entries,
+    Plan,
+    SignalsEntry,
+    SpuriousPlan,
+    read_plan,
+)
+from bernhf.studies.runner import Inapplicable
 from bernhf.studies.signal_hypotheses import (
     OWN,
     Signal,
@@ -32,10 +48,6 @@ from bernhf.studies.signal_hypotheses import (
     default_signals,
     read_signals,
 )
-
-
-class Inapplicable(InputError):
-    """The workspace does not allow a study. A review says so, and goes on without it."""
 
 
 def translated(data: Data, source: Model, target: Model) -> Data:
@@ -62,47 +74,67 @@ def scales_signal(fitter: Fitter) -> bool:
     return model.poi is not None and model.parameters.kinds[model.poi_index()] == "normfactor"
 
 
-class Subject:
-    """Each fitter is made once. With `unbounded`, a POI that scales a signal has no bounds."""
+class StudyContext:
+    """A workspace under review. Each fitter is made once.
+
+    With `unbounded`, a POI that scales a signal has no bounds. With `fall_back`, the stated model
+    is judged if no order can be selected.
+    """
 
     def __init__(
         self,
         source: Source,
         plan: Plan,
-        options: Options,
+        settings: Settings,
         *,
         asimov_poi: float = 1,
         unbounded: bool = True,
+        fall_back: bool = False,
     ) -> None:
-        self.plan, self._source, self._unbounded = plan, source, unbounded
-        self._options: Options = {**options, "seed": options.get("seed", plan["seed"])}
-        self.base = make_fitter(source, self._options, asimov_poi)
-        plan["seed"] = int(self.base.settings.seed)
+        self._source, self._settings = source, settings
+        self._unbounded, self._fall_back = unbounded, fall_back
+        self.base = make_fitter(source, settings, asimov_poi)
+        self.plan = replace(plan, seed=int(settings.seed))
         self.workspace, self.hidden = self.base.model.workspace, hidden_signal(self.base)
-        chosen = plan["selection"]["modifier"] or ()
+        chosen = plan.selection.modifier or ()
         chosen = [chosen] if isinstance(chosen, str) else chosen
         wanted = chosen or self.workspace.polynomials
-        self.names = Family(self.base, chosen).names if wanted else ()
+        self.names = NestedModels(self.base, chosen).names if wanted else ()
         self.stated = Variant.at(stated_orders(self.workspace, self.names))
         self._roots: dict[Any, Fitter] = {}
-        self._families: dict[Any, Family] = {}
+        self._nested: dict[Any, NestedModels] = {}
         self._flat: dict[Fitter, Flatness] = {}
+
+    @classmethod
+    def for_study(cls, study: str, arguments: Mapping[str, Any]) -> "StudyContext":
+        """Return the context of a single study, from the arguments of its public function."""
+        keys = {
+            "selection": ("modifier", "max_order", "p_cut", "rule", "margin"),
+            "envelope": ("models", "alternatives", "penalty") if study == "coverage" else (),
+            study: tuple(vars(getattr(Plan, study))),
+        }
+        plan = {name: {key: arguments[key] for key in keys[name]} for name in keys}
+        plan |= {key: arguments[key] for key in ("reviewed", "standard_errors")}
+        return cls(arguments["workspace"], read_plan(plan), Settings.of(arguments))
 
     @cached_property
     def selection(self) -> SelectionResult | None:
         """The choice of order on the data, if there is one to make."""
         if not self.names:
             return None
-        return select_order(self._source, **self.plan["selection"], **self._options)
+        keywords = vars(self.plan.selection) | self._settings.keywords()
+        return select_order(self._source, **keywords)
 
     @cached_property
     def reviewed(self) -> Variant:
         """The model that verdicts are about: by default the selected one with its margin."""
-        if (wanted := self.plan["reviewed"]) not in ("selected", "stated"):
+        if (wanted := self.plan.reviewed) not in ("selected", "stated"):
             return read_variant({"order": wanted}, self.workspace, self.names)
         if wanted == "stated" or self.selection is None:
             return self.stated
         if self.selection.selected is None:
+            if self._fall_back:
+                return self.stated
             raise ResultError(f"{self.selection.failures[0]}. Or name the model with --reviewed")
         return Variant.at(self.selection.used or self.selection.selected)
 
@@ -134,19 +166,21 @@ class Subject:
         values = fitter.start if self.hidden else fitter.trusted().values
         return {fitter.model.parameters.names[i]: float(values[i]) for i in fitter.signal_shape()}
 
-    def family(self, variant: Variant, signal: Signal = OWN, generated: bool = False) -> Family:
-        """Return the family of which a variant is a member."""
+    def nested_models(
+        self, variant: Variant, signal: Signal = OWN, generated: bool = False
+    ) -> NestedModels:
+        """Return the nested models of which a variant is one."""
         root = self._root(variant, signal, generated)
-        if (key := (root, *variant.orders)) not in self._families:
-            most = self.plan["selection"]["max_order"]
-            self._families[key] = Family(root, list(variant.orders), most)
-        return self._families[key]
+        if (key := (root, *variant.orders)) not in self._nested:
+            most = self.plan.selection.max_order
+            self._nested[key] = NestedModels(root, list(variant.orders), most)
+        return self._nested[key]
 
     def fitter(self, variant: Variant, signal: Signal = OWN, generated: bool = False) -> Fitter:
         """Return the fitter for the observed data, or for `generated` data in every bin."""
         if not variant.orders:
             return self._root(variant, signal, generated)
-        return self.family(variant, signal, generated).fitter(variant.key)
+        return self.nested_models(variant, signal, generated).fitter(variant.key)
 
     def flat(self, fitter: Fitter) -> Flatness:
         """Return a fitter's flat directions and rank."""
@@ -187,47 +221,76 @@ class Subject:
                 notes.append(f"Left out {model.name}, in which the POI cannot be measured.")
         return kept, notes
 
-    def _listed(self, entries: Iterable[Mapping[str, Any]] | None) -> list[Variant]:
+    def _listed(self, entries: Entries) -> list[Variant]:
         return [read_variant(entry, self.workspace, self.names) for entry in entries or ()]
 
     def _higher(self) -> list[Variant]:
-        family = self.family(self.reviewed)
-        first = raised(family, self.reviewed.key)
-        return [Variant.at(family.orders(key)) for key in (first, raised(family, first))]
+        nested = self.nested_models(self.reviewed)
+        first = raised(nested, self.reviewed.key)
+        return [Variant.at(nested.orders(key)) for key in (first, raised(nested, first))]
 
-    def truths(self, section: Plan) -> list[Variant]:
-        """Return a study's truths."""
-        if not (section["truths"] or self.names):
+    def truths(self, section: SpuriousPlan | BiasPlan | CoveragePlan) -> list[Variant]:
+        """Return a study's truths: by default, one and two orders above the reviewed model."""
+        if not (section.truths or self.names):
             cause = "there is no polynomial to raise, so there are no default truths"
             raise Inapplicable(Problem("", cause, "Give truths as patches."))
-        return _recorded(section, "truths", self._listed(section["truths"]) or self._higher())
+        return distinct(self._listed(section.truths) or self._higher())
 
-    def models(self, section: Plan, near: bool, below: int | None = None) -> list[Variant]:
-        """Return a study's models, with the reviewed one. `near` ends the default two above it."""
-        found = self._listed(section["models"])
+    def models(self, section: SpuriousPlan | BiasPlan | AbsorptionPlan) -> list[Variant]:
+        """Return a study's models, with the reviewed one."""
+        found = self._listed(section.models)
         if not found and self.names:
-            top = self._higher()[-1].key if near else None
-            found = ladder(self.family(self.reviewed), self.reviewed.key, top, below)
-        return _recorded(section, "models", [self.reviewed] * (self.reviewed not in found) + found)
+            top = None if isinstance(section, AbsorptionPlan) else self._higher()[-1].key
+            below = 1 if isinstance(section, BiasPlan) else None
+            found = ladder(self.nested_models(self.reviewed), self.reviewed.key, top, below)
+        return distinct(found if self.reviewed in found else [self.reviewed, *found])
+
+    def _envelope_models(self) -> list[Variant]:
+        """Only a search in several directions needs a selection."""
+        if self.plan.envelope.models or not self.names:
+            return distinct(self._listed(self.plan.envelope.models) or [self.stated])
+        straight = len(self.nested_models(self.stated).directions) == 1
+        centre = self.stated if straight else self.reviewed
+        return ladder(self.nested_models(centre), centre.key, None, None)
 
     def candidates(self) -> list[Variant]:
-        """Return the envelope's models. Only a search in several directions needs a selection."""
-        section = self.plan["envelope"]
-        if not (found := self._listed(section["models"])):
-            found = [self.stated]
-            if self.names:
-                straight = len(self.family(self.stated).directions) == 1
-                centre = self.stated if straight else self.reviewed
-                found = ladder(self.family(centre), centre.key, None, None)
-        own = _recorded(section, "models", found)
-        return distinct([*own, *self._listed(section["alternatives"])])
+        """Return the envelope's models and alternatives."""
+        return distinct([*self._envelope_models(), *self._listed(self.plan.envelope.alternatives)])
 
-    def signals(self, section: Plan, most: int) -> Signals:
-        """Return a study's signal hypotheses. A default scan has at most `most`."""
-        section["signals"] = section["signals"] or default_signals(self.base, most)
-        found = read_signals(section["signals"], self.base.model)
+    def _signals_entry(self, section: SpuriousPlan | BiasPlan) -> SignalsEntry:
+        return section.signals or default_signals(self.base, section.most_signals)
+
+    def signals(self, section: SpuriousPlan | BiasPlan) -> Signals:
+        """Return a study's signal hypotheses."""
+        found = read_signals(self._signals_entry(section), self.base.model)
         stock = self.base.settings.backend == "pyhf"  # it has no shape parameters to batch over
         return replace(found, batched=found.each) if stock else found
+
+    @property
+    def coverage_method(self) -> str:
+        """The method that the coverage study judges. Without a polynomial nothing is selected."""
+        method = self.plan.coverage.method
+        return "fixed" if method == "selected" and not self.names else method
+
+    def resolved_plan(self, studies: Iterable[str]) -> Plan:
+        """Return a plan that states what some studies choose, as far as the workspace allows."""
+        plan = self.plan
+        for study in studies:
+            section, signal = getattr(self.plan, study), OWN
+            with suppress(Inapplicable, ResultError):  # the study itself reports these
+                if hasattr(section, "signals"):
+                    plan = plan.with_section(study, signals=self._signals_entry(section))
+                    signal = self.signals(section).each[0]
+                self.require_poi(signal, scaling=study != "envelope")
+                if hasattr(section, "truths"):
+                    plan = plan.with_section(study, truths=_entries(self.truths(section)))
+                if study in ("envelope", "coverage"):
+                    plan = plan.with_section("envelope", models=_entries(self._envelope_models()))
+                else:
+                    plan = plan.with_section(study, models=_entries(self.models(section)))
+                if study == "coverage":
+                    plan = plan.with_section(study, method=self.coverage_method)
+        return plan
 
     def notes(self) -> list[str]:
         """Say how the studies on generated data depart from the workspace."""
@@ -246,7 +309,5 @@ def _has(model: Model, name: str) -> bool:
     return name in model.parameters.positions or name in model.parameters.sets
 
 
-def _recorded(section: Plan, key: str, variants: list[Variant]) -> list[Variant]:
-    variants = distinct(variants)
-    section[key] = [variant.to_json() for variant in variants]
-    return variants
+def _entries(variants: Iterable[Variant]) -> Entries:
+    return tuple(variant.to_json() for variant in variants)

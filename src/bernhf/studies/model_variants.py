@@ -10,7 +10,7 @@ from bernhf.errors import InputError, Problem
 from bernhf.spec import Workspace
 from bernhf.spec.editing.orders import order_as_json
 from bernhf.spec.json_patch import apply_patches
-from bernhf.studies.order_selection.nested_models import Family, Key, nested
+from bernhf.studies.order_selection.nested_models import NestedModels, Orders, is_nested
 from bernhf.studies.order_selection.rules import describe
 
 
@@ -29,8 +29,8 @@ class Variant:
         return cls(describe(dict(orders)) or "the workspace", orders)
 
     @property
-    def key(self) -> Key:
-        """The orders, as a family takes them."""
+    def key(self) -> Orders:
+        """The orders, as `NestedModels` takes them."""
         return tuple(
             None if o is None else tuple(np.atleast_1d(o).tolist()) for o in self.orders.values()
         )
@@ -38,7 +38,7 @@ class Variant:
     def within(self, other: "Variant") -> bool:
         """Say whether this is another variant at the same or at lower orders."""
         alike = self.patch == other.patch and list(self.orders) == list(other.orders)
-        return alike and nested(self.key, other.key)
+        return alike and is_nested(self.key, other.key)
 
     def patched(self, workspace: Workspace) -> Workspace:
         """Apply the patch, which must leave the data alone."""
@@ -97,34 +97,36 @@ def distinct(variants: Iterable[Variant]) -> list[Variant]:
     return list(found.values())
 
 
-def raised(family: Family, key: Key) -> Key:
+def raised(nested: NestedModels, key: Orders) -> Orders:
     """Return the next model that has more freedom, one order up on every axis."""
-    axes = [family.base.model.workspace.polynomials[name].n_axes for name in family.names]
+    axes = [nested.base.model.workspace.polynomials[name].n_axes for name in nested.names]
 
-    def up(low: Key) -> Key:
+    def up(low: Orders) -> Orders:
         pairs = zip(low, axes, strict=True)
         return tuple(tuple(m + 1 for m in orders or (-1,) * n) for orders, n in pairs)
 
-    return up(key) if family.rank(up(key)) > family.rank(key) else up(up(key))
+    return up(key) if nested.rank(up(key)) > nested.rank(key) else up(up(key))
 
 
-def ladder(family: Family, key: Key, top: Key | None, below: int | None) -> list[Variant]:
+def ladder(
+    nested: NestedModels, key: Orders, top: Orders | None, below: int | None
+) -> list[Variant]:
     """Return a model and those that differ from it along one direction, the simplest first.
 
     They go up to the orders of `top`, by default the maximum, and down by `below`, by default to
     the lowest that may be selected.
     """
-    keys, known = {key}, family.base.model.workspace.polynomials
-    for k, axis in family.directions:
-        own = key[k] or (0,) * known[family.names[k]].n_axes
-        least = (family.floor[k] or (-1,))[0]
+    keys, known = {key}, nested.base.model.workspace.polynomials
+    for k, axis in nested.directions:
+        own = key[k] or (0,) * known[nested.names[k]].n_axes
+        least = (nested.floor[k] or (-1,))[0]
         first = least if below is None else max(own[axis] - below, least)
-        last = family.max_order if top is None else (top[k] or own)[axis]
+        last = nested.max_order if top is None else (top[k] or own)[axis]
         for order in range(first, last + 1):
             orders = None if order < 0 else (*own[:axis], order, *own[axis + 1 :])
             keys.add((*key[:k], orders, *key[k + 1 :]))
 
-    def size(one: Key) -> tuple[int, list[tuple[int, ...]]]:
+    def size(one: Orders) -> tuple[int, list[tuple[int, ...]]]:
         return sum(int(np.prod(np.add(o, 1))) for o in one if o), [o or () for o in one]
 
-    return [Variant.at(family.orders(one)) for one in sorted(keys, key=size)]
+    return [Variant.at(nested.orders(one)) for one in sorted(keys, key=size)]

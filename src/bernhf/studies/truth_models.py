@@ -11,16 +11,16 @@ from bernhf.infer.covariance import covariance_at
 from bernhf.infer.datasets import blinded
 from bernhf.infer.fitter import Fitter, Solutions
 from bernhf.model import Data
-from bernhf.studies.context import Subject, scales_signal, translated
+from bernhf.studies.context import StudyContext, scales_signal, translated
 from bernhf.studies.model_variants import Variant
-from bernhf.studies.plan import Plan
+from bernhf.studies.plan import BiasPlan, CoveragePlan
 from bernhf.studies.signal_hypotheses import OWN, Signal
 
 _SAME = 1e-6  # a model that comes this close to a truth, in -2 ln L, contains it
 
 
 @dataclass(frozen=True)
-class Scene:
+class InjectedTruth:
     """A truth with some signal injected: a `point` of the `generator`, which has every bin."""
 
     truth: Variant
@@ -64,14 +64,14 @@ class Truth:
     Whatever else the masks hide is held at its start.
     """
 
-    def __init__(self, subject: Subject, variant: Variant, with_signal: bool = True) -> None:
-        self._subject, self.variant = subject, variant
+    def __init__(self, context: StudyContext, variant: Variant, with_signal: bool = True) -> None:
+        self._context, self.variant = context, variant
         self._values: dict[str, float] = {}
         if not variant.fitted:
             return
-        fitter = subject.fitter(variant)
+        fitter = context.fitter(variant)
         if scales_signal(fitter) and not fitter.fixed[poi := fitter.model.poi_index()]:
-            floats = with_signal and not subject.hidden and not subject.flat(fitter).touches(poi)
+            floats = with_signal and not context.hidden and not context.flat(fitter).touches(poi)
             if floats and self._serves(fitter):
                 return
             fitter = fitter.holding({poi: 0, **{i: fitter.start[i] for i in fitter.signal_shape()}})
@@ -87,19 +87,19 @@ class Truth:
     def _serves(self, fitter: Fitter) -> bool:
         try:
             self._fit(fitter)
-            return self.scene().asimov.size == 1
+            return self.inject().asimov.size == 1
         except ResultError:
             return False
 
-    def scene(self, signal: Signal = OWN, injected: float = 0) -> Scene:
+    def inject(self, signal: Signal = OWN, injected: float = 0) -> InjectedTruth:
         """Return the truth with a signal. Parameters that the fit lacked are at their starts."""
-        generator = self._subject.fitter(self.variant, signal, True)
+        generator = self._context.fitter(self.variant, signal, True)
         starts = zip(generator.model.parameters.names, generator.start, strict=True)
         fitted = [self._values.get(name, start) for name, start in starts]
         point = np.where(generator.fixed, generator.start, fitted)
         if generator.model.poi is not None:
             point[generator.model.poi_index()] = injected
-        return Scene(self.variant, generator, point, injected)
+        return InjectedTruth(self.variant, generator, point, injected)
 
 
 @np.errstate(invalid="ignore")
@@ -110,12 +110,17 @@ def poi_errors(fitter: Fitter, values: Floats, anchors: list[int], data: Data) -
     return np.where((variance > 0) & np.isfinite(variance), np.sqrt(variance), np.nan)
 
 
-def injections(subject: Subject, section: Plan, truth: Truth, signal: Signal) -> list[float]:
+def injections(
+    context: StudyContext, section: BiasPlan | CoveragePlan, truth: Truth, signal: Signal
+) -> list[float]:
     """Return the values of the POI to inject: those stated, or multiples of its expected error."""
-    if (values := section["injections"]) is None:
-        scene, fitter = truth.scene(signal), subject.fitter(subject.reviewed, signal, True)
-        anchors, data = subject.flat(fitter).anchors, scene.seen_by(fitter).data
-        if np.isnan(error := poi_errors(fitter, scene.closest(fitter).values, anchors, data)[0]):
+    values = section.injections
+    if values is None:
+        injection, fitter = truth.inject(signal), context.fitter(context.reviewed, signal, True)
+        anchors, data = context.flat(fitter).anchors, injection.seen_by(fitter).data
+        if np.isnan(
+            error := poi_errors(fitter, injection.closest(fitter).values, anchors, data)[0]
+        ):
             raise ResultError(f"the POI has no expected error at {signal.names[0]}: use --inject")
-        values = [f"{multiple * error:.3g}" for multiple in section["injection_sigmas"]]
+        values = [float(f"{multiple * error:.3g}") for multiple in section.injection_sigmas]
     return list(dict.fromkeys(map(float, values)))

@@ -64,7 +64,7 @@ def interval(
         return fit_intervals(make_fitter(model, settings), parameters, cl, toys)
     from bernhf.studies.discrete_profiling import envelope_interval
 
-    return envelope_interval(model, parameters, cl, toys, settings.keywords())  # type: ignore[arg-type]
+    return envelope_interval(model, parameters, cl, toys, settings)
 
 
 @public
@@ -118,4 +118,4 @@ def limit(
         return profile_limit(tested_profile(model, settings, 0), cl, test_stat, toys)
     from bernhf.studies.discrete_profiling import envelope_limit
 
-    return envelope_limit(model, cl, test_stat, toys, settings.keywords())  # type: ignore[arg-type]
+    return envelope_limit(model, cl, test_stat, toys, settings)

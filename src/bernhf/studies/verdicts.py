@@ -1,15 +1,24 @@
 """The four verdicts, and how several become one."""
 
 from collections.abc import Iterable
-
-PASS, FAIL, UNDECIDED, NOT_TESTED = "pass", "fail", "undecided", "not tested"
-#: From the mildest to the gravest.
-GRAVITY = (NOT_TESTED, PASS, UNDECIDED, FAIL)
+from enum import StrEnum
 
 
-def gravest(verdicts: Iterable[str]) -> str:
+class Verdict(StrEnum):
+    """What a check concludes. The members stand in order of severity."""
+
+    NOT_TESTED = "not tested"
+    PASS = "pass"
+    UNDECIDED = "undecided"
+    FAIL = "fail"
+
+
+SEVERITY = {verdict: rank for rank, verdict in enumerate(Verdict)}
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """Return the verdict on a whole, which is "not tested" only if no part was."""
-    return max(verdicts, key=GRAVITY.index, default=NOT_TESTED)
+    return max(verdicts, key=SEVERITY.__getitem__, default=Verdict.NOT_TESTED)
 
 
 def rounded(value: float | None, digits: int = 3) -> float | None:

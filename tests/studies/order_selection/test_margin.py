@@ -32,7 +32,7 @@ def test_results_are_at_the_selected_order_plus_the_margin(margin):
     found = bernhf.select_order(curved(40), margin=margin)
     assert (found.selected, found.used) == ({"shape": 2}, {"shape": 2 + margin})
     assert found.workspace.polynomials["shape"].orders == (2 + margin,)
-    assert [rung.order for rung in found.ladder] == [None, *range(7)]
+    assert [row.order for row in found.ladder] == [None, *range(7)]
     assert (found.margin_stops, found.margin_cost) == ([], None)
 
 

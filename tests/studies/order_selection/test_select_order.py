@@ -13,8 +13,8 @@ import bernhf
 from bernhf.bernstein import basis
 from bernhf.infer.datasets import make_fitter
 from bernhf.infer.goodness_of_fit import chi2_p
-from bernhf.studies.order_selection.nested_models import Family, Fits
-from bernhf.studies.order_selection.rules import Evidence, Rule, choose
+from bernhf.studies.order_selection.nested_models import Fits, NestedModels
+from bernhf.studies.order_selection.rules import LikelihoodRatioTests, Rule, choose
 
 X = (np.arange(50) + 0.5) / 50
 CURVE = np.array([1, 0.5, 1.5]) @ basis(2, X)
@@ -43,12 +43,12 @@ def test_reference_ladders(request, cases, name):
     for rule in ("sequential", "guarded"):
         found = bernhf.select_order(workspace, rule=rule, toys=0)
         assert found.selected == {"shape": wanted[rule]}
-    for rung, row in zip(found.ladder, wanted["ladder"], strict=True):
-        assert (rung.order, rung.deviance) == (
+    for order_row, row in zip(found.ladder, wanted["ladder"], strict=True):
+        assert (order_row.order, order_row.deviance) == (
             row["order"],
             pytest.approx(row["deviance"], abs=1e-3),
         )
-        assert rung.poi == pytest.approx(row.get("mu"), abs=1e-3)
+        assert order_row.poi == pytest.approx(row.get("mu"), abs=1e-3)
     calibrated = bernhf.select_order(workspace)
     assert calibrated.selected == {"shape": wanted["guarded"]}
     assert any(test.toys for test in calibrated.decisions) == name.startswith("spectra")
@@ -121,7 +121,7 @@ def test_no_selection_and_a_bad_fit_exit_with_one(cli, tmp_path):
 def test_a_step_that_adds_no_rank_is_no_step(more):
     plain, found = (bernhf.select_order(w, rule="sequential") for w in (flat(), flat(*more)))
     assert found.selected == {"shape": 2}
-    assert [rung.dof for rung in found.ladder[:3]] == [49, 49, 48]
+    assert [order_row.dof for order_row in found.ladder[:3]] == [49, 49, 48]
     assert found.ladder[0].p is None
     assert [r.deviance for r in found.ladder[1:]] == pytest.approx(
         [r.deviance for r in plain.ladder[1:]]
@@ -141,8 +141,8 @@ def test_a_poi_that_the_polynomial_absorbs_suggests_normalized():
 
 def test_the_other_rules_follow_their_formulas(examples):
     workspace = bernhf.load(examples / "multi_channel.json")
-    rungs = bernhf.select_order(workspace, toys=0, max_order=4).ladder
-    deviance, dof = np.array([[rung.deviance, rung.dof] for rung in rungs]).T
+    order_rows = bernhf.select_order(workspace, toys=0, max_order=4).ladder
+    deviance, dof = np.array([[order_row.deviance, order_row.dof] for order_row in order_rows]).T
     p = stats.f.sf(-np.diff(deviance) / (deviance[1:] / dof[1:]), 1, dof[1:])
     bins = bernhf.Model(workspace).layout.n_rows
     wanted = {
@@ -153,22 +153,22 @@ def test_the_other_rules_follow_their_formulas(examples):
     assert len(set(wanted.values())) > 1
     for rule, k in wanted.items():
         assert bernhf.select_order(workspace, rule=rule, toys=0, max_order=4).selected == {
-            "shape": rungs[k].order
+            "shape": order_rows[k].order
         }
 
 
 def test_q_follows_chi_square_at_and_above_the_true_order():
-    for rung in bernhf.select_order(flat(), max_order=4, toys=4000).ladder[3:]:
-        assert stats.kstest(rung.toy_q, stats.chi2(1).cdf).pvalue > 0.01
-        assert rung.p_toys == pytest.approx(rung.p, abs=0.03)
+    for order_row in bernhf.select_order(flat(), max_order=4, toys=4000).ladder[3:]:
+        assert stats.kstest(order_row.toy_q, stats.chi2(1).cdf).pvalue > 0.01
+        assert order_row.p_toys == pytest.approx(order_row.p, abs=0.03)
 
 
 def test_the_guarded_rule_finds_order_two_in_89_percent():
     fitter = make_fitter(flat(), {})
     toys = fitter.model.sample([1, 0.5, 1.5], 4000, np.random.default_rng(0))
-    fits, shares = Fits(Family(fitter), toys), {}
+    fits, shares = Fits(NestedModels(fitter), toys), {}
     for rule in ("guarded", "sequential"):
-        evidence = Evidence(fits, Rule(rule))
+        evidence = LikelihoodRatioTests(fits, Rule(rule))
         chosen = [choose(evidence, k) for k in range(4000)]
         shares[rule] = np.mean([key == ((2,),) for key in chosen])
         assert rule == "sequential" or not {(None,), ((0,),), ((1,),)} & set(chosen)
@@ -200,7 +200,7 @@ def test_min_order_is_a_floor():
 
 def test_settings_along_a_ladder():
     first = bernhf.select_order(flat(parameters=[{"name": "shape[0]", "fixed": True}]))
-    assert [rung.n_par for rung in first.ladder[:4]] == [0, 0, 1, 2]
+    assert [order_row.n_par for order_row in first.ladder[:4]] == [0, 0, 1, 2]
     assert first.chosen.fit.values["shape[0]"] == 1
     with pytest.raises(bernhf.InputError, match=r"shape\[1\]"):
         bernhf.select_order(flat(parameters=[{"name": "shape[1]", "fixed": True}]))
@@ -250,13 +250,13 @@ def test_a_free_slope_under_a_polynomial_hides_no_gain(unbinned):
     workspace = workspace if unbinned else workspace.bin_events(edges)
     found = bernhf.select_order(workspace, max_order=2, max_toys=20)
     assert all(test.toys for test in found.decisions if test.against)
-    for rung in found.ladder[1:]:
-        at_order = bernhf.Model(workspace.with_order("shape", rung.order))
+    for order_row in found.ladder[1:]:
+        at_order = bernhf.Model(workspace.with_order("shape", order_row.order))
         profile = [
             bernhf.fit(at_order, fixed={"slope": slope}).twice_nll
             for slope in np.arange(-7, 2, 0.25)
         ]
-        assert rung.fit.twice_nll <= min(profile) + 1e-6
+        assert order_row.fit.twice_nll <= min(profile) + 1e-6
 
 
 def test_null_is_not_compared_with_a_polynomial_that_cannot_be_one():

@@ -10,38 +10,38 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bernhf import defaults
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.identifiability import flatness, generic_point
 from bernhf.infer.options import check_count
 from bernhf.spec import MAX_ORDER, Workspace, axis_edges
 from bernhf.spec.geometry import is_unbinned
-from bernhf.studies.order_selection.nested_models import Direction, Family, Fits, Key
+from bernhf.studies.order_selection.nested_models import Direction, Fits, NestedModels, Orders
 from bernhf.studies.order_selection.rules import describe
-
-#: The default number of orders to add. docs/order-selection.md measures the coverage it gives.
-MARGIN = 3
 
 
 class Used(NamedTuple):
     """The model that results use, and each reason why it has less than the whole margin."""
 
-    key: Key
+    key: Orders
     stops: list[str]
 
 
 class Margin:
-    """Adds `size` orders to each polynomial and axis of a family's members.
+    """Adds `size` orders to each polynomial and axis of one of the nested models.
 
-    `poi_held` says that the family holds the POI only because masks hide the signal. It must then
+    `poi_held` says that the POI is held only because masks hide the signal. It must then
     stay measurable once they are lifted.
     """
 
-    def __init__(self, family: Family, size: int = MARGIN, *, poi_held: bool = False) -> None:
+    def __init__(
+        self, nested: NestedModels, size: int = defaults.MARGIN, *, poi_held: bool = False
+    ) -> None:
         check_count("margin", size, 0, MAX_ORDER)
-        self.family, self.size, self._poi_held = family, size, poi_held
-        self._paths: dict[Key, tuple[list[Key], list[str]]] = {}
+        self.nested, self.size, self._poi_held = nested, size, poi_held
+        self._paths: dict[Orders, tuple[list[Orders], list[str]]] = {}
 
-    def used(self, selected: Key, fits: Fits, member: int = 0) -> Used:
+    def used(self, selected: Orders, fits: Fits, member: int = 0) -> Used:
         """Return the highest model on the way up from `selected` whose fit to a dataset works."""
         if selected not in self._paths:
             self._paths[selected] = self._path(selected)
@@ -49,21 +49,21 @@ class Margin:
         for key in reversed(path[1:]):
             if fits[key].converged[member]:
                 return Used(key, stops)
-            failed = describe(self.family.orders(key))
+            failed = describe(self.nested.orders(key))
             stops = [*stops, f"The margin stops below {failed}, where the fit has no minimum."]
         return Used(selected, stops)
 
-    def measuring(self, key: Key) -> Fitter:
+    def measuring(self, key: Orders) -> Fitter:
         """Return the fitter that will measure the POI: with every bin, if masks now hide it."""
-        fitter = self.family.fitter(key)
+        fitter = self.nested.fitter(key)
         if not self._poi_held:
             return fitter
         whole = fitter.model.unmasked
         return Fitter.of(whole, whole.data, fitter.settings)
 
-    def _path(self, selected: Key) -> tuple[list[Key], list[str]]:
+    def _path(self, selected: Orders) -> tuple[list[Orders], list[str]]:
         """Raise the directions in turn, so that a limit that they share is shared evenly."""
-        path: list[Key] = [selected]
+        path: list[Orders] = [selected]
         stops: dict[Direction, str] = {}
         for _ in range(self.size):
             for direction in list(self._open_directions(path[-1])):
@@ -76,11 +76,11 @@ class Margin:
                     path.append(higher)
         return path, list(stops.values())
 
-    def _open_directions(self, key: Key) -> Iterator[Direction]:
+    def _open_directions(self, key: Orders) -> Iterator[Direction]:
         """Null counts as order -1 on every axis, so one step switches a polynomial on."""
-        return ((k, axis) for k, axis in self.family.directions if key[k] or axis == 0)
+        return ((k, axis) for k, axis in self.nested.directions if key[k] or axis == 0)
 
-    def _raised(self, key: Key, direction: Direction) -> Key:
+    def _raised(self, key: Orders, direction: Direction) -> Orders:
         k, axis = direction
         if (orders := key[k]) is None:
             orders = (0,) * len(self._bins[k])
@@ -88,15 +88,15 @@ class Margin:
             orders = (*orders[:axis], orders[axis] + 1, *orders[axis + 1 :])
         return (*key[:k], orders, *key[k + 1 :])
 
-    def _stop(self, key: Key, direction: Direction) -> str:
+    def _stop(self, key: Orders, direction: Direction) -> str:
         k, axis = direction
-        name, orders = self.family.names[k], key[k]
+        name, orders = self.nested.names[k], key[k]
         if orders is None:
             return f"The margin leaves {name} off"
         along = f" along axis {axis}" if len(orders) > 1 else ""
         return f"The margin stops at order {orders[axis]} for {name}{along}"
 
-    def _obstacle(self, key: Key, direction: Direction) -> str:
+    def _obstacle(self, key: Orders, direction: Direction) -> str:
         """Say why the margin cannot reach a member, or return nothing if it can."""
         k, axis = direction
         order = (key[k] or ())[axis]
@@ -107,11 +107,11 @@ class Margin:
         if order + 1 > bins / 2:
             return f"it would have more coefficients than half its unmasked bins ({bins:g})"
         if not self._measurable(key):
-            return f"{self.family.base.model.poi} could not be measured beyond that"
+            return f"{self.nested.base.model.poi} could not be measured beyond that"
         return ""
 
-    def _measurable(self, key: Key) -> bool:
-        if self.family.base.model.poi is None:
+    def _measurable(self, key: Orders) -> bool:
+        if self.nested.base.model.poi is None:
             return True
         fitter = self.measuring(key)
         flat = flatness(fitter, generic_point(fitter, fitter.start))
@@ -119,8 +119,8 @@ class Margin:
 
     @cached_property
     def _bins(self) -> list[list[float]]:
-        model = self.family.base.model
-        return [_unmasked_bins(model.workspace, name, model.masks) for name in self.family.names]
+        model = self.nested.base.model
+        return [_unmasked_bins(model.workspace, name, model.masks) for name in self.nested.names]
 
 
 def _unmasked_bins(workspace: Workspace, name: str, masks: bool) -> list[float]:

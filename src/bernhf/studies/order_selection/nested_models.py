@@ -1,12 +1,13 @@
 """The nested models among which an order is chosen, and their fits to a batch of datasets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.bernstein import coefficient_names, elevation
 from bernhf.errors import InputError, Problem, suggest
@@ -19,18 +20,20 @@ from bernhf.model.data import take
 from bernhf.spec import MAX_ORDER, Workspace
 
 #: One model: for each polynomial, its order along each axis, or None if it is switched off.
-Key = tuple[tuple[int, ...] | None, ...]
+Orders = tuple[tuple[int, ...] | None, ...]
 #: A polynomial, by position in the key, and one of its axes.
 Direction = tuple[int, int]
 
 
-class Family:
+class NestedModels:
     """A workspace at every order of some polynomials, by default all.
 
     Each member has the base fitter's data, fixed values and bounds on all other parameters.
     """
 
-    def __init__(self, base: Fitter, modifiers: Sequence[str] = (), max_order: int = 6) -> None:
+    def __init__(
+        self, base: Fitter, modifiers: Sequence[str] = (), max_order: int = defaults.MAX_ORDER
+    ) -> None:
         check_count("max_order", max_order, 0, MAX_ORDER - 1)
         known = base.model.workspace.polynomials
         if not known:
@@ -44,11 +47,11 @@ class Family:
         self.base, self.max_order = base, max_order
         self.names = tuple(dict.fromkeys(modifiers)) or tuple(known)
         self._polynomials = [known[name] for name in self.names]
-        self.root: Key = (None,) * len(self.names)
+        self.root: Orders = (None,) * len(self.names)
         self.directions = [(k, a) for k, p in enumerate(self._polynomials) for a in range(p.n_axes)]
-        self._fitters: dict[Key, Fitter] = {}
-        self._ranks: dict[Key, int] = {}
-        self._lines: dict[tuple[Key, Direction], list[Key]] = {}
+        self._fitters: dict[Orders, Fitter] = {}
+        self._ranks: dict[Orders, int] = {}
+        self._lines: dict[tuple[Orders, Direction], list[Orders]] = {}
         firsts = {coefficient_names(p.name, [0] * p.n_axes)[0] for p in self._polynomials}
         for name in base.settings.fixed or {}:
             if name.partition("[")[0] in self.names and name not in firsts:
@@ -57,7 +60,7 @@ class Family:
         if base.model.stated_poi.partition("[")[0] in self.names:
             raise InputError("the POI is a coefficient of a polynomial whose order is to be chosen")
         #: The simplest member that may be chosen.
-        self.floor: Key = tuple(map(self._least, range(len(self.names))))
+        self.floor: Orders = tuple(map(self._least, range(len(self.names))))
         if not self.within(self.floor):
             cause = f"is {max_order}, below a polynomial's min_order"
             raise InputError(Problem("max_order", cause, "Raise it."))
@@ -74,19 +77,19 @@ class Family:
         return None if (nearest == 1).all() else orders
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Family, (self.base, self.names, self.max_order)
+        return NestedModels, (self.base, self.names, self.max_order)
 
     @cached_property
     def bins(self) -> int:
         """The number of bins that can hold an event."""
         return bin_count(self.base)
 
-    def orders(self, key: Key) -> dict[str, Any]:
+    def orders(self, key: Orders) -> dict[str, Any]:
         """Return each polynomial's order as a workspace states it."""
         stated = (None if o is None else o[0] if len(o) == 1 else list(o) for o in key)
         return dict(zip(self.names, stated, strict=True))
 
-    def workspace(self, key: Key) -> Workspace:
+    def workspace(self, key: Orders) -> Workspace:
         """Return the workspace at some orders, less other measurements that cannot follow."""
         whole, orders = self.base.model.workspace, self.orders(key)
         kept = [
@@ -97,9 +100,9 @@ class Family:
         ]
         if len(kept) < len(whole["measurements"]):
             whole = Workspace({**whole, "measurements": kept})
-        return _at_orders(whole, orders)
+        return at_orders(whole, orders)
 
-    def fitter(self, key: Key) -> Fitter:
+    def fitter(self, key: Orders) -> Fitter:
         """Return the fitter of one member."""
         if key not in self._fitters:
             base = self.base
@@ -129,24 +132,24 @@ class Family:
             places.append(np.flatnonzero(keep))
         return places
 
-    def rank(self, key: Key) -> int:
+    def rank(self, key: Orders) -> int:
         """Return how many independent things the free, unconstrained parameters can change."""
         if key not in self._ranks:
             fitter = self.fitter(key)
             self._ranks[key] = flatness(fitter, generic_point(fitter, fitter.start)).rank
         return self._ranks[key]
 
-    def n_par(self, key: Key) -> int:
+    def n_par(self, key: Orders) -> int:
         """Return the number of free coefficients."""
         fitter = self.fitter(key)
         sets = fitter.model.parameters.sets
         return sum(int((~fitter.fixed[sets[name]]).sum()) for name in self.names if name in sets)
 
-    def within(self, key: Key) -> bool:
+    def within(self, key: Orders) -> bool:
         """Say whether no order is above the maximum."""
         return all(max(orders) <= self.max_order for orders in key if orders)
 
-    def line(self, key: Key, direction: Direction) -> list[Key]:
+    def line(self, key: Orders, direction: Direction) -> list[Orders]:
         """Return the members beyond one in a direction, up to one past the maximum order."""
         if (key, direction) not in self._lines:
             k, axis = direction
@@ -156,11 +159,11 @@ class Family:
             self._lines[key, direction] = [(*key[:k], own, *key[k + 1 :]) for own in raised]
         return self._lines[key, direction]
 
-    def gains(self, key: Key, direction: Direction) -> Iterator[Key]:
+    def gains(self, key: Orders, direction: Direction) -> Iterator[Orders]:
         """Yield the members on a line that add rank. The first is the next step."""
         return (far for far in self.line(key, direction) if self.rank(far) > self.rank(key))
 
-    def carry(self, values: Floats, low: Key, high: Key) -> Floats:
+    def carry(self, values: Floats, low: Orders, high: Orders) -> Floats:
         """Return a batch of points of one member as points of a higher one, by degree elevation."""
         source, target = self.fitter(low).model, self.fitter(high).model
         out = np.empty((len(values), len(target.parameters)))
@@ -177,7 +180,8 @@ class Family:
         return out
 
 
-def _at_orders(workspace: Workspace, orders: dict[str, Any]) -> Workspace:
+def at_orders(workspace: Workspace, orders: Mapping[str, Any]) -> Workspace:
+    """Return a workspace with some of its polynomials at other orders."""
     for name, order in orders.items():
         workspace = workspace.with_order(name, order)
     return workspace
@@ -189,13 +193,13 @@ def _can_follow(workspace: Workspace, measurement: Any, orders: dict[str, Any]) 
     if not any(setting["name"].partition("[")[0] in orders for setting in settings):
         return True
     try:
-        _at_orders(Workspace({**workspace, "measurements": [measurement]}), orders)
+        at_orders(Workspace({**workspace, "measurements": [measurement]}), orders)
     except InputError:
         return False
     return True
 
 
-def nested(low: Key, high: Key) -> bool:
+def is_nested(low: Orders, high: Orders) -> bool:
     """Say whether one member is a special case of another."""
     return all(
         a is None or (b is not None and all(i <= j for i, j in zip(a, b, strict=True)))
@@ -210,39 +214,42 @@ class Fits:
     """
 
     def __init__(
-        self, family: Family, toys: Data | None = None, starts: dict[Key, Floats] | None = None
+        self,
+        nested: NestedModels,
+        toys: Data | None = None,
+        starts: dict[Orders, Floats] | None = None,
     ) -> None:
-        self.family, self._toys, self._starts = family, toys, starts or {}
-        self.done: dict[Key, Solutions] = {}
-        self._saturated: dict[Key, Floats] = {}
+        self.nested, self._toys, self._starts = nested, toys, starts or {}
+        self.done: dict[Orders, Solutions] = {}
+        self._saturated: dict[Orders, Floats] = {}
 
-    def __getitem__(self, key: Key) -> Solutions:
+    def __getitem__(self, key: Orders) -> Solutions:
         if key not in self.done:
             below = [
-                low for low in self.done if nested(low, key) and self.done[low].converged.any()
+                low for low in self.done if is_nested(low, key) and self.done[low].converged.any()
             ]
             start = self._starts.get(key)
             if below:
-                low = max(below, key=self.family.rank)
-                start = self.family.carry(self.done[low].values, low, key)
-            self.done[key] = self.family.fitter(key).search(start, toys=self._toys)
+                low = max(below, key=self.nested.rank)
+                start = self.nested.carry(self.done[low].values, low, key)
+            self.done[key] = self.nested.fitter(key).search(start, toys=self._toys)
         return self.done[key]
 
-    def saturated(self, key: Key) -> Floats:
+    def saturated(self, key: Orders) -> Floats:
         """Return a member's deviances against the saturated model."""
         if key not in self._saturated:
-            fitter = self.family.fitter(key)
+            fitter = self.nested.fitter(key)
             data = fitter.data if self._toys is None else self._toys
             self._saturated[key] = saturated_deviance(fitter, self[key], data)
         return self._saturated[key]
 
-    def q(self, low: Key, high: Key) -> Floats:
+    def q(self, low: Orders, high: Orders) -> Floats:
         """Return -2 ln of the likelihood ratio, or NaN where a fit has failed."""
         small, large = self[low], self[high]
         if len(worse := np.flatnonzero(small.converged & (large.deviance > small.deviance + 1e-5))):
             toys = None if self._toys is None else take(self._toys, worse)
-            start = self.family.carry(small.values[worse], low, high)
-            keep_lower(large, self.family.fitter(high).search(start, toys=toys, warm=True), worse)
+            start = self.nested.carry(small.values[worse], low, high)
+            keep_lower(large, self.nested.fitter(high).search(start, toys=toys, warm=True), worse)
             self._saturated.pop(high, None)
         ok = small.converged & large.converged
         return np.subtract(

@@ -7,14 +7,14 @@ from bernhf.arrays import Floats
 from bernhf.errors import ResultError
 from bernhf.infer.mle import FitResult
 from bernhf.infer.toy_engine import ToyP
-from bernhf.results import Cell, Result, Table, plain
+from bernhf.results import Cell, Result, Table, to_jsonable
 from bernhf.spec import Workspace
 from bernhf.studies.order_selection.rules import describe
 from bernhf.studies.order_selection.toy_calibration import Decision
 
 
 @dataclass(frozen=True)
-class Rung:
+class OrderRow:
     """One model. `q` and `p` compare it with the next, which adds `q_dof` to the rank.
 
     `order` is as a workspace states it, or a mapping of those if there are several polynomials.
@@ -67,7 +67,7 @@ class SelectionResult(Result):
 
     It is None itself if nothing could be selected. `decisions` lists the tests that decided.
     `used` has the orders that results belong at: `margin` higher, but for the `margin_stops`. It
-    is None if the selection failed. `chosen` and `in_use` are the rungs of the two.
+    is None if the selection failed. `chosen` and `in_use` are the rows of the two.
     """
 
     selected: dict[str, Any] | None
@@ -75,7 +75,7 @@ class SelectionResult(Result):
     margin: int
     margin_stops: list[str]
     margin_cost: MarginCost | None
-    ladder: list[Rung]
+    ladder: list[OrderRow]
     decisions: list[Decision]
     modifiers: tuple[str, ...]
     rule: str
@@ -86,8 +86,8 @@ class SelectionResult(Result):
     poi_held: bool
     notes: list[str]
     reasons: tuple[str, ...]
-    chosen: Rung | None = field(repr=False, compare=False)
-    in_use: Rung | None = field(repr=False, compare=False)
+    chosen: OrderRow | None = field(repr=False, compare=False)
+    in_use: OrderRow | None = field(repr=False, compare=False)
 
     @property
     def failures(self) -> tuple[str, ...]:
@@ -104,45 +104,48 @@ class SelectionResult(Result):
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints. `selected` and `used` are absent if there are none."""
         out = super().to_dict()
-        for row, rung in zip(out["ladder"], self.ladder, strict=True):
-            row.update(p_gof=rung.p_gof, gof_method=rung.gof_method)
+        for row, order_row in zip(out["ladder"], self.ladder, strict=True):
+            row.update(p_gof=order_row.p_gof, gof_method=order_row.gof_method)
         for key in ("selected", "used"):
             if out[key] is None:
                 del out[key]
-        return plain(out)
+        return to_jsonable(out)
 
     def label(self, order: Any) -> str:
-        """Name a rung for people."""
+        """Name a row for people."""
         return describe(order if isinstance(order, dict) else {"": order}).removeprefix("order ")
 
     def _ladder(self) -> Table:
         criterion = {"f-test": "p (F)", "aic": "AIC", "bic": "BIC"}.get(self.rule, "")
-        rungs = self.ladder
+        order_rows = self.ladder
         columns: dict[str, list[Cell]] = {
-            "order": [self.label(rung.order) for rung in rungs],
-            **{key: [getattr(rung, key) for rung in rungs] for key in ("n_par", "deviance", "dof")},
-            "p_gof": [_rounded(rung.p_gof) for rung in rungs],
-            "Pearson": [rung.pearson for rung in rungs],
-            "q": [rung.q and round(rung.q, 4) for rung in rungs],
-            "p": [_rounded(rung.p) for rung in rungs],
+            "order": [self.label(order_row.order) for order_row in order_rows],
+            **{
+                key: [getattr(order_row, key) for order_row in order_rows]
+                for key in ("n_par", "deviance", "dof")
+            },
+            "p_gof": [_rounded(order_row.p_gof) for order_row in order_rows],
+            "Pearson": [order_row.pearson for order_row in order_rows],
+            "q": [order_row.q and round(order_row.q, 4) for order_row in order_rows],
+            "p": [_rounded(order_row.p) for order_row in order_rows],
         }
         optional: dict[str, list[Cell]] = {
-            "p_toys": [_rounded(rung.p_toys) for rung in rungs],
-            criterion: [rung.criterion for rung in rungs],
-            f"fitted {self.poi}": [rung.poi for rung in rungs],
-            "error": [rung.poi_error for rung in rungs],
+            "p_toys": [_rounded(order_row.p_toys) for order_row in order_rows],
+            criterion: [order_row.criterion for order_row in order_rows],
+            f"fitted {self.poi}": [order_row.poi for order_row in order_rows],
+            "error": [order_row.poi_error for order_row in order_rows],
         }
         columns.update(
             {k: cells for k, cells in optional.items() if any(c is not None for c in cells)}
         )
         marks = (
             [
-                ("selected", rung is self.chosen),
-                ("used", rung is self.in_use),
-                ("low counts", rung.low_counts),
-                (f"p_gof by {rung.gof_method}", rung.gof_method in ("moments", "toys")),
+                ("selected", order_row is self.chosen),
+                ("used", order_row is self.in_use),
+                ("low counts", order_row.low_counts),
+                (f"p_gof by {order_row.gof_method}", order_row.gof_method in ("moments", "toys")),
             ]
-            for rung in rungs
+            for order_row in order_rows
         )
         columns[""] = [", ".join(word for word, applies in own if applies) for own in marks]
         title = f"Likelihood ratios for {', '.join(self.modifiers)}"
@@ -152,7 +155,7 @@ class SelectionResult(Result):
         rows: list[list[Cell]] = []
         for test in self.decisions:
             against = "goodness of fit" if test.against is None else self.label(test.against)
-            verdict = ("rejected" if test.rejected else "kept") + ", close" * test.close
+            verdict = ("rejected" if test.rejected else "kept") + (", close" if test.close else "")
             decided: Cell = str(test.toys) if test.toys else _rounded(test.p)
             rows.append(
                 [
@@ -172,7 +175,9 @@ class SelectionResult(Result):
         """Return the likelihood-ratio table, the deciding tests, the verdict and the margin."""
         verdict = "No order was selected"
         if self.selected is not None:
-            verdict = f"Selected{', but NOT usable' * bool(self.reasons)}: {_words(self.selected)}"
+            verdict = (
+                f"Selected{', but NOT usable' if self.reasons else ''}: {_words(self.selected)}"
+            )
         decided = [self._decisions()] if self.decisions else []
         return [self._ladder(), *decided, Table(verdict, notes=self.notes), *self._margin()]
 
@@ -182,14 +187,17 @@ class SelectionResult(Result):
         title = f"Used for results, with a margin of {self.margin}: {_words(self.used)}"
         if self.in_use is self.chosen:
             return [Table(title, notes=self.margin_stops)]
-        rungs, notes = (self.chosen, self.in_use), list(self.margin_stops)
+        order_rows, notes = (self.chosen, self.in_use), list(self.margin_stops)
         columns: dict[str, list[Cell]] = {
             "": ["selected", "used"],
-            "order": [self.label(rung.order) for rung in rungs],
-            **{key: [getattr(rung, key) for rung in rungs] for key in ("n_par", "deviance", "dof")},
+            "order": [self.label(order_row.order) for order_row in order_rows],
+            **{
+                key: [getattr(order_row, key) for order_row in order_rows]
+                for key in ("n_par", "deviance", "dof")
+            },
         }
         if self.in_use.poi is not None:
-            columns[f"fitted {self.poi}"] = [rung.poi for rung in rungs]
+            columns[f"fitted {self.poi}"] = [order_row.poi for order_row in order_rows]
         if cost := self.margin_cost:
             error = "expected error" if self.poi_held else "error"
             columns[error] = [cost.selected_error, cost.used_error]

@@ -11,10 +11,11 @@ from math import isnan, log
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
+from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem, ResultError, suggest
 from bernhf.infer.options import check_fraction
-from bernhf.studies.order_selection.nested_models import Fits, Key
+from bernhf.studies.order_selection.nested_models import Fits, Orders
 
 RULES = ("guarded", "sequential", "f-test", "aic", "bic")
 #: The guard rejects a model if any higher order, tested against it, has a p-value below this.
@@ -25,8 +26,8 @@ GUARD = 0.01
 class Rule:
     """A rule by name, and the p-value below which a step is significant."""
 
-    name: str = "guarded"
-    p_cut: float = 0.1
+    name: str = defaults.RULE
+    p_cut: float = defaults.P_CUT
 
     def __post_init__(self) -> None:
         check_fraction("p_cut", self.p_cut)
@@ -36,32 +37,32 @@ class Rule:
             )
 
 
-class Evidence:
+class LikelihoodRatioTests:
     """Test statistics and their large-sample p-values, for every dataset of a batch at once."""
 
     def __init__(self, fits: Fits, rule: Rule) -> None:
-        self.fits, self.family, self.rule = fits, fits.family, rule
-        self._tests: dict[tuple[Key, Key], list[tuple[float, float]]] = {}
+        self.fits, self.nested, self.rule = fits, fits.nested, rule
+        self._tests: dict[tuple[Orders, Orders], list[tuple[float, float]]] = {}
 
-    def statistic(self, low: Key, high: Key) -> Floats:
+    def statistic(self, low: Orders, high: Orders) -> Floats:
         """Return q, or F under the f-test."""
         q = self.fits.q(low, high)
         if self.rule.name != "f-test":
             return q
-        gained, left = self.dof(low, high), self.family.bins - self.family.rank(high)
+        gained, left = self.dof(low, high), self.nested.bins - self.nested.rank(high)
         return q / gained * left / np.maximum(self.fits.saturated(high), 1e-300)
 
-    def dof(self, low: Key, high: Key) -> int:
+    def dof(self, low: Orders, high: Orders) -> int:
         """Return the rank that a step gains."""
-        return self.family.rank(high) - self.family.rank(low)
+        return self.nested.rank(high) - self.nested.rank(low)
 
-    def test(self, low: Key, high: Key, member: int) -> tuple[float, float]:
+    def test(self, low: Orders, high: Orders, member: int) -> tuple[float, float]:
         """Return the p-value of a step, and minus its statistic: the least pair is strongest."""
         if (low, high) not in self._tests:
             statistic, gained = self.statistic(low, high), self.dof(low, high)
             p = chdtrc(gained, statistic)
             if self.rule.name == "f-test":
-                left = self.family.bins - self.family.rank(high)
+                left = self.nested.bins - self.nested.rank(high)
                 p = fdtrc(gained, left, statistic) if left > 0 else np.ones_like(p)
             self._tests[low, high] = list(zip(p.tolist(), (-statistic).tolist(), strict=True))
         outcome = self._tests[low, high][member]
@@ -69,23 +70,23 @@ class Evidence:
             raise self.failure(low if not self.fits[low].converged[member] else high, member)
         return outcome
 
-    def significant(self, low: Key, high: Key, cut: float, member: int) -> bool:
+    def significant(self, low: Orders, high: Orders, cut: float, member: int) -> bool:
         """Say whether the data reject a model in favour of a higher one."""
         return self.test(low, high, member)[0] < cut
 
-    def criterion(self, key: Key, member: int) -> float:
+    def criterion(self, key: Orders, member: int) -> float:
         """Return AIC or BIC, up to a constant."""
         if not self.fits[key].converged[member]:
             raise self.failure(key, member)
-        penalty = log(self.family.bins) if self.rule.name == "bic" else 2
-        return float(self.fits[key].deviance[member]) + penalty * self.family.rank(key)
+        penalty = log(self.nested.bins) if self.rule.name == "bic" else 2
+        return float(self.fits[key].deviance[member]) + penalty * self.nested.rank(key)
 
-    def failure(self, key: Key, member: int) -> ResultError:
+    def failure(self, key: Orders, member: int) -> ResultError:
         """Return the error for a fit that the rule needs and does not have."""
-        why = self.family.fitter(key).failure(
+        why = self.nested.fitter(key).failure(
             self.fits[key].deviance[member], self.fits[key].values[member]
         )
-        return ResultError(f"the fit at {describe(self.family.orders(key))} failed: {why}")
+        return ResultError(f"the fit at {describe(self.nested.orders(key))} failed: {why}")
 
 
 def describe(orders: dict[str, object]) -> str:
@@ -96,48 +97,48 @@ def describe(orders: dict[str, object]) -> str:
     return ", ".join(f"{name} {order}" for name, order in words.items())
 
 
-def choose(evidence: Evidence, member: int = 0) -> Key | None:
+def choose(tests: LikelihoodRatioTests, member: int = 0) -> Orders | None:
     """Return the model that the rule picks, or None if the search runs past the maximum order.
 
     Raises ResultError if a fit that it needs has failed.
     """
-    current = evidence.family.floor
-    move = _lowest if evidence.rule.name in ("aic", "bic") else _step
-    while (following := move(evidence, current, member)) is not None:
-        if not evidence.family.within(following):
+    current = tests.nested.floor
+    move = _lowest if tests.rule.name in ("aic", "bic") else _step
+    while (following := move(tests, current, member)) is not None:
+        if not tests.nested.within(following):
             return None
         current = following
     return current
 
 
-def _step(evidence: Evidence, current: Key, member: int) -> Key | None:
-    family = evidence.family
+def _step(tests: LikelihoodRatioTests, current: Orders, member: int) -> Orders | None:
+    nested = tests.nested
 
-    def strongest(candidates: Iterable[tuple[Key, Key]], cut: float) -> Key | None:
+    def strongest(candidates: Iterable[tuple[Orders, Orders]], cut: float) -> Orders | None:
         """Of (model to test, step towards it), return the most significant step, if any is."""
         ranked = sorted(
-            dict(candidates).items(), key=lambda pair: evidence.test(current, pair[0], member)
+            dict(candidates).items(), key=lambda pair: tests.test(current, pair[0], member)
         )
         return next(
-            (to for far, to in ranked if evidence.significant(current, far, cut, member)), None
+            (to for far, to in ranked if tests.significant(current, far, cut, member)), None
         )
 
-    steps = {d: to for d in family.directions if (to := next(family.gains(current, d), None))}
-    found = strongest(((to, to) for to in steps.values()), evidence.rule.p_cut)
-    if found or evidence.rule.name != "guarded":
+    steps = {d: to for d in nested.directions if (to := next(nested.gains(current, d), None))}
+    found = strongest(((to, to) for to in steps.values()), tests.rule.p_cut)
+    if found or tests.rule.name != "guarded":
         return found
-    guards = ((far, to) for d, to in steps.items() for far in family.gains(current, d))
-    tested = evidence.rule.p_cut >= GUARD  # then the next step has passed a stricter test already
+    guards = ((far, to) for d, to in steps.items() for far in nested.gains(current, d))
+    tested = tests.rule.p_cut >= GUARD  # then the next step has passed a stricter test already
     return strongest(
-        ((far, to) for far, to in guards if family.within(far) and not (tested and far == to)),
+        ((far, to) for far, to in guards if nested.within(far) and not (tested and far == to)),
         GUARD,
     )
 
 
-def _lowest(evidence: Evidence, current: Key, member: int) -> Key | None:
-    family = evidence.family
+def _lowest(tests: LikelihoodRatioTests, current: Orders, member: int) -> Orders | None:
+    nested = tests.nested
     others = (
-        far for d in family.directions for far in family.line(current, d) if family.within(far)
+        far for d in nested.directions for far in nested.line(current, d) if nested.within(far)
     )
-    best = min([current, *others], key=lambda key: round(evidence.criterion(key, member), 5))
+    best = min([current, *others], key=lambda key: round(tests.criterion(key, member), 5))
     return None if best == current else best

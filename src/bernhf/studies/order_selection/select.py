@@ -1,81 +1,112 @@
 """`select_order`: fit the ladder, apply a rule, and say what the choice rests on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
+from bernhf import defaults
 from bernhf.errors import ResultError
 from bernhf.infer.covariance import covariance_at
 from bernhf.infer.datasets import blind_values, blinded, describe_held, make_fitter
 from bernhf.infer.fit_display import cautions
 from bernhf.infer.goodness_of_fit import chi2_p
 from bernhf.infer.identifiability import flatness
-from bernhf.infer.options import Options, Source
-from bernhf.infer.toy_engine import MOST_TOYS, too_many_failed
-from bernhf.results import plain
-from bernhf.studies.order_selection.margin import MARGIN, Margin
-from bernhf.studies.order_selection.nested_models import Family, Key
-from bernhf.studies.order_selection.result import MarginCost, Rung, SelectionResult
+from bernhf.infer.options import Counts, Settings, Source
+from bernhf.infer.toy_engine import too_many_failed
+from bernhf.keywords import public
+from bernhf.results import to_jsonable
+from bernhf.studies.order_selection.margin import Margin
+from bernhf.studies.order_selection.nested_models import NestedModels, Orders
+from bernhf.studies.order_selection.result import MarginCost, OrderRow, SelectionResult
 from bernhf.studies.order_selection.rules import Rule, choose, describe
-from bernhf.studies.order_selection.toy_calibration import Calibrated
+from bernhf.studies.order_selection.toy_calibration import CalibratedTests
 
 
+@public
 def select_order(
     workspace: Source,
     *,
     modifier: str | Sequence[str] | None = None,
-    max_order: int = 6,
-    p_cut: float = 0.1,
-    rule: str = "guarded",
-    margin: int = MARGIN,
+    max_order: int = defaults.MAX_ORDER,
+    p_cut: float = defaults.P_CUT,
+    rule: str = defaults.RULE,
+    margin: int = defaults.MARGIN,
     toys: int | None = None,
-    max_toys: int = MOST_TOYS,
-    **options: Unpack[Options],
+    max_toys: int = defaults.MAX_TOYS,
+    measurement: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
 ) -> SelectionResult:
-    """Choose the order of the named polynomials, by default of all of them together.
+    """Choose the order of the polynomials by likelihood-ratio tests.
 
-    `rule` is guarded, sequential, f-test, aic or bic. The deciding p-values are calibrated with
-    up to `max_toys` toys each where chi-square fails; `toys=N` draws N for every step instead,
-    and `toys=0` none.
-    `.selected` is the rule's choice. Results belong at `.used`, which is `margin` orders higher on
-    each polynomial and axis: intervals at the selected order are too short.
-    Check `.failures`, or use `.workspace`, which is at `.used` and refuses if there are any.
+    Parameters
+    ----------
+    workspace
+        A workspace, or a `Model`.
+    toys
+        By default, toys calibrate the deciding p-values where chi-square fails. A number draws
+        that many for every step, and 0 none.
+    max_toys
+        The most toys that the default draws for one p-value.
+
+    Returns
+    -------
+    SelectionResult
+        `.selected` is the rule's choice. Results belong at `.used`, which is `margin` orders
+        higher: intervals at the selected order are too short. Check `.failures`, or use
+        `.workspace`, which is at `.used` and refuses if there are any.
+
+    Examples
+    --------
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.select_order(workspace)
+    >>> result.used["shape"] - result.selected["shape"]
+    3
     """
-    base = make_fitter(workspace, options)
+    base = make_fitter(workspace, Settings.of(locals()))
     hidden, base = blind_values(base), blinded(base)
     held = base.model.poi in hidden
-    family = Family(base, [modifier] if isinstance(modifier, str) else modifier or (), max_order)
-    evidence = Calibrated(family, Rule(rule, p_cut), toys, max_toys)
-    above = Margin(family, margin, poi_held=held)
-    ladder = [family.root, *family.line(family.root, family.directions[0])]
-    straight = len(family.directions) == 1
+    nested = NestedModels(
+        base, [modifier] if isinstance(modifier, str) else modifier or (), max_order
+    )
+    tests = CalibratedTests(nested, Rule(rule, p_cut), toys, max_toys)
+    above = Margin(nested, margin, poi_held=held)
+    ladder = [nested.root, *nested.line(nested.root, nested.directions[0])]
+    straight = len(nested.directions) == 1
     for key in ladder if straight else ():
-        evidence.fits[key]
-    selected, reasons = _select(evidence)
-    steps = dict(pairwise(ladder)) if straight else _steps_tried(evidence)
-    rungs = {key: _rung(evidence, key, following) for key, following in steps.items()}
-    for rung in rungs.values():
-        if toys and rung.toys:
-            reasons += too_many_failed(rung.toys.failed, toys)
+        tests.fits[key]
+    selected, reasons = _select(tests)
+    steps = dict(pairwise(ladder)) if straight else _steps_tried(tests)
+    rows = {key: _order_row(tests, key, following) for key, following in steps.items()}
+    for row in rows.values():
+        if toys and row.toys:
+            reasons += too_many_failed(row.toys.failed, toys)
     notes = [describe_held(hidden)] if hidden else []
-    notes += _notes(evidence, selected)
+    notes += _notes(tests, selected)
     used, stops, cost = None, list[str](), None
     if selected is not None and not reasons:
-        used, stops = above.used(selected, evidence.fits)
-        reasons = evidence.result(used).failures
-        cost = _cost(evidence, above, selected, used)
-        notes += _used_notes(evidence, used)
+        used, stops = above.used(selected, tests.fits)
+        reasons = tests.result(used).failures
+        cost = _cost(tests, above, selected, used)
+        notes += _used_notes(tests, used)
     return SelectionResult(
-        selected=None if selected is None else family.orders(selected),
-        used=None if used is None else family.orders(used),
+        selected=None if selected is None else nested.orders(selected),
+        used=None if used is None else nested.orders(used),
         margin=margin,
         margin_stops=stops,
         margin_cost=cost,
-        ladder=list(rungs.values()),
-        decisions=list(evidence.decisions.values()),
-        modifiers=family.names,
+        ladder=list(rows.values()),
+        decisions=list(tests.decisions.values()),
+        modifiers=nested.names,
         rule=rule,
         p_cut=p_cut,
         max_order=max_order,
@@ -84,22 +115,24 @@ def select_order(
         poi_held=held,
         notes=notes,
         reasons=reasons,
-        chosen=None if selected is None else rungs[selected],
-        in_use=None if used is None else rungs.get(used) or _rung(evidence, used, None),
+        chosen=None if selected is None else rows[selected],
+        in_use=None if used is None else rows.get(used) or _order_row(tests, used, None),
     )
 
 
-def _cost(evidence: Calibrated, margin: Margin, selected: Key, used: Key) -> MarginCost | None:
+def _cost(
+    tests: CalibratedTests, margin: Margin, selected: Orders, used: Orders
+) -> MarginCost | None:
     """Compare the POI's errors, if it has them."""
-    low, high = (_poi_error(evidence, margin, key) for key in (selected, used))
+    low, high = (_poi_error(tests, margin, key) for key in (selected, used))
     if not low or not high:
         return None
     return MarginCost(selected_error=low, used_error=high, ratio=high / low)
 
 
-def _poi_error(evidence: Calibrated, margin: Margin, key: Key) -> float | None:
+def _poi_error(tests: CalibratedTests, margin: Margin, key: Orders) -> float | None:
     """Return the fitted error or, while masks hide the signal, the one expected without them."""
-    fit, fitter = evidence.result(key), margin.measuring(key)
+    fit, fitter = tests.result(key), margin.measuring(key)
     if fit.model.poi is None:
         return None
     if fitter is fit.fitter:
@@ -109,82 +142,81 @@ def _poi_error(evidence: Calibrated, margin: Margin, key: Key) -> float | None:
         expected = fitter.expected_data(values)
     except ResultError:  # the sidebands' fit is negative under the mask
         return None
-    spread = covariance_at(fitter, values[None], flatness(fitter, values).anchors, expected)
-    error = float(spread.errors()[0, fitter.model.poi_index()])
+    covariance = covariance_at(fitter, values[None], flatness(fitter, values).anchors, expected)
+    error = float(covariance.errors()[0, fitter.model.poi_index()])
     return error if np.isfinite(error) else None
 
 
-def _select(evidence: Calibrated) -> tuple[Key | None, tuple[str, ...]]:
+def _select(tests: CalibratedTests) -> tuple[Orders | None, tuple[str, ...]]:
     """Return the choice, and any reasons not to use it."""
-    family = evidence.family
+    nested = tests.nested
     try:
-        if (selected := choose(evidence)) is None:
-            limit = f"the data want more than the maximum order, {family.max_order}"
+        if (selected := choose(tests)) is None:
+            limit = f"the data want more than the maximum order, {nested.max_order}"
             return None, (
                 f"no order was selected: {limit}. Raise --max-order, or mend the template",
             )
-        reasons = evidence.result(selected).failures
-        if not evidence.describes(selected):
-            worst = describe(family.orders(selected))
+        reasons = tests.result(selected).failures
+        if not tests.describes(selected):
+            worst = describe(nested.orders(selected))
             reasons += (f"no order describes the data: the rule picks {worst}, whose fit is bad",)
     except ResultError as error:
         return None, (f"no order was selected: {error}",)
     return selected, reasons
 
 
-def _steps_tried(evidence: Calibrated) -> dict[Key, Key | None]:
+def _steps_tried(tests: CalibratedTests) -> dict[Orders, Orders | None]:
     """Return each model that a greedy search fitted, with its strongest next step if it has one."""
-    family, fits = evidence.family, evidence.fits
-    steps: dict[Key, Key | None] = {}
-    for key in sorted(filter(family.within, fits.done), key=family.n_par):
-        following = (next(family.gains(key, d), None) for d in family.directions)
+    nested, fits = tests.nested, tests.fits
+    steps: dict[Orders, Orders | None] = {}
+    for key in sorted(filter(nested.within, fits.done), key=nested.n_par):
+        following = (next(nested.gains(key, d), None) for d in nested.directions)
         tried = [
             to
             for to in following
             if to in fits.done and to is not None and np.isfinite(fits.q(key, to)[0])
         ]
-        steps[key] = min(tried, key=lambda to: evidence.test(key, to, 0), default=None)
+        steps[key] = min(tried, key=lambda to: tests.test(key, to, 0), default=None)
     return steps
 
 
-def _step_numbers(evidence: Calibrated, key: Key, following: Key | None) -> dict[str, Any]:
-    """Return a rung's comparison with the next."""
+def _step_numbers(tests: CalibratedTests, key: Orders, following: Orders | None) -> dict[str, Any]:
+    """Return a row's comparison with the next."""
     out: dict[str, Any] = dict.fromkeys(("q", "q_dof", "p", "p_toys", "toys", "toy_q", "criterion"))
-    if evidence.rule.name in ("aic", "bic") and evidence.fits[key].converged[0]:
-        offset = evidence.fits.saturated(key)[0] - evidence.fits[key].deviance[0]
-        out["criterion"] = evidence.criterion(key, 0) + float(offset) * (
-            not evidence.family.base.data.events
-        )
-    if following is None or np.isnan(q := float(evidence.fits.q(key, following)[0])):
+    if tests.rule.name in ("aic", "bic") and tests.fits[key].converged[0]:
+        out["criterion"] = tests.criterion(key, 0)
+        if not tests.nested.base.data.events:  # count from the saturated model
+            out["criterion"] += float(tests.fits.saturated(key)[0] - tests.fits[key].deviance[0])
+    if following is None or np.isnan(q := float(tests.fits.q(key, following)[0])):
         return out
-    gained = evidence.dof(key, following)
+    gained = tests.dof(key, following)
     out.update(q=q, q_dof=gained, p=chi2_p(q, gained))
-    if gained > 0 and evidence.rule.name == "f-test":
-        out["criterion"] = evidence.test(key, following, 0)[0]
-    if gained > 0 and (evidence.toys or (key, following) in evidence.samples):
-        sample = evidence.sample(key, following)
-        toys = sample.p(evidence.statistic(key, following)[0], evidence.toys or 0)
+    if gained > 0 and tests.rule.name == "f-test":
+        out["criterion"] = tests.test(key, following, 0)[0]
+    if gained > 0 and (tests.toys or (key, following) in tests.samples):
+        sample = tests.sample(key, following)
+        toys = sample.p(tests.statistic(key, following)[0], tests.toys or 0)
         drawn = sample.statistics
         out.update(p_toys=toys.p, toys=toys, toy_q=drawn[~np.isnan(drawn)])
     return out
 
 
-def _rung(evidence: Calibrated, key: Key, following: Key | None) -> Rung:
-    family, step = evidence.family, _step_numbers(evidence, key, following)
-    fit, orders = evidence.result(key), family.orders(key)
-    goodness, dof = fit.chi_square, max(family.bins - family.rank(key), 0)
+def _order_row(tests: CalibratedTests, key: Orders, following: Orders | None) -> OrderRow:
+    nested, step = tests.nested, _step_numbers(tests, key, following)
+    fit, orders = tests.result(key), nested.orders(key)
+    goodness, dof = fit.chi_square, max(nested.bins - nested.rank(key), 0)
     poi = (
         fit.model.poi
         if fit.valid and fit.model.poi and not fit.fitter.fixed[fit.model.poi_index()]
         else None
     )
-    return Rung(
-        order=orders if len(orders) > 1 else orders[family.names[0]],
-        n_par=family.n_par(key),
+    return OrderRow(
+        order=orders if len(orders) > 1 else orders[nested.names[0]],
+        n_par=nested.n_par(key),
         deviance=goodness.deviance if goodness else None,
         dof=dof,
         p_gof_asymptotic=goodness.p_value if goodness else None,
-        pearson=plain(goodness.pearson) if goodness else None,
+        pearson=to_jsonable(goodness.pearson) if goodness else None,
         poi=fit.values[poi] if poi else None,
         poi_error=fit.errors[poi] if poi else None,
         low_counts=bool(goodness and goodness.low_counts),
@@ -193,8 +225,8 @@ def _rung(evidence: Calibrated, key: Key, following: Key | None) -> Rung:
     )
 
 
-def _used_notes(evidence: Calibrated, used: Key) -> list[str]:
-    fit, given = evidence.result(used), evidence.family.base.model.workspace
+def _used_notes(tests: CalibratedTests, used: Orders) -> list[str]:
+    fit, given = tests.result(used), tests.nested.base.model.workspace
     kept = {measurement["name"] for measurement in fit.model.workspace["measurements"]}
     left_out = [
         f"The workspace for results leaves out the measurement {measurement['name']!r}: its "
@@ -205,31 +237,31 @@ def _used_notes(evidence: Calibrated, used: Key) -> list[str]:
     return cautions(fit) + left_out
 
 
-def _notes(evidence: Calibrated, selected: Key | None) -> list[str]:
-    family, notes = evidence.family, []
-    involved = {key for low, high, _ in evidence.decisions if high for key in (low, high)}
-    if doubts := evidence.doubts(*involved):
-        remedy = "but it decided, as toys are off" if evidence.toys == 0 else "so toys decided"
+def _notes(tests: CalibratedTests, selected: Orders | None) -> list[str]:
+    nested, notes = tests.nested, []
+    involved = {key for low, high, _ in tests.decisions if high for key in (low, high)}
+    if doubts := tests.doubts(*involved):
+        remedy = "but it decided, as toys are off" if tests.toys == 0 else "so toys decided"
         notes.append(f"Chi-square is unreliable here ({', '.join(doubts)}), {remedy}.")
-    if failed := [key for key, found in evidence.fits.done.items() if not found.converged[0]]:
+    if failed := [key for key, found in tests.fits.done.items() if not found.converged[0]]:
         notes.append(
-            f"These fits failed: {'; '.join(describe(family.orders(key)) for key in failed)}."
+            f"These fits failed: {'; '.join(describe(nested.orders(key)) for key in failed)}."
         )
     if selected is None:
         return notes
-    if family.floor != family.root:
-        least = describe(family.orders(family.floor))
+    if nested.floor != nested.root:
+        least = describe(nested.orders(nested.floor))
         notes.append(f"The search starts at {least}: the workspace allows no less.")
-    fit = evidence.result(selected)
+    fit = tests.result(selected)
     if fit.chi_square:
         counted = fit.chi_square.event_bins.items()
         notes += [
             f"The deviance counts {name} in {n} equal bins; q is unbinned." for name, n in counted
         ]
-    if not any(next(family.gains(selected, d), None) for d in family.directions):
+    if not any(next(nested.gains(selected, d), None) for d in nested.directions):
         notes.append("No higher order adds any freedom, so this choice could not be tested.")
-    elif evidence.rule.name in ("aic", "bic") and any(
-        o and max(o) == family.max_order for o in selected
+    elif tests.rule.name in ("aic", "bic") and any(
+        o and max(o) == nested.max_order for o in selected
     ):
         notes.append("The criterion is lowest at the maximum order: try a higher --max-order.")
     return notes

@@ -16,8 +16,8 @@ from bernhf.infer.mle import FitResult
 from bernhf.infer.options import MAX_TOYS, check_count
 from bernhf.infer.toy_engine import ToyP, ToySample
 from bernhf.model import Data
-from bernhf.studies.order_selection.nested_models import Family, Fits, Key
-from bernhf.studies.order_selection.rules import Evidence, Rule
+from bernhf.studies.order_selection.nested_models import Fits, NestedModels, Orders
+from bernhf.studies.order_selection.rules import LikelihoodRatioTests, Rule
 
 
 @dataclass(frozen=True)
@@ -40,16 +40,20 @@ class Decision:
 
 
 def _statistics(
-    family: Family, rule: Rule, low: Key, high: Key, truth: Floats, toys: Data
+    nested: NestedModels, rule: Rule, low: Orders, high: Orders, truth: Floats, toys: Data
 ) -> dict[str, Any]:
-    return {"statistic": Evidence(Fits(family, toys, {low: truth}), rule).statistic(low, high)}
+    return {
+        "statistic": LikelihoodRatioTests(Fits(nested, toys, {low: truth}), rule).statistic(
+            low, high
+        )
+    }
 
 
-class Calibrated(Evidence):
+class CalibratedTests(LikelihoodRatioTests):
     """`toys` is None to calibrate where needed, 0 never to, or the number for every step."""
 
-    def __init__(self, family: Family, rule: Rule, toys: int | None, most: int) -> None:
-        super().__init__(Fits(family), rule)
+    def __init__(self, nested: NestedModels, rule: Rule, toys: int | None, most: int) -> None:
+        super().__init__(Fits(nested), rule)
         if toys is not None:
             check_count("toys", toys, 0, MAX_TOYS)
         if toys and (1 + toys) * rule.p_cut <= 1:
@@ -57,37 +61,37 @@ class Calibrated(Evidence):
             raise InputError(Problem("toys", cause, "Use more."))
         check_count("max_toys", most, 1, MAX_TOYS)
         self.toys, self._most = toys, most
-        self.decisions: dict[tuple[Key, Key | None, float], Decision] = {}
-        self.samples: dict[tuple[Key, Key], ToySample] = {}
-        self._results: dict[Key, FitResult] = {}
+        self.decisions: dict[tuple[Orders, Orders | None, float], Decision] = {}
+        self.samples: dict[tuple[Orders, Orders], ToySample] = {}
+        self._results: dict[Orders, FitResult] = {}
 
-    def result(self, key: Key) -> FitResult:
+    def result(self, key: Orders) -> FitResult:
         """Return one member's fit in full."""
         found = self.fits[key]
         if key not in self._results or self._results[key].best.deviance != found.deviance[0]:
             self._results[key] = FitResult(
-                self.family.fitter(key),
+                self.nested.fitter(key),
                 Best.of(found),
                 toys=0 if self.toys == 0 else None,
                 max_toys=self._most,
-                rank=self.family.rank(key),
+                rank=self.nested.rank(key),
             )
         return self._results[key]
 
-    def doubts(self, *keys: Key) -> list[str]:
+    def doubts(self, *keys: Orders) -> list[str]:
         """Return the reasons not to trust chi-square for some models."""
         return list(dict.fromkeys(reason for key in keys for reason in self.result(key).doubts))
 
-    def sample(self, low: Key, high: Key) -> ToySample:
+    def sample(self, low: Orders, high: Orders) -> ToySample:
         """Return the toys of a step."""
         if (low, high) not in self.samples:
-            fitter, truth = self.family.fitter(low), self.fits[low].values[0]
-            work = partial(_statistics, self.family, self.rule, low, high, truth)
+            fitter, truth = self.nested.fitter(low), self.fits[low].values[0]
+            work = partial(_statistics, self.nested, self.rule, low, high, truth)
             stream = [order + 1 for orders in low for order in orders or [-1]]
             self.samples[low, high] = ToySample(fitter, truth, work, stream)
         return self.samples[low, high]
 
-    def _calibrated(self, low: Key, high: Key, statistic: float, cut: float) -> ToyP | None:
+    def _calibrated(self, low: Orders, high: Orders, statistic: float, cut: float) -> ToyP | None:
         if self.toys == 0 or (self.toys is None and not self.doubts(low, high)):
             return None
         # A stated number is for the steps. The guard's lower cut may need more.
@@ -96,8 +100,8 @@ class Calibrated(Evidence):
 
     def _decide(
         self,
-        low: Key,
-        high: Key | None,
+        low: Orders,
+        high: Orders | None,
         statistic: float,
         dof: int,
         p: float | None,
@@ -106,19 +110,19 @@ class Calibrated(Evidence):
     ) -> bool:
         rejected = p is not None and (toys.p if toys else p) < cut
         close = toys is not None and not toys.clear_of(cut)
-        models = self.family.orders(low), high and self.family.orders(high)
+        models = self.nested.orders(low), high and self.nested.orders(high)
         self.decisions[low, high, cut] = Decision(
             models[0], models[1] or None, statistic, dof, p, toys, cut, rejected, close
         )
         return rejected
 
-    def significant(self, low: Key, high: Key, cut: float, member: int) -> bool:
+    def significant(self, low: Orders, high: Orders, cut: float, member: int) -> bool:
         """Say whether the data reject a model in favour of a higher one, and record why."""
         p, negative = self.test(low, high, member)
         toys = self._calibrated(low, high, -negative, cut)
         return self._decide(low, high, -negative, self.dof(low, high), p, toys, cut)
 
-    def describes(self, key: Key) -> bool:
+    def describes(self, key: Orders) -> bool:
         """Say whether a model passes its goodness of fit, and record why."""
         if (found := self.result(key).goodness_of_fit) is None:
             raise self.failure(key, 0)

@@ -11,7 +11,7 @@ from typing import Any
 
 from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath, read_bytes
-from bernhf.results import plain
+from bernhf.results import to_jsonable
 from bernhf.studies.signal_grid.result import GridPoint
 
 
@@ -24,7 +24,7 @@ def fingerprint(*inputs: Any) -> str:
     return hashlib.sha256(stream.getbuffer()).hexdigest()
 
 
-class Journal:
+class Checkpoint:
     """A line of JSON for each point, under the fingerprint of all that its result depends on.
 
     Lines are only appended, so a kill can damage no more than the last one.
@@ -49,7 +49,7 @@ class Journal:
 
     def add(self, key: str, point: GridPoint) -> None:
         """Keep a point. Its line starts afresh, in case the last was cut short."""
-        self._append("\n" + json.dumps([key, plain(point)]))
+        self._append("\n" + json.dumps([key, to_jsonable(point)]))
 
     def close(self, finished: bool) -> None:
         """Remove the file, unless the run is unfinished and there are points to keep."""
@@ -57,10 +57,10 @@ class Journal:
             self._path.unlink(missing_ok=True)
 
 
-def open_journal(output: FilePath | None) -> Journal | None:
-    """Return the journal of an output file. Standard output, a device or a pipe has none."""
+def open_checkpoint(output: FilePath | None) -> Checkpoint | None:
+    """Return the checkpoint of an output file. Standard output, a device or a pipe has none."""
     if output is None or os.fspath(output) == "-":
         return None
     if Path(output).is_dir():
         raise InputError(Problem(os.fspath(output), "is a folder", "Name a file."))
-    return None if Path(output).exists() and not Path(output).is_file() else Journal(output)
+    return None if Path(output).exists() and not Path(output).is_file() else Checkpoint(output)

@@ -8,7 +8,7 @@ from typing import Any
 
 from bernhf.files import FilePath, write_atomic
 from bernhf.infer.formulae_or_toys import describe_method
-from bernhf.results import Cell, Result, Table, plain, spreadsheet_text
+from bernhf.results import Cell, Result, Table, spreadsheet_text, to_jsonable
 from bernhf.spec import save
 from bernhf.spec.patchset import Values
 
@@ -98,7 +98,7 @@ class GridResult(Result):
         if os.fspath(path).lower().endswith(".csv"):
             write_atomic(path, self.to_csv().encode())
         else:
-            save(plain(self), path)
+            save(to_jsonable(self), path)
 
     def tables(self) -> list[Table]:
         """List the points."""

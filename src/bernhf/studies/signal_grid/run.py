@@ -6,9 +6,9 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
-from typing import Any, Unpack
+from typing import Any
 
-from bernhf import __version__
+from bernhf import __version__, defaults
 from bernhf.errors import BernhfError, InputError, Problem, ResultError
 from bernhf.files import FilePath
 from bernhf.infer.hypotest import (
@@ -18,12 +18,13 @@ from bernhf.infer.hypotest import (
     LimitResult,
     cls,
 )
-from bernhf.infer.options import Options, Settings, check_fraction
+from bernhf.infer.options import Counts, Settings, check_fraction
+from bernhf.keywords import public
 from bernhf.parallel import Workers, progress
 from bernhf.spec import Workspace
 from bernhf.spec.locations import refuse
 from bernhf.spec.patchset import Key, Patch, PatchSet, load_patchset
-from bernhf.studies.signal_grid.checkpoint import Journal, fingerprint, open_journal
+from bernhf.studies.signal_grid.checkpoint import Checkpoint, fingerprint, open_checkpoint
 from bernhf.studies.signal_grid.result import GridPoint, GridResult
 from bernhf.studies.uncertainty import limit
 
@@ -109,14 +110,16 @@ def _sweep(
     test: Test,
     patches: list[Patch],
     workers: Workers,
-    journal: Journal | None,
+    checkpoint: Checkpoint | None,
 ) -> tuple[dict[str, GridPoint], int]:
-    """Return every point, and how many of them the journal had."""
+    """Return every point, and how many of them the checkpoint had."""
     done, keys = {}, {}
-    if journal:
+    if checkpoint:
         shared = fingerprint(__version__, dict(background), test)
         keys = {p.name: fingerprint(shared, p.values, p.operations) for p in patches}
-        done = {name: journal.points[key] for name, key in keys.items() if key in journal.points}
+        done = {
+            name: checkpoint.points[key] for name, key in keys.items() if key in checkpoint.points
+        }
     resumed, waiting = len(done), [patch for patch in patches if patch.name not in done]
     refusals = []
     with progress("signal points", len(patches)) as advance:
@@ -126,14 +129,15 @@ def _sweep(
                 refusals.append(point)
                 point = GridPoint(waiting[i].values, failure=str(point))
             done[waiting[i].name] = point
-            if journal and not point.failure:
-                journal.add(keys[waiting[i].name], point)
+            if checkpoint and not point.failure:
+                checkpoint.add(keys[waiting[i].name], point)
             advance(1)
     if len(refusals) == len(patches) and len(set(map(str, refusals))) == 1:
         raise refusals[0]
     return {patch.name: done[patch.name] for patch in patches}, resumed
 
 
+@public
 def grid(
     workspace: Mapping[str, Any],
     patchset: Patches,
@@ -141,32 +145,77 @@ def grid(
     points: str | Iterable[Key] | None = None,
     limits: bool = False,
     test_poi: float = 1.0,
-    cl: float = 0.95,
-    test_stat: str = "qtilde",
+    cl: float = defaults.LIMIT_CL,
+    test_stat: str = defaults.TEST_STAT,
     toys: int | None = None,
     ignore_digest: bool = False,
     output: FilePath | None = None,
-    **options: Unpack[Options],
+    measurement: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
 ) -> GridResult:
-    """Return CLs, or with `limits` the upper limits, at all points or at the named `points`.
+    """Return CLs, or the upper limits, at the points of a patchset.
 
-    Each point takes toys if the formulae fail there, as in `cls`; `toys=0` never does.
-    Check `.failures`: a point that fails does not stop the others. `jobs` and `scheduler` share
-    out the points. `output` is a `.csv` or JSON file for the result. Finished points are kept
-    beside it meanwhile, and a later call reuses those whose inputs and settings are its own.
+    Parameters
+    ----------
+    workspace
+        The workspace that the patches apply to.
+    patchset
+        A `PatchSet`, its JSON or its file.
+    points
+        The names or values of the points to run; by default all.
+    limits
+        Find the upper limits at each point, in place of CLs.
+    test_poi
+        The value of the POI that CLs tests.
+    cl
+        The level of the limits, and of exclusion.
+    test_stat
+        The test statistic, "qtilde" or "q".
+    toys
+        As for `cls`: by default a point takes toys if the formulae fail there. 0 never does.
+    ignore_digest
+        Use a patchset that was made for another workspace.
+    output
+        A `.csv` or JSON file for the result. Finished points are kept beside it meanwhile, and a
+        later call reuses those whose inputs and settings are its own.
+    jobs
+        The number of processes that share out the points.
+
+    Returns
+    -------
+    GridResult
+        A result for each point. Check `.failures`: a point that fails does not stop the others.
+
+    Examples
+    --------
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> digests = {"sha256": bernhf.digest(workspace)}
+    >>> about = {"description": "", "references": {}, "digests": digests, "labels": ["mass"]}
+    >>> point = {"metadata": {"name": "nominal", "values": [125]}, "patch": []}
+    >>> patchset = {"version": "1.0.0", "metadata": about, "patches": [point]}
+    >>> list(bernhf.grid(workspace, patchset).results)
+    ['nominal']
     """
+    settings = Settings.of(locals())
     background, patches = Workspace(workspace), as_patchset(patchset)
-    chosen, settings = _chosen(patches, points), Settings(**options)
-    workers = settings.workers
+    chosen, workers = _chosen(patches, points), settings.workers
     check_fraction("cl", cl)
     if not ignore_digest:
         patches.verify(background)
     how = vars(replace(settings, jobs=1, scheduler=None, fixed=dict(settings.fixed or {})))
     how = {**how, "test_stat": test_stat, "toys": toys}
     test = partial(limit, cl=cl, **how) if limits else partial(cls, test_poi=test_poi, **how)
-    journal, finished = open_journal(output), False
+    checkpoint, finished = open_checkpoint(output), False
     try:
-        found, resumed = _sweep(background, test, chosen, workers, journal)
+        found, resumed = _sweep(background, test, chosen, workers, checkpoint)
         result = GridResult(
             found, patches.labels, limits, test_poi, cl, test_stat, toys or None, resumed
         )
@@ -174,6 +223,6 @@ def grid(
             result.save(output)
         finished = True
     finally:
-        if journal:
-            journal.close(finished)
+        if checkpoint:
+            checkpoint.close(finished)
     return result

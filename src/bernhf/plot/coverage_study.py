@@ -1,0 +1,43 @@
+"""The coverage study."""
+
+from itertools import cycle
+from math import ceil
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bernhf.plot.canvas import (
+    Target,
+    figure_of,
+    legend_above,
+    named_rows,
+    panels,
+)
+from bernhf.plot.style import BLUE, GREY, MARKERS, ORANGE, RED, styled
+from bernhf.plot.text import cell_label, percent
+from bernhf.studies.coverage_study import CoverageResult
+from bernhf.studies.verdicts import Verdict
+
+
+@styled()
+def coverage(result: CoverageResult, *, ax: Target = None) -> Figure:
+    """Draw each method's coverage, with its toy error, for each truth and injection."""
+    places = list(dict.fromkeys((cell.truth, cell.injected) for cell in result.cells))
+    methods = list(dict.fromkeys(cell.method for cell in result.cells))
+    (one,) = panels(ax, size=(7.0, 1.5 + 0.42 * min(max(len(places), 3), 25)))
+    for i, (method, colour) in enumerate(zip(methods, cycle((BLUE, ORANGE, GREY)), strict=False)):
+        own = [cell for cell in result.cells if cell.method == method]
+        x, error = np.array([(cell.coverage, cell.error) for cell in own], dtype=float).T
+        y = [places.index((c.truth, c.injected)) + 0.25 * (i - len(methods) / 2 + 0.5) for c in own]
+        label = method.capitalize() + (" (judged)" if method == result.method else "")
+        one.errorbar(x, y, xerr=error, fmt=MARKERS[i], color=colour, markersize=5, label=label)
+    one.axvline(result.cl, color=RED, linewidth=1, label=f"Nominal, {percent(result.cl)}")
+    judged = {(c.truth, c.injected): c.verdict for c in result.cells if c.method == result.method}
+    marks = {
+        place: f": {v}" for place, v in judged.items() if v in (Verdict.FAIL, Verdict.NOT_TESTED)
+    }
+    labels = [cell_label(result.poi, *place) + marks.get(place, "") for place in places]
+    named_rows(one, labels, every=ceil(len(places) / 60))
+    one.set(xlabel=f"Coverage in {result.toys} toys", ylabel="Truth")
+    legend_above(one, 2)
+    return figure_of(one)
