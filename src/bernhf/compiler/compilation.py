@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from bernhf.compiler.layout import CompiledLayout
+from bernhf.compiler.layout import PyhfLayout
 from bernhf.compiler.naming import Json
 from bernhf.compiler.settings import Bounds, by_name, compile_settings, poisson_constraint
 from bernhf.compiler.templates import fill_templates, shape_constants
@@ -75,18 +75,14 @@ class Compilation(Result):
         return [Table(title, ("parameter", "pyhf parameter set", "index"), rows, self.notes)]
 
 
-def _built_in(
-    layout: CompiledLayout, measurement: Json
-) -> tuple[dict[str, float | None], list[Any]]:
+def _built_in(layout: PyhfLayout, measurement: Json) -> tuple[dict[str, float | None], list[Any]]:
     """Return what a measurement puts into the channels, which all measurements must share."""
     settings = by_name(measurement)
     constraints = [poisson_constraint(group, settings) for group in layout.constraints.values()]
     return shape_constants(layout.source["channels"], settings), constraints
 
 
-def _measurement(
-    layout: CompiledLayout, measurement: Json, bounds: Bounds, extra: list[Json]
-) -> Json:
+def _measurement(layout: PyhfLayout, measurement: Json, bounds: Bounds, extra: list[Json]) -> Json:
     settings, poi = by_name(measurement), measurement["config"]["poi"]
     gone = layout.gone | shape_constants(layout.source["channels"], settings).keys()
     parameters = list(compile_settings(settings, layout.sets, gone, bounds, layout.scales()))
@@ -97,7 +93,7 @@ def _measurement(
     return {"name": measurement["name"], "config": {"poi": poi, "parameters": parameters}}
 
 
-def _add_parameter_if_none(layout: CompiledLayout, channels: list[Json]) -> list[Json]:
+def _add_parameter_if_none(layout: PyhfLayout, channels: list[Json]) -> list[Json]:
     """pyhf refuses a model without parameters, so give it a factor that is fixed at 1."""
     if layout.sets:
         return []
@@ -159,7 +155,7 @@ def compile_workspace(
     fill_templates(source["channels"], values)
     constants = {name: value for name, value in values.items() if value is not None}
 
-    layout = CompiledLayout(workspace, source)
+    layout = PyhfLayout(workspace, source)
     names = {ours: (g.name, i) for g in layout.sets for i, ours in enumerate(g.members)}
     _check_names(bounds or {}, {**names, **constants})
     channels = layout.channels(settings)

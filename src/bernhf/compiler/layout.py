@@ -14,7 +14,7 @@ from bernhf.modifiers import PER_BIN
 from bernhf.spec import Workspace
 
 
-class CompiledLayout:
+class PyhfLayout:
     """Where each sample, bin and parameter of a workspace goes.
 
     `source` is the workspace as a plain dict, with its templates filled in. `gone` holds the names

@@ -100,15 +100,9 @@ def counted(fitter: Fitter, values: Floats, data: Data) -> Counted:
     """Return the counts that goodness of fit compares, for a batch of points."""
     observed, expected = [data.counts], [fitter.backend.expected(values)]
     edges = event_edges(fitter.model)
-    stacks = event_yields(fitter.model, values, edges)
-    for channel, events, stack in zip(
-        fitter.model.unbinned_channels, data.events, stacks, strict=True
-    ):
-        observed.append(seen := histogram(events, edges[channel.name]))
-        rates = stack.sum(axis=1)
-        if not channel.extended:
-            rates *= (seen.sum(axis=1) / rates.sum(axis=1))[:, None]
-        expected.append(rates)
+    for stack in event_yields(fitter.model, values, edges, like=data).values():
+        expected.append(stack.sum(axis=1))
+    observed += map(histogram, data.events, edges.values())
     return Counted(np.hstack(observed), np.hstack(expected).clip(0))
 
 

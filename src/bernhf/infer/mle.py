@@ -10,9 +10,10 @@ import numpy as np
 
 from bernhf import defaults
 from bernhf.arrays import Bools, Floats
+from bernhf.backends import Minima, Minimum
 from bernhf.infer.covariance import Covariance, at_bounds, covariance_at
 from bernhf.infer.datasets import blind_values, make_fitter
-from bernhf.infer.fitter import Best, Fitter, Solutions
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.goodness_of_fit import GoodnessOfFit, goodness_of_fit
 from bernhf.infer.goodness_p_value import calibrated
 from bernhf.infer.identifiability import Flatness, flatness
@@ -40,7 +41,7 @@ class FitResult(Result):
     """
 
     fitter: Fitter = field(repr=False)
-    best: Best = field(repr=False)
+    best: Minimum = field(repr=False)
     toys: int | None = field(default=None, repr=False)
     full_covariance: bool = field(default=False, repr=False)
     max_toys: int = field(default=defaults.MAX_TOYS, repr=False)
@@ -69,7 +70,7 @@ class FitResult(Result):
     @cached_property
     def twice_nll(self) -> float:
         """-2 ln L, with pyhf's constants."""
-        return self.best.deviance + 2 * float(self.model.likelihood.constant(self.fitter.data)[0])
+        return self.best.deviance + float(self.model.deviance_offset(self.fitter.data)[0])
 
     @cached_property
     def flatness(self) -> Flatness:
@@ -178,7 +179,7 @@ class FitResult(Result):
 
     @property
     def _exponential(self) -> Bools:
-        powers = self.model.likelihood.powers & ~self.fitter.fixed
+        powers = self.model.tail_powers & ~self.fitter.fixed
         return (
             powers & (self.best.values > _ENDLESS_POWER) & ~at_bounds(self.fitter, self.best.values)
         )
@@ -204,7 +205,7 @@ class FitResult(Result):
         if not self.converged:
             return None
         values, deviance, _ = self.best
-        found = Solutions(values[None], np.array([deviance]), np.array([True]), np.array([False]))
+        found = Minima(values[None], np.array([deviance]), np.array([True]), np.array([False]))
         rank = self.flatness.rank if self.rank is None else self.rank
         return goodness_of_fit(self.fitter, found, rank)
 
@@ -229,7 +230,9 @@ class FitResult(Result):
             "low counts": self.chi_square.low_counts,
             "a parameter on a bound": self.at_bound,
             "a yield of 0": self.on_edge,
-            "a free shape under a polynomial": not self.fitter.fixed[self.model.entangled].all(),
+            "a free shape under a polynomial": not self.fitter.fixed[
+                self.model.shape_parameters_under_polynomial
+            ].all(),
         }
         return [reason for reason, applies in found.items() if applies]
 

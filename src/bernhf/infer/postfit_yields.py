@@ -95,15 +95,7 @@ def _stacks(fitter: Fitter, x: Floats) -> list[Floats]:
     for sample, in_bins in zip(model.layout.samples, binned_yields(model, x), strict=True):
         own[sample.channel.name].append(in_bins)
     stacks = {name: np.stack(samples, axis=1) for name, samples in own.items()}
-    unbinned = (
-        model.unbinned_channels,
-        fitter.data.events,
-        event_yields(model, x, event_edges(model)),
-    )
-    for channel, events, stack in zip(*unbinned, strict=True):
-        if not channel.extended:
-            stack *= events.weight.sum() / stack.sum(axis=(1, 2), keepdims=True)
-        stacks[channel.name] = stack
+    stacks |= event_yields(model, x, event_edges(model), like=fitter.data)
     return [np.hstack([stack, stack.sum(axis=1, keepdims=True)]) for stack in stacks.values()]
 
 

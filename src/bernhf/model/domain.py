@@ -17,9 +17,8 @@ def edge_places(model: Model, values: Floats, data: Data) -> list[str]:
     sizes = np.abs(state.outer[0]) * np.maximum(np.abs(state.parts[0][0]), _templates(model))
     size = np.bincount(model.layout.cell_row, sizes, model.layout.n_rows)
     rates = state.rates[0]
-    on_edge = (
-        (data.counts[0] < 1e-6) & (rates < np.minimum(_NEARLY_ZERO * size, 1e-5)) & (size > 1e-60)
-    )
+    empty, has_size = data.counts[0] < 1e-6, size > 1e-60
+    on_edge = empty & has_size & (rates < np.minimum(_NEARLY_ZERO * size, 1e-5))
     places = [model.bin_label(int(row)) for row in np.flatnonzero(on_edge)]
     for term in (term for term in likelihood.unbinned if len(term.positivity_points)):
         grid = term.positivity_positions(x)
@@ -44,9 +43,9 @@ def negative_polynomial_bins(model: Model, values: Floats) -> dict[str, list[str
         if channel.unbinned:
             x = np.linspace(channel.edges[0][0], channel.edges[0][1], 257)
             below = x[factor.offset + beta @ factor.at_points(x) < -1e-6]
-            places = (
-                [f"{channel.name} between {below[0]:.5g} and {below[-1]:.5g}"] if len(below) else []
-            )
+            places = []
+            if len(below):
+                places.append(f"{channel.name} between {below[0]:.5g} and {below[-1]:.5g}")
         else:
             s = (factor.offset + beta @ factor.at_bins())[channel.kept]
             places = [f"{channel.name}[{i}]" for i in channel.kept[s < -1e-6]]

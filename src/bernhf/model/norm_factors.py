@@ -87,9 +87,8 @@ class Scalars:
             outside = far.take(self.parameter, axis=1)
             np.exp(alpha * self._logs(alpha), out=factor, where=outside)
         if len(self._scaled) == self.n_samples:
-            return ScalarState(
-                np.multiply.reduceat(factor, self._first, axis=1), alpha, factor, outside
-            )
+            product = np.multiply.reduceat(factor, self._first, axis=1)
+            return ScalarState(product, alpha, factor, outside)
         product = np.ones((len(x), self.n_samples))
         if len(self.sample):
             product[:, self._scaled] = np.multiply.reduceat(factor, self._first, axis=1)

@@ -10,6 +10,7 @@ from scipy.special import gammaln, xlogy
 from bernhf.arrays import Floats
 from bernhf.model.data import Data, Events
 from bernhf.model.model import Model
+from bernhf.model.sample_yields import event_yields
 
 #: A yield below this is 0, as it is to the generator of toys.
 _NO_YIELD = 1e-80
@@ -36,13 +37,11 @@ def poisson_means(model: Model, points: Floats, like: Data) -> Floats:
     """
     constraints = model.likelihood.constraints
     means = [bin_yields(model, points), constraints.expected(points)[:, constraints.counted]]
-    for term, events in zip(model.likelihood.unbinned, like.events, strict=True):
-        nodes = np.concatenate([term.probes(point[None]).x[0] for point in points])
-        edges = np.union1d(np.unique(nodes)[::_NODES_PER_BIN], term.density.edges)
-        rates = term.density.integrals(points, edges).sum(axis=1)
-        if not term.extended:
-            rates *= events.weight.sum() / rates.sum(axis=1, keepdims=True)
-        means.append(rates)
+    edges = {}
+    for term in model.likelihood.unbinned:
+        nodes = np.unique(np.concatenate([term.probes(point[None]).x[0] for point in points]))
+        edges[term.channel.name] = np.union1d(nodes[::_NODES_PER_BIN], term.density.edges)
+    means += [stack.sum(axis=1) for stack in event_yields(model, points, edges, like).values()]
     return np.hstack(means).clip(0)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.linalg.scatter import scatter
+from bernhf.model.data import Data
 from bernhf.model.model import Model
 
 
@@ -19,10 +20,19 @@ def binned_yields(model: Model, points: Floats) -> list[Floats]:
     return [cells[:, sample.cells] for sample in model.layout.samples]
 
 
-def event_yields(model: Model, points: Floats, edges: Mapping[str, Floats]) -> list[Floats]:
-    """Return (points, samples, bins) for each unbinned channel."""
-    terms = model.likelihood.unbinned
-    return [term.density.integrals(points, edges[term.channel.name]) for term in terms]
+def event_yields(
+    model: Model, points: Floats, edges: Mapping[str, Floats], like: Data
+) -> dict[str, Floats]:
+    """Return (points, samples, bins) for each unbinned channel.
+
+    A channel that is not extended has as many events as in `like`.
+    """
+    out = {}
+    for term, events in zip(model.likelihood.unbinned, like.events, strict=True):
+        out[term.channel.name] = stack = term.density.integrals(points, edges[term.channel.name])
+        if not term.extended:
+            stack *= (events.weight.sum(axis=1) / stack.sum(axis=(1, 2)))[:, None, None]
+    return out
 
 
 def yields_without(

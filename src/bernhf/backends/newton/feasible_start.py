@@ -32,9 +32,8 @@ def into_domain(
         offending = ~(point.rates > 1e-70) & impossible & np.isinf(point.value)[:, None]
         if not some(offending):
             break
-        lift = (
-            2 * offending * np.maximum(np.abs(point.rates), 1e-3 * np.maximum(observed.counts, 1))
-        )
+        least = 1e-3 * np.maximum(observed.counts, 1)
+        lift = 2 * offending * np.maximum(np.abs(point.rates), least)
         counts = np.where(is_point, point.rates.clip(0), observed.counts)
         counts = counts + offending * (2 * lift + 1) * 4.0**attempt
         eased = observed._replace(
@@ -44,9 +43,7 @@ def into_domain(
             lift=lift + (0 if observed.lift is None else observed.lift),
             events=no_events,
         )
-        held = (
-            fixed | shapes if attempt < _ROUNDS / 2 else fixed
-        )  # shapes move only as a last resort
+        held = fixed | shapes if attempt < _ROUNDS / 2 else fixed  # shapes are a last resort
         moved = Solver(likelihood, box, _TOLERANCE, eased, x, held).run(warm=True, steps=_STEPS)
         x = np.where(offending.any(axis=1, keepdims=True), moved.values, x)
     return x

@@ -41,9 +41,8 @@ def propose(likelihood: Likelihood, local: Linearization, jacobian: Any, step: S
     if every(np.vecdot(relative, relative) < settings.SMALL_CHANGE**2):
         return Proposal(step, change, fall=0.0, small_relative_step=True)
     fall, rise = -across(np.minimum, relative, 0), across(np.maximum, relative, 0)
-    return Proposal(
-        step, change, fall, small_relative_step=np.maximum(fall, rise) < settings.SMALL_CHANGE
-    )
+    small = np.maximum(fall, rise) < settings.SMALL_CHANGE
+    return Proposal(step, change, fall, small_relative_step=small)
 
 
 class Move(NamedTuple):

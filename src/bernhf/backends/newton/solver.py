@@ -126,13 +126,11 @@ class Solver:
 
     def _advance(self, local: Linearization, first: bool, scoring: bool) -> None:
         """Take one step with a new Hessian."""
-        likelihood, point = self.likelihood, local.point
+        likelihood, point, observed = self.likelihood, local.point, local.observed
         ratios, exact = self.duals.for_hessian(local, self.state)
         dual = None if scoring else ratios
         scored = self.state.use_fisher_scoring if point.channels else None
-        hessian, jacobian = likelihood.hessian(
-            point, local.derivatives, local.observed, dual, scored
-        )
+        hessian, jacobian = likelihood.hessian(point, local.derivatives, observed, dual, scored)
         if first:
             self._set_scale(hessian)
         region = self._region()
@@ -142,7 +140,7 @@ class Solver:
             hessian.add_diagonal(ridge * likelihood.parameters.free_factors)
             if likelihood.has_shapes:
                 # While the yields are off by a factor, the shapes would move that much too far.
-                far_off = likelihood.misnormalised(point, local.observed)
+                far_off = likelihood.misnormalised(point, observed)
                 held = held | (far_off[:, None] & likelihood.parameters.shapes)
         step = newton_step(hessian, local.gradient, held, region, self.state.damping)
         step = past_saddles(step, local.gradient, held, region, exact)
@@ -226,6 +224,7 @@ class Solver:
         if not some(cut):
             return settings.RADIUS_GROWTH * radius
         length = np.minimum(step.length, radius)
+        # A little more than was taken; and if nothing was, a fiftieth of the step.
         shrunk = length * np.maximum(1.5 * move.taken, 0.02)
         return np.where(cut, shrunk, settings.RADIUS_GROWTH * radius)
 

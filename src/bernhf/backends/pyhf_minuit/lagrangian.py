@@ -47,19 +47,14 @@ def _whitening(roots: Floats) -> Floats:
 class Lagrangian:
     """The objective of one round, as a function of the whitened step z from `origin`.
 
-    A `proximal_weight` is added for each parameter that moves by its own size, or by 1.
+    The `proximal` weight is added for each parameter that moves by its own size, or by 1.
     """
 
     def __init__(
-        self,
-        task: Task,
-        origin: Floats,
-        forces: Floats | None,
-        stiffness: float,
-        proximal_weight: float,
+        self, task: Task, origin: Floats, forces: Floats | None, stiffness: float, proximal: float
     ) -> None:
         self._task, self._origin = task, origin
-        self._proximal_weight = proximal_weight / np.maximum(np.abs(origin), 1) ** 2
+        self._proximal = proximal / np.maximum(np.abs(origin), 1) ** 2
         n, poisson = task.deviance.observed, task.deviance.sigmas == 0
         self._empty = poisson & (n < EMPTY)
         self._deviance = Deviance(np.where(self._empty, 0, n), task.deviance.sigmas)
@@ -72,7 +67,7 @@ class Lagrangian:
         self._floor = np.where(self._filled, floor, -np.inf)
         curvature = self._deviance.terms(np.where(poisson & (expected <= 0), n, expected))[2]
         weights = np.maximum(curvature / 2, poisson / np.maximum(expected, 1))
-        roots = np.hstack([jacobian * np.sqrt(weights), np.diag(np.sqrt(self._proximal_weight))])[
+        roots = np.hstack([jacobian * np.sqrt(weights), np.diag(np.sqrt(self._proximal))])[
             task.free
         ]
 
@@ -114,9 +109,7 @@ class Lagrangian:
     def _value(self, point: Floats, expected: Floats) -> float:
         penalties = self.forces(point, expected) ** 2 / (2 * self._stiffness)
         deviance = self._deviance.continued(expected, self._floor)[0].sum()
-        return float(
-            deviance + penalties.sum() + self._proximal_weight @ (point - self._origin) ** 2
-        )
+        return float(deviance + penalties.sum() + self._proximal @ (point - self._origin) ** 2)
 
     def value(self, z: Floats) -> float:
         """Return the change of the objective from its origin; huge where pyhf overflows."""
@@ -130,7 +123,7 @@ class Lagrangian:
         expected, jacobian = self._task.differences.first(point)
         slope = self._deviance.continued(expected, self._floor)[1]
         push = self._normals(jacobian) @ self.forces(point, expected)
-        gradient = jacobian @ slope + 2 * self._proximal_weight * (point - self._origin)
+        gradient = jacobian @ slope + 2 * self._proximal * (point - self._origin)
         return np.nan_to_num(self._transform.T @ (gradient[self._task.free] - push))
 
     def hessian(self) -> Floats:

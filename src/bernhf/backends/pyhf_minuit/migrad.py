@@ -94,11 +94,8 @@ def _rounds(task: Task, point: Floats, proximal_weights: tuple[float, ...]) -> F
             objective.tighten()
         gradient = objective.gradient(start)
         tolerance = TOLERANCE * max(1, 1e-4 * np.nan_to_num(task.deviance(expected), posinf=0))
-        if (
-            not proximal_weight
-            and objective.holds(point, expected)
-            and gradient @ gradient < 4 * tolerance
-        ):
+        stationary = gradient @ gradient < 4 * tolerance
+        if stationary and not proximal_weight and objective.holds(point, expected):
             start, lower = _last_step(objective, gradient, tolerance)
             if not lower:
                 return _polish(task, objective, start, tolerance)
@@ -121,9 +118,9 @@ def search(task: Task, start: Floats) -> tuple[Floats, float, bool]:
     if not task.free.any():
         deviance = task.deviance(task.expected(start))
         return start, deviance, bool(np.isfinite(deviance))
-    for proximal_weights in ATTEMPTS:
+    for weights in ATTEMPTS:
         with suppress(np.linalg.LinAlgError):  # the derivatives overflowed
-            if (end := _rounds(task, start, proximal_weights)) is not None:
+            if (end := _rounds(task, start, weights)) is not None:
                 point, deviance = _settle(task, end)
                 if abs(deviance - task.deviance.terms(task.expected(end))[0].sum()) < SETTLING:
                     return point, deviance, True

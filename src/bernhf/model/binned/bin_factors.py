@@ -25,9 +25,8 @@ def _layers(layout: Layout, parameters: Parameters) -> Ints:
     for sample, modifier in (use for kind in PER_BIN for use in layout.uses[kind]):
         if depth[sample.index] == len(layers):
             layers.append(np.full(len(layout.nominal), len(parameters)))
-        layers[depth[sample.index]][sample.cells] = parameters.bins[
-            modifier["name"], sample.channel.name
-        ]
+        indices = parameters.bins[modifier["name"], sample.channel.name]
+        layers[depth[sample.index]][sample.cells] = indices
         depth[sample.index] += 1
     return np.array(layers, dtype=np.intp) - parameters.n_global
 
@@ -117,11 +116,8 @@ class BinFactors:
         """Return (batch, groups, width, width). `cells` holds yields times residuals."""
         count, width, _ = self.blocks
         a, b = self._pair
-        terms = (
-            weight.take(self._pair_row, axis=1)
-            * derivatives.take(a, axis=1)
-            * derivatives.take(b, axis=1)
-        )
+        terms = weight.take(self._pair_row, axis=1) * derivatives.take(a, axis=1)
+        terms *= derivatives.take(b, axis=1)
         out = scatter(terms, self._pair_place, count * width * width)
         if cells is not None and self._stacked.size:
             cell, one, other = self._stacked

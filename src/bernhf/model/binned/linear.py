@@ -41,9 +41,8 @@ class LinearCells:
         self.n_global = n = cells.n_global
         state = cells.at(np.zeros((1, n)))
         self._offset = np.where(np.abs(state.rates) < 1e-80, 0, state.rates)
-        self._jacobian = cells.hessian(state, cells.first_derivatives(state), state.rates, None)[1][
-            0
-        ].copy()
+        _, jacobian = cells.hessian(state, cells.first_derivatives(state), state.rates, None)
+        self._jacobian = jacobian[0].copy()
         self._design = np.ascontiguousarray(self._jacobian.T)
         self._squares = None
         if cells.n_rows * n * n <= _LARGEST_TABLE:

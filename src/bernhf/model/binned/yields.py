@@ -87,10 +87,8 @@ class Cells:
 
     def first_derivatives(self, state: CellState) -> FirstDerivatives:
         """Return the first derivatives that the other methods start from."""
-        parts = (
-            self.base.first_derivatives(state.x, state.base),
-            *(p.derivatives for p in self.polynomials),
-        )
+        base = self.base.first_derivatives(state.x, state.base)
+        parts = (base, *(part.derivatives for part in self.polynomials))
         entries = [
             _product(state.outer, state.parts, i).take(part.cell, axis=1) * parts[i]
             for i, part in enumerate(self._parts)
@@ -120,9 +118,8 @@ class Cells:
         weights = _product(state.outer * in_cells, state.parts, 0).take(histosys.cell, axis=1)
         out = scatter(weights * histosys.even, histosys.parameter, self.n_global)
         even = self.scalars.even / state.scalars.factor
-        out[:, : self.scalars.size] += self.scalars.gather(
-            even, self.by_sample(state.cells * in_cells)
-        )
+        by_sample = self.by_sample(state.cells * in_cells)
+        out[:, : self.scalars.size] += self.scalars.gather(even, by_sample)
         return out
 
     def change(self, derivatives: FirstDerivatives, jacobian: Floats, step: Floats) -> Floats:
@@ -150,10 +147,8 @@ class Cells:
         if residual is not None:
             in_cells = residual.take(self.row, axis=1)
             cells = state.cells * in_cells
-            self._add_scalar_second_derivatives(
-                dense, state, derivatives, logs, residual, self.by_sample(cells)
-            )
-            self._add_part_second_derivatives(dense, state, derivatives, state.outer * in_cells)
+            self._add_scalar_terms(dense, state, derivatives, logs, residual, self.by_sample(cells))
+            self._add_part_terms(dense, state, derivatives, state.outer * in_cells)
         if not (per_bin := self.per_bin):
             return Arrow(dense), jacobian
         border = weighted.take(per_bin.row, axis=1)
@@ -182,14 +177,13 @@ class Cells:
             member = np.arange(batch)[:, None]
             rows = (self._lines.ravel() + n_lines * member).ravel()
             columns = (np.tile(self.sample, depth) + n_samples * member).ravel()
-            sparse = csr_array(
-                (cells.ravel(), (rows, columns)), (batch * n_lines, batch * n_samples)
-            )
+            shape = (batch * n_lines, batch * n_samples)
+            sparse = csr_array((cells.ravel(), (rows, columns)), shape)
             mixed = sparse @ logs.reshape(batch * n_samples, size)
             out[:, :, :size] += mixed.reshape(batch, n_lines, size)
         return out
 
-    def _add_scalar_second_derivatives(
+    def _add_scalar_terms(
         self,
         dense: Floats,
         state: CellState,
@@ -210,29 +204,24 @@ class Cells:
         own, n_linear = diagonal(half[:, :, :size]), self.scalars.n_linear
         own[:, :n_linear] = 0
         if size > n_linear:
-            excess = (
-                self.scalars.second_derivatives(state.scalars)
-                - derivatives.scalars * derivatives.scalars
-            )
+            excess = self.scalars.second_derivatives(state.scalars) - derivatives.scalars**2
             own[:, n_linear:] += self.scalars.gather(excess, weights)[:, n_linear:] / 2
         dense[:, :size] += half
         dense[:, :, :size] += half.mT
 
-    def _add_part_second_derivatives(
+    def _add_part_terms(
         self, dense: Floats, state: CellState, derivatives: FirstDerivatives, outer: Floats
     ) -> None:
         """Add the second derivatives within the base, and between any two parts."""
-        self.base.add_second_derivatives(
-            dense, state.x, state.base, _product(outer, state.parts, 0)
-        )
+        weights = _product(outer, state.parts, 0)
+        self.base.add_second_derivatives(dense, state.x, state.base, weights)
         for (i, one), (j, other) in combinations(enumerate(self._parts), 2):
             if not len(one.cell):
                 continue
             terms = _product(outer, state.parts, i, j).take(one.cell, axis=1) * derivatives.parts[i]
             terms = (terms[:, None] * other.design[:, one.cell]).reshape(-1, len(one.cell))
-            mixed = scatter(terms, one.parameter, self.n_global).reshape(
-                len(dense), -1, self.n_global
-            )
+            mixed = scatter(terms, one.parameter, self.n_global)
+            mixed = mixed.reshape(len(dense), -1, self.n_global)
             dense[:, other.span] += mixed
             dense[:, :, other.span] += mixed.mT
 

@@ -126,18 +126,15 @@ class Density:
         state, inverse = scalars.at(x), 1 / norms.value
         value = state.product[:, self._rows] * self._yields * inverse
         relative = norms.first * inverse[:, :, None]
-        logs = (scalars.first_derivatives(state) @ self._placement).reshape(
-            relative.shape
-        ) - relative
+        logs = scalars.first_derivatives(state) @ self._placement
+        logs = logs.reshape(relative.shape) - relative
         # The scalar factors' own second derivatives are no square of their first.
-        second = (
-            relative[..., None] * relative[..., None, :] - norms.second * inverse[..., None, None]
-        )
+        second = relative[..., None] * relative[..., None, :]
+        second -= norms.second * inverse[..., None, None]
         second += logs[..., None] * logs[..., None, :] * self._not_own
         if scalars.size > scalars.n_linear:
-            diagonal(second)[...] += (scalars.second_derivatives(state) @ self._placement).reshape(
-                batch, len(self.samples), -1
-            )
+            own = scalars.second_derivatives(state) @ self._placement
+            diagonal(second)[...] += own.reshape(batch, len(self.samples), -1)
         second *= value[..., None, None]
         return Coefficients(value, value[:, :, None] * logs, second)
 

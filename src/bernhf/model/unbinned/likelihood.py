@@ -149,11 +149,8 @@ class Unbinned:
             return total - count - logs, rise - score, hessian, outer * ratio[:, None, None], ratio
         mean = rise / total[:, None]
         centre = _outer(mean, mean) * count[:, None, None]
-        hessian = (
-            outer
-            - centre
-            + index.second_derivatives(a, integrals * (count / total)[:, None] - lines)
-        )
+        sums = integrals * (count / total)[:, None] - lines
+        hessian = outer - centre + index.second_derivatives(a, sums)
         scoring = outer + centre - _outer(mean, score) - _outer(score, mean)
         value, gradient = xlogy(count, ratio) - logs, mean * count[:, None] - score
         return value, gradient, hessian, scoring, np.ones(len(total))
@@ -164,9 +161,8 @@ class Unbinned:
         """Return sum [w df df + r d2f] over the positivity points."""
         out = (state.positivity_jacobian * weight[:, None]) @ state.positivity_jacobian.mT
         if residual is not None:
-            out += state.lines.second_derivatives(
-                state.a, np.matvec(state.positivity_table, residual)
-            )
+            sums = np.matvec(state.positivity_table, residual)
+            out += state.lines.second_derivatives(state.a, sums)
         return out
 
     def constant(self, events: Events) -> Floats:
