@@ -72,11 +72,10 @@ class SampleWriter:
         if len(self.axes) > 1:
             raise input_error("a formula needs data with one axis", "Give a histogram.")
         (axis,) = self.axes
-        mean = shape.get("mean")
-        if isinstance(mean, float) and not axis.edges[0] <= mean <= axis.edges[-1]:
-            cause = (
-                f"the peak at {mean:g} is outside the range {axis.edges[0]:g}:{axis.edges[-1]:g}"
-            )
+        lo, *_, hi = axis.edges
+        peak = shape.get(SHAPES[shape["type"]].location or "")
+        if isinstance(peak, float) and not lo <= peak <= hi:
+            cause = f"the peak at {peak:g} is outside the range {lo:g}:{hi:g}"
             raise input_error(cause, "Check its unit, or give the tail as a histogram.")
         return {"shape": shape, "yield": total}
 

@@ -89,8 +89,6 @@ class Model:
         multiplied = {factor.sample.index for factor in self.factors}
         return sorted({i for f in self.formulas if f.sample.index in multiplied for i in f.indices})
 
-    entangled = property(lambda self: self.shape_parameters_under_polynomial)
-
     @cached_property
     def resolution(self) -> Floats:
         """A change too small to matter: a millionth of a parameter's scale, or of an event."""

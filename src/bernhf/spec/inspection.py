@@ -7,10 +7,10 @@ from typing import Any
 
 from bernhf.arrays import Bools
 from bernhf.keywords import public
+from bernhf.modifiers import PER_BIN
 from bernhf.results import Result, Table
 from bernhf.spec.checks.parameters import DeclaredParameters, parameter_sets
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace, partial_workspace
-from bernhf.spec.checks.samples import PER_BIN
 from bernhf.spec.checks.warnings import notes
 from bernhf.spec.geometry import Json, Polynomial
 from bernhf.spec.locations import counted

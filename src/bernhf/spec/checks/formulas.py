@@ -21,8 +21,9 @@ def floors(shape: Json, channel: ChannelView) -> dict[str, Floor]:
     """Return the floors of those keys of a shape that have one."""
     found = dict.fromkeys(SHAPES[shape["type"]].positive, Floor(0, "0"))
     end = axis_ranges(channel.json)[0][1]
-    if "sqrt_s" in found and end > 0:
-        found["sqrt_s"] = Floor(end, f"{end:g}, the end of the axis")
+    if end > 0:
+        for key in SHAPES[shape["type"]].beyond_axis:
+            found[key] = Floor(end, f"{end:g}, the end of the axis")
     return found
 
 

@@ -7,16 +7,15 @@ from math import prod
 
 from bernhf.bernstein import coefficient_names
 from bernhf.errors import Problem
+from bernhf.modifiers import MAY_SHARE_A_NAME, PER_BIN
 from bernhf.spec.checks.formulas import Floor, floors
 from bernhf.spec.checks.partial_workspace import PartialWorkspace
-from bernhf.spec.checks.samples import PER_BIN
 from bernhf.spec.geometry import Polynomial, polynomial_of
 from bernhf.spec.locations import counted, place_of, quoted
 from bernhf.spec.nominal import shape_parameters
 from bernhf.spec.size_limits import MAX_ORDER
 
 SHAPE = "shape parameter"
-_MAY_SHARE = ["histosys", "normsys"]
 
 
 @dataclass
@@ -31,7 +30,7 @@ class DeclaredParameters:
     @property
     def conflicted(self) -> bool:
         """Whether the name is used for types that cannot share a parameter."""
-        return len(self.types) > 1 and self.types != _MAY_SHARE
+        return len(self.types) > 1 and set(self.types) != MAY_SHARE_A_NAME
 
     def coefficients(self) -> list[str]:
         """Return the names of a polynomial's coefficients. Other sets have none."""

@@ -9,12 +9,12 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import Problem
+from bernhf.modifiers import PER_BIN
 from bernhf.spec.checks.magnitudes import too_large, too_small
 from bernhf.spec.geometry import Json
 from bernhf.spec.locations import counted, flagged, place_of
 from bernhf.spec.size_limits import MAX_MAGNITUDE, MIN_SCALE
 
-PER_BIN = ("staterror", "shapesys", "shapefactor")
 _SIDES = ("lo_data", "hi_data")
 
 

@@ -1,12 +1,11 @@
 """A measurement's parameter settings. Those of absent parameters are valid, and ignored."""
 
 from collections.abc import Iterator, Sequence
-from math import inf
-from typing import NamedTuple
 
 import numpy as np
 
 from bernhf.errors import Problem
+from bernhf.modifiers import MODIFIERS, SHAPE_PARAMETER
 from bernhf.spec.checks.magnitudes import too_large, too_small
 from bernhf.spec.checks.parameters import SHAPE, DeclaredParameters, member_of
 from bernhf.spec.geometry import Json
@@ -14,28 +13,7 @@ from bernhf.spec.locations import counted, flagged, place_of
 
 _Complaint = tuple[str, str]  # a cause and its remedy
 
-
-class _Rules(NamedTuple):
-    """A type's defaults, the keys of its constraint, and the keys that have no default."""
-
-    start: float
-    bounds: tuple[float, float]
-    constraint: tuple[str, ...] = ()
-    required: tuple[str, ...] = ()
-
-
-_GAUSSIAN = ("auxdata", "sigmas")
-_RULES = {
-    "normfactor": _Rules(1, (0, inf)),
-    "shapefactor": _Rules(1, (0, inf)),
-    "normsys": _Rules(0, (-inf, inf), ("auxdata",)),
-    "histosys": _Rules(0, (-inf, inf), ("auxdata",)),
-    "staterror": _Rules(1, (1e-10, inf), _GAUSSIAN),
-    "shapesys": _Rules(1, (1e-10, inf), ("auxdata", "factors")),
-    "lumi": _Rules(np.nan, (-inf, inf), _GAUSSIAN, ("inits", "bounds", *_GAUSSIAN)),
-    "bernstein": _Rules(1, (-inf, inf)),
-    SHAPE: _Rules(np.nan, (-inf, inf), _GAUSSIAN, ("inits",)),
-}
+_FACTS = MODIFIERS | {SHAPE: SHAPE_PARAMETER}
 _EXAMPLES = {
     "inits": "[start]",
     "bounds": "[[lo, hi]]",
@@ -83,7 +61,7 @@ def _complaints(
             continue
         yield from ((name, complaint) for complaint in found)
     for name, entry in sets.items() if whole else ():
-        required = _RULES[entry.types[0]].required
+        required = _FACTS[entry.types[0]].required_keys
         missing = [key for key in required if key not in by_name.get(name, ())]
         if missing and not entry.conflicted:
             cause = f"a {entry.types[0]} has no default for {', '.join(map(repr, missing))}"
@@ -134,7 +112,7 @@ def _member_complaints(
 
 
 def _form_complaints(setting: Json, kind: str, size: int) -> Iterator[_Complaint]:
-    lists = ("inits", "bounds", *_RULES[kind].constraint)
+    lists = ("inits", "bounds", *_FACTS[kind].constraint_keys)
     for key, values in setting.items():
         if key in lists and len(values) != size:
             cause = f"{key!r} has {counted(len(values), 'item')} for {counted(size, 'parameter')}"
@@ -161,10 +139,12 @@ def _range_complaints(
     """Check bounds and starts. A default start is moved into stated bounds, unless it is fixed."""
     if "inits" not in setting and "bounds" not in setting:
         return
-    rules = _RULES[entry.types[0]]
-    default = 0 if entry.polynomial and entry.polynomial.normalized else rules.start
+    facts = _FACTS[entry.types[0]]
+    default = 0 if entry.polynomial and entry.polynomial.normalized else facts.start
+    if "inits" in facts.required_keys:  # it has no default, and its absence is reported elsewhere
+        default = np.nan
     starts = setting.get("inits") or [default] * size
-    bounds = setting.get("bounds") or [rules.bounds] * size
+    bounds = setting.get("bounds") or [facts.bounds] * size
     if any(inverted := [lo > hi for lo, hi in bounds]):
         lo, hi = bounds[inverted.index(True)]
         yield f"the bounds [{lo:g}, {hi:g}] are inverted{_where(inverted)}", "Write [lo, hi]."

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from math import prod
 
 from bernhf.errors import Problem
+from bernhf.modifiers import PER_BIN
 from bernhf.spec.checks.parameters import DeclaredParameters
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
-from bernhf.spec.checks.samples import PER_BIN, SampleSummary
+from bernhf.spec.checks.samples import SampleSummary
 from bernhf.spec.size_limits import (
     MAX_BASIS_VALUES,
     MAX_BIN_PARAMETERS,
