@@ -39,7 +39,7 @@ def _evaluate(fit: FitResult, factor: Factor, design: Floats) -> tuple[Floats, F
     values = factor.offset + fit.best.values[own] @ design
     if (np.isnan(fit.error_vector[own]) & ~fit.fitter.fixed[own]).any():
         return values, None
-    return values, np.linalg.norm(fit.spread.modes[0, own].T @ design, axis=0)
+    return values, np.linalg.norm(fit.covariance_operator.modes[0, own].T @ design, axis=0)
 
 
 def _title(factor: Factor) -> str:

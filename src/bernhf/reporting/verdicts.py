@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from bernhf.infer.discovery import SignificanceResult
-from bernhf.infer.fit_display import describe_p
+from bernhf.infer.mle import describe_p
 from bernhf.infer.goodness_of_fit import BAD_FIT
 from bernhf.infer.hypotest import LimitResult
 from bernhf.infer.intervals import IntervalResult

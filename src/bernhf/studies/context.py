@@ -163,7 +163,7 @@ class StudyContext:
         if not self.base.signal_shape():
             return {}
         fitter = self.fitter(self.reviewed)
-        values = fitter.start if self.hidden else fitter.trusted().values
+        values = fitter.start if self.hidden else fitter.valid_best_fit().values
         return {fitter.model.parameters.names[i]: float(values[i]) for i in fitter.signal_shape()}
 
     def nested_models(

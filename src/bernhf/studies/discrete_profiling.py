@@ -177,7 +177,7 @@ def study_envelope(context: StudyContext) -> EnvelopeResult:
     envelope, notes = _envelope(context, poi)
     cl, toys = section.cl, section.toys
     grid = scan_grid(envelope, None, section.points)
-    curves = envelope.consistently(partial(envelope.curves, grid, OUT_OF_REACH))
+    curves = envelope.until_minimum_is_stable(partial(envelope.curves, grid, OUT_OF_REACH))
     wilks = envelope.interval(cl)
     if envelope.has_gaps(cl):
         notes.append("The region has gaps, and the interval spans them.")

@@ -79,7 +79,7 @@ class Truth:
 
     def _fit(self, fitter: Fitter) -> None:
         try:
-            values = blinded(fitter).trusted().values.tolist()
+            values = blinded(fitter).valid_best_fit().values.tolist()
         except ResultError as error:
             raise ResultError(f"truth {self.variant.name}: {error}") from None
         self._values = dict(zip(fitter.model.parameters.names, values, strict=True))

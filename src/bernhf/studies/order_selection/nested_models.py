@@ -11,7 +11,8 @@ from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.bernstein import coefficient_names, elevation
 from bernhf.errors import InputError, Problem, suggest
-from bernhf.infer.fitter import Fitter, Solutions, keep_lower
+from bernhf.infer.fitter import Fitter, Solutions
+from bernhf.infer.multistart import keep_lower
 from bernhf.infer.goodness_of_fit import bin_count, saturated_deviance
 from bernhf.infer.identifiability import flatness, generic_point
 from bernhf.infer.options import check_count

@@ -10,7 +10,7 @@ from bernhf import defaults
 from bernhf.errors import ResultError
 from bernhf.infer.covariance import covariance_at
 from bernhf.infer.datasets import blind_values, blinded, describe_held, make_fitter
-from bernhf.infer.fit_display import cautions
+from bernhf.infer.mle import cautions
 from bernhf.infer.goodness_of_fit import chi2_p
 from bernhf.infer.identifiability import flatness
 from bernhf.infer.options import Counts, Settings, Source
