@@ -107,9 +107,6 @@ def to_jsonable(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-plain = to_jsonable  # TEMP
-
-
 def _shown_fields(value: Any) -> dict[str, Any]:
     return {f.name: to_jsonable(getattr(value, f.name)) for f in fields(value) if f.repr}
 

@@ -6,6 +6,7 @@ from helpers.counting import formula, modifier, one_channel, polynomial, sample
 
 import bernhf
 from bernhf.infer.datasets import blind_values, make_fitter
+from bernhf.infer.options import Settings
 
 EDGES = np.linspace(100, 160, 31)
 
@@ -29,12 +30,16 @@ def two_signals(window=(118, 132), order=2):
 
 
 def test_a_second_signal_and_the_mass_are_held():
-    assert blind_values(make_fitter(two_signals(), {})) == {"mu": 0, "r": 1, "mass": 124}
-    assert blind_values(make_fitter(two_signals((140, 150)), {})) == {}
+    assert blind_values(make_fitter(two_signals(), Settings())) == {"mu": 0, "r": 1, "mass": 124}
+    assert blind_values(make_fitter(two_signals((140, 150)), Settings())) == {}
 
 
 def test_a_background_that_the_sidebands_measure_floats_under_a_wide_mask():
-    assert set(blind_values(make_fitter(two_signals((106, 154), 4), {}))) == {"mu", "r", "mass"}
+    assert set(blind_values(make_fitter(two_signals((106, 154), 4), Settings()))) == {
+        "mu",
+        "r",
+        "mass",
+    }
 
 
 @pytest.mark.parametrize("template", [1.0, 1e-4])
@@ -42,7 +47,7 @@ def test_a_small_control_region_sets_the_asimov_background(template):
     background = sample("b", np.array([500, 50]) * template, modifier("k"))
     samples = [sample("s", [30, 0], modifier("mu")), background]
     workspace = one_channel(samples, [0, 100], "mu", mask=[True, False])
-    counts = make_fitter(workspace, {"asimov": True}).data.counts[0]
+    counts = make_fitter(workspace, Settings(asimov=True)).data.counts[0]
     assert counts == pytest.approx([1030, 100], rel=1e-5)
 
 
@@ -64,7 +69,7 @@ def test_the_selection_the_toys_and_the_report_hold_them():
 
 
 def test_a_search_keeps_the_values_at_which_it_holds_a_fixed_parameter():
-    fitter = make_fitter(two_signals((140, 150)), {"fixed": {"mass": 124}})
+    fitter = make_fitter(two_signals((140, 150)), Settings(fixed={"mass": 124}))
     mass = fitter.model.parameters.index("mass")
     assert fitter.search(hold={mass: [121, 129]}).values[:, mass].tolist() == [121, 129]
 

@@ -12,6 +12,7 @@ from scipy.special import xlogy
 import bernhf
 from bernhf.infer.datasets import make_fitter
 from bernhf.infer.formulae_or_toys import effective_count
+from bernhf.infer.options import Settings
 
 
 def in_bins(signal, background, observed, *modifiers):
@@ -119,7 +120,7 @@ def test_an_empty_far_tail_needs_no_toys():
 
 
 def test_the_effective_count_of_one_bin_is_its_mean():
-    fitter = make_fitter(counting_experiment(1, 7, 7), {})
+    fitter = make_fitter(counting_experiment(1, 7, 7), Settings())
     assert effective_count(fitter, np.array([0.0]), np.array([2.0])) == pytest.approx(8)
 
 

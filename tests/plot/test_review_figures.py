@@ -6,7 +6,7 @@ from helpers.figures import bars, extent, labelled, legend_texts, tick_texts
 
 import bernhf
 from bernhf import plot
-from bernhf.infer.options import ONE_SIGMA
+from bernhf.defaults import INTERVAL_CL
 from bernhf.infer.profile import Interval
 from bernhf.studies.bias_study import BiasCell, BiasResult
 from bernhf.studies.coverage_study import CoverageCell, CoverageResult
@@ -33,7 +33,7 @@ def test_the_envelope_with_its_models_and_an_open_interval():
         "mu",
         1,
         "order 1",
-        ONE_SIGMA,
+        INTERVAL_CL,
         interval,
         0.95,
         x,

@@ -14,6 +14,7 @@ from helpers.review_models import (
 
 import bernhf
 from bernhf.infer.datasets import make_fitter
+from bernhf.infer.options import Settings
 from bernhf.infer.toy_engine import run_toys
 
 BETA = (1, 0.85, 1.15)
@@ -108,7 +109,7 @@ def test_coverage_is_that_of_the_verbs_run_on_each_toy():
     workspace, size = unbounded(spectrum()), 20
     how = {"reviewed": 1, "truths": [2], "injections": [0], "max_order": 3}
     found = bernhf.coverage(workspace, toys=size, **how)
-    fitter = make_fitter(workspace, {})
+    fitter = make_fitter(workspace, Settings())
     truth = fitter.model.vector({f"shape[{k}]": beta for k, beta in enumerate(BETA)} | {"mu": 0})
     drawn = run_toys(fitter, truth, size, lambda toys: {"counts": toys.counts}, [1002, 0, 0])
     covered = [[], [], []]

@@ -9,15 +9,13 @@ import numpy as np
 
 from bernhf.errors import InputError, Problem
 from bernhf.infer.fitter import Fitter
-from bernhf.infer.options import Options, Settings, Source
+from bernhf.infer.options import Settings, Source
 from bernhf.model import Model
 from bernhf.model.blinding import hidden_parameters
 
 
-def make_fitter(source: Source, settings: Settings | Options, asimov_poi: float = 1.0) -> Fitter:
+def make_fitter(source: Source, settings: Settings, asimov_poi: float = 1.0) -> Fitter:
     """Return the fitter for a verb. `asimov_poi` is the verb's default."""
-    if not isinstance(settings, Settings):
-        settings = Settings(**settings)
     if not isinstance(source, Model):
         source = Model(source, settings.measurement)
     elif settings.measurement not in (None, source.measurement):

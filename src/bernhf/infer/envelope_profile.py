@@ -149,8 +149,6 @@ class Envelope:
             work = partial(profile.until_minimum_is_stable, work)
         return work()
 
-    consistently = until_minimum_is_stable  # TEMP
-
     def toy_fitter(
         self, values: Sequence[float], *, only_above_fit: bool = False
     ) -> Callable[[Data], ToyProfiles]:

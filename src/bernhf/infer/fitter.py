@@ -14,7 +14,6 @@ from bernhf.arrays import Bools, Floats
 from bernhf.backends import Minima, Minimum
 from bernhf.errors import ResultError
 from bernhf.infer.local_fitter import Batch, Hold, LocalFitter
-from bernhf.infer.local_fitter import keep_lower as keep_lower  # TEMP
 from bernhf.infer.multistart import follow_valleys, scan_peaks
 from bernhf.model import Data
 
@@ -111,13 +110,6 @@ class Fitter(LocalFitter):
                 return outcome
         raise ResultError("constrained fits keep finding lower minima. Try --restarts")
 
-    trusted = valid_best_fit  # TEMP
-    consistently = until_minimum_is_stable  # TEMP
-
     def expected_data(self, values: Floats) -> Data:
         """Return the Asimov dataset at a point, from this backend's yields."""
         return self.model.asimov(values, self.backend.expected(values[None])[0])
-
-
-Solutions = Minima
-Best = Minimum

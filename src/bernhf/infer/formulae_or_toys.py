@@ -16,7 +16,7 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.infer.fitter import Fitter
-from bernhf.infer.options import MAX_TOYS, check_count
+from bernhf.infer.options import TOY_LIMIT, check_count
 from bernhf.model.poisson import reciprocal
 from bernhf.model.rates import poisson_means
 
@@ -51,7 +51,7 @@ def needs_toys(
     fluctuation for a free peak or a rival model to follow, give too strong an expected limit.
     """
     if toys is not None:
-        check_count("toys", toys, 0, MAX_TOYS)
+        check_count("toys", toys, 0, TOY_LIMIT)
         return toys > 0
     return not regular or any(effective_count(fitter, *pair) < fewest for pair in compared)
 

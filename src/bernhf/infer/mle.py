@@ -17,7 +17,7 @@ from bernhf.infer.fitter import Fitter
 from bernhf.infer.goodness_of_fit import GoodnessOfFit, goodness_of_fit
 from bernhf.infer.goodness_p_value import calibrated
 from bernhf.infer.identifiability import Flatness, flatness
-from bernhf.infer.options import MAX_TOYS, Counts, Settings, Source, check_count
+from bernhf.infer.options import TOY_LIMIT, Counts, Settings, Source, check_count
 from bernhf.infer.toy_engine import ToyP, too_many_failed
 from bernhf.keywords import public
 from bernhf.model import Model
@@ -107,10 +107,6 @@ class FitResult(Result):
     def covariance_operator(self) -> Covariance:
         """The covariance as an operator. Flat directions are held at their anchors."""
         return covariance_at(self.fitter, self.best.values[None], self.flatness.anchors)
-
-    @property
-    def spread(self) -> Covariance:  # TEMP
-        return self.covariance_operator  # TEMP
 
     @cached_property
     def error_vector(self) -> Floats:
@@ -346,8 +342,8 @@ def fit(
     True
     """
     count = None if toys == "auto" else toys
-    check_count("toys", count or 0, 0, MAX_TOYS)
-    check_count("max_toys", max_toys, 1, MAX_TOYS)
+    check_count("toys", count or 0, 0, TOY_LIMIT)
+    check_count("max_toys", max_toys, 1, TOY_LIMIT)
     fitter = make_fitter(model, Settings.of(locals()))
     return FitResult(
         fitter, fitter.best, toys=count, full_covariance=full_covariance, max_toys=max_toys

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,23 +17,8 @@ Source = Model | Mapping[str, Any]
 #: Counts in place of the observed ones; see `Model.dataset`.
 Counts = Data | Mapping[str, ArrayLike] | ArrayLike
 
-ONE_SIGMA = defaults.INTERVAL_CL
-MAX_TOYS = 10**8
-
-
-class Options(TypedDict, total=False):
-    """The keywords of `Settings`, for signatures."""
-
-    measurement: str | None
-    data: Any
-    fixed: Mapping[str, float] | None
-    backend: str
-    asimov: bool
-    asimov_poi: float | None
-    restarts: int
-    seed: int
-    jobs: int
-    scheduler: str | None
+#: No function takes a larger number of toys.
+TOY_LIMIT = 10**8
 
 
 @dataclass(frozen=True)

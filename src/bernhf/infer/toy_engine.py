@@ -16,7 +16,7 @@ from bernhf import defaults
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import ResultError
 from bernhf.infer.fitter import Fitter
-from bernhf.infer.options import MAX_TOYS, check_count
+from bernhf.infer.options import TOY_LIMIT, check_count
 from bernhf.model import Data
 from bernhf.parallel import progress
 
@@ -26,8 +26,6 @@ Work = Callable[[Data], dict[str, Any]]
 #: Statistics this close are equal, as they are for equal counts.
 TIE = 1e-5
 
-#: The most toys that a p-value gets when their number is not stated.
-MOST_TOYS = defaults.MAX_TOYS  # TEMP
 
 _FIRST_TOYS = 100
 _MOST_TASKS = 256
@@ -46,7 +44,7 @@ def run_toys(
 
     Runs with the same seed and different `stream`s are independent.
     """
-    check_count("toys", size, 1, MAX_TOYS)
+    check_count("toys", size, 1, TOY_LIMIT)
     step, workers = min(fitter.model.batch_size(fitter.data), 1000), fitter.settings.workers
     events = sum(own.x.size for own in fitter.data.events)
     step = max(1, min(step, 10**6 // max(events, 1)))

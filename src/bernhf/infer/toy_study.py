@@ -19,7 +19,7 @@ from bernhf.infer.datasets import blinded, make_fitter
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.identifiability import Flatness, flatness, generic_point
 from bernhf.infer.mle import unmeasurable, without_flat
-from bernhf.infer.options import MAX_TOYS, Counts, Settings, Source, check_count, check_fraction
+from bernhf.infer.options import TOY_LIMIT, Counts, Settings, Source, check_count, check_fraction
 from bernhf.infer.toy_engine import run_toys, too_many_failed
 from bernhf.keywords import public
 from bernhf.model import Data
@@ -219,7 +219,7 @@ def toys(
     >>> round(result.parameters["mu"].spread, 1)
     0.4
     """
-    check_count("toys", toys, 1, MAX_TOYS)
+    check_count("toys", toys, 1, TOY_LIMIT)
     check_fraction("cl", cl)
     fitter = make_fitter(model, Settings.of(locals()))
     point, names = _truth(fitter, truth or {}, prefit), fitter.model.parameters.names

@@ -15,6 +15,7 @@ from bernhf.errors import InputError
 from bernhf.infer.datasets import blind_values, make_fitter
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.goodness_of_fit import chi2_p, possible_bins
+from bernhf.infer.options import Settings
 from bernhf.model import Model
 from bernhf.publishing.comparison import TOLERANCES
 from bernhf.spec import Workspace
@@ -171,7 +172,7 @@ def _poi_range(fitter: Fitter, then: Json, now: Json) -> Iterator[Correction]:
 
 def corrections(workspace: Workspace, measurement: str, then: Json, now: Json) -> list[Correction]:
     """Return those that concern a format 1 record, `then`, whose replay is `now`."""
-    fitter = make_fitter(workspace, {"measurement": measurement})
+    fitter = make_fitter(workspace, Settings(measurement=measurement))
     return [
         *_blinding(fitter, now),
         *_degrees_of_freedom(fitter),

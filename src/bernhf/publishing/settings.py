@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bernhf.errors import InputError, Problem
-from bernhf.infer.options import MAX_TOYS, Settings, check_count, check_fraction
+from bernhf.infer.options import TOY_LIMIT, Settings, check_count, check_fraction
 from bernhf.parallel import Workers
 from bernhf.spec.size_limits import MAX_BINS, MAX_ORDER
 from bernhf.studies.order_selection.rules import Rule
@@ -51,7 +51,7 @@ class BundleSettings:
         Rule(self.rule, self.p_cut)
         check_count("max_order", self.max_order, 0, MAX_ORDER - 1)
         check_count("margin", self.margin, 0, MAX_ORDER)
-        check_count("toys", self.toys or 0, 0, MAX_TOYS)
+        check_count("toys", self.toys or 0, 0, TOY_LIMIT)
         if self.bin_events is not None:
             check_count("bin_events", self.bin_events, 1, MAX_BINS)
         check_fraction("cl", self.cl)

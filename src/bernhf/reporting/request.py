@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from bernhf import defaults
 from bernhf.errors import InputError, Problem, suggest
-from bernhf.infer.options import MAX_TOYS, Settings, check_count, check_fraction
+from bernhf.infer.options import TOY_LIMIT, Settings, check_count, check_fraction
 from bernhf.model import Model
 from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan, SelectionPlan, read_plan
 
@@ -73,7 +73,7 @@ class Request:
         if self.toys:
             check_count("toys", self.toys, 2, 10**7)
         if self.max_toys:
-            check_count("max_toys", self.max_toys, 1, MAX_TOYS)
+            check_count("max_toys", self.max_toys, 1, TOY_LIMIT)
         check_fraction("cl", self.cl)
 
     @property

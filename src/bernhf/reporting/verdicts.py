@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 
 from bernhf.infer.discovery import SignificanceResult
-from bernhf.infer.mle import describe_p
 from bernhf.infer.goodness_of_fit import BAD_FIT
 from bernhf.infer.hypotest import LimitResult
 from bernhf.infer.intervals import IntervalResult
-from bernhf.infer.mle import FitResult
+from bernhf.infer.mle import FitResult, describe_p
 from bernhf.infer.profile import Interval
 from bernhf.reporting.result import CheckVerdict, ReportSummary, Section
 from bernhf.studies.verdicts import Verdict

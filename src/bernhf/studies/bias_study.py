@@ -288,7 +288,7 @@ def study_bias(context: StudyContext) -> BiasResult:
 
 @public
 def bias(
-    workspace: Source,
+    model: Source,
     *,
     models: ModelsLike = None,
     truths: ModelsLike = None,
@@ -319,7 +319,7 @@ def bias(
 
     Parameters
     ----------
-    workspace
+    model
         A workspace, or a `Model`.
     models
         By default the orders from one below the reviewed one to two above.

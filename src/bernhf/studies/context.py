@@ -115,7 +115,7 @@ class StudyContext:
         }
         plan = {name: {key: arguments[key] for key in keys[name]} for name in keys}
         plan |= {key: arguments[key] for key in ("reviewed", "standard_errors")}
-        return cls(arguments["workspace"], read_plan(plan), Settings.of(arguments))
+        return cls(arguments["model"], read_plan(plan), Settings.of(arguments))
 
     @cached_property
     def selection(self) -> SelectionResult | None:

@@ -16,8 +16,9 @@ from scipy.special import chdtri
 
 from bernhf import defaults
 from bernhf.arrays import Bools, Floats, Ints
+from bernhf.backends import Minima
 from bernhf.errors import ResultError
-from bernhf.infer.fitter import Fitter, Solutions
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.options import Counts, Source
 from bernhf.infer.toy_engine import run_toys, too_many_failed
 from bernhf.keywords import public
@@ -155,12 +156,12 @@ class _Batch:
     def __init__(self, procedure: _Procedure, toys: Data) -> None:
         self.procedure, self.toys = procedure, toys
         self.count = np.zeros(toys.size, dtype=int)
-        self._free: dict[str, Solutions] = {}
+        self._free: dict[str, Minima] = {}
         self._held: dict[str, tuple[Bools, Floats]] = {}
         if (nested := procedure.nested) is not None:
             self.fits = Fits(nested, translated(toys, procedure.source, nested.base.model))
 
-    def free(self, one: _Candidate) -> Solutions:
+    def free(self, one: _Candidate) -> Minima:
         if one.key is not None:
             return self.fits[one.key]
         if one.name not in self._free:
@@ -220,7 +221,7 @@ class _Batch:
         return outcome, names
 
 
-def _deviance(found: Solutions) -> Floats:
+def _deviance(found: Minima) -> Floats:
     """Return the deviance: infinite if the data are impossible, and NaN if the fit failed."""
     return np.where(found.converged | np.isinf(found.deviance), found.deviance, np.nan)
 
@@ -334,7 +335,7 @@ def study_coverage(context: StudyContext) -> CoverageResult:
 
 @public
 def coverage(
-    workspace: Source,
+    model: Source,
     *,
     models: ModelsLike = None,
     alternatives: ModelsLike = None,
@@ -368,7 +369,7 @@ def coverage(
 
     Parameters
     ----------
-    workspace
+    model
         A workspace, or a `Model`.
     models
         The candidates of the envelope; by default every order up to `max_order`.

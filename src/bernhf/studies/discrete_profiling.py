@@ -247,7 +247,7 @@ def envelope_limit(
 
 @public
 def envelope(
-    workspace: Source,
+    model: Source,
     *,
     models: ModelsLike = None,
     alternatives: ModelsLike = None,
@@ -278,7 +278,7 @@ def envelope(
 
     Parameters
     ----------
-    workspace
+    model
         A workspace, or a `Model`.
     models
         The candidates of the envelope; by default every order up to `max_order`.

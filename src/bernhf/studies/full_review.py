@@ -161,7 +161,7 @@ def _selection_fits(selection: SelectionResult | None) -> int:
 
 @public
 def review(
-    workspace: Source,
+    model: Source,
     plan: Plan | Mapping[str, Any] | FilePath | None = None,
     *,
     toys: int | None = None,
@@ -183,7 +183,7 @@ def review(
 
     Parameters
     ----------
-    workspace
+    model
         A workspace, or a `Model`.
     plan
         A mapping or a file that follows schemas/review_plan.json. Every key has a default.
@@ -211,7 +211,7 @@ def review(
         for study in TOY_STUDIES:
             plan = plan.with_section(study, toys=None)
     seed = plan.seed if seed is None else seed
-    context = StudyContext(workspace, plan, Settings.of(locals()), fall_back=True)
+    context = StudyContext(model, plan, Settings.of(locals()), fall_back=True)
     selection, notes = context.selection, []
     if selection is not None and selection.selected is None and plan.reviewed == "selected":
         notes.append(f"No order was selected, so the studies judge {context.stated.name}.")

@@ -98,7 +98,7 @@ def study_absorption(context: StudyContext) -> AbsorptionResult:
 
 @public
 def absorption(
-    workspace: Source,
+    model: Source,
     *,
     models: ModelsLike = None,
     cl: float = AbsorptionPlan.cl,
@@ -124,7 +124,7 @@ def absorption(
 
     Parameters
     ----------
-    workspace
+    model
         A workspace, or a `Model`.
     models
         By default every order up to `max_order`.

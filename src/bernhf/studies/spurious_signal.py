@@ -226,7 +226,7 @@ def study_spurious(context: StudyContext) -> SpuriousResult:
 
 @public
 def spurious(
-    workspace: Source,
+    model: Source,
     *,
     models: ModelsLike = None,
     truths: ModelsLike = None,
@@ -256,7 +256,7 @@ def spurious(
 
     Parameters
     ----------
-    workspace
+    model
         A workspace, or a `Model`.
     models
         By default every order up to two above the reviewed one.

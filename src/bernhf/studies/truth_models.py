@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from bernhf.arrays import Floats
+from bernhf.backends import Minima
 from bernhf.errors import ResultError
 from bernhf.infer.covariance import covariance_at
 from bernhf.infer.datasets import blinded
-from bernhf.infer.fitter import Fitter, Solutions
+from bernhf.infer.fitter import Fitter
 from bernhf.model import Data
 from bernhf.studies.context import StudyContext, scales_signal, translated
 from bernhf.studies.model_variants import Variant
@@ -41,14 +42,14 @@ class InjectedTruth:
         """Return a model's fitter for the expected data."""
         return replace(fitter, data=translated(self.asimov, self.generator.model, fitter.model))
 
-    def closest(self, fitter: Fitter) -> Solutions:
+    def closest(self, fitter: Fitter) -> Minima:
         """Fit a model to the expected data, with the POI at its true value."""
         hold = {} if fitter.model.poi is None else {fitter.model.poi_index(): self.injected}
         found = self.seen_by(fitter).search(hold=hold)
         found.values[~found.converged] = fitter.start
         return found
 
-    def inside(self, model: Variant, closest: Solutions) -> bool:
+    def inside(self, model: Variant, closest: Minima) -> bool:
         """Say whether a model contains the truth, by its orders or by its `closest` fit."""
         own = self.generator.model
         floor = own.twice_nll(self.point, self.asimov) - 2 * own.likelihood.constant(self.asimov)[0]

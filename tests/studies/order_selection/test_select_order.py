@@ -13,6 +13,7 @@ import bernhf
 from bernhf.bernstein import basis
 from bernhf.infer.datasets import make_fitter
 from bernhf.infer.goodness_of_fit import chi2_p
+from bernhf.infer.options import Settings
 from bernhf.studies.order_selection.nested_models import Fits, NestedModels
 from bernhf.studies.order_selection.rules import LikelihoodRatioTests, Rule, choose
 
@@ -164,7 +165,7 @@ def test_q_follows_chi_square_at_and_above_the_true_order():
 
 
 def test_the_guarded_rule_finds_order_two_in_89_percent():
-    fitter = make_fitter(flat(), {})
+    fitter = make_fitter(flat(), Settings())
     toys = fitter.model.sample([1, 0.5, 1.5], 4000, np.random.default_rng(0))
     fits, shares = Fits(NestedModels(fitter), toys), {}
     for rule in ("guarded", "sequential"):

@@ -9,12 +9,13 @@ import numpy as np
 
 from bernhf import defaults
 from bernhf.arrays import Floats
+from bernhf.backends import Minima
 from bernhf.bernstein import coefficient_names, elevation
 from bernhf.errors import InputError, Problem, suggest
-from bernhf.infer.fitter import Fitter, Solutions
-from bernhf.infer.multistart import keep_lower
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.goodness_of_fit import bin_count, saturated_deviance
 from bernhf.infer.identifiability import flatness, generic_point
+from bernhf.infer.local_fitter import keep_lower
 from bernhf.infer.options import check_count
 from bernhf.model import Data, Model
 from bernhf.model.data import take
@@ -221,10 +222,10 @@ class Fits:
         starts: dict[Orders, Floats] | None = None,
     ) -> None:
         self.nested, self._toys, self._starts = nested, toys, starts or {}
-        self.done: dict[Orders, Solutions] = {}
+        self.done: dict[Orders, Minima] = {}
         self._saturated: dict[Orders, Floats] = {}
 
-    def __getitem__(self, key: Orders) -> Solutions:
+    def __getitem__(self, key: Orders) -> Minima:
         if key not in self.done:
             below = [
                 low for low in self.done if is_nested(low, key) and self.done[low].converged.any()

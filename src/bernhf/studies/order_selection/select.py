@@ -10,9 +10,9 @@ from bernhf import defaults
 from bernhf.errors import ResultError
 from bernhf.infer.covariance import covariance_at
 from bernhf.infer.datasets import blind_values, blinded, describe_held, make_fitter
-from bernhf.infer.mle import cautions
 from bernhf.infer.goodness_of_fit import chi2_p
 from bernhf.infer.identifiability import flatness
+from bernhf.infer.mle import cautions
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.infer.toy_engine import too_many_failed
 from bernhf.keywords import public
@@ -26,7 +26,7 @@ from bernhf.studies.order_selection.toy_calibration import CalibratedTests
 
 @public
 def select_order(
-    workspace: Source,
+    model: Source,
     *,
     modifier: str | Sequence[str] | None = None,
     max_order: int = defaults.MAX_ORDER,
@@ -50,7 +50,7 @@ def select_order(
 
     Parameters
     ----------
-    workspace
+    model
         A workspace, or a `Model`.
     toys
         By default, toys calibrate the deciding p-values where chi-square fails. A number draws
@@ -72,7 +72,7 @@ def select_order(
     >>> result.used["shape"] - result.selected["shape"]
     3
     """
-    base = make_fitter(workspace, Settings.of(locals()))
+    base = make_fitter(model, Settings.of(locals()))
     hidden, base = blind_values(base), blinded(base)
     held = base.model.poi in hidden
     nested = NestedModels(

@@ -10,10 +10,9 @@ from typing import Any
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
-from bernhf.infer.fitter import Best
 from bernhf.infer.goodness_of_fit import BAD_FIT
 from bernhf.infer.mle import FitResult
-from bernhf.infer.options import MAX_TOYS, check_count
+from bernhf.infer.options import TOY_LIMIT, check_count
 from bernhf.infer.toy_engine import ToyP, ToySample
 from bernhf.model import Data
 from bernhf.studies.order_selection.nested_models import Fits, NestedModels, Orders
@@ -55,11 +54,11 @@ class CalibratedTests(LikelihoodRatioTests):
     def __init__(self, nested: NestedModels, rule: Rule, toys: int | None, most: int) -> None:
         super().__init__(Fits(nested), rule)
         if toys is not None:
-            check_count("toys", toys, 0, MAX_TOYS)
+            check_count("toys", toys, 0, TOY_LIMIT)
         if toys and (1 + toys) * rule.p_cut <= 1:
             cause = f"{toys} toys cannot give a p-value below the cut of {rule.p_cut:g}"
             raise InputError(Problem("toys", cause, "Use more."))
-        check_count("max_toys", most, 1, MAX_TOYS)
+        check_count("max_toys", most, 1, TOY_LIMIT)
         self.toys, self._most = toys, most
         self.decisions: dict[tuple[Orders, Orders | None, float], Decision] = {}
         self.samples: dict[tuple[Orders, Orders], ToySample] = {}
@@ -71,7 +70,7 @@ class CalibratedTests(LikelihoodRatioTests):
         if key not in self._results or self._results[key].best.deviance != found.deviance[0]:
             self._results[key] = FitResult(
                 self.nested.fitter(key),
-                Best.of(found),
+                found.member(0),
                 toys=0 if self.toys == 0 else None,
                 max_toys=self._most,
                 rank=self.nested.rank(key),

@@ -197,12 +197,10 @@ def grid(
     Examples
     --------
     >>> workspace = bernhf.load("workspaces/peak_search.json")
-    >>> digests = {"sha256": bernhf.digest(workspace)}
-    >>> about = {"description": "", "references": {}, "digests": digests, "labels": ["mass"]}
-    >>> point = {"metadata": {"name": "nominal", "values": [125]}, "patch": []}
-    >>> patchset = {"version": "1.0.0", "metadata": about, "patches": [point]}
-    >>> list(bernhf.grid(workspace, patchset).results)
-    ['nominal']
+    >>> background = bernhf.prune(workspace, samples="signal", background_only=True)
+    >>> patchset = bernhf.PatchSet.create(background, {"m125": (125, workspace)}, "mass")
+    >>> list(bernhf.grid(background, patchset).results)
+    ['m125']
     """
     settings = Settings.of(locals())
     background, patches = Workspace(workspace), as_patchset(patchset)
