@@ -10,7 +10,6 @@ import numpy as np
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.infer.fitter import Fitter
 from bernhf.model import Model
-from bernhf.model.layout import shape_starts
 from bernhf.shapes import SHAPES
 from bernhf.spec import Workspace
 from bernhf.spec.patchset import PatchSet
@@ -53,11 +52,16 @@ def default_signals(fitter: Fitter, most: int) -> Any:
     The steps are a width or more apart, pass through the stated mean, and stay clear of the ends.
     """
     model, samples = fitter.model, fitter.model.signal_samples
-    means = {sample.spec.get("shape", {}).get("mean") for sample in samples}
-    if len(means) != 1 or None in means or means & set(fitter.settings.fixed or ()):
+    signal = {sample.index for sample in samples}
+    formulas = [formula for formula in model.formulas if formula.sample.index in signal]
+    locations = {formula.stated_location for formula in formulas}
+    if len(formulas) < len(samples) or len(locations) != 1 or None in locations:
         return NOMINAL
-    shapes = [shape_starts(sample.spec["shape"], model.layout.settings) for sample in samples]
-    mean, width = shapes[0]["mean"], max(s["sigma"] + s.get("width", 0) / 2 for s in shapes)
+    if locations & set(fitter.settings.fixed or ()):
+        return NOMINAL
+    start, key = model.parameters.start, str(formulas[0].shape.location)
+    mean = formulas[0].arguments_at(start)[key]
+    width = max(formula.shape.width(formula.arguments_at(start)) for formula in formulas)
     lo = max(sample.channel.edges[0][0] for sample in samples) + _MARGIN * width
     hi = min(sample.channel.edges[0][-1] for sample in samples) - _MARGIN * width
     step = max(width, (hi - lo) / (most - 0.01))
@@ -65,7 +69,7 @@ def default_signals(fitter: Fitter, most: int) -> Any:
     step = np.ceil(step / digit - 1e-9) * digit
     steps = np.arange(np.ceil((lo - mean) / step), np.floor((hi - mean) / step) + 1)
     values = sorted({float(f"{mean + k * step:.12g}") for k in (0, *steps)})
-    return {"parameter": "mean", "values": values} if len(values) > 1 else NOMINAL
+    return {"parameter": key, "values": values} if len(values) > 1 else NOMINAL
 
 
 def read_signals(entry: Any, model: Model) -> Signals:
@@ -119,7 +123,8 @@ def _scanned(model: Model, parameter: str, least: float, most: float) -> str | f
     if least <= 0 and any(key in SHAPES[shape["type"]].positive for shape, key in found):
         raise InputError(Problem(place, f"reaches {least:g}", "Keep it above 0."))
     edges = np.concatenate([sample.channel.edges[0] for sample in model.signal_samples])
-    if any(key == "mean" for _, key in found) and (least < edges.min() or most > edges.max()):
+    moves = any(key == SHAPES[shape["type"]].location for shape, key in found)
+    if moves and (least < edges.min() or most > edges.max()):
         remedy = f"Keep it from {edges.min():g} to {edges.max():g}."
         raise InputError(Problem(place, "leaves the axis", remedy))
     return stated.pop()
