@@ -38,11 +38,6 @@ class Minimum(NamedTuple):
     deviance: float
     converged: bool
 
-    @classmethod
-    def of(cls, found: "Minima") -> "Minimum":
-        """Return the first fit of a batch."""
-        return found.member(0)
-
 
 class Minima(NamedTuple):
     """Where each fit of a batch ended.

@@ -222,13 +222,12 @@ class FitResult(Result):
         """The reasons not to trust chi-square for a likelihood ratio with this fit in it."""
         if self.chi_square is None:
             return []
+        under_polynomial = self.model.shape_parameters_under_polynomial
         found = {
             "low counts": self.chi_square.low_counts,
             "a parameter on a bound": self.at_bound,
             "a yield of 0": self.on_edge,
-            "a free shape under a polynomial": not self.fitter.fixed[
-                self.model.shape_parameters_under_polynomial
-            ].all(),
+            "a free shape under a polynomial": not self.fitter.fixed[under_polynomial].all(),
         }
         return [reason for reason, applies in found.items() if applies]
 

@@ -37,7 +37,7 @@ _LEAST = Budget(0, 200)
 def model_size(model: Model) -> int:
     """Return a measure of one fit's work: yields, events, and the global parameters squared."""
     events = sum(own.x.size for own in model.data.events)
-    return len(model.layout.nominal) + 4 * events + model.parameters.n_global**2
+    return model.layout.n_cells + 4 * events + model.parameters.n_global**2
 
 
 def default_budget(model: Model) -> Budget:

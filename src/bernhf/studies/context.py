@@ -263,8 +263,7 @@ class StudyContext:
     def signals(self, section: SpuriousPlan | BiasPlan) -> Signals:
         """Return a study's signal hypotheses."""
         found = read_signals(self._signals_entry(section), self.base.model)
-        stock = self.base.settings.backend == "pyhf"  # it has no shape parameters to batch over
-        return replace(found, batched=found.each) if stock else found
+        return found if self.base.backend.varies_shapes else replace(found, batched=found.each)
 
     @property
     def coverage_method(self) -> str:

@@ -52,7 +52,7 @@ class InjectedTruth:
     def inside(self, model: Variant, closest: Minima) -> bool:
         """Say whether a model contains the truth, by its orders or by its `closest` fit."""
         own = self.generator.model
-        floor = own.twice_nll(self.point, self.asimov) - 2 * own.likelihood.constant(self.asimov)[0]
+        floor = own.twice_nll(self.point, self.asimov) - own.deviance_offset(self.asimov)[0]
         reached = closest.converged[0] and closest.deviance[0] < floor + _SAME
         return self.truth.within(model) or bool(reached)
 
