@@ -3,8 +3,11 @@
 from pathlib import Path
 
 import pytest
+from helpers.small_search import background_only, peak_patch
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
+
+import bernhf
 
 ROOT = Path(__file__).parent.parent
 
@@ -45,3 +48,26 @@ def cli():
         return CliRunner().invoke(app, list(map(str, arguments)), stdin, catch_exceptions=False)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def signal():
+    """Make the patch that adds a peak in some bin."""
+    return peak_patch
+
+
+@pytest.fixture(scope="session")
+def background():
+    return background_only()
+
+
+@pytest.fixture(scope="session")
+def search(background):
+    """A signal where the data have a deficit, so that the floor on the POI matters."""
+    return background.patch(peak_patch(2))
+
+
+@pytest.fixture(scope="session")
+def points(background):
+    peaks = {f"peak_{i}": ((i, 10.5 * i), peak_patch(i)) for i in (1, 2, 3)}
+    return bernhf.PatchSet.create(background, peaks, ["bin", "mass"])

@@ -4,7 +4,6 @@ import json
 
 import pyhf
 import pytest
-from helpers.small_search import background_only, peak_patch
 
 import bernhf
 
@@ -13,11 +12,6 @@ def stock(spec):
     workspace = pyhf.Workspace(spec)
     model = workspace.model()
     return model, workspace.data(model)
-
-
-@pytest.fixture
-def search():
-    return background_only().patch(peak_patch(2))
 
 
 def test_a_factor_above_ten_gets_room(cases):

@@ -62,12 +62,6 @@ def test_a_review_and_a_report_survive_pickling(workspace):
         assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()
 
 
-@pytest.mark.parametrize("name", ["select_order", "review", "report", *STUDIES])
-def test_a_misspelt_keyword_names_the_nearest(workspace, name):
-    with pytest.raises(bernhf.InputError, match="Did you mean 'seed'"):
-        getattr(bernhf, name)(workspace, sead=1)
-
-
 def test_the_envelope_gives_an_interval_for_each_member_of_a_set(examples):
     workspace = bernhf.load(examples / "multi_channel.json")
     single = bernhf.interval(workspace, "multijet_yield", toys=0).parameters

@@ -18,7 +18,7 @@ from bernhf.plot.canvas import (
     panels,
     titles,
 )
-from bernhf.plot.style import COLOURS, GUIDE, MARKERS, SMALL, styled
+from bernhf.plot.style import COLOURS, GUIDE, MARKERS, SMALL, drawing
 from bernhf.plot.text import MINUS, cell_label, literal
 from bernhf.studies.bias_study import BiasCell, BiasResult
 from bernhf.studies.verdicts import SEVERITY, Verdict
@@ -51,11 +51,31 @@ def _cell_text(cell: BiasCell) -> str:
     return f"{cell.mean_pull:+.2f} ± {cell.mean_pull_error:.2f}{mark}".replace("-", MINUS)
 
 
-@styled()
+@drawing
 def bias(result: BiasResult, signal: str | None = None, *, ax: Target = None) -> Figure:
     """Draw the mean pull for each truth and injection (rows) and fitted model (columns).
 
-    A cell shows one `signal`, or by default the worst. Those that fail are outlined.
+    Cells that fail are outlined.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.bias`.
+    signal
+        The signal hypothesis; by default the worst in each cell.
+    ax
+        Axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.bias(w, reviewed=2, truths=[3], signals="nominal", toys=20)
+    >>> figure = bernhf.plot.bias(result)
     """
     signal = signal and choose("signal", signal, result.signals)
     labels, rows = zip(*_worst_cells(result, signal), strict=True)
@@ -89,9 +109,30 @@ def bias(result: BiasResult, signal: str | None = None, *, ax: Target = None) ->
     return figure_of(one)
 
 
-@styled()
+@drawing
 def linearity(result: BiasResult, signal: str | None = None, *, ax: Target = None) -> Figure:
-    """Draw the reviewed model's mean fitted POI less the injected one, by default where worst."""
+    """Draw the reviewed model's mean fitted POI less the injected one.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.bias`.
+    signal
+        The signal hypothesis; by default the worst.
+    ax
+        Axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.bias(w, reviewed=2, truths=[3], signals="nominal", toys=20)
+    >>> figure = bernhf.plot.linearity(result)
+    """
     signal = choose("signal", signal or result.worst().signal, result.signals)
     own = [c for c in result.cells if (c.model, c.signal) == (result.reviewed, signal)]
     (one,) = panels(ax)

@@ -12,6 +12,7 @@ from bernhf.infer.mle import FitResult
 from bernhf.infer.postfit_yields import YieldsResult, fitted_yields
 from bernhf.infer.scans import ContourResult, ScanResult
 from bernhf.infer.toy_study import ToysResult
+from bernhf.keywords import public
 from bernhf.plot import (
     bias_study,
     coverage_study,
@@ -64,8 +65,26 @@ def recipes(result: Result) -> Recipes:
     return {title: partial(draw, result) for title, draw in single}
 
 
+@public
 def figures(result: Result) -> dict[str, Figure]:
-    """Return every figure of a result by its title, the main one first. There may be none."""
+    """Draw every figure of a result.
+
+    Parameters
+    ----------
+    result
+        Any result.
+
+    Returns
+    -------
+    dict
+        The figures by title, the main one first. There may be none.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> list(bernhf.plot.figures(bernhf.scan(w)))
+    ['Profile likelihood']
+    """
     return {title: make() for title, make in recipes(result).items()}
 
 

@@ -6,22 +6,35 @@ from math import ceil
 import numpy as np
 from matplotlib.figure import Figure
 
-from bernhf.plot.canvas import (
-    Target,
-    figure_of,
-    legend_above,
-    named_rows,
-    panels,
-)
-from bernhf.plot.style import BLUE, GREY, MARKERS, ORANGE, RED, styled
+from bernhf.plot.canvas import Target, figure_of, legend_above, named_rows, panels
+from bernhf.plot.style import BLUE, GREY, MARKERS, ORANGE, RED, drawing
 from bernhf.plot.text import cell_label, percent
 from bernhf.studies.coverage_study import CoverageResult
 from bernhf.studies.verdicts import Verdict
 
 
-@styled()
+@drawing
 def coverage(result: CoverageResult, *, ax: Target = None) -> Figure:
-    """Draw each method's coverage, with its toy error, for each truth and injection."""
+    """Draw each method's coverage, with its toy error, for each truth and injection.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.coverage`.
+    ax
+        Axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.coverage(w, truths=[3], injections=[0], toys=20)
+    >>> figure = bernhf.plot.coverage(result)
+    """
     places = list(dict.fromkeys((cell.truth, cell.injected) for cell in result.cells))
     methods = list(dict.fromkeys(cell.method for cell in result.cells))
     (one,) = panels(ax, size=(7.0, 1.5 + 0.42 * min(max(len(places), 3), 25)))

@@ -6,14 +6,33 @@ from scipy.special import chdtri
 
 from bernhf.plot.canvas import Target, figure_of, legend, panels, titles
 from bernhf.plot.profiles import DELTA_TWICE_NLL, sigma_levels
-from bernhf.plot.style import COLOURS, styled
+from bernhf.plot.style import COLOURS, drawing
 from bernhf.plot.text import literal, number, percent
 from bernhf.studies.discrete_profiling import EnvelopeResult
 
 
-@styled()
+@drawing
 def envelope(result: EnvelopeResult, *, ax: Target = None) -> Figure:
-    """Draw the envelope, its interval, and the penalised curves of the nine lowest models."""
+    """Draw the envelope, its interval, and the penalised curves of the nine lowest models.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.envelope`.
+    ax
+        Axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.envelope(w, models=[2, 3])
+    >>> figure = bernhf.plot.envelope(result)
+    """
     (one,) = panels(ax, size=(6.5, 5.0))
     delta = np.array(result.delta, dtype=float)
     top = 1.03 * np.nanmax(np.append(delta, 4))

@@ -11,7 +11,7 @@ from bernhf.arrays import Floats
 from bernhf.infer.formulae_or_toys import describe_method
 from bernhf.infer.hypotest import LimitResult
 from bernhf.plot.canvas import Target, figure_of, legend, panels, titles
-from bernhf.plot.style import GREEN, RED, YELLOW, styled
+from bernhf.plot.style import GREEN, RED, YELLOW, drawing
 from bernhf.plot.text import SIGMA, literal, number, percent
 
 CLS = r"$\mathrm{CL_s}$"
@@ -31,9 +31,30 @@ def draw_band_rows(ax: Axes, band: Floats) -> None:
     ax.plot(band[2].repeat(3), steps.ravel(), color="black", linewidth=1.2, label="Expected")
 
 
-@styled()
+@drawing
 def cls_bands(result: LimitResult, *, log: bool = False, ax: Target = None) -> Figure:
-    """Draw the observed CLs against the POI, over the expected one and its bands."""
+    """Draw the observed CLs against the POI, over the expected one and its bands.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.limit`.
+    log
+        Make the scale of CLs logarithmic.
+    ax
+        Axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.limit(w)
+    >>> figure = bernhf.plot.cls_bands(result)
+    """
     (one,), tests = panels(ax), result.curve(40)
     rows = [[test.test_poi, test.CLs_obs, *test.CLs_exp] for test in tests]
     x, observed, *band = np.array([[0, *[1] * 6], *rows]).T

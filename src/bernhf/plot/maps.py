@@ -13,7 +13,7 @@ from bernhf.plot.binning import channel_spec
 from bernhf.plot.canvas import Target, choose, colour_bar, figure_of, panels, titles
 from bernhf.plot.counts import poisson_pulls, pull_reach
 from bernhf.plot.stacks import Fitted, data_label, stage_label, stage_of, yields_of
-from bernhf.plot.style import styled
+from bernhf.plot.style import drawing
 from bernhf.plot.text import axis_title, literal
 
 
@@ -27,11 +27,34 @@ def draw_map(
     ax.set(xlabel=axis_title(spec, 0), ylabel=axis_title(spec, 1))
 
 
-@styled()
+@drawing
 def pull_map(
     result: Fitted, channel: str | None = None, *, prefit: bool = False, ax: Target = None
 ) -> Figure:
-    """Draw the data, the model and the pulls of a channel with two axes, on three panels."""
+    """Draw the data, the model and the pulls of a channel with two axes, on three panels.
+
+    Parameters
+    ----------
+    result
+        A fit, its yields, or a selection, whose fit at the order in use is drawn.
+    channel
+        The channel; by default the first that has two axes.
+    prefit
+        Draw the model before the fit.
+    ax
+        Three axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/transfer_factor.json")
+    >>> result = bernhf.fit(w)
+    >>> figure = bernhf.plot.pull_map(result)
+    """
     yields = yields_of(result)
     planes = [name for name, own in yields.channels.items() if len(own.edges) == 2]
     name = choose("two-axis channel", channel, planes)

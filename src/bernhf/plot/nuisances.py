@@ -25,7 +25,7 @@ from bernhf.plot.canvas import (
     titles,
 )
 from bernhf.plot.stacks import Fitted, fit_of
-from bernhf.plot.style import BLUE, GREEN, GUIDE, ORANGE, SMALL, YELLOW, styled
+from bernhf.plot.style import BLUE, GREEN, GUIDE, ORANGE, SMALL, YELLOW, drawing
 from bernhf.plot.text import MINUS, SIGMA, literal, measured
 
 #: The rows of one column of pulls, and of one figure.
@@ -72,11 +72,29 @@ def draw_pull_rows(rows: Sequence[Pull], label: str, title: str, ax: Target) -> 
     return figure_of(axes[0])
 
 
-@styled()
+@drawing
 def pulls(result: Fitted | RankingResult, *, page: int = 1, ax: Target = None) -> Figure:
     """Draw each constrained parameter's shift and error, in units of its pre-fit error.
 
-    Over 100 are sorted by how far they are pulled or constrained, and `page` picks a hundred.
+    Parameters
+    ----------
+    result
+        A fit, its yields, a selection or a ranking.
+    page
+        Which hundred to draw. Over 100 are sorted by how far they are pulled or constrained.
+    ax
+        Axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/multi_channel.json")
+    >>> result = bernhf.fit(w)
+    >>> figure = bernhf.plot.pulls(result)
     """
     if not (rows := constrained_pulls(result)):
         raise InputError("this result has no constrained parameter to draw")
@@ -109,9 +127,30 @@ def _draw_impacts(ax: Axes, result: RankingResult, top: int) -> None:
     legend_above(ax, 2)
 
 
-@styled()
+@drawing
 def ranking(result: RankingResult, *, top: int = 20, ax: Target = None) -> Figure:
-    """Draw the `top` impacts on the POI, and beside them the pulls. `ax` is a pair."""
+    """Draw the largest impacts on the POI, and beside them the pulls.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.ranking`.
+    top
+        How many parameters to show.
+    ax
+        A pair of axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/multi_channel.json")
+    >>> result = bernhf.ranking(w)
+    >>> figure = bernhf.plot.ranking(result)
+    """
     check_count("top", top, 1, 500)
     if not (shown := result.impacts[:top]):
         raise InputError("this ranking has no nuisance parameter to draw")
@@ -139,9 +178,28 @@ def ranking(result: RankingResult, *, top: int = 20, ax: Target = None) -> Figur
     return figure_of(left)
 
 
-@styled()
+@drawing
 def error_groups(result: RankingResult, *, ax: Target = None) -> Figure:
-    """Draw the POI's error by group. The shares need not add up to the total."""
+    """Draw the POI's error by group. The shares need not add up to the total.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.ranking`.
+    ax
+        Axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/multi_channel.json")
+    >>> result = bernhf.ranking(w)
+    >>> figure = bernhf.plot.error_groups(result)
+    """
     labels = ["total", "data alone", *result.groups]
     errors = [result.error, result.statistical, *result.groups.values()]
     (one,) = panels(ax, size=(6.5, 1.0 + 0.3 * len(labels)))
@@ -159,11 +217,34 @@ def correlated(fit: FitResult) -> list[str]:
     return [fit.names[i] for i in np.flatnonzero(np.isfinite(errors))]
 
 
-@styled()
+@drawing
 def correlations(
     result: Fitted, names: Sequence[str] | None = None, *, top: int = 25, ax: Target = None
 ) -> Figure:
-    """Draw the correlations of `names`, or else of the POI and the `top` most correlated."""
+    """Draw the correlations of fitted parameters.
+
+    Parameters
+    ----------
+    result
+        A fit, its yields, or a selection, whose fit at the order in use is drawn.
+    names
+        The parameters; by default the POI and the most correlated.
+    top
+        How many the default takes.
+    ax
+        Axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.fit(w)
+    >>> figure = bernhf.plot.correlations(result)
+    """
     fit = fit_of(result)
     check_count("top", top, 2, 500)
     if len(usable := correlated(fit)) < 2:

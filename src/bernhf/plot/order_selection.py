@@ -14,7 +14,7 @@ from bernhf.plot import binning
 from bernhf.plot.canvas import Target, choose, figure_of, given_axes, legend, panels, sheet, titles
 from bernhf.plot.counts import draw_counts, draw_pulls, poisson_pulls, scale_counts
 from bernhf.plot.stacks import data_label
-from bernhf.plot.style import BLUE, COLOURS, RED, SMALL, styled
+from bernhf.plot.style import BLUE, COLOURS, RED, SMALL, drawing
 from bernhf.plot.text import literal, number
 from bernhf.studies.order_selection.result import OrderRow, SelectionResult
 
@@ -45,12 +45,12 @@ def _roles(result: SelectionResult, order_row: OrderRow) -> str:
 
 
 def fitted_rows(result: SelectionResult) -> list[OrderRow]:
-    """Return the rows whose fits are drawn."""
+    """Return the orders whose fits are drawn."""
     return _nearest(result, [order_row for order_row in _ladder(result) if order_row.fit.converged])
 
 
 def toy_rows(result: SelectionResult) -> list[OrderRow]:
-    """Return the rows whose toys are drawn."""
+    """Return the orders whose toys are drawn."""
     return _nearest(result, [r for r in result.ladder if r.toy_q is not None and len(r.toy_q)])
 
 
@@ -144,7 +144,7 @@ def _height(result: SelectionResult) -> float:
     return max(4.6, 0.7 + 0.64 * len(fitted_rows(result)))
 
 
-@styled()
+@drawing
 def orders(
     result: SelectionResult,
     channel: str | None = None,
@@ -154,8 +154,27 @@ def orders(
 ) -> Figure:
     """Draw the data with the fit at each order, and beside them each order's pulls.
 
-    By default, the channels that have the polynomial stand side by side. `ax` is the main panel
-    alone, or that and one for each order.
+    Parameters
+    ----------
+    result
+        The result of `bernhf.select_order`.
+    channel
+        One channel; by default those that have the polynomial stand side by side.
+    log
+        Make the vertical scale logarithmic; by default it suits the counts.
+    ax
+        The main panel alone, or that and one for each order; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.select_order(w, max_order=3, margin=0)
+    >>> figure = bernhf.plot.orders(result)
     """
     if ax is None:
         figure = sheet((_WIDTH, _height(result)))
@@ -167,11 +186,8 @@ def orders(
 
 def _draw_toys(ax: Axes, result: SelectionResult, order_row: OrderRow) -> None:
     """The large-sample law is integrated over each bin, as it diverges at 0 for one degree."""
-    toys, gained, observed = (
-        np.asarray(order_row.toy_q).clip(0),
-        order_row.q_dof or 1,
-        order_row.q or 0.0,
-    )
+    toys = np.asarray(order_row.toy_q).clip(0)
+    gained, observed = order_row.q_dof or 1, order_row.q or 0.0
     left, f_test = max(order_row.dof - gained, 1), result.rule == "f-test"
     if f_test:
         with np.errstate(divide="ignore"):
@@ -199,9 +215,28 @@ def _draw_toys(ax: Axes, result: SelectionResult, order_row: OrderRow) -> None:
     ax.set_title(_p_value(result, order_row), loc="right", fontsize=SMALL)
 
 
-@styled()
+@drawing
 def toy_q(result: SelectionResult, *, ax: Target = None) -> Figure:
-    """Draw each step's q in toys against chi-square, or its F against the F distribution."""
+    """Draw each step's q in toys against chi-square, or its F against the F distribution.
+
+    Parameters
+    ----------
+    result
+        A result of `bernhf.select_order` for which toys were drawn.
+    ax
+        Axes for each step; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.select_order(w, max_order=2, margin=0, toys=50)
+    >>> figure = bernhf.plot.toy_q(result)
+    """
     if not (order_rows := toy_rows(result)):
         raise InputError("this selection drew no toys: run it with toys=N")
     axes = panels(ax, len(order_rows), (_WIDTH / 3, _ROW) if len(order_rows) > 1 else (5.5, 4.2))
@@ -210,9 +245,26 @@ def toy_q(result: SelectionResult, *, ax: Target = None) -> Figure:
     return figure_of(axes[0])
 
 
-@styled()
+@drawing
 def selection(result: SelectionResult) -> Figure:
-    """Draw `orders` and, if toys were drawn, `toy_q` below it."""
+    """Draw `orders` and, if toys were drawn, `toy_q` below it.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.select_order`.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.select_order(w, max_order=3, margin=0)
+    >>> figure = bernhf.plot.selection(result)
+    """
     if not (count := len(toy_rows(result))):
         return orders(result)
     rows = ceil(count / 3)

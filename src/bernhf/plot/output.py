@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.files import FilePath, write_atomic
+from bernhf.keywords import public
 from bernhf.plot.catalogue import recipes
 from bernhf.plot.style import styled
 from bernhf.results import Result
@@ -22,8 +23,25 @@ _UNDATED: dict[str, dict[str, None]] = {
 _EACH = "{}"
 
 
+@public
 def check_format(path: FilePath) -> str:
-    """Return the format that a file's name asks for: pdf, png or svg. Its folder must exist."""
+    """Check, before any work, that a figure can be written to a file.
+
+    Parameters
+    ----------
+    path
+        A name that ends in .pdf, .png or .svg, in a folder that exists.
+
+    Returns
+    -------
+    str
+        "pdf", "png" or "svg".
+
+    Examples
+    --------
+    >>> bernhf.plot.check_format("fit.PDF")
+    'pdf'
+    """
     target = Path(path)
     if (kind := target.suffix.lower()[1:]) not in _UNDATED:
         raise InputError(Problem(str(path), "is no plot file", "End it in .pdf, .png or .svg."))
@@ -32,9 +50,29 @@ def check_format(path: FilePath) -> str:
     return kind
 
 
+@public
 @styled()
 def render(figure: Figure, format: str) -> bytes:
-    """Return a figure as the content of a "pdf", "png" or "svg" file."""
+    """Return a figure as the content of a file.
+
+    Parameters
+    ----------
+    figure
+        The figure.
+    format
+        "pdf", "png" or "svg".
+
+    Returns
+    -------
+    bytes
+        The same bytes for the same figure: they hold no date.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> bernhf.plot.render(bernhf.plot.scan(bernhf.scan(w)), "pdf")[:4]
+    b'%PDF'
+    """
     if format not in _UNDATED:
         raise InputError(Problem("format", f"is {format!r}", "Give 'pdf', 'png' or 'svg'."))
     places = [(ax, ax.get_position(original=True), ax.get_in_layout()) for ax in figure.axes]
@@ -63,10 +101,22 @@ def _file_names(pattern: str, titles: Iterable[str]) -> list[str]:
     return [pattern.replace(_EACH, f"{i:02}-{own}") for i, own in enumerate(words, 1)]
 
 
+@public
 def save(result: Result, path: FilePath) -> None:
     """Write a result's main figure. A PDF has the others on further pages.
 
-    With `{}` in the file's name, each figure gets a file, with its number and title there.
+    Parameters
+    ----------
+    result
+        Any result that has figures.
+    path
+        A .pdf, .png or .svg file. With `{}` in its name, each figure gets a file, with its
+        number and title there.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> bernhf.plot.save(bernhf.scan(w), "scan.svg")
     """
     kind, target, makers = check_format(path), Path(path), recipes(result)
     if not makers:

@@ -14,7 +14,7 @@ from bernhf.plot.binning import looks_logarithmic, plain_log_ticks
 from bernhf.plot.canvas import Target, choose, figure_of, legend, panels, titles
 from bernhf.plot.maps import draw_map
 from bernhf.plot.stacks import Fitted, fit_of
-from bernhf.plot.style import BLUE, COLOURS, GUIDE, RED, styled
+from bernhf.plot.style import BLUE, COLOURS, GUIDE, RED, drawing
 from bernhf.plot.text import SIGMA, axis_title, literal
 
 
@@ -90,13 +90,35 @@ def _draw_surface(axes: list[Axes], fit: FitResult, factor: Factor) -> None:
     titles(axes[1], "Its coefficients have no errors" if errors is None else "")
 
 
-@styled()
+@drawing
 def polynomial(
     result: Fitted, name: str | None = None, *, channel: str | None = None, ax: Target = None
 ) -> Figure:
-    """Draw a fitted polynomial, by default the first, with bands of one and two errors.
+    """Draw a fitted polynomial, with bands of one and two errors.
 
-    On two axes there are two panels: s at the bin centres of `channel`, and its error.
+    On two axes there are two panels: its value at the bin centres, and its error.
+
+    Parameters
+    ----------
+    result
+        A fit, its yields, or a selection, whose fit at the order in use is drawn.
+    name
+        The polynomial; by default the first.
+    channel
+        The channel whose bins to use; by default the first that has the polynomial.
+    ax
+        Axes for each panel; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.fit(w)
+    >>> figure = bernhf.plot.polynomial(result)
     """
     fit = fit_of(result)
     if not fit.converged:
@@ -111,9 +133,30 @@ def polynomial(
     return figure_of(axes[0])
 
 
-@styled()
+@drawing
 def basis(result: Fitted, name: str | None = None, *, ax: Target = None) -> Figure:
-    """Draw the Bernstein basis of a polynomial over its domain, with one panel per axis."""
+    """Draw the Bernstein basis of a polynomial over its domain, with one panel per axis.
+
+    Parameters
+    ----------
+    result
+        A fit, its yields, or a selection, whose fit at the order in use is drawn.
+    name
+        The polynomial; by default the first.
+    ax
+        Axes for each of the polynomial's axes; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.fit(w)
+    >>> figure = bernhf.plot.basis(result)
+    """
     factor = _uses(fit_of(result), name)[0]
     axes = panels(ax, len(factor.orders), (6.0 if len(factor.orders) == 1 else 5.0, 4.0))
     unit = np.linspace(0, 1, 201)

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from bernhf.infer.scans import ContourResult, ScanResult
 from bernhf.plot.canvas import Target, figure_of, legend, panels, titles
-from bernhf.plot.style import BLUE, GREY, GUIDE, RED, SMALL, styled
+from bernhf.plot.style import BLUE, GREY, GUIDE, RED, SMALL, drawing
 from bernhf.plot.text import SIGMA, literal, number, percent
 
 DELTA_TWICE_NLL = r"$-2\,\Delta\ln L$"
@@ -23,9 +23,28 @@ def sigma_levels(ax: Axes, top: float) -> None:
             )
 
 
-@styled()
+@drawing
 def scan(result: ScanResult, *, ax: Target = None) -> Figure:
-    """Draw the rise of -2 ln L against a parameter. The curve has a gap outside the domain."""
+    """Draw the rise of -2 ln L against a parameter. The curve has a gap outside the domain.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.scan`.
+    ax
+        Axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.scan(w)
+    >>> figure = bernhf.plot.scan(result)
+    """
     (one,), order = panels(ax), np.argsort(result.values)
     x, delta = np.array(result.values)[order], np.array(result.delta, dtype=float)[order]
     one.plot(x, delta, color="black", marker="o" if len(x) < 15 else "", label="Profile likelihood")
@@ -40,9 +59,28 @@ def scan(result: ScanResult, *, ax: Target = None) -> Figure:
     return figure_of(one)
 
 
-@styled()
+@drawing
 def contour(result: ContourResult, *, ax: Target = None) -> Figure:
-    """Draw contours of two parameters. Dots mark where a bound or the domain's edge cut one."""
+    """Draw contours of two parameters. Dots mark where a bound or the domain's edge cut one.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.contour`.
+    ax
+        Axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.contour(w, "mu", "shape[1]", points=8)
+    >>> figure = bernhf.plot.contour(result)
+    """
     (one,) = panels(ax, size=(5.6, 5.0))
     one.plot(*result.best, "+", color="black", markersize=9, mew=1.5, zorder=3, label="Best fit")
     dashes = ("-", "--", ":", "-.")

@@ -14,14 +14,33 @@ from bernhf.plot.canvas import (
     panels,
 )
 from bernhf.plot.limits import draw_band_rows
-from bernhf.plot.style import BLUE, styled
+from bernhf.plot.style import BLUE, drawing
 from bernhf.plot.text import literal, percent
 from bernhf.studies.signal_absorption import AbsorptionResult
 
 
-@styled()
+@drawing
 def absorption(result: AbsorptionResult, *, ax: Target = None) -> Figure:
-    """Draw each model's expected limit, and the share of the signal's information that it takes."""
+    """Draw each model's expected limit, and the share of the signal's information that it takes.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.absorption`.
+    ax
+        A pair of axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.absorption(w, reviewed=2, models=[2, 3])
+    >>> figure = bernhf.plot.absorption(result)
+    """
     count = len(result.rows)
     left, right = panels(ax, 2, (4.4, 1.5 + 0.3 * min(max(count, 4), MOST_ROWS)))
     band = np.array([row.expected_limit or [np.nan] * 5 for row in result.rows]).T

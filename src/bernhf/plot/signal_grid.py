@@ -26,7 +26,7 @@ from bernhf.plot.canvas import (
     titles,
 )
 from bernhf.plot.limits import CLS, draw_band_rows, draw_bands
-from bernhf.plot.style import GREY, RED, YELLOW, styled
+from bernhf.plot.style import GREY, RED, YELLOW, drawing
 from bernhf.plot.text import SIGMA, literal, percent
 from bernhf.studies.signal_grid.result import GridPoint, GridResult
 
@@ -119,7 +119,7 @@ def _draw_points(ax: Axes, x: Floats, y: Floats, margin: Floats) -> list[Any]:
     ]
 
 
-@styled()
+@drawing
 def exclusion(
     result: GridResult,
     x: str | None = None,
@@ -130,8 +130,32 @@ def exclusion(
 ) -> Figure:
     """Draw the observed and expected exclusion contours over two of the grid's labels.
 
-    They are linear within triangles of points, and end where the grid does. `where` gives the
-    values of any further labels. A grid of limits excludes where the limit is below `test_poi`.
+    They are linear within triangles of points, and end where the grid does. A grid of limits
+    excludes where the limit is below `test_poi`.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.grid`.
+    x, y
+        The labels along the two axes; by default the first two that vary.
+    where
+        The values of any further labels.
+    ax
+        Axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> points = {f"p{a}_{b}": ((a, b), w) for a in (1, 2) for b in (1, 2)}
+    >>> patchset = bernhf.PatchSet.create(w, points, ["m1", "m2"])
+    >>> result = bernhf.grid(w, patchset)
+    >>> figure = bernhf.plot.exclusion(result)
     """
     points = _slice(result, where or {})
     columns = _columns(result, points)
@@ -186,9 +210,30 @@ def _draw_by_name(ax: Axes, result: GridResult, numbers: Floats, least: float) -
     named_rows(ax, labels, every=ceil(len(labels) / _MOST_NAMES))
 
 
-@styled()
+@drawing
 def signal_points(result: GridResult, *, ax: Target = None) -> Figure:
-    """Draw CLs, or the limit, against the one label that varies, or else in a row per point."""
+    """Draw CLs, or the limit, against the one label that varies, or else in a row per point.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.grid`.
+    ax
+        Axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> points = {f"p{a}_{b}": ((a, b), w) for a in (1, 2) for b in (1, 2)}
+    >>> patchset = bernhf.PatchSet.create(w, points, ["m1", "m2"])
+    >>> result = bernhf.grid(w, patchset)
+    >>> figure = bernhf.plot.signal_points(result)
+    """
     points = list(result.results.values())
     columns, numbers = _columns(result, points), _numbers(points)
     numbers = numbers.clip(1e-300)

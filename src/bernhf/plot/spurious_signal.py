@@ -18,7 +18,7 @@ from bernhf.plot.canvas import (
     panels,
     titles,
 )
-from bernhf.plot.style import BLUE, COLOURS, GREEN, GUIDE, MARKERS, ORANGE, SMALL, styled
+from bernhf.plot.style import BLUE, COLOURS, GREEN, GUIDE, MARKERS, ORANGE, SMALL, drawing
 from bernhf.plot.text import literal
 from bernhf.studies.spurious_signal import SpuriousResult
 
@@ -81,11 +81,31 @@ def _draw_margins(ax: Axes, result: SpuriousResult) -> None:
     legend_above(ax, 2)
 
 
-@styled()
+@drawing
 def spurious(result: SpuriousResult, model: str | None = None, *, ax: Target = None) -> Figure:
-    """Draw the signal that a model, by default the reviewed one, fakes at each hypothesis.
+    """Draw the signal that a model fakes at each hypothesis.
 
     Beside it is every model's worst case over each of the two thresholds; either one passes it.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.spurious`.
+    model
+        The name of the model; by default the reviewed one.
+    ax
+        A pair of axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.spurious(w, reviewed=2, truths=[4])
+    >>> figure = bernhf.plot.spurious(result)
     """
     name = choose("model", model or result.reviewed, [one.name for one in result.models])
     left, right = panels(ax, 2, (5.3, max(4.6, 1 + 0.2 * min(len(result.models), MOST_ROWS))))

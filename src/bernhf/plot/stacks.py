@@ -17,7 +17,7 @@ from bernhf.plot.binning import Bins, fill
 from bernhf.plot.canvas import Target, choose, figure_of, given_axes, legend, sheet, titles
 from bernhf.plot.counts import draw_counts, draw_pulls, poisson_pulls, pull_reach, scale_counts
 from bernhf.plot.samples import Layer, layers
-from bernhf.plot.style import HATCHED, styled
+from bernhf.plot.style import HATCHED, drawing
 from bernhf.studies.order_selection.result import SelectionResult
 
 #: A result that holds one fit. Of an order selection, that is the one that results use.
@@ -129,7 +129,7 @@ def _single(ax: Target, width: float, labels: float = 0) -> list[Axes]:
     return _pair(figure, figure.add_gridspec(bottom=(0.6 + labels) / (5.4 + labels))[0])
 
 
-@styled()
+@drawing
 def spectrum(
     result: Fitted,
     channel: str | None = None,
@@ -138,10 +138,33 @@ def spectrum(
     log: bool | None = None,
     ax: Target = None,
 ) -> Figure:
-    """Draw one channel, by default the first: data over the stacked samples, and the pulls.
+    """Draw one channel: data over the stacked samples, and the pulls.
 
-    Uneven bins are divided by their widths, and two axes are unrolled into slices. `log` chooses
-    the vertical scale. `ax` is a pair of axes, or one to leave out the pulls.
+    Uneven bins are divided by their widths, and two axes are unrolled into slices.
+
+    Parameters
+    ----------
+    result
+        A fit, its yields, or a selection, whose fit at the order in use is drawn.
+    channel
+        The channel; by default the first.
+    prefit
+        Draw the model before the fit.
+    log
+        Make the vertical scale logarithmic; by default it suits the counts.
+    ax
+        A pair of axes, or one to leave out the pulls; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.fit(w)
+    >>> figure = bernhf.plot.spectrum(result)
     """
     yields = yields_of(result)
     name = choose("channel", channel, list(yields.channels))
@@ -151,7 +174,7 @@ def spectrum(
     return figure_of(axes[0])
 
 
-@styled()
+@drawing
 def channels(
     result: Fitted,
     names: Sequence[str] | None = None,
@@ -160,7 +183,32 @@ def channels(
     log: bool | None = None,
     ax: Target = None,
 ) -> Figure:
-    """Draw a `spectrum` for each of some channels, by default all. `ax` has a pair for each."""
+    """Draw a `spectrum` for each of some channels.
+
+    Parameters
+    ----------
+    result
+        A fit, its yields, or a selection, whose fit at the order in use is drawn.
+    names
+        The channels; by default all.
+    prefit
+        Draw the model before the fit.
+    log
+        Make the vertical scale logarithmic; by default it suits the counts.
+    ax
+        A pair of axes for each channel; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/multi_channel.json")
+    >>> result = bernhf.fit(w)
+    >>> figure = bernhf.plot.channels(result)
+    """
     yields, names = _named(result, names)
     if ax is None:
         wide = len(names) == 1 or any(len(yields.channels[name].edges) == 2 for name in names)
@@ -174,7 +222,7 @@ def channels(
     return figure_of(axes[0])
 
 
-@styled()
+@drawing
 def overview(
     result: Fitted,
     names: Sequence[str] | None = None,
@@ -183,7 +231,32 @@ def overview(
     log: bool | None = None,
     ax: Target = None,
 ) -> Figure:
-    """Draw the bins of some channels, by default all, side by side, in the way of `spectrum`."""
+    """Draw the bins of some channels side by side, in the way of `spectrum`.
+
+    Parameters
+    ----------
+    result
+        A fit, its yields, or a selection, whose fit at the order in use is drawn.
+    names
+        The channels; by default all.
+    prefit
+        Draw the model before the fit.
+    log
+        Make the vertical scale logarithmic; by default it suits the counts.
+    ax
+        As for `spectrum`.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/multi_channel.json")
+    >>> result = bernhf.fit(w)
+    >>> figure = bernhf.plot.overview(result)
+    """
     yields, names = _named(result, names)
     longest = min(max(map(len, names)), 48)
     axes = _single(ax, float(np.clip(5 + 0.5 * len(names), 6, 11)), 0.072 * longest)

@@ -1,11 +1,14 @@
 """The look of the figures. It holds inside `styled` alone: matplotlib's settings stay as found."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.style
 import mplhep
+from matplotlib.figure import Figure
+
+from bernhf.keywords import P, public
 
 FONTS = ["TeX Gyre Heros", "DejaVu Sans"]  # the second has the glyphs that the first lacks
 SMALL = 9.5
@@ -90,3 +93,8 @@ def styled() -> Iterator[None]:
     """Apply the style, whatever the caller's settings are. It also works as a decorator."""
     with matplotlib.style.context(["default", mplhep.style.CMS, _SIZES]):
         yield
+
+
+def drawing(function: Callable[P, Figure]) -> Callable[P, Figure]:
+    """Make a function that returns a figure public, and have it draw in the style."""
+    return public(styled()(function))

@@ -13,7 +13,7 @@ from bernhf.errors import InputError
 from bernhf.infer.toy_study import ToysResult
 from bernhf.plot.canvas import Target, choose, few_ticks, figure_of, legend, panels, titles
 from bernhf.plot.nuisances import PER_PAGE, Pull, draw_pull_rows
-from bernhf.plot.style import BLUE, RED, styled
+from bernhf.plot.style import BLUE, RED, drawing
 from bernhf.plot.text import literal, measured, number
 
 MOST_PANELS = 9
@@ -61,13 +61,31 @@ def _draw(ax: Axes, sample: Floats, centre: float, width: float | None, law: str
     legend(ax, handles)
 
 
-@styled()
+@drawing
 def estimators(
     result: ToysResult, names: Sequence[str] | None = None, *, ax: Target = None
 ) -> Figure:
     """Draw fitted values against a Gaussian at the truth (red) as wide as the Cramer-Rao bound.
 
-    The default is the POI and the first parameters, nine in all.
+    Parameters
+    ----------
+    result
+        The result of `bernhf.toys`.
+    names
+        The parameters; by default the POI and the first others, nine in all.
+    ax
+        Axes for each parameter; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.toys(w, toys=50)
+    >>> figure = bernhf.plot.estimators(result)
     """
     for one, name in _panels(result, names, ax):
         own = result.parameters[name]
@@ -81,11 +99,32 @@ def _require_errors(result: ToysResult) -> None:
         raise InputError("these toys have no errors, and so no pulls: run them with errors=True")
 
 
-@styled()
+@drawing
 def toy_pulls(
     result: ToysResult, names: Sequence[str] | None = None, *, ax: Target = None
 ) -> Figure:
-    """Draw (fit - truth)/error against a unit Gaussian, for the parameters of `estimators`."""
+    """Draw (fit - truth)/error against a unit Gaussian.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.toys`.
+    names
+        The parameters; by default the POI and the first others, nine in all.
+    ax
+        Axes for each parameter; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.toys(w, toys=50)
+    >>> figure = bernhf.plot.toy_pulls(result)
+    """
     _require_errors(result)
     for one, name in _panels(result, names, ax):
         sample = np.ma.divide(
@@ -105,9 +144,28 @@ def pull_moments(result: ToysResult) -> list[Pull]:
     ]
 
 
-@styled()
+@drawing
 def toy_summary(result: ToysResult, *, ax: Target = None) -> Figure:
-    """Draw the mean and width of every pull, or of the hundred that are furthest from 0 and 1."""
+    """Draw the mean and width of every pull, or of the hundred that are furthest from 0 and 1.
+
+    Parameters
+    ----------
+    result
+        The result of `bernhf.toys`.
+    ax
+        Axes to draw on; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.toys(w, toys=50)
+    >>> figure = bernhf.plot.toy_summary(result)
+    """
     if not (rows := pull_moments(result)):
         raise InputError("these toys have no pulls: run at least two, with errors=True")
     title = f"Worst {PER_PAGE} of {len(rows)}" if len(rows) > PER_PAGE else ""

@@ -20,13 +20,7 @@ from bernhf.model import Data, Model
 from bernhf.results import Cell, Result, Table
 from bernhf.studies.context import StudyContext, translated
 from bernhf.studies.model_variants import Variant
-from bernhf.studies.plan import (
-    BiasPlan,
-    ModelsLike,
-    Plan,
-    Reviewed,
-    SignalsLike,
-)
+from bernhf.studies.plan import BiasPlan, ModelsLike, Plan, Reviewed, SignalsLike
 from bernhf.studies.signal_hypotheses import Signal
 from bernhf.studies.truth_models import InjectedTruth, Truth, injections, poi_errors
 from bernhf.studies.verdicts import SEVERITY, Verdict, rounded, worst
@@ -217,10 +211,8 @@ def _row(
         closest = injection.closest(fitter := context.fitter(model, signal, True))
         prepared.append(_PreparedModel(fitter, closest.values[0], context.flat(fitter).anchors))
         tested.append(not injection.inside(model, closest))
-    work, size = (
-        partial(_fit_toys, injection.generator.model, prepared),
-        context.plan.cell_toys("bias"),
-    )
+    work = partial(_fit_toys, injection.generator.model, prepared)
+    size = context.plan.cell_toys("bias")
     place = signal.names[0], injection.truth.name, injection.injected
     drawn = run_toys(injection.generator, injection.point, size, work, stream, f"bias: {place[1]}")
     for k, model in enumerate(models):

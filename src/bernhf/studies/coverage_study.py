@@ -262,10 +262,8 @@ def _cell(
         error = (share * (1 - share) / used) ** 0.5
         if not too_many_failed(failed, len(drawn[method])):
             verdict = _verdict(context, share, used)
-    place, verdict = (
-        (injection.truth.name, injection.injected, method),
-        verdict if tested else Verdict.NOT_TESTED,
-    )
+    place = injection.truth.name, injection.injected, method
+    verdict = verdict if tested else Verdict.NOT_TESTED
     return CoverageCell(*place, share, error, chosen, unselected, failed, verdict)
 
 

@@ -11,12 +11,7 @@ from bernhf.keywords import public
 from bernhf.results import Cell, Result, Table, to_jsonable
 from bernhf.studies.context import StudyContext
 from bernhf.studies.model_variants import Variant
-from bernhf.studies.plan import (
-    AbsorptionPlan,
-    ModelsLike,
-    Plan,
-    Reviewed,
-)
+from bernhf.studies.plan import AbsorptionPlan, ModelsLike, Plan, Reviewed
 from bernhf.studies.signal_hypotheses import OWN
 from bernhf.studies.truth_models import Truth, poi_errors
 from bernhf.studies.verdicts import rounded
@@ -68,14 +63,11 @@ def _row(context: StudyContext, model: Variant, n_par: int, cl: float) -> Absorp
     fitter = replace(injection.generator, data=injection.asimov, start=injection.point)
     anchors = context.flat(injection.generator).anchors
     error = poi_errors(fitter, injection.point[None], anchors, injection.asimov)[0]
-    limits, signal = (
-        UpperTest(poi_profile(fitter), "qtilde").limits(1 - cl)[:5],
-        injection.point.copy(),
-    )
+    limits = UpperTest(poi_profile(fitter), "qtilde").limits(1 - cl)[:5]
+    signal = injection.point.copy()
     signal[fitter.free_index()] = limits[2]
-    held, floor = (
-        fitter.model.twice_nll(point, injection.asimov) for point in (signal, injection.point)
-    )
+    held = fitter.model.twice_nll(signal, injection.asimov)
+    floor = fitter.model.twice_nll(injection.point, injection.asimov)
     absorbed = max(round(1 - band_separations(1 - cl)[2] ** 2 / (held - floor), 4), 0)
     return AbsorptionRow(model.name, n_par, *to_jsonable([error, absorbed, limits]))
 

@@ -16,13 +16,7 @@ from bernhf.spec import Workspace
 from bernhf.studies.context import StudyContext
 from bernhf.studies.model_variants import Variant
 from bernhf.studies.order_selection.nested_models import at_orders
-from bernhf.studies.plan import (
-    ModelsLike,
-    Plan,
-    Reviewed,
-    SignalsLike,
-    SpuriousPlan,
-)
+from bernhf.studies.plan import ModelsLike, Plan, Reviewed, SignalsLike, SpuriousPlan
 from bernhf.studies.signal_hypotheses import Signal, Signals
 from bernhf.studies.truth_models import InjectedTruth, Truth, poi_errors
 from bernhf.studies.verdicts import Verdict, rounded

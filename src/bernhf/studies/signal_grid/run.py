@@ -11,13 +11,7 @@ from typing import Any
 from bernhf import __version__, defaults
 from bernhf.errors import BernhfError, InputError, Problem, ResultError
 from bernhf.files import FilePath
-from bernhf.infer.hypotest import (
-    AsymptoticCLs,
-    AsymptoticLimit,
-    CLsResult,
-    LimitResult,
-    cls,
-)
+from bernhf.infer.hypotest import AsymptoticCLs, AsymptoticLimit, CLsResult, LimitResult, cls
 from bernhf.infer.options import Counts, Settings, check_fraction
 from bernhf.keywords import public
 from bernhf.parallel import Workers, progress
