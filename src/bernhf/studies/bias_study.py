@@ -17,8 +17,9 @@ from bernhf.infer.options import Counts, Source
 from bernhf.infer.toy_engine import run_toys, too_many_failed
 from bernhf.keywords import public
 from bernhf.model import Data, Model
+from bernhf.model.model import translated
 from bernhf.results import Cell, Result, Table
-from bernhf.studies.context import StudyContext, translated
+from bernhf.studies.context import StudyContext
 from bernhf.studies.model_variants import Variant
 from bernhf.studies.plan import BiasPlan, ModelsLike, Plan, Reviewed, SignalsLike
 from bernhf.studies.signal_hypotheses import Signal
@@ -184,15 +185,9 @@ def _cell(
     student = stdtrit(len(values) - 1, ndtr(context.plan.standard_errors))
     clear = abs(excess) > student * width / root
     trusted = clear and width > 0 and not too_many_failed(failed, len(ok))
-    verdict = (
-        Verdict.NOT_TESTED
-        if not tested
-        else Verdict.UNDECIDED
-        if not trusted
-        else Verdict.FAIL
-        if excess > 0
-        else Verdict.PASS
-    )
+    verdict = Verdict.UNDECIDED if tested else Verdict.NOT_TESTED
+    if tested and trusted:
+        verdict = Verdict.FAIL if excess > 0 else Verdict.PASS
     fit = float(values.mean()), float(values.std(ddof=1)) / root
     median = float(np.median(pulls))
     return BiasCell(*place, mean, width / root, median, width, *fit, failed, verdict)

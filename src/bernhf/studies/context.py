@@ -19,7 +19,8 @@ from bernhf.infer.fitter import Fitter
 from bernhf.infer.identifiability import Flatness, flatness, generic_point
 from bernhf.infer.mle import unmeasurable
 from bernhf.infer.options import Settings, Source
-from bernhf.model import Data, Model
+from bernhf.model import Model
+from bernhf.model.model import translated
 from bernhf.studies.model_variants import (
     Variant,
     distinct,
@@ -41,31 +42,7 @@ from bernhf.studies.plan import (
     read_plan,
 )
 from bernhf.studies.runner import Inapplicable
-from bernhf.studies.signal_hypotheses import (
-    OWN,
-    Signal,
-    Signals,
-    default_signals,
-    read_signals,
-)
-
-
-def translated(data: Data, source: Model, target: Model) -> Data:
-    """Return one model's datasets for another that has the same bins.
-
-    Auxiliary data go by name. Those that only the target has keep their stated values.
-    """
-    have, want = (
-        [one.parameters.names[i] for i in one.parameters.constrained] for one in (source, target)
-    )
-    if source.layout.n_rows != target.layout.n_rows:
-        raise InputError("a patch changes the number of bins, so the models cannot be compared")
-    if have == want:
-        return data
-    place, aux = {name: k for k, name in enumerate(have)}, target.data.aux.repeat(data.size, 0)
-    shared = [k for k, name in enumerate(want) if name in place]
-    aux[:, shared] = data.aux[:, [place[want[k]] for k in shared]]
-    return data._replace(aux=aux)
+from bernhf.studies.signal_hypotheses import OWN, Signal, Signals, default_signals, read_signals
 
 
 def scales_signal(fitter: Fitter) -> bool:

@@ -24,8 +24,9 @@ from bernhf.infer.toy_engine import run_toys, too_many_failed
 from bernhf.keywords import public
 from bernhf.model import Data, Model
 from bernhf.model.data import take
+from bernhf.model.model import translated
 from bernhf.results import Cell, Result, Table
-from bernhf.studies.context import StudyContext, translated
+from bernhf.studies.context import StudyContext
 from bernhf.studies.model_variants import Variant
 from bernhf.studies.order_selection.margin import Margin
 from bernhf.studies.order_selection.nested_models import Fits, NestedModels, Orders
@@ -244,11 +245,8 @@ def _verdict(context: StudyContext, covered: float, used: int) -> Verdict:
     shortfall = (section.cl - covered) / error
     if shortfall > z + 1:
         return Verdict.FAIL
-    return (
-        Verdict.PASS
-        if shortfall <= (z if z * error < section.resolution else -z)
-        else Verdict.UNDECIDED
-    )
+    allowed = z if z * error < section.resolution else -z
+    return Verdict.PASS if shortfall <= allowed else Verdict.UNDECIDED
 
 
 def _cell(
@@ -308,12 +306,9 @@ def study_coverage(context: StudyContext) -> CoverageResult:
         for i, value in enumerate(values):
             procedure = _procedure(context, injection := truth.inject(OWN, value), candidates)
             inside = injection.inside(context.reviewed, injection.closest(procedure.fixed.fitter))
-            how = (
-                partial(_run_batch, procedure),
-                [_STREAM, t, i],
-                f"coverage: {injection.truth.name}",
-            )
-            drawn = run_toys(injection.generator, injection.point, toys, *how)
+            work, label = partial(_run_batch, procedure), f"coverage: {injection.truth.name}"
+            stream = [_STREAM, t, i]
+            drawn = run_toys(injection.generator, injection.point, toys, work, stream, label)
             fits += int(drawn["fits"].sum())
             tested = {"selected": True, "fixed": not inside, "envelope": True}
             cells += [_cell(context, injection, m, drawn, tested[m]) for m in tested if m in drawn]

@@ -105,10 +105,8 @@ def _scan(model: Model, parameter: str, values: list[float]) -> Signals:
 
 def _scanned(model: Model, parameter: str, least: float, most: float) -> str | float:
     """Return what the signal's formulas have for a parameter: one name, or one constant."""
-    place, shapes = (
-        f"scan of {parameter!r}",
-        [s.spec.get("shape", {}) for s in model.signal_samples],
-    )
+    place = f"scan of {parameter!r}"
+    shapes = [s.spec.get("shape", {}) for s in model.signal_samples]
     if not (shapes and all(shapes)):
         raise InputError(Problem(place, "the signal is not a formula", "Give a patchset."))
     slots = [(shape, key) for shape in shapes for key in shape if key != "type"]

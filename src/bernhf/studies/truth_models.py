@@ -12,7 +12,8 @@ from bernhf.infer.covariance import covariance_at
 from bernhf.infer.datasets import blinded
 from bernhf.infer.fitter import Fitter
 from bernhf.model import Data
-from bernhf.studies.context import StudyContext, scales_signal, translated
+from bernhf.model.model import translated
+from bernhf.studies.context import StudyContext, scales_signal
 from bernhf.studies.model_variants import Variant
 from bernhf.studies.plan import BiasPlan, CoveragePlan
 from bernhf.studies.signal_hypotheses import OWN, Signal
