@@ -2,7 +2,7 @@ site_name: bernhf
 use_directory_urls: false  # so that the built pages open from disk
 hooks: [docs/hooks.py]
 exclude_docs: |
-  hooks.py
+  *.py
   __pycache__/
 watch: [README.md, CONTRIBUTING.md, src]
 
@@ -47,6 +47,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
+            extensions: [docs/runtime_values.py]
             filters: ["!^_"]
             inherited_members: true
             members_order: source
