@@ -14,6 +14,7 @@ R = TypeVar("R")
 #: The meaning of each field of `bernhf.infer.options.Settings`, and of what the studies share.
 SHARED = {
     "measurement": "The measurement to use; by default the workspace's first.",
+    "poi": "The parameter of interest, in place of the measurement's. Any other is profiled.",
     "data": "Other counts: a mapping by channel, or one vector over the unmasked bins.",
     "fixed": "Parameters to hold, with their values.",
     "backend": 'The engine: "newton", or "pyhf" for a second opinion.',

@@ -19,6 +19,7 @@ from bernhf.spec import load
 _FITTING = {
     "patches": (options.Patches, None),
     "measurement": (options.Measurement, None),
+    "poi": (options.Poi, None),
     "fix": (options.Fix, None),
     "asimov": (options.Asimov, False),
     "asimov_poi": (options.AsimovPoi, None),

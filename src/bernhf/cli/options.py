@@ -40,6 +40,10 @@ Measurement = Annotated[
     str | None,
     Option("--measurement", metavar="NAME", help="The measurement to use; by default the first."),
 ]
+Poi = Annotated[
+    str | None,
+    Option("--poi", metavar="NAME", help="The parameter of interest; any other is profiled."),
+]
 OutputFile = Annotated[
     Path | None, Option("-o", "--output-file", metavar="FILE", help="Write the result to a file.")
 ]

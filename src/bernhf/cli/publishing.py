@@ -32,6 +32,7 @@ def compile(
     bin_events: BinEvents = None,
     patches: options.Patches = None,
     measurement: options.Measurement = None,
+    poi: options.Poi = None,
 ) -> None:
     """Write a stock pyhf workspace that has the same likelihood."""
     if names is not None and names.resolve() == (output_file or Path("-")).resolve():
@@ -39,6 +40,7 @@ def compile(
     export = bernhf.compile(
         load(workspace, patches or ()),
         measurement=measurement,
+        poi=poi,
         freeze_shapes=freeze_shapes,
         bin_events=bin_events,
     )
@@ -77,6 +79,7 @@ def publish(
     ] = None,
     patches: options.Patches = None,
     measurement: options.Measurement = None,
+    poi: options.Poi = None,
     restarts: options.Restarts = defaults.RESTARTS,
     seed: options.Seed = defaults.SEED,
     jobs: options.Jobs = defaults.JOBS,

@@ -74,6 +74,7 @@ def report(
     cl: options.LimitLevel = defaults.LIMIT_CL,
     patches: options.Patches = None,
     measurement: options.Measurement = None,
+    poi: options.Poi = None,
     fix: options.Fix = None,
     asimov: options.Asimov = False,
     asimov_poi: options.AsimovPoi = None,

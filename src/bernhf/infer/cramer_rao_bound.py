@@ -65,6 +65,7 @@ def cramer_rao(
     model: Source,
     *,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,

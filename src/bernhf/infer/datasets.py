@@ -17,9 +17,12 @@ from bernhf.model.blinding import hidden_parameters
 def make_fitter(source: Source, settings: Settings, asimov_poi: float = 1.0) -> Fitter:
     """Return the fitter for a verb. `asimov_poi` is the verb's default."""
     if not isinstance(source, Model):
-        source = Model(source, settings.measurement)
+        source = Model(settings.with_poi(source), settings.measurement)
     elif settings.measurement not in (None, source.measurement):
-        source = Model(source.workspace, settings.measurement)
+        source = Model(settings.with_poi(source.workspace), settings.measurement)
+    elif settings.poi not in (None, source.stated_poi):
+        workspace = source.workspace.with_poi(settings.poi, measurement=source.measurement)
+        source = Model(workspace, source.measurement, masks=source.masks)
     fitter = Fitter.of(source, source.dataset(settings.data), settings)
     if not settings.asimov:
         return fitter

@@ -208,6 +208,7 @@ def significance(
     *,
     toys: int | None = None,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,

@@ -238,6 +238,7 @@ def cls(
     test_stat: str = defaults.TEST_STAT,
     toys: int | None = None,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,

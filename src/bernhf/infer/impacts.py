@@ -231,6 +231,7 @@ def ranking(
     groups: Mapping[str, Sequence[str]] | None = None,
     refits: int = defaults.REFITS,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,
@@ -266,8 +267,8 @@ def ranking(
     """
     check_count("refits", refits, 0, 10**6)
     fitter = replace(make_fitter(model, Settings.of(locals())), tolerance=_TOLERANCE)
-    poi = fitter.free_index()
-    require_measurable(fitter, poi)
+    index = fitter.free_index()
+    require_measurable(fitter, index)
     return fitter.until_minimum_is_stable(
-        partial(_rank, fitter, _groups(fitter, groups or {}, poi), refits)
+        partial(_rank, fitter, _groups(fitter, groups or {}, index), refits)
     )

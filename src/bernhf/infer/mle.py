@@ -305,6 +305,7 @@ def fit(
     max_toys: int = defaults.MAX_TOYS,
     full_covariance: bool = False,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,

@@ -11,6 +11,7 @@ from bernhf import defaults
 from bernhf.errors import InputError, Problem
 from bernhf.model import Data, Model
 from bernhf.parallel import Workers
+from bernhf.spec import Workspace
 
 #: What a verb works on: a model, or a workspace in any mapping.
 Source = Model | Mapping[str, Any]
@@ -29,6 +30,7 @@ class Settings:
     """
 
     measurement: str | None = None
+    poi: str | None = None
     data: Counts | None = None
     fixed: Mapping[str, float] | None = None
     backend: str = defaults.BACKEND
@@ -47,6 +49,14 @@ class Settings:
     def keywords(self) -> dict[str, Any]:
         """Return the options as keywords, to pass on to a public function."""
         return {f.name: getattr(self, f.name) for f in fields(self)}
+
+    def with_poi(self, workspace: Mapping[str, Any]) -> Workspace:
+        """Return the workspace, with `poi` as the POI of the chosen measurement if it is given."""
+        workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+        measurement = workspace.measurement(self.measurement)
+        if self.poi in (None, measurement["config"]["poi"]):
+            return workspace
+        return workspace.with_poi(self.poi, measurement=measurement["name"])
 
     def __post_init__(self) -> None:
         check_count("seed", self.seed, 0, 2**128)

@@ -177,6 +177,7 @@ def toys(
     errors: bool = True,
     cl: float = defaults.INTERVAL_CL,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,
@@ -224,23 +225,25 @@ def toys(
     fitter = make_fitter(model, Settings.of(locals()))
     point, names = _truth(fitter, truth or {}, prefit), fitter.model.parameters.names
     flat = flatness(fitter, generic_point(fitter, point))
-    poi = (
+    poi_index = (
         None
         if fitter.model.poi is None or fitter.fixed[fitter.model.poi_index()]
         else fitter.free_index()
     )
     kept = [fitter.free_index(name) for name in parameters or ()]
-    for index in (i for i in [*kept, poi] if i is not None and flat.touches(i)):
+    for index in (i for i in [*kept, poi_index] if i is not None and flat.touches(i)):
         raise ResultError(unmeasurable(fitter, flat, index))
     free = [int(i) for i in np.flatnonzero(~fitter.fixed) if not flat.touches(i)]
-    kept = kept or [i for i in free if i < fitter.model.parameters.n_global or i == poi] or free
+    kept = (
+        kept or [i for i in free if i < fitter.model.parameters.n_global or i == poi_index] or free
+    )
     if toys * len(kept) > _MOST_NUMBERS:
         cause = (
             f"{toys} toys of {len(kept)} parameters are over the limit of {_MOST_NUMBERS} values"
         )
         raise InputError(Problem("toys", cause, "Keep fewer with --parameter."))
 
-    work = partial(_fit_toys, fitter, point, kept, *((flat, poi) if errors else (None, None)))
+    work = partial(_fit_toys, fitter, point, kept, *((flat, poi_index) if errors else (None, None)))
     drawn = run_toys(fitter, point, toys, work)
     ok, z = drawn["converged"], float(ndtri((1 + cl) / 2))
     bounds = without_flat(expected_covariance(fitter, point, flat.anchors).errors(), flat)[0]

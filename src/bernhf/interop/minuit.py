@@ -23,6 +23,7 @@ def to_minuit(
     model: Source,
     *,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,

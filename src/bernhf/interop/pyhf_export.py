@@ -79,6 +79,7 @@ def compile(
     workspace: Mapping[str, Any],
     *,
     measurement: str | None = None,
+    poi: str | None = None,
     freeze_shapes: bool = False,
     bin_events: int | None = None,
     test_poi: float = 1.0,
@@ -110,8 +111,9 @@ def compile(
     >>> sorted(bernhf.compile(w).spec)
     ['channels', 'measurements', 'observations', 'version']
     """
-    settings = Settings(measurement=measurement)
-    source, approximation = _approximated(Workspace(workspace), freeze_shapes, bin_events, settings)
+    settings = Settings(measurement=measurement, poi=poi)
+    workspace = settings.with_poi(workspace)
+    source, approximation = _approximated(workspace, freeze_shapes, bin_events, settings)
     compiled = compile_workspace(source, measurement=measurement, note=approximation)
     found = reach(make_fitter(source, settings), test_poi, cl)
     if found.bounds:

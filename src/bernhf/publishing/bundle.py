@@ -18,6 +18,7 @@ from bernhf.publishing.settings import BundleSettings
 from bernhf.results import Result, Table
 from bernhf.spec import Workspace, json_bytes, read_json, schema_path
 from bernhf.spec.editing.orders import order_as_json
+from bernhf.spec.patchset import PatchSet
 from bernhf.studies.plan import read_plan
 from bernhf.studies.signal_grid.run import Patches, as_patchset
 
@@ -71,6 +72,18 @@ def _plan(
     return blinded_plan(replace(plan, seed=settings.seed or plan.seed), workspace)
 
 
+def _with_poi(
+    workspace: Workspace, points: PatchSet | None, measurement: str, poi: str
+) -> Workspace:
+    """Return the workspace with another POI, which it may be left to the signal points to add."""
+    if points is None:
+        return workspace.with_poi(poi, measurement=measurement)
+    workspace.patch(next(iter(points)).operations).with_poi(poi)  # this checks the name
+    index = [one["name"] for one in workspace["measurements"]].index(measurement)
+    path = f"/measurements/{index}/config/poi"
+    return workspace.patch([{"op": "replace", "path": path, "value": poi}])
+
+
 @public
 def publish(
     workspace: Mapping[str, Any],
@@ -79,6 +92,7 @@ def publish(
     patchset: Patches | None = None,
     ignore_digest: bool = False,
     measurement: str | None = None,
+    poi: str | None = None,
     rule: str = defaults.RULE,
     p_cut: float = defaults.P_CUT,
     max_order: int = defaults.MAX_ORDER,
@@ -109,6 +123,8 @@ def publish(
         Signal points to publish and test: a `PatchSet`, its JSON or its file.
     ignore_digest
         Use a patchset that was made for another workspace.
+    poi
+        The parameter of interest, in place of the measurement's. The bundle's workspace names it.
     toys
         For the selection and every test: by default they draw toys where the formulae fail, and
         with 0 never. A number below 1,000 is for the selection alone.
@@ -154,12 +170,14 @@ def publish(
         bin_events=bin_events,
         plan=None,
     )
-    if review or plan is not None:
-        settings = replace(settings, plan=_plan(plan, settings, workspace))
     check_destination(Path(folder))
     points = None if patchset is None else as_patchset(patchset)
     if points is not None and not ignore_digest:
         points.verify(workspace)
+    if poi is not None:
+        workspace = _with_poi(workspace, points, settings.measurement, poi)
+    if review or plan is not None:
+        settings = replace(settings, plan=_plan(plan, settings, workspace))
     files, record = contents.assemble(workspace, points, settings, workers)
     optional = {"patchset": points, "review_plan": settings.plan}
     for name in ["workspace", "record", *(n for n, part in optional.items() if part is not None)]:

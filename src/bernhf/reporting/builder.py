@@ -19,7 +19,6 @@ from bernhf.reporting.result import ReportSummary, Section
 from bernhf.reporting.sections import ReportContext, review_sections
 from bernhf.reporting.verdicts import summarize
 from bernhf.results import Result, Table, to_jsonable
-from bernhf.spec import Workspace
 from bernhf.spec.inspection import inspect
 from bernhf.studies.context import StudyContext
 from bernhf.studies.model_variants import stated_orders
@@ -94,6 +93,7 @@ def report(
     cl: float = defaults.LIMIT_CL,
     source: Sequence[str] = ("workspace.json",),
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,
@@ -182,7 +182,7 @@ def _context(
         remedy = "Put the counts into the workspace with `with_observation`."
         raise InputError(Problem("data", "would not be covered by the report's digest", remedy))
     settings.workers  # noqa: B018  (this checks them)
-    model = Model(Workspace(workspace).blinded(), settings.measurement)
+    model = Model(settings.with_poi(workspace).blinded(), settings.measurement)
     context = ReportContext(model, request, request.applied(plan, default_budget(model)), settings)
     context.observed  # noqa: B018  (this checks the names of fixed parameters)
     return context

@@ -57,7 +57,9 @@ def provenance(
     given: ReportContext, used: Model, source: Sequence[str], plan: Plan | None
 ) -> Provenance:
     """Describe a run on the `given` model, whose results are for the one `used`."""
-    settings, digests = given.observed.settings, {"workspace": digest(given.model.workspace)}
+    settings = given.observed.settings
+    label = "workspace" if settings.poi is None else f"workspace with the POI {settings.poi}"
+    digests = {label: digest(given.model.workspace)}
     if used.workspace.polynomials != given.model.workspace.polynomials:
         digests["workspace at the order used"] = digest(used.workspace)
     if plan is not None:

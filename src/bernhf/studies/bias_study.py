@@ -292,6 +292,7 @@ def bias(
     rule: str = defaults.RULE,
     margin: int = defaults.MARGIN,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,

@@ -348,6 +348,7 @@ def coverage(
     rule: str = defaults.RULE,
     margin: int = defaults.MARGIN,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,

@@ -264,6 +264,7 @@ def envelope(
     rule: str = defaults.RULE,
     margin: int = defaults.MARGIN,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,

@@ -166,6 +166,7 @@ def review(
     *,
     toys: int | None = None,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,

@@ -102,6 +102,7 @@ def absorption(
     rule: str = defaults.RULE,
     margin: int = defaults.MARGIN,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,

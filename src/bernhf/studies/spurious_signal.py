@@ -236,6 +236,7 @@ def spurious(
     rule: str = defaults.RULE,
     margin: int = defaults.MARGIN,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,

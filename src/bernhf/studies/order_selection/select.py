@@ -36,6 +36,7 @@ def select_order(
     toys: int | None = None,
     max_toys: int = defaults.MAX_TOYS,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,

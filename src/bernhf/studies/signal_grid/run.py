@@ -145,6 +145,7 @@ def grid(
     ignore_digest: bool = False,
     output: FilePath | None = None,
     measurement: str | None = None,
+    poi: str | None = None,
     data: Counts | None = None,
     fixed: Mapping[str, float] | None = None,
     backend: str = defaults.BACKEND,
