@@ -161,6 +161,9 @@ class _Side:
             else:
                 last = slice(accepted[-1], accepted[-1] + 2)
                 error = self._error(distances[last], p[last], errors[last])
+                # Any tooth that is within its error of the level might be the outermost.
+                undecided = distances[np.abs(p - self.alpha) < 1.5 * errors]
+                error = max(error, np.abs(undecided - distances[last].mean()).max(initial=0) / 3)
                 precise = error <= _PRECISION * max(self.length, distances[last.start])
                 if precise or self.toys or size >= MOST_TOYS:
                     return self._refine(distances[last], p[last], sources, size, error)

@@ -24,6 +24,8 @@ from bernhf.model.rates import poisson_means
 #: sums, 10% for each limit of the band and for an interval's length, and 0.15 for z.
 FEWEST_FOR_TESTS = 55.0
 FEWEST_FOR_INTERVALS = 100.0
+#: A deficit next to a bound leaves a short interval, which one event more or less changes much.
+FEWEST_NEAR_A_BOUND = 500.0
 
 
 def effective_count(fitter: Fitter, one: Floats, other: Floats) -> float:

@@ -8,7 +8,12 @@ import numpy as np
 from bernhf.infer.datasets import require_unblinded
 from bernhf.infer.feldman_cousins import bounded_gaussian_interval, toy_interval
 from bernhf.infer.fitter import Fitter
-from bernhf.infer.formulae_or_toys import FEWEST_FOR_INTERVALS, describe_method, needs_toys
+from bernhf.infer.formulae_or_toys import (
+    FEWEST_FOR_INTERVALS,
+    FEWEST_NEAR_A_BOUND,
+    describe_method,
+    needs_toys,
+)
 from bernhf.infer.identifiability import flatness, generic_point
 from bernhf.infer.options import check_fraction
 from bernhf.infer.profile import FitProfile, Interval, Profile, profile_intervals
@@ -81,7 +86,11 @@ def calibrated_interval(profile: Profile, wilks: Interval, cl: float, toys: int 
     if room > wilks.length or not wilks.length:
         return wilks
     bounded = bounded_gaussian_interval(profile, wilks, cl)
-    return wilks if abs(bounded.length / wilks.length - 1) <= _BOUND_TOLERANCE else bounded
+    if abs(bounded.length / wilks.length - 1) <= _BOUND_TOLERANCE:
+        return wilks
+    if needs_toys(toys, fitter, compared, fewest=FEWEST_NEAR_A_BOUND):
+        return toy_interval(profile, wilks, cl, toys)
+    return bounded
 
 
 def _default_indices(fitter: Fitter) -> list[int]:
