@@ -313,14 +313,27 @@ def translated(data: Data, source: Model, target: Model) -> Data:
 
     Auxiliary data go by name. Those that only the target has keep their stated values.
     """
+    if source.layout.n_rows != target.layout.n_rows:
+        raise InputError("a patch changes the number of bins, so the models cannot be compared")
+    return data._replace(aux=_auxiliary_data(data, source, target))
+
+
+def restricted(data: Data, source: Model, target: Model) -> Data:
+    """Return one model's datasets for another that has some of its channels, in the same order."""
+    wanted = {channel.name for channel in target.layout.channels}
+    counts = [data.counts[:, c.rows] for c in source.layout.channels if c.name in wanted]
+    pairs = zip(source.unbinned_channels, data.events, strict=True)
+    events = tuple(own for channel, own in pairs if channel.name in wanted)
+    return Data(np.hstack(counts), _auxiliary_data(data, source, target), events)
+
+
+def _auxiliary_data(data: Data, source: Model, target: Model) -> Floats:
     have, want = (
         [one.parameters.names[i] for i in one.parameters.constrained] for one in (source, target)
     )
-    if source.layout.n_rows != target.layout.n_rows:
-        raise InputError("a patch changes the number of bins, so the models cannot be compared")
     if have == want:
-        return data
+        return data.aux
     place, aux = {name: k for k, name in enumerate(have)}, target.data.aux.repeat(data.size, 0)
     shared = [k for k, name in enumerate(want) if name in place]
     aux[:, shared] = data.aux[:, [place[want[k]] for k in shared]]
-    return data._replace(aux=aux)
+    return aux
