@@ -10,6 +10,7 @@ L_1 is a length or half a perimeter, and L_2 an area. Where there are toys, they
 tail at the highest level that they reach, which takes in low counts and any other free parameter.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -18,7 +19,7 @@ from typing import Any
 import numpy as np
 from scipy.special import eval_hermitenorm, log_ndtr, ndtri_exp
 
-from bernhf.arrays import Floats
+from bernhf.arrays import Bools, Floats
 from bernhf.errors import ResultError
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.peak_scan import PeakScan
@@ -26,7 +27,7 @@ from bernhf.infer.toy_engine import TIE, ToyP, run_toys, too_many_failed
 from bernhf.model import Data
 
 #: With this many toys above a level, its p-value is good to 16%, and z to about 0.06.
-_IN_REACH = 40
+IN_REACH = 40
 #: Default toys: more where they can count the p-value itself, and it is small.
 _FEW_TOYS, _MANY_TOYS = 2000, 4000
 _COUNTABLE = (0.003, 0.1)
@@ -70,28 +71,42 @@ def global_p(
     the formula alone is used, and with None as many toys as z needs. It needs none if they could
     not reach the data, there are `many_events`, and the formula counts every free parameter.
     """
-    sizes = range_sizes(fitter, null)
-    asymptotic = log_tail(sizes, q0)
-    counted_by_formula = {i for peak in fitter.peaks for i in (peak.position, *peak.widths)}
-    formula_holds = many_events and counted_by_formula.issuperset(fitter.signal_shape())
-    if toys == 0 or (toys is None and formula_holds and asymptotic < np.log(_OUT_OF_REACH)):
-        return GlobalP(asymptotic, asymptotic)
+    tail = partial(log_tail, range_sizes(fitter, null))
     if toys is None:
-        countable = _COUNTABLE[0] < np.exp(asymptotic) < _COUNTABLE[1]
-        toys = _MANY_TOYS if countable else _FEW_TOYS
+        counted_by_formula = {i for peak in fitter.peaks for i in (peak.position, *peak.widths)}
+        holds = many_events and counted_by_formula.issuperset(fitter.signal_shape())
+        toys = default_toys(tail(q0), formula_holds=holds)
+    if not toys:
+        return GlobalP(tail(q0), tail(q0))
     drawn = run_toys(fitter, null, toys, partial(_highest_q0, fitter, null), label="global toys")
-    counted = ToyP.of(drawn["q0"], drawn["converged"], q0)
+    return tail_from_toys(drawn["q0"], drawn["converged"], q0, tail)
+
+
+def default_toys(log_asymptotic: float, formula_holds: bool) -> int:
+    """Return how many toys a global p-value of about this size needs."""
+    p = np.exp(log_asymptotic)
+    if formula_holds and p < _OUT_OF_REACH:
+        return 0
+    return _MANY_TOYS if _COUNTABLE[0] < p < _COUNTABLE[1] else _FEW_TOYS
+
+
+def tail_from_toys(
+    drawn: Floats, converged: Bools, q0: float, log_formula: Callable[[float], float]
+) -> GlobalP:
+    """Count the toys whose highest q0 reaches the data's, or scale the formula's tail to them."""
+    toys, asymptotic = len(drawn), log_formula(q0)
+    counted = ToyP.of(drawn, converged, q0)
     if failure := too_many_failed(counted.failed, toys):
         raise ResultError(*failure)
-    highest = np.sort(drawn["q0"][drawn["converged"]])[-min(_IN_REACH, 1 + toys // 5) :]
+    highest = np.sort(drawn[converged])[-min(IN_REACH, 1 + toys // 5) :]
     highest = highest[highest > TIE]
     if counted.above and counted.above >= len(highest):
         error = ((1 - counted.p) / counted.above) ** 0.5
         return GlobalP(float(np.log(counted.p)), asymptotic, error, counted)
     if not len(highest):  # no toy has any excess, so they only cap the p-value
         return GlobalP(min(asymptotic, float(np.log(counted.p))), asymptotic, 1.0, counted, True)
-    reached = ToyP.of(drawn["q0"], drawn["converged"], highest[0])
-    log_p = np.log(reached.above / reached.n) + asymptotic - log_tail(sizes, highest[0])
+    reached = ToyP.of(drawn, converged, highest[0])
+    log_p = np.log(reached.above / reached.n) + asymptotic - log_formula(highest[0])
     # A tail that falls more slowly than the formula's shows in the toys that did reach the data.
     log_p = max(log_p, np.log(counted.lower)) if counted.above else log_p
     return GlobalP(float(log_p), asymptotic, reached.above**-0.5, counted, True)
@@ -113,7 +128,11 @@ def log_tail(sizes: Floats, q0: float) -> float:
     z, orders = q0**0.5, np.arange(1, len(sizes))
     terms = sizes[1:] * eval_hermitenorm(orders - 1, z).clip(0) / (2 * np.pi) ** ((orders + 1) / 2)
     with np.errstate(divide="ignore"):
-        log_excesses = np.log(terms.sum()) - q0 / 2
+        return log_any_excess(np.log(terms.sum()) - q0 / 2, z)
+
+
+def log_any_excess(log_excesses: float, z: float) -> float:
+    """Return ln of the chance of an excess above z, at one place or among a mean number more."""
     if log_excesses < -20:  # two excesses at once are too rare to matter
         return float(np.logaddexp(log_ndtr(-z), log_excesses))
     return float(np.log(-np.expm1(log_ndtr(z) - np.exp(log_excesses))))

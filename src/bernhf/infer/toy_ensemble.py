@@ -15,14 +15,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, pdtrik
+from scipy.special import gammaln, logsumexp, pdtrik
 
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import ResultError
 from bernhf.infer.profile import Profile, ToyProfiles
 from bernhf.infer.toy_engine import TIE, run_toys, too_many_failed
 from bernhf.model import Data, Model
-from bernhf.model.rates import bin_yields, log_probabilities
+from bernhf.model.rates import LogLikelihoods, bin_yields
 
 #: Default toys start with this many, and double until they are precise enough or reach the most.
 FIRST_TOYS = 1000
@@ -70,14 +70,16 @@ class Ensemble:
         self._fitter, self._sources = profile.fitter, sources
         points = np.array([*truths, *(source.point for source in sources)])
         fit_toys = profile.toy_fitter(tested, only_above_fit=only_above_fit)
-        self._work = partial(_examine, self._fitter.model, fit_toys, points)
+        self._work = partial(_examine, fit_toys, LogLikelihoods(self._fitter.model, points))
         self._n_truths = len(truths)
         self._runs: list[dict[str, Any]] = []
         self._drawn = np.zeros(len(sources), dtype=int)
         outcomes = _all_outcomes(self._fitter.model, points) if toys is None else None
         self.exact = outcomes is not None
         if outcomes is not None:
-            self._runs.append({**self._work(outcomes), "source": np.zeros(outcomes.size, int)})
+            run = {**self._work(outcomes), "source": np.zeros(outcomes.size, int)}
+            run["log_probability"] -= gammaln(outcomes.counts + 1).sum(axis=1, keepdims=True)
+            self._runs.append(run)
             self._gather()
 
     @property
@@ -152,7 +154,7 @@ def at_least(statistics: Floats, observed: float) -> Bools:
 
 
 def _examine(
-    model: Model, fit_toys: Callable[[Data], ToyProfiles], points: Floats, toys: Data
+    fit_toys: Callable[[Data], ToyProfiles], log_likelihoods: LogLikelihoods, toys: Data
 ) -> dict[str, Any]:
     found = fit_toys(toys)
     with np.errstate(invalid="ignore"):
@@ -161,7 +163,7 @@ def _examine(
         "fitted": found.fitted,
         "ratio": ratio,
         "converged": found.converged,
-        "log_probability": log_probabilities(model, points, toys),
+        "log_probability": log_likelihoods(toys),
     }
 
 

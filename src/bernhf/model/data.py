@@ -1,5 +1,6 @@
 """Datasets. Every array has the batch along its first axis; one dataset is a batch of one."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -43,3 +44,18 @@ def take(batch: T, which: Any) -> T:
     items = [take(item, which) for item in batch]
     make: Any = getattr(batch, "_make", tuple)
     return make(items)
+
+
+def stacked(datasets: Sequence[Data]) -> Data:
+    """Join batches of datasets into one. Shorter lists of events are padded."""
+
+    def joined(arrays: Sequence[Floats], padding: Any) -> Floats:
+        longest = max(array.shape[1] for array in arrays)
+        return np.vstack([np.pad(a, [(0, 0), (0, longest - a.shape[1])], padding) for a in arrays])
+
+    events = tuple(
+        Events(joined([e.x for e in own], "edge"), joined([e.weight for e in own], "constant"))
+        for own in zip(*(data.events for data in datasets), strict=True)
+    )
+    counts, aux = np.vstack([d.counts for d in datasets]), np.vstack([d.aux for d in datasets])
+    return Data(counts, aux, events)

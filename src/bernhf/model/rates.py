@@ -5,7 +5,7 @@ reweighting of toys. `points` is always (points, parameters).
 """
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import xlogy
 
 from bernhf.arrays import Floats
 from bernhf.model.data import Data, Events
@@ -45,28 +45,41 @@ def poisson_means(model: Model, points: Floats, like: Data) -> Floats:
     return np.hstack(means).clip(0)
 
 
-@np.errstate(all="ignore")
-def log_probabilities(model: Model, points: Floats, data: Data) -> Floats:
-    """Return ln L, (datasets, points). It is -inf where a dataset is impossible.
+class LogLikelihoods:
+    """ln L of any datasets at some fixed points, less terms that depend on the data alone."""
 
-    With counts alone this is the probability itself. Constraints and events leave out terms that
-    depend on the data alone.
-    """
-    rates = bin_yields(model, points)
-    out = data.counts @ np.log(np.where(rates > 0, rates, 1)).T - rates.sum(axis=1)
-    out -= gammaln(data.counts + 1).sum(axis=1, keepdims=True)
-    out[data.counts @ (rates == 0).T > 0] = -np.inf
-    constraints = model.likelihood.constraints
-    aux = constraints.prepare(data.aux)
-    for k, point in enumerate(points):
-        if len(constraints.index):
-            out[:, k] -= constraints.value(np.tile(point, (data.size, 1)), aux)
-        for term, events in zip(model.likelihood.unbinned, data.events, strict=True):
-            density = term.density.values(point[None], events.x.reshape(1, -1)).sum(axis=1)
-            total = term.density.integrals(point[None], np.array(term.density.edges)).sum()
-            out[:, k] += xlogy(events.weight, density.reshape(events.x.shape).clip(0)).sum(axis=1)
-            out[:, k] -= total if term.extended else xlogy(events.weight.sum(axis=1), total)
-    return np.where(np.isnan(out), -np.inf, out)
+    @np.errstate(all="ignore")
+    def __init__(self, model: Model, points: Floats) -> None:
+        self._model, self._points = model, points
+        rates = bin_yields(model, points)
+        self._log_rates, self._empty = np.log(np.where(rates > 0, rates, 1)).T, (rates == 0).T
+        self._binned_total = rates.sum(axis=1)
+        self._totals = [
+            term.density.integrals(points, np.array(term.density.edges)).sum(axis=(1, 2))
+            for term in model.likelihood.unbinned
+        ]
+
+    @np.errstate(all="ignore")
+    def __call__(self, data: Data) -> Floats:
+        """Return (datasets, points), with -inf where a dataset is impossible."""
+        likelihood = self._model.likelihood
+        out = data.counts @ self._log_rates - self._binned_total
+        if self._empty.any():
+            out[data.counts @ self._empty > 0] = -np.inf
+        if len(likelihood.constraints.index):
+            aux = likelihood.constraints.prepare(data.aux)
+            for k, point in enumerate(self._points):
+                out[:, k] -= likelihood.constraints.value(np.tile(point, (data.size, 1)), aux)
+        for term, events, totals in zip(
+            likelihood.unbinned, data.events, self._totals, strict=True
+        ):
+            for k, point in enumerate(self._points):
+                density = term.density.values(point[None], events.x.reshape(1, -1)).sum(axis=1)
+                logs = xlogy(events.weight, density.reshape(events.x.shape).clip(0))
+                out[:, k] += logs.sum(axis=1)
+            number = events.weight.sum(axis=1, keepdims=True)
+            out -= totals if term.extended else xlogy(number, totals)
+        return np.where(np.isnan(out), -np.inf, out)
 
 
 @np.errstate(all="ignore")

@@ -20,7 +20,7 @@ from bernhf.spec import Workspace, json_bytes, read_json, schema_path
 from bernhf.spec.editing.orders import order_as_json
 from bernhf.spec.patchset import PatchSet
 from bernhf.studies.plan import read_plan
-from bernhf.studies.signal_grid.run import Patches, as_patchset
+from bernhf.studies.sweep import Patches, as_patchset
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,18 +1,12 @@
 """The result of a signal grid."""
 
-import csv
-import io
-import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from bernhf.files import FilePath, write_atomic
 from bernhf.infer.formulae_or_toys import describe_method
-from bernhf.results import Cell, Result, Table, spreadsheet_text, to_jsonable
-from bernhf.spec import save
+from bernhf.results import Cell, Table
 from bernhf.spec.patchset import Values
-
-_BAND = ("minus2", "minus1", "median", "plus1", "plus2")
+from bernhf.studies.sweep import BAND_NAMES, SweepResult
 
 
 @dataclass(frozen=True)
@@ -25,7 +19,7 @@ class GridPoint:
 
     values: Values
     observed: float | None = None
-    expected: list[float | None] = field(default_factory=lambda: [None] * len(_BAND))
+    expected: list[float | None] = field(default_factory=lambda: [None] * len(BAND_NAMES))
     notes: list[str] = field(default_factory=list)
     failure: str | None = None
     method: str | None = None
@@ -35,7 +29,7 @@ class GridPoint:
 
 
 @dataclass(frozen=True, repr=False)
-class GridResult(Result):
+class GridResult(SweepResult):
     """`results` has the points by patch name, in the patchset's order.
 
     Their numbers are upper limits at the level `cl` if `limits` is true, and else CLs at
@@ -76,29 +70,16 @@ class GridResult(Result):
 
     def _columns(self) -> list[str]:
         observed, expected = self._keys
-        return ["name", *self.labels, observed, *(f"{expected}_{side}" for side in _BAND)]
+        return ["name", *self.labels, observed, *(f"{expected}_{side}" for side in BAND_NAMES)]
 
     def _rows(self) -> list[list[Cell]]:
         return [[n, *p.values, p.observed, *p.expected] for n, p in self.results.items()]
 
-    def to_csv(self) -> str:
+    def csv_rows(self) -> list[list[Cell]]:
         """Return a header and one row for each point."""
-        rows: list[list[Any]] = [[*self._columns(), "failure", "method"]]
-        for row, point in zip(self._rows(), self.results.values(), strict=True):
-            rows.append([*row, point.failure, point.method])
-        text = io.StringIO()
-        csv.writer(text).writerows(
-            [spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row]
-            for row in rows
-        )
-        return text.getvalue()
-
-    def save(self, path: FilePath) -> None:
-        """Write CSV if the name ends in `.csv`, and otherwise JSON."""
-        if os.fspath(path).lower().endswith(".csv"):
-            write_atomic(path, self.to_csv().encode())
-        else:
-            save(to_jsonable(self), path)
+        pairs = zip(self._rows(), self.results.values(), strict=True)
+        header: list[Cell] = [*self._columns(), "failure", "method"]
+        return [header, *([*row, point.failure, point.method] for row, point in pairs)]
 
     def tables(self) -> list[Table]:
         """List the points."""

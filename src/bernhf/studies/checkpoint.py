@@ -5,14 +5,16 @@ import io
 import json
 import os
 import pickle
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath, read_bytes
 from bernhf.results import to_jsonable
-from bernhf.studies.signal_grid.result import GridPoint
+
+Outcome = dict[str, Any]
 
 
 def fingerprint(*inputs: Any) -> str:
@@ -33,11 +35,11 @@ class Checkpoint:
     def __init__(self, output: FilePath) -> None:
         self._path = Path(f"{os.fspath(output)}.resume")
         self._append("")
-        self.points: dict[str, GridPoint] = {}
+        self.points: dict[str, Outcome] = {}
         for line in read_bytes(self._path).splitlines():
             with suppress(ValueError, TypeError, KeyError):
                 key, point = json.loads(line)
-                self.points[key] = GridPoint(**{**point, "values": tuple(point["values"])})
+                self.points[key] = dict(point)
 
     def _append(self, text: str) -> None:
         try:
@@ -47,7 +49,7 @@ class Checkpoint:
             cause = f"cannot be written: {error.strerror}"
             raise InputError(Problem(str(self._path), cause)) from error
 
-    def add(self, key: str, point: GridPoint) -> None:
+    def add(self, key: str, point: Outcome) -> None:
         """Keep a point. Its line starts afresh, in case the last was cut short."""
         self._append("\n" + json.dumps([key, to_jsonable(point)]))
 
@@ -57,10 +59,24 @@ class Checkpoint:
             self._path.unlink(missing_ok=True)
 
 
-def open_checkpoint(output: FilePath | None) -> Checkpoint | None:
-    """Return the checkpoint of an output file. Standard output, a device or a pipe has none."""
-    if output is None or os.fspath(output) == "-":
-        return None
-    if Path(output).is_dir():
+@contextmanager
+def open_checkpoint(output: FilePath | None) -> Iterator[Checkpoint | None]:
+    """Keep the checkpoint of an output file while that is being made.
+
+    Standard output, a device or a pipe has none.
+    """
+    if output is not None and Path(output).is_dir():
         raise InputError(Problem(os.fspath(output), "is a folder", "Name a file."))
-    return None if Path(output).exists() and not Path(output).is_file() else Checkpoint(output)
+    if (
+        output is None
+        or os.fspath(output) == "-"
+        or (Path(output).exists() and not Path(output).is_file())
+    ):
+        yield None
+        return
+    checkpoint, finished = Checkpoint(output), False
+    try:
+        yield checkpoint
+        finished = True
+    finally:
+        checkpoint.close(finished)
