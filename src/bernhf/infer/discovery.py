@@ -12,7 +12,7 @@ from bernhf.errors import ResultError
 from bernhf.infer.datasets import require_unblinded
 from bernhf.infer.formulae_or_toys import describe_method, needs_toys
 from bernhf.infer.hypotest import bound_notes, failed_toy_notes, past_bound_notes, tested_profile
-from bernhf.infer.look_elsewhere import global_p, z_of
+from bernhf.infer.look_elsewhere import GlobalP, global_p, z_of
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.infer.profile import Profile
 from bernhf.infer.toy_engine import TIE, ToyP
@@ -160,6 +160,15 @@ def _local_significance(profile: Profile, toys: int | None) -> SignificanceResul
     )
 
 
+def global_answer(found: GlobalP, local: PValue) -> tuple[PValue, float | None]:
+    """Return a global p-value, and the error that toys leave on its z."""
+    answer = PValue.of_log(found.log_p0)
+    error = answer.z - z_of(min(found.log_p0 + np.log1p(found.relative_error), 0))
+    if answer.p0 < local.p0:  # toy noise: looking in more places cannot make an excess rarer
+        answer = local
+    return answer, error if found.toys else None
+
+
 def _global_significance(profile: Profile, toys: int | None) -> SignificanceResult:
     """Return the significance of the highest excess over the range of the signal's free shape."""
     q0, fitter = _q0(profile), profile.fitter
@@ -169,10 +178,7 @@ def _global_significance(profile: Profile, toys: int | None) -> SignificanceResu
     if toys is None and q0 <= TIE:  # there is no excess anywhere, so none to calibrate
         toys = 0
     found = global_p(fitter, profile.point(0.0), q0, toys, many_events=local.method == "asymptotic")
-    answer = PValue.of_log(found.log_p0)
-    error = answer.z - z_of(min(found.log_p0 + np.log1p(found.relative_error), 0))
-    if answer.p0 < local.p0:  # toy noise: looking in more places cannot make an excess rarer
-        answer = PValue(local.p0, local.z)
+    answer, error = global_answer(found, PValue(local.p0, local.z))
     notes = [*past_bound_notes(profile, profile.fitted), *bound_notes(profile)]
     if found.toys and found.toys.failed:
         notes.append(f"The fits of {found.toys.failed} toys failed, and are left out.")
@@ -183,7 +189,7 @@ def _global_significance(profile: Profile, toys: int | None) -> SignificanceResu
         q0=q0,
         method=found.method,
         toys=found.toys,
-        error=error if found.toys else None,
+        error=error,
         asymptotic=PValue.of_log(found.log_asymptotic),
         notes=notes,
         local=PValue(local.p0, local.z),
