@@ -94,6 +94,7 @@ RESULTS = {
     "EnvelopeResult": lambda w: bernhf.envelope(w, points=5, **FEW),
     "Export": bernhf.compile,
     "FitResult": lambda w: bernhf.fit(w, toys=20),
+    "SearchResult": lambda w: bernhf.search(w, "mean=120,130", toys=100),
     "GridResult": lambda w: bernhf.grid(w, signal_points(w)),
     "Inspection": bernhf.inspect,
     "IntervalResult": bernhf.interval,

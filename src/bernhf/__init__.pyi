@@ -71,6 +71,8 @@ from .studies.full_review import ReviewResult as ReviewResult
 from .studies.full_review import review as review
 from .studies.order_selection import select_order as select_order
 from .studies.order_selection.result import SelectionResult as SelectionResult
+from .studies.resonance_search import SearchResult as SearchResult
+from .studies.resonance_search import search as search
 from .studies.signal_absorption import AbsorptionResult as AbsorptionResult
 from .studies.signal_absorption import absorption as absorption
 from .studies.signal_grid import GridResult as GridResult

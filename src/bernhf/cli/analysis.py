@@ -7,6 +7,7 @@ it the shared options, loads the workspace, and prints, saves and plots the resu
 import inspect
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 from bernhf import defaults
@@ -67,3 +68,16 @@ def analysis(*, workers: bool = False, plot: bool = True) -> Callable[[Verb], Ca
         return command
 
     return decorate
+
+
+def writes_its_own_file(command: Callable[..., None]) -> Callable[..., None]:
+    """Hand `-o FILE` to the verb as `output`, since it keeps finished points beside that file."""
+
+    @wraps(command)
+    def wrapper(output_file: Path | None, **given: Any) -> None:
+        if str(output_file) == "-":
+            command(output_file=output_file, **given)
+        else:
+            command(output_file=None, output=output_file, **given)
+
+    return wrapper

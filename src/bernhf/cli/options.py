@@ -108,6 +108,13 @@ Restarts = Annotated[
 PatchSetFile = Annotated[
     str, Argument(metavar="PATCHSET", help="A .json or .json.gz file, or - for standard input.")
 ]
+Scan = Annotated[
+    str | None,
+    Option("--scan", metavar="NAME=LO:HI:N", help="Search over a parameter, at N even steps."),
+]
+SearchPatchSet = Annotated[
+    str | None, Option("--patchset", metavar="FILE", help="Search over the points of a patchset.")
+]
 IgnoreDigest = Annotated[
     bool, Option("--ignore-digest", help="Go on if the patchset was made for another workspace.")
 ]

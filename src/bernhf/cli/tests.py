@@ -1,8 +1,5 @@
 """The verbs that test a signal: `cls`, `limit`, `significance` and `grid`."""
 
-from collections.abc import Callable
-from functools import wraps
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -10,7 +7,7 @@ from typer import Option
 import bernhf
 from bernhf import defaults
 from bernhf.cli import options
-from bernhf.cli.analysis import analysis
+from bernhf.cli.analysis import analysis, writes_its_own_file
 from bernhf.results import Result
 from bernhf.spec import Workspace
 
@@ -50,20 +47,7 @@ def significance(workspace: Workspace, toys: options.Toys = None, **shared: Any)
     return bernhf.significance(workspace, toys=toys, **shared)
 
 
-def _writes_its_own_file(command: Callable[..., None]) -> Callable[..., None]:
-    """Hand `-o FILE` to the verb as `output`, since it keeps finished points beside that file."""
-
-    @wraps(command)
-    def wrapper(output_file: Path | None, **given: Any) -> None:
-        if str(output_file) == "-":
-            command(output_file=output_file, **given)
-        else:
-            command(output_file=None, output=output_file, **given)
-
-    return wrapper
-
-
-@_writes_its_own_file
+@writes_its_own_file
 @analysis(workers=True)
 def grid(
     workspace: Workspace,
@@ -86,3 +70,36 @@ def grid(
     """
     shared.update(test_poi=test_poi, cl=cl, test_stat=test_stat, toys=toys, limits=limits)
     return bernhf.grid(workspace, patchset, points=name, ignore_digest=ignore_digest, **shared)
+
+
+@writes_its_own_file
+@analysis(workers=True)
+def search(
+    workspace: Workspace,
+    scan: options.Scan = None,
+    patchset: options.SearchPatchSet = None,
+    cl: options.LimitLevel = defaults.LIMIT_CL,
+    toys: Annotated[
+        int | None,
+        Option(metavar="N", min=0, help="Toys for the global p-value. 0 draws none anywhere."),
+    ] = None,
+    point_toys: Annotated[
+        int | None,
+        Option(metavar="N", min=0, help="Toys at each point; by default where formulae fail."),
+    ] = None,
+    margin: Annotated[
+        int | None,
+        Option(metavar="N", help="Select the orders first, and add N; by default the stated ones."),
+    ] = None,
+    envelope: Annotated[
+        bool, Option("--envelope", help="Profile the choice of background model too.")
+    ] = False,
+    ignore_digest: options.IgnoreDigest = False,
+    **shared: Any,
+) -> Result:
+    """Scan a mass: limits and local p0 at each point, and the global significance.
+
+    `-o` takes a .json or .csv file. With it, the same command resumes an interrupted run.
+    """
+    shared.update(cl=cl, toys=toys, point_toys=point_toys, margin=margin, envelope=envelope)
+    return bernhf.search(workspace, scan, patchset=patchset, ignore_digest=ignore_digest, **shared)

@@ -15,6 +15,7 @@ VERBS: dict[str, tuple[str, str]] = {
     "cls": ("tests:cls", "Tests and limits"),
     "limit": ("tests:limit", "Tests and limits"),
     "significance": ("tests:significance", "Tests and limits"),
+    "search": ("tests:search", "Tests and limits"),
     "grid": ("tests:grid", "Tests and limits"),
     "review": ("studies:review", "Review"),
     "envelope": ("studies:envelope", "Review"),

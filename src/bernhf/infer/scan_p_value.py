@@ -119,15 +119,16 @@ def _shortfalls(points: Sequence[_Point], toys: Data) -> dict[str, Any]:
 
 
 def _highest_q0(
-    points: Sequence[_Point], margin: float, level: float, toys: Data
+    points: Sequence[_Point], margin: float, level: float, observed: float, toys: Data
 ) -> dict[str, Any]:
-    """Return each toy's highest q0. It is exact wherever its root is above `level`."""
+    """Return each toy's highest q0. It is exact from level^2 up to the `observed` one."""
     possible = np.column_stack([point.predicted_z(toys) for point in points]) + margin
     q0 = np.zeros(possible.shape)
     first = (possible == possible.max(axis=1, keepdims=True)) & (possible >= level)
     _fit_pairs(points, toys, first, q0)
+    beyond_data = q0.max(axis=1, keepdims=True) >= observed
     to_beat = np.fmax(np.sqrt(q0.max(axis=1, keepdims=True)), level)
-    _fit_pairs(points, toys, ~first & (possible >= to_beat), q0)
+    _fit_pairs(points, toys, ~first & (possible >= to_beat) & ~beyond_data, q0)
     return {"q0": np.nan_to_num(q0.max(axis=1)), "converged": ~np.isnan(q0).any(axis=1)}
 
 
@@ -156,7 +157,7 @@ def scan_p_value(
     passed_often = [toys * np.exp(log_tail(z**2)) >= _SPARE * IN_REACH for z in levels]
     level = float(levels[passed_often].max(initial=0))
     while True:
-        work = partial(_highest_q0, points, margin, level)
+        work = partial(_highest_q0, points, margin, level, q0)
         drawn = run_toys(fitter, null, toys, work, label="global toys")
         if level <= 0 or (drawn["q0"] >= level**2).sum() >= min(IN_REACH, 1 + toys // 5):
             return tail_from_toys(drawn["q0"], drawn["converged"], q0, log_tail)
