@@ -1,11 +1,13 @@
-"""Running tasks here, on several cores, or on a Dask cluster, with a progress bar."""
+"""Running tasks here, on several cores, or on a Dask cluster, and showing their progress."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
+from threading import Event, Thread
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -15,6 +17,9 @@ Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 _QUIET_SECONDS = 0.5  # a run shorter than this shows no bar
+_FRAME_SECONDS = 0.1
+#: A log gets its first line after this long, and later ones ever more rarely.
+_FIRST_LINE_SECONDS, _MOST_SECONDS_BETWEEN_LINES = 5.0, 60.0
 
 
 @dataclass(frozen=True)
@@ -61,8 +66,12 @@ def _thread_pools() -> Any:
 
 
 def _call(function: Callable[[Task], Outcome], task: tuple[int, Task]) -> tuple[int, Outcome]:
-    with _thread_pools().limit(limits=1):
-        return task[0], function(task[1])
+    silent = _DISPLAY.set(_DISPLAY.get(_Display()))  # a worker gets one that is never started
+    try:
+        with _thread_pools().limit(limits=1):
+            return task[0], function(task[1])
+    finally:
+        _DISPLAY.reset(silent)
 
 
 def _on_cluster(call: Callable[..., Any], tasks: Sequence[Any], address: str) -> Iterator[Any]:
@@ -85,33 +94,84 @@ def _on_cluster(call: Callable[..., Any], tasks: Sequence[Any], address: str) ->
             running.update(list(islice(waiting, 1)))
 
 
+@dataclass(eq=False)
+class _Step:
+    """Some work under way: `done` of `total`, if that is known."""
+
+    label: str
+    total: int | None
+    done: int = 0
+
+    def advance(self, count: int) -> None:
+        self.done += count
+
+    def __str__(self) -> str:
+        label = repr(self.label)[1:-1]  # it may hold a user's name, with control characters
+        return label if self.total is None else f"{label} {self.done}/{self.total}"
+
+
+class _Display(Thread):
+    """Shows the open `steps`, the outermost first, until it is `finished`.
+
+    It is a thread, so that one long fit does not silence it.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.steps: list[_Step] = []
+        self.finished, self._stream = Event(), sys.stderr
+
+    def run(self) -> None:
+        if self._stream.isatty():
+            self._draw_bars()
+        else:
+            self._write_lines()
+
+    def _write_lines(self) -> None:
+        started, pause = monotonic(), _FIRST_LINE_SECONDS
+        while not self.finished.wait(pause):
+            where = " > ".join(map(str, self.steps))
+            print(f"[{monotonic() - started:.0f} s] {where}", file=self._stream, flush=True)
+            pause = min(2 * pause, _MOST_SECONDS_BETWEEN_LINES)
+
+    def _draw_bars(self) -> None:
+        if self.finished.wait(_QUIET_SECONDS):
+            return
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+        console = Console(file=self._stream)
+        shown: dict[_Step, Any] = {}
+        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bars:
+            while not self.finished.wait(_FRAME_SECONDS):
+                steps = list(self.steps)
+                for step in [step for step in shown if step not in steps]:
+                    bars.remove_task(shown.pop(step))
+                for step in steps:
+                    if step not in shown:
+                        shown[step] = bars.add_task("", total=step.total)
+                    bars.update(shown[step], description=str(step), completed=step.done)
+
+
+_DISPLAY: ContextVar[_Display] = ContextVar("display")
+
+
 @contextmanager
-def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances a bar on standard error, if that is a terminal."""
-    started, done, bar = monotonic(), 0, None
+def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Show that some work is under way, and yield a function that counts towards its `total`.
 
-    def advance(steps: int) -> None:
-        nonlocal done, bar
-        done += steps
-        if bar is None and monotonic() - started > _QUIET_SECONDS and sys.stderr.isatty():
-            bar = _bar(label, total)
-        if bar is not None:
-            bar.update(bar.task_ids[0], completed=done)
-
-    try:
-        yield advance
-    finally:
-        if bar is not None:
-            bar.stop()
-
-
-def _bar(label: str, total: int) -> Any:
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    bar.add_task(escape(label), total=total)
-    bar.start()
-    return bar
+    Standard error gets a bar if it is a terminal, and otherwise an occasional line. Short work
+    shows nothing. Steps may be nested.
+    """
+    step = _Step(label, total)
+    with ExitStack() as closing:
+        if (display := _DISPLAY.get(None)) is None:
+            display = _Display()
+            closing.callback(_DISPLAY.reset, _DISPLAY.set(display))
+            display.start()
+            closing.callback(display.join)
+            closing.callback(display.finished.set)
+        display.steps.append(step)
+        closing.callback(display.steps.remove, step)
+        yield step.advance

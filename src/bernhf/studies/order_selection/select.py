@@ -16,6 +16,7 @@ from bernhf.infer.mle import cautions
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.infer.toy_engine import too_many_failed
 from bernhf.keywords import public
+from bernhf.parallel import progress
 from bernhf.results import to_jsonable
 from bernhf.studies.order_selection.margin import Margin
 from bernhf.studies.order_selection.nested_models import NestedModels, Orders
@@ -83,9 +84,12 @@ def select_order(
     above = Margin(nested, margin, poi_held=held)
     ladder = [nested.root, *nested.line(nested.root, nested.directions[0])]
     straight = len(nested.directions) == 1
-    for key in ladder if straight else ():
-        tests.fits[key]
-    selected, reasons = _select(tests)
+    with progress("order selection: fits", len(ladder)) as advance:
+        for key in ladder if straight else ():
+            tests.fits[key]
+            advance(1)
+    with progress("order selection: tests"):
+        selected, reasons = _select(tests)
     steps = dict(pairwise(ladder)) if straight else _steps_tried(tests)
     rows = {key: _order_row(tests, key, following) for key, following in steps.items()}
     for row in rows.values():
@@ -95,7 +99,8 @@ def select_order(
     notes += _notes(tests, selected)
     used, stops, cost = None, list[str](), None
     if selected is not None and not reasons:
-        used, stops = above.used(selected, tests.fits)
+        with progress("order selection: margin"):
+            used, stops = above.used(selected, tests.fits)
         reasons = tests.result(used).failures
         cost = _cost(tests, above, selected, used)
         notes += _used_notes(tests, used)
