@@ -39,6 +39,17 @@ def basis_at_centres(
     return out
 
 
+def basis_at_points(
+    orders: Sequence[int], points: Sequence[Floats], domain: Sequence[Sequence[float]]
+) -> Floats:
+    """Return the tensor-product basis, (coefficients, ...), given each variable at the points."""
+    out = np.ones((1, *np.shape(points[0])))
+    for order, values, (lo, hi) in zip(orders, points, domain, strict=True):
+        own = basis(order, (values - lo) / (hi - lo))
+        out = (out[:, None] * own).reshape(len(out) * len(own), *own.shape[1:])
+    return out
+
+
 def coefficient_names(name: str, orders: Sequence[int], normalized: bool = False) -> list[str]:
     """Return `name[k]` or `name[i,j]` in C order. A normalized polynomial lacks the first."""
     indices = product(*(range(order + 1) for order in orders))

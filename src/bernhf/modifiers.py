@@ -60,6 +60,12 @@ MODIFIERS = {
     "normsys": _SYSTEMATIC,
     "histosys": _SYSTEMATIC,
     "bernstein": ModifierType(),
+    # A factor has no parameter under its own name. These are the new names in its expression.
+    "factor": ModifierType(
+        linear=False,
+        constraint_keys=_GAUSSIAN_KEYS,
+        ranking_group="parameters of factors",
+    ),
     "shapefactor": _FREE_FACTOR._replace(per_bin=True, ranking_group="free per-bin factors"),
     "shapesys": _GAMMA._replace(constraint="poisson", constraint_keys=("auxdata", "factors")),
     "staterror": _GAMMA._replace(constraint="gaussian", constraint_keys=_GAUSSIAN_KEYS),

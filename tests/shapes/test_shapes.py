@@ -94,7 +94,7 @@ def test_bin_integrals(kind, values):
 def test_the_schema_has_the_same_shapes_keys_and_modifiers():
     definitions = json.loads(schema_path("workspace").read_bytes())["definitions"]
     assert set(definitions["modifier"]["properties"]["type"]["enum"]) == set(MODIFIERS)
-    assert set(definitions["shape"]["properties"]["type"]["enum"]) == set(SHAPES)
+    assert set(definitions["shape"]["properties"]["type"]["enum"]) == {*SHAPES, "formula"}
     cases = {c["if"]["properties"]["type"]["const"]: c for c in definitions["shape"]["allOf"]}
     for name, shape in SHAPES.items():
         assert cases[name]["then"] == {"$ref": f"#/definitions/{name}"}

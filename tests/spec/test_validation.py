@@ -54,7 +54,7 @@ FAULTS = {
     "Did you mean 'bernstein'?": [put(f"{BKG}/modifiers/0/type", "Bernstien")],
     "Did you mean 'gaussian'?": [put(f"{SIG}/shape/type", "gauss")],
     'Add "version": "1.0.0"': [drop("/version")],
-    "version 2 of the format is newer": [put("/bernhf", 2), put("/future", 1)],
+    "version 3 of the format is newer": [put("/bernhf", 3), put("/future", 1)],
     "the key 'yield' is missing": [drop(f"{SIG}/yield")],
     "exactly one of 'data' and 'shape'": [put(f"{SIG}/data", [1, 2, 3])],
     "order: must be at least 0": [put(f"{POLY}/order", -1)],

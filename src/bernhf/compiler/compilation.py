@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from bernhf.compiler.layout import PyhfLayout
 from bernhf.compiler.naming import Json
 from bernhf.compiler.settings import Bounds, by_name, compile_settings, poisson_constraint
-from bernhf.compiler.templates import fill_templates, shape_constants
+from bernhf.compiler.templates import Templates, shape_constants
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.keywords import public
 from bernhf.results import Result, Table
@@ -151,9 +151,9 @@ def compile_workspace(
     source, chosen_name = workspace.to_dict(), workspace.measurement(measurement)["name"]
     chosen = next(m for m in source["measurements"] if m["name"] == chosen_name)
     settings = by_name(chosen)
-    values = shape_constants(source["channels"], settings)
-    fill_templates(source["channels"], values)
-    constants = {name: value for name, value in values.items() if value is not None}
+    templates = Templates(source["channels"], settings)
+    templates.fill()
+    constants = templates.constants
 
     layout = PyhfLayout(workspace, source)
     names = {ours: (g.name, i) for g in layout.sets for i, ours in enumerate(g.members)}

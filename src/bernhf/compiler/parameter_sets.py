@@ -36,14 +36,19 @@ class CompiledSet:
 
 
 def scalar_sets(channels: list[Json]) -> list[CompiledSet]:
-    """Return the sets of the stock modifiers that have one parameter. They keep their names."""
+    """Return the sets of the stock modifiers that have one parameter. They keep their names.
+
+    A parameter that only functions name becomes a normfactor with no bound, as a coefficient does.
+    """
     kinds = {
         modifier["name"]: modifier["type"]
         for channel in channels
         for sample in channel["samples"]
         for modifier in sample["modifiers"]
-        if modifier["type"] not in (*PER_BIN, "bernstein")
+        if modifier["type"] not in (*PER_BIN, "bernstein", "factor")
     }
+    products = (term for c in channels for s in c["samples"] for term in s.get("products", ()))
+    kinds |= {name: "coefficient" for names, _ in products for name in names if name not in kinds}
     return [CompiledSet(name, kind, name, (name,)) for name, kind in kinds.items()]
 
 

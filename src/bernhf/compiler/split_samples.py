@@ -1,7 +1,8 @@
 """Split a sample that has polynomials into pieces, one for each product of their terms.
 
 A polynomial is a sum of terms, weight_k(bin) x coefficient_k. So the sample is a sum of pieces,
-each holding nominal x weight and the coefficient as a normfactor.
+each holding nominal x weight and the coefficient as a normfactor. A function's
+`products` split it in the same way.
 """
 
 from collections.abc import Iterator, Mapping
@@ -10,9 +11,10 @@ from itertools import product
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.bernstein import basis_at_centres, coefficient_names
+from bernhf.bernstein import coefficient_names
 from bernhf.compiler.naming import Json, Namer
-from bernhf.spec import Workspace, axis_edges, polynomial_domain
+from bernhf.spec import Workspace
+from bernhf.spec.geometry import basis_in_bins
 
 Term = tuple[str | None, Floats]  # a coefficient's name (None stands for 1), and its weights
 
@@ -26,8 +28,7 @@ def _terms(workspace: Workspace, channel: Json, sample: Json) -> Iterator[list[T
         polynomial = workspace.polynomials[modifier["name"]]
         if polynomial.orders is None:
             continue
-        domain = polynomial_domain(channel, modifier)
-        basis = basis_at_centres(polynomial.orders, axis_edges(channel), domain)
+        basis = basis_in_bins(channel, modifier)
         names = coefficient_names(polynomial.name, polynomial.orders, polynomial.normalized)
         if polynomial.normalized:
             means = np.average(basis, axis=1, weights=nominal if nominal.sum() else None)
@@ -42,7 +43,9 @@ def _on_piece(modifier: Json, weights: Floats, first: bool) -> Json:
     data = modifier["data"]
     match modifier["type"]:
         case "histosys":  # the interpolation is linear in nominal, hi and lo
-            return modifier | {"data": {key: (weights * data[key]).tolist() for key in data}}
+            return modifier | {
+                "data": {key: (weights * np.array(data[key])).tolist() for key in data}
+            }
         case "staterror" if not first:  # pyhf adds the uncertainties in quadrature
             return modifier | {"data": [0] * len(data)}
         case "shapesys":  # pyhf cannot share one: its constraint moves to a channel of its own
@@ -58,18 +61,25 @@ def split_sample(
     name_sample: Namer,
 ) -> list[Json]:
     """Return stock samples that add up to `sample`. `normfactors` names the coefficients."""
-    stock = [modifier for modifier in sample["modifiers"] if modifier["type"] != "bernstein"]
-    products = list(product(*_terms(workspace, channel, sample)))
+    stock = [m for m in sample["modifiers"] if m["type"] not in ("bernstein", "factor")]
+    functions = sample.get("products", [([], 1.0)])
+    if len(functions) == 1 and functions[0][1] != 1:
+        # With two pieces, the per-bin uncertainties stay relative to the nominal yields.
+        relative = any(modifier["type"] in ("staterror", "shapesys") for modifier in stock)
+        functions = [*functions, ([], 0.0)] if relative else functions
+    products = list(product(functions, product(*_terms(workspace, channel, sample))))
     pieces: list[Json] = []
-    for terms in products:
-        names = [name for name, _ in terms if name is not None]
+    for (own, size), terms in products:
+        coefficients = [name for name, _ in terms if name is not None]
+        names = [*own, *coefficients]
         piece = {"name": sample["name"], "data": sample["data"], "modifiers": stock}
-        if len(products) > 1:
-            weights = np.prod([weight for _, weight in terms], axis=0)
-            piece["data"] = (weights * sample["data"]).tolist()
+        if len(products) > 1 or size != 1:
+            weights = size * np.prod([weight for _, weight in terms], axis=0)
+            piece["data"] = (weights * np.array(sample["data"])).tolist()
             piece["modifiers"] = [_on_piece(modifier, weights, not pieces) for modifier in stock]
-            if names:
-                piece["name"] = name_sample("_".join([sample["name"], *names]), *names)
-        factors = [{"name": normfactors[n], "type": "normfactor", "data": None} for n in names]
+        if len(products) > 1 and (names or any(p["name"] == sample["name"] for p in pieces)):
+            piece["name"] = name_sample("_".join([sample["name"], *names]), *names)
+        stock_names = [*own, *(normfactors[name] for name in coefficients)]
+        factors = [{"name": name, "type": "normfactor", "data": None} for name in stock_names]
         pieces.append(piece | {"modifiers": [*piece["modifiers"], *factors]})
     return pieces

@@ -1,57 +1,118 @@
 """Turn formula samples into templates, and refuse what stock pyhf cannot hold."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from bernhf.compiler.naming import Json
+from bernhf.compiler.products import NoProducts, Products, expanded
 from bernhf.errors import InputError, Problem
-from bernhf.shapes import bin_fractions
-from bernhf.spec import axis_edges, is_unbinned
+from bernhf.shapes.quantities import is_derived, names_in, substituted
+from bernhf.spec import is_unbinned
+from bernhf.spec.nominal import (
+    Starts,
+    nominal_total,
+    parameters_in,
+    scale_functions,
+    shape_of,
+    yields_at_start,
+)
+
+_FREEZE = (
+    "Hold it at its best fit with --freeze-shapes (Workspace.freeze_shapes), "
+    "which is an approximation."
+)
 
 
-def _formula(sample: Json) -> Json:
-    return {key: value for key, value in sample.get("shape", {}).items() if key != "type"}
+def _modifier_types(channels: Sequence[Json]) -> dict[str, str]:
+    modifiers = (m for c in channels for sample in c["samples"] for m in sample["modifiers"])
+    return {m["name"]: m["type"] for m in modifiers if m["type"] != "factor"}
 
 
-def shape_constants(channels: list[Json], settings: Mapping[str, Json]) -> dict[str, float | None]:
-    """Return each shape parameter's value, or None if it is free or has a constraint."""
+def _is_constrained(setting: Mapping[str, Any]) -> bool:
+    return bool({"auxdata", "sigmas"} & setting.keys())
+
+
+def shape_constants(
+    channels: Sequence[Json], settings: Mapping[str, Json]
+) -> dict[str, float | None]:
+    """Return the value of each parameter of shapes, yields and factors that is no modifier's.
+
+    It is None if the parameter is free or has a constraint.
+    """
+    names = [name for c in channels for s in c["samples"] for name in parameters_in(s, c)]
+    modifiers = _modifier_types(channels) if names else {}
 
     def constant(setting: Mapping[str, Any]) -> float | None:
-        held = setting.get("fixed") and not {"auxdata", "sigmas"} & setting.keys()
+        held = setting.get("fixed") and not _is_constrained(setting)
         return setting["inits"][0] if held else None
 
-    return {
-        value: constant(settings.get(value, {}))
-        for channel in channels
-        for sample in channel["samples"]
-        for value in _formula(sample).values()
-        if isinstance(value, str)
-    }
+    return {name: constant(settings.get(name, {})) for name in names if name not in modifiers}
 
 
-def _obstacles(channel: Json, constants: Mapping[str, float | None]) -> Iterator[Problem]:
+class Templates:
+    """What one measurement's settings let the compiler make of formulas and functions."""
+
+    def __init__(self, channels: Sequence[Json], settings: Mapping[str, Json]) -> None:
+        self._channels, self._settings = channels, settings
+        values = shape_constants(channels, settings)
+        self.constants = {name: value for name, value in values.items() if value is not None}
+        self._normfactors = {name for name in values if not _is_constrained(settings[name])}
+        self._normfactors |= {n for n, t in _modifier_types(channels).items() if t == "normfactor"}
+
+    @np.errstate(all="ignore")
+    def _products(self, sample: Json) -> Products:
+        own = {m["name"] for m in sample["modifiers"] if m["type"] == "normfactor"}
+        functions = (substituted(function, self.constants) for function in scale_functions(sample))
+        return expanded(functions, self._normfactors - own)
+
+    def obstacles(self) -> Iterator[tuple[str, Problem]]:
+        """Yield each parameter that stock pyhf cannot hold where it stands, with the reason."""
+        for channel, sample in ((c, s) for c in self._channels for s in c["samples"]):
+            place = f"channel {channel['name']!r}, sample {sample['name']!r}"
+            arguments = shape_of(sample, channel)[1].values() if "shape" in sample else ()
+            for name in self._varying(arguments):
+                cause = f"stock pyhf cannot hold the free or constrained shape parameter {name!r}"
+                yield name, Problem(place, cause, _FREEZE)
+            try:
+                if functions := scale_functions(sample):
+                    self._products(sample)
+            except NoProducts:
+                for name in self._varying(functions):
+                    cause = (
+                        f"stock pyhf cannot hold this function of {name!r}, but only sums of "
+                        "products of distinct, unconstrained factors"
+                    )
+                    yield name, Problem(place, cause, _FREEZE)
+
+    def _varying(self, quantities: Any) -> list[str]:
+        names = dict.fromkeys(name for quantity in quantities for name in names_in(quantity))
+        return [name for name in names if name not in self.constants]
+
+    def fill(self) -> None:
+        """Give each formula sample its `data`, and each with functions its `products`, in place."""
+        problems = [problem for channel in self._channels for problem in _channel_problems(channel)]
+        if problems := [*problems, *(problem for _, problem in self.obstacles())]:
+            raise InputError(*problems)
+        starts = Starts(self._channels, self._settings.values())
+        for channel, sample in ((c, s) for c in self._channels for s in c["samples"]):
+            if "shape" in sample:
+                sample["data"] = yields_at_start(sample, channel, starts).tolist()
+            if scale_functions(sample):
+                unit = nominal_total(sample, starts) if is_derived(sample.get("yield")) else 1
+                products = self._products(sample).items()
+                sample["products"] = [(sorted(names), size / unit) for names, size in products]
+
+
+def _channel_problems(channel: Json) -> Iterator[Problem]:
     place = f"channel {channel['name']!r}"
     if is_unbinned(channel):
         remedy = "Bin them with --bin-events (Workspace.bin_events), which is an approximation."
         yield Problem(place, "stock pyhf cannot hold unbinned events", remedy)
     for sample in channel["samples"]:
-        for name in _formula(sample).values():
-            if isinstance(name, str) and constants[name] is None:
-                yield Problem(
-                    f"{place}, sample {sample['name']!r}",
-                    f"stock pyhf cannot hold the free or constrained shape parameter {name!r}",
-                    "Hold it at its best fit with --freeze-shapes (Workspace.freeze_shapes), "
-                    "which is an approximation.",
-                )
-
-
-def fill_templates(channels: list[Json], constants: Mapping[str, float | None]) -> None:
-    """Give each formula sample its `data`, in place: the yield times the share in each bin."""
-    if problems := [problem for channel in channels for problem in _obstacles(channel, constants)]:
-        raise InputError(*problems)
-    for channel in channels:
-        for sample in channel["samples"]:
-            if "shape" in sample:
-                numbers: Json = {k: constants.get(v, v) for k, v in _formula(sample).items()}
-                shares = bin_fractions(sample["shape"]["type"], numbers, axis_edges(channel)[0])
-                sample["data"] = (sample["yield"] * shares).tolist()
+        for data in (m["data"] for m in sample["modifiers"] if m["type"] == "bernstein"):
+            if data.get("exponential") and data["order"] is not None:
+                cause = "stock pyhf cannot hold an exponential of a polynomial"
+                remedy = "Use a plain polynomial, of a higher order if need be."
+                yield Problem(f"{place}, sample {sample['name']!r}", cause, remedy)

@@ -173,7 +173,7 @@ class PeakScan:
                 formula.shape, formula.arguments_at(point), edges, positions
             )
             rows.append(row_of[bins].clip(0))
-            events.append(shares * (row_of[bins] >= 0) * sample.spec["yield"] * sizes[sample.index])
+            events.append(shares * (row_of[bins] >= 0) * sample.total * sizes[sample.index])
         return Templates(np.hstack(rows), np.hstack(events))
 
 

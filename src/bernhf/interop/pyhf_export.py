@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from bernhf import defaults
 from bernhf.compiler import Compilation, compile_workspace
-from bernhf.compiler.settings import Bounds
+from bernhf.compiler.settings import Bounds, by_name
+from bernhf.compiler.templates import Templates
 from bernhf.errors import ResultError
 from bernhf.infer.datasets import blinded, make_fitter
 from bernhf.infer.fitter import Fitter
@@ -40,13 +41,11 @@ class Export(Compilation):
 
 
 def _best_shapes(fitter: Fitter) -> dict[str, float]:
-    """Return the best fit of the shape parameters that are not constants."""
-    parameters = fitter.model.parameters
-    varying = [
-        i
-        for i, kind in enumerate(parameters.kinds)
-        if kind == "shape" and (parameters.sigma[i] or not parameters.fixed[i])
-    ]
+    """Return the best fit of the parameters that stock pyhf cannot hold where they stand."""
+    parameters, workspace = fitter.model.parameters, fitter.model.workspace
+    settings = by_name(dict(workspace.measurement(fitter.model.measurement)))
+    obstacles = Templates(workspace["channels"], settings).obstacles()
+    varying = sorted({parameters.index(name) for name, _ in obstacles})
     if not varying:
         return {}
     try:

@@ -8,6 +8,7 @@ A polynomial is judged as a whole: the sidebands measure its middle coefficients
 """
 
 from collections import defaultdict
+from itertools import chain
 
 import numpy as np
 
@@ -46,15 +47,18 @@ class _Yields:
 
 
 def _unbinned_yield(samples: list[Sample]) -> float:
-    return sum(abs(sample.spec["yield"]) for sample in samples if sample.channel.unbinned)
+    return sum(abs(sample.total) for sample in samples if sample.channel.unbinned)
 
 
 @np.errstate(all="ignore")
 def _cells(model: Model) -> Floats:
-    """Return the size of each cell at the start, with any normfactor that starts at 0 set to 1."""
+    """Return the size of each cell at the start, with any factor that starts at 0 switched on."""
     parameters = model.parameters
     switched_off = (np.array(parameters.kinds) == "normfactor") & (parameters.start == 0)
     values = np.where(switched_off, 1, parameters.start)
+    for function in model.functions:
+        if function.at(values[None]).value[0] == 0:
+            values[function.indices] += parameters.scale[function.indices]
     return np.abs(model.likelihood.cells.at(values[None]).cells[0])
 
 
@@ -66,13 +70,21 @@ def _scaled_samples(model: Model, modifier_type: str) -> dict[str, list[Sample]]
 
 
 def _shaped_samples(model: Model) -> dict[str, list[Sample]]:
-    """Return the samples of each polynomial and of each shape parameter."""
+    """Return the samples of each polynomial, and of each parameter of a shape or a function."""
     found = defaultdict(list, _scaled_samples(model, "bernstein"))
-    for formula in model.formulas:
-        for index in formula.indices:
-            name = model.parameters.names[index]
-            found[name].append(formula.sample)
+    for sample, indices in _dependent_samples(model):
+        for index in indices:
+            if model.parameters.kinds[index] != "normfactor":
+                found[model.parameters.names[index]].append(sample)
     return found
+
+
+def _dependent_samples(model: Model) -> list[tuple[Sample, set[int]]]:
+    """Return each sample that has a formula or a function, with the parameters of both."""
+    found: dict[int, set[int]] = defaultdict(set)
+    for own in chain(model.formulas, model.functions):
+        found[own.sample.index].update(own.indices)  # type: ignore[attr-defined]
+    return [(model.layout.samples[k], indices) for k, indices in found.items()]
 
 
 def hidden_parameters(model: Model) -> Bools:
@@ -90,8 +102,8 @@ def hidden_parameters(model: Model) -> Bools:
     for name, samples in _shaped_samples(model).items():
         # A sample that may not be there at all says nothing about its own shape.
         present = [sample for sample in samples if sample.index not in unscaled]
-        hidden[parameters.sets[name]] = yields.mostly_masked(samples) and not yields.measured(
-            present
-        )
+        is_strength = name == model.poi and parameters.kinds[parameters.index(name)] == "factor"
+        unmeasured = is_strength or not yields.measured(present)
+        hidden[parameters.sets[name]] = yields.mostly_masked(samples) and unmeasured
     hidden[parameters.constrained] = False
     return hidden

@@ -38,7 +38,7 @@ def _templates(model: Model) -> Floats:
 def negative_polynomial_bins(model: Model, values: Floats) -> dict[str, list[str]]:
     """Name, for each polynomial, the unmasked bins (or the range of x) where s < 0."""
     found: dict[str, dict[str, None]] = {}
-    for factor in model.factors:
+    for factor in (factor for factor in model.factors if not factor.exponential):
         channel, beta = factor.sample.channel, values[factor.coefficients]
         if channel.unbinned:
             x = np.linspace(channel.edges[0][0], channel.edges[0][1], 257)

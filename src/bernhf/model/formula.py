@@ -8,34 +8,55 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.model.layout import Sample
 from bernhf.model.parameters import Parameters
-from bernhf.shapes import SHAPES
 from bernhf.shapes.autodiff import Jet, lift
+from bernhf.shapes.quantities import is_derived, names_in, value_of
+from bernhf.spec.nominal import shape_of
 
 
 class Formula:
     """A sample's `shape`, with the `indices` of the parameters that its arguments depend on."""
 
     def __init__(self, sample: Sample, parameters: Parameters) -> None:
-        self.sample, self.shape = sample, SHAPES[sample.spec["shape"]["type"]]
-        given = {key: value for key, value in sample.spec["shape"].items() if key != "type"}
-        self._free = {k: parameters.positions[v] for k, v in given.items() if isinstance(v, str)}
-        self._constants = {k: np.float64(v) for k, v in given.items() if k not in self._free}
+        self.sample, self.parameters = sample, parameters
+        self.shape, self.given = shape_of(sample.spec, sample.channel.spec)
+        at = parameters.positions
+        self._index = {name: at[name] for value in self.given.values() for name in names_in(value)}
+        self._free = {k: at[v] for k, v in self.given.items() if isinstance(v, str)}
+        self._derived = {k: v for k, v in self.given.items() if is_derived(v)}
+        self._constants = {
+            k: np.float64(v) for k, v in self.given.items() if isinstance(v, int | float)
+        }
+        self.indices = list(self._index.values())
+        in_expressions = self.given if self.shape.free_form else self._derived
+        self.indices_in_expressions = self.indices_of(in_expressions)
         self._inverted = [key for key, i in self._free.items() if i in parameters.inverted]
-        self.indices = list(dict.fromkeys(self._free.values()))
+        self._floors = dict.fromkeys(self.shape.positive, 0.0)
+        self._floors |= dict.fromkeys(self.shape.beyond_axis, sample.channel.edges[0][-1])
 
     @property
     def stated_location(self) -> str | float | None:
         """A peak's position in the workspace: a parameter's name or a number. None if no peak."""
-        return self.sample.spec["shape"].get(self.shape.location)
+        stated = self.given.get(self.shape.location or "")
+        return None if is_derived(stated) else stated
 
     def indices_of(self, keys: Iterable[str | None]) -> list[int]:
-        """Return the parameters that stand for any of these arguments."""
+        """Return the parameters that any of these arguments depend on."""
+        return [self._index[name] for key in keys for name in names_in(self.given.get(key or ""))]
+
+    def plain_indices(self, keys: Iterable[str]) -> list[int]:
+        """Return the parameters that are themselves any of these arguments."""
         return [self._free[key] for key in keys if key in self._free]
 
     def arguments(self, x: Floats) -> dict[str, Any]:
         """Return the arguments at x, (batch, parameters). Parameters are jets, keyed by index."""
         columns = x[0] if len(x) == 1 else x.T[:, :, None]  # numbers are quicker than arrays of one
         free = {key: Jet.variable(i, columns[i]) for key, i in self._free.items()}
+        if self._derived:
+            values = {name: Jet.variable(i, columns[i]) for name, i in self._index.items()}
+            for key, quantity in self._derived.items():
+                free[key] = jet = value_of(quantity, values)
+                if key in self._floors:  # no bound keeps an expression above its floor
+                    free[key] = jet + np.where(jet.value > self._floors[key], 0, np.nan)
         return self._constants | free | {key: free[key] ** -1.0 for key in self._inverted}
 
     def arguments_at(self, values: Floats) -> dict[str, float]:
@@ -46,4 +67,4 @@ class Formula:
         """Change one point, in place, so that the formula covers its whole axis."""
         lo, *_, hi = self.sample.channel.edges[0]
         for key, value in self.shape.flat(lo, hi).items():
-            values[self.indices_of([key])] = value
+            values[self.plain_indices([key])] = value

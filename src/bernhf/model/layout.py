@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from bernhf.arrays import Floats, Ints
-from bernhf.shapes import bin_fractions
+from bernhf.shapes.quantities import Quantity
 from bernhf.spec import Workspace, axis_edges
+from bernhf.spec.nominal import Starts, nominal_total, scale_functions, yields_at_start
 
 Json = Mapping[str, Any]
 
@@ -37,7 +38,10 @@ class Channel:
 
 @dataclass(frozen=True)
 class Sample:
-    """A sample in one channel. `nominal` has all its bins, and the unmasked ones fill `cells`."""
+    """A sample in one channel. `nominal` has all its bins, and the unmasked ones fill `cells`.
+
+    `total` is a formula's nominal yield, and `functions` the expressions and tables that scale it.
+    """
 
     index: int
     name: str
@@ -45,6 +49,8 @@ class Sample:
     spec: Json = field(repr=False)
     nominal: Floats
     cells: slice
+    total: float
+    functions: list[Quantity] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -55,20 +61,12 @@ class Layout:
     samples: list[Sample]
     uses: Mapping[str, list[tuple[Sample, Json]]]
     settings: Mapping[str, Json]
+    starts: Starts
     cell_row: Ints
     cell_sample: Ints
     nominal: Floats
     n_rows: int
     n_cells: int
-
-
-def shape_starts(shape: Json, settings: Mapping[str, Json]) -> dict[str, Any]:
-    """Return a formula's arguments at the start values."""
-    given = {key: value for key, value in shape.items() if key != "type"}
-    return {
-        k: np.float64(settings[v]["inits"][0] if isinstance(v, str) else v)
-        for k, v in given.items()
-    }
 
 
 def _channel(spec: Json, first_row: int, use_mask: bool) -> Channel:
@@ -82,20 +80,12 @@ def _channel(spec: Json, first_row: int, use_mask: bool) -> Channel:
     return Channel(spec["name"], spec, edges, unbinned, size, kept, rows)
 
 
-def _nominal(sample: Json, channel: Channel, settings: Mapping[str, Json]) -> Floats:
-    if channel.unbinned:
-        return np.empty(0)
-    if "shape" not in sample:
-        return np.array(sample["data"], dtype=float)
-    starts = shape_starts(sample["shape"], settings)
-    return sample["yield"] * bin_fractions(sample["shape"]["type"], starts, channel.edges[0])
-
-
 def lay_out(workspace: Workspace, measurement: Json, use_masks: bool) -> Layout:
     """Walk the workspace once."""
     settings: dict[str, Json] = {}
     for entry in measurement["config"]["parameters"]:
         settings[entry["name"]] = {**settings.get(entry["name"], {}), **entry}
+    starts = Starts(workspace["channels"], settings.values())
     samples: list[Sample] = []
     channels, uses = [], defaultdict(list)
     n_rows = n_cells = 0
@@ -105,8 +95,14 @@ def lay_out(workspace: Workspace, measurement: Json, use_masks: bool) -> Layout:
         n_rows = channel.rows.stop
         for spec in channel_spec["samples"]:
             cells = slice(n_cells, n_cells + len(channel.kept))
-            nominal = _nominal(spec, channel, settings)
-            sample = Sample(len(samples), spec["name"], channel, spec, nominal, cells)
+            nominal = (
+                np.empty(0) if channel.unbinned else yields_at_start(spec, channel_spec, starts)
+            )
+            total = nominal_total(spec, starts) if "shape" in spec else 0.0
+            functions = scale_functions(spec) if workspace.get("bernhf", 1) > 1 else []
+            sample = Sample(
+                len(samples), spec["name"], channel, spec, nominal, cells, total, functions
+            )
             samples.append(sample)
             n_cells = cells.stop
             for modifier in spec["modifiers"]:
@@ -117,6 +113,7 @@ def lay_out(workspace: Workspace, measurement: Json, use_masks: bool) -> Layout:
         samples,
         uses,
         settings,
+        starts,
         cell_row=np.concatenate([s.channel.rows.start + np.arange(_width(s)) for s in samples]),
         cell_sample=np.repeat(np.arange(len(samples)), [_width(s) for s in samples]),
         nominal=np.concatenate([s.nominal[s.channel.kept] for s in samples]),

@@ -17,6 +17,7 @@ from bernhf.model.binned.yields import Cells
 from bernhf.model.constraints import Constraints
 from bernhf.model.data import Data
 from bernhf.model.formula import Formula
+from bernhf.model.functions import functions_of
 from bernhf.model.layout import Layout
 from bernhf.model.norm_factors import Scalars
 from bernhf.model.parameters import Parameters
@@ -83,12 +84,18 @@ class Likelihood:
         self.sizes = np.concatenate(sizes)
         self._weights = (np.arange(len(self.sizes)) < self.n_bins).astype(float)[None]
         self._constrained = bool(len(self.constraints.index))
-        self.has_shapes = bool(parameters.shapes.any())
+        self.has_shapes = bool(parameters.shapes.any() or parameters.exponents)
         #: The parameters that locate peaks, and the unconstrained powers of tails.
         self.positions, self.powers = np.zeros((2, len(parameters)), dtype=bool)
-        for formula in (Formula(s, parameters) for s in layout.samples if "shape" in s.spec):
+        formulas = [Formula(s, parameters) for s in layout.samples if "shape" in s.spec]
+        for formula in formulas:
             self.positions[formula.indices_of([formula.shape.location])] = True
-            self.powers[formula.indices_of(formula.shape.tail_powers)] = True
+            self.powers[formula.plain_indices(formula.shape.tail_powers)] = True
+        if self.powers.any():  # an expression takes the power itself, and not its inverse
+            self.powers[[i for f in formulas for i in f.indices_in_expressions]] = False
+            self.powers[
+                [i for f in functions_of(layout.samples, parameters) for i in f.indices]
+            ] = False
         self.powers &= parameters.sigma == 0
         self._widths = (parameters.shapes & (parameters.lower > 0))[None]
         self._has_positive = self._widths.any() or self.constraints.counted.any()

@@ -12,6 +12,7 @@ from bernhf.errors import InputError, Problem, ResultError
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.model.data import Data, Events
 from bernhf.model.formula import Formula
+from bernhf.model.functions import Function, functions_of
 from bernhf.model.layout import Channel, Sample, lay_out
 from bernhf.model.likelihood import Likelihood
 from bernhf.model.norm_factors import Scalars
@@ -84,6 +85,11 @@ class Model:
         return [Formula(s, self.parameters) for s in self.layout.samples if "shape" in s.spec]
 
     @cached_property
+    def functions(self) -> list[Function]:
+        """The function of each sample that has `factor` modifiers, or a yield that varies."""
+        return functions_of(self.layout.samples, self.parameters)
+
+    @cached_property
     def shape_parameters_under_polynomial(self) -> list[int]:
         """The shape parameters of formulas that a polynomial multiplies."""
         multiplied = {factor.sample.index for factor in self.factors}
@@ -94,7 +100,7 @@ class Model:
         """A change too small to matter: a millionth of a parameter's scale, or of an event."""
         events = np.ones(len(self.parameters))
         for sample, modifier in self.layout.uses["normfactor"]:
-            size = sample.spec.get("yield", 0) or np.abs(sample.nominal).sum()
+            size = sample.total or np.abs(sample.nominal).sum()
             index = self.parameters.positions[modifier["name"]]
             events[index] = max(events[index], size)
         return 1e-6 * self.parameters.scale / events
@@ -117,8 +123,13 @@ class Model:
 
     @property
     def signal_samples(self) -> list[Sample]:
-        """The samples that the POI scales."""
-        return [sample for sample, m in self.layout.uses["normfactor"] if m["name"] == self.poi]
+        """The samples that the POI scales, and that vanish where it is 0."""
+        found = {s.index: s for s, m in self.layout.uses["normfactor"] if m["name"] == self.poi}
+        for function in (f for f in self.functions if self.poi in f.parameters):
+            with np.errstate(all="ignore"):
+                if function.at(self.vector({self.stated_poi: 0.0})[None]).value[0] == 0:
+                    found[function.sample.index] = function.sample
+        return list(found.values())
 
     def poi_index(self) -> int:
         """Return the index of the POI, or say what to do about having none."""

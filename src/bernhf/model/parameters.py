@@ -1,8 +1,8 @@
 """The parameters of a model: names, starts, bounds and constraints, with their defaults.
 
 They are ordered so that each kind fills one slice: normfactors and lumi, normsys, histosys (the
-last two overlap where a name has both), polynomial coefficients, shape parameters, and last the
-per-bin parameters. All but the last are called global.
+last two overlap where a name has both), polynomial coefficients, shape parameters, those that
+only factors and yields name, and last the per-bin parameters. All but the last are called global.
 """
 
 from collections import defaultdict
@@ -16,9 +16,12 @@ import numpy as np
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.bernstein import coefficient_names
 from bernhf.errors import InputError, Problem, suggest
-from bernhf.model.layout import Json, Layout, Sample, shape_starts
+from bernhf.model.layout import Json, Layout, Sample
 from bernhf.modifiers import PARAMETER_KINDS, PER_BIN
-from bernhf.shapes import SHAPES
+from bernhf.shapes.autodiff import Jet
+from bernhf.shapes.quantities import Quantity, names_in, value_of
+from bernhf.shapes.scales import argument_scales, function_scale
+from bernhf.spec.nominal import shape_of, start_arguments
 
 _COLUMNS = ("start", "lower", "upper", "fixed", "aux", "sigma", "tau", "scale")
 _ROW = {column: i for i, column in enumerate(_COLUMNS)}
@@ -33,6 +36,8 @@ _SETTINGS = {
 _POSITIVE_FLOOR = 1e-6
 #: The scale of 1/n for a tail's power n. Usual powers are 3 or more.
 _INVERSE_POWER_SCALE = 0.3
+#: One step changes a coefficient in an exponent by no more than this, or than it has moved so far.
+_EXPONENT_STEP = 3.0
 
 
 @dataclass
@@ -93,6 +98,8 @@ class Parameters:
     n_global: int
     #: The parameters whose entry in a vector is 1 over their value.
     inverted: tuple[int, ...] = ()
+    #: The coefficients of polynomials that stand in an exponent.
+    exponents: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.names)
@@ -124,8 +131,10 @@ class Parameters:
 
     @cached_property
     def longest_step(self) -> Floats:
-        """How far one step from the start may take each parameter. Only shapes have a limit."""
-        return np.where(self.shapes, 2 * self.scale, np.inf)
+        """How far one step from the start may take each parameter. Most have no limit."""
+        step = np.where(self.shapes, 2 * self.scale, np.inf)
+        step[list(self.exponents)] = _EXPONENT_STEP
+        return step
 
     def with_inverses(self, which: Bools) -> "Parameters":
         """Return the parameters with 1/x in place of some, for which infinity is a value."""
@@ -165,24 +174,46 @@ def _polynomial_sets(layout: Layout) -> Iterator[_Set]:
         normalized = data.get("normalized", False)
         orders = [int(order) for order in np.atleast_1d(data["order"])]
         members = _Set(name, "bernstein", coefficient_names(name, orders, normalized))
-        members.table[_ROW["start"]] = 0 if normalized else 1
+        members.table[_ROW["start"]] = 0 if normalized or data.get("exponential") else 1
         yield members
 
 
-def _shape_sets(layout: Layout) -> Iterator[_Set]:
+def _at_start(quantity: Quantity, layout: Layout) -> Jet:
+    """Return a quantity at the start, with its derivatives by name."""
+    names = names_in(quantity)
+    return value_of(quantity, {n: Jet.variable(n, np.float64(layout.starts[n])) for n in names})
+
+
+def _named_sets(layout: Layout) -> Iterator[_Set]:
+    """Yield the parameters that are no modifier's: those of shapes, then of factors and yields."""
     found: dict[str, _Set] = {}
-    for sample in layout.samples:
-        if not (shape := sample.spec.get("shape")):
-            continue
-        starts, (lo, *_, hi) = shape_starts(shape, layout.settings), sample.channel.edges[0]
-        definition = SHAPES[shape["type"]]
-        for key, scale in definition.scales(starts, lo, hi).items():
-            if isinstance(name := shape[key], str):
+    scales: dict[str, float] = {}
+    for sample in (sample for sample in layout.samples if "shape" in sample.spec):
+        shape, starts = start_arguments(sample.spec, sample.channel.spec, layout.starts)
+        given, (lo, *_, hi) = shape_of(sample.spec, sample.channel.spec)[1], sample.channel.edges[0]
+        for key, scale in argument_scales(shape, starts, lo, hi).items():
+            for name in names_in(given[key]):
                 members = found.setdefault(name, _Set(name, "shape", [name]))
-                members.table[_ROW["scale"]] = scale
-                if key in definition.positive:
+                if name != given[key] or shape.free_form:
+                    slope = np.abs(_at_start(given[key], layout).first.get(name, 0.0))
+                    scales[name] = np.fmin(scales.get(name, np.inf), scale / slope)
+                    continue
+                scales[name] = scale
+                if key in shape.positive:
                     members.table[_ROW["lower"]] = _POSITIVE_FLOOR * starts[key]
-    return iter(found.values())
+                elif key in shape.fractions:
+                    members.apply({"bounds": [[0, 1]]})
+    for quantity in (quantity for sample in layout.samples for quantity in sample.functions):
+        for name in names_in(quantity):
+            found.setdefault(name, _Set(name, "factor", [name]))
+            scale = function_scale(_at_start(quantity, layout), name)
+            scales[name] = np.fmin(scales.get(name, np.inf), scale)
+    modifiers = {members.name for members in _scalar_sets(layout)} if found else set()
+    for name, members in found.items():
+        if name not in modifiers:
+            known = 0 < scales[name] < np.inf
+            members.table[_ROW["scale"]] = scales[name] if known else abs(layout.starts[name]) or 1
+            yield members
 
 
 def _per_bin_set(name: str, kind: str, uses: list[tuple[Sample, Json]]) -> _Set:
@@ -234,7 +265,7 @@ def gather_parameters(layout: Layout) -> Parameters:
     names: list[str] = []
     kinds: list[str] = []
     tables, sets, bins = [np.empty((len(_COLUMNS), 0))], {}, {}
-    makers = (_scalar_sets, _polynomial_sets, _shape_sets, _per_bin_sets)
+    makers = (_scalar_sets, _polynomial_sets, _named_sets, _per_bin_sets)
     for members in (members for make in makers for members in make(layout)):
         members.apply(layout.settings.get(members.name, {}))
         if members.kind == "bernstein":
@@ -253,6 +284,14 @@ def gather_parameters(layout: Layout) -> Parameters:
     for column in columns.values():
         column.setflags(write=False)
     n_global = sum(kind not in PER_BIN for kind in kinds)
+    spans = {m["name"] for _, m in layout.uses["bernstein"] if m["data"].get("exponential")}
+    exponents = tuple(i for name in spans for i in range(sets[name].start, sets[name].stop))
     return Parameters(
-        tuple(names), tuple(kinds), **columns, sets=sets, bins=bins, n_global=n_global
+        tuple(names),
+        tuple(kinds),
+        **columns,
+        sets=sets,
+        bins=bins,
+        n_global=n_global,
+        exponents=exponents,
     )

@@ -1,18 +1,18 @@
 """Bernstein factors, s = offset + coefficients @ design, and a well-conditioned basis for them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
-from bernhf.bernstein import basis, basis_at_centres
-from bernhf.model.layout import Json, Layout, Sample, shape_starts
+from bernhf.bernstein import basis, basis_at_points
+from bernhf.model.layout import Json, Layout, Sample
 from bernhf.model.parameters import Parameters
-from bernhf.shapes import SHAPES
-from bernhf.shapes.autodiff import lift
-from bernhf.shapes.quadrature import knots, quadrature
+from bernhf.shapes.scales import weighted_nodes
 from bernhf.spec import polynomial_domain
+from bernhf.spec.geometry import basis_in_bins, coordinates_at
+from bernhf.spec.nominal import start_arguments
 
 #: A weighted basis with a worse condition number than this is replaced by an orthogonal one.
 _WELL_CONDITIONED = 300
@@ -24,7 +24,8 @@ class Factor:
 
     `mean` is subtracted from the basis of a normalized polynomial. `transform` takes the
     coordinates in use to Bernstein coefficients. `weighted` is the design at the sample's unmasked
-    bins or quadrature nodes, times the square root of the yield there.
+    bins or quadrature nodes, times the square root of the yield there. If `exponential`, the
+    factor on the sample is exp(s).
     """
 
     name: str
@@ -34,7 +35,18 @@ class Factor:
     domain: tuple[tuple[float, float], ...]
     mean: Floats | None
     weighted: Floats
+    modifier: Json = field(repr=False)
     transform: Floats | None = None
+
+    @property
+    def exponential(self) -> bool:
+        """Whether the polynomial stands in an exponent."""
+        return bool(self.modifier["data"].get("exponential"))
+
+    @property
+    def coordinates(self) -> list[str]:
+        """The expressions for its variables, if they are not the axes themselves."""
+        return self.modifier["data"].get("coordinates", [])
 
     @property
     def offset(self) -> float:
@@ -48,10 +60,13 @@ class Factor:
 
     def at_bins(self) -> Floats:
         """Return the design at the centres of all bins, masked ones too."""
-        return self.design(basis_at_centres(self.orders, self.sample.channel.edges, self.domain))
+        return self.design(basis_in_bins(self.sample.channel.spec, self.modifier))
 
     def at_points(self, x: Floats) -> Floats:
         """Return the design of a one-axis polynomial at any points."""
+        if self.coordinates:
+            points = coordinates_at(self.sample.channel.spec, self.coordinates, [x])
+            return self.design(basis_at_points(self.orders, points, self.domain))
         ((lo, hi),) = self.domain
         return self.design(basis(self.orders[0], (x - lo) / (hi - lo)))
 
@@ -60,15 +75,15 @@ def _factor(sample: Sample, modifier: Json, layout: Layout, parameters: Paramete
     name, data, channel = modifier["name"], modifier["data"], sample.channel
     orders = tuple(int(order) for order in np.atleast_1d(data["order"]))
     domain = tuple((lo, hi) for lo, hi in polynomial_domain(channel.spec, modifier))
-    factor = Factor(name, sample, parameters.sets[name], orders, domain, None, np.empty(0))
+    factor = Factor(
+        name, sample, parameters.sets[name], orders, domain, None, np.empty(0), modifier
+    )
     if channel.unbinned:
-        shape, (lo, hi) = SHAPES[sample.spec["shape"]["type"]], channel.edges[0]
-        starts = shape_starts(sample.spec["shape"], layout.settings)
-        x, weight, _ = quadrature(np.linspace(lo, hi, 5), knots(shape, lo, hi, starts), 1)
-        log_density = lift(shape.log_density(x[0], **starts)).value
-        yields = weight[0] * np.exp(log_density - log_density.max())
-        yields *= sample.spec["yield"] / yields.sum()
-        values, kept = factor.at_points(x[0]), np.arange(len(yields))
+        shape, starts = start_arguments(sample.spec, channel.spec, layout.starts)
+        lo, hi = channel.edges[0]
+        x, yields = weighted_nodes(shape, starts, lo, hi, pieces=32 if factor.coordinates else 4)
+        yields *= sample.total / yields.sum()
+        values, kept = factor.at_points(x), np.arange(len(yields))
     else:
         values, yields, kept = factor.at_bins(), sample.nominal, channel.kept
     if data.get("normalized"):

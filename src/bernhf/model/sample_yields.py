@@ -55,8 +55,11 @@ def yields_without(
 
 
 def norm_factors(model: Model, values: Floats) -> Floats:
-    """Return each sample's product of normfactors, lumi and normsys factors at one point."""
-    return model.likelihood.scalars.at(values[None]).product[0]
+    """Return each sample's product of normfactors, lumi, normsys and functions at one point."""
+    product = model.likelihood.scalars.at(values[None]).product[0]
+    for function in model.functions:
+        product[function.sample.index] *= function.at(values[None]).value[0]
+    return product
 
 
 def attainable_yields(model: Model, values: Floats, fixed: Bools) -> Floats:
@@ -70,4 +73,7 @@ def attainable_yields(model: Model, values: Floats, fixed: Bools) -> Floats:
     # A histosys or a free shape can fill a cell that starts empty.
     movable = cells.base.cell[~fixed[cells.base.parameter]]
     sizes[movable] += state.outer[0, movable] != 0
+    if functions := cells.functions:  # and so can a function that starts at 0
+        movable = functions.cell[~fixed[functions.parameter]]
+        sizes[movable] += np.abs(state.outer * state.parts[0])[0, movable]
     return scatter(sizes[None], model.layout.cell_row, model.layout.n_rows)[0]

@@ -37,9 +37,11 @@ def _evaluate(fit: FitResult, factor: Factor, design: Floats) -> tuple[Floats, F
     """Return s and its error at the points of a design. On a flat direction there is no error."""
     own = factor.coefficients
     values = factor.offset + fit.best.values[own] @ design
+    values = np.exp(values) if factor.exponential else values
     if (np.isnan(fit.error_vector[own]) & ~fit.fitter.fixed[own]).any():
         return values, None
-    return values, np.linalg.norm(fit.covariance_operator.modes[0, own].T @ design, axis=0)
+    errors = np.linalg.norm(fit.covariance_operator.modes[0, own].T @ design, axis=0)
+    return values, errors * values if factor.exponential else errors
 
 
 def _title(factor: Factor) -> str:
@@ -169,7 +171,8 @@ def basis(result: Fitted, name: str | None = None, *, ax: Target = None) -> Figu
             label = f"$k = {k}$" if few or k in (0, order // 2, order) else None
             one.plot(lo + (hi - lo) * unit, curve, color=colour, label=label)
         one.set(xlim=(lo, hi), ylim=(0, 1.03), ylabel=f"$b_{{k,{order}}}({'xy'[i]})$")
-        one.set_xlabel(axis_title(factor.sample.channel.spec, i))
+        own = factor.coordinates
+        one.set_xlabel(literal(own[i], 60) if own else axis_title(factor.sample.channel.spec, i))
         legend(one)
         titles(one, _title(factor), "Bernstein basis")
     return figure_of(axes[0])

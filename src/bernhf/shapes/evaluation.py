@@ -62,10 +62,14 @@ def evaluate(expression: Expression, values: Mapping[str, Any]) -> Jet:
 
 
 class _Scaled(NamedTuple):
-    """The number factor * exp(exponent), which may lie far outside the range of a float."""
+    """The number factor * exp(exponent), which may lie far outside the range of a float.
+
+    If it is `summed`, the exponent is the larger of two terms' and has a kink where they cross.
+    """
 
     factor: Jet
     exponent: Jet | None = None
+    summed: bool = False
 
     def plain(self) -> Jet:
         return self.factor if self.exponent is None else self.factor * exp(self.exponent)
@@ -74,9 +78,10 @@ class _Scaled(NamedTuple):
         return log(self.factor) if self.exponent is None else log(self.factor) + self.exponent
 
     def __mul__(self, other: Any) -> Any:
+        factor, summed = self.factor * other.factor, self.summed or other.summed
         if self.exponent is None or other.exponent is None:
-            return _Scaled(self.factor * other.factor, self.exponent or other.exponent)
-        return _Scaled(self.factor * other.factor, self.exponent + other.exponent)
+            return _Scaled(factor, self.exponent or other.exponent, summed)
+        return _Scaled(factor, self.exponent + other.exponent, summed)
 
     def __add__(self, other: Any) -> Any:
         if self.exponent is None and other.exponent is None:
@@ -86,12 +91,13 @@ class _Scaled(NamedTuple):
         return _Scaled(self.factor * exp(own - top) + other.factor * exp(theirs - top), lift(top))
 
     def __neg__(self) -> "_Scaled":
-        return _Scaled(-self.factor, self.exponent)
+        return self._replace(factor=-self.factor)
 
     def __pow__(self, other: "_Scaled") -> "_Scaled":
         power = other.plain()
         if _is_whole(power):
-            return _Scaled(_power(self.factor, power), self.exponent and self.exponent * power)
+            exponent = self.exponent and self.exponent * power
+            return _Scaled(_power(self.factor, power), exponent, self.summed)
         return _Scaled(_ONE, power * self.log())
 
 
@@ -115,6 +121,30 @@ def evaluate_log(expression: Expression, values: Mapping[str, Any]) -> Jet:
     """Return the logarithm of an expression, even where x**-200 or exp(900) is part of it."""
     name = {"name": lambda name: _Scaled(_named(values, name))}
     return expression.fold({**_SCALED_OPERATIONS, **name}).log()
+
+
+def log_terms(expression: Expression, values: Mapping[str, Any]) -> list[Any]:
+    """Return ln of an expression, then ln of each part of it that may be narrow.
+
+    Those are the exponentials and powers in the terms of sums, and the slopes of error functions.
+    """
+    parts: list[Any] = []
+
+    def add(a: _Scaled, b: _Scaled) -> _Scaled:
+        parts.extend(term.exponent.value for term in (a, b) if term.exponent and not term.summed)
+        return (a + b)._replace(summed=True)
+
+    def erf(x: _Scaled) -> _Scaled:
+        parts.append(-np.square(x.plain().value))
+        return _SCALED_OPERATIONS["erf"](x)
+
+    own: dict[str, Callable[..., _Scaled]] = {
+        "name": lambda name: _Scaled(_named(values, name)),
+        "+": add,
+        "-": lambda a, b: add(a, -b),
+        "erf": erf,
+    }
+    return [expression.fold(_SCALED_OPERATIONS | own).log().value, *parts]
 
 
 class Spline:

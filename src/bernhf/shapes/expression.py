@@ -10,7 +10,7 @@ So precedence is the usual one: -x**2 is -(x**2), and a**b**c is a**(b**c).
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn, TypeVar
@@ -195,3 +195,20 @@ def parse(text: str) -> Expression:
     parser.sum(depth=0)
     parser.close("")
     return Expression(text, tuple(parser.steps), parser.names)
+
+
+def substitute(text: str, new: Mapping[str, Any], reserved: Collection[str] = ()) -> str:
+    """Return an expression with other names, or numbers, in place of some names."""
+
+    def replace(token: re.Match[str]) -> str:
+        if token.lastgroup != "name" or token[0] not in new:
+            return token[0]
+        if not isinstance(value := new[token[0]], str):
+            return repr(float(value)) if value > 0 else f"({float(value)!r})"
+        if not (value.isascii() and value.isidentifier()) or value in (*FUNCTIONS, *reserved):
+            remedy = "Use letters, digits and _, and no name of a function or of the axis."
+            cause = f"{value!r} cannot be a parameter's name in an expression"
+            raise ExpressionError(text, token.start(), cause, remedy)
+        return value
+
+    return _TOKEN.sub(replace, text)

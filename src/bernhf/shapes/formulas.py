@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bernhf.shapes.autodiff import Jet, lift, log, log1p, where
+from bernhf.shapes.autodiff import Jet, exp, lift, log, log1p, where
 from bernhf.shapes.shape import Shape
 
 # Knots: across a peak in sigmas, along a tail in widths, and down a slope in e-folds.
@@ -95,6 +95,66 @@ def _crystal_ball_knots(
     return [mean + sigma * t for t in (_CORE, below, above)]
 
 
+def _crystal_ball_lo(x: Any, mean: Any, sigma: Any, alpha: Any, n: Any) -> Jet:
+    below = lift((mean - x) / sigma)
+    in_tail = below.value > lift(alpha).value
+    beyond = where(in_tail, below - alpha, 0.0)
+    tail = alpha * alpha * -0.5 - n * log1p(beyond * alpha / n)
+    return where(in_tail, tail, below * below * -0.5)
+
+
+def _crystal_ball_lo_knots(
+    lo: float, hi: float, mean: Any, sigma: Any, alpha: Any, n: Any
+) -> list[Any]:
+    tail = mean - sigma * (alpha + np.append(0, _TAIL) / alpha)
+    return [*_gaussian_knots(lo, hi, mean, sigma), tail]
+
+
+def _components(mean: Any, sigma: Any, **more: Any) -> list[tuple[Any, Any, Any]]:
+    """Return the share, mean and sigma of each Gaussian of a sum. The first has what is left."""
+    further = [
+        (more[f"fraction{k}"], mean + more[f"shift{k}"], more[f"sigma{k}"])
+        for k in (2, 3)
+        if f"sigma{k}" in more
+    ]
+    return [(1 - sum(share for share, _, _ in further), mean, sigma), *further]
+
+
+def _gaussians(x: Any, **arguments: Any) -> Jet:
+    parts = [(f / sigma, _gaussian(x, mean, sigma)) for f, mean, sigma in _components(**arguments)]
+    top = np.max(np.broadcast_arrays(*(exponent.value for _, exponent in parts)), axis=0)
+    # The floor keeps derivatives finite where the widest Gaussian has a share of exactly 0.
+    return log(sum(exp(exponent - top) * height for height, exponent in parts) + 1e-100) + top
+
+
+def _gaussians_knots(lo: float, hi: float, **arguments: Any) -> list[Any]:
+    return [_gaussian_knots(lo, hi, mean, sigma)[0] for _, mean, sigma in _components(**arguments)]
+
+
+def _sum_of_gaussians(count: int) -> Shape:
+    further = range(2, count + 1)
+
+    def guess(centre: float, sigma: float) -> dict[str, float]:
+        out = {"mean": centre, "sigma": 0.8 * sigma}
+        for k in further:
+            out |= {f"shift{k}": 0.0, f"sigma{k}": 0.8 * 2 ** (k - 1) * sigma}
+            out[f"fraction{k}"] = 0.3 ** (k - 1)
+        return out
+
+    return Shape(
+        keys=tuple(guess(0, 1)),
+        log_density=_gaussians,
+        knots=_gaussians_knots,
+        positive=("sigma", *(f"sigma{k}" for k in further)),
+        location="mean",
+        widths={"sigma": 1.0},
+        fractions=tuple(f"fraction{k}" for k in further),
+        shifts=tuple(f"shift{k}" for k in further),
+        flat=_broad_peak,
+        guess=guess,
+    )
+
+
 SHAPES = {
     "uniform": Shape(keys=(), log_density=lambda x: 0 * x, knots=lambda lo, hi: []),
     "gaussian": Shape(
@@ -151,4 +211,17 @@ SHAPES = {
         flat=_broad_peak,
         guess=lambda centre, sigma: {"mean": centre, "sigma": sigma, **_USUAL_TAILS},
     ),
+    "crystal_ball_lo": Shape(
+        keys=("mean", "sigma", "alpha", "n"),
+        log_density=_crystal_ball_lo,
+        knots=_crystal_ball_lo_knots,
+        positive=("sigma", "alpha", "n"),
+        location="mean",
+        widths={"sigma": 1.0},
+        tail_powers=("n",),
+        flat=_broad_peak,
+        guess=lambda centre, sigma: {"mean": centre, "sigma": sigma, "alpha": 1.5, "n": 3.0},
+    ),
+    "double_gaussian": _sum_of_gaussians(2),
+    "triple_gaussian": _sum_of_gaussians(3),
 }

@@ -25,7 +25,7 @@ def knots(shape: Shape, lo: float, hi: float, parameters: Mapping[str, Any]) -> 
 def local_origin(shapes: Iterable[Shape], lo: float, hi: float) -> float:
     """Return the point to measure x from: on a distant axis, x itself has too few digits left."""
     distant = abs(lo) > _DISTANT * (hi - lo)
-    return lo if distant and not any(shape.positive_axis for shape in shapes) else 0.0
+    return lo if distant and not any(s.positive_axis or s.free_form for s in shapes) else 0.0
 
 
 def measured_from(origin: float, shape: Shape, parameters: Mapping[str, Any]) -> Mapping[str, Any]:

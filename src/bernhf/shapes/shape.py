@@ -6,6 +6,7 @@ from typing import Any
 
 #: The scale of an exponent: a change of this much changes ln(density) by a few over the axis.
 E_FOLDS = 3
+_FRACTION_SCALE = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,11 @@ class Shape:
     slopes: tuple[str, ...] = ()
     #: The powers of tails. As one grows without limit, its tail turns exponential.
     tail_powers: tuple[str, ...] = ()
+    #: The shares of further components, from 0 to 1, and their distances from the `location`.
+    fractions: tuple[str, ...] = ()
+    shifts: tuple[str, ...] = ()
+    #: Whether it is the user's own expression, of whose arguments nothing is known.
+    free_form: bool = False
     #: `flat(lo, hi)` gives arguments at which the density covers the whole range.
     flat: Callable[[float, float], dict[str, float]] = lambda lo, hi: {}
     #: `guess(centre, sigma)` gives all arguments for a spectrum with this median and spread. With
@@ -47,6 +53,7 @@ class Shape:
         scales: dict[str, float] = dict.fromkeys(starts, E_FOLDS)
         scales |= dict.fromkeys(self.slopes, E_FOLDS / (hi - lo))
         scales |= {key: starts[key] for key in self.positive}
-        if self.location:
-            scales[self.location] = sum(starts[key] for key in self.widths)
+        scales |= dict.fromkeys(self.fractions, _FRACTION_SCALE)
+        for key in (self.location, *self.shifts) if self.location else ():
+            scales[key] = sum(starts[width] for width in self.widths)
         return scales

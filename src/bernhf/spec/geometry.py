@@ -1,13 +1,16 @@
 """A channel's axes and bins, and the polynomials that live on them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from bernhf.arrays import Floats
+from bernhf.arrays import Bools, Floats
+from bernhf.bernstein import basis_at_centres, basis_at_points
+from bernhf.shapes.evaluation import evaluate
+from bernhf.shapes.expression import parse
 
 Json = Mapping[str, Any]
 
@@ -21,6 +24,12 @@ class Polynomial:
     n_axes: int
     normalized: bool
     min_order: int | None
+    exponential: bool = False
+
+    @property
+    def neutral(self) -> float:
+        """The value of every coefficient at which the factor is 1, and so their default start."""
+        return 0.0 if self.normalized or self.exponential else 1.0
 
 
 def is_unbinned(channel: Json) -> bool:
@@ -54,9 +63,56 @@ def _points(axis: Json) -> list[float]:
     return axis["edges"] if "edges" in axis else axis["range"]
 
 
+def axis_variables(channel: Json) -> list[tuple[str, ...]]:
+    """Return what an expression may call each axis: its name, and x or y unless that is taken."""
+    names = [axis.get("name") for axis in channel.get("axes", [{}])]
+    return [
+        (*([name] if name else []), *([] if letter in names else [letter]))
+        for name, letter in zip(names, "xy", strict=False)
+    ]
+
+
+@np.errstate(all="ignore")
+def coordinates_at(
+    channel: Json, coordinates: Sequence[str], points: Sequence[Floats]
+) -> list[Floats]:
+    """Return each of a polynomial's `coordinates` at some points, given axis by axis."""
+    pairs = zip(axis_variables(channel), points, strict=True)
+    values = {name: own for names, own in pairs for name in names}
+    return [evaluate(parse(text), values).value + 0 * points[0] for text in coordinates]
+
+
+def coordinates_in_use(channel: Json, modifier: Json) -> tuple[list[Floats], Bools]:
+    """Return the `coordinates` at every bin centre, or all over a range, and which are unmasked."""
+    edges = axis_edges(channel)
+    if is_unbinned(channel):
+        points, mask = [np.linspace(edges[0][0], edges[0][1], 1025)], ()
+    else:
+        centres = np.meshgrid(*((own[:-1] + own[1:]) / 2 for own in edges), indexing="ij")
+        points, mask = [own.ravel() for own in centres], channel.get("mask", ())
+    hidden = np.array(mask if len(mask) == len(points[0]) else [False] * len(points[0]))
+    kept = ~hidden | hidden.all()  # a channel that is wholly masked still needs a domain
+    return coordinates_at(channel, modifier["data"]["coordinates"], points), kept
+
+
+def basis_in_bins(channel: Json, modifier: Json) -> Floats:
+    """Return a polynomial's basis at the centres of all bins, (coefficients, bins)."""
+    orders = polynomial_of(channel, modifier).orders or ()
+    domain = polynomial_domain(channel, modifier)
+    if "coordinates" not in modifier["data"]:
+        return basis_at_centres(orders, axis_edges(channel), domain)
+    # In a masked bin a coordinate may have no value at all.
+    pairs = zip(coordinates_in_use(channel, modifier)[0], domain, strict=True)
+    points = [np.where(np.isfinite(own), own, lo) for own, (lo, _) in pairs]
+    return basis_at_points(orders, points, domain)
+
+
 def polynomial_domain(channel: Json, modifier: Json) -> tuple[tuple[float, float], ...]:
-    """Return the (lo, hi) of each axis that a `bernstein` modifier maps to [0, 1]."""
+    """Return the (lo, hi) of each variable that a `bernstein` modifier maps to [0, 1]."""
     domain = modifier["data"].get("domain")
+    if domain is None and "coordinates" in modifier["data"]:
+        values, kept = coordinates_in_use(channel, modifier)
+        return tuple((float(own[kept].min()), float(own[kept].max())) for own in values)
     if domain is None:
         return axis_ranges(channel)
     intervals = domain if isinstance(domain[0], list | tuple) else [domain]
@@ -72,4 +128,5 @@ def polynomial_of(channel: Json, modifier: Json) -> Polynomial:
     n_axes = len(channel.get("axes", ())) or 1
     normalized, least = modifier["data"].get("normalized", False), modifier["data"].get("min_order")
     least = None if least is None else int(least)
-    return Polynomial(modifier["name"], orders, n_axes, normalized, least)
+    exponential = modifier["data"].get("exponential", False)
+    return Polynomial(modifier["name"], orders, n_axes, normalized, least, exponential)

@@ -5,15 +5,19 @@ from dataclasses import astuple, dataclass
 from itertools import compress
 from typing import Any
 
+import numpy as np
+
 from bernhf.arrays import Bools
 from bernhf.keywords import public
 from bernhf.modifiers import PER_BIN
 from bernhf.results import Result, Table
+from bernhf.shapes.quantities import value_of
 from bernhf.spec.checks.parameters import DeclaredParameters, parameter_sets
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace, partial_workspace
 from bernhf.spec.checks.warnings import notes
 from bernhf.spec.geometry import Json, Polynomial
 from bernhf.spec.locations import counted
+from bernhf.spec.nominal import Starts
 from bernhf.spec.workspace import Workspace
 
 
@@ -158,9 +162,10 @@ def inspect(workspace: Json, *, measurement: str | None = None) -> Inspection:
     sets = parameter_sets(parts)
     chosen = checked["measurements"] if measurement is None else [checked.measurement(measurement)]
     observations = {observation["name"]: observation for observation in checked["observations"]}
+    starts = Starts(checked["channels"], chosen[0]["config"]["parameters"])
     return Inspection(
         tuple(_channel_row(c, observations[c.json["name"]]) for c in parts.channels),
-        tuple(_sample_row(c, sample) for c in parts.channels for sample, _ in c.samples),
+        tuple(_sample_row(c, sample, starts) for c in parts.channels for sample, _ in c.samples),
         tuple(_parameter_rows(parts, sets)),
         tuple(checked.polynomials.values()),
         tuple(
@@ -179,9 +184,10 @@ def _channel_row(channel: ChannelView, observation: Json) -> ChannelRow:
     return ChannelRow(name, channel.n_bins, channel.n_bins - len(counts), samples, sum(counts, 0.0))
 
 
-def _sample_row(channel: ChannelView, sample: Json) -> SampleRow:
+def _sample_row(channel: ChannelView, sample: Json, starts: Starts) -> SampleRow:
     form = sample["shape"]["type"] if "shape" in sample else "template"
-    total = sum(sample.get("data") or [sample["yield"]], 0.0)
+    with np.errstate(all="ignore"):
+        total = sum(sample.get("data") or [float(value_of(sample["yield"], starts).value)], 0.0)
     return SampleRow(channel.json["name"], sample["name"], form, total, len(sample["modifiers"]))
 
 

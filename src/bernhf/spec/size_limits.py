@@ -9,6 +9,7 @@ MAX_CELLS = 10_000_000  # bins summed over all samples
 MAX_BIN_PARAMETERS = 5_000_000  # of staterror, shapesys and shapefactor
 MAX_OTHER_PARAMETERS = 5_000
 MAX_ORDER = 40
+MAX_EXPRESSION_NAMES = 50  # parameters in the shape, yield and factors of one sample
 MAX_TERMS = 10_000  # in the product of the polynomials on one sample
 MAX_BASIS_VALUES = 10_000_000  # bins times coefficients, summed over the uses of polynomials
 MAX_EXPANDED = 30_000_000  # numbers in the samples with polynomials, written out term by term

@@ -16,7 +16,7 @@ from bernhf.spec.jsonio import read_json
 
 
 class Workspace(Editing, Mapping[str, Any]):
-    """A read-only mapping over a workspace's JSON, exactly as it was read.
+    """A read-only mapping over a workspace's JSON, as it was read but for its format version.
 
     Making one raises an InputError that lists every problem. Tuples and NumPy values are taken
     for lists and numbers.

@@ -1,7 +1,7 @@
 """The base of each cell's yield: the nominal yield with its histosys shifts, or a formula.
 
-A cell's yield is a product of parts: this base, and one part for each polynomial on it. A part's
-derivatives are a list of entries, one for each pair of cell and parameter that has any.
+A cell's yield is a product of parts: this base, its sample's function, and each polynomial on it.
+A part's derivatives are a list of entries, one for each pair of cell and parameter that has any.
 """
 
 from typing import NamedTuple
@@ -50,7 +50,7 @@ class Base:
         for formula in self.formulas:
             sample, channel = formula.sample, formula.sample.channel
             jet = fractions(formula.shape, formula.arguments(x), channel.edges[0], len(x))
-            jet = jet * sample.spec["yield"]
+            jet = jet * sample.total
             value[:, sample.cells] = jet.value[:, channel.kept]
             first = tuple(jet.first[i][:, channel.kept] for i in formula.indices)
             second = tuple((i, j, d[:, channel.kept]) for (i, j), d in jet.second.items())

@@ -27,6 +27,8 @@ def is_linear(layout: Layout, cells: Cells) -> bool:
     """Say whether no sample has two factors, or any modifier that is not linear."""
     if cells.per_bin or len(cells.base.cell) or cells.scalars.size > cells.scalars.n_linear:
         return False
+    if cells.functions or any(part.exponential for part in cells.polynomials):
+        return False
     kinds = ("normfactor", "lumi", "bernstein")
     counts = Counter(sample.index for kind in kinds for sample, _ in layout.uses[kind])
     return all(count == 1 for count in counts.values())

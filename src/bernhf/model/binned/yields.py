@@ -1,6 +1,7 @@
 """The yields of binned channels, with their exact first and second derivatives.
 
-    rate = sum over the bin's cells of (scalar factors) (per-bin factors) (base) (polynomials)
+    rate = sum over the bin's cells of (scalar factors) (per-bin factors) (base) (function)
+           (polynomials)
 
 Derivatives come contracted with one number per row. With residual r and weight w they are
 sum r d(rate) and sum [w d(rate) d(rate) + r d2(rate)], which is all that a likelihood needs.
@@ -16,7 +17,9 @@ from bernhf.linalg.arrowhead import Arrow
 from bernhf.linalg.scatter import diagonal, scatter
 from bernhf.model.binned.base_yields import Base, BaseState
 from bernhf.model.binned.bin_factors import BinFactors
-from bernhf.model.binned.polynomials import polynomial_parts
+from bernhf.model.binned.functions import Derivatives, FunctionPart
+from bernhf.model.binned.polynomials import PolynomialPart, polynomial_parts
+from bernhf.model.functions import functions_of
 from bernhf.model.layout import Layout
 from bernhf.model.norm_factors import Scalars, ScalarState
 from bernhf.model.parameters import Parameters
@@ -34,6 +37,7 @@ class CellState(NamedTuple):
     base: BaseState
     scalars: ScalarState
     gamma: Any
+    functions: Derivatives
 
 
 class FirstDerivatives(NamedTuple):
@@ -59,9 +63,14 @@ class Cells:
         self.polynomials = polynomial_parts(factors, len(self.row))
         self.per_bin = BinFactors(layout, parameters) if len(parameters) > self.n_global else None
         self.has_systematics = bool({"normsys", "histosys"} & set(parameters.kinds))
-        self._parts: list[Any] = [self.base, *self.polynomials]
+        functions = functions_of((s for s in layout.samples if len(s.channel.kept)), parameters)
+        self.functions = FunctionPart(functions, len(self.row)) if functions else None
+        self._parts: list[Any] = [self.base, *filter(None, [self.functions]), *self.polynomials]
+        self._first_polynomial = len(self._parts) - len(self.polynomials)
         cell = np.concatenate([part.cell for part in self._parts])
         self._entry_parameter = np.concatenate([part.parameter for part in self._parts])
+        #: Whether an expression names a normfactor or the luminosity.
+        self._names_linear = bool((self._entry_parameter < scalars.n_linear).any())
         self._entry_row = self.row[cell]
         self._entry_sample = self.sample[cell] * self.n_global + self._entry_parameter
         # The Jacobian has a line for each row, then one for each link, then one that is ignored.
@@ -81,14 +90,22 @@ class Cells:
             gamma, product = self.per_bin.factors(x)
             outer *= product
         parts = (base.value, *(part.at(x) for part in self.polynomials))
+        functions: Derivatives = ()
+        if self.functions:
+            value, functions = self.functions.at(x)
+            parts = (parts[0], value, *parts[1:])
         cells = _product(outer, parts)
         rates = scatter(cells, self.row, self.n_rows)
-        return CellState(x, rates, cells, outer, parts, base, scalars, gamma)
+        return CellState(x, rates, cells, outer, parts, base, scalars, gamma, functions)
 
     def first_derivatives(self, state: CellState) -> FirstDerivatives:
         """Return the first derivatives that the other methods start from."""
         base = self.base.first_derivatives(state.x, state.base)
-        parts = (base, *(part.derivatives for part in self.polynomials))
+        values = state.parts[self._first_polynomial :]
+        parts = (base, *map(PolynomialPart.first_derivatives, self.polynomials, values))
+        if self.functions:
+            slopes = self.functions.first_derivatives(state.functions, len(state.x))
+            parts = (base, slopes, *parts[1:])
         entries = [
             _product(state.outer, state.parts, i).take(part.cell, axis=1) * parts[i]
             for i, part in enumerate(self._parts)
@@ -199,10 +216,13 @@ class Cells:
         terms = derivatives.entries * residual.take(self._entry_row, axis=1)
         others = scatter(terms, self._entry_sample, n_samples * self.n_global)
         others = others.reshape(batch, n_samples, self.n_global)
+        n_linear = self.scalars.n_linear
+        # A normfactor has a second derivative only where an expression names it too.
+        twice = (logs * others[:, :, :size]).sum(axis=1)[:, :n_linear] if self._names_linear else 0
         others[:, :, :size] += logs * (weights[:, :, None] / 2)
         half = logs.mT @ others
-        own, n_linear = diagonal(half[:, :, :size]), self.scalars.n_linear
-        own[:, :n_linear] = 0
+        own = diagonal(half[:, :, :size])
+        own[:, :n_linear] = twice
         if size > n_linear:
             excess = self.scalars.second_derivatives(state.scalars) - derivatives.scalars**2
             own[:, n_linear:] += self.scalars.gather(excess, weights)[:, n_linear:] / 2
@@ -212,13 +232,25 @@ class Cells:
     def _add_part_terms(
         self, dense: Floats, state: CellState, derivatives: FirstDerivatives, outer: Floats
     ) -> None:
-        """Add the second derivatives within the base, and between any two parts."""
+        """Add the second derivatives within each part, and between any two parts."""
         weights = _product(outer, state.parts, 0)
         self.base.add_second_derivatives(dense, state.x, state.base, weights)
+        if self.functions:
+            cell, size = self.base.cell, self.scalars.n_samples * self.n_global
+            terms = _product(outer, state.parts, 0, 1).take(cell, axis=1) * derivatives.parts[0]
+            slopes = scatter(terms, self._entry_sample[: len(cell)], size)
+            slopes = slopes.reshape(len(dense), -1, self.n_global)
+            weights = self.by_sample(_product(outer, state.parts, 1))
+            self.functions.add_second_derivatives(dense, state.functions, weights, slopes)
+        for part in (part for part in self.polynomials if part.exponential):
+            weighted = _product(outer, state.parts)[:, None] * part.design
+            dense[:, part.span, part.span] += weighted @ part.design.T
         for (i, one), (j, other) in combinations(enumerate(self._parts), 2):
-            if not len(one.cell):
+            if not len(one.cell) or j < self._first_polynomial:
                 continue
-            terms = _product(outer, state.parts, i, j).take(one.cell, axis=1) * derivatives.parts[i]
+            left_out = (i,) if other.exponential else (i, j)  # an exponential is its own derivative
+            terms = _product(outer, state.parts, *left_out).take(one.cell, axis=1)
+            terms = terms * derivatives.parts[i]
             terms = (terms[:, None] * other.design[:, one.cell]).reshape(-1, len(one.cell))
             mixed = scatter(terms, one.parameter, self.n_global)
             mixed = mixed.reshape(len(dense), -1, self.n_global)

@@ -1,7 +1,7 @@
 """The density of an unbinned channel, f(x) = sum over samples of a(theta) e(x; theta).
 
-e is the bare formula times its polynomials. a holds the yield, the scalar factors and the
-formula's normalisation.
+e is the bare formula times its polynomials. a holds the yield, the scalar factors, the
+function and the formula's normalisation.
 """
 
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.linalg.scatter import diagonal
 from bernhf.model.formula import Formula
+from bernhf.model.functions import functions_of
 from bernhf.model.layout import Sample
 from bernhf.model.norm_factors import Scalars
 from bernhf.model.parameters import Parameters
@@ -19,6 +20,8 @@ from bernhf.model.polynomials import Factor
 from bernhf.model.unbinned.derivatives import Coefficients, TableIndex
 from bernhf.shapes.autodiff import Jet, exp, lift
 from bernhf.shapes.quadrature import knots, local_origin, measured_from, quadrature
+
+_CURVED_PIECES = 8
 
 
 class Density:
@@ -37,24 +40,38 @@ class Density:
         self._formulas = [Formula(sample, parameters) for sample in samples]
         self.shapes = [formula.shape for formula in self._formulas]
         self._factors = [[f for f in factors if f.sample is sample] for sample in samples]
-        self._yields = np.array([sample.spec["yield"] for sample in samples], dtype=float)
+        self._yields = np.array([sample.total for sample in samples], dtype=float)
         entries = np.flatnonzero(np.isin(scalars.sample, [s.index for s in samples]))
-        self._scaling, place = np.unique(scalars.parameter[entries], return_inverse=True)
+        scaling = scalars.parameter[entries]
+        self._functions = functions_of(samples, parameters)
         spans = [f.coefficients for own in self._factors for f in own]
-        others = {i for formula in self._formulas for i in formula.indices}
+        shaping = {i for formula in self._formulas for i in formula.indices}
+        others = {i for function in self._functions for i in function.indices}
+        #: Whether a function has a parameter that is free to take it below 0.
+        self.functions_may_subtract = any(not parameters.sigma[i] for i in others - shaping)
         others.update(i for span in spans for i in range(span.start, span.stop))
-        self.index = np.array([*self._scaling, *sorted(others)], dtype=np.intp)
+        self.index = np.array(sorted({*scaling.tolist(), *shaping, *others}), dtype=np.intp)
+        place = np.searchsorted(self.index, scaling)
+        #: The places of the parameters that are both a scalar factor's and a shape's.
+        self._shared = np.searchsorted(self.index, sorted(shaping.intersection(scaling.tolist())))
         self._local = {int(i): k for k, i in enumerate(self.index)}
         k = len(self.index)
         # Takes the scalar factors' entries to (sample, parameter), flattened.
         self._placement = np.zeros((len(scalars.sample), len(samples) * k))
         self._placement[entries, (scalars.sample[entries] - self._rows.start) * k + place] = 1
-        self._not_own = 1.0 - np.diag(np.arange(k) < len(self._scaling))
+        self._not_own = 1.0 - np.diag(np.isin(self.index, scaling))
         self._tables: dict[str, TableIndex] = {}
         order = max((sum(f.orders[0] for f in own) for own in self._factors), default=0)
         self.origin = local_origin(self.shapes, lo, hi)
         self._pieces = np.linspace(lo - self.origin, hi - self.origin, 2 + order // 6)
+        own_factors = [factor for own in self._factors for factor in own]
+        if any(factor.exponential or factor.coordinates for factor in own_factors):
+            # No rule is exact for these, and a logarithm changes fastest at the low end.
+            even = np.linspace(lo, hi, _CURVED_PIECES + 1 + order // 2)
+            rising = np.geomspace(lo, hi, 2 + int(np.log2(hi / lo)))[1:-1] if lo > 0 else even
+            self._pieces = np.union1d(even, rising) - self.origin
         self.has_polynomials = bool(spans)
+        self.polynomials_may_subtract = any(not factor.exponential for factor in own_factors)
         #: The samples, by their place here, that are peaks with a free position or width.
         self.moving_peaks = [
             k
@@ -63,8 +80,8 @@ class Density:
         ]
 
     def has_polynomial_on(self, sample: int) -> bool:
-        """Say whether a polynomial multiplies the sample at this place."""
-        return bool(self._factors[sample])
+        """Say whether a polynomial may turn the sample at this place negative."""
+        return any(not factor.exponential for factor in self._factors[sample])
 
     def arguments(self, x: Floats) -> list[Mapping[str, Any]]:
         """Return each formula's arguments at x."""
@@ -96,7 +113,8 @@ class Density:
         out = []
         for jet, factors in zip(formulas, self._factors, strict=True):
             for factor in factors:
-                jet = jet * self._polynomial(factor, x, points)
+                s = self._polynomial(factor, x, points)
+                jet = jet * (exp(s) if factor.exponential else s)
             out.append(jet)
         return out
 
@@ -127,7 +145,8 @@ class Density:
         value = state.product[:, self._rows] * self._yields * inverse
         relative = norms.first * inverse[:, :, None]
         logs = scalars.first_derivatives(state) @ self._placement
-        logs = logs.reshape(relative.shape) - relative
+        scaled = logs.reshape(relative.shape)
+        logs = scaled - relative
         # The scalar factors' own second derivatives are no square of their first.
         second = relative[..., None] * relative[..., None, :]
         second -= norms.second * inverse[..., None, None]
@@ -135,8 +154,13 @@ class Density:
         if scalars.size > scalars.n_linear:
             own = scalars.second_derivatives(state) @ self._placement
             diagonal(second)[...] += own.reshape(batch, len(self.samples), -1)
+        if len(shared := self._shared):
+            diagonal(second)[..., shared] += (relative * (relative - 2 * scaled))[..., shared]
         second *= value[..., None, None]
-        return Coefficients(value, value[:, :, None] * logs, second)
+        a = Coefficients(value, value[:, :, None] * logs, second)
+        for function in self._functions:
+            a.multiply(function.sample.index - self._rows.start, function.at(x), self._local)
+        return a
 
     def values(self, x: Floats, points: Floats, bare: bool = False) -> Floats:
         """Return each sample's density, (batch, samples, points); if `bare`, less polynomials."""
@@ -145,6 +169,8 @@ class Density:
         peaks: list[Floats] = []
         norms = [(jet.value * weight).sum(axis=1) for jet in self.formulas(given, nodes, peaks)]
         a = self._scalars.at(x).product[:, self._rows] * self._yields / np.transpose(norms)
+        for function in self._functions:
+            a[:, function.sample.index - self._rows.start] *= function.at(x).value
         points = points - self.origin
         jets = self.formulas(given, points, peaks)
         jets = jets if bare else self.modified(jets, x, points)

@@ -20,6 +20,21 @@ class Coefficients(NamedTuple):
     first: Floats
     second: Floats
 
+    def multiply(self, sample: int, jet: Jet, local: Mapping[int, int]) -> None:
+        """Multiply one sample's number, in place, by a jet. `local` numbers the jet's variables."""
+        value, first, second = (part[:, sample] for part in self)
+        second *= jet.value[:, None, None]
+        for (i, j), term in jet.second.items():
+            second[:, local[i], local[j]] += value * term
+            second[:, local[j], local[i]] = second[:, local[i], local[j]]
+        for i, slope in jet.first.items():
+            second[:, local[i]] += slope[:, None] * first
+            second[:, :, local[i]] += slope[:, None] * first
+        first *= jet.value[:, None]
+        for i, slope in jet.first.items():
+            first[:, local[i]] += value * slope
+        value *= jet.value
+
 
 def table_of(jets: list[Jet], batch: int) -> Floats:
     """Return (batch, lines, points): values, then first, then second derivatives."""

@@ -29,10 +29,11 @@ class PositivityPoints:
         self._ends = density.edges[0] - density.origin, density.edges[1] - density.origin
         self._shapes = density.shapes
         self.still = np.empty(0)
+        negative_factors = negative_factors or density.functions_may_subtract
         self.carriers = [
             k for k in density.moving_peaks if negative_factors or density.has_polynomial_on(k)
         ]
-        if negative_factors or density.has_polynomials:
+        if negative_factors or density.polynomials_may_subtract:
             nodes = density.nodes(density.arguments(start), 1)[0][0]
             peaks = sum(shape.location is not None for shape in density.shapes)
             close = nodes[::2]

@@ -13,6 +13,7 @@ import numpy as np
 
 from bernhf.errors import InputError, Problem
 from bernhf.spec.checks.channels import channel_problems
+from bernhf.spec.checks.expressions import expression_problems
 from bernhf.spec.checks.formulas import formula_problems
 from bernhf.spec.checks.observations import observation_problems
 from bernhf.spec.checks.parameters import parameter_problems, parameter_sets
@@ -30,13 +31,16 @@ from bernhf.spec.frozen import freeze
 from bernhf.spec.locations import Violation, refuse
 from bernhf.spec.schema import conforms, schema_violations
 from bernhf.spec.size_limits import MAX_PROBLEMS
+from bernhf.spec.versions import FORMAT_VERSION, needed_version
 
-FORMAT_VERSION = 1
 _STAND_IN = {"name": "", "data": [0], "modifiers": []}
 
 
 def validated(mapping: Any) -> Any:
-    """Return a workspace's JSON frozen, or raise an InputError with every problem."""
+    """Return a workspace's JSON frozen, or raise an InputError with every problem.
+
+    It comes back stating the version of the format that it needs, whatever edit has made it.
+    """
     document, violations = freeze(mapping)
     _refuse_other_formats(document)
     rejected: list[Violation] = []
@@ -55,6 +59,8 @@ def validated(mapping: Any) -> Any:
     for channel in parts.channels:
         for sample, summary in channel.samples:
             sample.summary = summary  # type: ignore[attr-defined]
+    if document.get("bernhf", 1) != (version := needed_version(document)):
+        document, _ = freeze({**document, "bernhf": version})
     return document
 
 
@@ -104,5 +110,6 @@ def _semantic_problems(parts: PartialWorkspace) -> Iterator[Problem]:
     sets = parameter_sets(parts)
     yield from parameter_problems(parts, sets)
     yield from size_problems(parts, sets)
+    yield from expression_problems(parts, sets)
     for measurement in parts.document["measurements"]:
         yield from setting_problems(measurement, sets, parts.whole)

@@ -19,6 +19,8 @@ class Floor(NamedTuple):
 
 def floors(shape: Json, channel: ChannelView) -> dict[str, Floor]:
     """Return the floors of those keys of a shape that have one."""
+    if shape["type"] == "formula":
+        return {}
     found = dict.fromkeys(SHAPES[shape["type"]].positive, Floor(0, "0"))
     end = axis_ranges(channel.json)[0][1]
     if end > 0:
@@ -43,15 +45,15 @@ def _shape_problems(shape: Json, channel: ChannelView, place: str) -> Iterator[P
     if others:
         cause = "a formula has one axis, and this channel has two"
         yield Problem(place, cause, "Give the sample a template in 'data'.")
-    elif SHAPES[shape["type"]].positive_axis and lo <= 0:
+    elif shape["type"] in SHAPES and SHAPES[shape["type"]].positive_axis and lo <= 0:
         cause = f"a {shape['type']} needs x above 0, and the axis starts at {lo:g}"
         yield Problem(place, cause, "Start the axis above 0.")
     for key, value in shape.items():
-        if not isinstance(value, str):
+        if isinstance(value, int | float):
             yield from too_large([value], f"{place}, {key}")
             if key in SHAPES[shape["type"]].positive:
                 yield from too_small([value], f"{place}, {key}")
     for key, floor in floors(shape, channel).items():
-        if not isinstance(shape[key], str) and shape[key] <= floor.value:
+        if isinstance(shape[key], int | float) and shape[key] <= floor.value:
             cause = f"is {shape[key]:g}, which is not above {floor.words}"
             yield Problem(f"{place}, {key}", cause, "Give a larger value.")

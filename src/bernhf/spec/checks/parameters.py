@@ -12,10 +12,12 @@ from bernhf.spec.checks.formulas import Floor, floors
 from bernhf.spec.checks.partial_workspace import PartialWorkspace
 from bernhf.spec.geometry import Polynomial, polynomial_of
 from bernhf.spec.locations import counted, place_of, quoted
-from bernhf.spec.nominal import shape_parameters
+from bernhf.spec.nominal import parameters_in, shape_parameters
 from bernhf.spec.size_limits import MAX_ORDER
 
 SHAPE = "shape parameter"
+#: A name in an expression or a table that is nothing else.
+EXPRESSION = "parameter of an expression"
 
 
 @dataclass
@@ -43,7 +45,16 @@ class DeclaredParameters:
 def parameter_sets(parts: PartialWorkspace) -> dict[str, DeclaredParameters]:
     """Return the sets by name, sorted."""
     uses = set().union(*(summary.uses for c in parts.channels for _, summary in c.samples))
+    uses = {(name, kind) for name, kind in uses if kind != "factor"}
     shape_floors = _shape_floors(parts)
+    named = {
+        name
+        for channel in parts.channels
+        for sample, summary in channel.samples
+        if summary.format_2 and summary.readable
+        for name in parameters_in(sample, channel.json)
+    }
+    uses |= {(name, EXPRESSION) for name in named - {n for n, _ in uses} - shape_floors.keys()}
     sets: dict[str, DeclaredParameters] = {}
     for name, kind in sorted(uses | {(name, SHAPE) for name in shape_floors}):
         sets.setdefault(name, DeclaredParameters(floor=shape_floors.get(name))).types.append(kind)
@@ -98,6 +109,8 @@ def parameter_problems(
         if entry.conflicted:
             uses = [f"a {kind} in {_first_use(parts, name, kind)}" for kind in entry.types]
             remedy = "Rename one: only a normsys and a histosys can share a parameter."
+            if SHAPE in entry.types:
+                remedy += ' A shape takes a modifier\'s parameter as {"expr": NAME}.'
             yield Problem(place_of(modifier=name), f"is {' and '.join(uses)}", remedy)
         if (member := member_of(name, sets)) and member[1].replace(",", "").isdigit():
             cause = f"{quoted(name)} is also how a {member[0].types[0]} names one of its parameters"
@@ -112,6 +125,7 @@ def _first_use(parts: PartialWorkspace, name: str, kind: str) -> str:
         for sample, summary in channel.samples
         if (name, kind) in summary.uses
         or (kind == SHAPE and name in shape_parameters(sample).values())
+        or (kind == EXPRESSION and summary.readable and name in parameters_in(sample, channel.json))
     )
 
 

@@ -4,11 +4,23 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from bernhf.errors import Problem
+import numpy as np
+
+from bernhf.errors import Problem, suggest
+from bernhf.shapes.expression import ExpressionError, parse
 from bernhf.spec.checks.channels import interval_problems
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
-from bernhf.spec.geometry import Json, Polynomial, axis_edges, polynomial_domain, polynomial_of
-from bernhf.spec.locations import counted, flagged
+from bernhf.spec.checks.samples import syntax_problems
+from bernhf.spec.geometry import (
+    Json,
+    Polynomial,
+    axis_edges,
+    axis_variables,
+    coordinates_in_use,
+    polynomial_domain,
+    polynomial_of,
+)
+from bernhf.spec.locations import counted, flagged, quoted
 from bernhf.spec.size_limits import MAX_ORDER
 
 
@@ -24,6 +36,7 @@ def polynomial_problems(parts: PartialWorkspace) -> Iterator[Problem]:
                 continue
             domain = polynomial_domain(channel.json, modifier)
             traits |= {"domain": domain, "normalized": polynomial.normalized}
+            traits["exponential"] = polynomial.exponential
         other, expected = first_uses.setdefault(polynomial.name, (channel.place(sample), traits))
         for key, value in traits.items():
             here, there = _written(value), _written(expected.get(key, value))
@@ -48,7 +61,14 @@ def _own_problems(
     if max(orders) > MAX_ORDER:
         cause = f"order {max(orders):g} is over the limit of {MAX_ORDER}"
         yield Problem(place, cause, "Lower it, or use a shapefactor to free every bin.")
-    if "domain" not in modifier["data"]:
+    if polynomial.normalized and polynomial.exponential:
+        cause = "an exponential of a polynomial cannot be normalized"
+        yield Problem(place, cause, "Remove 'normalized': its coefficients set the total too.")
+    has_coordinates = "coordinates" in modifier["data"]
+    if has_coordinates and (problems := list(_coordinate_problems(modifier, channel, place))):
+        yield from problems
+        return
+    if "domain" not in modifier["data"] and not has_coordinates:
         return
     domain = polynomial_domain(channel.json, modifier)
     if len(domain) != n_axes:
@@ -56,8 +76,47 @@ def _own_problems(
         yield Problem(place, cause, "Give one [lo, hi] for each axis.")
     elif problems := [p for ends in domain for p in interval_problems(*ends, f"{place}, domain")]:
         yield from problems
+    elif has_coordinates:
+        values, kept = coordinates_in_use(channel.json, modifier)
+        for text, own, (lo, hi) in zip(
+            modifier["data"]["coordinates"], values, domain, strict=True
+        ):
+            slack = 1e-12 * (hi - lo)
+            if (outside := kept & ((own < lo - slack) | (own > hi + slack))).any():
+                where = f"{place}, {flagged(outside)}" if channel.n_bins else place
+                value = own[outside.argmax()]
+                cause = f"{quoted(text)} is {value:g}, outside the domain [{lo:g}, {hi:g}]"
+                yield Problem(where, cause, "Widen or remove the domain, or mask the bin.")
     else:
         yield from _coverage_problems(domain, channel, place)
+
+
+def _coordinate_problems(modifier: Json, channel: ChannelView, place: str) -> Iterator[Problem]:
+    texts, variables = modifier["data"]["coordinates"], axis_variables(channel.json)
+    place, known = f"{place}, coordinates", [name for names in variables for name in names]
+    if len(texts) != len(variables):
+        cause = f"there must be one for each axis, which makes {len(variables)}, not {len(texts)}"
+        yield Problem(place, cause, "Give an axis that does not matter the order 0.")
+        return
+    problems = [problem for text in texts for problem in syntax_problems(text, place)]
+    for text in () if problems else texts:
+        for name, position in parse(text).names.items():
+            if name not in known:
+                cause = (
+                    ExpressionError(text, position, f"{quoted(name)} is no axis").problems[0].cause
+                )
+                problems.append(Problem(place, cause, suggest(name[:200], known)))
+    yield from problems
+    if problems or (not channel.n_bins and len(variables) > 1):
+        return
+    values, kept = coordinates_in_use(channel.json, modifier)
+    for text, own in zip(texts, values, strict=True):
+        if (bad := kept & ~np.isfinite(own)).any():
+            where = f"{place}, {flagged(bad)}" if channel.n_bins else place
+            remedy = "Change it, or mask the bin." if channel.n_bins else "Change it, or the range."
+            yield Problem(where, f"{quoted(text)} has no finite value", remedy)
+        elif "domain" not in modifier["data"] and not np.ptp(own[kept]):
+            yield Problem(place, f"{quoted(text)} has one value only", "State the 'domain'.")
 
 
 def _coverage_problems(

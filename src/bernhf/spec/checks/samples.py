@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from math import hypot
 
 import numpy as np
@@ -10,10 +11,13 @@ import numpy as np
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import Problem
 from bernhf.modifiers import PER_BIN
+from bernhf.shapes.expression import ExpressionError, parse
+from bernhf.shapes.quantities import Quantity, is_derived
 from bernhf.spec.checks.magnitudes import too_large, too_small
 from bernhf.spec.geometry import Json
 from bernhf.spec.locations import counted, flagged, place_of
 from bernhf.spec.size_limits import MAX_MAGNITUDE, MIN_SCALE
+from bernhf.spec.versions import sample_needs_format_2
 
 _SIDES = ("lo_data", "hi_data")
 
@@ -29,6 +33,8 @@ class SampleSummary:
     negative: bool  # whether any nominal yield is below zero
     fills: Bools | bool  # where it can have a yield
     problems: tuple[Problem, ...]  # their places are within the sample
+    format_2: bool
+    readable: bool  # whether its expressions can be parsed
 
     def of_type(self, *types: str) -> list[Json]:
         """Return the per-bin or `bernstein` modifiers of these types."""
@@ -43,13 +49,58 @@ def summary_of(sample: Json, n_bins: int) -> SampleSummary:
     modifiers = sample["modifiers"]
     uses = frozenset((modifier["name"], modifier["type"]) for modifier in modifiers)
     vectors = tuple(m for m in modifiers if m["type"] in PER_BIN or m["type"] == "bernstein")
-    problems = tuple(_problems(sample, n_bins, len(uses)))
+    format_2 = sample_needs_format_2(sample)
+    unreadable = tuple(_quantity_problems(sample)) if format_2 else ()
+    problems = (*unreadable, *_problems(sample, n_bins, len(uses)))
+    nominal: Floats | None = None
+    fills: Bools | bool
     if "shape" in sample:
-        total = sample["yield"]
-        return SampleSummary(n_bins, uses, vectors, None, total < 0, total != 0, problems)
-    nominal = np.array(sample["data"], dtype=float)
-    fills = True if problems or not n_bins or nominal.all() else _fills(nominal, modifiers)
-    return SampleSummary(n_bins, uses, vectors, nominal, bool(nominal.min() < 0), fills, problems)
+        total = 1 if is_derived(sample["yield"]) else sample["yield"]
+        negative, fills = total < 0, total != 0
+    else:
+        nominal = np.array(sample["data"], dtype=float)
+        negative = bool(nominal.min() < 0)
+        fills = True if problems or not n_bins or nominal.all() else _fills(nominal, modifiers)
+    return SampleSummary(
+        n_bins, uses, vectors, nominal, negative, fills, problems, format_2, not unreadable
+    )
+
+
+def derived_quantities(sample: Json) -> Iterator[tuple[str, Quantity]]:
+    """Yield a sample's expressions and tables, each with its place within the sample."""
+    shape = sample.get("shape", {})
+    if "expr" in shape:
+        yield "shape, expr", shape
+    yield from ((f"shape, {key}", value) for key, value in shape.items() if is_derived(value))
+    if is_derived(sample.get("yield")):
+        yield "yield", sample["yield"]
+    for modifier in sample["modifiers"]:
+        if modifier["type"] == "factor":
+            yield place_of(modifier=modifier["name"]), modifier["data"]
+
+
+def _quantity_problems(sample: Json) -> Iterator[Problem]:
+    for place, quantity in derived_quantities(sample):
+        if "expr" in quantity:
+            yield from syntax_problems(quantity["expr"], place)
+            continue
+        at, values = quantity["at"], quantity["values"]
+        if len(at) != len(values):
+            cause = f"the table has {counted(len(at), 'point')} and {counted(len(values), 'value')}"
+            yield Problem(place, cause, "Give one value for each point of 'at'.")
+        if falls := [(a, b) for a, b in pairwise(at) if not b - a >= MIN_SCALE]:
+            cause = f"'at' does not rise: {falls[0][0]:g} is followed by {falls[0][1]:g}"
+            yield Problem(place, cause, "Sort the table, and remove repeats.")
+        yield from too_large(at, f"{place}, at", "item")
+        yield from too_large(values, f"{place}, values", "item")
+
+
+def syntax_problems(text: str, place: str) -> Iterator[Problem]:
+    """Report an expression that cannot be parsed."""
+    try:
+        parse(text)
+    except ExpressionError as error:
+        yield from (Problem(place, found.cause, found.remedy) for found in error.problems)
 
 
 def _fills(nominal: Floats, modifiers: list[Json]) -> Bools:
@@ -68,7 +119,8 @@ def _problems(sample: Json, n_bins: int, n_distinct: int) -> Iterator[Problem]:
     if "data" in sample and n_bins and len(sample["data"]) != n_bins:
         yield wrong_length("data", sample["data"], n_bins)
     yield from too_large(sample.get("data", ()), "data")
-    yield from too_large([sample.get("yield", 0)], "yield")
+    if not is_derived(total := sample.get("yield", 0)):
+        yield from too_large([total], "yield")
     yield from _modifier_magnitudes(sample["modifiers"])
     if n_distinct < len(sample["modifiers"]):
         uses = Counter((modifier["name"], modifier["type"]) for modifier in sample["modifiers"])
@@ -118,7 +170,7 @@ def _modifier_problems(
         remedy = "Give the formula a free parameter, constrained by auxdata and sigmas."
         yield "", "a histosys needs a template, and this sample is a formula", remedy
     elif kind in PER_BIN and not n_bins:
-        remedy = "Use normfactor, normsys, lumi or bernstein, or give the axis edges."
+        remedy = "Use normfactor, normsys, lumi, factor or bernstein, or give the axis edges."
         yield "", f"a {kind} needs bins, and this channel is unbinned", remedy
     elif kind in ("histosys", "staterror", "shapesys") and n_bins:
         lists = {side: data[side] for side in _SIDES} if kind == "histosys" else {"data": data}

@@ -7,13 +7,13 @@ import numpy as np
 from bernhf.errors import Problem
 from bernhf.modifiers import MODIFIERS, SHAPE_PARAMETER
 from bernhf.spec.checks.magnitudes import too_large, too_small
-from bernhf.spec.checks.parameters import SHAPE, DeclaredParameters, member_of
+from bernhf.spec.checks.parameters import EXPRESSION, SHAPE, DeclaredParameters, member_of
 from bernhf.spec.geometry import Json
 from bernhf.spec.locations import counted, flagged, place_of
 
 _Complaint = tuple[str, str]  # a cause and its remedy
 
-_FACTS = MODIFIERS | {SHAPE: SHAPE_PARAMETER}
+_FACTS = MODIFIERS | {SHAPE: SHAPE_PARAMETER, EXPRESSION: MODIFIERS["factor"]}
 _EXAMPLES = {
     "inits": "[start]",
     "bounds": "[[lo, hi]]",
@@ -129,7 +129,7 @@ def _constraint_complaints(setting: Json, kind: str) -> Iterator[_Complaint]:
             yield f"{key!r} must be above 0{where}", 'For no uncertainty, set "fixed": true.'
     if kind == "shapesys" and min(setting.get("auxdata", [0])) < 0:
         yield "'auxdata' holds a negative count", "Give counts of 0 or more."
-    if kind == SHAPE and ("auxdata" in setting) != ("sigmas" in setting):
+    if kind in (SHAPE, EXPRESSION) and ("auxdata" in setting) != ("sigmas" in setting):
         yield "a constraint needs both 'auxdata' and 'sigmas'", "Give both, or neither."
 
 
@@ -140,9 +140,9 @@ def _range_complaints(
     if "inits" not in setting and "bounds" not in setting:
         return
     facts = _FACTS[entry.types[0]]
-    default = 0 if entry.polynomial and entry.polynomial.normalized else facts.start
-    if "inits" in facts.required_keys:  # it has no default, and its absence is reported elsewhere
-        default = np.nan
+    default = entry.polynomial.neutral if entry.polynomial else facts.start
+    if "inits" in facts.required_keys or entry.types[0] == EXPRESSION:
+        default = np.nan  # it has none, and the absence of a start is reported elsewhere
     starts = setting.get("inits") or [default] * size
     bounds = setting.get("bounds") or [facts.bounds] * size
     if any(inverted := [lo > hi for lo, hi in bounds]):

@@ -9,6 +9,7 @@ from bernhf.modifiers import PER_BIN
 from bernhf.spec.checks.parameters import DeclaredParameters
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
 from bernhf.spec.checks.samples import SampleSummary
+from bernhf.spec.nominal import parameters_in
 from bernhf.spec.size_limits import (
     MAX_BASIS_VALUES,
     MAX_BIN_PARAMETERS,
@@ -122,7 +123,7 @@ def _unbinned_size(parts: PartialWorkspace, sets: _Sets) -> _Size:
     total = 0
     for channel in (channel for channel in parts.channels if not channel.n_bins):
         names = {name for _, summary in channel.samples for name, _ in summary.uses}
-        for sample, _ in channel.samples:
-            names.update(value for value in sample.get("shape", {}).values() if value in sets)
-        total += len(channel.samples) * sum(sets[name].size for name in names) ** 2
+        for sample, summary in channel.samples:
+            names.update(parameters_in(sample, channel.json) if summary.readable else ())
+        total += len(channel.samples) * sum(sets[n].size for n in names if n in sets) ** 2
     return total, MAX_MATRIX // 10, "second derivatives of unbinned samples", _PRUNE

@@ -8,9 +8,9 @@ from bernhf.errors import Problem
 from bernhf.spec.checks.formulas import formula_problems
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
 from bernhf.spec.checks.samples import SampleSummary
-from bernhf.spec.geometry import Json, axis_edges
+from bernhf.spec.geometry import Json
 from bernhf.spec.locations import flagged
-from bernhf.spec.nominal import nominal_yields, stated_starts
+from bernhf.spec.nominal import Starts, yields_at_start
 
 _Carriers = list[tuple[Json, SampleSummary, Json]]
 
@@ -33,20 +33,20 @@ def uncertainty_problems(channel: ChannelView, parts: PartialWorkspace) -> Itera
     for carriers in groups.values():
         summaries = [summary for _, summary, _ in carriers]
         if any(s.negative for s in summaries) and not any(s.problems for s in summaries):
-            yield from _group_problems(carriers, channel, parts.document["measurements"])
+            yield from _group_problems(carriers, channel, parts.document)
 
 
-def _group_problems(
-    carriers: _Carriers, channel: ChannelView, measurements: list[Json]
-) -> Iterator[Problem]:
+def _group_problems(carriers: _Carriers, channel: ChannelView, document: Json) -> Iterator[Problem]:
     formulas = any(summary.nominal is None for _, summary, _ in carriers)
     if formulas and any(formula_problems(channel)):
         return
     uncertain = np.array([m["data"] for *_, m in carriers], dtype=float).any(axis=0)
-    edges = axis_edges(channel.json)[0]
+    measurements = document["measurements"]
     for measurement in measurements if formulas else measurements[:1]:
-        starts = stated_starts(measurement["config"]["parameters"])
-        yields = np.array([nominal_yields(sample, edges, starts) for sample, *_ in carriers])
+        starts = Starts(document["channels"], measurement["config"]["parameters"])
+        yields = np.array(
+            [yields_at_start(sample, channel.json, starts) for sample, *_ in carriers]
+        )
         lost = (yields.sum(axis=0) <= 0) & yields.any(axis=0) & uncertain & channel.unmasked()
         if lost.any():
             sample, _, modifier = carriers[yields[:, lost.argmax()].argmin()]

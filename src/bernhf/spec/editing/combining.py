@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bernhf.errors import InputError, Problem
-from bernhf.spec.editing.base import Part, each_config, modifiers_of, samples_of, unknown
-from bernhf.spec.editing.parameters import components_of, owner
+from bernhf.spec.editing.base import Part, each_config, modifiers_of, unknown
+from bernhf.spec.editing.parameters import components_of, named_parameters, owner
 from bernhf.spec.locations import refuse
-from bernhf.spec.nominal import shape_parameters
 
 JOINS = ("none", "outer", "left outer", "right outer")
 Merge = Callable[[str, Part, Part], Part]
@@ -68,7 +67,7 @@ class _Join:
 
 def _with_needed_settings(joined: Part, source: Part, other: Part) -> Part:
     """Give every measurement `source`'s settings for its own shapes, polynomials and lumi."""
-    needy = {name for sample in samples_of(source) for name in shape_parameters(sample).values()}
+    needy = set(named_parameters(source))
     needy |= {m["name"] for m in modifiers_of(source) if m["type"] in ("bernstein", "lumi")}
     known = components_of(joined)
     needy = (needy & set(known)) - set(components_of(other))

@@ -17,12 +17,17 @@ from bernhf.spec.editing.base import (
     each_sample,
     names_of,
     replaced,
-    samples_of,
     unknown,
 )
-from bernhf.spec.editing.parameters import Components, components_of, owner, update_settings
+from bernhf.spec.editing.parameters import (
+    Components,
+    components_of,
+    named_parameters,
+    owner,
+    update_settings,
+)
 from bernhf.spec.locations import refuse
-from bernhf.spec.nominal import shape_parameters
+from bernhf.spec.nominal import with_substitutes
 
 Setting = ArrayLike | EllipsisType | None
 
@@ -160,20 +165,19 @@ class MeasurementEdits(Editable):
         return self._rebuilt({**self, "metadata": kept})
 
     def freeze_shapes(self, values: Mapping[str, float]) -> Self:
-        """Make the named shape parameters constants, and drop their settings and constraints."""
-        free = {name: 0 for s in samples_of(self) for name in shape_parameters(s).values()}
-        refuse(unknown("shape parameter", values, free))
+        """Make the named shape parameters constants, and drop their settings and constraints.
+
+        They become constants in yields and factors too. A modifier of the same name stays free.
+        """
+        refuse(unknown("shape parameter", values, named_parameters(self)))
         constants = to_jsonable(values)
         for name, value in constants.items():
             if isinstance(value, bool) or not isinstance(value, int | float):
                 cause = f"{values[name]!r} is not a finite number"
                 raise InputError(Problem(f"shape parameter {name!r}", cause))
 
-        def freeze(_: Part, sample: Part) -> Part:
-            keys = {k: constants[n] for k, n in shape_parameters(sample).items() if n in constants}
-            return {**sample, "shape": {**sample["shape"], **keys}} if keys else sample
-
-        return self._rebuilt(update_settings(each_sample(self, freeze), components_of(self)))
+        frozen = each_sample(self, lambda c, sample: with_substitutes(sample, c, constants))
+        return self._rebuilt(update_settings(frozen, components_of(self)))
 
     def _absent(self, name: str, components: Components) -> list[Problem]:
         """Report a name that is neither a parameter, a set of them, nor a member of a set."""

@@ -23,7 +23,7 @@ from bernhf.spec.editing.base import (
 from bernhf.spec.editing.parameters import components_of
 from bernhf.spec.geometry import axis_edges, bin_count, is_unbinned
 from bernhf.spec.locations import refuse
-from bernhf.spec.nominal import stated_starts
+from bernhf.spec.nominal import Starts, nominal_total
 from bernhf.spec.size_limits import MAX_BINS
 
 Bins = int | ArrayLike
@@ -131,9 +131,9 @@ def _with_free_total(workspace: Part, channel: Part, count: int) -> Part:
         )
 
     def with_start(_: str, config: Part) -> Part:
-        starts = stated_starts(config["parameters"])
+        starts = Starts(workspace["channels"], config["parameters"])
         total = sum(
-            s["yield"]
+            nominal_total(s, starts)
             * prod(starts.get(m["name"], 1) for m in s["modifiers"] if m["type"] == "normfactor")
             for s in channel["samples"]
         )

@@ -59,6 +59,7 @@ class _Settings:
 
     name: str
     normalized: bool
+    neutral: float
     first: str | None
     whole: Part
     single: dict[str, Part]
@@ -69,7 +70,7 @@ class _Settings:
         first = None if normalized else coefficient_names(name, [0] * polynomial.n_axes)[0]
         by_name = {setting["name"]: setting for setting in config["parameters"]}
         single = {key: value for key, value in by_name.items() if set_name(key) == name != key}
-        return cls(name, normalized, first, by_name.get(name, {}), single)
+        return cls(name, normalized, polynomial.neutral, first, by_name.get(name, {}), single)
 
     def coefficients(self, orders: Orders) -> list[str]:
         return coefficient_names(self.name, orders, self.normalized)
@@ -85,7 +86,7 @@ class _Settings:
     def starts(self, orders: Orders) -> Floats:
         names = self.coefficients(orders)
         stated = self.whole.get("inits", ())
-        default = [0.0 if self.normalized else 1.0] * len(names)
+        default = [self.neutral] * len(names)
         starts = np.array(stated if len(stated) == len(names) else default, dtype=float)
         for k, name in enumerate(names):
             starts[k] = self.single.get(name, {}).get("inits", starts[k:])[0]

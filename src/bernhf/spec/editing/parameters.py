@@ -7,7 +7,7 @@ from bernhf.spec.checks.parameters import coefficient_count
 from bernhf.spec.editing.base import Part, each, each_config
 from bernhf.spec.geometry import bin_count, polynomial_of
 from bernhf.spec.locations import refuse
-from bernhf.spec.nominal import shape_parameters
+from bernhf.spec.nominal import parameters_in
 
 # For each parameter, one label per component: (channel, bin) for a staterror, else ("", index).
 Components = dict[str, list[tuple[str, int]]]
@@ -32,16 +32,22 @@ def components_of(workspace: Part) -> Components:
     for channel in sorted(workspace["channels"], key=lambda channel: channel["name"]):
         bins, staterrors = bin_count(channel), set()
         for sample in channel["samples"]:
-            found.update({name: [("", 0)] for name in shape_parameters(sample).values()})
+            found.update({name: [("", 0)] for name in parameters_in(sample, channel)})
             for modifier in sample["modifiers"]:
                 if modifier["type"] == "staterror":
                     staterrors.add(modifier["name"])
-                else:
+                elif modifier["type"] != "factor":
                     size = _size(channel, modifier, bins)
                     found[modifier["name"]] = [("", k) for k in range(size)]
         for name in staterrors:
             found.setdefault(name, []).extend((channel["name"], k) for k in range(bins))
     return found
+
+
+def named_parameters(workspace: Part) -> list[str]:
+    """Return the parameters that shapes, yields and `factor` modifiers name."""
+    samples = ((s, channel) for channel in workspace["channels"] for s in channel["samples"])
+    return list(dict.fromkeys(name for pair in samples for name in parameters_in(*pair)))
 
 
 def _size(channel: Part, modifier: Part, bins: int) -> int:

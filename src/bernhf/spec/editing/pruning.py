@@ -6,6 +6,7 @@ from typing import Self
 
 from bernhf.errors import Problem
 from bernhf.keywords import public
+from bernhf.modifiers import MODIFIERS
 from bernhf.spec.editing.base import (
     Editable,
     Names,
@@ -21,9 +22,10 @@ from bernhf.spec.editing.base import (
     samples_of,
     unknown,
 )
-from bernhf.spec.editing.parameters import components_of, owner, update_settings
+from bernhf.spec.editing.parameters import components_of, named_parameters, owner, update_settings
 from bernhf.spec.locations import refuse
-from bernhf.spec.nominal import shape_parameters
+from bernhf.spec.nominal import Starts, with_substitutes
+from bernhf.spec.size_limits import MAX_MAGNITUDE
 
 Renames = Mapping[str, str]
 
@@ -68,10 +70,6 @@ def _with_renamed_parameters(workspace: Part, names: Renames) -> Part:
         stem = owner(name, known)
         return names[stem] + name[len(stem) :] if stem in names else name
 
-    def in_shape(_: Part, sample: Part) -> Part:
-        keys = {key: names[old] for key, old in shape_parameters(sample).items() if old in names}
-        return {**sample, "shape": {**sample["shape"], **keys}} if keys else sample
-
     def in_config(measurement: str, config: Part) -> Part:
         settings: dict[str, Part] = {}
         for setting in config["parameters"]:
@@ -81,10 +79,41 @@ def _with_renamed_parameters(workspace: Part, names: Renames) -> Part:
                 problems.append(Problem(f"measurement {measurement!r}", cause, "Make them agree."))
         return {**config, "poi": new_name(config["poi"]), "parameters": list(settings.values())}
 
-    edited = each_sample(each_modifier(workspace, lambda m: _renamed(m, names)), in_shape)
+    edited = each_modifier(workspace, lambda m: _renamed(m, names))
+    edited = each_sample(edited, lambda channel, sample: with_substitutes(sample, channel, names))
     edited = each_config(edited, in_config)
     refuse(problems)
     return edited
+
+
+def _with_orphans(edited: Part, before: Part, names: set[str], kinds: list[str]) -> Part:
+    """Settle the parameters of expressions whose modifiers are gone.
+
+    One that was pruned itself becomes a constant at its start. One that went with its sample keeps
+    its start, bounds and constraint, which become settings.
+    """
+    if not (named := set(named_parameters(edited))):
+        return edited
+    left = {m["name"] for m in modifiers_of(edited) if m["type"] != "factor"}
+    old = {m["name"]: m["type"] for m in modifiers_of(before) if m["type"] != "factor"}
+    orphans = {name: kind for name, kind in old.items() if name in named - left}
+    starts = Starts(before["channels"], before["measurements"][0]["config"]["parameters"])
+    pruned = {n: float(starts[n]) for n, kind in orphans.items() if n in names or kind in kinds}
+
+    def with_defaults(_: str, config: Part) -> Part:
+        own = Starts(before["channels"], config["parameters"])
+        settings = {setting["name"]: setting for setting in config["parameters"]}
+        for name, kind in orphans.items():
+            facts, defaults = MODIFIERS[kind], {"name": name, "inits": [float(own[name])]}
+            if facts.constraint:
+                defaults |= {"auxdata": [facts.start], "sigmas": [1.0]}
+            else:
+                defaults["bounds"] = [[facts.bounds[0], MAX_MAGNITUDE]]
+            settings[name] = {**defaults, **settings.get(name, {})}
+        return {**config, "parameters": list(settings.values())}
+
+    edited = each_config(edited, with_defaults) if orphans else edited
+    return each_sample(edited, lambda channel, sample: with_substitutes(sample, channel, pruned))
 
 
 class PruningEdits(Editable):
@@ -124,7 +153,8 @@ class PruningEdits(Editable):
             edited, lambda m: None if m["name"] in gone_modifiers or m["type"] in kinds else m
         )
         refuse(emptied(edited))
-        return self._rebuilt(update_settings(edited, components_of(self), background_only))
+        before, edited = components_of(self), _with_orphans(edited, self, gone_modifiers, kinds)
+        return self._rebuilt(update_settings(edited, before, background_only))
 
     @public
     def rename(
@@ -138,8 +168,8 @@ class PruningEdits(Editable):
     ) -> Self:
         """Return the workspace with parts renamed, each argument being {old: new}.
 
-        `modifiers` renames shape parameters too, and the POI and settings follow. Giving two
-        parameters one name makes them one parameter, and is refused unless `correlate` is set.
+        `modifiers` renames the parameters of shapes and expressions too, and the POI and settings
+        follow. Giving two parameters one name makes them one, and is refused without `correlate`.
         """
         modifiers, samples = modifiers or {}, samples or {}
         channels, measurements = channels or {}, measurements or {}
@@ -147,7 +177,8 @@ class PruningEdits(Editable):
             list(components_of(self)),
             [m["config"]["poi"] for m in self["measurements"]],
         )
-        problems = unknown("modifier", modifiers, dict.fromkeys([*parameters, *filter(None, pois)]))
+        known = [*parameters, *names_of(modifiers_of(self)), *filter(None, pois)]
+        problems = unknown("modifier", modifiers, dict.fromkeys(known))
         problems += unknown("sample", samples, names_of(samples_of(self)))
         for kind, names in (("channel", channels), ("measurement", measurements)):
             present = names_of(self[f"{kind}s"])

@@ -1,0 +1,56 @@
+"""How far an argument of a free-form shape, or a parameter of a function, can move in one step."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.shapes.autodiff import Jet, lift
+from bernhf.shapes.quadrature import knots, quadrature
+from bernhf.shapes.shape import Shape
+
+#: A derivative that varies by less than this share of its size only scales the whole density.
+_CONSTANT = 1e-9
+
+
+def weighted_nodes(
+    shape: Shape, arguments: Mapping[str, float], lo: float, hi: float, pieces: int = 1
+) -> tuple[Floats, Floats]:
+    """Return quadrature nodes in rising order, and the density's weight at each, up to a factor."""
+    edges = np.linspace(lo, hi, pieces + 1)
+    x, weight, _ = quadrature(edges, knots(shape, lo, hi, arguments), 1)
+    log_density = lift(shape.log_density(x[0], **arguments)).value
+    return x[0], weight[0] * np.exp(log_density - log_density.max())
+
+
+def argument_scales(
+    shape: Shape, starts: Mapping[str, float], lo: float, hi: float
+) -> dict[str, float]:
+    """Return for each argument a change over which the density stays roughly linear in it.
+
+    For a free form that is the change which one event could just tell, or less if ln(density)
+    bends sooner. It is infinite for an argument that has no effect at the start.
+    """
+    if not shape.free_form:
+        return shape.scales(starts, lo, hi)
+    x, weight = weighted_nodes(shape, starts, lo, hi)
+    weight /= weight.sum()
+
+    def spread(derivative: Floats) -> np.float64:
+        values = np.where(weight > 0, derivative, 0)
+        deviation = np.sqrt(weight @ (values - weight @ values) ** 2)
+        return np.float64(deviation if deviation > _CONSTANT * (weight @ np.abs(values)) else 0)
+
+    scales = {}
+    for key, start in starts.items():
+        log = shape.log_density(x, **{**starts, key: Jet.variable(0, start)})
+        slope, bend = spread(log.first.get(0, 0.0)), spread(log.second.get((0, 0), 0.0))
+        scales[key] = float(min(1 / slope, 2 * slope / bend) if slope else bend**-0.5)
+    return scales
+
+
+def function_scale(function: Jet, name: str) -> float:
+    """Return the change in a parameter that would about double a function, or infinity."""
+    size = abs(function.value)
+    slope, bend = abs(function.first.get(name, 0.0)), abs(function.second.get((name, name), 0.0))
+    return float(min(size / slope, np.sqrt(2 * size / bend))) if size > 0 else np.inf
