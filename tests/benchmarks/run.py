@@ -13,6 +13,7 @@ SECTIONS = {
     "others": "other_times",
     "toys": "toy_times",
     "unbinned": "toy_times",
+    "search": "search_times",
     "verbs": "verb_times",
     "scale": "scaling",
     "reliability": "reliability",
