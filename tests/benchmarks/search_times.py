@@ -50,4 +50,6 @@ def _rows():
 
 def search():
     columns = ["order", "seconds", "as a command", "MB", "NextStat, seconds", "ratio"]
-    table(f"{_MASSES} masses with limits, and a global p-value from {_TOYS:,} toys", columns, _rows())
+    table(
+        f"{_MASSES} masses with limits, and a global p-value from {_TOYS:,} toys", columns, _rows()
+    )

@@ -8,7 +8,9 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 from bernhf import defaults
 from bernhf.cli import options
@@ -32,12 +34,23 @@ _WORKERS = {"jobs": (options.Jobs, defaults.JOBS), "scheduler": (options.Schedul
 _PLOT = {"plot": (options.PlotFile, None)}
 _OUTPUT = {"as_json": (options.AsJson, False), "output_file": (options.OutputFile, None)}
 
+_PyhfValue = Annotated[
+    bool, Option("--value", help="As in pyhf: print JSON with mle_parameters and twice_nll.")
+]
+
 Verb = Callable[..., Result]
 
 
-def analysis(*, workers: bool = False, plot: bool = True) -> Callable[[Verb], Callable[..., None]]:
-    """Make a command of a verb. `workers` adds `--jobs` and `--scheduler`, and `plot` `--plot`."""
+def analysis(
+    *, workers: bool = False, plot: bool = True, value: bool = False
+) -> Callable[[Verb], Callable[..., None]]:
+    """Make a command of a verb. `workers` adds `--jobs` and `--scheduler`, and `plot` `--plot`.
+
+    `value` adds pyhf's `--value`.
+    """
     shared = {**_FITTING, **(_WORKERS if workers else {}), **(_PLOT if plot else {}), **_OUTPUT}
+    if value:
+        shared["pyhf_value"] = (_PyhfValue, False)
 
     def decorate(verb: Verb) -> Callable[..., None]:
         @wraps(verb)
@@ -46,6 +59,7 @@ def analysis(*, workers: bool = False, plot: bool = True) -> Callable[[Verb], Ca
                 from bernhf.plot import check_format, save
 
                 check_format(figure)
+            as_json |= given.pop("pyhf_value", False)
             keywords = options.passed_on(given, "patches")
             result = verb(load(workspace, given["patches"] or ()), **keywords)
             try:
@@ -62,6 +76,8 @@ def analysis(*, workers: bool = False, plot: bool = True) -> Callable[[Verb], Ca
         added = [
             inspect.Parameter(n, kind, default=d, annotation=a) for n, (a, d) in shared.items()
         ]
+        if all(parameter.default is not parameter.empty for parameter in own):
+            first = first.replace(default="-")  # as in pyhf, standard input needs no name
         parameters = [first.replace(annotation=options.WorkspaceFile), *own, *added]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {p.name: p.annotation for p in parameters}

@@ -67,6 +67,12 @@ class FitResult(Result):
         """The best fit, by name."""
         return MappingProxyType(dict(zip(self.names, self.best.values.tolist(), strict=True)))
 
+    @property
+    def mle_parameters(self) -> dict[str, list[float]]:
+        """The best fit as pyhf prints it: a list of values for each modifier's name."""
+        sets = self.model.parameters.sets
+        return {name: self.best.values[members].tolist() for name, members in sets.items()}
+
     @cached_property
     def twice_nll(self) -> float:
         """-2 ln L, with pyhf's constants."""
@@ -261,6 +267,7 @@ class FitResult(Result):
                 "twice_nll": self.twice_nll,
                 "poi": self.model.poi,
                 "parameters": parameters,
+                "mle_parameters": self.mle_parameters,
                 "goodness_of_fit": goodness,
                 "flat_directions": self.flat_directions,
                 "on_edge": self.on_edge,
