@@ -29,7 +29,10 @@ SHARED = {
     "p_cut": "A step to a higher order is significant below this p-value.",
     "rule": 'What selects the order: "guarded", "sequential", "f-test", "aic" or "bic".',
     "margin": "How many orders results use above the selected one, on each polynomial and axis.",
-    "reviewed": 'The model to judge: "selected" (with its margin), "stated", or its orders.',
+    "reviewed": 'The model to judge: "selected" (with its margin), "stated", or its orders. '
+    '"auto" is "stated" in a workspace that a review saved, and otherwise "selected".',
+    "default_truths": "Use the truths that the data fix, as well as any in `truths`.",
+    "early_stop": "End a cell's toys once its verdict is plain.",
     "standard_errors": "How many standard errors count as toy error in a verdict.",
 }
 

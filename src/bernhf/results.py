@@ -123,6 +123,10 @@ class Result:
         """Why the result is not to be trusted, or which checks failed. Any means exit code 1."""
         return ()
 
+    def closing(self) -> list[Table]:
+        """Return what people should read last, after any failures."""
+        return []
+
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints: by default, the fields that have `repr=True`."""
         return _shown_fields(self)
@@ -143,10 +147,11 @@ class Result:
 
         text = io.StringIO()
         self.show(Console(file=text, width=160, force_jupyter=False, color_system=None))
-        return "\n".join(
-            [*(line.rstrip() for line in text.getvalue().splitlines()), *self.failures]
-        )
+        lines = [line.rstrip() for line in text.getvalue().splitlines()]
+        last = (printable(line) for one in self.closing() for line in (one.title, *one.notes))
+        return "\n".join([*lines, *self.failures, *last])
 
     def _repr_html_(self) -> str:
         failures = (f"<p><b>{html.escape(failure)}</b></p>" for failure in self.failures)
-        return "".join([*(table.to_html() for table in self.tables()), *failures])
+        last = (table.to_html() for table in self.closing())
+        return "".join([*(table.to_html() for table in self.tables()), *failures, *last])

@@ -60,7 +60,9 @@ def test_spurious_signal_against_its_thresholds(values):
     ]
     curves = [SpuriousCurve("low", "t", True, [0.6, None, -0.1], [2, 1, 3])]
     head = "mu", "low", Verdict.FAIL, None, None, 0.2, 0.1, 1.0, ["a", "b", "c"], values and "mass"
-    left, right = drawn(plot.spurious(SpuriousResult(*head, values, models, curves, [], print)))
+    left, right = drawn(
+        plot.spurious(SpuriousResult(*head, values, [0] * 3, models, curves, [], print, "fit"))
+    )
     places = values or [0, 1, 2]
     curve = dict(labelled(left, "Truth: t").get_xydata())
     assert [curve[x] for x in places] == pytest.approx([0.6, np.nan, -0.1], nan_ok=True)
@@ -78,12 +80,24 @@ def test_the_bias_matrix_shows_the_worst_signal():
         ("s2", 3): [(0.1, Verdict.PASS), (0.02, Verdict.NOT_TESTED)],
     }
     cells = [
-        BiasCell(signal, "t", mu, model, pull, 0.03, pull, 1, pull and mu + pull / 2, 0.01, 0, word)
+        BiasCell(
+            signal,
+            "t",
+            mu,
+            model,
+            9,
+            0,
+            word,
+            pull,
+            0.03,
+            mean_fit=pull and mu + pull / 2,
+            mean_fit_error=0.01,
+        )
         for (signal, mu), row in pulls.items()
         for model, (pull, word) in zip("ab", row, strict=True)
     ]
     result = BiasResult(
-        "mu", "a", Verdict.FAIL, 0.14, 9, 0, 9, ["s1", "s2"], ["t"], ["a", "b"], cells, [], []
+        "mu", "a", Verdict.FAIL, 0.14, 9, 0, 9, ["s1", "s2"], None, ["t"], ["a", "b"], cells, [], []
     )
     ax = drawn(plot.bias(result))[0]
     assert ax.images[0].get_array().tolist() == [[-0.08, None], [0.3, 0.02]]
@@ -103,8 +117,8 @@ def test_coverage_by_method():
         ("fixed", None, None, Verdict.FAIL),
         ("envelope", 0.66, 0.01, Verdict.PASS),
     ]
-    cells = [CoverageCell("t", 0, m, c, e, {}, 0, 0, verdict) for m, c, e, verdict in rows]
-    result = CoverageResult("mu", "a", "selected", Verdict.FAIL, 0.68, 500, 0, 9, cells, [])
+    cells = [CoverageCell("t", 0, m, c, e, 500, {}, 0, 0, verdict) for m, c, e, verdict in rows]
+    result = CoverageResult("mu", "a", "selected", Verdict.FAIL, 0.68, 0.02, 500, 0, 9, cells, [])
     (ax,) = drawn(plot.coverage(result))
     x, _, low, _ = bars(labelled(ax, "Selected (judged)"), "x")
     assert [*x, *low] == pytest.approx([0.58, 0.56])
@@ -129,4 +143,4 @@ def test_a_review_has_the_figures_of_all_its_studies(peak):
     assert next(iter(figures)) == "Order selection"
     assert {"Envelope", "Spurious signal", "Coverage", "Absorption"} < figures.keys()
     pulls = figures["Bias"].axes[0].images[0].get_array().ravel().tolist()
-    assert pulls == [cell.mean_pull for cell in result.bias.cells]
+    assert pulls == [cell.bias for cell in result.bias.cells]

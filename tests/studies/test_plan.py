@@ -33,8 +33,8 @@ def test_resolving_returns_a_new_plan(workspace):
     given = {"reviewed": 2, "signals": "nominal", "bias": {"truths": [5]}}
     context = StudyContext(workspace, read_plan(given), Settings())
     resolved = context.resolved_plan(STUDIES)
-    assert [truth["name"] for truth in resolved.spurious.truths] == ["order 3", "order 4"]
-    assert [truth["name"] for truth in resolved.bias.truths] == ["order 5"]
+    assert [model["name"] for model in resolved.spurious.models][-2:] == ["order 1", "order 2"]
+    assert [model["name"] for model in resolved.bias.models] == ["order 2"]
     assert context.plan == read_plan(given)
     assert read_plan(resolved).to_dict() == resolved.to_dict()
     with pytest.raises(FrozenInstanceError):

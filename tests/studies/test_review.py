@@ -35,8 +35,10 @@ def test_the_recorded_plan_repeats_the_review_without_its_files(tmp_path, cli):
     first = json.loads(run.stdout)
     (tmp_path / "wider.json").unlink()
     assert json.loads((tmp_path / "all").read_text()) == first["plan"]
-    assert json.loads(as_text(bernhf.review(STRONG, first["plan"]))) == first
-    assert (first["bias"]["seed"], first["bias"]["truths"]) == (7, ["order 3", "wider"])
+    again = json.loads(as_text(bernhf.review(STRONG, first["plan"])))
+    assert again["next_step"]["sentence"] == first["next_step"]["sentence"]
+    assert again | {"next_step": None} == first | {"next_step": None}
+    assert (first["bias"]["seed"], first["bias"]["truths"][-1]) == (7, "wider")
     assert 1 < len(first["bias"]["signals"]) <= 5 < len(first["spurious"]["signals"])
     assert bernhf.review(STRONG, {**first["plan"], "toys": 5}).coverage.toys == 5
     assert "mean = 0.6" in first["bias"]["signals"]
@@ -115,7 +117,7 @@ def test_two_axes_and_two_polynomials(examples):
     plan = {"toys": 10, "reviewed": "stated", "selection": {"max_order": 3, "toys": 0}}
     found = bernhf.review(bernhf.load(examples / "transfer_factor.json"), plan)
     assert not found.left_out
-    assert found.bias.truths == ["order [3, 2]", "order [4, 3]"]
+    assert found.bias.truths[:3] == ["order [2, 1]", "order [3, 2]", "order [4, 3]"]
     second = json.loads(
         json.dumps(STRONG["channels"][0]).replace('"shape", "type"', '"other", "type"')
     )
@@ -128,7 +130,7 @@ def test_two_axes_and_two_polynomials(examples):
     )
     found = bernhf.review(both, {**QUICK, "toys": 10})
     assert (found.reviewed, found.left_out) == ("shape 5, other 4", {})
-    assert found.bias.truths == ["shape 6, other 5", "shape 7, other 6"]
+    assert found.bias.truths[:3] == [f"shape {2 + k}, other {1 + k}" for k in range(3)]
 
 
 def test_an_unbinned_workspace_agrees_with_its_fine_binning():

@@ -21,6 +21,7 @@ BETA = (1, 0.95, 1.06, 0.97, 1.02)
 WORKSPACE = spectrum(BETA)
 MASSES = [0.35, 0.5, 0.65]
 SCAN = {"parameter": "mean", "values": MASSES}
+GIVEN = {"default_truths": False}
 
 
 def curve(result, model):
@@ -28,7 +29,9 @@ def curve(result, model):
 
 
 def test_the_fitted_signal_is_that_of_least_squares():
-    found = bernhf.spurious(WORKSPACE, reviewed=2, truths=[4], signals=SCAN)
+    found = bernhf.spurious(
+        WORKSPACE, reviewed=2, models=[1, 2, 3, 4], truths=[4], signals=SCAN, **GIVEN
+    )
     for order in (1, 2, 3):
         theory = np.array(
             [least_squares(background(BETA), order, peak(m, 0.1, 100)) for m in MASSES]
@@ -44,7 +47,9 @@ def test_the_fitted_signal_is_that_of_least_squares():
 
 def test_either_threshold_passes_and_an_untested_model_does_not():
     def run(**thresholds):
-        return bernhf.spurious(WORKSPACE, reviewed=2, truths=[4], signals=SCAN, **thresholds)
+        return bernhf.spurious(
+            WORKSPACE, reviewed=2, truths=[4], signals=SCAN, **thresholds, **GIVEN
+        )
 
     strict = run(max_to_error=0, max_to_expected=0)
     assert (strict.verdict, strict.lowest, len(strict.failures)) == ("fail", None, 1)
@@ -72,7 +77,7 @@ def test_a_scan_a_named_parameter_and_a_patchset_agree():
     }
     patchset = bernhf.PatchSet.create(bare, points, "mass")
     cases = [(WORKSPACE, SCAN), (named, {**SCAN, "parameter": "m0"}), (bare, patchset)]
-    how = {"reviewed": 2, "models": [2], "truths": [4]}
+    how = {"reviewed": 2, "models": [2], "truths": [4], **GIVEN}
     first, *others = (bernhf.spurious(w, signals=s, **how) for w, s in cases)
     for other in others:
         assert other.values == MASSES
@@ -86,7 +91,13 @@ def test_a_scan_a_named_parameter_and_a_patchset_agree():
 
 
 def test_the_pyhf_backend_scans_too():
-    how = {"reviewed": 2, "models": [2], "truths": [4], "signals": {**SCAN, "values": MASSES[:2]}}
+    how = {
+        "reviewed": 2,
+        "models": [2],
+        "truths": [4],
+        **GIVEN,
+        "signals": {**SCAN, "values": MASSES[:2]},
+    }
     ours, stock = (
         bernhf.spurious(WORKSPACE, backend=b, **how).curves[0] for b in ("newton", "pyhf")
     )
@@ -96,14 +107,15 @@ def test_the_pyhf_backend_scans_too():
 def test_a_template_is_taken_as_it_is_and_a_signal_shaped_one_is_caught():
     bump = background((1, 1)) + peak(0.6, 0.1, 40)
     template = {"name": "bump", "patch": put(f"{CONTINUUM}/data", bump), "fitted": False}
-    found = bernhf.spurious(WORKSPACE, reviewed=2, truths=[template], signals="nominal")
+    found = bernhf.spurious(WORKSPACE, reviewed=2, truths=[template], signals="nominal", **GIVEN)
     assert found.verdict == "fail"
     assert found.model().size == pytest.approx(0.4, abs=1e-5)
 
 
 def test_a_real_signal_does_not_bend_the_truths():
     found = bernhf.spurious(spectrum((1.5, 0.3, 1.5), mu=5, width=0.05), signals="nominal")
-    assert (found.reviewed, found.verdict) == ("order 5", "not tested")
+    assert found.reviewed == "order 5"
+    assert max(abs(curve(found, "order 2").fitted[0]), found.model().size or 0) < 0.01
 
 
 def test_the_saved_workspace_has_the_term_and_stock_pyhf_reads_it(cli, tmp_path):

@@ -19,12 +19,14 @@ from bernhf.infer.toy_engine import run_toys
 
 BETA = (1, 0.85, 1.15)
 NOMINAL = 0.6827
+GIVEN = {"default_truths": False}
+IN_FULL = {**GIVEN, "early_stop": False}
 
 
 @pytest.fixture(scope="module")
 def matrix():
     how = {"models": [1, 2], "truths": [2], "signals": "nominal", "injections": [0, 1, 3]}
-    return bernhf.bias(spectrum(), reviewed=1, toys=10_000, **how)
+    return bernhf.bias(spectrum(), reviewed=1, toys=10_000, **how, **IN_FULL)
 
 
 def test_there_is_no_bias_when_truth_and_fit_agree(matrix):
@@ -42,18 +44,19 @@ def test_too_low_an_order_has_the_bias_of_least_squares(matrix):
     fake, error = least_squares(background(BETA), 1, peak(0.6, 0.1, 100))
     assert fake / error < -0.5
     assert matrix.cells[0].mean_pull == pytest.approx(fake / error, abs=0.07)
+    assert matrix.cells[0].bias == pytest.approx(fake / error, abs=0.07)
     assert matrix.verdict == "fail"
-    assert "order 1 has a mean pull" in matrix.failures[0]
-    assert matrix.toy_fits == 6 * 10_000
+    assert "order 1 has a bias" in matrix.failures[0]
+    assert matrix.toy_fits == 3 * 6 * 10_000
 
 
-def test_a_pull_within_toy_error_of_its_threshold_is_undecided():
+def test_a_bias_within_toy_error_of_its_threshold_is_undecided():
     def run(**how):
         how.update(reviewed=1, models=[1], truths=[2], signals="nominal", injections=[0], toys=200)
-        return bernhf.bias(spectrum(), **how)
+        return bernhf.bias(spectrum(), **how, **IN_FULL)
 
     cell = run().worst()
-    thresholds = abs(cell.mean_pull) + np.array([-2.1, -1.9, 1.9, 2.1]) * cell.mean_pull_error
+    thresholds = abs(cell.bias) + np.array([-2.1, -1.9, 1.9, 2.1]) * cell.bias_error
     results = [run(max_pull=threshold) for threshold in thresholds]
     assert [one.verdict for one in results] == ["fail", "undecided", "undecided", "pass"]
     assert [bool(one.failures) for one in results] == [True, False, False, False]
@@ -66,7 +69,7 @@ def test_a_truth_may_have_other_constraints_than_the_model():
     workspace = spectrum().patch(put("/channels/0/samples/1/modifiers/-", normsys("efficiency")))
     truth = {"name": "scaled", "patch": put(f"{CONTINUUM}/modifiers/0", normsys("a_scale"))}
     how = {"reviewed": 2, "models": [2], "signals": "nominal", "injections": [10], "toys": 600}
-    (cell,) = bernhf.bias(workspace, truths=[truth], **how).cells
+    (cell,) = bernhf.bias(workspace, truths=[truth], **how, **IN_FULL).cells
     assert cell.verdict == "not tested"
     assert cell.pull_width == pytest.approx(1, abs=0.12)  # 0.4 if the efficiency were not drawn
 
@@ -80,13 +83,22 @@ def test_failed_toys_are_counted_and_shown():
         [{"op": "replace", "path": "/channels/0/samples/1", "value": signal}]
     )
     workspace = workspace.with_observation("x", gap.tolist())
-    found = bernhf.bias(workspace, reviewed=2, models=[holed], truths=[2], injections=[0], toys=30)
+    found = bernhf.bias(
+        workspace, reviewed=2, models=[holed], truths=[2], injections=[0], toys=30, **GIVEN
+    )
     assert [(c.failed, c.mean_pull is None) for c in found.cells] == [(0, False), (30, True)]
     assert "undecided, 30 failed" in repr(found)
 
 
 def test_selection_under_covers_for_a_wide_signal_and_the_envelope_helps():
-    how = {"truths": [2], "injections": [0], "rule": "sequential", "toys": 6000}
+    how = {
+        "truths": [2],
+        "injections": [0],
+        "rule": "sequential",
+        "toys": 6000,
+        "method": "selected",
+        **IN_FULL,
+    }
     found = bernhf.coverage(spectrum(min_order=0), reviewed=2, margin=0, **how)
     selected, fixed, envelope = found.cells
     assert selected.coverage == pytest.approx(0.585, abs=0.03)
@@ -100,14 +112,14 @@ def test_selection_under_covers_for_a_wide_signal_and_the_envelope_helps():
 
 
 def test_a_narrow_signal_covers_but_few_toys_cannot_show_it():
-    how = {"reviewed": 2, "truths": [2], "injections": [0]}
+    how = {"truths": [2], "injections": [0], **GIVEN}
     assert bernhf.coverage(spectrum(width=0.01), toys=1000, **how).verdict == "pass"
     assert bernhf.coverage(spectrum(width=0.01), toys=30, **how).verdict == "undecided"
 
 
 def test_coverage_is_that_of_the_verbs_run_on_each_toy():
     workspace, size = unbounded(spectrum()), 20
-    how = {"reviewed": 1, "truths": [2], "injections": [0], "max_order": 3}
+    how = {"reviewed": 1, "truths": [2], "injections": [0], "max_order": 3, **GIVEN}
     found = bernhf.coverage(workspace, toys=size, **how)
     fitter = make_fitter(workspace, Settings())
     truth = fitter.model.vector({f"shape[{k}]": beta for k, beta in enumerate(BETA)} | {"mu": 0})

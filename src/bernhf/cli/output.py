@@ -1,6 +1,7 @@
 """Results to standard output or a file, and messages to standard error."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import typer
@@ -31,20 +32,23 @@ def emit(result: Result, as_json: bool = False, output_file: FilePath | None = N
         if to_stdout:
             save(to_jsonable(result.to_dict()), "-")
         else:
-            _show(result)
+            _show(result.show)
     for failure in result.failures:
         tell(f"failed: {failure}")
+    for table in () if to_stdout else result.closing():
+        typer.echo()
+        _show(table.show)
     if result.failures:
         raise typer.Exit(ResultError.exit_code)
 
 
-def _show(result: Result) -> None:
+def _show(show: Callable[[Any], None]) -> None:
     """Print tables at their natural width, so that no number is cut or folded."""
     from rich.console import Console
 
     console = Console(width=_UNLIMITED_WIDTH, highlight=False)
     with console.capture() as captured:
-        result.show(console)
+        show(console)
     text = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
     # A name that the terminal's encoding lacks must not cost the result of a long run.
     sys.stdout.write(text.encode(console.encoding, "backslashreplace").decode(console.encoding))

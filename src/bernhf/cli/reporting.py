@@ -9,6 +9,7 @@ import bernhf
 from bernhf import defaults
 from bernhf.cli import options
 from bernhf.cli.output import emit, tell
+from bernhf.cli.review_options import PlannedMargin, PlannedMaxOrder, PlannedPCut, PlannedRule
 from bernhf.errors import InputError, Problem
 from bernhf.files import write_atomic
 from bernhf.spec import load
@@ -55,22 +56,10 @@ def report(
     max_toys: Annotated[
         int | None, Option(metavar="N", min=0, help=f"The most toys for one p-value{_BUDGET}")
     ] = None,
-    max_order: Annotated[
-        int | None,
-        Option(metavar="N", show_default=str(defaults.MAX_ORDER), help="The highest order."),
-    ] = None,
-    p_cut: Annotated[
-        float | None,
-        Option(show_default=str(defaults.P_CUT), help="A step is significant below this p-value."),
-    ] = None,
-    rule: Annotated[
-        str | None,
-        Option("--rule", metavar="RULE", show_default=defaults.RULE, help="As in select-order."),
-    ] = None,
-    margin: Annotated[
-        int | None,
-        Option(metavar="N", show_default=str(defaults.MARGIN), help="As in select-order."),
-    ] = None,
+    max_order: PlannedMaxOrder = None,
+    p_cut: PlannedPCut = None,
+    rule: PlannedRule = None,
+    margin: PlannedMargin = None,
     cl: options.LimitLevel = defaults.LIMIT_CL,
     patches: options.Patches = None,
     measurement: options.Measurement = None,

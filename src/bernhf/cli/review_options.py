@@ -93,7 +93,7 @@ TRUTHS = Group(
     "truths",
     _models,
     {
-        "truth": _repeated("ORDER|FILE", f"A truth: {_FORMS}"),
+        "truth": _repeated("ORDER|FILE", f"One more truth: {_FORMS}"),
         "template": _repeated("FILE", "A patch, taken as a truth with no fit. May be repeated."),
     },
 )
@@ -112,12 +112,33 @@ REVIEWED = Group(
     {
         "reviewed": _single(
             "ORDER",
-            "The model to judge: selected (with its margin), stated or an order.",
-            "selected",
+            "The model to judge: selected (with its margin), stated or an order. auto is stated "
+            "in a workspace that a review saved, and otherwise selected.",
+            "auto",
         )
     },
 )
 INJECTIONS = Group("injections", lambda values: values or None, {"inject": (_Inject, None)})
+_DefaultTruths = Annotated[bool, Option(help="Use the truths that the data fix.")]
+DEFAULT_TRUTHS = Group("default_truths", bool, {"default_truths": (_DefaultTruths, True)})
+_EarlyStop = Annotated[bool, Option(help="End a cell's toys once its verdict is plain.")]
+EARLY_STOP = Group("early_stop", bool, {"early_stop": (_EarlyStop, True)})
+
+# Options of the selection that a plan may state too: None leaves them to it.
+PlannedMaxOrder = Annotated[
+    int | None, Option(metavar="N", show_default=str(defaults.MAX_ORDER), help="The highest order.")
+]
+PlannedPCut = Annotated[
+    float | None,
+    Option(show_default=str(defaults.P_CUT), help="A step is significant below this p-value."),
+]
+PlannedRule = Annotated[
+    str | None,
+    Option("--rule", metavar="RULE", show_default=defaults.RULE, help="As in select-order."),
+]
+PlannedMargin = Annotated[
+    int | None, Option(metavar="N", show_default=str(defaults.MARGIN), help="As in select-order.")
+]
 
 _LADDER = {
     "modifier": (options.Modifiers, None),
@@ -126,9 +147,10 @@ _LADDER = {
 }
 
 
-def study(*groups: Group) -> Callable[[Verb], Verb]:
+def study(*groups: Group, ladder: bool = True) -> Callable[[Verb], Verb]:
     """Give a verb some groups of options, and those of the selection, among its keywords."""
-    added = {name: option for group in groups for name, option in group.options.items()} | _LADDER
+    added = {name: option for group in groups for name, option in group.options.items()}
+    added |= _LADDER if ladder else {}
 
     def decorate(verb: Verb) -> Verb:
         @wraps(verb)
@@ -144,7 +166,8 @@ def study(*groups: Group) -> Callable[[Verb], Verb]:
             first.replace(name=name, annotation=annotation, default=default)
             for name, (annotation, default) in added.items()
         ]
-        reading.__signature__ = inspect.Signature([first, *shared, *own, rest])  # type: ignore[attr-defined]
+        required_first = sorted([*shared, *own], key=lambda one: one.default is not one.empty)
+        reading.__signature__ = inspect.Signature([first, *required_first, rest])  # type: ignore[attr-defined]
         return reading
 
     return decorate

@@ -12,22 +12,28 @@ from bernhf.cli.analysis import analysis
 from bernhf.cli.output import tell
 from bernhf.cli.review_options import (
     ALTERNATIVES,
+    DEFAULT_TRUTHS,
+    EARLY_STOP,
     INJECTIONS,
     MODELS,
     REVIEWED,
     SIGNALS,
     TRUTHS,
+    PlannedMargin,
+    PlannedMaxOrder,
+    PlannedPCut,
+    PlannedRule,
     study,
 )
 from bernhf.results import Result
 from bernhf.spec import Workspace, save
 
 Penalty = Annotated[float, Option(help="What each parameter adds to -2 ln L; 2 is AIC.")]
-CellToys = Annotated[int, Option("--toys", metavar="N", help="The number of toys per cell.")]
+CellToys = Annotated[int, Option("--toys", metavar="N", help="The most toys per cell.")]
 
 
 @analysis()
-@study(MODELS, ALTERNATIVES)
+@study(REVIEWED, MODELS, ALTERNATIVES)
 def envelope(
     workspace: Workspace,
     penalty: Penalty = 1,
@@ -45,7 +51,7 @@ def envelope(
 
 
 @analysis(workers=True)
-@study(REVIEWED, MODELS, TRUTHS, SIGNALS)
+@study(REVIEWED, MODELS, TRUTHS, DEFAULT_TRUTHS, SIGNALS)
 def spurious(
     workspace: Workspace,
     max_to_error: Annotated[float, Option(help="The largest |S|/error that passes.")] = 0.2,
@@ -69,24 +75,24 @@ def spurious(
 
 
 @analysis(workers=True)
-@study(REVIEWED, MODELS, TRUTHS, SIGNALS, INJECTIONS)
+@study(REVIEWED, MODELS, TRUTHS, DEFAULT_TRUTHS, SIGNALS, INJECTIONS, EARLY_STOP)
 def bias(
     workspace: Workspace,
     toys: CellToys = defaults.REVIEW_TOYS,
-    max_pull: Annotated[float, Option(help="The largest mean pull that passes.")] = 0.14,
+    max_pull: Annotated[float, Option(help="The largest bias that passes, in errors.")] = 0.14,
     **shared: Any,
 ) -> Result:
-    """Fit each model to toys of each truth, and average the pulls of the POI."""
+    """Fit each model to toys of each truth, and measure the bias of the POI."""
     return bernhf.bias(workspace, toys=toys, max_pull=max_pull, **shared)
 
 
 @analysis(workers=True)
-@study(REVIEWED, TRUTHS, INJECTIONS, ALTERNATIVES)
+@study(REVIEWED, TRUTHS, DEFAULT_TRUTHS, INJECTIONS, ALTERNATIVES, EARLY_STOP)
 def coverage(
     workspace: Workspace,
     toys: CellToys = defaults.REVIEW_TOYS,
     cl: options.OneSigma = defaults.INTERVAL_CL,
-    method: Annotated[str, Option(help="What to judge: selected, fixed or envelope.")] = "selected",
+    method: Annotated[str, Option(help="What to judge: selected, fixed or envelope.")] = "auto",
     penalty: Penalty = 1,
     rule: options.Rule = defaults.RULE,
     p_cut: options.PCut = defaults.P_CUT,
@@ -107,6 +113,7 @@ def absorption(
 
 
 @analysis(workers=True)
+@study(REVIEWED, ladder=False)
 def review(
     workspace: Workspace,
     context: Context,
@@ -114,8 +121,17 @@ def review(
     toys: Annotated[
         int | None,
         Option(
-            metavar="N", help=f"Toys per cell; by default the plan's, or {defaults.REVIEW_TOYS}."
+            metavar="N",
+            help=f"The most toys per cell; by default the plan's, or {defaults.REVIEW_TOYS}.",
         ),
+    ] = None,
+    max_order: PlannedMaxOrder = None,
+    p_cut: PlannedPCut = None,
+    rule: PlannedRule = None,
+    margin: PlannedMargin = None,
+    save_workspace: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write a model that passes: the reviewed one, or the remedy."),
     ] = None,
     save_plan: Annotated[
         Path | None, Option(metavar="FILE", help="Write the complete plan that was used.")
@@ -125,7 +141,16 @@ def review(
     """Run every study, and give a verdict on each criterion."""
     if getattr(context.get_parameter_source("seed"), "name", "") == "DEFAULT":
         del shared["seed"]  # the plan's stands
-    result = bernhf.review(workspace, plan, toys=toys, **shared)
+    patches = context.params["patches"] or ()
+    source = [context.params["workspace"], *(word for one in patches for word in ("-p", one))]
+    shared.update(max_order=max_order, p_cut=p_cut, rule=rule, margin=margin)
+    result = bernhf.review(workspace, plan, toys=toys, source=source, **shared)
     if save_plan is not None:
         save(result.plan, save_plan)
-    return result
+    if save_workspace is None:
+        return result
+    if result.passing is None:
+        tell("No model passes, so no workspace was written.")
+        return result
+    save(result.workspace, save_workspace)
+    return result.saved_as(str(save_workspace))

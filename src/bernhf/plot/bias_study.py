@@ -1,4 +1,4 @@
-"""The bias study: its matrix of mean pulls, and its linearity."""
+"""The bias study: its matrix of biases, and its linearity."""
 
 from collections import Counter, defaultdict
 from itertools import cycle
@@ -37,7 +37,7 @@ def _worst_cells(result: BiasResult, signal: str | None) -> list[tuple[str, list
             groups[cell.truth, seen[key]].append(cell)
     rows = []
     for (truth, _), cells in groups.items():
-        cells.sort(key=lambda cell: (SEVERITY[cell.verdict], abs(cell.mean_pull or 0)))
+        cells.sort(key=lambda cell: (SEVERITY[cell.verdict], abs(cell.bias or 0)))
         worst = {cell.model: cell for cell in cells}
         label = cell_label(result.poi, truth, *(cell.injected for cell in cells))
         rows.append((label, [worst[model] for model in result.models]))
@@ -45,15 +45,15 @@ def _worst_cells(result: BiasResult, signal: str | None) -> list[tuple[str, list
 
 
 def _cell_text(cell: BiasCell) -> str:
-    if cell.mean_pull is None:
+    if cell.bias is None:
         return "no fit"
     mark = "" if cell.verdict == Verdict.PASS else f"\n{cell.verdict}"
-    return f"{cell.mean_pull:+.2f} ± {cell.mean_pull_error:.2f}{mark}".replace("-", MINUS)
+    return f"{cell.bias:+.2f} ± {cell.bias_error:.2f}{mark}".replace("-", MINUS)
 
 
 @drawing
 def bias(result: BiasResult, signal: str | None = None, *, ax: Target = None) -> Figure:
-    """Draw the mean pull for each truth and injection (rows) and fitted model (columns).
+    """Draw the bias for each truth and injection (rows) and fitted model (columns).
 
     Cells that fail are outlined.
 
@@ -79,19 +79,19 @@ def bias(result: BiasResult, signal: str | None = None, *, ax: Target = None) ->
     """
     signal = signal and choose("signal", signal, result.signals)
     labels, rows = zip(*_worst_cells(result, signal), strict=True)
-    pulls = np.array([[cell.mean_pull for cell in row] for row in rows], dtype=float)
+    biases = np.array([[cell.bias for cell in row] for row in rows], dtype=float)
     height, width = 0.42 * min(max(len(rows), 4), 30), 1.05 * min(max(len(result.models), 3), 10)
     (one,) = panels(ax, size=(3.2 + width, 1.5 + height))
     reach = 3 * result.max_pull
     one.set_facecolor("0.7")
     image = one.imshow(
-        pulls, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="none"
+        biases, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="none"
     )
-    bar = colour_bar(one, image, "Mean pull", "both")
+    bar = colour_bar(one, image, "Bias, in errors", "both")
     bar.set_ticks(result.max_pull * np.array([-3, -1, 0, 1, 3]))
     if len(rows) <= 30 and len(result.models) <= 10:
         texts = [[_cell_text(cell) for cell in row] for row in rows]
-        annotate_cells(one, texts, np.abs(pulls) > 0.6 * reach, 9)
+        annotate_cells(one, texts, np.abs(biases) > 0.6 * reach, 9)
     for i, row in enumerate(rows):
         for j in (j for j, cell in enumerate(row) if cell.verdict == Verdict.FAIL):
             one.add_patch(Rectangle((j - 0.5, i - 0.5), 1, 1, fill=False, linewidth=1.5))
@@ -105,7 +105,7 @@ def bias(result: BiasResult, signal: str | None = None, *, ax: Target = None) ->
     one.set(xlabel="Fitted model", ylabel="Truth")
     several = signal is None and len(result.signals) > 1
     which = f"Worst of {len(result.signals)} signals" if several else signal or result.signals[0]
-    titles(one, literal(which, 24), f"{result.toys} toys per cell")
+    titles(one, literal(which, 24), f"Up to {result.toys} toys per cell")
     return figure_of(one)
 
 

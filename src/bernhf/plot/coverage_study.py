@@ -51,6 +51,6 @@ def coverage(result: CoverageResult, *, ax: Target = None) -> Figure:
     }
     labels = [cell_label(result.poi, *place) + marks.get(place, "") for place in places]
     named_rows(one, labels, every=ceil(len(places) / 60))
-    one.set(xlabel=f"Coverage in {result.toys} toys", ylabel="Truth")
+    one.set(xlabel=f"Coverage in up to {result.toys} toys", ylabel="Truth")
     legend_above(one, 2)
     return figure_of(one)

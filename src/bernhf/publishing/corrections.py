@@ -44,6 +44,14 @@ class Correction(NamedTuple):
         return re.match(f"({self.places})(/|$)", place) is not None
 
 
+#: The selection, the envelope and the absorption study are not among these.
+_REVIEW = Correction(
+    "the review's truths and criteria are redefined",
+    "steps/review|results/review/"
+    "(spurious|bias|coverage|verdict|criteria|reasons|left_out|notes|toy_fits|plan)",
+)
+
+
 def _steps(names: str) -> str:
     """Return the pattern for the whole of some steps: their results, and whether they have any."""
     return f"(results|steps)/({names})"
@@ -174,6 +182,7 @@ def corrections(workspace: Workspace, measurement: str, then: Json, now: Json) -
     """Return those that concern a format 1 record, `then`, whose replay is `now`."""
     fitter = make_fitter(workspace, Settings(measurement=measurement))
     return [
+        _REVIEW,
         *_blinding(fitter, now),
         *_degrees_of_freedom(fitter),
         *_goodness_of_fit(then, now),

@@ -1,6 +1,5 @@
 """`report`: every study that a workspace allows, in the order in which a reviewer reads them."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,7 +20,9 @@ from bernhf.reporting.verdicts import summarize
 from bernhf.results import Result, Table, to_jsonable
 from bernhf.spec.inspection import inspect
 from bernhf.studies.context import StudyContext
+from bernhf.studies.judged_model import to_judge
 from bernhf.studies.model_variants import stated_orders
+from bernhf.studies.next_step import plan_name
 from bernhf.studies.order_selection import SelectionResult
 from bernhf.studies.order_selection.nested_models import at_orders
 from bernhf.studies.order_selection.rules import describe
@@ -43,6 +44,10 @@ class Report(Result):
     def failures(self) -> tuple[str, ...]:
         """Those of the summary."""
         return self.summary.failures
+
+    def closing(self) -> list[Table]:
+        """Return that of the summary."""
+        return self.summary.closing()
 
     def tables(self) -> list[Table]:
         """Return the summary, and then each section's notes and tables."""
@@ -146,13 +151,17 @@ def report(
     request, stated = Request.of(locals()), read_plan(plan)
     seed = stated.seed if seed is None else seed
     given = _context(workspace, request, stated, Settings.of(locals()))
-    order, *studies = review_sections(given, stated.skip, strict=plan is not None)
+    plan_file = None if plan is None else plan_name(plan)
+    invocation = request.invocation(source, plan_file, given.settings)
+    (order, *studies), next_step = review_sections(
+        given, invocation, stated.skip, strict=plan is not None
+    )
     selection = None if order.failures else order.result
     context, selection = _at_reviewed_order(given, selection)
     fitted = context.fit(selection)
     order, fitted = (replace(one, asimov=context.asimov) for one in (order, fitted))
-    if plan is not None:
-        source = [*source, "--plan", "plan.json" if isinstance(plan, Mapping) else os.fspath(plan)]
+    if plan_file:
+        source = [*source, "--plan", plan_file]
     measurement = given.model.measurement
     record = provenance(given, context.model, source, None if plan is None else stated)
     sections = [
@@ -169,7 +178,7 @@ def report(
     notes = [*_order_notes(given.model, context.model, selection), *_data_notes(context)]
     return Report(
         title or f"Statistical report on the measurement \u201c{measurement}\u201d",
-        summarize(sections, given.model.poi, notes),
+        replace(summarize(sections, given.model.poi, notes), next_step=next_step),
         {section.key: section for section in sections},
     )
 
@@ -192,7 +201,7 @@ def _at_reviewed_order(
     context: ReportContext, selection: SelectionResult | None
 ) -> tuple[ReportContext, SelectionResult | None]:
     """Return the context of the reviewed model, and the selection if that chose it."""
-    model, wanted = context.model, context.plan.reviewed
+    model, wanted = context.model, to_judge(context.plan.reviewed, context.model.workspace)
     if wanted == "selected" and selection is not None:
         return replace(context, model=Model(selection.workspace, model.measurement)), selection
     if wanted in ("selected", "stated"):

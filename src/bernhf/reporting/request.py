@@ -12,6 +12,7 @@ from bernhf import defaults
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.infer.options import TOY_LIMIT, Settings, check_count, check_fraction
 from bernhf.model import Model
+from bernhf.studies.next_step import Invocation, flags, stated_settings
 from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan, SelectionPlan, read_plan
 
 #: What can be skipped. "review" stands for all its studies.
@@ -106,6 +107,18 @@ class Request:
         reviewed = "stated" if self.keep_order else plan.reviewed
         return read_plan(replace(plan, skip=sorted(skipped, key=STUDIES.index), reviewed=reviewed))
 
+    def invocation(self, source: Sequence[str], plan: str | None, settings: Settings) -> Invocation:
+        """Return how a command line asks for the report's review alone."""
+        keys = ("toys", "max_order", "p_cut", "rule", "margin")
+        options = {key: getattr(self, key) for key in keys} | {
+            "toys": self.toys or None,
+            "plan": plan,
+        }
+        options = {key: value for key, value in options.items() if value is not None}
+        if self.keep_order:
+            options["reviewed"] = "stated"
+        return Invocation(source, options | stated_settings(settings), in_report=True)
+
     def command(self, source: Sequence[str], settings: Settings) -> str:
         """Return the command line that asks for the same. Where it runs changes no number."""
         words = ["bernhf", "report", *source]
@@ -114,7 +127,7 @@ class Request:
                 value = getattr(given, one.name)
                 stated = value != one.default or one.name == "seed"
                 if stated and one.name not in ("jobs", "scheduler"):
-                    words += _flags(one.name, value)
+                    words += flags({one.name: value})
         return shlex.join([*words, "-o", "report.html"])
 
 
@@ -123,13 +136,3 @@ def _toys(asked: int | None, planned: int, default: int, budget: int) -> int:
     if asked is not None:
         return int(asked)
     return budget if planned == default else planned
-
-
-def _flags(name: str, value: Any) -> list[str]:
-    flag = "--fix" if name == "fixed" else f"--{name.replace('_', '-')}"
-    if value is True:
-        return [flag]
-    if isinstance(value, Mapping):
-        value = [f"{key}={number}" for key, number in value.items()]
-    values = value if isinstance(value, list | tuple) else [value]
-    return [word for one in values for word in (flag, str(one))]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bernhf.results import Result, Table
+from bernhf.studies.next_step import NextStep
 from bernhf.studies.verdicts import SEVERITY, Verdict
 
 
@@ -64,6 +65,7 @@ class ReportSummary(Result):
     verdicts: list[CheckVerdict]
     headlines: dict[str, str]
     left_out: dict[str, str]
+    next_step: NextStep | None = None
 
     @property
     def failures(self) -> tuple[str, ...]:
@@ -83,3 +85,7 @@ class ReportSummary(Result):
             Table("Left out", ["study", "reason"], list(self.left_out.items())),
         ]
         return [table for table in tables if table.rows]
+
+    def closing(self) -> list[Table]:
+        """Describe the next step."""
+        return [self.next_step.table()] if self.next_step else []

@@ -17,7 +17,8 @@ from bernhf.model import Model
 from bernhf.reporting.request import Request, model_size
 from bernhf.reporting.result import CheckVerdict, Section
 from bernhf.results import Result
-from bernhf.studies.full_review import CRITERIA, ReviewResult, review
+from bernhf.studies.full_review import CRITERIA, ReviewResult, run_review
+from bernhf.studies.next_step import Invocation, NextStep
 from bernhf.studies.order_selection import SelectionResult
 from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan
 from bernhf.studies.runner import Outcome, run_step
@@ -194,12 +195,16 @@ def _review_section(found: ReviewResult, key: str) -> Section:
     return Section(key, title, outcome.result, left_out=outcome.skipped, verdict=verdict)
 
 
-def review_sections(context: ReportContext, planned: Sequence[str], strict: bool) -> list[Section]:
-    """Return the selection, and then each study. `planned` are those that the user's plan skips.
+def review_sections(
+    context: ReportContext, invocation: Invocation, planned: Sequence[str], strict: bool
+) -> tuple[list[Section], NextStep | None]:
+    """Return the selection and then each study, and the next step.
 
-    If the review breaks down, the selection is tried alone. With `strict`, a refusal is raised.
+    `planned` are the studies that the user's plan skips. If the review breaks down, the selection
+    is tried alone. With `strict`, a refusal is raised.
     """
-    plan, run = context.plan, partial(review, context.model, **context.settings.keywords())
+    plan = context.plan
+    run = partial(run_review, context.model, settings=context.settings, invocation=invocation)
     whole = attempt("review", "Review", partial(run, plan), strict)
     if whole.result is None:
         alone = attempt(
@@ -208,11 +213,11 @@ def review_sections(context: ReportContext, planned: Sequence[str], strict: bool
         return [
             alone if alone.result is None else _review_section(alone.result, "selection"),
             whole,
-        ]
+        ], None
     sections = [_review_section(whole.result, key) for key in _REVIEW_TITLES]
     return [
         replace(one, left_out=_why_skipped(context, whole.result, one.key, planned))
         if one.key in plan.skip
         else one
         for one in sections
-    ]
+    ], whole.result.next_step

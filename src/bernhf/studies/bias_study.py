@@ -1,10 +1,15 @@
-"""The bias study: toys from each truth, fitted by each model."""
+"""The bias study: toys from each truth, fitted by each model.
+
+The bias is the mean signed root of the profile likelihood ratio at the injected POI, less that of
+the truth's own model on the same toys. (fit - injected)/error is skewed at low counts even if the
+model is right. The difference is not, and most of the toys' noise cancels in it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +19,7 @@ from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.options import Counts, Source
-from bernhf.infer.toy_engine import run_toys, too_many_failed
+from bernhf.infer.toy_engine import too_many_failed
 from bernhf.keywords import public
 from bernhf.model import Data, Model
 from bernhf.model.model import translated
@@ -23,32 +28,42 @@ from bernhf.studies.context import StudyContext
 from bernhf.studies.model_variants import Variant
 from bernhf.studies.plan import BiasPlan, ModelsLike, Plan, Reviewed, SignalsLike
 from bernhf.studies.signal_hypotheses import Signal
-from bernhf.studies.truth_models import InjectedTruth, Truth, injections, poi_errors
+from bernhf.studies.toy_rounds import errors_to_fail, toy_rounds
+from bernhf.studies.truth_models import InjectedTruth, Truth, injections, poi_errors, term_size
 from bernhf.studies.verdicts import SEVERITY, Verdict, rounded, worst
 
 _STREAM = 1001
+#: Enough to pass a model that is close to the truth's own.
+_FIRST_TOYS = 100
 
 
 @dataclass(frozen=True)
 class BiasCell:
     """One model fitted to toys of one truth, with the POI at `injected`.
 
-    A pull is (fit - injected)/error. The statistics leave out the `failed` toys, and are None if
-    fewer than two remain. The verdict is "not tested" if the model contains the truth.
+    `bias` is in errors, and `covered` is the part of it that a spurious-signal term can stand for.
+    A pull is (fit - injected)/error, and `poi_error` the median error. The statistics leave out
+    those of the `toys` that `failed`, and are None if fewer than two remain. The verdict is
+    "not tested" if the model contains the truth.
     """
 
     signal: str
     truth: str
     injected: float
     model: str
-    mean_pull: float | None
-    mean_pull_error: float | None
-    median_pull: float | None
-    pull_width: float | None
-    mean_fit: float | None
-    mean_fit_error: float | None
+    toys: int
     failed: int
     verdict: Verdict
+    bias: float | None = None
+    bias_error: float | None = None
+    covered: float = 0
+    poi_error: float | None = None
+    mean_pull: float | None = None
+    mean_pull_error: float | None = None
+    median_pull: float | None = None
+    pull_width: float | None = None
+    mean_fit: float | None = None
+    mean_fit_error: float | None = None
 
 
 @dataclass(frozen=True)
@@ -68,7 +83,8 @@ class Linearity:
 class BiasResult(Result):
     """`cells` runs over signals, truths, injections and models, the last fastest.
 
-    Each has `toys` toys, which the models share. `verdict` is that of the `reviewed` model.
+    Each has up to `toys` toys, which the models share. `verdict` is that of the `reviewed` model.
+    If the `signals` lie along one number, `values` has it for each.
     """
 
     poi: str
@@ -79,6 +95,7 @@ class BiasResult(Result):
     seed: int
     toy_fits: int
     signals: list[str]
+    values: list[float] | None
     truths: list[str]
     models: list[str]
     cells: list[BiasCell]
@@ -88,11 +105,14 @@ class BiasResult(Result):
     def worst(self, model: str | None = None) -> BiasCell:
         """Return the cell that decides on a model, by default the reviewed one."""
         own = (cell for cell in self.cells if cell.model == (model or self.reviewed))
-        return max(own, key=lambda cell: (SEVERITY[cell.verdict], abs(cell.mean_pull or 0)))
+        return max(
+            own, key=lambda cell: (SEVERITY[cell.verdict], abs(cell.bias or 0) - cell.covered)
+        )
 
     def deciding_numbers(self) -> tuple[float | None, float | None, float]:
-        """Return the worst mean pull, its toy error and the threshold."""
-        return self.worst().mean_pull, self.worst().mean_pull_error, self.max_pull
+        """Return the worst bias, its toy error and the threshold."""
+        cell = self.worst()
+        return cell.bias, cell.bias_error, round(self.max_pull + cell.covered, 3)
 
     @property
     def summary(self) -> str:
@@ -100,35 +120,38 @@ class BiasResult(Result):
         cell = self.worst()
         if cell.verdict == Verdict.NOT_TESTED:
             return f"{cell.model} contains every truth"
-        if cell.mean_pull is None:
+        if cell.bias is None:
             return f"{cell.model} could not be fitted"
         return (
-            f"{cell.model} has a mean pull of {cell.mean_pull:.3f} +- {cell.mean_pull_error:.3f} "
+            f"{cell.model} has a bias of {cell.bias:.3f} +- {cell.bias_error:.3f} errors "
             f"({cell.signal}, truth {cell.truth}, {self.poi} = {cell.injected:g})"
         )
 
     @property
     def failures(self) -> tuple[str, ...]:
         """The reviewed model is biased, or over 1% of its toys failed in some cell."""
-        lost = max(cell.failed for cell in self.cells if cell.model == self.reviewed)
+        own = (cell for cell in self.cells if cell.model == self.reviewed)
+        lost = max(own, key=lambda cell: cell.failed / cell.toys)
         faults = [self.summary] if self.verdict == Verdict.FAIL else []
-        faults += too_many_failed(lost, self.toys)
+        faults += too_many_failed(lost.failed, lost.toys)
         return tuple(f"bias: {fault}" for fault in faults)
 
     def _matrix(self) -> Table:
         rows: list[list[Cell]] = [
-            [*place, *map(_pull, cells)]
+            [*place, *map(_cell_text, cells)]
             for place, cells in groupby(self.cells, lambda c: (c.signal, c.truth, c.injected))
         ]
         heads = [f"{name} (reviewed)" if name == self.reviewed else name for name in self.models]
-        title = f"Mean pull of {self.poi} in {self.toys} toys per cell (seed {self.seed})"
-        rule = f"An unmarked cell passes: its mean pull is clearly within {self.max_pull:g} of 0."
+        title = (
+            f"Bias of {self.poi} in errors, from up to {self.toys} toys per cell (seed {self.seed})"
+        )
+        rule = f"An unmarked cell passes: its bias is clearly within {self.max_pull:g} of 0."
         verdict = f"Verdict: {self.verdict}. {self.summary}."
         columns = ["signal", "truth", "injected", *heads]
         return Table(title, columns, rows, [rule, verdict, *self.notes])
 
     def tables(self) -> list[Table]:
-        """Describe the matrix of pulls, and the reviewed model's linearity."""
+        """Describe the matrix of biases, and the reviewed model's linearity."""
         rows: list[list[Cell]] = []
         for line in (line for line in self.linearity if line.model == self.reviewed):
             slope = round(line.slope, 4), rounded(line.slope_error, 2)
@@ -139,8 +162,8 @@ class BiasResult(Result):
         return [self._matrix(), lines] if rows else [self._matrix()]
 
 
-def _pull(cell: BiasCell) -> str:
-    text = "-" if cell.mean_pull is None else f"{cell.mean_pull:+.3f} +- {cell.mean_pull_error:.3f}"
+def _cell_text(cell: BiasCell) -> str:
+    text = "-" if cell.bias is None else f"{cell.bias:+.3f} +- {cell.bias_error:.3f}"
     marks: list[str] = [] if cell.verdict == Verdict.PASS else [cell.verdict]
     if cell.failed:
         marks.append(f"{cell.failed} failed")
@@ -155,64 +178,126 @@ class _PreparedModel(NamedTuple):
     anchors: list[int]
 
 
-def _fit_toys(source: Model, prepared: list[_PreparedModel], toys: Data) -> dict[str, Any]:
-    """Return the POI and its error, (toys, models). The error is NaN where a toy failed."""
-    values, errors = [], []
-    for fitter, start, anchors in prepared:
-        own = translated(toys, source, fitter.model)
-        found = fitter.search(start, toys=own)
-        values.append(found.values[:, fitter.model.poi_index()])
-        error = poi_errors(fitter, found.values, anchors, own)
-        errors.append(np.where(found.converged, error, np.nan))
-    return {"values": np.column_stack(values), "errors": np.column_stack(errors)}
+@np.errstate(invalid="ignore")
+def _signed_roots(one: _PreparedModel, toys: Data, injected: float) -> tuple[Floats, Floats]:
+    """Return each toy's best fit and signed root, which is NaN where a fit failed."""
+    poi = one.fitter.model.poi_index()
+    held = one.fitter.search(one.start, {poi: injected}, toys=toys)
+    free = one.fitter.search(np.where(held.converged[:, None], held.values, one.start), toys=toys)
+    roots = np.sign(free.values[:, poi] - injected) * np.sqrt(
+        (held.deviance - free.deviance).clip(0)
+    )
+    return free.values, np.where(free.converged & held.converged, roots, np.nan)
 
 
-def _cell(
-    context: StudyContext,
-    place: tuple[str, str, float, str],
-    values: Floats,
-    errors: Floats,
-    tested: bool,
-) -> BiasCell:
-    ok = ~np.isnan(errors)
-    values, failed = values[ok], int((~ok).sum())
-    if len(values) < 2:
-        verdict = Verdict.UNDECIDED if tested else Verdict.NOT_TESTED
-        return BiasCell(*place, None, None, None, None, None, None, failed, verdict)
-    pulls, root = (values - place[2]) / errors[ok], len(values) ** 0.5
-    mean, width = float(pulls.mean()), float(pulls.std(ddof=1))
-    excess = abs(mean) - context.plan.bias.max_pull
-    student = stdtrit(len(values) - 1, ndtr(context.plan.standard_errors))
-    clear = abs(excess) > student * width / root
-    trusted = clear and width > 0 and not too_many_failed(failed, len(ok))
-    verdict = Verdict.UNDECIDED if tested else Verdict.NOT_TESTED
-    if tested and trusted:
-        verdict = Verdict.FAIL if excess > 0 else Verdict.PASS
-    fit = float(values.mean()), float(values.std(ddof=1)) / root
-    median = float(np.median(pulls))
-    return BiasCell(*place, mean, width / root, median, width, *fit, failed, verdict)
+def _fit_toys(
+    source: Model,
+    injected: float,
+    reference: _PreparedModel | None,
+    prepared: list[_PreparedModel],
+    toys: Data,
+) -> dict[str, Any]:
+    """Return the POI, its error, and the signed root less the reference's: (toys, models)."""
+    values, errors, shifts = [], [], []
+    centre = 0 if reference is None else _signed_roots(reference, toys, injected)[1]
+    for one in prepared:
+        own = translated(toys, source, one.fitter.model)
+        best, roots = _signed_roots(one, own, injected)
+        values.append(best[:, one.fitter.model.poi_index()])
+        errors.append(poi_errors(one.fitter, best, one.anchors, own))
+        shifts.append(roots - centre)
+    columns = {"values": values, "errors": errors, "shifts": shifts}
+    return {name: np.column_stack(column) for name, column in columns.items()}
 
 
-def _row(
-    context: StudyContext,
-    models: list[Variant],
-    signal: Signal,
-    injection: InjectedTruth,
-    stream: list[int],
-) -> Iterator[BiasCell]:
-    """Fit every model to the same toys."""
-    prepared, tested = [], []
+class _Row(NamedTuple):
+    """The cells that share their toys, and the size of the workspace's term at their signal."""
+
+    signal: Signal
+    injection: InjectedTruth
+    term: float
+    stream: list[int]
+
+
+def _measured(blank: BiasCell, term: float, drawn: Mapping[str, Floats]) -> BiasCell:
+    """Fill in a cell's statistics."""
+    ok = ~np.isnan(drawn["shifts"])
+    cell = replace(blank, toys=len(ok), failed=int((~ok).sum()))
+    shifts, values, errors = (drawn[name][ok] for name in ("shifts", "values", "errors"))
+    if (curved := ~np.isnan(errors)).sum() < 2:
+        return cell
+    pulls, error = ((values - cell.injected) / errors)[curved], float(np.median(errors[curved]))
+    return replace(
+        cell,
+        bias=float(shifts.mean()),
+        bias_error=_error_of_mean(shifts),
+        covered=term / error,
+        poi_error=error,
+        mean_pull=float(pulls.mean()),
+        mean_pull_error=_error_of_mean(pulls),
+        median_pull=float(np.median(pulls)),
+        pull_width=float(pulls.std(ddof=1)),
+        mean_fit=float(values.mean()),
+        mean_fit_error=_error_of_mean(values),
+    )
+
+
+def _error_of_mean(values: Floats) -> float:
+    return float(values.std(ddof=1) / len(values) ** 0.5)
+
+
+def _judged(cell: BiasCell, plan: Plan, cells: int) -> BiasCell:
+    """Give an undecided cell its verdict, if it is clear of the threshold."""
+    if cell.verdict != Verdict.UNDECIDED or cell.bias is None or cell.bias_error is None:
+        return cell
+    if too_many_failed(cell.failed, cell.toys):
+        return cell
+    excess = abs(cell.bias) - cell.covered - plan.bias.max_pull
+    z = errors_to_fail(plan.standard_errors, cells) if excess > 0 else plan.standard_errors
+    if abs(excess) <= stdtrit(cell.toys - cell.failed - 1, ndtr(z)) * cell.bias_error:
+        return cell
+    return replace(cell, verdict=Verdict.FAIL if excess > 0 else Verdict.PASS)
+
+
+def _rounds(
+    context: StudyContext, models: list[Variant], row: _Row, cells: int
+) -> Iterator[list[BiasCell]]:
+    """Fit every model to the same toys, and yield their cells after each round."""
+    plan, injection, generator = context.plan, row.injection, row.injection.generator
+    place = row.signal.names[0], injection.truth.name, injection.injected
+    prepared, blanks = [], []
     for model in models:
-        closest = injection.closest(fitter := context.fitter(model, signal, True))
+        closest = injection.closest(fitter := context.fitter(model, row.signal, True))
         prepared.append(_PreparedModel(fitter, closest.values[0], context.flat(fitter).anchors))
-        tested.append(not injection.inside(model, closest))
-    work = partial(_fit_toys, injection.generator.model, prepared)
-    size = context.plan.cell_toys("bias")
-    place = signal.names[0], injection.truth.name, injection.injected
-    drawn = run_toys(injection.generator, injection.point, size, work, stream, f"bias: {place[1]}")
-    for k, model in enumerate(models):
-        columns = drawn["values"][:, k], drawn["errors"][:, k]
-        yield _cell(context, (*place, model.name), *columns, tested[k])
+        verdict = Verdict.NOT_TESTED if injection.inside(model, closest) else Verdict.UNDECIDED
+        blanks.append(BiasCell(*place, model.name, toys=0, failed=0, verdict=verdict))
+    reference = None
+    if not context.flat(generator).touches(generator.model.poi_index()):
+        reference = _PreparedModel(generator, injection.point, [])
+    work = partial(_fit_toys, generator.model, injection.injected, reference, prepared)
+    most = plan.cell_toys("bias")
+    first = _FIRST_TOYS if plan.early_stop else most
+    for drawn in toy_rounds(injection, work, first, most, row.stream, f"bias: {place[1]}"):
+        columns = ({name: drawn[name][:, k] for name in drawn} for k in range(len(models)))
+        yield [
+            _judged(_measured(blank, row.term, own), plan, cells)
+            for blank, own in zip(blanks, columns, strict=True)
+        ]
+
+
+def _cells(context: StudyContext, models: list[Variant], rows: list[_Row]) -> list[BiasCell]:
+    """Give each row its first toys, and then more to those that could still change a verdict."""
+    rounds = [_rounds(context, models, row, len(rows)) for row in rows]
+    found = [next(own) for own in rounds]
+    while True:
+        failing = {cell.model for row in found for cell in row if cell.verdict == Verdict.FAIL}
+        drew = False
+        for k, row in enumerate(found):
+            if any(c.verdict == Verdict.UNDECIDED and c.model not in failing for c in row):
+                found[k] = next(rounds[k], row)
+                drew |= found[k] is not row
+        if not drew:
+            return [cell for row in found for cell in row]
 
 
 def _linearity(cells: list[BiasCell]) -> Iterator[Linearity]:
@@ -227,21 +312,6 @@ def _linearity(cells: list[BiasCell]) -> Iterator[Linearity]:
             yield Linearity(*place, float(slope), errors[0], float(offset), errors[1])
 
 
-def _skew_notes(context: StudyContext, cells: list[BiasCell]) -> list[str]:
-    """Warn where even a model that contains the truth has pulls off centre."""
-    z, most = context.plan.standard_errors, context.plan.bias.max_pull
-    closures = (
-        c for c in cells if c.verdict == Verdict.NOT_TESTED and c.mean_pull and c.mean_pull_error
-    )
-    pulls = [(c.mean_pull or 0, c.mean_pull_error or 0) for c in closures]
-    if not (skewed := [mean for mean, error in pulls if abs(mean) - z * error > most]):
-        return []
-    return [
-        f"A model that contains its truth has a mean pull of {max(skewed, key=abs):.2f}: pulls are "
-        "skewed here, as at low counts, whatever the order. Compare with the coverage study."
-    ]
-
-
 def study_bias(context: StudyContext) -> BiasResult:
     """Run the plan's bias study."""
     section, toys = context.plan.bias, context.plan.cell_toys("bias")
@@ -249,13 +319,12 @@ def study_bias(context: StudyContext) -> BiasResult:
     poi = context.require_poi(signals.each[0])
     truths = [Truth(context, truth) for truth in context.truths(section)]
     models, notes = context.measurable(context.models(section), signals.each[0])
-    cells: list[BiasCell] = []
+    rows = []
     for s, signal in enumerate(signals.each):
-        values = injections(context, section, truths[0], signal)
-        for t, truth in enumerate(truths):
-            for i, value in enumerate(values):
-                injection = truth.inject(signal, value)
-                cells += _row(context, models, signal, injection, [_STREAM, s, t, i])
+        values, term = injections(context, section, truths[0], signal), term_size(context, signal)
+        for (t, truth), (i, value) in product(enumerate(truths), enumerate(values)):
+            rows.append(_Row(signal, truth.inject(signal, value), term, [_STREAM, s, t, i]))
+    cells = _cells(context, models, rows)
     return BiasResult(
         poi=poi,
         reviewed=context.reviewed.name,
@@ -263,13 +332,15 @@ def study_bias(context: StudyContext) -> BiasResult:
         max_pull=section.max_pull,
         toys=toys,
         seed=context.plan.seed,
-        toy_fits=len(cells) * toys,
+        # A free and a held fit of each model, and of the truth's own.
+        toy_fits=2 * (len(models) + 1) * sum(cell.toys for cell in cells[:: len(models)]),
         signals=signals.names,
+        values=signals.values,
         truths=[truth.variant.name for truth in truths],
         models=[model.name for model in models],
         cells=cells,
         linearity=list(_linearity(cells)),
-        notes=notes + _skew_notes(context, cells) + context.notes(),
+        notes=notes + context.notes(),
     )
 
 
@@ -285,6 +356,8 @@ def bias(
     toys: int = Plan.toys,
     max_pull: float = BiasPlan.max_pull,
     reviewed: Reviewed = Plan.reviewed,
+    default_truths: bool = Plan.default_truths,
+    early_stop: bool = Plan.early_stop,
     standard_errors: float = Plan.standard_errors,
     modifier: str | Sequence[str] | None = None,
     max_order: int = defaults.MAX_ORDER,
@@ -303,18 +376,18 @@ def bias(
     jobs: int = defaults.JOBS,
     scheduler: str | None = None,
 ) -> BiasResult:
-    """Fit each model to toys of each truth, at several injected signals, and average the pulls.
+    """Fit each model to toys of each truth, at several injected signals, and measure its bias.
 
     Parameters
     ----------
     model
         A workspace, or a `Model`.
     models
-        By default the orders from one below the reviewed one to two above.
+        By default the reviewed one alone.
         Each is an order, a patch file, or a mapping with any of `name`, `order` and `patch`.
     truths
-        By default the data fitted one and two orders above the reviewed model. They are given
-        as models are; `"fitted": False` takes one at its starts, as a simulated template.
+        Truths to add to those that the data fix. They are given as models are; `"fitted": False`
+        takes one at its starts, as a simulated template.
     signals
         A patchset, `{"parameter": "mean", "values": [...]}` or "nominal". By default a scan of
         the mean at up to 5 points, if the signal is a formula that has one.
@@ -323,19 +396,19 @@ def bias(
     injection_sigmas
         Without `injections`: the signals to inject, in expected errors of the reviewed model.
     toys
-        The number of toys per cell.
+        The most toys per cell.
     max_pull
-        The largest mean pull that passes.
+        The largest bias that passes, in errors.
 
     Returns
     -------
     BiasResult
-        The mean pull in each cell, and the verdict on the reviewed model.
+        The bias in each cell, and the verdict on the reviewed model.
 
     Examples
     --------
     >>> workspace = bernhf.load("workspaces/peak_search.json")
-    >>> bernhf.bias(workspace, reviewed=2, signals="nominal", toys=20).truths
-    ['order 3', 'order 4']
+    >>> bernhf.bias(workspace, signals="nominal", toys=20).truths[:3]
+    ['order 2', 'order 3', 'order 4']
     """
     return study_bias(StudyContext.for_study("bias", locals()))

@@ -7,6 +7,7 @@ states those choices.
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,13 +15,16 @@ from typing import Any
 import numpy as np
 
 from bernhf.errors import InputError, Problem, ResultError
-from bernhf.infer.datasets import hidden_signal, make_fitter
+from bernhf.infer.datasets import blinded, hidden_signal, make_fitter
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.identifiability import Flatness, flatness, generic_point
 from bernhf.infer.mle import unmeasurable
 from bernhf.infer.options import Settings, Source
 from bernhf.model import Model
 from bernhf.model.model import translated
+from bernhf.spec import Workspace
+from bernhf.spec.editing.spurious_signal import TERM
+from bernhf.studies.judged_model import marked, to_judge
 from bernhf.studies.model_variants import (
     Variant,
     distinct,
@@ -71,8 +75,10 @@ class StudyContext:
         self._source, self._settings = source, settings
         self._unbounded, self._fall_back = unbounded, fall_back
         self.base = make_fitter(source, settings, asimov_poi)
-        self.plan = replace(plan, seed=int(settings.seed))
         self.workspace, self.hidden = self.base.model.workspace, hidden_signal(self.base)
+        self._asked = plan.reviewed
+        reviewed = to_judge(plan.reviewed, self.workspace)
+        self.plan = replace(plan, seed=int(settings.seed), reviewed=reviewed)
         chosen = plan.selection.modifier or ()
         chosen = [chosen] if isinstance(chosen, str) else chosen
         wanted = chosen or self.workspace.polynomials
@@ -91,8 +97,32 @@ class StudyContext:
             study: tuple(vars(getattr(Plan, study))),
         }
         plan = {name: {key: arguments[key] for key in keys[name]} for name in keys}
-        plan |= {key: arguments[key] for key in ("reviewed", "standard_errors")}
+        shared = ("reviewed", "standard_errors", "default_truths", "early_stop")
+        plan |= {key: arguments[key] for key in shared if key in arguments}
         return cls(arguments["model"], read_plan(plan), Settings.of(arguments))
+
+    def with_plan(self, plan: Plan) -> "StudyContext":
+        """Return a context that shares this one's selection and fitters."""
+        other = copy(self)
+        other.plan = plan
+        return other
+
+    def judging(self, model: Variant) -> "StudyContext":
+        """Return a context that judges a named model against the same truths."""
+        other = self.with_plan(replace(self.plan, reviewed=dict(model.orders)))
+        other.reviewed = model
+        return other
+
+    def of_workspace(self, workspace: Workspace) -> "StudyContext":
+        """Return the context in which this plan reviews a saved workspace."""
+        plan = replace(self.plan, reviewed="auto")
+        return StudyContext(workspace, plan, self._settings, fall_back=self._fall_back)
+
+    def saved(self) -> Workspace:
+        """Return the reviewed model's workspace, which names it as the one to judge."""
+        if self.reviewed == self.stated:
+            return marked(self.workspace)
+        return marked(self.nested_models(self.reviewed).workspace(self.reviewed.key))
 
     @cached_property
     def selection(self) -> SelectionResult | None:
@@ -107,13 +137,24 @@ class StudyContext:
         """The model that verdicts are about: by default the selected one with its margin."""
         if (wanted := self.plan.reviewed) not in ("selected", "stated"):
             return read_variant({"order": wanted}, self.workspace, self.names)
-        if wanted == "stated" or self.selection is None:
+        if wanted == "stated":
             return self.stated
-        if self.selection.selected is None:
-            if self._fall_back:
-                return self.stated
+        if self.selection and self.selection.selected is None and not self._fall_back:
             raise ResultError(f"{self.selection.failures[0]}. Or name the model with --reviewed")
+        return self.used
+
+    @cached_property
+    def used(self) -> Variant:
+        """The selected model with its margin or, if none is selected, the stated one."""
+        if self.selection is None or self.selection.selected is None:
+            return self.stated
         return Variant.at(self.selection.used or self.selection.selected)
+
+    @cached_property
+    def blinded_models(self) -> NestedModels:
+        """The reviewed model at every order, with whatever the masks hide held."""
+        base = blinded(self._root(self.reviewed, OWN, False))
+        return NestedModels(base, list(self.reviewed.orders), self.plan.selection.max_order)
 
     def _root(self, variant: Variant, signal: Signal, generated: bool) -> Fitter:
         if (key := (repr(list(variant.patch)), signal, generated)) not in self._roots:
@@ -124,6 +165,8 @@ class StudyContext:
                 model = Model(workspace, model.measurement, masks=model.masks)
             data = model.data if generated and blind else translated(base.data, base.model, model)
             held = {**(base.settings.fixed or {}), **{n: v[0] for n, v in signal.held.items()}}
+            if generated:  # the studies compare a spurious-signal term with what they find
+                held[TERM] = 0
             held = {name: value for name, value in held.items() if _has(model, name)}
             root = Fitter.of(model, data, replace(base.settings, fixed=held))
             if self._unbounded and scales_signal(root):
@@ -139,7 +182,7 @@ class StudyContext:
         """Where generated data hold the signal's free shape: at its fit, unless that is hidden."""
         if not self.base.signal_shape():
             return {}
-        fitter = self.fitter(self.reviewed)
+        fitter = self.fitter(self.used)
         values = fitter.start if self.hidden else fitter.valid_best_fit().values
         return {fitter.model.parameters.names[i]: float(values[i]) for i in fitter.signal_shape()}
 
@@ -201,25 +244,33 @@ class StudyContext:
     def _listed(self, entries: Entries) -> list[Variant]:
         return [read_variant(entry, self.workspace, self.names) for entry in entries or ()]
 
-    def _higher(self) -> list[Variant]:
-        nested = self.nested_models(self.reviewed)
-        first = raised(nested, self.reviewed.key)
-        return [Variant.at(nested.orders(key)) for key in (first, raised(nested, first))]
+    @cached_property
+    def _polynomial_truths(self) -> list[Variant]:
+        """The selected order and the next two. If the data want more, the maximum is the first."""
+        if self.selection is None:
+            return []
+        nested = self.nested_models(self.stated)
+        top = {"order": self.plan.selection.max_order}
+        chosen = self.selection.selected or read_variant(top, self.workspace, self.names).orders
+        second = raised(nested, first := Variant.at(chosen).key)
+        return [Variant.at(nested.orders(key)) for key in (first, second, raised(nested, second))]
 
     def truths(self, section: SpuriousPlan | BiasPlan | CoveragePlan) -> list[Variant]:
-        """Return a study's truths: by default, one and two orders above the reviewed model."""
-        if not (section.truths or self.names):
-            cause = "there is no polynomial to raise, so there are no default truths"
-            raise Inapplicable(Problem("", cause, "Give truths as patches."))
-        return distinct(self._listed(section.truths) or self._higher())
+        """Return the truths that the data fix, whichever model is judged, and then the plan's."""
+        found = self._listed(section.truths)
+        if self.plan.default_truths:
+            found = [*self._polynomial_truths, *found]
+        if not found:
+            why = "there is no polynomial to raise" if self.plan.default_truths else "none is given"
+            raise Inapplicable(Problem("", f"there are no truths: {why}", "Give some as patches."))
+        return distinct(found)
 
     def models(self, section: SpuriousPlan | BiasPlan | AbsorptionPlan) -> list[Variant]:
-        """Return a study's models, with the reviewed one."""
+        """Return a study's models, with the reviewed one. Each costs the bias study its toys."""
         found = self._listed(section.models)
-        if not found and self.names:
-            top = None if isinstance(section, AbsorptionPlan) else self._higher()[-1].key
-            below = 1 if isinstance(section, BiasPlan) else None
-            found = ladder(self.nested_models(self.reviewed), self.reviewed.key, top, below)
+        if not found and self.names and not isinstance(section, BiasPlan):
+            top = None if isinstance(section, AbsorptionPlan) else self.reviewed.key
+            found = ladder(self.nested_models(self.reviewed), self.reviewed.key, top, None)
         return distinct(found if self.reviewed in found else [self.reviewed, *found])
 
     def _envelope_models(self) -> list[Variant]:
@@ -244,13 +295,18 @@ class StudyContext:
 
     @property
     def coverage_method(self) -> str:
-        """The method that the coverage study judges. Without a polynomial nothing is selected."""
+        """The method that the coverage study judges. A model that is named is not selected."""
         method = self.plan.coverage.method
+        if method == "auto":
+            method = "selected" if self.plan.reviewed == "selected" else "fixed"
         return "fixed" if method == "selected" and not self.names else method
 
     def resolved_plan(self, studies: Iterable[str]) -> Plan:
-        """Return a plan that states what some studies choose, as far as the workspace allows."""
-        plan = self.plan
+        """Return a plan that states what some studies choose, as far as the workspace allows.
+
+        The truths that the data fix are not listed: they follow from the data again.
+        """
+        plan = replace(self.plan, reviewed=self._asked)
         for study in studies:
             section, signal = getattr(self.plan, study), OWN
             with suppress(Inapplicable, ResultError):  # the study itself reports these
@@ -258,14 +314,10 @@ class StudyContext:
                     plan = plan.with_section(study, signals=self._signals_entry(section))
                     signal = self.signals(section).each[0]
                 self.require_poi(signal, scaling=study != "envelope")
-                if hasattr(section, "truths"):
-                    plan = plan.with_section(study, truths=_entries(self.truths(section)))
                 if study in ("envelope", "coverage"):
                     plan = plan.with_section("envelope", models=_entries(self._envelope_models()))
                 else:
                     plan = plan.with_section(study, models=_entries(self.models(section)))
-                if study == "coverage":
-                    plan = plan.with_section(study, method=self.coverage_method)
         return plan
 
     def notes(self) -> list[str]:
@@ -273,6 +325,8 @@ class StudyContext:
         notes = []
         if self.reviewed != self.stated:
             notes.append(f"The workspace states {self.stated.name}, not {self.reviewed.name}.")
+        if TERM in self.base.model.parameters.positions:
+            notes.append("The spurious-signal term is held at 0, and covers a bias of its size.")
         if self.hidden:
             notes.append("A mask hides most of the signal: truths are fitted with the POI at 0.")
         if self.shape:

@@ -7,8 +7,9 @@ that matter in it.
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from bernhf.backends import Minima
 from bernhf.errors import ResultError
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.options import Counts, Source
-from bernhf.infer.toy_engine import run_toys, too_many_failed
+from bernhf.infer.toy_engine import too_many_failed
 from bernhf.keywords import public
 from bernhf.model import Data, Model
 from bernhf.model.data import take
@@ -34,10 +35,14 @@ from bernhf.studies.order_selection.rules import LikelihoodRatioTests, Rule, cho
 from bernhf.studies.plan import CoveragePlan, EnvelopePlan, ModelsLike, Plan, Reviewed
 from bernhf.studies.runner import Inapplicable
 from bernhf.studies.signal_hypotheses import OWN
-from bernhf.studies.truth_models import InjectedTruth, Truth, injections
+from bernhf.studies.toy_rounds import errors_to_fail, toy_rounds
+from bernhf.studies.truth_models import InjectedTruth, Truth, expected_error, injections, term_size
 from bernhf.studies.verdicts import SEVERITY, Verdict, rounded, worst
 
 _STREAM = 1002
+#: Enough to reach the default resolution.
+_FIRST_TOYS = 400
+_METHODS = ("selected", "fixed", "envelope")
 _FAILED, _UNSELECTED, _MISSED, _COVERED = range(4)
 
 
@@ -46,7 +51,7 @@ class CoverageCell:
     """How often one method's interval holds the injected POI, among the toys that gave one.
 
     `method` is "selected" (the order chosen anew in each toy), "fixed" or "envelope". `chosen`
-    counts the toys by the model that was used. `unselected` toys wanted more than the maximum
+    counts the `toys` by the model that was used. `unselected` toys wanted more than the maximum
     order, and `failed` ones lacked a fit.
     """
 
@@ -55,6 +60,7 @@ class CoverageCell:
     method: str
     coverage: float | None
     error: float | None
+    toys: int
     chosen: dict[str, int]
     unselected: int
     failed: int
@@ -63,7 +69,7 @@ class CoverageCell:
 
 @dataclass(frozen=True, repr=False)
 class CoverageResult(Result):
-    """`cells` runs over truths, injections and methods, which share each cell's `toys` toys.
+    """`cells` runs over truths, injections and methods, which share up to `toys` toys.
 
     `verdict` is that of one `method`. The "fixed" method always fits the `reviewed` model.
     """
@@ -73,6 +79,7 @@ class CoverageResult(Result):
     method: str
     verdict: Verdict
     cl: float
+    max_shortfall: float
     toys: int
     seed: int
     toy_fits: int
@@ -85,8 +92,8 @@ class CoverageResult(Result):
         return max(own, key=lambda cell: (SEVERITY[cell.verdict], -(cell.coverage or 0)))
 
     def deciding_numbers(self) -> tuple[float | None, float | None, float]:
-        """Return the worst coverage, its toy error and the nominal one."""
-        return self.worst().coverage, self.worst().error, self.cl
+        """Return the worst coverage, its toy error and the least that is accepted."""
+        return self.worst().coverage, self.worst().error, round(self.cl - self.max_shortfall, 3)
 
     @property
     def summary(self) -> str:
@@ -104,9 +111,10 @@ class CoverageResult(Result):
     @property
     def failures(self) -> tuple[str, ...]:
         """The judged method under-covers, or over 1% of its toys failed in some cell."""
-        lost = max(cell.failed for cell in self.cells if cell.method == self.method)
+        own = (cell for cell in self.cells if cell.method == self.method)
+        lost = max(own, key=lambda cell: cell.failed / cell.toys)
         faults = [self.summary] if self.verdict == Verdict.FAIL else []
-        faults += too_many_failed(lost, self.toys)
+        faults += too_many_failed(lost.failed, lost.toys)
         return tuple(f"coverage: {fault}" for fault in faults)
 
     def tables(self) -> list[Table]:
@@ -114,16 +122,16 @@ class CoverageResult(Result):
         rows: list[list[Cell]] = []
         for c in self.cells:
             usual = max(c.chosen, key=c.chosen.__getitem__, default=None)
-            share = None if usual is None else f"{usual} ({c.chosen[usual] / self.toys:.0%})"
+            share = None if usual is None else f"{usual} ({c.chosen[usual] / c.toys:.0%})"
             numbers = rounded(c.coverage), rounded(c.error, 2), share, c.unselected, c.failed
-            rows.append([c.truth, c.injected, c.method, *numbers, c.verdict])
-        columns = ["truth", "injected", "method", "coverage", "+-", "usual model", "no order"]
+            rows.append([c.truth, c.injected, c.method, c.toys, *numbers, c.verdict])
+        columns = ["truth", "injected", "method", "toys", "coverage", "+-", "usual model"]
         title = (
             f"Coverage of {100 * self.cl:.4g}% intervals for {self.poi}, "
-            f"in {self.toys} toys per cell (seed {self.seed})"
+            f"in up to {self.toys} toys per cell (seed {self.seed})"
         )
         notes = [f"Verdict: {self.verdict}. {self.summary}.", *self.notes]
-        return [Table(title, [*columns, "failed", "verdict"], rows, notes)]
+        return [Table(title, [*columns, "no order", "failed", "verdict"], rows, notes)]
 
 
 @dataclass(frozen=True)
@@ -147,7 +155,7 @@ class _Procedure:
     nested: NestedModels | None
     rule: Rule
     margin: int
-    fixed: _Candidate
+    fixed: list[_Candidate]
     candidates: list[_Candidate]
 
 
@@ -231,45 +239,58 @@ def _run_batch(procedure: _Procedure, toys: Data) -> dict[str, Any]:
     batch, out = _Batch(procedure, toys), {}
     if procedure.nested is not None:
         out["selected"], out["selected model"] = batch.selected(procedure.nested)
-    for method, candidates in (("fixed", [procedure.fixed]), ("envelope", procedure.candidates)):
+    for method, candidates in (("fixed", procedure.fixed), ("envelope", procedure.candidates)):
         if candidates:
             out[method], best = batch.outcome(candidates)
             out[f"{method} model"] = np.array([one.name for one in candidates], dtype=object)[best]
     return {**out, "fits": batch.count + (len(batch.fits.done) if procedure.nested else 0)}
 
 
-def _verdict(context: StudyContext, covered: float, used: int) -> Verdict:
-    """Pass within toy error of nominal, if that error is small. Fail one standard error further."""
-    section, z = context.plan.coverage, context.plan.standard_errors
+def _verdict(plan: Plan, covered: float, used: int, cells: int, final: bool) -> Verdict:
+    """Fail clearly below the least accepted coverage. Pass otherwise, if the toys are enough.
+
+    A cell that is below it, but not clearly, stays open until its toys are `final`.
+    """
+    section, z = plan.coverage, plan.standard_errors
     error = (section.cl * (1 - section.cl) / used) ** 0.5
-    shortfall = (section.cl - covered) / error
-    if shortfall > z + 1:
+    shortfall = (section.cl - section.max_shortfall - covered) / error
+    # At least one error more than for a pass: few toys have heavier tails than a Gaussian.
+    if shortfall > max(errors_to_fail(z, cells), z + 1):
         return Verdict.FAIL
-    allowed = z if z * error < section.resolution else -z
-    return Verdict.PASS if shortfall <= allowed else Verdict.UNDECIDED
+    resolved = z * error < section.resolution and (final or shortfall <= 0)
+    return Verdict.PASS if resolved or shortfall < -z else Verdict.UNDECIDED
 
 
 def _cell(
-    context: StudyContext, injection: InjectedTruth, method: str, drawn: Any, tested: bool
+    plan: Plan, injection: InjectedTruth, method: str, drawn: Any, cells: int
 ) -> CoverageCell:
     failed, unselected, missed, covered = np.bincount(drawn[method], minlength=4).tolist()
     chosen = dict(sorted(Counter(drawn[f"{method} model"][drawn[method] >= _MISSED]).items()))
-    share, error, verdict = None, None, Verdict.UNDECIDED
+    share, error, verdict, toys = None, None, Verdict.UNDECIDED, len(drawn[method])
     if used := missed + covered:
         share = covered / used
         error = (share * (1 - share) / used) ** 0.5
-        if not too_many_failed(failed, len(drawn[method])):
-            verdict = _verdict(context, share, used)
+        if not too_many_failed(failed, toys):
+            verdict = _verdict(plan, share, used, cells, toys == plan.cell_toys("coverage"))
     place = injection.truth.name, injection.injected, method
-    verdict = verdict if tested else Verdict.NOT_TESTED
-    return CoverageCell(*place, share, error, chosen, unselected, failed, verdict)
+    return CoverageCell(*place, share, error, toys, chosen, unselected, failed, verdict)
+
+
+def _quantile(context: StudyContext, injection: InjectedTruth) -> float:
+    """Return the rise in -2 ln L at an interval's ends. A term adds to the error in quadrature."""
+    quantile = float(chdtri(1, 1 - context.plan.coverage.cl))
+    if term := term_size(context, OWN):
+        quantile *= 1 + np.nan_to_num(term / expected_error(context, injection, OWN)) ** 2
+    return quantile
 
 
 def _procedure(
     context: StudyContext, injection: InjectedTruth, candidates: list[Variant]
 ) -> _Procedure:
-    plan = context.plan
-    nested = context.nested_models(context.stated, generated=True) if context.names else None
+    plan, method = context.plan, context.coverage_method
+    nested = None
+    if context.names and (plan.coverage.compare or method == "selected"):
+        nested = context.nested_models(context.stated, generated=True)
 
     def candidate(model: Variant) -> _Candidate:
         fitter = context.fitter(model, generated=True)
@@ -282,13 +303,34 @@ def _procedure(
     return _Procedure(
         source=injection.generator.model,
         injected=injection.injected,
-        quantile=float(chdtri(1, 1 - plan.coverage.cl)),
+        quantile=_quantile(context, injection),
         nested=nested,
         rule=Rule(plan.selection.rule, plan.selection.p_cut),
         margin=plan.selection.margin,
-        fixed=candidate(context.reviewed),
+        fixed=[candidate(context.reviewed)] if plan.coverage.compare or method == "fixed" else [],
         candidates=[candidate(model) for model in candidates] if len(candidates) > 1 else [],
     )
+
+
+def _row(
+    context: StudyContext,
+    injection: InjectedTruth,
+    candidates: list[Variant],
+    stream: list[int],
+    cells: int,
+) -> tuple[list[CoverageCell], int]:
+    """Draw toys until the judged method has a verdict. Return each method's cell, and the fits."""
+    plan, most = context.plan, context.plan.cell_toys("coverage")
+    work = partial(_run_batch, _procedure(context, injection, candidates))
+    closest = injection.closest(context.fitter(context.reviewed, generated=True))
+    first, label = _FIRST_TOYS if plan.early_stop else most, f"coverage: {injection.truth.name}"
+    for drawn in toy_rounds(injection, work, first, most, stream, label):
+        row = {m: _cell(plan, injection, m, drawn, cells) for m in _METHODS if m in drawn}
+        if "fixed" in row and injection.inside(context.reviewed, closest):
+            row["fixed"] = replace(row["fixed"], verdict=Verdict.NOT_TESTED)
+        if row[context.coverage_method].verdict != Verdict.UNDECIDED:
+            break
+    return list(row.values()), int(drawn["fits"].sum())
 
 
 def study_coverage(context: StudyContext) -> CoverageResult:
@@ -297,27 +339,24 @@ def study_coverage(context: StudyContext) -> CoverageResult:
     toys = context.plan.cell_toys("coverage")
     truths = [Truth(context, truth) for truth in context.truths(section)]
     context.measurable([context.reviewed], OWN)
-    candidates, notes = context.measurable(context.candidates(), OWN)
     method = context.coverage_method
+    wanted = context.candidates() if section.compare or method == "envelope" else []
+    candidates, notes = context.measurable(wanted, OWN)
     if method == "envelope" and len(candidates) < 2:
         raise Inapplicable("the envelope is to be judged, but it has only one model")
     values, cells, fits = injections(context, section, truths[0], OWN), [], 0
-    for t, truth in enumerate(truths):
-        for i, value in enumerate(values):
-            procedure = _procedure(context, injection := truth.inject(OWN, value), candidates)
-            inside = injection.inside(context.reviewed, injection.closest(procedure.fixed.fitter))
-            work, label = partial(_run_batch, procedure), f"coverage: {injection.truth.name}"
-            stream = [_STREAM, t, i]
-            drawn = run_toys(injection.generator, injection.point, toys, work, stream, label)
-            fits += int(drawn["fits"].sum())
-            tested = {"selected": True, "fixed": not inside, "envelope": True}
-            cells += [_cell(context, injection, m, drawn, tested[m]) for m in tested if m in drawn]
+    for (t, truth), (i, value) in product(enumerate(truths), enumerate(values)):
+        injection, size = truth.inject(OWN, value), len(truths) * len(values)
+        row, made = _row(context, injection, candidates, [_STREAM, t, i], size)
+        cells += row
+        fits += made
     return CoverageResult(
         poi=poi,
         reviewed=context.reviewed.name,
         method=method,
         verdict=worst(cell.verdict for cell in cells if cell.method == method),
         cl=section.cl,
+        max_shortfall=section.max_shortfall,
         toys=toys,
         seed=context.plan.seed,
         toy_fits=fits,
@@ -339,8 +378,12 @@ def coverage(
     toys: int = Plan.toys,
     cl: float = CoveragePlan.cl,
     method: str = CoveragePlan.method,
+    compare: bool = True,
+    max_shortfall: float = CoveragePlan.max_shortfall,
     resolution: float = CoveragePlan.resolution,
     reviewed: Reviewed = Plan.reviewed,
+    default_truths: bool = Plan.default_truths,
+    early_stop: bool = Plan.early_stop,
     standard_errors: float = Plan.standard_errors,
     modifier: str | Sequence[str] | None = None,
     max_order: int = defaults.MAX_ORDER,
@@ -373,20 +416,26 @@ def coverage(
     penalty
         What each parameter adds to -2 ln L: 1, or 2 for AIC.
     truths
-        By default the data fitted one and two orders above the reviewed model. They are given
-        as models are; `"fitted": False` takes one at its starts, as a simulated template.
+        Truths to add to those that the data fix. They are given as models are; `"fitted": False`
+        takes one at its starts, as a simulated template.
     injections
         The values of the POI to inject.
     injection_sigmas
         Without `injections`: the signals to inject, in expected errors of the reviewed model.
     toys
-        The number of toys per cell.
+        The most toys per cell.
     cl
         The level of the intervals.
     method
-        The one that is judged: "selected" (with its margin), "fixed" or "envelope".
+        The one that is judged: "selected" (with its margin), "fixed" or "envelope". "auto" is
+        "fixed" for a named model, and otherwise "selected".
+    compare
+        Measure the other methods too, on the same toys.
+    max_shortfall
+        A cell fails if its coverage is clearly more than this below `cl`.
     resolution
-        A shortfall within toy error passes only if that error is below this.
+        A cell that does not fail passes only if its toy error, times `standard_errors`, is below
+        this.
 
     Returns
     -------
@@ -396,8 +445,8 @@ def coverage(
     Examples
     --------
     >>> workspace = bernhf.load("workspaces/peak_search.json")
-    >>> result = bernhf.coverage(workspace, truths=[3], injections=[0], toys=20)
-    >>> [cell.method for cell in result.cells]
+    >>> result = bernhf.coverage(workspace, injections=[0], toys=20)
+    >>> [cell.method for cell in result.cells[:3]]
     ['selected', 'fixed', 'envelope']
     """
     return study_coverage(StudyContext.for_study("coverage", locals()))

@@ -1,22 +1,27 @@
-"""`review`: every study that a workspace allows, and a verdict on each criterion."""
+"""`review`: every study that a workspace allows, a verdict on each criterion, and a remedy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from bernhf import defaults
+from bernhf.errors import ResultError
 from bernhf.files import FilePath
 from bernhf.infer.options import Counts, Settings, Source, check_count
 from bernhf.keywords import public
 from bernhf.results import Cell, Result, Table
+from bernhf.spec import MAX_ORDER, Workspace
 from bernhf.studies.bias_study import BiasResult, study_bias
 from bernhf.studies.context import StudyContext
 from bernhf.studies.coverage_study import CoverageResult, study_coverage
 from bernhf.studies.discrete_profiling import EnvelopeResult, study_envelope
+from bernhf.studies.judged_model import is_marked
+from bernhf.studies.next_step import Invocation, NextStep, plan_name, stated_settings
 from bernhf.studies.order_selection import SelectionResult
 from bernhf.studies.order_selection.rules import describe
-from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan, for_saving, read_plan
+from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan, Reviewed, for_saving, read_plan
+from bernhf.studies.remedy import Remedy, find_remedy
 from bernhf.studies.runner import Inapplicable, Outcome, run_step
 from bernhf.studies.signal_absorption import AbsorptionResult, study_absorption
 from bernhf.studies.spurious_signal import SpuriousResult, study_spurious
@@ -36,6 +41,9 @@ CRITERIA = {
     "bias": "bias",
     "coverage": "coverage",
 }
+_TESTS = ("spurious", *TOY_STUDIES)
+_SELECTION_KEYWORDS = ("max_order", "p_cut", "rule", "margin")
+_MORE_ORDERS = 4  # to suggest, if none up to the maximum describes the data
 
 
 @dataclass(frozen=True)
@@ -59,12 +67,15 @@ class ReviewResult(Result):
 
     A study that is None has its reason in `left_out`. `plan` is complete and names no file, so
     `review(workspace, result.plan)` repeats the review. `toy_fits` counts the fits to toys.
-    `outcomes` says of each study whether it gave a result, was skipped or failed.
+    `outcomes` says of each study whether it gave a result, was skipped or failed. If the model
+    does not pass, `remedy` is one that does. `next_step` says what to do.
     """
 
     verdict: Verdict
     reviewed: str
     criteria: list[Criterion]
+    remedy: Remedy | None
+    next_step: NextStep
     left_out: dict[str, str]
     notes: list[str]
     reasons: tuple[str, ...]
@@ -77,6 +88,20 @@ class ReviewResult(Result):
     coverage: CoverageResult | None
     absorption: AbsorptionResult | None
     outcomes: dict[str, Outcome] = field(repr=False)
+    passing: Workspace | None = field(repr=False)
+    invocation: Invocation = field(repr=False)
+
+    @property
+    def workspace(self) -> Workspace:
+        """The model that passes, the reviewed one or the remedy, marked as the one to judge."""
+        if self.passing is None:
+            raise ResultError(f"no model passes the review. {self.next_step.sentence}")
+        return self.passing
+
+    def saved_as(self, file: str) -> "ReviewResult":
+        """Return the result, with the step that follows once `workspace` has been written."""
+        sentence = f"{file} has {self.remedy or self.reviewed}, which passes. Write its report:"
+        return replace(self, next_step=NextStep(sentence, self.invocation.report(file)))
 
     @property
     def failures(self) -> tuple[str, ...]:
@@ -106,6 +131,10 @@ class ReviewResult(Result):
     def tables(self) -> list[Table]:
         """Describe each study, and last the verdicts."""
         return [*(t for study in self.studies.values() for t in study.tables()), self.verdicts()]
+
+    def closing(self) -> list[Table]:
+        """Describe the next step."""
+        return [self.next_step.table()]
 
 
 def _selection_criterion(name: str, selection: SelectionResult) -> Criterion:
@@ -159,12 +188,83 @@ def _selection_fits(selection: SelectionResult | None) -> int:
     return sum(counts.values())
 
 
+def _wants_remedy(plan: Plan, selection: Criterion, tests: list[Criterion]) -> bool:
+    """A remedy is for a failure, or for a model too near a threshold for the usual toys."""
+    verdict = worst(test.verdict for test in tests)
+    if selection.verdict == Verdict.FAIL:  # then the truths are in doubt too
+        return False
+    return verdict == Verdict.FAIL or (verdict == Verdict.UNDECIDED and not _few_toys(plan))
+
+
+def _few_toys(plan: Plan) -> bool:
+    return any(plan.cell_toys(name) < Plan.toys for name in TOY_STUDIES if name not in plan.skip)
+
+
+def _step_after_pass(context: StudyContext, invocation: Invocation) -> NextStep:
+    name = context.reviewed.name
+    if context.reviewed != context.stated or not is_marked(context.workspace):
+        return NextStep(f"Use {name}, which passes. Save it:", invocation.save())
+    sentence = f"The workspace has {name}, which passes."
+    if invocation.in_report:
+        return NextStep(f"{sentence} Publish it:", invocation.publish())
+    return NextStep(f"{sentence} Write its report:", invocation.report())
+
+
+def _next_step(
+    context: StudyContext,
+    invocation: Invocation,
+    verdict: Verdict,
+    outcomes: Mapping[str, Outcome],
+    remedy: Remedy | str | None,
+) -> NextStep:
+    """Advise. `remedy` is the one that was found, or why none was, or None if none was sought."""
+    plan, selection = context.plan, context.selection
+    if isinstance(remedy, Remedy):
+        sentence = f"Use {remedy}, which passes where {context.reviewed.name} does not. Save it:"
+        return NextStep(sentence, invocation.save())
+    if selection is not None and selection.failures:
+        sentence = "No order describes the data. Mend the template, or allow higher orders:"
+        higher = min(plan.selection.max_order + _MORE_ORDERS, MAX_ORDER - 2)
+        return NextStep(sentence, invocation.review(max_order=higher))
+    if set(_TESTS) <= set(plan.skip):
+        sentence = "The model has not been tested for bias. Review it:"
+        return NextStep(sentence, invocation.review(plan=None))
+    if all(outcomes[name].skipped for name in _TESTS):
+        sentence = "A test for bias needs a signal and truths, so none was made. Look at the fit:"
+        return NextStep(sentence, invocation.fit())
+    if verdict in (Verdict.PASS, Verdict.NOT_TESTED):
+        return _step_after_pass(context, invocation)
+    if verdict == Verdict.UNDECIDED and _few_toys(plan):
+        return NextStep("The toys are too few to decide:", invocation.review(toys=Plan.toys))
+    cause = remedy or "A study has no clear result."
+    sentence = f"{cause} Look at the fit, and then mend the template or narrow the range:"
+    return NextStep(sentence, invocation.fit())
+
+
+def _planned(plan: Plan, options: Mapping[str, Any]) -> Plan:
+    """Put the keywords of `review` that were given in place of the plan's."""
+    if "toys" in options:
+        check_count("toys", options["toys"], 2, 10**7)
+        plan = replace(plan, toys=int(options["toys"]))
+        for study in TOY_STUDIES:
+            plan = plan.with_section(study, toys=None)
+    selection = {key: options[key] for key in _SELECTION_KEYWORDS if key in options}
+    plan = plan.with_section("selection", **selection)
+    return read_plan(replace(plan, reviewed=options.get("reviewed", plan.reviewed)))
+
+
 @public
 def review(
     model: Source,
     plan: Plan | Mapping[str, Any] | FilePath | None = None,
     *,
+    reviewed: Reviewed = Plan.reviewed,
     toys: int | None = None,
+    max_order: int | None = None,
+    p_cut: float | None = None,
+    rule: str | None = None,
+    margin: int | None = None,
+    source: Sequence[str] = ("workspace.json",),
     measurement: str | None = None,
     poi: str | None = None,
     data: Counts | None = None,
@@ -187,9 +287,12 @@ def review(
     model
         A workspace, or a `Model`.
     plan
-        A mapping or a file that follows schemas/review_plan.json. Every key has a default.
+        A mapping or a file that follows schemas/review_plan.json. Every key has a default. Any
+        keyword that is given overrides it.
     toys
-        The number of toys per cell, in place of the plan's.
+        The most toys per cell.
+    source
+        How the command of the next step names the workspace and its patches.
     seed
         The seed of the restarts and of all toys, in place of the plan's.
 
@@ -197,6 +300,7 @@ def review(
     -------
     ReviewResult
         A verdict on each criterion, the studies behind them, and the plan that repeats them.
+        `.workspace` has a model that passes: the reviewed one, or the `remedy`.
 
     Examples
     --------
@@ -205,14 +309,24 @@ def review(
     >>> result.left_out
     {'coverage': 'the plan skips it'}
     """
-    plan = read_plan(plan)
-    if toys is not None:
-        check_count("toys", toys, 2, 10**7)
-        plan = replace(plan, toys=int(toys))
-        for study in TOY_STUDIES:
-            plan = plan.with_section(study, toys=None)
-    seed = plan.seed if seed is None else seed
-    context = StudyContext(model, plan, Settings.of(locals()), fall_back=True)
+    given = {key: value for key, value in locals().items() if value is not None}
+    options = {key: given[key] for key in ("toys", *_SELECTION_KEYWORDS) if key in given}
+    if reviewed != Plan.reviewed:
+        options["reviewed"] = reviewed
+    stated = _planned(read_plan(plan), options)
+    settings = Settings.of({**locals(), "seed": stated.seed if seed is None else seed})
+    if not isinstance(plan, Plan | None):
+        options["plan"] = plan_name(plan)
+    options |= stated_settings(settings) | ({} if seed is None else {"seed": seed})
+    return run_review(model, stated, settings, Invocation(source, options))
+
+
+def run_review(
+    model: Source, plan: Plan, settings: Settings, invocation: Invocation
+) -> ReviewResult:
+    """Run a plan that has been read."""
+    context = StudyContext(model, plan, settings, fall_back=True)
+    plan = context.plan
     selection, notes = context.selection, []
     if selection is not None and selection.selected is None and plan.reviewed == "selected":
         notes.append(f"No order was selected, so the studies judge {context.stated.name}.")
@@ -225,8 +339,18 @@ def review(
     reasons += [f"{name}: {one.failed}" for name, one in outcomes.items() if one.failed]
     verdict = worst(criterion.verdict for criterion in criteria)
     toy_fits = sum(results[study].toy_fits for study in TOY_STUDIES if results[study])
+    verdict = worst([verdict, Verdict.UNDECIDED]) if reasons else verdict
+    remedy: Remedy | str | None = None
+    passing = context.saved() if verdict == Verdict.PASS else None
+    if _wants_remedy(plan, criteria[0], criteria[1:]):
+        found = find_remedy(context)
+        remedy, passing = (found, None) if isinstance(found, str) else found
     return ReviewResult(
-        verdict=worst([verdict, Verdict.UNDECIDED]) if reasons else verdict,
+        verdict=verdict,
+        remedy=remedy if isinstance(remedy, Remedy) else None,
+        next_step=_next_step(context, invocation, verdict, outcomes, remedy),
+        passing=passing,
+        invocation=invocation,
         reviewed=context.reviewed.name,
         criteria=criteria,
         left_out={name: o.skipped or o.failed for name, o in outcomes.items() if not o.result},

@@ -32,7 +32,7 @@ SignalsEntry = Mapping[str, Any] | Literal["nominal"] | None
 #: The same as a user gives them, with bare orders and files too.
 ModelsLike = Sequence[int | Sequence[int] | FilePath | Mapping[str, Any] | None] | None
 SignalsLike = PatchSet | Mapping[str, Any] | FilePath | None
-#: The model to judge: "selected", "stated", an order, or one for each polynomial.
+#: The model to judge: "auto", "selected", "stated", an order, or one for each polynomial.
 Reviewed = str | int | Sequence[int] | Mapping[str, Any] | None
 
 
@@ -98,7 +98,9 @@ class CoveragePlan:
     injection_sigmas: Sequence[float] = (0, 2)
     toys: int | None = None
     cl: float = defaults.INTERVAL_CL
-    method: str = "selected"
+    method: str = "auto"
+    compare: bool = False
+    max_shortfall: float = 0.02
     resolution: float = 0.05
 
 
@@ -119,9 +121,11 @@ class Plan:
 
     seed: int = defaults.SEED
     toys: int = defaults.REVIEW_TOYS
+    early_stop: bool = True
     standard_errors: float = 2
     skip: Sequence[str] = ()
-    reviewed: Reviewed = "selected"
+    reviewed: Reviewed = "auto"
+    default_truths: bool = True
     selection: SelectionPlan = SelectionPlan()
     envelope: EnvelopePlan = EnvelopePlan()
     spurious: SpuriousPlan = SpuriousPlan()
@@ -134,7 +138,7 @@ class Plan:
         return replace(self, **{name: replace(getattr(self, name), **changes)})
 
     def cell_toys(self, study: str) -> int:
-        """Return the number of toys in each cell of a study."""
+        """Return the most toys in each cell of a study."""
         return getattr(self, study).toys or self.toys
 
     def to_dict(self) -> dict[str, Any]:

@@ -14,12 +14,16 @@ from bernhf.keywords import public
 from bernhf.results import Cell, Result, Table, to_jsonable
 from bernhf.spec import Workspace
 from bernhf.studies.context import StudyContext
+from bernhf.studies.judged_model import marked
 from bernhf.studies.model_variants import Variant
 from bernhf.studies.order_selection.nested_models import at_orders
 from bernhf.studies.plan import ModelsLike, Plan, Reviewed, SignalsLike, SpuriousPlan
 from bernhf.studies.signal_hypotheses import Signal, Signals
-from bernhf.studies.truth_models import InjectedTruth, Truth, poi_errors
+from bernhf.studies.truth_models import InjectedTruth, Truth, poi_errors, term_size
 from bernhf.studies.verdicts import Verdict, rounded
+
+#: A term is this much larger than the fake that it is sized by, which is known only so well.
+_HEADROOM = 1.01
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class SpuriousModel:
     """One model's largest |S|, |S|/error and |S|/expected, over the truths that test it.
 
     `signal` and `truth` say where |S|/error is largest. `failed` counts fits with no result.
+    Of a model that fails, |S|/error is the largest among the fakes that fail it.
     """
 
     name: str
@@ -60,7 +65,8 @@ class SpuriousResult(Result):
 
     `verdict` is that of the `reviewed` model, and `lowest` the simplest model that passes. If the
     `signals` lie along one number, `parameter` names it and `values` has it for each. `adopted`
-    is the reviewed model if it passes, or else the simplest larger one that does.
+    is the reviewed model if it passes, or else the simplest larger one that does. `term` is
+    the size of the workspace's own spurious-signal term at each signal.
     """
 
     poi: str
@@ -74,26 +80,39 @@ class SpuriousResult(Result):
     signals: list[str]
     parameter: str | None
     values: list[float] | None
+    term: list[float]
     models: list[SpuriousModel]
     curves: list[SpuriousCurve]
     notes: list[str]
-    with_term: Callable[[str, float], Workspace] = field(repr=False, compare=False)
+    workspace_of: Callable[[str], Workspace] = field(repr=False, compare=False)
+    measurement: str = field(repr=False)
 
     def model(self, name: str | None = None) -> SpuriousModel:
         """Return one model's summary, by default the reviewed one's."""
         return {model.name: model for model in self.models}[name or self.reviewed]
+
+    def sizes(self, name: str | None = None) -> list[float]:
+        """Return the term that covers a model's fakes: its largest |S| at each signal."""
+        own = [c.fitted for c in self.curves if c.model == (name or self.reviewed) and c.tested]
+        fakes = np.abs(np.array(own, dtype=float).reshape(-1, len(self.signals)))
+        return list(_HEADROOM * np.fmax.reduce(fakes, initial=0))
 
     @property
     def workspace(self) -> Workspace:
         """The adopted model's workspace, with its largest |S| as a constrained term."""
         if self.adopted is None:
             raise ResultError("no model passes the spurious-signal test, so none can be adopted")
-        return self.with_term(self.adopted, self.model(self.adopted).size or 0)
+        workspace, size = self.workspace_of(self.adopted), self.model(self.adopted).size
+        if not size or any(self.term):
+            return workspace
+        return workspace.add_spurious_signal(size, measurement=self.measurement)
 
     def deciding_numbers(self) -> tuple[float | None, float | None, float]:
         """Return |S|/error, no toy error, and the threshold; or |S|/expected if that passes it."""
         own = self.model()
         over = own.to_error is not None and own.to_error >= self.max_to_error
+        if over and self.verdict != Verdict.FAIL and any(self.term):
+            return own.size, None, rounded(max(self.term)) or 0
         if over and self.verdict != Verdict.FAIL:
             return own.to_expected, None, self.max_to_expected
         return own.to_error, None, self.max_to_error
@@ -105,9 +124,10 @@ class SpuriousResult(Result):
         if own.to_error is None:
             why = "could not be fitted" if own.failed else "contains every truth"
             return f"{own.name} {why}"
+        covered = ", which its term covers" if any(self.term) and own.verdict == "pass" else ""
         return (
             f"{own.name} fakes up to {own.to_error:.3g} of the error ({own.signal}, truth "
-            f"{own.truth}) and {own.to_expected:.3g} of the expected signal"
+            f"{own.truth}) and {own.to_expected:.3g} of the expected signal{covered}"
         )
 
     @property
@@ -128,7 +148,7 @@ class SpuriousResult(Result):
         columns = ["model", "n_par", "max |S|", "|S|/error", "|S|/expected", "worst at", "truth"]
         notes = [
             f"A model passes below {self.max_to_error:g} of the error, or {self.max_to_expected:g}"
-            f" of the expected {self.poi} = {self.expected:g}.",
+            f" of the expected {self.poi} = {self.expected:g}, at every signal.",
             f"The lowest that passes is {self.lowest}." if self.lowest else "None passes.",
         ]
         title = f"Spurious signal S in units of {self.poi} (signal hypotheses: {len(self.signals)})"
@@ -157,29 +177,41 @@ def _curve(
 
 
 def _judged(
-    name: str, n_par: int, curves: list[SpuriousCurve], signals: list[str], section: SpuriousPlan
+    name: str,
+    n_par: int,
+    curves: list[SpuriousCurve],
+    term: Mapping[str, float],
+    section: SpuriousPlan,
 ) -> SpuriousModel:
+    """Judge a model. `term` has the size of the workspace's own at each signal."""
     curves = [curve for curve in curves if curve.model == name and curve.tested]
     size = np.abs(np.array([curve.fitted for curve in curves], dtype=float))
     if (failed := int(np.isnan(size).sum())) == size.size:
         verdict = Verdict.UNDECIDED if failed else Verdict.NOT_TESTED
         return SpuriousModel(name, n_par, None, None, None, None, None, failed, verdict)
     ratios = size / np.array([curve.error for curve in curves], dtype=float)
+    too_large = (ratios >= section.max_to_error) & (size > list(term.values()))
+    too_large &= size >= section.max_to_expected * section.expected
+    verdict = Verdict.UNDECIDED if failed else Verdict.PASS
+    if too_large.any():
+        verdict, ratios = Verdict.FAIL, np.where(too_large, ratios, np.nan)
     truth, signal = np.unravel_index(np.nanargmax(ratios), ratios.shape)
     largest, to_error = float(np.nanmax(size)), float(ratios[truth, signal])
+    where = list(term)[signal], curves[truth].truth
     to_expected = largest / section.expected
-    small = to_error < section.max_to_error or to_expected < section.max_to_expected
-    verdict = Verdict.FAIL if not small else Verdict.UNDECIDED if failed else Verdict.PASS
-    where = signals[signal], curves[truth].truth
     return SpuriousModel(name, n_par, largest, to_error, to_expected, *where, failed, verdict)
 
 
-def _with_term(
-    workspace: Workspace, measurement: str, models: list[Variant], name: str, size: float
-) -> Workspace:
+def _workspace_of(workspace: Workspace, models: list[Variant], name: str) -> Workspace:
     (model,) = (model for model in models if model.name == name)
-    workspace = at_orders(model.patched(workspace), model.orders)
-    return workspace.add_spurious_signal(size, measurement=measurement) if size else workspace
+    return marked(at_orders(model.patched(workspace), model.orders))
+
+
+def with_term(
+    workspace: Workspace, measurement: str, found: SpuriousResult, sizes: list[float]
+) -> Workspace:
+    """Add a term that has some `sizes` at a study's signal hypotheses."""
+    return workspace.add_spurious_signal(max(sizes), measurement=measurement)
 
 
 def study_spurious(context: StudyContext) -> SpuriousResult:
@@ -194,7 +226,8 @@ def study_spurious(context: StudyContext) -> SpuriousResult:
         _curve(context, model, injection, signals) for model in models for injection in templates
     ]
     sizes = {model.name: context.n_par(context.fitter(model, first, True)) for model in models}
-    judged = {n: _judged(n, size, curves, signals.names, section) for n, size in sizes.items()}
+    term = {signal.names[0]: term_size(context, signal) for signal in signals.each}
+    judged = {n: _judged(n, size, curves, term, section) for n, size in sizes.items()}
     reviewed = judged[context.reviewed.name]
     passing = sorted((n for n in sizes if judged[n].verdict == Verdict.PASS), key=sizes.__getitem__)
     usable = [reviewed.name] if reviewed.verdict == Verdict.PASS else []
@@ -211,10 +244,12 @@ def study_spurious(context: StudyContext) -> SpuriousResult:
         signals=signals.names,
         parameter=signals.parameter,
         values=signals.values,
+        term=list(term.values()),
         models=list(judged.values()),
         curves=curves,
         notes=notes + context.notes(),
-        with_term=partial(_with_term, context.workspace, context.base.model.measurement, models),
+        workspace_of=partial(_workspace_of, context.workspace, models),
+        measurement=context.base.model.measurement,
     )
 
 
@@ -229,6 +264,7 @@ def spurious(
     max_to_expected: float = SpuriousPlan.max_to_expected,
     expected: float = SpuriousPlan.expected,
     reviewed: Reviewed = Plan.reviewed,
+    default_truths: bool = Plan.default_truths,
     standard_errors: float = Plan.standard_errors,
     modifier: str | Sequence[str] | None = None,
     max_order: int = defaults.MAX_ORDER,
@@ -254,11 +290,11 @@ def spurious(
     model
         A workspace, or a `Model`.
     models
-        By default every order up to two above the reviewed one.
+        By default every order up to the reviewed one.
         Each is an order, a patch file, or a mapping with any of `name`, `order` and `patch`.
     truths
-        By default the data fitted one and two orders above the reviewed model. They are given
-        as models are; `"fitted": False` takes one at its starts, as a simulated template.
+        Truths to add to those that the data fix. They are given as models are; `"fitted": False`
+        takes one at its starts, as a simulated template.
     signals
         A patchset, `{"parameter": "mean", "values": [...]}` or "nominal". By default a scan of
         the mean at up to 41 points, if the signal is a formula that has one.

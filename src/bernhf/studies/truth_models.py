@@ -13,6 +13,7 @@ from bernhf.infer.datasets import blinded
 from bernhf.infer.fitter import Fitter
 from bernhf.model import Data
 from bernhf.model.model import translated
+from bernhf.spec.editing.spurious_signal import TERM
 from bernhf.studies.context import StudyContext, scales_signal
 from bernhf.studies.model_variants import Variant
 from bernhf.studies.plan import BiasPlan, CoveragePlan
@@ -72,6 +73,8 @@ class Truth:
         if not variant.fitted:
             return
         fitter = context.fitter(variant)
+        if (term := fitter.model.parameters.positions.get(TERM)) is not None:
+            fitter = fitter.holding({term: 0})
         if scales_signal(fitter) and not fitter.fixed[poi := fitter.model.poi_index()]:
             floats = with_signal and not context.hidden and not context.flat(fitter).touches(poi)
             if floats and self._serves(fitter):
@@ -112,17 +115,41 @@ def poi_errors(fitter: Fitter, values: Floats, anchors: list[int], data: Data) -
     return np.where((variance > 0) & np.isfinite(variance), np.sqrt(variance), np.nan)
 
 
+def expected_error(context: StudyContext, injection: InjectedTruth, signal: Signal) -> float:
+    """Return the reviewed model's error on the POI in a truth's expected data, or NaN."""
+    fitter = context.fitter(context.reviewed, signal, True)
+    anchors, data = context.flat(fitter).anchors, injection.seen_by(fitter).data
+    return float(poi_errors(fitter, injection.closest(fitter).values, anchors, data)[0])
+
+
 def injections(
     context: StudyContext, section: BiasPlan | CoveragePlan, truth: Truth, signal: Signal
 ) -> list[float]:
     """Return the values of the POI to inject: those stated, or multiples of its expected error."""
     values = section.injections
     if values is None:
-        injection, fitter = truth.inject(signal), context.fitter(context.reviewed, signal, True)
-        anchors, data = context.flat(fitter).anchors, injection.seen_by(fitter).data
-        if np.isnan(
-            error := poi_errors(fitter, injection.closest(fitter).values, anchors, data)[0]
-        ):
+        if np.isnan(error := expected_error(context, truth.inject(signal), signal)):
             raise ResultError(f"the POI has no expected error at {signal.names[0]}: use --inject")
         values = [float(f"{multiple * error:.3g}") for multiple in section.injection_sigmas]
     return list(dict.fromkeys(map(float, values)))
+
+
+def term_size(context: StudyContext, signal: Signal) -> float:
+    """Return how much of one signal hypothesis the workspace's spurious-signal term can stand for.
+
+    That is the term's projection on the signal, in units of the POI: nothing, if it lies elsewhere.
+    """
+    if TERM not in context.base.model.parameters.positions:
+        return 0
+    fitter = context.fitter(context.reviewed, signal, True)
+    term, poi = fitter.model.parameters.index(TERM), fitter.model.poi_index()
+
+    def yields(poi_value: float, term_value: float) -> Floats:
+        point = fitter.start.copy()
+        point[[poi, term]] = poi_value, term_value
+        data = fitter.expected_data(point)
+        return np.concatenate([data.counts[0], *(own.weight[0] for own in data.events)])
+
+    background = yields(0, 0)
+    unit, shift = yields(1, 0) - background, yields(0, 1) - background
+    return float(abs(shift @ unit) / (unit @ unit))

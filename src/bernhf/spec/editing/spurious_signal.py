@@ -12,6 +12,9 @@ from bernhf.spec.geometry import axis_edges, is_unbinned
 from bernhf.spec.locations import refuse
 from bernhf.spec.nominal import nominal_yields, stated_starts
 
+#: The parameter of the term that a review adds, and allows for.
+TERM = "spurious_signal"
+
 
 def _sets_the_unit(modifier: Part, poi: str) -> bool:
     """Say whether a factor on the signal is part of what one unit of the POI means."""
@@ -53,7 +56,7 @@ class SpuriousSignalEdits(Editable):
         self,
         size: float,
         *,
-        name: str = "spurious_signal",
+        name: str = TERM,
         channels: Names | None = None,
         measurement: str | None = None,
     ) -> Self:
