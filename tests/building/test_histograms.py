@@ -144,7 +144,10 @@ def test_channels_share_defaults_and_may_share_a_polynomial():
         ({"backgrounds": {"": MC}}, "backgrounds: .* not empty"),
         ({"backgrounds": {1: MC}}, "the key 1 is not text"),
         ({"backgrounds": [MC]}, "backgrounds: must be an object, not a list"),
-        ({"signal": {"source": MC, "variations": {"j": {"up": 1.1}}}}, "j: the key 'down'"),
+        (
+            {"signal": {"source": MC, "variations": {"j": {"up": 1.1}}}},
+            "'j': it needs 'up' and 'down'",
+        ),
         ({"signal": {"source": "uniform", "per": 2}}, "a formula has no 'per'"),
         ({"signal": "gaussian:mean=6,sigmaa=1"}, "Did you mean 'sigma'"),
         ({"data": [{"source": DATA, "normfactor": "k"}]}, "unknown key 'normfactor'"),

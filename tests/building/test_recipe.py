@@ -15,7 +15,7 @@ def test_the_schema_the_keywords_and_the_options_agree():
     schema = read_json(schema_path("recipe"))
     fields = {field.name for field in dataclasses.fields(ChannelOptions)}
     assert set(schema["definitions"]["channel"]["properties"]) == fields
-    assert set(schema["properties"]) == fields | {"channels", "parameters"}
+    assert set(schema["properties"]) == fields | {"channels", "parameters", "poi"}
     assert set(inspect.signature(bernhf.build).parameters) == {*schema["properties"], "recipe"}
 
 

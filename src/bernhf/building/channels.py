@@ -1,6 +1,8 @@
 """One channel, from its options, up to the point where its smooth shape has to be fitted."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,16 +11,18 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.building.observed import ChannelData, read_observed
-from bernhf.building.options import ChannelOptions, parse_options
-from bernhf.building.samples import Json, SampleWriter, modifier
+from bernhf.building.options import ChannelOptions, filled, parse_options, stated
+from bernhf.building.samples import Json, SampleWriter, Written, modifier
 from bernhf.building.sources import Sources
 from bernhf.errors import suggest
-from bernhf.spec.nominal import nominal_yields
-from bernhf.spec.problems import gather, input_error, quote
+from bernhf.spec import Workspace
+from bernhf.spec.nominal import Starts, yields_at_start
+from bernhf.spec.problems import gather, input_error, quote, within
 
 CONTINUUM = "continuum"
 SIGNAL = "signal"
 POI = "mu"
+_DOMAIN_MARGIN = 1e-9  # of its width: rounding must not put a bin outside
 
 
 @dataclass(frozen=True)
@@ -26,15 +30,19 @@ class Draft:
     """A channel without its polynomial, and without the continuum if that needs a fit.
 
     `min_order` is the order that gives a continuum, fitted to the data and then frozen, its freedom
-    back. It is None if nothing was frozen.
+    back. It is None if nothing was frozen. `settings` are defaults for the samples' parameters, and
+    `fits` describes the samples that were fitted to simulation.
     """
 
     name: str
     observed: ChannelData
     backgrounds: list[Json]
-    signals: list[Json]  # one, or none
+    signals: list[Json]  # the first modifier of each is its strength
     shape: Any  # what the continuum should be, or None
     min_order: int | None = None
+    settings: list[Json] = field(default_factory=list)
+    fits: dict[str, list[Json]] = field(default_factory=dict)
+    is_fail_region: bool = False
 
     @property
     def options(self) -> ChannelOptions:
@@ -45,18 +53,21 @@ class Draft:
         """The samples that get the polynomial: by default the continuum, or the backgrounds."""
         if self.options.polynomial is not None:
             return set(self.options.polynomial)
-        if len(self.observed.axes) > 2:
+        if len(self.observed.axes) > 2 or self.is_fail_region:
             return set()
-        return {CONTINUUM} if self.shape else {sample["name"] for sample in self.backgrounds}
+        if self.shape or self.options.transfer is not None:
+            return {CONTINUUM}
+        return {sample["name"] for sample in self.backgrounds}
 
     def continuum_parameter(self, key: str) -> str:
         return f"{CONTINUUM}_{self.name}_{key}"
 
-    def nominal(self, samples: list[Json], inits: dict[str, float]) -> Floats:
-        """Add up some samples, on one axis. Named shape parameters take their `inits`."""
+    def nominal(self, samples: list[Json], starts: Starts) -> Floats:
+        """Add up some samples at the starts, with the bins in C order."""
+        axis = {"name": self.observed.axis_names[0], "edges": self.observed.axes[0].edges}
         total = np.zeros(self.observed.mask.size)
         for sample in samples:
-            total += nominal_yields(sample, self.observed.axes[0].edges, inits)
+            total += yields_at_start(sample, {"axes": [axis]}, starts)
         return total
 
     def with_free_yield(self) -> "Draft":
@@ -65,6 +76,30 @@ class Draft:
         free = modifier(self.continuum_parameter("norm"), "normfactor")
         continuum = continuum | {"modifiers": [*continuum["modifiers"], free]}
         return replace(self, backgrounds=[continuum, *others])
+
+    def coordinate(self) -> Floats:
+        """Return the polynomial's variable in each bin of one axis."""
+        text = (*self.options.coordinates, None)[0]
+        edges = self.observed.axes[0].edges
+        if text is None:
+            return (edges[:-1] + edges[1:]) / 2
+        with within(f"channel {quote(self.name)}, coordinates"):
+            values = self.observed.at_centres(text)
+        return np.nan_to_num(values, nan=0, posinf=0, neginf=0)
+
+    def _domain(self) -> list[list[float]]:
+        """Return each coordinate's range. Blinded bins count: unblinding must not change it."""
+        observed, domain = self.observed, []
+        if len(self.options.coordinates) != len(observed.axes):
+            raise input_error(f"the data have {len(observed.axes)} axes", "Give one for each.")
+        for text in self.options.coordinates:
+            values = observed.kept_values(text)
+            if not np.isfinite(values).all() or values.min() == values.max():
+                cause = "it must have a value in every bin that is kept, and not be constant"
+                raise input_error(cause, "Leave bins out with 'keep' or 'range'.", quote(text))
+            margin = _DOMAIN_MARGIN * np.ptp(values)
+            domain.append([float(values.min() - margin), float(values.max() + margin)])
+        return domain
 
     def with_polynomial(self, name: str, own: bool) -> "Draft":
         """Put one polynomial on its carriers. It is the continuum's `own` if on nothing else.
@@ -78,6 +113,9 @@ class Draft:
         data: dict[str, Any] = {"order": orders[0] if n_axes != 2 else [orders[0], orders[-1]]}
         data |= {} if least is None else {"min_order": least}
         data |= {"normalized": True} if options.normalized else {}
+        if options.coordinates and chosen:
+            with within(f"channel {quote(self.name)}, coordinates"):
+                data |= {"coordinates": list(options.coordinates), "domain": self._domain()}
         added = modifier(name, "bernstein", data)
 
         def modified(samples: list[Json]) -> list[Json]:
@@ -92,23 +130,33 @@ class Draft:
         return done
 
 
-def draft_channel(name: str, given: Any, folder: Path) -> Draft:
-    """Read the data and the samples of a channel."""
-    options = parse_options(given)
+def draft_channel(name: str, given: Any, folder: Path, is_fail_region: bool, lone: bool) -> Draft:
+    """Read the data and the samples of a channel. `lone` says that the recipe has one signal."""
+    options = parse_options(filled(given, channel=name))
     sources = Sources(folder, options.decimal)
     observed = read_observed(sources, options)
-    write = SampleWriter(replace(sources, adapt=observed.adapt), observed.axes).write
+
+    def write(sample: str, source: Any, staterror: str, strength: str = "") -> Written:
+        source = filled(source, sample=sample)
+        return SampleWriter(sources, observed).write(sample, source, staterror, strength)
+
     steps = [
         (f"sample {quote(key)}", partial(write, key, source, f"staterror_{name}"))
         for key, source in options.backgrounds.items()
     ]
-    if options.signal is not None:
+    for key, source in stated({SIGNAL: options.signal} | dict(options.signals)).items():
         # Its own set: in the backgrounds' set, its arbitrary size would dilute their uncertainty.
-        own = f"staterror_{name}_{SIGNAL}"
-        steps.append((SIGNAL, partial(write, SIGNAL, options.signal, own, POI)))
-    samples = gather(steps)
+        own, strength = f"staterror_{name}_{key}", POI if lone else f"{POI}_{key}"
+        place = f"{SIGNAL} {quote(key)}" if options.signals else SIGNAL
+        steps.append((place, partial(write, key, source, own, strength)))
+    written = gather(steps)
+    samples = [one.sample for one in written]
     backgrounds, signals = samples[: len(options.backgrounds)], samples[len(options.backgrounds) :]
-    shape = options.shape if options.shape is not None or backgrounds else "auto"
+    in_transfer = is_fail_region or options.transfer is not None
+    if in_transfer and options.shape is not None:
+        cause = "the continuum of a pass or fail region has no shape"
+        raise input_error(cause, "Give 'shape' to the other channels alone.")
+    shape = options.shape if options.shape is not None or backgrounds or in_transfer else "auto"
     min_order = None
     if shape is not None and len(observed.axes) > 1:
         if len(observed.axes) > 2 or options.shape is not None:
@@ -117,10 +165,20 @@ def draft_channel(name: str, given: Any, folder: Path) -> Draft:
             )
         backgrounds, shape, min_order = [_flat_continuum(observed)], None, 0
     names = [sample["name"] for sample in backgrounds + signals]
-    if shape is not None:
+    if shape is not None or in_transfer:
         names.append(CONTINUUM)
     _check_names(names, options)
-    return Draft(name, observed, backgrounds, signals, shape, min_order)
+    return Draft(
+        name,
+        observed,
+        backgrounds,
+        signals,
+        shape,
+        min_order,
+        settings=[entry for one in written for entry in one.settings],
+        fits={one.sample["name"]: one.fits for one in written if one.fits},
+        is_fail_region=is_fail_region,
+    )
 
 
 def _flat_continuum(observed: ChannelData) -> Json:
@@ -131,11 +189,10 @@ def _flat_continuum(observed: ChannelData) -> Json:
 
 
 def _check_names(names: list[str], options: ChannelOptions) -> None:
-    for name in (CONTINUUM, SIGNAL):
-        if names.count(name) > 1:
-            raise input_error(
-                f"a background is called {name!r}, as another sample is", "Rename it."
-            )
+    for name, count in Counter(names).items():
+        if count > 1:
+            kind = "background" if name in options.backgrounds else "signal"
+            raise input_error(f"a {kind} is called {name!r}, as another sample is", "Rename it.")
     for name in options.polynomial or ():
         if name not in names:
             raise input_error(
@@ -143,9 +200,44 @@ def _check_names(names: list[str], options: ChannelOptions) -> None:
             )
 
 
-def document(drafts: list[Draft], parameters: list[Json]) -> Json:
+def strengths(drafts: list[Draft]) -> list[str]:
+    """Return the signals' strengths, in the recipe's order."""
+    return list(dict.fromkeys(s["modifiers"][0]["name"] for d in drafts for s in d.signals))
+
+
+def _settings(drafts: list[Draft], parameters: list[Json]) -> list[Json]:
+    """Return the user's settings, completed by the samples' defaults."""
+    modifiers = {
+        m["name"] for d in drafts for s in d.backgrounds + d.signals for m in s["modifiers"]
+    }
+    defaults: dict[str, Json] = {}
+    for entry in (entry for d in drafts for entry in d.settings if entry["name"] not in modifiers):
+        earlier = defaults.get(entry["name"], {})
+        merged = defaults[entry["name"]] = entry | earlier
+        if "bounds" in entry and "bounds" in earlier:  # every sample must cover a mass
+            (los, his) = zip(*entry["bounds"], *earlier["bounds"], strict=True)
+            if max(los) > min(his):
+                cause = "the samples' ranges of masses do not overlap"
+                raise input_error(cause, "Give each its own 'mass'.", quote(entry["name"]))
+            merged["bounds"] = [[max(los), min(his)]]
+    completed = [_completed(own, defaults.pop(str(own.get("name")), {})) for own in parameters]
+    return completed + [_completed({}, default) for default in defaults.values()]
+
+
+def _completed(own: Json, default: Json) -> Json:
+    """Fill in what a setting leaves out. A default start moves inside the bounds."""
+    entry = default | dict(own)
+    if default and "inits" not in own and "bounds" in entry:
+        with suppress(TypeError, ValueError):  # validation reports bounds of the wrong form
+            ((lo, hi),) = entry["bounds"]
+            if not lo <= default["inits"][0] <= hi:
+                entry["inits"] = [(lo + hi) / 2]
+    return entry
+
+
+def document(drafts: list[Draft], parameters: list[Json], poi: str = "") -> Json:
     """Return the workspace of some channels."""
-    poi = POI if any(draft.signals for draft in drafts) else ""
+    config = {"poi": poi, "parameters": _settings(drafts, parameters)}
     return {
         "version": "1.0.0",
         "channels": [
@@ -153,5 +245,16 @@ def document(drafts: list[Draft], parameters: list[Json]) -> Json:
             for d in drafts
         ],
         "observations": [{"name": d.name, **d.observed.observation()} for d in drafts],
-        "measurements": [{"name": "fit", "config": {"poi": poi, "parameters": parameters}}],
+        "measurements": [{"name": "fit", "config": config}],
     }
+
+
+def starts_of(draft: Draft, parameters: list[Json]) -> Starts:
+    """Validate a channel's formulas, and return the starts of their parameters."""
+    if not any("shape" in sample for sample in draft.backgrounds + draft.signals):
+        return Starts((), ())
+    # The continuum is not there yet, and without it some counts would be impossible.
+    flat = {"name": CONTINUUM, "shape": {"type": "uniform"}, "yield": 1.0, "modifiers": []}
+    others = [sample for sample in draft.backgrounds if sample["name"] != CONTINUUM]
+    workspace = Workspace(document([replace(draft, backgrounds=[flat, *others])], parameters))
+    return Starts(workspace["channels"], workspace.measurement()["config"]["parameters"])

@@ -4,10 +4,11 @@ A free shape parameter under a polynomial would break Wilks' theorem, so the wor
 fitted values as constants, and a polynomial of the continuum's own gives the freedom back. Without
 such a polynomial the shape stays free: a fit to these data must never count as known.
 
-Each channel chooses its shape alone; then all are fitted together. The signal floats in these
+Each channel chooses its shape alone; then all are fitted together. Each signal floats in these
 fits, unless masks hide most of it, when it is left out.
 """
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bernhf.building.channels import CONTINUUM, Draft, document
+from bernhf.building.channels import CONTINUUM, Draft, document, starts_of, strengths
 from bernhf.building.formulas import parse_formula
 from bernhf.building.freedom import least_order
 from bernhf.building.samples import Json, modifier
@@ -25,7 +26,6 @@ from bernhf.infer import FitResult, fit
 from bernhf.model import Model
 from bernhf.shapes import SHAPES
 from bernhf.spec import Workspace
-from bernhf.spec.nominal import stated_starts
 from bernhf.spec.problems import gather, input_error, quote
 
 # Beyond these a Crystal Ball's tails no longer change, and its fit would have no minimum.
@@ -136,15 +136,16 @@ def fit_shapes(drafts: list[Draft], parameters: list[Json], frozen: Collection[s
 
 
 def _min_order(continuum: Continuum, parameters: list[Json]) -> int:
-    draft, inits = continuum.draft, _inits(continuum.as_draft(floating=False), parameters)
+    draft, inits = continuum.draft, starts_of(continuum.draft, parameters)
     return least_order(
         continuum.kind,
         continuum.held | continuum.free,
         list(continuum.released().free),
         edges=draft.observed.axes[0].edges,
+        coordinate=draft.coordinate(),
         others=draft.nominal(draft.backgrounds, inits),
         total=continuum.total,
-        signal=draft.nominal(draft.signals, inits),
+        signals=[draft.nominal([signal], inits) for signal in draft.signals],
     )
 
 
@@ -212,8 +213,7 @@ def _spectrum(draft: Draft, parameters: list[Json]) -> Spectrum:
     counts = draft.observed.counts.values[seen]
     if not counts.any():
         raise input_error("there are no events to fit a shape to", "Check the range and the mask.")
-    flat = Continuum(draft, "uniform", {}, {}, 1.0).as_draft(floating=False)
-    others = draft.nominal(draft.backgrounds, _inits(flat, parameters))[seen]
+    others = draft.nominal(draft.backgrounds, starts_of(draft, parameters))[seen]
     return Spectrum(edges, seen, np.maximum(counts - others, counts / 10))
 
 
@@ -256,30 +256,31 @@ def _check_constants(draft: Draft, kind: str, held: dict[str, Any]) -> None:
     Workspace(document([Continuum(alone, kind, held, free, 1.0).as_draft(floating=False)], []))
 
 
-def _inits(draft: Draft, parameters: list[Json]) -> dict[str, float]:
-    """Validate a channel, and return the first start of each parameter that has one."""
-    settings = Workspace(document([draft], parameters)).measurement()["config"]["parameters"]
-    return stated_starts(settings)
-
-
 def _fit(
     continua: list[Continuum], others: list[Draft], parameters: list[Json]
 ) -> FitResult | None:
     """Return a valid fit of some channels, or None."""
     drafts = [continuum.as_draft(floating=True) for continuum in continua] + others
     parameters = parameters + [entry for continuum in continua for entry in continuum.settings()]
-    if _signal_is_hidden(drafts, parameters):
-        drafts = [replace(draft, signals=[]) for draft in drafts]
+    hidden = _hidden_signals(drafts, parameters)
+    drafts = [replace(d, signals=[s for s in d.signals if s["name"] not in hidden]) for d in drafts]
+    # One channel need not tell several signals apart, but a lone one must be measurable.
+    poi = names[0] if len(names := strengths(drafts)) == 1 else ""
     try:
-        result = fit(Model(Workspace(document(drafts, parameters))))
+        result = fit(Model(Workspace(document(drafts, parameters, poi))))
     except ResultError:
         return None
     return result if result.valid else None
 
 
-def _signal_is_hidden(drafts: list[Draft], parameters: list[Json]) -> bool:
-    if not any(draft.observed.mask.any() for draft in drafts):
-        return False
-    yields = [d.nominal(d.signals, _inits(d, parameters)) for d in drafts]
-    hidden = sum(y[d.observed.mask.ravel()].sum() for d, y in zip(drafts, yields, strict=True))
-    return bool(2 * hidden > sum(y.sum() for y in yields))
+def _hidden_signals(drafts: list[Draft], parameters: list[Json]) -> set[str]:
+    """Return the signals that lie mostly in blinded bins."""
+    if not any((d.observed.mask & ~d.observed.outside).any() for d in drafts):
+        return set()
+    seen_less_hidden: dict[str, float] = defaultdict(float)
+    for draft in drafts:
+        starts, kept = starts_of(draft, parameters), ~draft.observed.outside.ravel()
+        signs = np.where(draft.observed.mask.ravel(), -1, 1) * kept
+        for signal in draft.signals:
+            seen_less_hidden[signal["name"]] += draft.nominal([signal], starts) @ signs
+    return {name for name, balance in seen_less_hidden.items() if balance < 0}

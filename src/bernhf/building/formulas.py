@@ -1,11 +1,14 @@
 """Formula shapes as users give them: `gaussian:mean=125,sigma=2`, or a mapping with a `type`."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
-from bernhf.building.options import number, parse_entries
+from bernhf.building.options import parse_entries, scale_factor, share
 from bernhf.errors import suggest
 from bernhf.shapes import SHAPES
+from bernhf.shapes.expression import parse
 from bernhf.spec.problems import input_error, quote
 
 
@@ -29,7 +32,11 @@ def parse_formula(source: Any, extra: Mapping[str, Callable[[Any], Any]]) -> dic
     kind = _kind(str(source.get("type") if isinstance(source, Mapping) else source))
     if kind not in SHAPES:
         raise input_error(f"there is no shape {quote(kind)}", suggest(kind, SHAPES))
-    parsers = {**dict.fromkeys(SHAPES[kind].keys, _parameter), **extra}
+    definition = SHAPES[kind]
+    parsers: dict[str, Callable[[Any], Any]] = {**dict.fromkeys(definition.keys, quantity), **extra}
+    if definition.location and isinstance(source, Mapping):
+        widths = [key for key in definition.keys if key.startswith(("sigma", "shift", "width"))]
+        parsers |= dict.fromkeys(widths, partial(_width, source.get(definition.location)))
     for key in source:
         if key not in (*parsers, "type"):
             raise input_error(f"a {kind} has no {quote(key)}", suggest(str(key), parsers))
@@ -40,6 +47,46 @@ def _kind(word: str) -> str:
     return word.strip().lower().replace("-", "_")
 
 
-def _parameter(value: Any) -> float | str:
-    """Return a constant, or the name of a free parameter."""
-    return value if isinstance(value, str) and value.isidentifier() else number(value)
+def quantity(value: Any) -> Any:
+    """Return a constant, a parameter's name or an expression as text, or a table."""
+    if isinstance(value, Mapping):
+        return quantity(str(value["expr"])) if value.keys() == {"expr"} else dict(value)
+    if isinstance(value, str) and (value.isidentifier() or names_in(value)):
+        return value
+    return scale_factor(value)
+
+
+def names_in(value: Any) -> list[str]:
+    """Return the parameters in a quantity that is text."""
+    if not isinstance(value, str):
+        return []
+    return [value] if value.isidentifier() else list(parse(value).names)
+
+
+def as_workspace_value(value: Any) -> Any:
+    """Return a quantity as a workspace has it in a shape."""
+    return {"expr": value} if isinstance(value, str) and not value.isidentifier() else value
+
+
+def product(first: float | str, second: float | str) -> float | str:
+    """Multiply two numbers or expressions."""
+    if not isinstance(first, str) and not isinstance(second, str):
+        return first * second
+    return " * ".join(map(_as_factor, (first, second)))
+
+
+def _as_factor(term: float | str) -> str:
+    if not isinstance(term, str):
+        return f"{term:.9g}"
+    depths = accumulate((c == "(") - (c == ")") for c in term)
+    is_sum = any(c in "+-" and not depth for c, depth in zip(term, depths, strict=True))
+    return f"({term})" if is_sum else term
+
+
+def _width(position: Any, value: Any) -> Any:
+    """Read a width, which may be a percentage of the peak's position."""
+    if not (isinstance(value, str) and value.endswith("%")):
+        return quantity(value)
+    if position is None or isinstance(position := quantity(position), Mapping):
+        raise input_error(f"{value} needs a mean that is a number, a name or an expression")
+    return product(share(value), position)

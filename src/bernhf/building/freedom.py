@@ -27,24 +27,28 @@ def least_order(
     fitted: Sequence[str],
     *,
     edges: Floats,
+    coordinate: Floats,
     others: Floats,
     total: float,
-    signal: Floats,
+    signals: Sequence[Floats],
 ) -> int:
     """Return the order for a shape with a yield `total`, whose `fitted` parameters are frozen.
 
-    `others` and `signal` are the expected counts of the other backgrounds and of the signal.
+    `others` and `signals` are the expected counts of the other backgrounds and of each signal.
+    `coordinate` is the polynomial's variable in each bin.
     """
     counts = total * bin_fractions(kind, values, edges)
     weights = np.maximum(counts + others, 1e-12 * total) ** -0.5
     slopes = [_derivative(kind, values, key, edges) for key in fitted]
     x = (edges[:-1] + edges[1:] - 2 * edges[0]) / (edges[-1] - edges[0]) - 1
-    signals = weights[:, None] * (signal[:, None] if signal.any() else _probes(x))
-    free = _information(weights[:, None] * np.column_stack([counts, *slopes]), signals)
+    present = [signal for signal in signals if signal.any()]
+    peaks = weights[:, None] * (np.column_stack(present) if present else _probes(x))
+    free = _information(weights[:, None] * np.column_stack([counts, *slopes]), peaks)
+    u = 2 * (coordinate - coordinate.min()) / (np.ptp(coordinate) or 1) - 1
     highest = max(len(fitted), min(_HIGHEST, len(x) // 2 - 1))
     for order in range(len(fitted), highest):
-        basis = (weights * counts)[:, None] * np.polynomial.legendre.legvander(x, order)
-        if (_ENOUGH**2 * _information(basis, signals) <= free).all():
+        basis = (weights * counts)[:, None] * np.polynomial.legendre.legvander(u, order)
+        if (_ENOUGH**2 * _information(basis, peaks) <= free).all():
             return order
     return highest
 

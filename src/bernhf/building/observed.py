@@ -5,22 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from bernhf.arrays import Bools
+from bernhf.arrays import Bools, Floats
 from bernhf.building.densities import observed_counts
 from bernhf.building.histogram import Axis, EventList, Histogram, check_bin_count
 from bernhf.building.options import ChannelOptions
 from bernhf.building.sources import Sources
-from bernhf.spec.problems import input_error, within
+from bernhf.shapes.evaluation import evaluate
+from bernhf.shapes.expression import parse
+from bernhf.spec.problems import input_error, quote, within
 
 _ROUGH_BINS = 40
 
 
 @dataclass(frozen=True)
 class ChannelData:
-    """Counts and their mask. An unbinned channel has `events`, and rough counts for starts."""
+    """Counts and their mask. An unbinned channel has `events`, and rough counts for starts.
+
+    `mask` has the blinded bins, and those that are `outside` the kinematic region.
+    """
 
     counts: Histogram
     mask: Bools
+    outside: Bools
     events: EventList | None
     options: ChannelOptions
 
@@ -28,10 +34,27 @@ class ChannelData:
     def axes(self) -> tuple[Axis, ...]:
         return self.counts.axes
 
+    @property
+    def axis_names(self) -> list[str]:
+        return _axis_names(self.counts, self.options)
+
+    def at_centres(self, expression: str) -> Floats:
+        """Return an expression in the axes' names, at the centre of each bin."""
+        return _at_centres(expression, self.counts, self.options)
+
+    def kept_values(self, expression: str) -> Floats:
+        """Return an expression in the axes' names, at the centres of the kinematic region's bins.
+
+        Without bins, the points are the ends of the range and many between them.
+        """
+        if self.events is not None:
+            return _evaluated(expression, {self.axis_names[0]: self.axes[0].edges})
+        return self.at_centres(expression)[~self.outside]
+
     def adapt(self, source: Histogram | EventList) -> Histogram:
         """Bring a sample to the binning of the data."""
         if self.events is not None:
-            remedy = "Give a formula such as gaussian:mean=91,sigma=2, or bin the data with bins."
+            remedy = "Give a formula, or fit one to it with 'fit', or bin the data with bins."
             raise input_error("an unbinned channel cannot have a histogram as a sample", remedy)
         if isinstance(source, EventList):
             if len(self.axes) > 1:
@@ -48,8 +71,7 @@ class ChannelData:
     def layout(self) -> dict[str, Any]:
         """Return the channel's `axes` and `mask`. More than two axes become one, of bin numbers."""
         axes: list[dict[str, Any]] = []
-        for i, axis in enumerate(self.axes):
-            name = (*self.options.axis[i:], axis.name or ("x", "y")[i % 2])[0]
+        for i, (name, axis) in enumerate(zip(self.axis_names, self.axes, strict=True)):
             unit = (*self.options.unit[i:], axis.unit)[0]
             axes.append({"name": name, **({"unit": unit} if unit else {})})
             if self.events is None:
@@ -58,7 +80,8 @@ class ChannelData:
                 axes[-1]["range"] = axis.edges[[0, -1]].tolist()
         if len(axes) > 2:
             axes = [{"name": "bin", "edges": list(range(self.mask.size + 1))}]
-        return {"axes": axes} | ({"mask": self.mask.ravel().tolist()} if self.mask.any() else {})
+        masks = {"mask": self.mask, "kinematic_mask": self.outside}
+        return {"axes": axes} | {key: m.ravel().tolist() for key, m in masks.items() if m.any()}
 
     def observation(self) -> dict[str, Any]:
         """Return the workspace's entry for these data, without its name."""
@@ -89,7 +112,45 @@ def read_observed(sources: Sources, options: ChannelOptions) -> ChannelData:
         data = _on_edges(data, edges, ends_only=True)
         data = observed_counts(data, options.fractional, options.per is not None)
         data = _rebinned(_on_edges(data, edges), options)
-    return ChannelData(data, _mask(data, options), None, options)
+    with within("keep"):
+        outside = _outside(data, options)
+    return ChannelData(data, _mask(data, options, outside), outside, None, options)
+
+
+def _axis_names(data: Histogram, options: ChannelOptions) -> list[str]:
+    own = [axis.name or ("x", "y")[i % 2] for i, axis in enumerate(data.axes)]
+    return [*options.axis, *own[len(options.axis) :]]
+
+
+def _at_centres(text: str, data: Histogram, options: ChannelOptions) -> Floats:
+    names = _axis_names(data, options)
+    centres = np.meshgrid(*((a.edges[:-1] + a.edges[1:]) / 2 for a in data.axes), indexing="ij")
+    return _evaluated(text, dict(zip(names, centres, strict=True)))
+
+
+def _evaluated(text: str, points: dict[str, Floats]) -> Floats:
+    names = list(points)
+    with within(quote(text)):
+        expression = parse(text)
+        for name in (name for name in expression.names if name not in names):
+            remedy = f"The axes are {', '.join(map(quote, names))}: name them with 'axis'."
+            raise input_error(f"there is no axis {quote(name)}", remedy)
+    with np.errstate(all="ignore"):
+        values = evaluate(expression, points).value
+    return np.broadcast_to(values, points[names[0]].shape)
+
+
+def _outside(data: Histogram, options: ChannelOptions) -> Bools:
+    """Mark the bins at whose centre an expression is out of its range, or has no value."""
+    outside = np.zeros(data.values.shape, dtype=bool)
+    for text, (lo, hi) in options.keep.items():
+        values = _at_centres(text, data, options)
+        outside |= ~((values >= lo) & (values <= hi))
+        if outside.all():
+            finite = values[np.isfinite(values)]
+            remedy = f"It runs from {finite.min():g} to {finite.max():g}." if finite.size else ""
+            raise input_error(f"the range {lo:g}:{hi:g} leaves no bin", remedy, quote(text))
+    return outside
 
 
 def _check_axis_count(options: ChannelOptions, n_axes: int) -> None:
@@ -136,17 +197,18 @@ def _event_edges(events: EventList, options: ChannelOptions) -> Any:
 
 def _unbinned(events: EventList, options: ChannelOptions) -> ChannelData:
     lo, hi = _event_range(events, options)
-    if options.mask or options.rebin or np.any(events.weights != 1):
+    if options.mask or options.keep or options.rebin or np.any(events.weights != 1):
         cause = "an unbinned channel cannot have a mask, rebinning, weights or a scale"
         raise input_error(cause, "Bin the events, with --bins.")
     inside = (events.values >= lo) & (events.values <= hi)
     events = replace(events, values=events.values[inside], weights=events.weights[inside])
     counts = events.binned(np.linspace(lo, hi, _ROUGH_BINS + 1))
-    return ChannelData(counts, np.zeros(_ROUGH_BINS, dtype=bool), events, options)
+    none = np.zeros(_ROUGH_BINS, dtype=bool)
+    return ChannelData(counts, none, none, events, options)
 
 
-def _mask(data: Histogram, options: ChannelOptions) -> Bools:
-    mask = np.zeros(data.values.shape, dtype=bool)
+def _mask(data: Histogram, options: ChannelOptions, outside: Bools) -> Bools:
+    mask = outside.copy()
     for window in options.mask:
         hidden = data.overlaps(window)
         if not hidden.any():

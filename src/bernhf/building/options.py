@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,15 +28,19 @@ class ChannelOptions:
     data: Any = None
     backgrounds: Mapping[str, Any] = field(default_factory=dict)
     signal: Any = None
+    signals: Mapping[str, Any] = field(default_factory=dict)
     shape: Any = None
     order: tuple[int, ...] | None = None
     polynomial: tuple[str, ...] | None = None
     polynomial_name: str = ""
     normalized: bool = False
+    coordinates: tuple[str, ...] = ()
+    transfer: str | None = None
     range: Window = ()
     rebin: tuple[int, ...] = ()
     bins: int | tuple[Floats, ...] = ()
     mask: tuple[Window, ...] = ()
+    keep: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     axis: tuple[str, ...] = ()
     unit: tuple[str, ...] = ()
     per: float | None = None
@@ -53,7 +58,10 @@ def _as_json(value: Any, depth: int = 0) -> Any:
     if depth > MAX_NESTING:
         raise input_error(f"the recipe is nested more than {MAX_NESTING} levels deep")
     if isinstance(value, Mapping):
-        return {key: _as_json(item, depth + 1) for key, item in stated(value).items()}
+        entries = stated(value)
+        if isinstance(masses := entries.get("masses"), Mapping):  # their keys are numbers
+            entries["masses"] = {str(mass): source for mass, source in masses.items()}
+        return {key: _as_json(item, depth + 1) for key, item in entries.items()}
     if isinstance(value, np.generic | np.ndarray) and not value.ndim:
         value = value.item()
     if _is_list(value):
@@ -87,7 +95,23 @@ def parse_options(given: Mapping[str, Any]) -> ChannelOptions:
         raise input_error("there are no data", "Give the observed histogram or events.")
     if options.rebin and options.bins:
         raise input_error("both rebin and bins are given", "Keep one.")
+    if options.signal is not None and options.signals:
+        raise input_error("both signal and signals are given", "Put every signal in signals.")
     return options
+
+
+def filled(given: Any, **words: str) -> Any:
+    """Put each word in place of its `{name}`, in all the text of a source or a sample."""
+    if isinstance(given, str | Path):
+        text = str(given)
+        for name, word in words.items():
+            text = text.replace(f"{{{name}}}", word)
+        return given if text == str(given) else text
+    if isinstance(given, dict):
+        return {filled(key, **words): filled(item, **words) for key, item in given.items()}
+    if isinstance(given, list) and given and not isinstance(given[0], Real):
+        return [filled(item, **words) for item in given]
+    return given
 
 
 def number(value: Any) -> float:
@@ -100,6 +124,20 @@ def number(value: Any) -> float:
     if not abs(result) < LARGEST:
         raise input_error(f"{quote(value)} is not a finite number", "Write it like 12.5.")
     return result
+
+
+def scale_factor(value: Any) -> float:
+    """Read a number, or a product of them such as a luminosity times a cross section."""
+    if isinstance(value, str) and "*" in value:
+        return number(math.prod(map(number, value.split("*"))))
+    return number(value)
+
+
+def share(value: Any) -> float:
+    """Read a number, or a percentage."""
+    if isinstance(value, str) and value.endswith("%"):
+        return number(value[:-1]) / 100
+    return number(value)
 
 
 def positive(value: Any) -> float:
@@ -176,7 +214,10 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "rebin": partial(_whole, least=1),
     "range": _window,
     "mask": _windows,
+    "keep": lambda ranges: parse_entries(ranges, dict.fromkeys(ranges, _interval)),
     "bins": _bins,
     "per": positive,
-    **dict.fromkeys(["polynomial", "axis", "unit"], lambda value: tuple(items(value))),
+    **dict.fromkeys(
+        ["polynomial", "coordinates", "axis", "unit"], lambda value: tuple(items(value))
+    ),
 }

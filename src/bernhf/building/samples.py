@@ -1,22 +1,31 @@
 """One sample of a channel: its template or formula, and its modifiers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bernhf.building.formulas import is_formula, parse_formula
-from bernhf.building.histogram import Axis, Histogram
-from bernhf.building.options import items, number, parse_entries, positive
+from bernhf.building.formula_samples import (
+    FIT_KEYS,
+    FormulaSample,
+    Simulation,
+    stated_formula,
+    varied_source,
+)
+from bernhf.building.formulas import is_formula
+from bernhf.building.observed import ChannelData
+from bernhf.building.options import items, number, parse_entries, positive, share, stated
+from bernhf.building.peak_variations import Effect, stated_effect, with_effect
 from bernhf.building.sources import SOURCE_NUMBERS, Sources
-from bernhf.shapes import SHAPES
-from bernhf.spec.problems import gather, input_error, quote
+from bernhf.spec.problems import gather, input_error, quote, within
 
 Json = dict[str, Any]
 
-_SAMPLE_KEYS = ("normfactor", "variations", "staterror", "modifiers")
+_SAMPLE_KEYS = ("strength", "normfactor", "variations", "staterror", "modifiers")
+#: The statistical error of a fitted sample's yield gets a parameter if it is above this.
+_NOTABLE_ERROR = 0.02
 
 
 def modifier(name: str, kind: str, data: Any = None) -> Json:
@@ -25,74 +34,139 @@ def modifier(name: str, kind: str, data: Any = None) -> Json:
 
 
 @dataclass(frozen=True)
+class Written:
+    """A sample, default `settings` for its parameters, and a row for each fit to simulation."""
+
+    sample: Json
+    settings: list[Json] = field(default_factory=list)
+    fits: list[Json] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class SampleWriter:
-    """Writes the samples of one channel. `sources` gives histograms on its `axes`."""
+    """Writes the samples of one channel."""
 
     sources: Sources
-    axes: tuple[Axis, ...]
+    observed: ChannelData
 
-    def write(self, name: str, given: Any, staterror: str, poi: str = "") -> Json:
-        """Return a sample. Its variances join the set `staterror` unless it names another."""
+    def write(self, name: str, given: Any, staterror: str, strength: str = "") -> Written:
+        """Return a sample. Its variances join the set `staterror` unless it names another.
+
+        A signal has a `strength`, unless it names another. That is its first modifier.
+        """
         keys = {"source": given}
         if isinstance(given, Mapping) and "type" not in given:
             keys = parse_entries(given, SOURCE_NUMBERS)
         own = {key: keys.pop(key) for key in _SAMPLE_KEYS if key in keys}
-        factors = dict.fromkeys(filter(None, [poi, own.get("normfactor")]))
-        modifiers = [modifier(factor, "normfactor") for factor in factors]
+        if "strength" in own and not strength:
+            raise input_error("a background has no strength", "Give it a normfactor.")
         if is_formula(keys.get("source")):
-            body, template = self._formula(keys), None
+            written = self._formula(stated_formula(keys, self.observed.axes), own, None)
+        elif keys.keys() & FIT_KEYS:
+            simulation = Simulation(keys, self.sources, self.observed.axes)
+            written = self._formula(simulation.fitted(), own, simulation)
+            written.sample["modifiers"] += _yield_error(
+                written.fits, own, f"{staterror}_yield", name
+            )
         else:
-            template = self.sources.read(keys)
-            body = {"data": template.values.ravel().tolist()}
-        modifiers += gather(
-            (f"variation {quote(key)}", partial(self._variation, key, sides, keys, template))
-            for key, sides in own.get("variations", {}).items()
+            written = self._template(keys, own, staterror)
+        factors = dict.fromkeys(
+            filter(None, [own.get("strength", strength), own.get("normfactor")])
+        )
+        modifiers = [modifier(factor, "normfactor") for factor in factors]
+        modifiers += written.sample["modifiers"] + items(own.get("modifiers", []))
+        return replace(written, sample={"name": name, **written.sample, "modifiers": modifiers})
+
+    def _template(self, keys: Json, own: Json, staterror: str) -> Written:
+        template = self._binned(keys)
+        modifiers = gather(
+            (f"variation {quote(key)}", partial(self._template_variation, key, given, keys))
+            for key, given in stated(own.get("variations", {})).items()
         )
         chosen = own.get("staterror", True)
-        if chosen and template is not None and template.variances.any():
+        if chosen and template.variances.any():
             errors = np.sqrt(template.variances).ravel().tolist()
             modifiers.append(
                 modifier(chosen if isinstance(chosen, str) else staterror, "staterror", errors)
             )
         elif own.get("staterror"):
-            remedy = "Give a histogram that stores them, or a column called 'error'."
-            raise input_error("a staterror is asked for, but the source has no variances", remedy)
-        return {"name": name, **body, "modifiers": modifiers + items(own.get("modifiers", []))}
+            raise _no_variances()
+        return Written({"data": template.values.ravel().tolist(), "modifiers": modifiers})
 
-    def _formula(self, keys: Json) -> Json:
-        if others := keys.keys() - {"source", "scale"}:
-            raise input_error(f"a formula has no {quote(min(others))}", "Remove it.")
-        shape = parse_formula(keys["source"], {"yield": positive})
-        total = shape.pop("yield", 1.0) * positive(keys.get("scale", 1))
-        if missing := [key for key in SHAPES[shape["type"]].keys if key not in shape]:
-            example = ",".join(f"{key}=..." for key in (*SHAPES[shape["type"]].keys, "yield"))
-            raise input_error(
-                f"the formula lacks {', '.join(missing)}", f"Write {shape['type']}:{example}"
-            )
-        if len(self.axes) > 1:
-            raise input_error("a formula needs data with one axis", "Give a histogram.")
-        (axis,) = self.axes
-        lo, *_, hi = axis.edges
-        peak = shape.get(SHAPES[shape["type"]].location or "")
-        if isinstance(peak, float) and not lo <= peak <= hi:
-            cause = f"the peak at {peak:g} is outside the range {lo:g}:{hi:g}"
-            raise input_error(cause, "Check its unit, or give the tail as a histogram.")
-        return {"shape": shape, "yield": total}
+    def _binned(self, source: Any, **how: Any) -> Any:
+        return replace(self.sources, adapt=self.observed.adapt).read(source, **how)
 
-    def _variation(self, name: str, given: Any, nominal: Json, template: Histogram | None) -> Json:
-        """Two factors make a normsys; two sources, scaled as the nominal is, make a histosys."""
-        sides = parse_entries(given or {}, {"up": _factor_or_source, "down": _factor_or_source})
-        factors = [isinstance(side, float) for side in sides.values()]
-        if len(sides) != 2 or any(factors) != all(factors):
-            raise input_error("it needs 'up' and 'down'", "Give two factors, or two histograms.")
-        if all(factors):
-            return modifier(name, "normsys", {"hi": sides["up"], "lo": sides["down"]})
-        if template is None:
-            raise input_error("a formula cannot vary by histograms", "Give two factors.")
-        read = partial(self.sources.read, scale=nominal.get("scale", 1), per=nominal.get("per"))
-        up, down = gather((key, partial(read, sides[key])) for key in ("up", "down"))
-        data = {"hi_data": up.values.ravel().tolist(), "lo_data": down.values.ravel().tolist()}
-        return modifier(name, "histosys", data)
+    def _template_variation(self, name: str, given: Json, nominal: Json) -> Json:
+        """Numbers make a normsys; two sources, scaled as the nominal is, make a histosys."""
+        if (effect := _effect_of_numbers(name, given)) is not None:
+            if effect.position or effect.width:
+                remedy = "Give shifted samples as up and down, or fit a shape with 'fit'."
+                raise input_error("a template has no scale or resolution to vary", remedy)
+            return _normsys(name, effect.rate or (1, 1))
+
+        def read(side: Any) -> list[float]:
+            if self.sources.names_column(nominal.get("weights")):
+                return self._binned(varied_source(nominal, side)).values.ravel().tolist()
+            found = self._binned(side, scale=nominal.get("scale", 1), per=nominal.get("per"))
+            return found.values.ravel().tolist()
+
+        up, down = gather((key, partial(read, given[key])) for key in ("up", "down"))
+        return modifier(name, "histosys", {"hi_data": up, "lo_data": down})
+
+    def _formula(self, formula: FormulaSample, own: Json, simulation: Simulation | None) -> Written:
+        if own.get("staterror") and simulation is None:
+            raise _no_variances()
+        shape, settings, modifiers = formula.shape, list(formula.settings), []
+        for name, given in stated(own.get("variations", {})).items():
+            with within(f"variation {quote(name)}"):
+                effect = _effect_of_numbers(name, given)
+                if effect is None:
+                    if simulation is None or formula.model is None:
+                        remedy = "Give two factors, or a scale, a resolution or a rate."
+                        raise input_error("a formula cannot vary by histograms", remedy)
+                    effect = simulation.effect(name, stated(given), formula.model)
+                shape = with_effect(shape, name, effect)
+            if effect.rate:
+                modifiers.append(_normsys(name, effect.rate))
+            elif effect.position or effect.width:
+                settings.append({"name": name, "inits": [0], "auxdata": [0], "sigmas": [1]})
+        body = replace(formula, shape=shape).body()
+        return Written(body | {"modifiers": modifiers}, settings, formula.fits())
+
+
+def _no_variances() -> Exception:
+    remedy = "Give a histogram that stores them, or a column called 'error'."
+    return input_error("a staterror is asked for, but the source has no variances", remedy)
+
+
+def _yield_error(fits: list[Json], own: Json, prefix: str, sample: str) -> list[Json]:
+    """Return the normsys for a fitted sample's own statistical error, if it is to have one."""
+    events = [fit["effective_events"] for fit in fits if fit["effective_events"]]
+    error = min(events) ** -0.5 if events else 0
+    chosen = own.get("staterror", error > _NOTABLE_ERROR)
+    if not chosen:
+        return []
+    if not events:
+        raise _no_variances()
+    name = chosen if isinstance(chosen, str) else f"{prefix}_{sample}"
+    return [_normsys(name, (1 / (1 + error), 1 + error))]
+
+
+def _normsys(name: str, factors: tuple[float, float]) -> Json:
+    return modifier(name, "normsys", {"hi": factors[1], "lo": factors[0]})
+
+
+def _effect_of_numbers(name: str, given: Json) -> Effect | None:
+    """Return the effect of a variation that is stated in numbers, or None if it has two sources."""
+    parsers = dict.fromkeys(("scale", "resolution", "rate"), share)
+    entries = parse_entries(given, parsers | {"up": _factor_or_source, "down": _factor_or_source})
+    if entries and entries.keys() <= parsers.keys():
+        return stated_effect(name, entries)
+    factors = [isinstance(side, float) for side in entries.values()]
+    if entries.keys() != {"up", "down"} or any(factors) != all(factors):
+        remedy = "Give two factors, or two samples; or else only scale, resolution and rate."
+        raise input_error("it needs 'up' and 'down'", remedy)
+    return Effect(rate=(entries["down"], entries["up"])) if all(factors) else None
 
 
 def _factor_or_source(value: Any) -> Any:

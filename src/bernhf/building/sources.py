@@ -1,6 +1,7 @@
 """Sources: a histogram or an event list, maybe scaled, or a list of them to add up."""
 
 import operator
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -10,11 +11,11 @@ from typing import Any
 
 from bernhf.building import densities
 from bernhf.building.histogram import EventList, Histogram
-from bernhf.building.options import number, parse_entries, positive
-from bernhf.building.readers import read_events, read_histogram
+from bernhf.building.options import number, parse_entries, positive, scale_factor
+from bernhf.building.readers import holds_events, read_events, read_histogram, sibling
 from bernhf.spec.problems import gather, input_error, quote, within
 
-SOURCE_NUMBERS = {"scale": number, "per": positive}
+SOURCE_NUMBERS = {"scale": scale_factor, "per": positive}
 _SCALED = re.compile(r"\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*\*\s*(.+)", re.S)
 
 
@@ -34,6 +35,10 @@ class Sources:
             return self._described(parse_entries(source, SOURCE_NUMBERS), scale, per)
         if isinstance(source, str) and (match := _SCALED.fullmatch(source)):
             scale, source = scale * number(match[1]), match[2]
+        with within(_place(source)):
+            is_branch = holds_events(source, self.folder)
+        if is_branch:
+            return self._described({"events": source}, scale, per)
         with within(_place(source)):
             histogram = read_histogram(source, self.folder, self.decimal)
             if per is None:
@@ -58,18 +63,40 @@ class Sources:
         scale *= keys.get("scale", 1)
         if "source" in keys and not keys.keys() & {"events", "weights"}:
             return self.read(keys["source"], scale, keys.get("per", per))
+        if keys.keys() - {"scale"} == {"source", "weights"}:
+            return self._weighted(keys["source"], keys["weights"], scale, per)
         if "events" not in keys or keys.keys() & {"source", "per"} or per is not None:
             remedy = "Give 'source' (and 'per'), or else 'events' (and 'weights')."
             raise input_error(f"the keys {quote(list(keys))} do not describe one source", remedy)
         events = self._events(keys["events"])
         if "weights" in keys:
-            weights = self._events(keys["weights"]).values
+            weights = self._events(self._weights(keys["events"], keys["weights"])).values
             if len(weights) != len(events.values):
                 raise input_error(
                     f"there are {len(events.values)} events but {len(weights)} weights"
                 )
             events = replace(events, weights=weights)
         return self.adapt(events.scaled(scale))
+
+    def _weighted(self, source: Any, weights: Any, scale: float, per: float | None) -> Any:
+        """Read a source as events, since only they have weights."""
+        if isinstance(source, list) and self.names_column(weights):
+            return self._sum([{"source": term, "weights": weights} for term in source], scale, per)
+        if isinstance(source, str) and (match := _SCALED.fullmatch(source)):
+            scale, source = scale * number(match[1]), match[2]
+        return self._described({"events": source, "weights": weights}, scale, per)
+
+    def names_column(self, weights: Any) -> bool:
+        """Say whether weights are a bare name: a branch or a column beside the events."""
+        if not isinstance(weights, str) or ":" in weights or weights == "-":
+            return False
+        return not os.path.isfile(self.folder / os.path.expanduser(weights))
+
+    def _weights(self, events: Any, weights: Any) -> Any:
+        files = events if isinstance(events, list) else [events]
+        if self.names_column(weights) and all(isinstance(file, str | Path) for file in files):
+            return [sibling(file, self.folder, weights) for file in files]
+        return weights
 
     def _events(self, source: Any) -> EventList:
         """Read an array or a file, or join a list of files."""

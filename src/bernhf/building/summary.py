@@ -6,9 +6,22 @@ from itertools import compress
 from typing import Any
 
 from bernhf.results import Result, Table
+from bernhf.shapes.quantities import names_in
 from bernhf.spec import Workspace, axis_edges, bin_count
+from bernhf.spec.nominal import Starts, nominal_total
 
 Json = Mapping[str, Any]
+
+_LONGEST_EXPRESSION = 20
+_FIT_COLUMNS = {
+    "mass": "mass",
+    "effective_events": "events",
+    "yield": "yield",
+    "mean": "mean",
+    "sigma": "sigma",
+    "p_value": "p",
+    "misfit": "misfit",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,17 +38,19 @@ def summarize_build(workspace: Workspace) -> BuildSummary:
     """Describe a workspace that `build` returned."""
     metadata = workspace.get("metadata", {})
     tried, raised = metadata.get("shapes_tried", {}), metadata.get("orders_raised", {})
+    starts = Starts(workspace["channels"], workspace.measurement()["config"]["parameters"])
     pairs = zip(workspace["channels"], workspace["observations"], strict=True)
     return BuildSummary(
         {
-            c["name"]: _channel(c, o)
+            c["name"]: _channel(c, o, starts)
             | {"shapes_tried": tried.get(c["name"], []), "order_raised_to": raised.get(c["name"])}
+            | {"simulation_fits": metadata.get("simulation_fits", {}).get(c["name"], {})}
             for c, o in pairs
         }
     )
 
 
-def _channel(channel: Json, observation: Json) -> dict[str, Any]:
+def _channel(channel: Json, observation: Json, starts: Starts) -> dict[str, Any]:
     counts = observation.get("data", [])
     mask = channel.get("mask", [False] * len(counts))
     events = sum(compress(counts, (not hidden for hidden in mask)))
@@ -46,7 +61,7 @@ def _channel(channel: Json, observation: Json) -> dict[str, Any]:
         "events": events + len(observation.get("events", [])),
         "samples": {
             sample["name"]: {
-                "yield": float(sample["yield"] if "shape" in sample else sum(sample["data"])),
+                "yield": _total(sample, starts),
                 "shape": sample.get("shape"),
                 "modifiers": [{"name": m["name"], "type": m["type"]} for m in sample["modifiers"]],
             }
@@ -55,12 +70,24 @@ def _channel(channel: Json, observation: Json) -> dict[str, Any]:
     }
 
 
+def _total(sample: Json, starts: Starts) -> float:
+    return nominal_total(sample, starts) if "shape" in sample else float(sum(sample["data"]))
+
+
+def _value(value: Any) -> str:
+    """Show a key of a shape. A long expression is shown by its parameters."""
+    if not isinstance(value, Mapping):
+        return value if isinstance(value, str) else f"{value:.5g}"
+    text = value.get("expr")
+    if text is not None and len(text) <= _LONGEST_EXPRESSION:
+        return str(text).replace(" ", "")
+    return f"f({','.join(names_in(value))})"
+
+
 def _formula(shape: Json | None) -> str:
     if shape is None:
         return "histogram"
-    values = [
-        f"{k}={v if isinstance(v, str) else f'{v:.5g}'}" for k, v in shape.items() if k != "type"
-    ]
+    values = [f"{key}={_value(value)}" for key, value in shape.items() if key != "type"]
     return " ".join([shape["type"], *values])
 
 
@@ -84,6 +111,13 @@ def _tables(name: str, channel: Json) -> list[Table]:
     if order := channel["order_raised_to"]:
         notes.append(f"The order is raised to {order}: less would treat the fitted shape as known.")
     tables = [Table(title, ("sample", "yield", "form", "modifiers"), rows, notes)]
+    if fits := channel["simulation_fits"]:
+        fitted = [(key, *map(fit.get, _FIT_COLUMNS)) for key in fits for fit in fits[key]]
+        columns, notes = (
+            ("sample", *_FIT_COLUMNS.values()),
+            ["A misfit shows if it is significant."],
+        )
+        tables.append(Table("Fits to simulation", columns, fitted, notes))
     if len(channel["shapes_tried"]) > 1:
         tried = [
             (_formula({"type": row["type"], **row.get("held", {})}), row["n_par"], row["delta_aic"])

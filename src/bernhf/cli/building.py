@@ -1,12 +1,13 @@
 """The `build` verb."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from bernhf import building
-from bernhf.cli.options import AsJson, OutputFile
+from bernhf.cli.options import AsJson, OutputFile, Poi
 from bernhf.cli.output import emit, tell, write_workspace
 from bernhf.errors import InputError, Problem, suggest
 
@@ -26,7 +27,19 @@ _BACKGROUND = _option(
     "--background", "NAME=SOURCE", _SAMPLES, "A sample. Repeat a name to add; `0.5*FILE` scales."
 )
 _SIGNAL = _option(
-    "--signal", "SOURCE", _SAMPLES, "A histogram, or `gaussian:mean=9,sigma=1,yield=5`."
+    "--signal",
+    "SOURCE",
+    _SAMPLES,
+    "A histogram, a tree's branch, or a formula such as `gaussian:mean=MH,sigma=5%,yield=20`.",
+)
+_FIT = _option("--fit", "SHAPE", _SAMPLES, "Fit this shape, or `auto`, to the simulated signal.")
+_MASSES = _option("--masses", "M,M,...", _SAMPLES, "The simulated masses; they fill `{mass}`.")
+_MASS = _option("--mass", "NAME|M", _SAMPLES, "The fitted signal's mass: a parameter, or a number.")
+_WEIGHTS = _option(
+    "--weights", "SAMPLE=COLUMN", _READING, "The branch or column of weights of `data` or a sample."
+)
+_COORDINATES = _option(
+    "--coordinates", "EXPR", _MODEL, "The polynomial's variable, such as `log(m)`; once per axis."
 )
 _UP = _option("--up", "SAMPLE:NAME=SOURCE", _SAMPLES, "An up variation: a histogram or a factor.")
 _DOWN = _option("--down", "SAMPLE:NAME=SOURCE", _SAMPLES, "The down variation of the same name.")
@@ -57,6 +70,9 @@ def build(
     recipe: Annotated[Path | None, _RECIPE] = None,
     background: Annotated[_Many, _BACKGROUND] = None,
     signal: Annotated[_Many, _SIGNAL] = None,
+    fit: Annotated[str | None, _FIT] = None,
+    masses: Annotated[str | None, _MASSES] = None,
+    mass: Annotated[str | None, _MASS] = None,
     up: Annotated[_Many, _UP] = None,
     down: Annotated[_Many, _DOWN] = None,
     floating: Annotated[_Many, _FLOAT] = None,
@@ -65,6 +81,7 @@ def build(
     order: Annotated[str | None, _ORDER] = None,
     polynomial: Annotated[_Many, _POLYNOMIAL] = None,
     normalized: Annotated[bool, _NORMALIZED] = False,
+    coordinates: Annotated[_Many, _COORDINATES] = None,
     span: Annotated[str | None, _RANGE] = None,
     rebin: Annotated[str | None, _REBIN] = None,
     bins: Annotated[str | None, _EDGES] = None,
@@ -72,9 +89,11 @@ def build(
     axis: Annotated[_Many, _AXIS] = None,
     unit: Annotated[_Many, _UNIT] = None,
     events: Annotated[bool, _EVENTS] = False,
+    weights: Annotated[_Many, _WEIGHTS] = None,
     per: Annotated[str | None, _PER] = None,
     fractional: Annotated[bool, _FRACTIONAL] = False,
     decimal: Annotated[str | None, _DECIMAL] = None,
+    poi: Poi = None,
     output_file: OutputFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -86,8 +105,15 @@ def build(
     backgrounds = _backgrounds(background or [])
     signals = {"signal": {"source": _one_or_sum(signal)}} if signal else {}
     _modify(backgrounds | signals, {"up": up, "down": down}, floating, no_staterror)
+    for key, value in {"fit": fit, "masses": masses, "mass": mass}.items():
+        if value is not None:
+            _sample(signals, "signal")[key] = value
+    observed: dict[str, Any] = {"events" if events else "source": data}
+    for word in weights or ():
+        name, column = _assignment(word, "SAMPLE=COLUMN")
+        _sample({"data": observed} | backgrounds | signals, name)["weights"] = column
     workspace = building.build(
-        {"events": data} if events and data else data or None,
+        observed if data else None,
         recipe=recipe,
         backgrounds=backgrounds or None,
         signal=signals.get("signal"),
@@ -95,6 +121,7 @@ def build(
         order=order,
         polynomial=polynomial or None,
         normalized=normalized or None,
+        coordinates=coordinates or None,
         range=span,
         rebin=rebin,
         bins=bins,
@@ -104,6 +131,7 @@ def build(
         per=per,
         fractional=fractional or None,
         decimal=decimal,
+        poi=poi,
     )
     write_workspace(workspace, output_file)
     summary = building.summarize_build(workspace)
@@ -132,16 +160,17 @@ def _backgrounds(words: list[str]) -> dict[str, dict[str, Any]]:
     return {name: {"source": _one_or_sum(sources)} for name, sources in terms.items()}
 
 
+def _sample(samples: dict[str, dict[str, Any]], name: str) -> dict[str, Any]:
+    if name not in samples:
+        raise InputError(Problem("", f"there is no sample {name!r}", suggest(name, samples)))
+    return samples[name]
+
+
 def _modify(
     samples: dict[str, dict[str, Any]], sides: dict[str, _Many], floating: _Many, exact: _Many
 ) -> None:
     """Add to the samples what the options that name one of them ask for."""
-
-    def sample(name: str) -> dict[str, Any]:
-        if name not in samples:
-            raise InputError(Problem("", f"there is no sample {name!r}", suggest(name, samples)))
-        return samples[name]
-
+    sample = partial(_sample, samples)
     terms: dict[tuple[str, str], list[str]] = {}
     for side, words in sides.items():
         for word in words or ():

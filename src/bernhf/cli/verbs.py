@@ -27,6 +27,7 @@ VERBS: dict[str, tuple[str, str]] = {
     "inspect": ("workspaces:inspect", "Workspaces"),
     "patch": ("workspaces:patch", "Workspaces"),
     "add-polynomial": ("workspaces:add_polynomial", "Workspaces"),
+    "unblind": ("workspaces:unblind", "Workspaces"),
     "prune": ("workspaces:prune", "Workspaces"),
     "rename": ("workspaces:rename", "Workspaces"),
     "combine": ("workspaces:combine", "Workspaces"),

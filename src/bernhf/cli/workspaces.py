@@ -151,6 +151,22 @@ def add_polynomial(
     write_workspace(edited, output_file)
 
 
+def unblind(
+    workspace: WorkspaceFile,
+    channel: Annotated[
+        list[str] | None, _names("-c", "--channel", what="Only this channel")
+    ] = None,
+    patches: Patches = None,
+    output_file: OutputFile = None,
+) -> None:
+    """Lift the masks that blind a workspace. Kinematic masks stay."""
+    blinded = load(workspace, patches or ())
+    unblinded = blinded.unblind(channel)
+    write_workspace(unblinded, output_file)
+    if unblinded == blinded:
+        tell("note: nothing was blinded.")
+
+
 def diff(
     old: Annotated[str, Argument(help="A workspace.")],
     new: Annotated[str, Argument(help="What it is to become.")],

@@ -74,8 +74,8 @@ def _channel(spec: Json, first_row: int, use_mask: bool) -> Channel:
     unbinned = any("range" in axis for axis in spec.get("axes", ()))
     size = 0 if unbinned else int(np.prod([len(axis) - 1 for axis in edges]))
     kept = np.arange(size)
-    if use_mask and "mask" in spec:
-        kept = kept[~np.array(spec["mask"], dtype=bool)]
+    if mask := spec.get("mask" if use_mask else "kinematic_mask"):
+        kept = kept[~np.array(mask, dtype=bool)]
     rows = slice(first_row, first_row + len(kept))
     return Channel(spec["name"], spec, edges, unbinned, size, kept, rows)
 

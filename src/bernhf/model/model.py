@@ -20,6 +20,7 @@ from bernhf.model.parameters import gather_parameters
 from bernhf.model.poisson import poisson_counts
 from bernhf.model.polynomials import conditioning, polynomial_factors, rebase
 from bernhf.spec import Workspace
+from bernhf.spec.geometry import blinded_bins
 
 #: Parameter values: a vector in the model's order, or some of them by name.
 Values = Mapping[str, float] | ArrayLike | None
@@ -31,8 +32,8 @@ class Model:
     """The likelihood of one measurement of a workspace.
 
     `parameters` has names, starts and bounds; `data` is the observed dataset; `poi` is the name
-    of the parameter of interest, or None if the model has none. With `masks=False` every bin is
-    part of the model, and the counts of masked bins are 0: that serves for generated data alone.
+    of the parameter of interest, or None if the model has none. With `masks=False` blinded bins
+    are part of the model, and their counts are 0: that serves for generated data alone.
     """
 
     def __init__(
@@ -107,8 +108,8 @@ class Model:
 
     @cached_property
     def unmasked(self) -> "Model":
-        """The model with every bin, for generated data."""
-        masked = any(len(channel.kept) < channel.size for channel in self.layout.channels)
+        """The model with the blinded bins too, for generated data."""
+        masked = self.masks and any(blinded_bins(c.spec).any() for c in self.layout.channels)
         return Model(self.workspace, self.measurement, masks=False) if masked else self
 
     @property

@@ -37,6 +37,12 @@ def is_unbinned(channel: Json) -> bool:
     return any("range" in axis for axis in channel.get("axes", ()))
 
 
+def blinded_bins(channel: Json) -> Bools:
+    """Mark the bins that are masked, and not for their kinematics. Without a mask it is empty."""
+    masked = np.array(channel.get("mask", ()), dtype=bool)
+    return masked & ~np.array(channel.get("kinematic_mask", False), dtype=bool)
+
+
 def bin_count(channel: Json) -> int:
     """Return the number of bins, masked ones included. An unbinned channel has none."""
     if is_unbinned(channel):

@@ -186,3 +186,28 @@ def combine(left: Part, right: Part, join: str = "none", merge_channels: bool = 
     <Workspace with channels ['spectrum', 'run3']>
     """
     return Workspace(combined(Workspace(left), Workspace(right), join, merge_channels))
+
+
+@public
+def unblind(workspace: Part, channels: Names | None = None) -> Workspace:
+    """Lift the masks that blind a workspace. Kinematic masks stay, and nothing else changes.
+
+    Parameters
+    ----------
+    workspace
+        A workspace that still has its masked counts. That of a bundle does not.
+    channels
+        A name, or several; by default all.
+
+    Returns
+    -------
+    Workspace
+
+    Examples
+    --------
+    >>> import bernhf
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> bernhf.unblind(workspace.with_mask("spectrum", (120, 130))) == workspace
+    True
+    """
+    return Workspace(workspace).unblind(channels)

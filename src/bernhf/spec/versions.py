@@ -24,4 +24,6 @@ def sample_needs_format_2(sample: Json) -> bool:
 def needed_version(document: Json) -> int:
     """Return the lowest version for a validated document, whose samples have their summaries."""
     samples = (sample for channel in document["channels"] for sample in channel["samples"])
+    if any("kinematic_mask" in channel for channel in document["channels"]):
+        return 2
     return 2 if any(sample.summary.format_2 for sample in samples) else 1

@@ -24,17 +24,13 @@ _USE_NEWTON = "Use the default backend, newton."
 
 
 def _workspace_of(model: Model) -> Mapping[str, Any]:
-    """Return the workspace with the model's bins. One for generated data has no masks."""
-    whole = [c.name for c in model.layout.channels if "mask" in c.spec and len(c.kept) == c.size]
-    if not whole:
+    """Return the workspace with the model's bins. One for generated data has the blinded ones."""
+    if model.masks:
         return model.workspace
-    workspace = model.workspace.to_dict()
-    masks = {c["name"]: c.pop("mask") for c in workspace["channels"] if c["name"] in whole}
-    for observation in workspace["observations"]:
-        if observation["name"] in masks:
-            observation["data"] = np.where(
-                masks[observation["name"]], 0, observation["data"]
-            ).tolist()
+    workspace = model.workspace.blinded()
+    for channel in model.workspace["channels"]:
+        if "mask" in channel:
+            workspace = workspace.with_mask(channel["name"], None)
     return workspace
 
 

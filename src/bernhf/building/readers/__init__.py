@@ -8,7 +8,7 @@ from bernhf.building.readers import hepdata, rootfile, text_histograms, uhi_obje
 from bernhf.building.readers.locations import Location, locate
 from bernhf.spec.problems import input_error
 
-__all__ = ["read_events", "read_histogram"]
+__all__ = ["holds_events", "read_events", "read_histogram", "sibling"]
 
 _YAML = (".yaml", ".yml")
 
@@ -33,6 +33,23 @@ def read_events(source: Any, folder: Path, decimal: str | None) -> EventList:
     if location.suffix == ".root":
         return rootfile.events(location)
     return text_histograms.events(_text(location), decimal)
+
+
+def holds_events(source: Any, folder: Path) -> bool:
+    """Say whether a source can only be events: it lies in a ROOT tree."""
+    if not isinstance(source, str | Path):
+        return False
+    location = locate(source, folder)
+    return location.suffix == ".root" and rootfile.is_in_tree(location)
+
+
+def sibling(source: str | Path, folder: Path, name: str) -> str:
+    """Return the source of another branch of the same tree, or column of the same table."""
+    location = locate(source, folder)
+    if location.suffix == ".root":
+        name = f"{location.name.rpartition('/')[0]}/{name}"
+    file = str(source).rstrip().removesuffix(location.name).rstrip().removesuffix(":")
+    return f"{file}:{name}"
 
 
 def _text(location: Location) -> Location:

@@ -34,6 +34,14 @@ def histogram(location: Location) -> Histogram:
         return uhi_objects.histogram(found)
 
 
+def is_in_tree(location: Location) -> bool:
+    """Say whether `file.root:a/b` has a tree as its `a`."""
+    if not (parent := location.name.rpartition("/")[0]):
+        return False
+    with _opened(location) as file:
+        return parent in file and hasattr(file[parent], "num_entries")
+
+
 def events(location: Location) -> EventList:
     """Read `file.root:tree/branch`."""
     with _opened(location) as file:

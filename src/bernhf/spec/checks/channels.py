@@ -49,6 +49,12 @@ def _binned_problems(channel: ChannelView) -> Iterator[Problem]:
     mask = channel.json.get("mask")
     if mask is not None and len(mask) != channel.n_bins:
         yield wrong_length(f"{channel.place()}, mask", mask, channel.n_bins)
+    if (kinematic := channel.json.get("kinematic_mask")) is not None:
+        place = f"{channel.place()}, kinematic_mask"
+        if len(kinematic) != channel.n_bins:
+            yield wrong_length(place, kinematic, channel.n_bins)
+        elif (seen := channel.unmasked() & kinematic).any():
+            yield Problem(f"{place}, {flagged(seen)}", "is not in 'mask'", "Mark it in both.")
     if not channel.json.get("extended", True):
         cause = '"extended": false applies only to unbinned channels'
         yield Problem(channel.place(), cause, "Remove it, and let a normfactor free the total.")
@@ -61,6 +67,9 @@ def _unbinned_problems(channel: ChannelView) -> Iterator[Problem]:
     if "mask" in channel.json:
         cause = "a mask needs bins, and this channel is unbinned"
         yield Problem(channel.place(), cause, "Remove it, or give the axis edges.")
+    if "kinematic_mask" in channel.json:
+        cause = "a kinematic mask needs bins, and this channel is unbinned"
+        yield Problem(channel.place(), cause, "Remove it, and narrow the range.")
     for sample, _ in channel.samples:
         if "data" in sample:
             cause = "a template needs bins, and this channel is unbinned"

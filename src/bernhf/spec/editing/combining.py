@@ -46,7 +46,8 @@ class _Join:
 
     def channels(self, place: str, first: Part, second: Part) -> Part:
         """Merge samples. Axes or a mask on one side apply to both."""
-        for key, default in (("axes", None), ("mask", None), ("extended", True)):
+        defaults = {"axes": None, "mask": None, "kinematic_mask": None, "extended": True}
+        for key, default in defaults.items():
             one, other = first.get(key, default), second.get(key, default)
             if None not in (one, other) and one != other:
                 cause = f"cannot be merged: its {key!r} differs between the workspaces"

@@ -13,7 +13,9 @@ from bernhf.errors import InputError, Problem
 from bernhf.keywords import public
 from bernhf.spec.editing.base import (
     Editable,
+    Names,
     Part,
+    as_list,
     each,
     each_config,
     names_of,
@@ -21,12 +23,15 @@ from bernhf.spec.editing.base import (
     unknown,
 )
 from bernhf.spec.editing.parameters import components_of
-from bernhf.spec.geometry import axis_edges, bin_count, is_unbinned
+from bernhf.spec.geometry import axis_edges, bin_count, blinded_bins, is_unbinned
 from bernhf.spec.locations import refuse
-from bernhf.spec.nominal import Starts, nominal_total
+from bernhf.spec.nominal import Starts, nominal_total, yields_at_start
 from bernhf.spec.size_limits import MAX_BINS
 
 Bins = int | ArrayLike
+
+#: Where this many events are expected, the chance of none is below 1e-13.
+_SURELY_SOME = 30
 
 
 def _channel_error(channel: Part, cause: str, remedy: str = "") -> InputError:
@@ -146,6 +151,23 @@ def _with_free_total(workspace: Part, channel: Part, count: int) -> Part:
     return each_config(replaced(workspace, "channels", scaled), with_start)
 
 
+def _refuse_erased(channel: Part, counts: Floats, starts: Starts) -> None:
+    """Refuse blinded bins with no event at all, where the other bins say that there are many."""
+    if (
+        is_unbinned(channel)
+        or not (blinded := blinded_bins(channel)).any()
+        or counts[blinded].any()
+    ):
+        return
+    seen = ~np.array(channel["mask"])
+    # A signal's nominal size says nothing of the data, so only samples that are mostly seen count.
+    samples = (yields_at_start(sample, channel, starts) for sample in channel["samples"])
+    yields = sum((y for y in samples if y[seen].sum() > y[blinded].sum()), np.zeros(len(seen)))
+    if yields[blinded].sum() * counts[seen].sum() > _SURELY_SOME * yields[seen].sum() > 0:
+        cause = "its blinded counts are all 0, so they were erased, as in a bundle"
+        raise _channel_error(channel, cause, "Unblind the workspace that still has them.")
+
+
 class ObservationEdits(Editable):
     """Edits to observations and masks."""
 
@@ -187,6 +209,7 @@ class ObservationEdits(Editable):
         mask
             One boolean per bin, true to leave the bin out; or a range `(lo, hi)` or `{axis name:
             (lo, hi)}`, which masks every bin that overlaps it; or None, to unblind.
+            The bins of a `kinematic_mask` stay masked.
 
         Returns
         -------
@@ -203,7 +226,28 @@ class ObservationEdits(Editable):
         new = {key: value for key, value in old.items() if key != "mask"}
         if mask is not None:
             new["mask"] = _mask_for(old, mask)
+        if kinematic := old.get("kinematic_mask"):
+            flags: Any = new.get("mask", kinematic)
+            if len(flags) == len(kinematic):  # validation reports any other length
+                new["mask"] = np.logical_or(flags, kinematic).tolist()
         return self._rebuilt(replaced(self, "channels", new))
+
+    def unblind(self, channels: Names | None = None) -> Self:
+        """Lift the masks of some channels, by default of all. Kinematic masks stay."""
+        counts = {o["name"]: o.get("data", ()) for o in self["observations"]}
+        starts = Starts(self["channels"], self.measurement()["config"]["parameters"])
+        chosen = as_list(channels) or names_of(self["channels"])
+        refuse(unknown("channel", chosen, names_of(self["channels"])))
+
+        def lifted(channel: Part) -> Part:
+            if channel["name"] not in chosen or "mask" not in channel:
+                return channel
+            _refuse_erased(channel, np.array(counts[channel["name"]]), starts)
+            if "kinematic_mask" in channel:
+                return {**channel, "mask": channel["kinematic_mask"]}
+            return {key: value for key, value in channel.items() if key != "mask"}
+
+        return self._rebuilt(each(self, "channels", lifted))
 
     def blinded(self) -> Self:
         """Set the masked counts to 0, and keep the masks: the likelihood does not change."""

@@ -60,8 +60,10 @@ class StructureEdits(PruningEdits):
         A mask stays unless the new channel states its own, so that no edit unblinds by omission.
         """
         channel = _part("channel", channel, "name")
-        if "mask" in (old := self._channel(channel["name"])):
-            channel = {**channel, "mask": channel.get("mask", old["mask"])}
+        old = self._channel(channel["name"])
+        for key in ("mask", "kinematic_mask"):
+            if key in old:
+                channel = {**channel, key: channel.get(key, old[key])}
         self._check_form(channel)
         edited = replaced(self, "channels", channel)
         if observation is not None:

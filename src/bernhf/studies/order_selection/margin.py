@@ -137,8 +137,8 @@ def _unmasked_bins(workspace: Workspace, name: str, masks: bool) -> list[float]:
             return [np.inf] * len(centres)
         edges = axis_edges(channel)
         seen = np.ones([len(own) - 1 for own in edges], dtype=bool)
-        if masks and "mask" in channel:
-            seen = ~np.reshape(channel["mask"], seen.shape).astype(bool)
+        if mask := channel.get("mask" if masks else "kinematic_mask"):
+            seen = ~np.reshape(mask, seen.shape).astype(bool)
         for found, own, indices in zip(centres, edges, np.nonzero(seen), strict=True):
             found.update(((own[:-1] + own[1:]) / 2)[indices].tolist())
     return [len(found) for found in centres]
