@@ -9,6 +9,7 @@ import random
 import warnings
 
 import pytest
+from helpers import expression_models
 from helpers.small_workspace import modifier, small_workspace
 
 import bernhf
@@ -61,6 +62,23 @@ def peak_workspace(counts=(61, 48, 45, 47, 30, 22)):
 
 def one_bin_workspace():
     return peak_workspace([64])
+
+
+def expression_workspace():
+    """A formula under a polynomial in ln m, and a peak with an expression, a table and a factor."""
+    width = {"of": "MH", "at": [120, 130, 140], "values": [3, 4, 4.5]}
+    peak = {"type": "gaussian", "mean": {"expr": "MH * (1 + 0.01*scale)"}, "sigma": width}
+    signal = [modifier("mu", "normfactor"), modifier("scale", "normsys", {"lo": 0.9, "hi": 1.1})]
+    background = [
+        modifier("poly", "bernstein", {"order": 1, "coordinates": ["log(m)"]}),
+        expression_models.factor("1 + 0.1*scale**2"),
+    ]
+    samples = [
+        expression_models.sample({"type": "formula", "expr": "(x/100)**p"}, 900, background),
+        expression_models.sample(peak, {"expr": "MH / 4"}, signal, "signal"),
+    ]
+    fixed = {"MH": {"inits": [130], "fixed": True}, "p": {"inits": [-2], "fixed": True}}
+    return expression_models.workspace(samples, range(45, 15, -1), **fixed)
 
 
 def settings(document):
@@ -132,6 +150,29 @@ def drop_modifier(document, rng):
     del modifiers[-1:]
 
 
+def rewrite_expression(document, rng):
+    node = rng.choice([node for node, key in slots(document) if key == "expr"])
+    other = rng.choice(["x", "mu", "MH", "scale", "p", *map(str, NUMBERS)])
+    form = rng.choice(
+        ["({}) + {}", "({}) - {}", "({}) * {}", "({}) / {}", "({})**{}", "{1}**({0})"]
+    )
+    function = rng.choice(["", "", "", "exp", "log", "sqrt", "erf", "-"])
+    node["expr"] = f"{function}({form.format(node['expr'], other)})"
+
+
+def expression_mutant(seed):
+    rng = random.Random(seed)
+    while True:
+        document = expression_workspace()
+        mutations = [*[rewrite_expression] * 6, set_number, scale_list, add_setting, mask]
+        for mutation in rng.choices(mutations, k=rng.choice([1, 2, 3])):
+            mutation(document, rng)
+        try:
+            return bernhf.Workspace(document)
+        except bernhf.InputError:
+            continue
+
+
 def mutant(seed):
     """Return a valid workspace after one to three mutations."""
     rng = random.Random(seed)
@@ -195,3 +236,10 @@ def test_numbers_within_the_limits_whose_product_is_absurd(verb):
     document["channels"][0]["samples"][1]["data"][3] = 1e15
     settings(document).append({"name": "mu", "inits": [1e15], "fixed": True})
     check(verb, bernhf.Workspace(document))
+
+
+@pytest.mark.parametrize("seed", range(CASES // 2))
+def test_a_mutant_with_expressions_gives_a_result_or_a_named_error(seed):
+    workspace = expression_mutant(seed)
+    for verb in VERBS:
+        check(verb, workspace)

@@ -12,6 +12,7 @@ from bernhf.infer.fitter import Fitter
 from bernhf.infer.profile import FitProfile, Profile
 from bernhf.infer.rays import require_measurable
 from bernhf.infer.root_finding import crossings
+from bernhf.infer.turning_points import require_steady_signal
 
 #: The expected band, in pyhf's order: from the strongest exclusion to the weakest.
 BAND = np.array([2.0, 1.0, 0.0, -1.0, -2.0])
@@ -43,6 +44,7 @@ def poi_profile(fitter: Fitter) -> FitProfile:
     """Return the profile of the POI, as precise as tests need it."""
     poi = fitter.free_index()
     require_measurable(fitter, poi)
+    require_steady_signal(fitter, poi)
     return FitProfile(replace(fitter, tolerance=TEST_TOLERANCE), poi)
 
 
@@ -104,6 +106,10 @@ class UpperTest:
     def limits(self, alpha: float) -> Floats:
         """Return the highest POI at which CLs = alpha: five expected values, then the observed."""
         targets, sigma = band_separations(alpha), self.asimov.error
+        parameters = self.profile.fitter.model.parameters
+        if self.profile.index in self.profile.fitter.model.turning_parameters:
+            # At a turning point the curvature vanishes, and says nothing of the distance.
+            sigma = float(np.fmin(sigma, parameters.scale[self.profile.index]))
         origin, at_origin = np.zeros(6), -np.append(targets, np.sqrt(-2 * np.log(alpha)))
         # CLs may come back above alpha at another minimum, so each search starts past the last.
         highest = targets.max() ** 2

@@ -43,7 +43,10 @@ def blind_values(fitter: Fitter) -> dict[str, float]:
     model, values = fitter.model, {}
     for index in np.flatnonzero(hidden_parameters(model) & ~fitter.fixed):
         name = model.parameters.names[index]
-        is_strength = name == model.poi and model.parameters.kinds[index] == "normfactor"
+        is_strength = name == model.poi and model.parameters.kinds[index] in (
+            "normfactor",
+            "factor",
+        )
         values[name] = 0.0 if is_strength else float(fitter.start[index])
     return values
 

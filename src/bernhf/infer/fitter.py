@@ -14,7 +14,7 @@ from bernhf.arrays import Bools, Floats
 from bernhf.backends import Minima, Minimum
 from bernhf.errors import ResultError
 from bernhf.infer.local_fitter import Batch, Hold, LocalFitter
-from bernhf.infer.multistart import follow_valleys, scan_peaks
+from bernhf.infer.multistart import cross_turning_points, follow_valleys, scan_peaks
 from bernhf.model import Data
 
 T = TypeVar("T")
@@ -41,9 +41,11 @@ class Fitter(LocalFitter):
         follow_valleys(self, batch, found)
         return found
 
-    def _solve_with_peaks(self, batch: Batch, warm: bool) -> Minima:
+    def _solve_with_peaks(self, batch: Batch, warm: bool, one_branch: bool = False) -> Minima:
         found = self.solve(batch.start, toys=batch.toys, warm=warm, fixed=batch.held)
         scan_peaks(self, batch, found)
+        if self.model.functions and not one_branch:
+            cross_turning_points(self, batch, found)
         return found
 
     @cached_property
@@ -74,12 +76,20 @@ class Fitter(LocalFitter):
         return f"it ran off to {ran}, and there may be no minimum. State bounds, or fix a parameter"
 
     def profile(
-        self, hold: Hold, start: Floats | None = None, fixed: Bools | None = None
+        self,
+        hold: Hold,
+        start: Floats | None = None,
+        fixed: Bools | None = None,
+        *,
+        one_branch: bool = False,
     ) -> Minima:
-        """Return constrained fits to the data, whose deviance is infinite outside the domain."""
+        """Return constrained fits to the data, whose deviance is infinite outside the domain.
+
+        With `one_branch` they stay on their side of the turning points of curved factors.
+        """
         best = self.valid_best_fit()
         batch = self._batch(best.values if start is None else start, hold, None, fixed)
-        found = self._solve_with_peaks(batch, warm=True)
+        found = self._solve_with_peaks(batch, warm=True, one_branch=one_branch)
 
         def describe(k: np.intp) -> str:
             held = {*hold, *(() if fixed is None else np.flatnonzero(fixed[k]))}

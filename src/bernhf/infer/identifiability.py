@@ -44,7 +44,10 @@ def generic_point(fitter: Fitter, values: Floats) -> Floats:
     jog = 0.1 + 0.2 * np.random.default_rng(0).random(len(values))
     polynomial = np.array(parameters.kinds) == "bernstein"
     moved = np.where(polynomial, parameters.start + jog, np.where(values == 0, jog, values))
-    return np.where(fitter.fixed | ~parameters.linear, values, moved)
+    turning = fitter.model.turning_parameters  # a factor has no slope at its turning point
+    moved[turning] = np.minimum(values + jog * parameters.scale, fitter.upper)[turning]
+    movable = parameters.linear | np.isin(np.arange(len(values)), turning)
+    return np.where(fitter.fixed | ~movable, values, moved)
 
 
 def flatness(fitter: Fitter, values: Floats, fitted: bool = False) -> Flatness:

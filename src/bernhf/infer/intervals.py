@@ -1,9 +1,11 @@
 """Confidence intervals from the profile likelihood ratio."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
+from scipy.special import chdtri
 
 from bernhf.infer.datasets import require_unblinded
 from bernhf.infer.feldman_cousins import bounded_gaussian_interval, toy_interval
@@ -18,6 +20,7 @@ from bernhf.infer.identifiability import flatness, generic_point
 from bernhf.infer.options import check_fraction
 from bernhf.infer.profile import FitProfile, Interval, Profile, profile_intervals
 from bernhf.infer.rays import require_measurable
+from bernhf.infer.turning_points import other_minima
 from bernhf.results import Cell, Result, Table
 
 #: Near a bound, the chi-square interval stands while its length is right to within this.
@@ -35,12 +38,16 @@ class AsymptoticIntervals:
 
 @dataclass(frozen=True, repr=False)
 class IntervalResult(Result):
-    """Intervals at one confidence level. Each of the `parameters` names its own `method` too."""
+    """Intervals at one confidence level. Each of the `parameters` names its own `method` too.
+
+    An interval spans all minima. `gaps` gives, by name, any ranges between them that are rejected.
+    """
 
     cl: float
     parameters: dict[str, Interval]
     method: str
     asymptotic: AsymptoticIntervals
+    gaps: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -55,6 +62,8 @@ class IntervalResult(Result):
         rows, notes = [], []
         for name, one in self.parameters.items():
             rows.append(_row(name, one))
+            for lo, hi in self.gaps.get(name, ()):
+                notes.append(f"{name} has two minima, and {lo:.5g} to {hi:.5g} is rejected too.")
             if one.method != "asymptotic":
                 rows.append(_row(f"{name}, asymptotic", self.asymptotic.parameters[name]))
                 method = describe_method(one.method, one.toys)
@@ -93,6 +102,27 @@ def calibrated_interval(profile: Profile, wilks: Interval, cl: float, toys: int 
     return bounded
 
 
+def _gaps(fitter: Fitter, index: int, cl: float) -> list[tuple[float, float]]:
+    """Return the ranges between a parameter's minima that the chi-square quantile rejects."""
+    best, profile = fitter.valid_best_fit(), FitProfile(fitter, index)
+    level = best.deviance + chdtri(1, 1 - cl)
+    if not len(others := other_minima(fitter, index, best.values, level)):
+        return []
+    from scipy.optimize import brentq
+
+    def excess(value: float) -> float:
+        return min(profile.deviance(np.array([value]))[0] - level, 1e6)
+
+    gaps = []
+    for lo, hi in pairwise(sorted([best.values[index], *others[:, index]])):
+        between = np.linspace(lo, hi, 17)
+        if excess(top := between[profile.deviance(between).argmax()]) > 0:
+            precision = 1e-9 * (hi - lo)
+            ends = (brentq(excess, end, top, xtol=precision) for end in (lo, hi))
+            gaps.append((next(ends), next(ends)))
+    return gaps
+
+
 def _default_indices(fitter: Fitter) -> list[int]:
     """The POI or, without one, every free and measurable global parameter."""
     if fitter.model.stated_poi:
@@ -125,4 +155,9 @@ def fit_intervals(
         name = fitter.model.parameters.names[index]
         asymptotic[name] = wilks
         intervals[name] = calibrated_interval(FitProfile(fitter, index), wilks, cl, toys)
-    return IntervalResult.of(cl, intervals, asymptotic)
+    gaps = {
+        name: own
+        for name, i in zip(intervals, indices, strict=True)
+        if (own := _gaps(fitter, i, cl))
+    }
+    return replace(IntervalResult.of(cl, intervals, asymptotic), gaps=gaps)

@@ -95,6 +95,10 @@ class LocalFitter:
         formulas = self.model.formulas
         own = {i for f in formulas if f.sample.index in signal for i in f.indices}
         others = {i for f in formulas if f.sample.index not in signal for i in f.indices}
+        others |= {
+            i for f in self.model.functions if f.sample.index not in signal for i in f.indices
+        }
+        own = {i for i in own if parameters.shapes[i]}  # an expression may name a modifier too
         return [i for i in sorted(own - others) if not self.fixed[i] and not parameters.sigma[i]]
 
     @cached_property

@@ -73,7 +73,8 @@ def global_p(
     """
     tail = partial(log_tail, range_sizes(fitter, null))
     if toys is None:
-        counted_by_formula = {i for peak in fitter.peaks for i in (peak.position, *peak.widths)}
+        peaks = (peak for peak in fitter.peaks if fitter.model.poi_index() in peak.switches)
+        counted_by_formula = {i for peak in peaks for i in (peak.position, *peak.widths)}
         holds = many_events and counted_by_formula.issuperset(fitter.signal_shape())
         toys = default_toys(tail(q0), formula_holds=holds)
     if not toys:

@@ -1,8 +1,8 @@
 """More starts for a fit, wherever the likelihood is known to have several minima.
 
 A peak is tried at the best places of a scan over its whole range. A free shape under a polynomial
-is moved along the valley in which the two stand in for each other. Each function overwrites a batch
-of fits with any lower minima.
+is moved along the valley in which the two stand in for each other. A curved factor is tried beyond
+its turning points. Each function overwrites a batch of fits with any lower minima.
 """
 
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ from bernhf.backends import Minima
 from bernhf.infer.local_fitter import Batch, LocalFitter, keep_lower
 from bernhf.infer.peak_scan import PeakScan, gains
 from bernhf.infer.peaks import Peak, has_background, has_no_floor
+from bernhf.infer.turning_points import dips
 from bernhf.linalg.arrowhead import factorise
 from bernhf.model import Model
 from bernhf.model.data import take
@@ -56,7 +57,9 @@ def _collapsed(fitter: LocalFitter, values: Floats, held: Bools) -> Any:
     model = fitter.model
     unbinned = (peak for peak in fitter.peaks if any(s.channel.unbinned for s in peak.samples))
     formulas = (formula for peak in unbinned for formula in peak.formulas)
-    widths = [i for f in formulas for i in f.indices_of(list(f.shape.widths)[:1])]  # of the cores
+    widths = [
+        i for f in formulas for i in f.plain_indices(list(f.shape.widths)[:1])
+    ]  # of the cores
     narrow = (values < _COLLAPSED * model.parameters.start) & has_no_floor(model, fitter.lower)
     return (narrow & ~held)[:, widths].any(axis=1)
 
@@ -80,6 +83,20 @@ def scan_peaks(fitter: LocalFitter, batch: Batch, found: Minima) -> None:
             inside = ((starts >= fitter.lower) & (starts <= fitter.upper))[:, pair].all(axis=1)
             _try_starts(fitter, batch, found, which[inside], starts[inside])
         if len(fitter.peaks) < 2 or not (found.deviance < before - 1e-4).any():
+            return
+
+
+def cross_turning_points(fitter: LocalFitter, batch: Batch, found: Minima) -> None:
+    """Try the other dips along each parameter in which a factor is curved."""
+    turning = fitter.model.turning_parameters
+    for _ in range(_ROUNDS):
+        before = found.deviance.copy()
+        for i in turning:
+            if len(which := np.flatnonzero(~batch.held[:, i])):
+                origin = np.where(found.converged[:, None], found.values, batch.start)[which]
+                owner, starts = dips(fitter, i, origin, take(batch.toys or fitter.data, which))
+                _try_starts(fitter, batch, found, which[owner], starts)
+        if len(turning) < 2 or not (found.deviance < before - 1e-4).any():
             return
 
 
@@ -162,9 +179,10 @@ def _already_found(scan: PeakScan, starts: Floats, found: Minima) -> Any:
     """Say which starts are within a step of the grid of a minimum that has the peak on."""
     same = found.converged & (found.values[:, scan.peak.switches] != 0).all(axis=1)
     same = same & (np.abs(np.log2(starts / found.values))[:, scan.widths] < 1).all(axis=1)
-    if (i := scan.peak.position) is not None:
-        width = np.array([scan.peak.narrowest(start) for start in starts])
-        same = same & (np.abs(starts - found.values)[:, i] < width / 2)
+    if scan.peak.position is not None and len(starts):
+        location = scan.peak.motions[0].location
+        apart = np.abs(location(starts) - location(found.values))
+        same = same & (apart < scan.peak.narrowest(starts) / 2)
     return same
 
 
@@ -225,7 +243,7 @@ def _tilted(
 ) -> Iterator[tuple[Floats, Bools]]:
     ramp = np.zeros(origin.shape[1])
     for factor in model.factors:
-        if "shape" in factor.sample.spec and factor.mean is None:
+        if "shape" in factor.sample.spec and factor.mean is None and not factor.exponential:
             ramp[factor.coefficients] = np.linspace(0, 1, len(ramp[factor.coefficients]))
     if ramp.any():
         for tilt in (*tilts, *np.negative(tilts)):

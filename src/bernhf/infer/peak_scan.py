@@ -7,8 +7,8 @@ samples at b, a peak of shape t and size mu adds
 
 The other parameters can mimic a share rho of the peak's information, so a fit gains about
 (1 - rho) P(mu) + rho mu P'(0). That is exact for large counts, and for a known background. A peak
-keeps its shape as it moves, so one cumulative distribution gives t at every position, and the cost
-is linear in the number of rows.
+keeps its shape as it moves, but for its width, so one cumulative distribution gives t at every
+position, and the cost is linear in the number of rows.
 """
 
 from typing import Any, NamedTuple
@@ -18,13 +18,13 @@ import numpy as np
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.infer.peaks import Peak, position_range, width_range
 from bernhf.model import Data, Model
+from bernhf.model.peak_motion import PeakMotion
 from bernhf.model.sample_yields import norm_factors, yields_without
-from bernhf.shapes import Shape
-from bernhf.shapes.quadrature import fractions
 
 _PER_WIDTH = 2  # positions, and cells, in one sigma of the peak
 _MOST_CELLS = 50_000  # or positions: a narrower peak is looked for as if it were this wide
 _FEWEST_CELLS = 128
+_FINE_POSITIONS = 257  # at which a width that changes is measured
 _TAIL = 1e-3  # the share of a peak, on each side, that its template may leave out
 _WIDEST = 12.0  # and the most sigma that it spans
 _BROADEST = 0.25  # of the axis: the greatest width on the grid
@@ -62,7 +62,7 @@ class PeakScan:
         self._finest = np.ptp(peak.axis) / _MOST_CELLS
         #: The values of all parameters for each width that is looked at, narrowest first.
         self.points = self._at_widths(values)
-        cell = max(peak.narrowest(self.points[0]) / _PER_WIDTH, self._finest)
+        cell = max(peak.narrowest(self.points[:1])[0] / _PER_WIDTH, self._finest)
         own = {sample.channel.name for sample in peak.samples}
         self._cells: dict[str, tuple[int, Floats]] = {}
         self.n_rows = model.layout.n_rows
@@ -89,10 +89,22 @@ class PeakScan:
     def positions(self, point: Floats, per_width: int = _PER_WIDTH) -> Floats:
         """Return the positions to look at, for the widths of one point."""
         if self.peak.position is None or self._held[self.peak.position]:
-            return np.array([self.peak.location(point)])
+            return np.array([np.nan if self.peak.position is None else point[self.peak.position]])
         lo, hi = position_range(self.model, self.peak, self._lower, self._upper)
-        step = max(self.peak.narrowest(point) / per_width, self._finest)
-        return np.linspace(lo, hi, 2 + int((hi - lo) / step))
+        motion = self.peak.motions[0]
+        if all(own.rigid for own in self.peak.motions):
+            step = max(self.peak.narrowest(point[None])[0] / per_width, self._finest)
+            return np.linspace(lo, hi, 2 + int((hi - lo) / step))
+        # The width changes along the way, and a table may take it below 0 at the ends.
+        fine = np.linspace(lo, hi, _FINE_POSITIONS)
+        points = motion.moved(point, fine)
+        widths = self.peak.narrowest(points)
+        if (usable := widths > 0).sum() < 2:
+            return point[[self.peak.position]]
+        steps = np.maximum(widths[usable] / per_width, self._finest)
+        distances = np.abs(np.diff(motion.location(points)[usable])) * 2 / (steps[1:] + steps[:-1])
+        covered = np.append(0, np.nan_to_num(distances).cumsum())
+        return np.interp(np.linspace(0, covered[-1], 2 + int(covered[-1])), covered, fine[usable])
 
     def counts(self, data: Data) -> Floats:
         """Return the data in rows, (datasets, rows)."""
@@ -158,38 +170,38 @@ class PeakScan:
         """Return the peak's yields for factors of 1: all its samples', or those of one `factor`."""
         peak, unit = self.peak, point.copy()
         unit[peak.switches] = 1
-        sizes = norm_factors(self.model, unit)
         rows, events = [], []
-        for formula, own in zip(peak.formulas, peak.factors, strict=True):
+        for motion, own in zip(peak.motions, peak.factors, strict=True):
             if factor is not ... and own != factor:
                 continue
-            sample, channel = formula.sample, formula.sample.channel
+            sample, channel = motion.formula.sample, motion.formula.sample.channel
             first, edges = self._cells.get(channel.name, (0, channel.edges[0]))
             row_of = first + np.arange(len(edges) - 1)
             if not channel.unbinned:
                 row_of[:] = -1
                 row_of[channel.kept] = np.arange(channel.rows.start, channel.rows.stop)
-            bins, shares = _moved_shape(
-                formula.shape, formula.arguments_at(point), edges, positions
-            )
+            points = motion.moved(unit, positions)
+            bins, shares = _moved_shape(motion, unit, points, edges)
+            sizes = norm_factors(self.model, unit[None] if motion.rigid else points, sample.index)
             rows.append(row_of[bins].clip(0))
-            events.append(shares * (row_of[bins] >= 0) * sample.total * sizes[sample.index])
+            events.append(shares * (row_of[bins] >= 0) * sample.total * sizes[:, None])
         return Templates(np.hstack(rows), np.hstack(events))
 
 
 def _moved_shape(
-    shape: Shape, given: dict[str, float], edges: Floats, positions: Floats
+    motion: PeakMotion, point: Floats, points: Floats, edges: Floats
 ) -> tuple[Ints, Floats]:
-    """Return the bins near each position, and the share of the shape in each of them."""
-    offsets = shape.width(given) * _WIDEST * np.sinh(np.linspace(-3, 3, 161)) / np.sinh(3)
-    assert shape.location is not None
-    centred = given | {shape.location: np.float64(0)}
-    cumulative = np.append(0, fractions(shape, centred, offsets).value[0].cumsum())
+    """Return the bins near the peak at each of the `points`, and its share in each of them."""
+    (width,), centres = motion.width(point[None]), motion.location(points)
+    stretch = motion.width(points) / width
+    offsets = width * _WIDEST * np.sinh(np.linspace(-3, 3, 161)) / np.sinh(3)
+    cumulative = motion.cumulative(point, offsets)
     below, above = np.interp([_TAIL, 1 - _TAIL], cumulative, offsets)
-    first = np.searchsorted(edges[1:-1], positions + below)
-    last = np.searchsorted(edges[1:-1], positions + above)
+    first = np.searchsorted(edges[1:-1], centres + below * stretch)
+    last = np.searchsorted(edges[1:-1], centres + above * stretch)
     marks = np.minimum(first[:, None] + np.arange((last - first).max() + 2), last[:, None] + 1)
-    shares = np.diff(np.interp(edges[marks] - positions[:, None], offsets, cumulative))
+    distances = (edges[marks] - centres[:, None]) / stretch[:, None]
+    shares = np.diff(np.interp(distances, offsets, cumulative))
     total = np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
     return np.minimum(marks[:, :-1], last[:, None]), shares / total
 

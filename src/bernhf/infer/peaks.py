@@ -8,6 +8,7 @@ from bernhf.arrays import Bools, Floats
 from bernhf.model import Model
 from bernhf.model.formula import Formula
 from bernhf.model.layout import Sample
+from bernhf.model.peak_motion import PeakMotion
 
 #: A constrained position is looked for within this many sigma of its constraint.
 _PLAUSIBLE = 5.0
@@ -23,10 +24,15 @@ class Peak(NamedTuple):
     """
 
     position: int | None
-    formulas: list[Formula]
+    motions: list[PeakMotion]
     widths: list[int]
     shape: list[int]
     factors: list[int | None]
+
+    @property
+    def formulas(self) -> list[Formula]:
+        """The formula of each sample."""
+        return [motion.formula for motion in self.motions]
 
     @property
     def samples(self) -> list[Sample]:
@@ -44,41 +50,46 @@ class Peak(NamedTuple):
         edges = [sample.channel.edges[0] for sample in self.samples]
         return min(own[0] for own in edges), max(own[-1] for own in edges)
 
-    def location(self, values: Floats) -> float:
-        """Return where it lies at one point."""
-        stated = self.formulas[0].stated_location
-        return values[self.position] if self.position is not None else float(stated or 0)
+    @property
+    def span(self) -> tuple[float, float]:
+        """The values of the position between which it lies on that axis."""
+        ends = self.motions[0].positions_at(np.array(self.axis))
+        return ends.min(), ends.max()
 
-    def narrowest(self, values: Floats) -> float:
-        """Return the least width among its samples."""
-        return min(f.shape.width(f.arguments_at(values)) for f in self.formulas)
+    def narrowest(self, points: Floats) -> Floats:
+        """Return the least width among its samples, at each of some points."""
+        return np.min([motion.width(points) for motion in self.motions], axis=0)
 
 
 def find_peaks(model: Model) -> list[Peak]:
     """Return the peaks that have a parameter for their position or width, unless blinded."""
     parameters = model.parameters
     formulas = model.formulas
-    groups: dict[str | float, list[Formula]] = {}
-    for formula in formulas:
-        if formula.stated_location is not None and not _is_blinded(formula.sample):
-            groups.setdefault(formula.stated_location, []).append(formula)
+    groups: dict[str | float, list[PeakMotion]] = {}
+    for motion in model.peak_motions:
+        if not _is_blinded(motion.formula.sample):
+            groups.setdefault(motion.stated, []).append(motion)
     if not groups:
         return []
     scaled: dict[int, set[int]] = {}
     for sample, modifier in model.layout.uses["normfactor"]:
         scaled.setdefault(parameters.index(modifier["name"]), set()).add(sample.index)
-    peaked = {formula.sample.index for members in groups.values() for formula in members}
+    peaked = {motion.formula.sample.index for motions in groups.values() for motion in motions}
     switches = [i for i, samples in scaled.items() if samples <= peaked]
     switches.sort(key=lambda i: (parameters.names[i] != model.poi, parameters.fixed[i]))
 
     peaks = []
-    for location, members in groups.items():
-        indices = {i for f in members for i in f.indices_of(f.shape.widths)}
+    for motions in groups.values():
+        members, position = [motion.formula for motion in motions], motions[0].position
+        indices = {i for f in members for i in f.indices_of(f.shape.widths)} - {position}
         elsewhere = {i for f in formulas if f not in members for i in f.indices}
+        elsewhere |= {i for f in members for i in f.indices if not parameters.shapes[i]}
         peak = Peak(
-            position=parameters.index(location) if isinstance(location, str) else None,
-            formulas=members,
-            widths=sorted(i for i in indices if not parameters.sigma[i]),
+            position=position,
+            motions=motions,
+            widths=sorted(
+                i for i in indices if not parameters.sigma[i] and parameters.start[i] > 0
+            ),
             shape=sorted({i for f in members for i in f.indices} - elsewhere),
             factors=[
                 next((i for i in switches if f.sample.index in scaled[i]), None) for f in members
@@ -102,7 +113,7 @@ def bounds_on_axis(model: Model) -> tuple[Floats, Floats]:
     parameters, signal = model.parameters, {sample.index for sample in model.signal_samples}
     lower, upper = parameters.lower.copy(), parameters.upper.copy()
     for peak in find_peaks(model):
-        i, (lo, hi) = peak.position, peak.axis
+        i, (lo, hi) = peak.position, peak.span
         is_signal = all(sample.index in signal for sample in peak.samples)
         if i is not None and is_signal and has_background(peak) and lo < parameters.start[i] < hi:
             lower[i] = lo if np.isinf(lower[i]) else lower[i]
@@ -118,7 +129,7 @@ def has_background(peak: Peak) -> bool:
 
 def position_range(model: Model, peak: Peak, lower: Floats, upper: Floats) -> tuple[float, float]:
     """Return where a peak is looked for: on the axis, within its bounds and its constraint."""
-    parameters, i, (lo, hi) = model.parameters, peak.position, peak.axis
+    parameters, i, (lo, hi) = model.parameters, peak.position, peak.span
     if reach := _PLAUSIBLE * float(parameters.sigma[i]):
         lo, hi = np.clip(parameters.aux[i] + np.array([-reach, reach]), lo, hi)
     lo, hi = np.clip([lo, hi], lower[i], upper[i])

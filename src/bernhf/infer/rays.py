@@ -8,6 +8,7 @@ from bernhf.infer.fitter import Fitter
 from bernhf.infer.identifiability import flatness, generic_point
 from bernhf.infer.mle import FitResult, unmeasurable
 from bernhf.infer.root_finding import Crossings, crossings
+from bernhf.infer.turning_points import other_minima
 
 
 def require_measurable(fitter: Fitter, *indices: int) -> None:
@@ -76,7 +77,20 @@ class Rays:
         """Find where each ray reaches its `delta_twice_nll`. t = 1 should be about one sigma."""
         target, floor = np.sqrt(delta_twice_nll), self.fitter.valid_best_fit().deviance
 
-        def excess(t: Floats, which: Ints) -> Floats:
-            return np.sqrt((self.deviance(t, which) - floor).clip(0)) - target[which]
+        passed, at_zero = np.zeros(len(target)), -target
+        for ray, (index, *more) in enumerate(self._held.tolist()):
+            # A second minimum is inside too, and the search starts from the furthest.
+            below = floor + delta_twice_nll[ray]
+            for fit in () if more else other_minima(self.fitter, index, self._origin, below):
+                passed[ray] = max(
+                    passed[ray], (fit - self._origin)[index] / self._moves[ray, index]
+                )
 
-        return crossings(excess, -target, target, self.reach())
+        def excess(t: Floats, which: Ints) -> Floats:
+            deviance = self.deviance(passed[which] + t, which)
+            return np.sqrt((deviance - floor).clip(0)) - target[which]
+
+        if len(moved := np.flatnonzero(passed)):
+            at_zero[moved] = excess(np.zeros(len(moved)), moved)
+        found = crossings(excess, at_zero, target, self.reach() - passed)
+        return found._replace(t=found.t + passed)

@@ -33,12 +33,6 @@ class Formula:
         self._floors = dict.fromkeys(self.shape.positive, 0.0)
         self._floors |= dict.fromkeys(self.shape.beyond_axis, sample.channel.edges[0][-1])
 
-    @property
-    def stated_location(self) -> str | float | None:
-        """A peak's position in the workspace: a parameter's name or a number. None if no peak."""
-        stated = self.given.get(self.shape.location or "")
-        return None if is_derived(stated) else stated
-
     def indices_of(self, keys: Iterable[str | None]) -> list[int]:
         """Return the parameters that any of these arguments depend on."""
         return [self._index[name] for key in keys for name in names_in(self.given.get(key or ""))]

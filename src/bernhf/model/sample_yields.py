@@ -54,11 +54,11 @@ def yields_without(
     return np.hstack(parts)
 
 
-def norm_factors(model: Model, values: Floats) -> Floats:
-    """Return each sample's product of normfactors, lumi, normsys and functions at one point."""
-    product = model.likelihood.scalars.at(values[None]).product[0]
-    for function in model.functions:
-        product[function.sample.index] *= function.at(values[None]).value[0]
+def norm_factors(model: Model, points: Floats, sample: int) -> Floats:
+    """Return one sample's product of normfactors, lumi, normsys and functions at each point."""
+    product = model.likelihood.scalars.at(points).product[:, sample]
+    for function in (own for own in model.functions if own.sample.index == sample):
+        product = product * function.at(points).value
     return product
 
 

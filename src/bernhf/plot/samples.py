@@ -26,7 +26,7 @@ class Layer(NamedTuple):
 
 def _signals(yields: YieldsResult) -> set[str]:
     model = yields.fit.model
-    return {s.name for s, m in model.layout.uses["normfactor"] if m["name"] == model.poi}
+    return {sample.name for sample in model.signal_samples}
 
 
 def _ranked(yields: YieldsResult, channels: list[str]) -> list[str]:

@@ -10,8 +10,9 @@ import numpy as np
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.infer.fitter import Fitter
 from bernhf.model import Model
-from bernhf.shapes import SHAPES
+from bernhf.shapes.quantities import is_derived, names_in
 from bernhf.spec import Workspace
+from bernhf.spec.nominal import parameters_in
 from bernhf.spec.patchset import PatchSet
 from bernhf.studies.plan import NOMINAL
 
@@ -53,17 +54,28 @@ def default_signals(fitter: Fitter, most: int) -> Any:
     """
     model, samples = fitter.model, fitter.model.signal_samples
     signal = {sample.index for sample in samples}
-    formulas = [formula for formula in model.formulas if formula.sample.index in signal]
-    locations = {formula.stated_location for formula in formulas}
-    if len(formulas) < len(samples) or len(locations) != 1 or None in locations:
+    motions = [motion for motion in model.peak_motions if motion.formula.sample.index in signal]
+    locations = {motion.stated for motion in motions}
+    if len(motions) < len(samples) or len(locations) != 1:
         return NOMINAL
     if locations & set(fitter.settings.fixed or ()):
         return NOMINAL
-    start, key = model.parameters.start, str(formulas[0].shape.location)
-    mean = formulas[0].arguments_at(start)[key]
-    width = max(formula.shape.width(formula.arguments_at(start)) for formula in formulas)
+    start, first = model.parameters.start, motions[0]
+    key, mean = first.formula.shape.location or "", first.location(start[None])[0]
+    width = max(motion.width(start[None])[0] for motion in motions)
     lo = max(sample.channel.edges[0][0] for sample in samples) + _MARGIN * width
     hi = min(sample.channel.edges[0][-1] for sample in samples) - _MARGIN * width
+    if any(is_derived(motion.formula.given.get(key, {})) for motion in motions):
+        if first.position is None or lo >= hi:
+            return NOMINAL
+        # The scan is then in the parameter that moves the peak, and keeps to its bounds.
+        ends = np.sort(first.positions_at(np.array([lo, hi])))
+        key, mean, width = (
+            str(first.stated),
+            start[first.position],
+            width * np.ptp(ends) / (hi - lo),
+        )
+        lo, hi = ends.clip(fitter.lower[first.position], fitter.upper[first.position])
     step = max(width, (hi - lo) / (most - 0.01))
     digit = 10 ** (np.floor(np.log10(step)) - 1)
     step = np.ceil(step / digit - 1e-9) * digit
@@ -106,26 +118,40 @@ def _scan(model: Model, parameter: str, values: list[float]) -> Signals:
 def _scanned(model: Model, parameter: str, least: float, most: float) -> str | float:
     """Return what the signal's formulas have for a parameter: one name, or one constant."""
     place = f"scan of {parameter!r}"
-    shapes = [s.spec.get("shape", {}) for s in model.signal_samples]
-    if not (shapes and all(shapes)):
+    signal = {sample.index for sample in model.signal_samples}
+    formulas = [formula for formula in model.formulas if formula.sample.index in signal]
+    functions = [function for function in model.functions if function.sample.index in signal]
+    names = [name for f in formulas for value in f.given.values() for name in names_in(value)]
+    names += [name for function in functions for name in function.parameters]
+    slots = [(formula, key) for formula in formulas for key in formula.given]
+    motions = [motion for motion in model.peak_motions if motion.formula in formulas]
+    stated: list[Any] = [parameter]
+    if parameter in names:
+        found = [(formula, key) for formula, key in slots if formula.given[key] == parameter]
+        moved = [motion for motion in motions if motion.stated == parameter]
+    elif not signal or len(formulas) < len(signal):
         raise InputError(Problem(place, "the signal is not a formula", "Give a patchset."))
-    slots = [(shape, key) for shape in shapes for key in shape if key != "type"]
-    found = [slot for slot in slots if slot[0][slot[1]] == parameter]
-    found = found or [slot for slot in slots if slot[1] == parameter]
-    if not found:
-        words = (word for s, key in slots for word in (key, s[key]) if isinstance(word, str))
+    else:
+        found = [(formula, key) for formula, key in slots if key == parameter]
+        moved = [motion for motion in motions if motion.formula.shape.location == parameter]
+        stated = [formula.given[key] for formula, key in found]
+    if not stated:
+        known = dict.fromkeys([*(key for _, key in slots), *names])
         cause = "the signal's formula has no such parameter"
-        raise InputError(Problem(place, cause, suggest(parameter, dict.fromkeys(words))))
-    if len(stated := {shape[key] for shape, key in found}) > 1:
+        raise InputError(Problem(place, cause, suggest(parameter, known)))
+    if derived := next(filter(is_derived, stated), None):
+        remedy = f"Scan one of its parameters: {', '.join(names_in(derived))}."
+        raise InputError(Problem(place, "it is an expression or a table", remedy))
+    if len(set(stated)) > 1:
         raise InputError(Problem(place, "the signal's samples differ in it", "Give a patchset."))
-    if least <= 0 and any(key in SHAPES[shape["type"]].positive for shape, key in found):
+    if least <= 0 and any(key in formula.shape.positive for formula, key in found):
         raise InputError(Problem(place, f"reaches {least:g}", "Keep it above 0."))
-    edges = np.concatenate([sample.channel.edges[0] for sample in model.signal_samples])
-    moves = any(key == SHAPES[shape["type"]].location for shape, key in found)
-    if moves and (least < edges.min() or most > edges.max()):
-        remedy = f"Keep it from {edges.min():g} to {edges.max():g}."
-        raise InputError(Problem(place, "leaves the axis", remedy))
-    return stated.pop()
+    if moved:
+        ends = [own.positions_at(own.formula.sample.channel.edges[0][[0, -1]]) for own in moved]
+        if least < np.min(ends) or most > np.max(ends):
+            remedy = f"Keep it from {np.min(ends):g} to {np.max(ends):g}."
+            raise InputError(Problem(place, "leaves the axis", remedy))
+    return stated[0]
 
 
 def _restated(
@@ -146,5 +172,6 @@ def _restated(
 def _formulas(workspace: Workspace, poi: str, key: str) -> Iterator[str]:
     for c, channel in enumerate(workspace["channels"]):
         for s, sample in enumerate(channel["samples"]):
-            if key in sample.get("shape", {}) and poi in (m["name"] for m in sample["modifiers"]):
+            named = [*(m["name"] for m in sample["modifiers"]), *parameters_in(sample, channel)]
+            if key in sample.get("shape", {}) and poi in named:
                 yield f"/channels/{c}/samples/{s}"

@@ -175,7 +175,7 @@ class NestedModels:
             if after is not None:
                 span = target.parameters.sets[polynomial.name]
                 if before is None:
-                    out[:, span] = not polynomial.normalized
+                    out[:, span] = polynomial.neutral
                 else:
                     matrix = elevation(before, after, polynomial.normalized)
                     out[:, span] = values[:, source.parameters.sets[polynomial.name]] @ matrix.T
