@@ -6,6 +6,7 @@ from helpers.expression_models import EDGES, factor, modifier, sample, workspace
 from scipy import optimize, stats
 
 import bernhf
+from bernhf.studies.signal_hypotheses import default_signals, read_signals
 
 SLOPE = sample({"type": "exponential", "slope": -0.03}, 6000, [modifier("norm")])
 SCALE = {"inits": [0], "auxdata": [0], "sigmas": [1]}
@@ -51,18 +52,10 @@ def test_the_trials_factor_does_not_depend_on_how_the_position_is_written():
 
 def test_a_blinded_fit_holds_the_mass_and_the_review_scans_it():
     spec = search(PEAKS["tabled"], MH=125)
-    scanned = bernhf.spurious_signal(
-        bernhf.Workspace(spec).patch(
-            [
-                {
-                    "op": "replace",
-                    "path": "/channels/0/samples/0/modifiers/0",
-                    "value": modifier("b", "bernstein", {"order": 1}),
-                }
-            ]
-        )
-    )
-    assert "MH = 125" in str(scanned.to_dict())
+    fitter = bernhf.fit(spec).fitter
+    scan = read_signals(default_signals(fitter, 9), fitter.model)
+    assert (scan.parameter, scan.values[0] < 111, scan.values[-1] > 149) == ("MH", True, True)
+    assert 125 in scan.values
     spec["channels"][0]["mask"] = [120 <= lo < 130 for lo in EDGES[:-1].tolist()]
     values = bernhf.fit(spec).values
     assert (values["MH"], values["mu"]) == (125, 0)
@@ -125,11 +118,14 @@ def test_one_sided_tests_are_refused_if_the_yields_turn_back(verb):
         verb(quadratic("1 - 0.3*c + 0.1*c**2", rates(0)))
 
 
-def test_toys_keep_the_lower_minimum_and_are_not_biased_within_it():
+def test_toys_keep_the_minimum_that_a_brute_force_scan_finds():
     spec = quadratic("1 + 0.3*c + 0.1*c**2", rates(2))
     spec["channels"][0]["samples"][1]["modifiers"] = [factor("1 + 0.1*c")]
     fitter = bernhf.fit(spec).fitter
     toys = fitter.model.sample({"c": -5}, 50, np.random.default_rng(0))
     found = fitter.search(np.array([2.0]), toys=toys)
     assert found.converged.all()
-    assert found.values.mean() == pytest.approx(-5, abs=0.1)
+    c = np.linspace(-9, 9, 18001)[:, None]
+    means = RISING * (1 + 0.3 * c + 0.1 * c**2) + FLAT * (1 + 0.1 * c)
+    best = c[(toys.counts @ np.log(means).T - means.sum(axis=1)).argmax(axis=1)]
+    np.testing.assert_allclose(found.values, best, atol=1e-3)
