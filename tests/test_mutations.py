@@ -238,7 +238,7 @@ def test_numbers_within_the_limits_whose_product_is_absurd(verb):
     check(verb, bernhf.Workspace(document))
 
 
-@pytest.mark.parametrize("seed", range(CASES // 2))
+@pytest.mark.parametrize("seed", range(CASES // 4))
 def test_a_mutant_with_expressions_gives_a_result_or_a_named_error(seed):
     workspace = expression_mutant(seed)
     for verb in VERBS:

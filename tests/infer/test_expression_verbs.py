@@ -6,6 +6,7 @@ from helpers.expression_models import EDGES, factor, modifier, sample, workspace
 from scipy import optimize, stats
 
 import bernhf
+from bernhf.infer.datasets import blind_values
 from bernhf.studies.signal_hypotheses import default_signals, read_signals
 
 SLOPE = sample({"type": "exponential", "slope": -0.03}, 6000, [modifier("norm")])
@@ -57,8 +58,7 @@ def test_a_blinded_fit_holds_the_mass_and_the_review_scans_it():
     assert (scan.parameter, scan.values[0] < 111, scan.values[-1] > 149) == ("MH", True, True)
     assert 125 in scan.values
     spec["channels"][0]["mask"] = [120 <= lo < 130 for lo in EDGES[:-1].tolist()]
-    values = bernhf.fit(spec).values
-    assert (values["MH"], values["mu"]) == (125, 0)
+    assert blind_values(bernhf.fit(spec).fitter) == {"MH": 125, "mu": 0}
 
 
 RISING, FLAT = np.linspace(2, 20, 30), np.full(30, 10.0)

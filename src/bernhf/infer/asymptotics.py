@@ -13,6 +13,7 @@ from bernhf.infer.profile import FitProfile, Profile
 from bernhf.infer.rays import require_measurable
 from bernhf.infer.root_finding import crossings
 from bernhf.infer.turning_points import require_steady_signal
+from bernhf.model.sample_yields import turning_parameters
 
 #: The expected band, in pyhf's order: from the strongest exclusion to the weakest.
 BAND = np.array([2.0, 1.0, 0.0, -1.0, -2.0])
@@ -107,7 +108,7 @@ class UpperTest:
         """Return the highest POI at which CLs = alpha: five expected values, then the observed."""
         targets, sigma = band_separations(alpha), self.asimov.error
         parameters = self.profile.fitter.model.parameters
-        if self.profile.index in self.profile.fitter.model.turning_parameters:
+        if self.profile.index in turning_parameters(self.profile.fitter.model):
             # At a turning point the curvature vanishes, and says nothing of the distance.
             sigma = float(np.fmin(sigma, parameters.scale[self.profile.index]))
         origin, at_origin = np.zeros(6), -np.append(targets, np.sqrt(-2 * np.log(alpha)))

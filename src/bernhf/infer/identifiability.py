@@ -12,6 +12,7 @@ from bernhf.arrays import Floats, Ints
 from bernhf.infer.fitter import Fitter
 from bernhf.linalg.null_space import null_space
 from bernhf.model import Data
+from bernhf.model.sample_yields import turning_parameters
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def generic_point(fitter: Fitter, values: Floats) -> Floats:
     jog = 0.1 + 0.2 * np.random.default_rng(0).random(len(values))
     polynomial = np.array(parameters.kinds) == "bernstein"
     moved = np.where(polynomial, parameters.start + jog, np.where(values == 0, jog, values))
-    turning = fitter.model.turning_parameters  # a factor has no slope at its turning point
+    turning = turning_parameters(fitter.model)  # a factor has no slope at its turning point
     moved[turning] = np.minimum(values + jog * parameters.scale, fitter.upper)[turning]
     movable = parameters.linear | np.isin(np.arange(len(values)), turning)
     return np.where(fitter.fixed | ~movable, values, moved)

@@ -21,6 +21,7 @@ from bernhf.infer.turning_points import dips
 from bernhf.linalg.arrowhead import factorise
 from bernhf.model import Model
 from bernhf.model.data import take
+from bernhf.model.sample_yields import turning_parameters
 
 _ROUNDS = 4  # of further starts, while they keep finding lower minima
 _STEPS = (0.5, 1.3, 4.0)  # of a shape parameter, in units of its scale
@@ -88,7 +89,7 @@ def scan_peaks(fitter: LocalFitter, batch: Batch, found: Minima) -> None:
 
 def cross_turning_points(fitter: LocalFitter, batch: Batch, found: Minima) -> None:
     """Try the other dips along each parameter in which a factor is curved."""
-    turning = fitter.model.turning_parameters
+    turning = turning_parameters(fitter.model)
     for _ in range(_ROUNDS):
         before = found.deviance.copy()
         for i in turning:

@@ -8,7 +8,7 @@ from bernhf.arrays import Bools, Floats
 from bernhf.model import Model
 from bernhf.model.formula import Formula
 from bernhf.model.layout import Sample
-from bernhf.model.peak_motion import PeakMotion
+from bernhf.model.peak_motion import PeakMotion, peak_motions
 
 #: A constrained position is looked for within this many sigma of its constraint.
 _PLAUSIBLE = 5.0
@@ -66,7 +66,7 @@ def find_peaks(model: Model) -> list[Peak]:
     parameters = model.parameters
     formulas = model.formulas
     groups: dict[str | float, list[PeakMotion]] = {}
-    for motion in model.peak_motions:
+    for motion in peak_motions(model.formulas):
         if not _is_blinded(motion.formula.sample):
             groups.setdefault(motion.stated, []).append(motion)
     if not groups:

@@ -10,6 +10,8 @@ from bernhf.arrays import Floats, Ints
 from bernhf.errors import InputError, Problem
 from bernhf.infer.local_fitter import LocalFitter
 from bernhf.model import Data
+from bernhf.model.rates import deviances
+from bernhf.model.sample_yields import turning_parameters
 
 #: In units of a parameter's scale. Steps of 1.4 cannot miss the barrier halfway to a second dip.
 _SIDE = np.geomspace(1e-2, 1e3, 35)
@@ -29,10 +31,10 @@ def dips(fitter: LocalFitter, index: int, values: Floats, data: Data) -> tuple[I
     along = np.arange(values.shape[1]) == index
     if data.size == 1:
         lines = (np.where(along, own[:, None], row) for own, row in zip(grid, values, strict=True))
-        heights = np.array([model.deviances(points, data) for points in lines])
+        heights = np.array([deviances(model, points, data) for points in lines])
     else:
         columns = (np.where(along, own[:, None], values) for own in grid.T)
-        heights = np.transpose([model.deviances(points, data) for points in columns])
+        heights = np.transpose([deviances(model, points, data) for points in columns])
     found = np.full(heights.shape, np.inf)
     for outwards in (slice(len(_SIDE), None), slice(len(_SIDE), None, -1)):
         line = heights[:, outwards]
@@ -47,7 +49,7 @@ def dips(fitter: LocalFitter, index: int, values: Floats, data: Data) -> tuple[I
 def other_minima(fitter: LocalFitter, index: int, best: Floats, below: float) -> Floats:
     """Return the fits to the data, beside the `best`, that have a deviance `below` some value."""
     none = np.empty((0, len(best)))
-    if index not in fitter.model.turning_parameters or fitter.fixed[index]:
+    if index not in turning_parameters(fitter.model) or fitter.fixed[index]:
         return none
     if not len(starts := dips(fitter, index, best[None], fitter.data)[1]):
         return none
@@ -59,7 +61,7 @@ def other_minima(fitter: LocalFitter, index: int, best: Floats, below: float) ->
 def require_steady_signal(fitter: LocalFitter, poi: int) -> None:
     """Refuse a one-sided test of a POI that, as it rises from 0, brings the yields back again."""
     model = fitter.model
-    if poi not in model.turning_parameters:
+    if poi not in turning_parameters(model):
         return
     null = np.where(np.arange(len(fitter.start)) == poi, 0.0, fitter.start)
     rising = fitter.bounded(poi, 0, np.inf)

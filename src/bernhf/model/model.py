@@ -17,7 +17,6 @@ from bernhf.model.layout import Channel, Sample, lay_out
 from bernhf.model.likelihood import Likelihood
 from bernhf.model.norm_factors import Scalars
 from bernhf.model.parameters import gather_parameters
-from bernhf.model.peak_motion import PeakMotion, peak_motion
 from bernhf.model.poisson import poisson_counts
 from bernhf.model.polynomials import conditioning, polynomial_factors, rebase
 from bernhf.spec import Workspace
@@ -90,20 +89,6 @@ class Model:
     def functions(self) -> list[Function]:
         """The function of each sample that has `factor` modifiers, or a yield that varies."""
         return functions_of(self.layout.samples, self.parameters)
-
-    @cached_property
-    def peak_motions(self) -> list[PeakMotion]:
-        """How each formula that is a peak moves along its axis."""
-        return [motion for formula in self.formulas if (motion := peak_motion(formula))]
-
-    @cached_property
-    def turning_parameters(self) -> list[int]:
-        """The unconstrained parameters in which a function is curved, and that shape nothing."""
-        with np.errstate(all="ignore"):
-            jets = [function.at(self.parameters.start[None]) for function in self.functions]
-        curved = {i for jet in jets for i, j in jet.second if i == j}
-        curved -= {i for formula in self.formulas for i in formula.indices} if curved else set()
-        return sorted(i for i in curved if not self.parameters.sigma[i])
 
     @cached_property
     def shape_parameters_under_polynomial(self) -> list[int]:
@@ -235,12 +220,6 @@ class Model:
         likelihood, _ = self.variant(lowest=x)
         half_deviance = likelihood.at(x, likelihood.observe(data)).value
         return float((2 * half_deviance + self.deviance_offset(data))[0])
-
-    @np.errstate(all="ignore")
-    def deviances(self, points: Floats, data: Data) -> Floats:
-        """Return the deviance at a batch of points, for one dataset or one for each."""
-        likelihood, _ = self.variant(lowest=points)
-        return 2 * likelihood.at(points, likelihood.observe(data)).value
 
     def deviance_offset(self, data: Data) -> Floats:
         """Return, for each dataset, -2 ln L less the deviance that a backend reports."""

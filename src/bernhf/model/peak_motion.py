@@ -148,7 +148,7 @@ class FreeFormMotion(PeakMotion):
 
 
 @np.errstate(all="ignore")
-def peak_motion(formula: Formula) -> PeakMotion | None:
+def _motion(formula: Formula) -> PeakMotion | None:
     """Return how a formula's peak moves, or None if it is no peak."""
     if not formula.shape.free_form:
         return PeakMotion(formula) if formula.shape.location else None
@@ -159,3 +159,8 @@ def peak_motion(formula: Formula) -> PeakMotion | None:
     if not log.max() > max(log[0], log[-1]) + _PEAKED:
         return None
     return FreeFormMotion(formula, x, weight / weight.sum())
+
+
+def peak_motions(formulas: list[Formula]) -> list[PeakMotion]:
+    """Return how each formula that is a peak moves along its axis."""
+    return [motion for formula in formulas if (motion := _motion(formula))]

@@ -77,3 +77,12 @@ def attainable_yields(model: Model, values: Floats, fixed: Bools) -> Floats:
         movable = functions.cell[~fixed[functions.parameter]]
         sizes[movable] += np.abs(state.outer * state.parts[0])[0, movable]
     return scatter(sizes[None], model.layout.cell_row, model.layout.n_rows)[0]
+
+
+@np.errstate(all="ignore")
+def turning_parameters(model: Model) -> list[int]:
+    """Return the unconstrained parameters in which a function is curved, and that shape nothing."""
+    jets = (function.at(model.parameters.start[None]) for function in model.functions)
+    curved = {i for jet in jets for i, j in jet.second if i == j}
+    curved -= {i for formula in model.formulas for i in formula.indices} if curved else set()
+    return sorted(i for i in curved if not model.parameters.sigma[i])

@@ -10,6 +10,7 @@ import numpy as np
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.infer.fitter import Fitter
 from bernhf.model import Model
+from bernhf.model.peak_motion import peak_motions
 from bernhf.shapes.quantities import is_derived, names_in
 from bernhf.spec import Workspace
 from bernhf.spec.nominal import parameters_in
@@ -54,7 +55,9 @@ def default_signals(fitter: Fitter, most: int) -> Any:
     """
     model, samples = fitter.model, fitter.model.signal_samples
     signal = {sample.index for sample in samples}
-    motions = [motion for motion in model.peak_motions if motion.formula.sample.index in signal]
+    motions = [
+        motion for motion in peak_motions(model.formulas) if motion.formula.sample.index in signal
+    ]
     locations = {motion.stated for motion in motions}
     if len(motions) < len(samples) or len(locations) != 1:
         return NOMINAL
@@ -124,7 +127,7 @@ def _scanned(model: Model, parameter: str, least: float, most: float) -> str | f
     names = [name for f in formulas for value in f.given.values() for name in names_in(value)]
     names += [name for function in functions for name in function.parameters]
     slots = [(formula, key) for formula in formulas for key in formula.given]
-    motions = [motion for motion in model.peak_motions if motion.formula in formulas]
+    motions = [motion for motion in peak_motions(model.formulas) if motion.formula in formulas]
     stated: list[Any] = [parameter]
     if parameter in names:
         found = [(formula, key) for formula, key in slots if formula.given[key] == parameter]

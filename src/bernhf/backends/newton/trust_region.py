@@ -139,6 +139,10 @@ def past_saddles(step: Step, gradient: Floats, held: Bools, region: Region, exac
         vector /= np.sqrt(np.vecdot(region.metric * vector, vector))[:, None]
     reach = np.minimum(region.radius, settings.SADDLE_STEP)
     vector *= np.where(np.vecdot(vector, gradient) > 0, -reach, reach)[:, None]
+    # A saddle that lies on a bound, as 0 is for c**2, can be left in one direction only.
+    ahead, behind = (own.clip(region.down, region.up) ** 2 for own in (vector, -vector))
+    blocked = np.vecdot(region.metric, ahead) < 0.25 * np.vecdot(region.metric, behind)
+    vector[blocked] *= -1
     escape = (step.direction + vector).clip(region.down, region.up)
     direction = np.where(saddle[:, None], escape, step.direction)
     gain = np.vecdot(gradient, direction) * -0.5
