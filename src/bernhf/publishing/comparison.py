@@ -19,7 +19,7 @@ _ESSENTIAL = re.compile(
     r"observed|expected|CLs_obs|CLs_exp|p0|z|value|lower|upper|twice_nll|deviance|dof|p_value"
 )
 #: The groups of numbers that results have gained since format 1.
-_GAINED = ("asymptotic", "method", "local", "used", "margin_cost", "mle_parameters")
+_GAINED = ("asymptotic", "method", "local", "used", "margin_cost", "mle_parameters", "gaps")
 
 
 def _scale(key: str, siblings: Mapping[str, Any]) -> float:
