@@ -77,3 +77,15 @@ def test_the_report_quotes_the_option(two_signals):
     page = bernhf.report(two_signals, poi="mu_b", skip=["review", "ranking"], toys=0)
     assert page.sections["limit"].result.poi == "mu_b"
     assert "--poi mu_b" in page.sections["provenance"].result.command
+
+
+@pytest.mark.parametrize(("poi", "start"), [("mass", 140), ("width", 2.5)])
+def test_asimov_data_have_a_mass_or_a_width_at_its_start(examples, poi, start):
+    workspace = bernhf.build(
+        examples / "spectrum.csv",
+        signal="gaussian:mean=mass,sigma=width,yield=500",
+        mask=(132, 148),
+        parameters=[{"name": "mass", "inits": [140]}, {"name": "width", "inits": [2.5]}],
+    )
+    values = bernhf.fit(workspace, poi=poi, asimov=True).values
+    assert (values[poi], values["mu"]) == pytest.approx((start, 1), rel=1e-3)

@@ -28,6 +28,8 @@ def make_fitter(source: Source, settings: Settings, asimov_poi: float = 1.0) -> 
         return fitter
     if settings.asimov_poi is not None or source.poi is not None:
         value = asimov_poi if settings.asimov_poi is None else settings.asimov_poi
+        if settings.asimov_poi is None and _places_a_peak(source, source.poi_index()):
+            value = fitter.start[source.poi_index()]
         fitter = fitter.holding({source.poi_index(): value})
     whole = Fitter.of(source.unmasked, source.unmasked.data, settings)
     truth = whole.model.vector(
@@ -35,6 +37,14 @@ def make_fitter(source: Source, settings: Settings, asimov_poi: float = 1.0) -> 
     )
     return replace(
         whole, data=whole.expected_data(truth), start=np.where(whole.fixed, whole.start, truth)
+    )
+
+
+def _places_a_peak(model: Model, index: int) -> bool:
+    """Say whether a parameter is a peak's mass or width, for which 0 and 1 mean nothing."""
+    return not model.parameters.sigma[index] and any(
+        index in formula.indices_of([formula.shape.location, *formula.shape.widths])
+        for formula in model.formulas
     )
 
 
