@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers.expression_models import EDGES, factor, modifier, sample, workspace
 from iminuit import Minuit
-from scipy import integrate, special, stats
+from scipy import integrate, optimize, special, stats
 from scipy.interpolate import CubicSpline
 
 import bernhf
@@ -182,3 +182,33 @@ def test_factors_and_coordinates_compile_exactly():
     for k, (name, (group, index)) in enumerate(compiled.names.items()):
         values[name] = theirs[pdf.config.par_slice(group).start + index] = 0.8 + 0.007 * k
     assert ours.twice_nll(values) == pytest.approx(-2 * pdf.logpdf(theirs, data)[0], rel=1e-11)
+
+
+@pytest.mark.parametrize("exponential", [False, True])
+def test_two_coordinates_with_a_kinematic_mask(exponential):
+    pt, m = np.meshgrid([500, 700, 900], np.arange(50.0, 200, 20), indexing="ij")
+    rho = 2 * np.log(m / pt).ravel()
+    s = 2 + 0.2 * rho + 1e-4 * pt.ravel()
+    data = {"order": [1, 1], "coordinates": ["pt", "2 * log(m / pt)"], "exponential": exponential}
+    template = {"name": "b", "data": [100] * 24, "modifiers": [modifier("b", "bernstein", data)]}
+    counts = 100 * (np.exp(s) if exponential else s)
+    spec = workspace([template], counts, poi="")
+    spec["channels"][0] |= {
+        "axes": [
+            {"name": "pt", "edges": [400, 600, 800, 1000]},
+            {"name": "m", "edges": list(range(40, 201, 20))},
+        ],
+        "mask": (rho < -5).tolist(),
+    }
+    result = bernhf.fit(spec)
+    np.testing.assert_allclose(result.model.expected(result.values), counts[rho >= -5], rtol=1e-6)
+
+
+def test_an_exponential_of_a_polynomial_on_events_has_the_closed_form_slope():
+    events = 100 + np.random.default_rng(4).exponential(3, 500)
+    line = modifier("e", "bernstein", {"order": 1, "exponential": True})
+    result = bernhf.fit(workspace([sample({"type": "uniform"}, 60, [line])], events, True))
+    slope = optimize.brentq(
+        lambda k: 60 / -np.expm1(-60 * k) - 1 / k - (events - 100).mean(), -9, -0.01
+    )
+    assert (result.values["e[1]"] - result.values["e[0]"]) / 60 == pytest.approx(slope, rel=1e-6)
