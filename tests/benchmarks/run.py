@@ -20,6 +20,7 @@ SECTIONS = {
     "margin": "margin_coverage",
     "counting": "counting_accuracy",
     "goodness": "goodness_calibration",
+    "review": "review_verdicts",
     "peaks": "peak_search",
 }
 

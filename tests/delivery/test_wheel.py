@@ -39,7 +39,7 @@ MAIN_JOB = [
     "compile selected.json -o stock.json",
     "publish selected.json -o bundle",
     "verify bundle",
-    "report selected.json --plan plan.json --toys 0 -o report.html",
+    "report selected.json --toys 0 -o report.html",
 ]
 NEED_EXTRAS = ["build data.root:mass -o other.json", "toys selected.json --scheduler nowhere"]
 
@@ -57,7 +57,6 @@ def installed(tmp_path_factory, pytestconfig):
 
 def test_the_main_job_runs_from_the_wheel_without_extras(installed, examples, tmp_path):
     shutil.copy(examples / "spectrum.csv", tmp_path)
-    (tmp_path / "plan.json").write_text('{"signals": "nominal", "selection": {"margin": 0}}')
     (tmp_path / "data.root").write_bytes(b"root")
     run = subprocess.run(
         [sys.executable, "-c", DRIVER, installed, *MAIN_JOB, *NEED_EXTRAS],

@@ -61,6 +61,15 @@ def test_a_correction_does_not_excuse_a_forgery(released, name, path):
     assert any("/".join(path) in line for line in bernhf.verify(folder).failures)
 
 
+def test_the_redefined_steps_of_a_review_are_superseded(released):
+    folder = released("review")
+    result = bernhf.verify(folder)
+    assert result.verified
+    assert "redefined" in superseded(result)["results/review/criteria/bias/value"][0]
+    edit(folder, "record.json", ("results", "review", "absorption", "cl"), lambda _: 0.9)
+    assert not bernhf.verify(folder).verified
+
+
 def test_a_deleted_result_is_missed(released):
     folder = released("bound_normsys")
     rest = read(folder / "record.json")["results"]["limit"]

@@ -48,7 +48,7 @@ class Correction(NamedTuple):
 _REVIEW = Correction(
     "the review's truths and criteria are redefined",
     "steps/review|results/review/"
-    "(spurious|bias|coverage|verdict|criteria|reasons|left_out|notes|toy_fits|plan)",
+    "(spurious|bias|coverage|verdict|criteria|remedy|next_step|reasons|left_out|notes|toy_fits|plan)",
 )
 
 

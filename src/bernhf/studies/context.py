@@ -24,6 +24,7 @@ from bernhf.model import Model
 from bernhf.model.model import translated
 from bernhf.spec import Workspace
 from bernhf.spec.editing.spurious_signal import TERM
+from bernhf.studies.function_families import CategoryFamilies, category_families, family_variants
 from bernhf.studies.judged_model import marked, to_judge
 from bernhf.studies.model_variants import (
     Variant,
@@ -36,6 +37,7 @@ from bernhf.studies.model_variants import (
 from bernhf.studies.order_selection import SelectionResult, select_order
 from bernhf.studies.order_selection.nested_models import NestedModels
 from bernhf.studies.plan import (
+    NOMINAL,
     AbsorptionPlan,
     BiasPlan,
     CoveragePlan,
@@ -255,11 +257,30 @@ class StudyContext:
         second = raised(nested, first := Variant.at(chosen).key)
         return [Variant.at(nested.orders(key)) for key in (first, second, raised(nested, second))]
 
+    @cached_property
+    def categories(self) -> list[CategoryFamilies]:
+        """The families of functions in each category, fitted to the data."""
+        if not self.names:
+            return []
+        fitter = self._root(self.stated, OWN, False)
+        if (term := fitter.model.parameters.positions.get(TERM)) is not None:
+            fitter = fitter.holding({term: 0})
+        return category_families(fitter, self.names, self.plan.selection)
+
+    @cached_property
+    def _family_truths(self) -> tuple[list[Variant], list[str]]:
+        """The families that describe the data, and notes on the others."""
+        return family_variants(self.categories, self.workspace)
+
+    def truth_notes(self) -> list[str]:
+        """Say which families are not among the truths."""
+        return self._family_truths[1] if self.plan.default_truths else []
+
     def truths(self, section: SpuriousPlan | BiasPlan | CoveragePlan) -> list[Variant]:
         """Return the truths that the data fix, whichever model is judged, and then the plan's."""
         found = self._listed(section.truths)
         if self.plan.default_truths:
-            found = [*self._polynomial_truths, *found]
+            found = [*self._polynomial_truths, *self._family_truths[0], *found]
         if not found:
             why = "there is no polynomial to raise" if self.plan.default_truths else "none is given"
             raise Inapplicable(Problem("", f"there are no truths: {why}", "Give some as patches."))
@@ -286,7 +307,16 @@ class StudyContext:
         return distinct([*self._envelope_models(), *self._listed(self.plan.envelope.alternatives)])
 
     def _signals_entry(self, section: SpuriousPlan | BiasPlan) -> SignalsEntry:
-        return section.signals or default_signals(self.base, section.most_signals)
+        """The bias study's default signals are some of the spurious-signal test's."""
+        if section.signals:
+            return section.signals
+        scan = default_signals(self.base, SpuriousPlan.most_signals)
+        if scan == NOMINAL or len(values := scan["values"]) <= section.most_signals:
+            return scan
+        own = np.abs(np.subtract(values, _own_position(self.base))).argmin()
+        places = np.linspace(0, len(values) - 1, section.most_signals).round().astype(int)
+        places[np.abs(places - own).argmin()] = own
+        return {**scan, "values": [values[k] for k in places]}
 
     def signals(self, section: SpuriousPlan | BiasPlan) -> Signals:
         """Return a study's signal hypotheses."""
@@ -333,6 +363,13 @@ class StudyContext:
             held = ", ".join(f"{name} = {value:.5g}" for name, value in self.shape.items())
             notes.append(f"Unless scanned, the signal's shape is held at {held}.")
         return notes
+
+
+def _own_position(fitter: Fitter) -> float:
+    """Return where the workspace has its signal's peak."""
+    model = fitter.model
+    formula = next(f for f in model.formulas if f.sample is model.signal_samples[0])
+    return formula.arguments_at(model.parameters.start)[str(formula.shape.location)]
 
 
 def _has(model: Model, name: str) -> bool:

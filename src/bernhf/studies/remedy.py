@@ -9,7 +9,7 @@ from bernhf.errors import InputError, ResultError
 from bernhf.spec import Workspace
 from bernhf.studies.bias_study import BiasResult, study_bias
 from bernhf.studies.context import StudyContext
-from bernhf.studies.coverage_study import study_coverage
+from bernhf.studies.coverage_study import CoverageResult, study_coverage
 from bernhf.studies.model_variants import Variant
 from bernhf.studies.order_selection.margin import Margin
 from bernhf.studies.order_selection.nested_models import Fits
@@ -19,7 +19,9 @@ from bernhf.studies.verdicts import Verdict
 #: Orders to try above the selected one with its margin. Beyond them a term costs less.
 _REACH = 4
 #: How often a term is enlarged, if the toys show a bias that it does not cover.
-_ENLARGEMENTS = 2
+_ENLARGEMENTS = 3
+#: A term that just equals a bias of several errors covers half the time. It then grows by this.
+_GROWTH = 1.2
 _TESTS = {"spurious": study_spurious, "bias": study_bias, "coverage": study_coverage}
 
 
@@ -86,9 +88,12 @@ def _term(context: StudyContext) -> tuple[Remedy, Workspace] | None:
         if objection is None:
             term = dict(zip(spurious.signals, map(float, sizes), strict=True))
             return Remedy(context.reviewed.name, term), workspace
-        if not isinstance(objection, BiasResult):
+        if isinstance(objection, BiasResult):
+            sizes = _enlarged(sizes, spurious, objection)
+        elif isinstance(objection, CoverageResult):
+            sizes = [_GROWTH * size for size in sizes]
+        else:
             break
-        sizes = _enlarged(sizes, spurious, objection)
     return None
 
 

@@ -13,6 +13,7 @@ from bernhf.infer.options import Counts, Source
 from bernhf.keywords import public
 from bernhf.results import Cell, Result, Table, to_jsonable
 from bernhf.spec import Workspace
+from bernhf.spec.editing.spurious_signal import with_moving_term
 from bernhf.studies.context import StudyContext
 from bernhf.studies.judged_model import marked
 from bernhf.studies.model_variants import Variant
@@ -211,7 +212,10 @@ def with_term(
     workspace: Workspace, measurement: str, found: SpuriousResult, sizes: list[float]
 ) -> Workspace:
     """Add a term that has some `sizes` at a study's signal hypotheses."""
-    return workspace.add_spurious_signal(max(sizes), measurement=measurement)
+    if found.parameter is None or found.values is None or len(found.values) == 1:
+        return workspace.add_spurious_signal(max(sizes), measurement=measurement)
+    table = dict(sorted(zip(found.values, sizes, strict=True)))
+    return with_moving_term(workspace, measurement, found.parameter, table)
 
 
 def study_spurious(context: StudyContext) -> SpuriousResult:
@@ -247,7 +251,7 @@ def study_spurious(context: StudyContext) -> SpuriousResult:
         term=list(term.values()),
         models=list(judged.values()),
         curves=curves,
-        notes=notes + context.notes(),
+        notes=notes + context.truth_notes() + context.notes(),
         workspace_of=partial(_workspace_of, context.workspace, models),
         measurement=context.base.model.measurement,
     )

@@ -1,12 +1,14 @@
 """A constrained, signal-shaped term that stands for a background model's bias."""
 
 import math
+from collections.abc import Mapping
 from numbers import Real
-from typing import Self
+from typing import Self, TypeVar
 
 from bernhf.errors import InputError, Problem
 from bernhf.keywords import public
-from bernhf.spec.editing.base import Editable, Names, Part, as_list, each, names_of
+from bernhf.shapes.quantities import names_in, value_of
+from bernhf.spec.editing.base import Editable, Names, Part, as_list, each, each_config, names_of
 from bernhf.spec.editing.parameters import components_of
 from bernhf.spec.geometry import axis_edges, is_unbinned
 from bernhf.spec.locations import refuse
@@ -14,6 +16,10 @@ from bernhf.spec.nominal import nominal_yields, stated_starts
 
 #: The parameter of the term that a review adds, and allows for.
 TERM = "spurious_signal"
+#: No part of a table is smaller than this share of its largest, since a yield must be positive.
+_FLOOR = 1e-3
+
+W = TypeVar("W", bound=Editable)
 
 
 def _sets_the_unit(modifier: Part, poi: str) -> bool:
@@ -46,6 +52,55 @@ def _with_terms(channel: Part, config: Part, name: str, size: float) -> Part:
             }
         )
     return {**channel, "samples": [*channel["samples"], *terms]}
+
+
+def _moving_term(signal: Part, config: Part, along: str, sizes: Mapping[float, float]) -> Part:
+    """Return a sample of the signal's shape, whose yield is theta times a table."""
+    starts, floor = stated_starts(config["parameters"]), _FLOOR * max(sizes.values())
+    starts = dict.fromkeys(names_in(signal["yield"]), 0.0) | dict(starts)
+    totals = (float(value_of(signal["yield"], starts | {along: at}).value) for at in sizes)
+    values = [max(size, floor) * total for size, total in zip(sizes.values(), totals, strict=True)]
+    factors = [m for m in signal["modifiers"] if _sets_the_unit(m, config["poi"])]
+    return {
+        "name": f"{TERM}_{signal['name']}",
+        "shape": signal["shape"],
+        "yield": {"of": along, "at": list(sizes), "values": values},
+        "modifiers": [{"name": f"{TERM}_size", "type": "factor", "data": {"expr": TERM}}, *factors],
+    }
+
+
+def with_moving_term(
+    workspace: W, measurement: str, parameter: str, sizes: Mapping[float, float]
+) -> W:
+    """Add a term that follows a formula signal, and has `sizes` along one of its parameters.
+
+    `parameter` is a name, or a key of the formula. A constant there becomes a fixed parameter.
+    """
+    config = workspace.measurement(measurement)["config"]
+    signals = [one for channel in workspace["channels"] for one in _signals(channel, config["poi"])]
+    if TERM in components_of(workspace):
+        refuse([Problem(f"parameter {TERM!r}", "already exists", "Review the model without it.")])
+    if not signals or not all("shape" in signal for signal in signals):
+        refuse([Problem("", "the signal is not a formula", "Use add_spurious_signal on each.")])
+    settings: list[Part] = [{"name": TERM, "inits": [0.0], "auxdata": [0.0], "sigmas": [1.0]}]
+    along = signals[0]["shape"].get(parameter, parameter)
+    if constant := not isinstance(along, str):
+        settings.append({"name": f"signal_{parameter}", "inits": [along], "fixed": True})
+        along = f"signal_{parameter}"
+
+    def with_terms(channel: Part) -> Part:
+        own, samples = names_of(_signals(channel, config["poi"])), list(channel["samples"])
+        for k, sample in enumerate(channel["samples"]):
+            if sample["name"] in own:
+                if constant:
+                    samples[k] = {**sample, "shape": {**sample["shape"], parameter: along}}
+                samples.append(_moving_term(samples[k], config, along, sizes))
+        return {**channel, "samples": samples}
+
+    edited = each(workspace, "channels", with_terms)
+    return workspace._rebuilt(
+        each_config(edited, lambda _, own: {**own, "parameters": [*own["parameters"], *settings]})
+    )
 
 
 class SpuriousSignalEdits(Editable):
