@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from bernhf.infer.fitter import Fitter
 from bernhf.infer.goodness_of_fit import event_edges, histogram
 from bernhf.model.layout import Sample
 from bernhf.model.sample_yields import binned_yields, event_yields
+from bernhf.shapes.evaluation import evaluate
+from bernhf.shapes.expression import parse
 from bernhf.spec.editing.base import Part, names_of
 from bernhf.studies.categories import Continuum
 from bernhf.studies.order_selection.nested_models import Orders
@@ -32,6 +34,7 @@ _REACHES = (0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 #: much of it in -2 ln L.
 _SMOOTH_ORDER, _SMOOTH_DEVIANCE = 4, 1.0
 _REGRESSION_STEPS = 40
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
 @np.errstate(all="ignore")
@@ -189,10 +192,17 @@ def _as_exponential(modifier: Part, name: str, order: int | list[int]) -> Part:
 
 
 class _Term(NamedTuple):
-    """A function of x, as an expression and at the centres of the unmasked bins."""
+    """A power of a variable, which is an expression in x."""
 
-    text: str
-    values: Floats
+    variable: str
+    power: int = 1
+
+    @property
+    def text(self) -> str:
+        return f"{self.variable}**{self.power}" if self.power > 1 else self.variable
+
+    def at(self, x: Floats) -> Floats:
+        return evaluate(parse(self.variable), {"x": x}).value ** self.power
 
 
 @dataclass(frozen=True)
@@ -224,7 +234,7 @@ class Function:
         centre = float(np.average(values, weights=self.spectrum.counts + 1e-9))
         scale = float(np.abs(ends - centre).max())
         shifted = f"{text} {'-' if centre > 0 else '+'} {abs(centre)!r}"
-        return _Term(f"(({shifted}) / {scale!r})", (values - centre) / scale)
+        return _Term(f"(({shifted}) / {scale!r})")
 
     def _terms(self, order: int, sqrt_s: float) -> list[_Term]:
         terms = []
@@ -233,7 +243,7 @@ class Function:
         straight = self.name == EXPONENTIAL
         t = self._variable("x", np.asarray) if straight else self._variable("log(x)", np.log)
         powers = range(1, order - len(terms) + 1)
-        return terms + [_Term(f"{t.text}**{k}" if k > 1 else t.text, t.values**k) for k in powers]
+        return terms + [_Term(t.variable, k) for k in powers]
 
     def _end_points(self) -> list[float]:
         """Return the dijet function's stated end point, or else those to try."""
@@ -249,13 +259,15 @@ class Function:
             return [float(shape["sqrt_s"])]
         return [float(self.spectrum.edges[0][-1]) / reach for reach in _REACHES]
 
+    def _design(self, terms: list[_Term]) -> Floats:
+        return np.column_stack([np.ones(len(self._centres)), *(t.at(self._centres) for t in terms)])
+
     def _regress(self, order: int, counts: Floats) -> tuple[float, list[_Term], Floats]:
         """Return the deviance, the terms and the coefficients at the best end point."""
         widths, fits = np.diff(self.spectrum.edges[0])[self.spectrum.kept], []
         for sqrt_s in self._end_points():
             terms = self._terms(order, sqrt_s)
-            design = np.column_stack([np.ones(len(counts)), *(term.values for term in terms)])
-            coefficients, deviance = regression(design, np.log(widths), counts)
+            coefficients, deviance = regression(self._design(terms), np.log(widths), counts)
             fits.append((deviance, terms, coefficients[1:]))
         return min(fits, key=lambda fit: fit[0])
 
@@ -271,28 +283,63 @@ class Function:
         (order,), (sample,) = key[0] or (), self.spectrum.samples
         _, terms, starts = self._regress(order, self.spectrum.counts)
         stem = _unused(self.fitter, f"{self.polynomial}_{self.name.replace(' ', '_')}")
-        names = [f"{stem}_{k + 1}" for k in range(order)]
-        exponent = " + ".join(f"{a} * {term.text}" for a, term in zip(names, terms, strict=True))
-        settings = [{"name": a, "inits": [float(v)]} for a, v in zip(names, starts, strict=True)]
-        modifiers = [m for m in sample.spec["modifiers"] if m["name"] != self.polynomial]
         total = sample.spec.get("yield") or float(sample.nominal.sum())
         normalized = self.fitter.model.workspace.polynomials[self.polynomial].normalized
-        if not (normalized or _has_free_scale(self.fitter, [sample])):
-            modifiers.append({"name": f"{stem}_norm", "type": "normfactor", "data": None})
-            level = self.spectrum.counts.sum() / self.spectrum.flat.sum()
-            settings.append({"name": f"{stem}_norm", "inits": [float(level)]})
-        spec = {
-            "name": sample.name,
-            "shape": {"type": "formula", "expr": f"exp({exponent})"},
-            "yield": total,
-            "modifiers": modifiers,
-        }
+        has_level = not (normalized or _has_free_scale(self.fitter, [sample]))
+        if has_level and not sample.channel.unbinned and isinstance(total, int | float):
+            spec, settings = self._in_bins(stem, terms, starts)
+        else:
+            spec, settings = self._as_formula(stem, terms, starts, has_level)
+            spec["yield"] = total
+        spec["modifiers"] += [m for m in sample.spec["modifiers"] if m["name"] != self.polynomial]
         return Continuum(
             f"{self.name}, order {order}",
-            samples={(sample.channel.name, sample.name): spec},
+            samples={(sample.channel.name, sample.name): {"name": sample.name, **spec}},
             settings=settings,
             n_tuned=int(len(self._end_points()) > 1),
         )
+
+    def _as_formula(
+        self, stem: str, terms: list[_Term], starts: Floats, has_level: bool
+    ) -> tuple[dict[str, Any], list[Part]]:
+        names = [f"{stem}_{k + 1}" for k in range(len(terms))]
+        exponent = " + ".join(f"{a} * {term.text}" for a, term in zip(names, terms, strict=True))
+        inits, modifiers = dict(zip(names, starts.tolist(), strict=True)), []
+        if has_level:
+            modifiers.append({"name": f"{stem}_norm", "type": "normfactor", "data": None})
+            inits[f"{stem}_norm"] = float(self.spectrum.counts.sum() / self.spectrum.flat.sum())
+        spec = {"shape": {"type": "formula", "expr": f"exp({exponent})"}, "modifiers": modifiers}
+        return spec, [{"name": name, "inits": [value]} for name, value in inits.items()]
+
+    def _in_bins(
+        self, stem: str, terms: list[_Term], starts: Floats
+    ) -> tuple[dict[str, Any], list[Part]]:
+        """Return the fitted function's integrals as a template, times the change from that fit.
+
+        The change is small and smooth, so its value at a bin's centre serves. That saves the
+        integration in every step of every fit, which is most of what a formula costs.
+        """
+        (edges,), kept, counts = self.spectrum.edges, self.spectrum.kept, self.spectrum.counts
+        halves = np.diff(edges)[:, None] / 2
+        x = edges[:-1, None] + halves * (1 + _NODES)
+        at_nodes, design = np.stack([term.at(x) for term in terms], axis=-1), self._design(terms)
+        template = (np.exp((at_nodes @ starts).clip(-200, 200)) * halves) @ _WEIGHTS
+        change, _ = regression(design, np.log(template[kept]), counts)
+        logs = change[0] + at_nodes @ (starts + change[1:])
+        template = (np.exp(logs.clip(-200, 30)) * halves) @ _WEIGHTS
+        modifiers, settings = [], list[Part]()
+        for k, (variable, order) in enumerate(dict(terms).items()):
+            ends = sorted(_Term(variable).at(edges[[0, -1]]).tolist())
+            data = {
+                "order": order,
+                "exponential": True,
+                "coordinates": [variable],
+                "domain": [ends],
+            }
+            modifiers.append({"name": f"{stem}_{k}", "type": "bernstein", "data": data})
+            if k:  # the first factor has the level
+                settings.append({"name": f"{stem}_{k}[0]", "fixed": True})
+        return {"data": template.tolist(), "modifiers": modifiers}, settings
 
 
 Form = TimesExponential | Function
