@@ -13,9 +13,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from bernhf import defaults
-from bernhf.cli import options
+from bernhf.cli import figures, options
 from bernhf.cli.output import emit
-from bernhf.errors import BernhfError
+from bernhf.errors import BernhfError, InputError, Problem
 from bernhf.results import Result
 from bernhf.spec import load
 
@@ -31,7 +31,7 @@ _FITTING = {
     "seed": (options.Seed, defaults.SEED),
 }
 _WORKERS = {"jobs": (options.Jobs, defaults.JOBS), "scheduler": (options.Scheduler, None)}
-_PLOT = {"plot": (options.PlotFile, None)}
+_PLOT = {"plot": (options.PlotFile, None), "label": (figures.Label, None)}
 _OUTPUT = {"as_json": (options.AsJson, False), "output_file": (options.OutputFile, None)}
 
 _PyhfValue = Annotated[
@@ -55,16 +55,22 @@ def analysis(
     def decorate(verb: Verb) -> Callable[..., None]:
         @wraps(verb)
         def command(workspace: str, as_json: bool, output_file: Any, **given: Any) -> None:
+            presentation = figures.take_presentation(given)
             if figure := given.pop("plot", None):
                 from bernhf.plot import check_format, save
+                from bernhf.plot.presentation import Presentation
 
                 check_format(figure)
+                Presentation(**presentation)  # this checks them
+            elif presentation:
+                option = f"--{next(iter(presentation)).replace('_', '-')}"
+                raise InputError(Problem(option, "is for figures", "Add --plot FILE."))
             as_json |= given.pop("pyhf_value", False)
             keywords = options.passed_on(given, "patches")
             result = verb(load(workspace, given["patches"] or ()), **keywords)
             try:
                 if figure:
-                    save(result, figure)
+                    save(result, figure, **presentation)
             except BernhfError:
                 if not result.failures:  # otherwise those say why there is nothing to draw
                     raise

@@ -1,7 +1,8 @@
 """Yields per sample and bin, before and after the fit, with propagated uncertainties."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +24,9 @@ from bernhf.results import Cell, Result, Table, to_jsonable
 
 _STEP = 1e-4  # of central differences, in units of one error
 _MOST_ROWS = 100
+
+#: Takes points, (batch, parameters), to some arrays of yields, each (batch, ...).
+Yields = Callable[[Floats], list[Floats]]
 
 
 @dataclass(frozen=True)
@@ -99,15 +103,13 @@ def _stacks(fitter: Fitter, x: Floats) -> list[Floats]:
     return [np.hstack([stack, stack.sum(axis=1, keepdims=True)]) for stack in stacks.values()]
 
 
-def _variances(fitter: Fitter, x: Floats, modes: Floats) -> list[Floats]:
+def _variances(fitter: Fitter, yields_at: Yields, x: Floats, modes: Floats) -> list[Floats]:
     """Return the sum over modes, (parameters, modes), of each yield's squared derivative."""
-    out = [np.zeros(stack.shape[1:]) for stack in _stacks(fitter, x[None])]
+    out = [np.zeros(stack.shape[1:]) for stack in yields_at(x[None])]
     size = max(1, 10**6 // (fitter.model.layout.n_cells + 10**4))
     for first in range(0, modes.shape[1], size):
         step = _STEP * modes[:, first : first + size].T
-        for total, up, down in zip(
-            out, _stacks(fitter, x + step), _stacks(fitter, x - step), strict=True
-        ):
+        for total, up, down in zip(out, yields_at(x + step), yields_at(x - step), strict=True):
             total += (((up - down) / (2 * _STEP)) ** 2).sum(axis=0)
     return out
 
@@ -126,11 +128,15 @@ def _prior(fitter: Fitter, start: Floats) -> Covariance:
     return Covariance(Curvature(matrix), fitter.fixed | (precision == 0))
 
 
-def _unmeasured(fit: FitResult, errors: list[Floats]) -> None:
-    """Blank the errors of yields that move along a flat direction."""
-    drifts = _variances(fit.fitter, fit.best.values, fit.flatness.vectors.T)
-    for error, drift in zip(errors, drifts, strict=True):
+def postfit_errors(fit: FitResult, yields_at: Yields) -> list[Floats]:
+    """Propagate a fit's covariance to some yields. NaN marks one on a flat direction."""
+    variances = partial(_variances, fit.fitter, yields_at, fit.best.values)
+    errors = [np.sqrt(variance) for variance in variances(_modes(fit.covariance_operator))]
+    if not fit.covariance_operator.ok[0]:
+        return [error * np.nan for error in errors]
+    for error, drift in zip(errors, variances(fit.flatness.vectors.T), strict=True):
         error[np.sqrt(drift) > 1e-3 * error + 1e-9] = np.nan
+    return errors
 
 
 def _filled(channel: Channel, values: Floats) -> list[float | None]:
@@ -165,12 +171,9 @@ def fitted_yields(fit: FitResult) -> YieldsResult:
     if not fit.converged:
         raise ResultError(*fit.failures)
     start = np.where(fitter.fixed, fitter.start, model.parameters.start)
-    before = [np.sqrt(v) for v in _variances(fitter, start, _modes(_prior(fitter, start)))]
-    after = [
-        np.sqrt(v) for v in _variances(fitter, fit.best.values, _modes(fit.covariance_operator))
-    ]
-    after = after if fit.covariance_operator.ok[0] else [error * np.nan for error in after]
-    _unmeasured(fit, after)
+    yields_at, prior = partial(_stacks, fitter), _modes(_prior(fitter, start))
+    before = [np.sqrt(variance) for variance in _variances(fitter, yields_at, start, prior)]
+    after = postfit_errors(fit, yields_at)
     stacks = _stacks(fitter, np.array([start, fit.best.values]))
     seen, counted = _observed(model, fitter), event_edges(model)
     channels = {}

@@ -6,20 +6,22 @@ matplotlib's settings.
 """
 
 from bernhf.plot.bias_study import bias, linearity
-from bernhf.plot.catalogue import figures
 from bernhf.plot.coverage_study import coverage
 from bernhf.plot.discrete_profiling import envelope
+from bernhf.plot.experiment import label
 from bernhf.plot.limits import cls_bands
 from bernhf.plot.maps import pull_map
 from bernhf.plot.nuisances import correlations, error_groups, pulls, ranking
 from bernhf.plot.order_selection import orders, selection, toy_q
-from bernhf.plot.output import check_format, render, save
+from bernhf.plot.output import check_format, figures, render, save
 from bernhf.plot.polynomials import basis, polynomial
 from bernhf.plot.profiles import contour, scan
+from bernhf.plot.resonance_search import local_p0, mass_limits
 from bernhf.plot.signal_absorption import absorption
 from bernhf.plot.signal_grid import exclusion, signal_points
 from bernhf.plot.spurious_signal import spurious
-from bernhf.plot.stacks import channels, overview, spectrum
+from bernhf.plot.stacks import channels, overview, slices, spectrum
+from bernhf.plot.subtraction import subtracted, weighted_sum
 from bernhf.plot.toy_study import estimators, toy_pulls, toy_summary
 
 __all__ = [
@@ -37,7 +39,10 @@ __all__ = [
     "estimators",
     "exclusion",
     "figures",
+    "label",
     "linearity",
+    "local_p0",
+    "mass_limits",
     "orders",
     "overview",
     "polynomial",
@@ -49,9 +54,12 @@ __all__ = [
     "scan",
     "selection",
     "signal_points",
+    "slices",
     "spectrum",
     "spurious",
+    "subtracted",
     "toy_pulls",
     "toy_q",
     "toy_summary",
+    "weighted_sum",
 ]

@@ -5,7 +5,7 @@ channels stand side by side; then every bin has width 1, and the groups are labe
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from math import ceil
 from typing import Any
@@ -43,6 +43,7 @@ class Bins:
     widths: Floats | float = 1.0
     groups: Sequence[tuple[str, int]] = field(default=())
     log: bool = False
+    slice_title: str = ""
 
     @property
     def centres(self) -> Floats:
@@ -52,7 +53,9 @@ class Bins:
 
     @property
     def title(self) -> str:
-        """The channel, or how many there are."""
+        """The slice, the channel, or how many channels there are."""
+        if self.slice_title:
+            return self.slice_title
         several = len(self.channels) > 1
         return f"{len(self.channels)} channels" if several else literal(self.channels[0], 40)
 
@@ -73,21 +76,41 @@ def looks_logarithmic(edges: Floats) -> bool:
     return bool(np.log(np.diff(np.log(edges))).std() < np.log(np.diff(edges)).std())
 
 
-def _on_axis(name: str, spec: Any, edges: Floats) -> Bins:
+def on_axis(name: str, spec: Any, edges: Floats, axis: int = 0) -> Bins:
+    """Lay out bins along one axis of a channel."""
     widths, order = np.diff(edges), np.arange(len(edges) - 1)
-    unit = literal(spec["axes"][0].get("unit", ""))
+    unit = literal(spec["axes"][axis].get("unit", ""))
     if np.ptp(widths) <= 1e-3 * widths.min():
         per = f"{number(widths[0])} {unit}".strip()
         per = "bin" if per == "1" else per
-        return Bins([name], edges, order, axis_title(spec), f"Events / {per}")
+        return Bins([name], edges, order, axis_title(spec, axis), f"Events / {per}")
     per, log = unit or "bin width", looks_logarithmic(edges)
-    return Bins([name], edges, order, axis_title(spec), f"Events / {per}", widths, log=log)
+    return Bins([name], edges, order, axis_title(spec, axis), f"Events / {per}", widths, log=log)
+
+
+def _by_slice(edges: list[list[float]]) -> tuple[int, Ints]:
+    """Return the axis with fewer bins, and the bins of each slice of it: (slices, bins)."""
+    order = np.arange((len(edges[0]) - 1) * (len(edges[1]) - 1)).reshape(len(edges[0]) - 1, -1)
+    outer = int(len(edges[1]) <= len(edges[0]))
+    return outer, order.T if outer else order
+
+
+def sliced(yields: YieldsResult, name: str) -> list[Bins]:
+    """Lay out each slice of a two-axis channel along the other axis."""
+    spec, edges = channel_spec(yields, name), yields.channels[name].edges
+    outer, orders = _by_slice(edges)
+    along = on_axis(name, spec, np.array(edges[1 - outer]), 1 - outer)
+    axis = spec["axes"][outer]
+    variable, unit = literal(axis.get("name") or "xy"[outer], 16), literal(axis.get("unit", ""), 12)
+    spans = (f"{number(a, 4)} ≤ {variable} < {number(b, 4)}" for a, b in pairwise(edges[outer]))
+    return [
+        replace(along, order=order, slice_title=f"{literal(name, 16)}, {span} {unit}".strip())
+        for span, order in zip(spans, orders, strict=True)
+    ]
 
 
 def _unrolled(name: str, spec: Any, edges: list[list[float]]) -> Bins:
-    order = np.arange((len(edges[0]) - 1) * (len(edges[1]) - 1)).reshape(len(edges[0]) - 1, -1)
-    outer = int(len(edges[1]) <= len(edges[0]))
-    order = order.T if outer else order
+    outer, order = _by_slice(edges)
     groups = [
         (f"{number(a, 4)}\N{EN DASH}{number(b, 4)}", len(order.T))
         for a, b in pairwise(edges[outer])
@@ -108,7 +131,7 @@ def arrange(yields: YieldsResult, names: Sequence[str]) -> Bins:
         return Bins(names, steps - 0.5, order, "Bin")
     if len(edges) == 2:
         return _unrolled(names[0], spec, edges)
-    return _on_axis(names[0], spec, np.array(edges[0]))
+    return on_axis(names[0], spec, np.array(edges[0]))
 
 
 def plain_log_ticks(axis: Any, low: float, high: float) -> None:

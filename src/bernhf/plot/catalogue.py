@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial, singledispatch
+from itertools import islice
 from math import ceil
 
 from matplotlib.figure import Figure
 
+from bernhf.infer.category_sum import categories, shared_edges
 from bernhf.infer.hypotest import LimitResult
 from bernhf.infer.impacts import RankingResult
 from bernhf.infer.mle import FitResult
 from bernhf.infer.postfit_yields import YieldsResult, fitted_yields
 from bernhf.infer.scans import ContourResult, ScanResult
 from bernhf.infer.toy_study import ToysResult
-from bernhf.keywords import public
 from bernhf.plot import (
     bias_study,
     coverage_study,
@@ -23,10 +24,12 @@ from bernhf.plot import (
     order_selection,
     polynomials,
     profiles,
+    resonance_search,
     signal_absorption,
     signal_grid,
     spurious_signal,
     stacks,
+    subtraction,
     toy_study,
 )
 from bernhf.results import Result
@@ -35,11 +38,14 @@ from bernhf.studies.coverage_study import CoverageResult
 from bernhf.studies.discrete_profiling import EnvelopeResult
 from bernhf.studies.full_review import ReviewResult
 from bernhf.studies.order_selection.result import SelectionResult
+from bernhf.studies.resonance_search import SearchResult
 from bernhf.studies.signal_absorption import AbsorptionResult
 from bernhf.studies.signal_grid import GridResult
 from bernhf.studies.spurious_signal import SpuriousResult
 
 Recipes = dict[str, Callable[[], Figure]]
+
+LIMITS = "Limits"
 
 _PER_SHEET = 4  # channels with panels of their own on one figure
 _PER_OVERVIEW = 64  # channels side by side
@@ -63,29 +69,6 @@ def recipes(result: Result) -> Recipes:
     """Return, by title, what draws each figure of a result. The main one is first."""
     single = (entry for kind, entry in _SINGLE.items() if isinstance(result, kind))
     return {title: partial(draw, result) for title, draw in single}
-
-
-@public
-def figures(result: Result) -> dict[str, Figure]:
-    """Draw every figure of a result.
-
-    Parameters
-    ----------
-    result
-        Any result.
-
-    Returns
-    -------
-    dict
-        The figures by title, the main one first. There may be none.
-
-    Examples
-    --------
-    >>> w = bernhf.load("workspaces/peak_search.json")
-    >>> list(bernhf.plot.figures(bernhf.scan(w)))
-    ['Profile likelihood']
-    """
-    return {title: make() for title, make in recipes(result).items()}
 
 
 def _numbered(title: str, page: int, count: int) -> str:
@@ -132,19 +115,55 @@ def _pulls(result: FitResult | RankingResult) -> Recipes:
     }
 
 
+def _for_papers(yields: YieldsResult) -> Recipes:
+    """Return the weighted sum, the spectra with their backgrounds subtracted, and the slices."""
+    out: Recipes = {}
+    model = yields.fit.model
+    names = [name for name in categories(model) if len(yields.channels[name].observed) > 1]
+    unbinned = {channel.name for channel in model.unbinned_channels}
+    fewest_edges = 2 if unbinned.issuperset(names) else 3
+    if len(names) > 1 and len(shared_edges(model, names)) >= fewest_edges:
+        out["Weighted sum"] = partial(subtraction.weighted_sum, yields, names)
+    for name in names if len(names) <= _PER_SHEET else ():
+        out[f"Background subtracted in {name}"] = partial(subtraction.subtracted, yields, name)
+    pages: Recipes = {}
+    for name, own in yields.channels.items():
+        if len(own.edges) == 2:
+            count = ceil((min(map(len, own.edges)) - 1) / stacks.SLICES_PER_PAGE)
+            for page in range(1, count + 1):
+                title = _numbered(f"Slices of {name}", page, count)
+                pages[title] = partial(stacks.slices, yields, name, page=page)
+    return out | dict(islice(pages.items(), _MOST_SHEETS))
+
+
+def _stages(yields: YieldsResult) -> Recipes:
+    return _stage(yields, prefit=False) | _stage(yields, prefit=True)
+
+
 @recipes.register
 def _(result: YieldsResult) -> Recipes:
-    return _stage(result, prefit=False) | _stage(result, prefit=True)
+    return _stages(result) | _for_papers(result)
 
 
 @recipes.register
 def _(result: FitResult) -> Recipes:
     if not result.converged:
         return {}
-    out = recipes(fitted_yields(result)) | _polynomials(result) | _pulls(result)
+    yields = fitted_yields(result)
+    out = _stages(yields) | _polynomials(result) | _pulls(result)
     if len(nuisances.correlated(result)) > 1:
         out["Correlations"] = partial(nuisances.correlations, result)
-    return out
+    return out | _for_papers(yields)
+
+
+@recipes.register
+def _(result: SearchResult) -> Recipes:
+    if result.best is None:
+        return {}
+    return {
+        LIMITS: partial(resonance_search.mass_limits, result),
+        "Local p0": partial(resonance_search.local_p0, result),
+    }
 
 
 @recipes.register

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.special import gammaincinv, ndtr, xlogy
 
-from bernhf.arrays import Floats
+from bernhf.arrays import Bools, Floats
 from bernhf.plot.binning import DENSE, Bins, fill, plain_log_ticks
 from bernhf.plot.canvas import points
 
@@ -30,15 +30,21 @@ def poisson_pulls(counts: Floats, expected: Floats) -> Floats:
 
 
 def draw_counts(ax: Axes, bins: Bins, counts: Floats, label: str) -> Any:
-    """Draw data with Poisson bars. The more bins there are, the finer the marks.
+    """Draw data with Poisson bars.
 
     Among dense bins the empty ones are left out, as their bars would merge into a wall.
     """
-    room = points(ax)[0] / len(counts)
     shown = counts > 0 if len(counts) > DENSE else counts >= 0
-    heights, lower, upper = (
-        (part / bins.widths)[shown] for part in (counts, *poisson_interval(counts))
-    )
+    heights, lower, upper = (part / bins.widths for part in (counts, *poisson_interval(counts)))
+    return draw_points(ax, bins, heights, lower, upper, shown, label)
+
+
+def draw_points(
+    ax: Axes, bins: Bins, heights: Floats, lower: Floats, upper: Floats, shown: Bools, label: str
+) -> Any:
+    """Draw a point with a bar in each bin that is shown. The more bins, the finer the marks."""
+    room = points(ax)[0] / len(shown)
+    heights, lower, upper = heights[shown], lower[shown], upper[shown]
     x, uneven = bins.centres[shown], np.ndim(bins.widths) > 0
     return ax.errorbar(
         x,
@@ -53,7 +59,7 @@ def draw_counts(ax: Axes, bins: Bins, counts: Floats, label: str) -> Any:
         elinewidth=float(np.clip(0.4 * room**0.5, 0.2, 1)),
         zorder=2.3,
         label=label,
-        rasterized=len(counts) > DENSE,
+        rasterized=len(shown) > DENSE,
     )
 
 

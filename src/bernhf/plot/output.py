@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.files import FilePath, write_atomic
 from bernhf.keywords import public
-from bernhf.plot.catalogue import recipes
+from bernhf.plot.presentation import Presentation
+from bernhf.plot.resonance_search import Curve
 from bernhf.plot.style import styled
 from bernhf.results import Result
 
@@ -102,7 +103,50 @@ def _file_names(pattern: str, titles: Iterable[str]) -> list[str]:
 
 
 @public
-def save(result: Result, path: FilePath) -> None:
+def figures(
+    result: Result,
+    *,
+    label: str | None = None,
+    scale: Curve = 1.0,
+    theory: Curve | None = None,
+    limit_label: str | None = None,
+) -> dict[str, Figure]:
+    """Draw every figure of a result.
+
+    Parameters
+    ----------
+    result
+        Any result.
+    label
+        An experiment's label for every figure, such as "CMS, Preliminary, 138 fb-1, 13 TeV".
+    scale, theory, limit_label
+        For a search, as in `mass_limits`.
+
+    Returns
+    -------
+    dict
+        The figures by title, the main one first. There may be none.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> list(bernhf.plot.figures(bernhf.scan(w)))
+    ['Profile likelihood']
+    """
+    makers = Presentation(label, scale, theory, limit_label).recipes(result)
+    return {title: make() for title, make in makers.items()}
+
+
+@public
+def save(
+    result: Result,
+    path: FilePath,
+    *,
+    label: str | None = None,
+    scale: Curve = 1.0,
+    theory: Curve | None = None,
+    limit_label: str | None = None,
+) -> None:
     """Write a result's main figure. A PDF has the others on further pages.
 
     Parameters
@@ -112,13 +156,18 @@ def save(result: Result, path: FilePath) -> None:
     path
         A .pdf, .png or .svg file. With `{}` in its name, each figure gets a file, with its
         number and title there.
+    label
+        An experiment's label for every figure, such as "CMS, Preliminary, 138 fb-1, 13 TeV".
+    scale, theory, limit_label
+        For a search, as in `mass_limits`.
 
     Examples
     --------
     >>> w = bernhf.load("workspaces/peak_search.json")
     >>> bernhf.plot.save(bernhf.scan(w), "scan.svg")
     """
-    kind, target, makers = check_format(path), Path(path), recipes(result)
+    kind, target = check_format(path), Path(path)
+    makers = Presentation(label, scale, theory, limit_label).recipes(result)
     if not makers:
         raise ResultError(f"{path} was not written: this result has nothing to draw")
     if _EACH in target.name:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bernhf.arrays import Floats
-from bernhf.errors import InputError
+from bernhf.errors import InputError, Problem
 from bernhf.infer.mle import FitResult
 from bernhf.infer.postfit_yields import Prediction, YieldsResult, fitted_yields
 from bernhf.plot import binning
@@ -22,6 +22,9 @@ from bernhf.studies.order_selection.result import SelectionResult
 
 #: A result that holds one fit. Of an order selection, that is the one that results use.
 Fitted = FitResult | YieldsResult | SelectionResult
+
+_PULL_SHARE = 1 / 3.6  # of the upper panel's height
+SLICES_PER_PAGE = 6
 
 
 def fit_of(result: Fitted) -> FitResult:
@@ -83,10 +86,16 @@ def _draw_pull_panel(ax: Axes, bins: Bins, counts: Floats, total: Floats, error:
     ax.set_ylabel("Pull", loc="center")
 
 
-def _draw(
-    axes: Sequence[Axes], yields: YieldsResult, names: Sequence[str], prefit: bool, log: bool | None
+def draw_stack(
+    axes: Sequence[Axes],
+    yields: YieldsResult,
+    bins: Bins,
+    prefit: bool,
+    log: bool | None,
+    pulls: bool = True,
 ) -> None:
-    ax, bins = axes[0], binning.arrange(yields, names)
+    """Draw data over the samples in the first panel. Frame any other, and give it the `pulls`."""
+    ax, names = axes[0], bins.channels
     stages = [stage_of(yields, name, prefit) for name in names]
     counts = bins.gather([yields.channels[name].observed for name in names])
     total = bins.gather([stage.total.values for stage in stages])
@@ -104,7 +113,7 @@ def _draw(
     data = draw_counts(ax, bins, counts, data_label(yields.fit))
     legend(ax, [data, *handles, *masks])
     titles(ax, bins.title, stage_label(yields.fit, prefit))
-    for lower in axes[1:]:
+    for lower in axes[1:] if pulls else ():
         _draw_pull_panel(lower, bins, counts, total, error)
 
 
@@ -114,19 +123,21 @@ def _named(result: Fitted, names: Sequence[str] | None) -> tuple[YieldsResult, l
     return yields, [choose("channel", name, known) for name in names or known]
 
 
-def _pair(figure: Figure, cell: Any) -> list[Axes]:
-    grid = cell.subgridspec(2, 1, height_ratios=(3.6, 1), hspace=0)
+def _pair(figure: Figure, cell: Any, lower: float = _PULL_SHARE) -> list[Axes]:
+    grid = cell.subgridspec(2, 1, height_ratios=(1, lower), hspace=0)
     axes = [figure.add_subplot(grid[row]) for row in range(2)]
     figure.align_ylabels(axes)
     return axes
 
 
-def _single(ax: Target, width: float, labels: float = 0) -> list[Axes]:
+def stack_axes(
+    ax: Target, width: float = 6.0, labels: float = 0, lower: float = _PULL_SHARE
+) -> list[Axes]:
     """Return the axes of one stack. A new figure has `labels` inches more below it."""
     if ax is not None:
         return given_axes(ax, 1, 2)
     figure = sheet((width, 5.4 + labels))
-    return _pair(figure, figure.add_gridspec(bottom=(0.6 + labels) / (5.4 + labels))[0])
+    return _pair(figure, figure.add_gridspec(bottom=(0.6 + labels) / (5.4 + labels))[0], lower)
 
 
 @drawing
@@ -169,8 +180,8 @@ def spectrum(
     yields = yields_of(result)
     name = choose("channel", channel, list(yields.channels))
     own = yields.channels[name]
-    axes = _single(ax, 9.5 if len(own.edges) == 2 or len(own.observed) > 300 else 6.0)
-    _draw(axes, yields, [name], prefit, log)
+    axes = stack_axes(ax, 9.5 if len(own.edges) == 2 or len(own.observed) > 300 else 6.0)
+    draw_stack(axes, yields, binning.arrange(yields, [name]), prefit, log)
     return figure_of(axes[0])
 
 
@@ -218,7 +229,63 @@ def channels(
         ax = [one for i in range(len(names)) for one in _pair(figure, grid[i])]
     axes = given_axes(ax, 2 * len(names))
     for i, name in enumerate(names):
-        _draw(axes[2 * i : 2 * i + 2], yields, [name], prefit, log)
+        draw_stack(axes[2 * i : 2 * i + 2], yields, binning.arrange(yields, [name]), prefit, log)
+    return figure_of(axes[0])
+
+
+@drawing
+def slices(
+    result: Fitted,
+    channel: str | None = None,
+    *,
+    page: int = 1,
+    prefit: bool = False,
+    log: bool | None = None,
+    ax: Target = None,
+) -> Figure:
+    """Draw a `spectrum` for each slice of a two-axis channel, along the axis with more bins.
+
+    Parameters
+    ----------
+    result
+        A fit, its yields, or a selection, whose fit at the order in use is drawn.
+    channel
+        The channel; by default the first that has two axes.
+    page
+        Which six slices to draw, from 1.
+    prefit
+        Draw the model before the fit.
+    log
+        Make the vertical scale logarithmic; by default it suits the counts.
+    ax
+        A pair of axes for each slice; by default a new figure.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/transfer_factor.json")
+    >>> figure = bernhf.plot.slices(bernhf.fit(w))
+    """
+    yields = yields_of(result)
+    planes = [name for name, own in yields.channels.items() if len(own.edges) == 2]
+    every = binning.sliced(yields, choose("two-axis channel", channel, planes))
+    pages = ceil(len(every) / SLICES_PER_PAGE)
+    if not 1 <= page <= pages:
+        raise InputError(Problem("page", f"is {page}", f"Give 1 to {pages}."))
+    shown = every[(page - 1) * SLICES_PER_PAGE : page * SLICES_PER_PAGE]
+    if ax is None:
+        rows = ceil(len(shown) / 3)
+        columns = ceil(len(shown) / rows)
+        figure = sheet((4.4 * columns, 4.2 * rows))
+        grid = figure.add_gridspec(rows, columns)
+        ax = [one for i in range(len(shown)) for one in _pair(figure, grid[i])]
+    axes = given_axes(ax, 2 * len(shown))
+    for i, bins in enumerate(shown):
+        draw_stack(axes[2 * i : 2 * i + 2], yields, bins, prefit, log)
     return figure_of(axes[0])
 
 
@@ -259,6 +326,6 @@ def overview(
     """
     yields, names = _named(result, names)
     longest = min(max(map(len, names)), 48)
-    axes = _single(ax, float(np.clip(5 + 0.5 * len(names), 6, 11)), 0.072 * longest)
-    _draw(axes, yields, names, prefit, log)
+    axes = stack_axes(ax, float(np.clip(5 + 0.5 * len(names), 6, 11)), 0.072 * longest)
+    draw_stack(axes, yields, binning.arrange(yields, names), prefit, log)
     return figure_of(axes[0])
