@@ -236,3 +236,29 @@ def test_an_interrupted_search_resumes(tmp_path):
 def test_a_bad_scan_is_refused(scan, words):
     with pytest.raises(bernhf.InputError, match=words):
         bernhf.search(spectrum(), scan)
+
+
+def test_a_spurious_signal_term_moves_with_the_signal():
+    """A constrained term of the signal's shape adds its size to the error, in quadrature."""
+    plain, with_term = (
+        bernhf.search(workspace, "mass=112,130,146", asimov=True)
+        for workspace in (spectrum(), spectrum().add_spurious_signal(0.5))
+    )
+    for before, after in zip(plain.points, with_term.points, strict=True):
+        wanted = np.hypot(before.expected[2], stats.norm.isf(0.025) * 0.5)
+        assert after.expected[2] == pytest.approx(wanted, rel=0.01)
+    plain, with_term = (
+        bernhf.search(workspace, "mass=110:150:11", toys=500)
+        for workspace in (spectrum(300), spectrum(300).add_spurious_signal(0.5))
+    )
+    assert with_term.global_.z < with_term.best.z < plain.best.z - 0.3
+    assert with_term.global_.z == pytest.approx(with_term.global_.asymptotic.z, abs=0.25)
+
+
+def test_a_cluster_gives_the_same_result():
+    distributed = pytest.importorskip("distributed")
+    how = {"n_workers": 1, "processes": False, "dashboard_address": None, "host": "127.0.0.1"}
+    arguments = spectrum(200), "mass=110:150:5"
+    with distributed.LocalCluster(protocol="tcp", **how) as cluster:
+        found = bernhf.search(*arguments, toys=300, scheduler=cluster.scheduler_address)
+    assert found == bernhf.search(*arguments, toys=300)

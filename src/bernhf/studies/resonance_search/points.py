@@ -2,16 +2,24 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from bernhf.errors import InputError, Problem
+from bernhf.errors import BernhfError, InputError, Problem
+from bernhf.infer.datasets import hidden_signal, make_fitter
+from bernhf.infer.options import Settings
 from bernhf.model import Model
 from bernhf.spec import Workspace
+from bernhf.spec.editing.parameters import components_of, named_parameters
+from bernhf.spec.editing.spurious_signal import TERM
 from bernhf.spec.json_patch import diff
+from bernhf.spec.operations import prune
 from bernhf.spec.patchset import Patch, PatchSet
 from bernhf.studies.signal_hypotheses import read_signals
+from bernhf.studies.sweep import Patches, as_patchset
 
 #: A scan as "NAME=LO:HI:N" or "NAME=A,B,C", or as {name: values}.
 Scan = str | Mapping[str, Sequence[float]]
@@ -69,17 +77,48 @@ def read_scan(scan: Scan) -> tuple[str, list[float]]:
     return name, sorted(set(values))
 
 
+class _Term(NamedTuple):
+    size: float
+    channels: list[str]
+
+
+def _without_fixed_term(model: Model) -> tuple[Workspace, _Term | None]:
+    """Take out the term of `add_spurious_signal`, which would stay put while the signal moves."""
+    workspace = model.workspace
+    uses = [(s, m) for s, m in model.layout.uses["histosys"] if m["name"] == TERM]
+    channels = list(dict.fromkeys(sample.channel.name for sample, _ in uses))
+    if not uses or any(any(sample.spec.get("data", [1])) for sample, _ in uses):
+        return workspace, None
+    without = prune(workspace, samples=list({sample.name for sample, _ in uses}))
+    unit = without.add_spurious_signal(1, channels=channels, measurement=model.measurement)
+    return without, _Term(_term_yield(workspace) / _term_yield(unit), channels)
+
+
+def _term_yield(workspace: Workspace) -> float:
+    samples = (sample for channel in workspace["channels"] for sample in channel["samples"])
+    modifiers = (modifier for sample in samples for modifier in sample["modifiers"])
+    return sum(sum(one["data"]["hi_data"]) for one in modifiers if one["name"] == TERM)
+
+
 def scan_points(model: Model, scan: Scan) -> Points:
     """Hold a parameter at each value. A key of the signal's shape, such as `mean`, serves too."""
     name, values = read_scan(scan)
     if name == model.poi:
         raise InputError(Problem(f"scan of {name!r}", "that is the POI", "Scan a mass."))
-    workspace, patches = model.workspace, []
+    workspace, term = _without_fixed_term(model)
 
     def holding(edited: Workspace, held: Mapping[str, float]) -> Workspace:
+        # As constants, they spare every fit the shape's integrals and derivatives.
+        in_shapes = named_parameters(edited)
+        edited = edited.freeze_shapes({k: v for k, v in held.items() if k in in_shapes})
         for parameter, value in held.items():
-            edited = edited.with_parameter(
-                parameter, measurement=model.measurement, inits=value, fixed=True, bounds=None
+            if parameter not in in_shapes or parameter in components_of(edited):
+                edited = edited.with_parameter(
+                    parameter, measurement=model.measurement, inits=value, fixed=True, bounds=None
+                )
+        if term:
+            edited = edited.add_spurious_signal(
+                term.size, channels=term.channels, measurement=model.measurement
             )
         return edited
 
@@ -88,8 +127,10 @@ def scan_points(model: Model, scan: Scan) -> Points:
     else:
         signals = read_signals({"parameter": name, "values": values}, model).each
         each = [holding(s.edit(workspace), {k: v[0] for k, v in s.held.items()}) for s in signals]
-    for value, edited in zip(values, each, strict=True):
-        patches.append(Patch(f"{name} = {value:.12g}", (value,), {}, diff(workspace, edited)))
+    patches = [
+        Patch(f"{name} = {value:.12g}", (value,), {}, diff(model.workspace, edited))
+        for value, edited in zip(values, each, strict=True)
+    ]
     return Points(name, _unit(model, values), patches)
 
 
@@ -110,3 +151,27 @@ def patchset_points(patchset: PatchSet) -> Points:
     if all(len(p.values) == 1 and not isinstance(p.values[0], str) for p in patches):
         patches.sort(key=lambda patch: patch.values[0])
     return Points(", ".join(patchset.labels), "", patches)
+
+
+def search_points(
+    workspace: Workspace, scan: Scan | None, patchset: Patches | None, settings: Settings
+) -> Points:
+    """Return the points of a scan or of a patchset, whichever is given."""
+    if scan is not None and patchset is None:
+        return scan_points(Model(settings.with_poi(workspace), settings.measurement), scan)
+    if patchset is not None and scan is None:
+        return patchset_points(as_patchset(patchset))
+    remedy = "Give --scan NAME=LO:HI:N, or --patchset FILE."
+    raise InputError(Problem("search", "needs either a scan or a patchset", remedy))
+
+
+def masks_hide_a_point(workspace: Workspace, points: Points, settings: Settings) -> bool:
+    """Say whether a search is blinded, and so can only give expected results."""
+    if not any(any(channel.get("mask", ())) for channel in workspace["channels"]):
+        return False
+    observed = replace(settings, asimov=False, asimov_poi=None)
+    for patch in points.patches:
+        with suppress(BernhfError):  # the search will list this point as failed
+            if hidden_signal(make_fitter(workspace.patch(patch.operations), observed)):
+                return True
+    return False

@@ -1,0 +1,3 @@
+data: dijet.csv
+shape: dijet:sqrt_s=13000
+signal: gaussian:mean=M,sigma=5%,yield=100
