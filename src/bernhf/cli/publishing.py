@@ -57,9 +57,13 @@ def publish(
         Path,
         Option("-o", "--output", "--output-file", metavar="FOLDER", help="A new or empty folder."),
     ],
+    scan: options.Scan = None,
     patchset: Annotated[
         str | None, Option(metavar="FILE", help="Signal points to publish, with CLs for each.")
     ] = None,
+    search_patchset: Annotated[
+        bool, Option("--search-patchset", help="Record a search over those points too.")
+    ] = False,
     ignore_digest: options.IgnoreDigest = False,
     rule: options.Rule = defaults.RULE,
     p_cut: options.PCut = defaults.P_CUT,

@@ -15,6 +15,7 @@ from bernhf.publishing.settings import BundleSettings
 from bernhf.results import Result, to_jsonable
 from bernhf.spec import Workspace
 from bernhf.spec.patchset import PatchSet
+from bernhf.studies.resonance_search.points import masks_hide_a_point, search_points
 from bernhf.studies.runner import run_step
 
 Step = Callable[[], Result]
@@ -62,6 +63,25 @@ def _steps(
         yield name, partial(function, model, toys=toys, **options)
 
 
+def _search(
+    workspace: Workspace, patchset: PatchSet | None, settings: BundleSettings, workers: Workers
+) -> Result:
+    """Run the search. If masks hide any point's signal, it is the expected one."""
+    options = settings.options(workers)
+    points = search_points(workspace, settings.scan, patchset, Settings(**options))
+    return bernhf.search(
+        workspace,
+        settings.scan,
+        patchset=patchset,
+        ignore_digest=True,  # `assemble` has just issued the patchset
+        cl=settings.cl,
+        toys=settings.test_toys,
+        point_toys=settings.test_toys,
+        asimov=masks_hide_a_point(workspace, points, Settings(**options)),
+        **options,
+    )
+
+
 def analyse(
     workspace: Workspace, patchset: PatchSet | None, settings: BundleSettings, workers: Workers
 ) -> Findings:
@@ -73,6 +93,9 @@ def analyse(
         findings.run(
             "review", partial(bernhf.review, workspace, settings.review_plan, **planned), True
         )
+    if settings.scan is not None or settings.search_patchset:  # early, for the same reason
+        searched = patchset if settings.search_patchset else None
+        findings.run("search", partial(_search, workspace, searched, settings, workers), True)
     for name, step in _steps(workspace, settings, workers):
         findings.run(name, step)
     findings.results.get("fit", {}).pop("covariance", None)  # it grows as the square of the model

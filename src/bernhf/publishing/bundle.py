@@ -20,6 +20,7 @@ from bernhf.spec import Workspace, json_bytes, read_json, schema_path
 from bernhf.spec.editing.orders import order_as_json
 from bernhf.spec.patchset import PatchSet
 from bernhf.studies.plan import read_plan
+from bernhf.studies.resonance_search.points import Scan, read_scan
 from bernhf.studies.sweep import Patches, as_patchset
 
 
@@ -89,7 +90,9 @@ def publish(
     workspace: Mapping[str, Any],
     folder: FilePath,
     *,
+    scan: Scan | None = None,
     patchset: Patches | None = None,
+    search_patchset: bool = False,
     ignore_digest: bool = False,
     measurement: str | None = None,
     poi: str | None = None,
@@ -119,8 +122,12 @@ def publish(
         The workspace. Its masked counts are set to 0.
     folder
         A new or empty folder.
+    scan
+        Record a `search` over this scan. If masks hide any point's signal, it is the expected one.
     patchset
         Signal points to publish and test: a `PatchSet`, its JSON or its file.
+    search_patchset
+        Record a `search` over those points too.
     ignore_digest
         Use a patchset that was made for another workspace.
     poi
@@ -169,6 +176,8 @@ def publish(
         freeze_shapes=bool(freeze_shapes),
         bin_events=bin_events,
         plan=None,
+        scan=None if scan is None else dict([read_scan(scan)]),
+        search_patchset=bool(search_patchset),
     )
     check_destination(Path(folder))
     points = None if patchset is None else as_patchset(patchset)

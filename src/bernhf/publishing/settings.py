@@ -1,6 +1,6 @@
 """All that decides a bundle's numbers, apart from its workspace and patchset."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,7 +20,7 @@ _FEWEST_TEST_TOYS = 1000
 
 @dataclass(frozen=True)
 class BundleSettings:
-    """The `settings` of a record. A `plan` asks for a review.
+    """The `settings` of a record. A `plan` asks for a review, and a `scan` for a search.
 
     In `format` 1 there was no margin, and `toys` was for order selection alone.
     """
@@ -38,6 +38,8 @@ class BundleSettings:
     freeze_shapes: bool
     bin_events: int | None
     plan: Any
+    scan: Mapping[str, Sequence[float]] | None = None
+    search_patchset: bool = False
     format: int = field(default=FORMAT, repr=False)
 
     @classmethod
