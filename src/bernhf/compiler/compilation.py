@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from bernhf.compiler.layout import PyhfLayout
 from bernhf.compiler.naming import Json
-from bernhf.compiler.settings import Bounds, by_name, compile_settings, poisson_constraint
+from bernhf.compiler.settings import (
+    Bounds,
+    by_name,
+    compile_settings,
+    poisson_constraint,
+    poisson_staterrors,
+)
 from bernhf.compiler.templates import Templates, shape_constants
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.keywords import public
@@ -26,7 +32,7 @@ class Compilation(Result):
 
     `names` takes each of our scalar parameters to its pyhf parameter set and its index there.
     `bins` takes a compiled channel to our channel and the bins of it that it holds. `constraints`
-    takes each other compiled channel to the shapesys parameters whose auxiliary data it holds.
+    takes each other compiled channel to the per-bin parameters whose auxiliary data it holds.
     `constants` are the fixed shape parameters that went into templates. They, and the
     auxiliary data, are those of `measurement`.
     """
@@ -75,11 +81,12 @@ class Compilation(Result):
         return [Table(title, ("parameter", "pyhf parameter set", "index"), rows, self.notes)]
 
 
-def _built_in(layout: PyhfLayout, measurement: Json) -> tuple[dict[str, float | None], list[Any]]:
+def _built_in(layout: PyhfLayout, measurement: Json) -> tuple[Any, ...]:
     """Return what a measurement puts into the channels, which all measurements must share."""
     settings = by_name(measurement)
     constraints = [poisson_constraint(group, settings) for group in layout.constraints.values()]
-    return shape_constants(layout.source["channels"], settings), constraints
+    constants = shape_constants(layout.source["channels"], settings)
+    return constants, constraints, poisson_staterrors(settings) & layout.gone
 
 
 def _measurement(layout: PyhfLayout, measurement: Json, bounds: Bounds, extra: list[Json]) -> Json:
@@ -155,7 +162,7 @@ def compile_workspace(
     templates.fill()
     constants = templates.constants
 
-    layout = PyhfLayout(workspace, source)
+    layout = PyhfLayout(workspace, source, poisson_staterrors(settings))
     names = {ours: (g.name, i) for g in layout.sets for i, ours in enumerate(g.members)}
     _check_names(bounds or {}, {**names, **constants})
     channels = layout.channels(settings)
@@ -168,7 +175,7 @@ def compile_workspace(
             measurements.append(_measurement(layout, other, wanted, extra))
         else:
             notes.append(
-                f"Measurement {other['name']!r} is left out: its shape parameters or shapesys "
+                f"Measurement {other['name']!r} is left out: its shape parameters or Poisson "
                 f"constraints differ from those of {chosen_name!r}. Compile it by its name."
             )
     spec = {

@@ -18,11 +18,12 @@ class PyhfLayout:
     """Where each sample, bin and parameter of a workspace goes.
 
     `source` is the workspace as a plain dict, with its templates filled in. `gone` holds the names
-    whose settings must not be copied as they are, and `constraints` the shapesys sets that have a
-    channel of their own, by that channel's name.
+    whose settings must not be copied as they are, and `constraints` the sets whose Poisson
+    constraints have a channel of their own, by that channel's name: pyhf cannot share a shapesys
+    among pieces, and lacks the staterrors named in `poisson`.
     """
 
-    def __init__(self, workspace: Workspace, source: Json) -> None:
+    def __init__(self, workspace: Workspace, source: Json, poisson: set[str]) -> None:
         self.source, channels = source, source["channels"]
         samples = [sample for channel in channels for sample in channel["samples"]]
         modifiers = {modifier["name"] for sample in samples for modifier in sample["modifiers"]}
@@ -43,13 +44,13 @@ class PyhfLayout:
             ]
             for channel in channels
         }
-        per_bin = per_bin_modifiers(channels, self._pieces)
+        per_bin = per_bin_modifiers(channels, self._pieces, poisson)
         self.segments = cut_channels(channels, per_bin, name_channel)
         if not self.segments:
             raise InputError(Problem("channels", "every bin is masked", "Unmask some of them."))
         self.sets += scalar_sets(channels)
         self.sets += per_bin_sets(self.segments, per_bin, self.name_parameter)
-        self._set_names = {(g.source, where): g.name for g in self.sets for where in g.segments}
+        self._per_bin = {(g.source, where): g for g in self.sets for where in g.segments}
         self.constraints = {
             name_channel(f"{g.name}_constraint"): g for g in self.sets if g.tau is not None
         }
@@ -57,7 +58,10 @@ class PyhfLayout:
     def _modifier(self, modifier: Json, segment: Segment) -> Json:
         name, data = modifier["name"], modifier["data"]
         if modifier["type"] in PER_BIN:
-            name, data = self._set_names[name, segment.name], data and segment.take(data)
+            group = self._per_bin[name, segment.name]
+            if group.kind == "shapefactor":
+                return modifier | {"name": group.name, "type": group.kind, "data": None}
+            name, data = group.name, segment.take(data)
         elif modifier["type"] == "histosys":
             data = {key: segment.take(values) for key, values in data.items()}
         elif modifier["type"] == "normsys":

@@ -1,6 +1,7 @@
 """What pyhf must be told about a per-bin modifier once the samples that carry it are split."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,8 +17,8 @@ class PerBin:
 
     `kind` is its type after compiling, and `offset` the index of its first bin's parameter.
     `defaults` are the settings that pyhf would no longer work out rightly by itself, and `dead`
-    the bins that are fixed by default, if it would not. `tau` is set for a shapesys that became a
-    shapefactor, and `carriers` names the samples or pieces that have the modifier.
+    the bins that are fixed by default, if it would not. `tau` is set where Poisson constraints
+    left a shapefactor behind, and `carriers` names the samples or pieces that have the modifier.
     """
 
     name: str
@@ -36,18 +37,23 @@ class _Carrier:
     pieces: list[Json]
 
 
-def _shapesys(carrier: _Carrier) -> Json:
-    errors = np.array(carrier.modifier["data"], dtype=float)
-    live = (carrier.nominal > 0) & (errors > 0)
-    tau = np.divide(carrier.nominal**2, errors**2, out=np.ones(len(live)), where=live)
+def _totals(carriers: list[_Carrier]) -> tuple[Floats, Floats]:
+    """Return the summed nominal yields, and their uncertainties."""
+    errors = np.linalg.norm([carrier.modifier["data"] for carrier in carriers], axis=0)
+    return np.sum([carrier.nominal for carrier in carriers], axis=0), errors
+
+
+def _poisson(carriers: list[_Carrier]) -> Json:
+    nominal, errors = _totals(carriers)
+    live = (nominal > 0) & (errors > 0)
+    tau = np.divide(nominal**2, errors**2, out=np.ones(len(live)), where=live)
     bounds = np.tile(MODIFIERS["shapesys"].pyhf_bounds, (len(live), 1))
     return {"kind": "shapefactor", "defaults": {"bounds": bounds}, "dead": ~live, "tau": tau}
 
 
 def _staterror(carriers: list[_Carrier]) -> Json:
     """pyhf divides by the sum of the pieces, which a normalized polynomial moves off nominal."""
-    errors = np.linalg.norm([carrier.modifier["data"] for carrier in carriers], axis=0)
-    nominal = np.sum([carrier.nominal for carrier in carriers], axis=0)
+    nominal, errors = _totals(carriers)
     pieces = np.array([piece["data"] for carrier in carriers for piece in carrier.pieces])
     total, size = pieces.sum(axis=0), np.abs(pieces).sum(axis=0)
     sign_in_doubt = ((errors > 0) & (np.minimum(nominal, total) < 1e-9 * size)).any()
@@ -58,19 +64,24 @@ def _staterror(carriers: list[_Carrier]) -> Json:
     return {"defaults": {"sigmas": sigmas}, "dead": ~live if sign_in_doubt else None}
 
 
-def _describe(name: str, carriers: list[_Carrier], offset: int) -> PerBin:
+def _describe(name: str, carriers: list[_Carrier], offset: int, poisson: bool) -> PerBin:
     kind = carriers[0].modifier["type"]
     names = frozenset(piece["name"] for carrier in carriers for piece in carrier.pieces)
     facts = {"kind": kind}
-    if len(names) > len(carriers) and kind != "shapefactor":
-        facts |= _shapesys(carriers[0]) if kind == "shapesys" else _staterror(carriers)
+    if poisson:  # pyhf has no such staterror
+        facts |= _poisson(carriers)
+    elif len(names) > len(carriers) and kind != "shapefactor":
+        facts |= _poisson(carriers) if kind == "shapesys" else _staterror(carriers)
     return PerBin(name, carriers=names, offset=offset, **facts)
 
 
 def per_bin_modifiers(
-    channels: list[Json], pieces: dict[str, list[list[Json]]]
+    channels: list[Json], pieces: dict[str, list[list[Json]]], poisson: Collection[str]
 ) -> dict[str, list[PerBin]]:
-    """Return each channel's per-bin modifiers, given the pieces of each of its samples."""
+    """Return each channel's per-bin modifiers, given the pieces of each of its samples.
+
+    `poisson` names the staterrors that have Poisson constraints.
+    """
     found = {}
     offsets: Counter[str] = Counter()  # a staterror numbers its bins through the sorted channels
     for channel in sorted(channels, key=lambda channel: channel["name"]):
@@ -80,7 +91,9 @@ def per_bin_modifiers(
                 if modifier["type"] in PER_BIN:
                     nominal = np.array(sample["data"], dtype=float)
                     carriers[modifier["name"]].append(_Carrier(nominal, modifier, split))
-        found[channel["name"]] = [_describe(n, c, offsets[n]) for n, c in carriers.items()]
+        found[channel["name"]] = [
+            _describe(n, c, offsets[n], n in poisson) for n, c in carriers.items()
+        ]
         for name, (first, *_) in carriers.items():
             if first.modifier["type"] == "staterror":
                 offsets[name] += len(first.nominal)

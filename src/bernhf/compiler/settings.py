@@ -19,6 +19,11 @@ def by_name(measurement: Json) -> dict[str, Json]:
     return {setting["name"]: setting for setting in measurement["config"]["parameters"]}
 
 
+def poisson_staterrors(settings: Mapping[str, Json]) -> set[str]:
+    """Return the names of the staterrors that have Poisson constraints."""
+    return {name for name, setting in settings.items() if "constraint" in setting}
+
+
 def stated(group: CompiledSet, settings: Mapping[str, Json]) -> Json:
     """Return the part of the settings that concerns one set, over that set's defaults."""
     own = {
@@ -30,7 +35,7 @@ def stated(group: CompiledSet, settings: Mapping[str, Json]) -> Json:
 
 
 def poisson_constraint(group: CompiledSet, settings: Mapping[str, Json]) -> Json:
-    """Return the `factors` (rates at gamma = 1) and `auxdata` of a shapesys constraint."""
+    """Return the `factors` (rates at gamma = 1) and `auxdata` of a Poisson constraint."""
     setting = stated(group, settings)
     return {key: setting.get(key, group.tau) for key in ("factors", "auxdata")}
 
@@ -62,12 +67,16 @@ def _bounds(group: CompiledSet, setting: Json, wanted: Bounds, scale: float) -> 
     return out
 
 
+def _without(setting: Json, *keys: str) -> Json:
+    return {key: value for key, value in setting.items() if key not in keys}
+
+
 def _setting(
     group: CompiledSet, settings: Mapping[str, Json], wanted: Bounds, scale: float
 ) -> Json:
     setting: Json = {"name": group.name} | stated(group, settings)
     if group.tau is not None:
-        setting = {key: setting[key] for key in setting if key not in ("auxdata", "factors")}
+        setting = _without(setting, "auxdata", "factors", "constraint")
     if "bounds" in setting:  # we move a default start inside them, and pyhf does not
         pairs = zip(_starts(group, setting), setting["bounds"], strict=True)
         if (inside := [min(max(x, lo), hi) for x, (lo, hi) in pairs]) != _starts(group, setting):
@@ -95,7 +104,7 @@ def compile_settings(
         by_source[group.source].append(group)
     for name in dict.fromkeys([*settings, *by_source]):
         if name not in by_source and name not in gone:
-            yield settings[name]
+            yield _without(settings[name], "constraint")
         for group in by_source.get(name, ()):
             setting = _setting(group, settings, wanted, scales.get(name, 1))
             if name in settings or len(setting) > 1:

@@ -29,11 +29,12 @@ class Segment:
 def _families(per_bin: dict[str, list[PerBin]]) -> list[set[str]]:
     """Group the channels that shapefactors tie together, directly or through others."""
     family = {channel: {channel} for channel in per_bin}
-    first_user: dict[str, str] = {}
+    first_user: dict[tuple[str, int], str] = {}
     for channel, modifiers in per_bin.items():
         for modifier in modifiers:
             if modifier.kind == "shapefactor":
-                joined = family[channel] | family[first_user.setdefault(modifier.name, channel)]
+                first = first_user.setdefault((modifier.name, modifier.offset), channel)
+                joined = family[channel] | family[first]
                 family |= dict.fromkeys(joined, joined)
     return [members for channel, members in family.items() if channel == min(members)]
 

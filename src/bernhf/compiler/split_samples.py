@@ -48,8 +48,6 @@ def _on_piece(modifier: Json, weights: Floats, first: bool) -> Json:
             }
         case "staterror" if not first:  # pyhf adds the uncertainties in quadrature
             return modifier | {"data": [0] * len(data)}
-        case "shapesys":  # pyhf cannot share one: its constraint moves to a channel of its own
-            return modifier | {"type": "shapefactor", "data": None}
     return modifier
 
 

@@ -216,7 +216,7 @@ def _named_sets(layout: Layout) -> Iterator[_Set]:
             yield members
 
 
-def _per_bin_set(name: str, kind: str, uses: list[tuple[Sample, Json]]) -> _Set:
+def _per_bin_set(name: str, kind: str, uses: list[tuple[Sample, Json]], setting: Json) -> _Set:
     sizes = {sample.channel.name: sample.channel.size for sample, _ in uses}
     offsets, size = dict.fromkeys(sizes, 0), max(sizes.values())
     if kind == "staterror":  # pyhf strings the channels together in the order of their names
@@ -235,9 +235,10 @@ def _per_bin_set(name: str, kind: str, uses: list[tuple[Sample, Json]]) -> _Set:
     live = (total > 0) & (relative > 0) & np.isfinite(relative)
     relative = np.where(live, relative, 1)
     members.table[_ROW["fixed"]] = ~live
-    if kind == "staterror":
+    if setting.get("constraint", PARAMETER_KINDS[kind].constraint) == "gaussian":
         members.table[_ROW["sigma"]] = np.sqrt(relative)
     else:
+        members.table[_ROW["sigma"]] = 0
         members.table[[_ROW["tau"], _ROW["aux"]]] = 1 / relative
     return members
 
@@ -247,7 +248,8 @@ def _per_bin_sets(layout: Layout) -> Iterator[_Set]:
         by_name = defaultdict(list)
         for use in layout.uses[kind]:
             by_name[use[1]["name"]].append(use)
-        yield from (_per_bin_set(name, kind, uses) for name, uses in by_name.items())
+        for name, uses in by_name.items():
+            yield _per_bin_set(name, kind, uses, layout.settings.get(name, {}))
 
 
 def _drop_masked(members: _Set, kept: Mapping[str, Ints], first: int) -> dict[Any, Ints]:

@@ -26,4 +26,7 @@ def needed_version(document: Json) -> int:
     samples = (sample for channel in document["channels"] for sample in channel["samples"])
     if any("kinematic_mask" in channel for channel in document["channels"]):
         return 2
+    settings = (s for m in document["measurements"] for s in m["config"]["parameters"])
+    if any("constraint" in setting for setting in settings):
+        return 2
     return 2 if any(sample.summary.format_2 for sample in samples) else 1

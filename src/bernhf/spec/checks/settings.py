@@ -112,7 +112,12 @@ def _member_complaints(
 
 
 def _form_complaints(setting: Json, kind: str, size: int) -> Iterator[_Complaint]:
-    lists = ("inits", "bounds", *_FACTS[kind].constraint_keys)
+    constraint_keys = _FACTS[kind].constraint_keys
+    if "constraint" in setting and kind == "staterror":
+        kind, constraint_keys = "Poisson staterror", _FACTS["shapesys"].constraint_keys
+    elif "constraint" in setting:
+        yield f"'constraint' does not apply to a {kind}", "Remove it: only a staterror takes it."
+    lists = ("inits", "bounds", *constraint_keys)
     for key, values in setting.items():
         if key in lists and len(values) != size:
             cause = f"{key!r} has {counted(len(values), 'item')} for {counted(size, 'parameter')}"
@@ -127,7 +132,8 @@ def _constraint_complaints(setting: Json, kind: str) -> Iterator[_Complaint]:
         if key in setting and min(setting[key]) <= 0:
             where = _where(np.array(setting[key], dtype=float) <= 0)
             yield f"{key!r} must be above 0{where}", 'For no uncertainty, set "fixed": true.'
-    if kind == "shapesys" and min(setting.get("auxdata", [0])) < 0:
+    counted_aux = kind == "shapesys" or "constraint" in setting
+    if counted_aux and min(setting.get("auxdata", [0])) < 0:
         yield "'auxdata' holds a negative count", "Give counts of 0 or more."
     if kind in (SHAPE, EXPRESSION) and ("auxdata" in setting) != ("sigmas" in setting):
         yield "a constraint needs both 'auxdata' and 'sigmas'", "Give both, or neither."
