@@ -147,3 +147,12 @@ def test_the_tutorial_measurement_blinded_and_then_not(shared, tmp_path, cli):
 def test_the_manual_shows_the_shipped_recipe(examples):
     page = (examples.parent / "docs" / "measurement.md").read_text()
     assert (examples / "diphoton" / "recipe.yaml").read_text() in page
+
+
+def test_a_signal_may_be_any_density(examples):
+    density = {"type": "formula", "expr": "exp(-(x - 140)**2 / 12.5)", "yield": 250}
+    fits = [
+        bernhf.fit(bernhf.build(examples / "spectrum.csv", signal=signal, shape="exponential"))
+        for signal in (density, FIRST)
+    ]
+    assert fits[0].values["mu"] == pytest.approx(fits[1].values["mu"], rel=1e-4)

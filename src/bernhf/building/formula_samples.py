@@ -11,7 +11,7 @@ import numpy as np
 from bernhf.building.formulas import as_workspace_value, names_in, parse_formula, product, quantity
 from bernhf.building.histogram import Axis
 from bernhf.building.mass_points import MassModel, central_mass, fit_masses, mass_place
-from bernhf.building.options import filled, items, number, positive, scale_factor
+from bernhf.building.options import filled, items, number, parse_entries, positive, scale_factor
 from bernhf.building.peak_variations import Effect, measured_effect
 from bernhf.building.simulation import Simulated
 from bernhf.building.sources import Sources
@@ -39,7 +39,10 @@ class FormulaSample:
 
     def body(self) -> Json:
         """Return the sample's `shape` and `yield` as a workspace has them."""
-        shape = {k: v if k == "type" else as_workspace_value(v) for k, v in self.shape.items()}
+        shape = {
+            key: value if key in ("type", "expr") else as_workspace_value(value)
+            for key, value in self.shape.items()
+        }
         total = {"expr": self.total} if isinstance(self.total, str) else self.total
         return {"shape": shape, "yield": total}
 
@@ -70,19 +73,28 @@ def stated_formula(keys: Json, axes: tuple[Axis, ...]) -> FormulaSample:
     """Read a formula. A peak whose position is a parameter starts in the middle of the axis."""
     if others := keys.keys() - {"source", "scale"}:
         raise input_error(f"a formula has no {quote(min(others))}", "Remove it.")
-    shape = parse_formula(keys["source"], {"yield": _total})
+    source = keys["source"]
+    is_free_form = isinstance(source, Mapping) and source["type"] == "formula"
+    if is_free_form:  # the workspace's own checks judge its keys
+        shape = parse_entries(source, {"yield": _total})
+    else:
+        shape = parse_formula(source, {"yield": _total})
     total, scale = shape.pop("yield", 1.0), positive(keys.get("scale", 1))
     if isinstance(total, Mapping):
-        total = {**total, "values": [scale * number(v) for v in items(total.get("values"))]}
+        if total.keys() != {"of", "at", "values"}:
+            raise input_error("a table has the keys 'of', 'at' and 'values'", "", "yield")
+        total = {**total, "values": [scale * number(v) for v in items(total["values"])]}
     elif scale != 1:
         total = product(scale, total)
+    lo, hi = _only_axis(axes)
+    if is_free_form:
+        return FormulaSample(shape, total)
     definition = SHAPES[shape["type"]]
     if missing := [key for key in definition.keys if key not in shape]:
         example = ",".join(f"{key}=..." for key in (*definition.keys, "yield"))
         raise input_error(
             f"the formula lacks {', '.join(missing)}", f"Write {shape['type']}:{example}"
         )
-    lo, hi = _only_axis(axes)
     peak = shape.get(definition.location or "")
     if isinstance(peak, float) and not lo <= peak <= hi:
         cause = f"the peak at {peak:g} is outside the range {lo:g}:{hi:g}"

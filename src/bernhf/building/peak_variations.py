@@ -81,7 +81,8 @@ def _through(name: str, changes: list[float], negligible: float) -> str:
 
 def with_effect(shape: Mapping[str, Any], name: str, effect: Effect) -> dict[str, Any]:
     """Return a shape, whose keys are numbers or expressions, with its peak moved and widened."""
-    varied, location = dict(shape), SHAPES[shape["type"]].location
+    varied = dict(shape)
+    location = SHAPES[shape["type"]].location if shape["type"] in SHAPES else None
     if not (effect.position or effect.width):
         return varied
     if location is None:
