@@ -18,6 +18,7 @@ from bernhf.infer.options import Settings
 from bernhf.infer.peaks import Peak, bounds_on_axis, find_peaks
 from bernhf.model import Data, Model
 from bernhf.model.data import take
+from bernhf.spec.editing.spurious_signal import TERM
 
 #: Parameters to hold, by index, with one value or one per problem.
 Hold = Mapping[int, Any]
@@ -94,7 +95,9 @@ class LocalFitter:
         parameters, signal = self.model.parameters, {s.index for s in self.model.signal_samples}
         formulas = self.model.formulas
         own = {i for f in formulas if f.sample.index in signal for i in f.indices}
-        others = {i for f in formulas if f.sample.index not in signal for i in f.indices}
+        # A spurious-signal term has the signal's shape, and measures it no more than the signal.
+        rest = (f for f in formulas if not f.sample.name.startswith(TERM))
+        others = {i for f in rest if f.sample.index not in signal for i in f.indices}
         others |= {
             i for f in self.model.functions if f.sample.index not in signal for i in f.indices
         }

@@ -29,7 +29,8 @@ EXPONENTIAL, POWER_LAW, DIJET = "exponential", "power law", "dijet"
 TIMES_EXPONENTIAL = "template x exponential"
 
 #: The shares of a dijet function's end point that the axis may reach, if no end point is stated.
-_REACHES = (0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+#: Nearer the axis, its logarithm would follow a fluctuation in the last bins.
+_REACHES = (0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 #: A sample has no structure that the data could see if a function of this order comes within this
 #: much of it in -2 ln L.
 _SMOOTH_ORDER, _SMOOTH_DEVIANCE = 4, 1.0

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.infer.fitter import Fitter
 from bernhf.model import Model
@@ -19,6 +20,7 @@ from bernhf.studies.plan import NOMINAL
 
 _SCANNED = "scanned_signal_parameter"
 _MARGIN = 3  # widths of the peak between a default scan and the ends of the axis
+_ITERATIONS = 4  # a width changes slowly with the mass
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,16 @@ class Signals:
         return [signal.names[0] for signal in self.each]
 
 
+def _inside(end: float, side: int, motions: list[Any], start: Floats) -> float:
+    """Return the place that is a margin inside an end of the axis, in the peak's widths there."""
+    point, first, place = start[None].copy(), motions[0], end
+    for _ in range(_ITERATIONS):
+        place = end + side * _MARGIN * max(motion.width(point)[0] for motion in motions)
+        if first.position is not None:
+            point[0, first.position] = first.positions_at(np.array([place]))[0]
+    return float(place)
+
+
 def default_signals(fitter: Fitter, most: int) -> Any:
     """Return the plan's entry for a scan of the signal's mean, if it has one, at `most` points.
 
@@ -66,8 +78,8 @@ def default_signals(fitter: Fitter, most: int) -> Any:
     start, first = model.parameters.start, motions[0]
     key, mean = first.formula.shape.location or "", first.location(start[None])[0]
     width = max(motion.width(start[None])[0] for motion in motions)
-    lo = max(sample.channel.edges[0][0] for sample in samples) + _MARGIN * width
-    hi = min(sample.channel.edges[0][-1] for sample in samples) - _MARGIN * width
+    lo = _inside(max(sample.channel.edges[0][0] for sample in samples), 1, motions, start)
+    hi = _inside(min(sample.channel.edges[0][-1] for sample in samples), -1, motions, start)
     if any(is_derived(motion.formula.given.get(key, {})) for motion in motions):
         if first.position is None or lo >= hi:
             return NOMINAL
