@@ -104,7 +104,22 @@ FAULTS = {
     "has events, but its channel is binned": [renamed("/observations/1", "data", "events")],
     "every sample's yield is 0": [put(f"{LINE}/yield", 0)],
     "a staterror needs bins": [on(LINE, "mc", "staterror", [1])],
-    "a mask needs bins": [put("/channels/3/mask", [False])],
+    "a flag needs a bin": [put("/channels/3/mask", [False])],
+    "ranges mask an unbinned channel": [put("/channels/1/mask", [[100, 120]])],
+    "mask[1]: [130, 120] is empty": [put("/channels/3/mask", [[101, 102], [130, 120]])],
+    "mask[0]: [0, 100] is outside the range": [put("/channels/3/mask", [[0, 100]])],
+    "mask: leaves nothing of the range": [put("/channels/3/mask", [[0, 120], [120, 900]])],
+    "has fewer weights than events": [put("/observations/3/weights", [1])],
+    "has 'variances'": [put("/observations/3/variances", [1])],
+    "has 'weights'": [put("/observations/1/weights", [1, 1])],
+    "variances: has 1 value": [put("/observations/1/variances", [1])],
+    "variances, bin 0: is negative": [put("/observations/1/variances", [-1, 1])],
+    "is 0, but the count is not": [put("/observations/1/variances", [0, 1])],
+    "implies a weight outside": [put("/observations/1/variances", [1e-30, 1])],
+    "bin 0: the sum of weights is negative": [
+        put("/observations/1/variances", [1, 1]),
+        put("/observations/1/data/0", -2),
+    ],
     "a template needs bins": [
         put("/channels/3/samples/-", {"name": "t", "data": [1], "modifiers": []})
     ],

@@ -39,8 +39,38 @@ def is_unbinned(channel: Json) -> bool:
 
 def blinded_bins(channel: Json) -> Bools:
     """Mark the bins that are masked, and not for their kinematics. Without a mask it is empty."""
+    if is_unbinned(channel):
+        return np.empty(0, dtype=bool)
     masked = np.array(channel.get("mask", ()), dtype=bool)
     return masked & ~np.array(channel.get("kinematic_mask", False), dtype=bool)
+
+
+def masked_ranges(channel: Json) -> list[tuple[float, float]]:
+    """Return the masked ranges of an unbinned channel: in order, merged, and cut to its axis."""
+    if not is_unbinned(channel):
+        return []
+    start, end = axis_ranges(channel)[0]
+    merged: list[tuple[float, float]] = []
+    for lo, hi in sorted(channel.get("mask", ())):
+        lo, hi = max(float(lo), start), min(float(hi), end)
+        if merged and lo <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(hi, merged[-1][1]))
+        else:
+            merged.append((lo, hi))
+    return merged
+
+
+def in_masked_ranges(channel: Json, points: Floats) -> Bools:
+    """Mark the masked points. Like a bin, a range holds its upper end only if the axis ends too."""
+    ends = np.ravel(masked_ranges(channel))
+    if len(ends) and ends[-1] == axis_ranges(channel)[0][1]:
+        ends[-1] = np.nextafter(ends[-1], np.inf)
+    return np.searchsorted(ends, points, side="right") % 2 == 1
+
+
+def is_blinded(channel: Json) -> bool:
+    """Say whether a channel has blinded bins, or masked ranges."""
+    return "mask" in channel and (is_unbinned(channel) or bool(blinded_bins(channel).any()))
 
 
 def bin_count(channel: Json) -> int:
@@ -96,7 +126,8 @@ def coordinates_in_use(channel: Json, modifier: Json) -> tuple[list[Floats], Boo
     else:
         centres = np.meshgrid(*((own[:-1] + own[1:]) / 2 for own in edges), indexing="ij")
         points, mask = [own.ravel() for own in centres], channel.get("mask", ())
-    hidden = np.array(mask if len(mask) == len(points[0]) else [False] * len(points[0]))
+    sound = len(mask) == len(points[0]) and set(map(type, mask)) == {bool}
+    hidden = np.array(mask if sound else [False] * len(points[0]))
     kept = ~hidden | hidden.all()  # a channel that is wholly masked still needs a domain
     return coordinates_at(channel, modifier["data"]["coordinates"], points), kept
 

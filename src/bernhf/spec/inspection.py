@@ -15,9 +15,10 @@ from bernhf.shapes.quantities import value_of
 from bernhf.spec.checks.parameters import DeclaredParameters, parameter_sets
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace, partial_workspace
 from bernhf.spec.checks.warnings import notes
-from bernhf.spec.geometry import Json, Polynomial
+from bernhf.spec.geometry import Json, Polynomial, masked_ranges
 from bernhf.spec.locations import counted
 from bernhf.spec.nominal import Starts
+from bernhf.spec.observed import seen_events
 from bernhf.spec.workspace import Workspace
 
 
@@ -39,7 +40,10 @@ class Validation(Result):
 
 @dataclass(frozen=True)
 class ChannelRow:
-    """A channel. `bins` is None if it is unbinned; `observed` leaves out the masked bins."""
+    """A channel. If it is unbinned, `bins` is None and `masked` counts ranges.
+
+    `observed` leaves out what is masked, and is the sum of weights if there are any.
+    """
 
     name: str
     bins: int | None
@@ -179,7 +183,9 @@ def inspect(workspace: Json, *, measurement: str | None = None) -> Inspection:
 def _channel_row(channel: ChannelView, observation: Json) -> ChannelRow:
     name, samples = channel.json["name"], len(channel.samples)
     if not channel.n_bins:
-        return ChannelRow(name, None, 0, samples, len(observation["events"]))
+        events, weights = seen_events(channel.json, observation)
+        observed = float(weights.sum()) if "weights" in observation else len(events)
+        return ChannelRow(name, None, len(masked_ranges(channel.json)), samples, observed)
     counts = list(compress(observation["data"], channel.unmasked()))
     return ChannelRow(name, channel.n_bins, channel.n_bins - len(counts), samples, sum(counts, 0.0))
 

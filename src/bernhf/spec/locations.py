@@ -22,7 +22,7 @@ _MEMBERS = {
     "axes": "axis",
     "patches": "patch",
 }
-_PER_BIN = ("data", "lo_data", "hi_data", "mask", "kinematic_mask")
+_PER_BIN = ("data", "variances", "lo_data", "hi_data", "mask", "kinematic_mask")
 
 
 class Violation(NamedTuple):

@@ -18,3 +18,5 @@ MAX_BLOCK_STEPS = 3_000_000_000  # to invert the blocks of coupled per-bin param
 MAX_MAGNITUDE = 1e15  # of yields, counts, factors, starts and constraints
 MIN_SCALE = 1e-15  # of normsys factors, and the widths of constraints, shapes and axes
 MAX_PROBLEMS = 100  # the search stops here
+#: The largest weight of an event, and the inverse of the smallest mean weight in a bin.
+MAX_WEIGHT = 1e15

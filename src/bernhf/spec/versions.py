@@ -1,7 +1,7 @@
 """Which version of the format a workspace needs. It states the lowest that can hold it."""
 
 from bernhf.shapes.quantities import is_derived
-from bernhf.spec.geometry import Json
+from bernhf.spec.geometry import Json, is_unbinned
 
 FORMAT_VERSION = 2
 
@@ -25,6 +25,10 @@ def needed_version(document: Json) -> int:
     """Return the lowest version for a validated document, whose samples have their summaries."""
     samples = (sample for channel in document["channels"] for sample in channel["samples"])
     if any("kinematic_mask" in channel for channel in document["channels"]):
+        return 2
+    if any("mask" in channel and is_unbinned(channel) for channel in document["channels"]):
+        return 2
+    if any("variances" in seen or "weights" in seen for seen in document["observations"]):
         return 2
     settings = (s for m in document["measurements"] for s in m["config"]["parameters"])
     if any("constraint" in setting for setting in settings):

@@ -8,7 +8,7 @@ from bernhf.errors import Problem
 from bernhf.spec.checks.magnitudes import too_large, too_small
 from bernhf.spec.checks.partial_workspace import ChannelView, repeated_names
 from bernhf.spec.checks.samples import wrong_length
-from bernhf.spec.geometry import Json
+from bernhf.spec.geometry import Json, axis_ranges, masked_ranges
 from bernhf.spec.locations import flagged, quoted
 
 
@@ -47,7 +47,10 @@ def _axis_problems(axis: Json, place: str) -> Iterator[Problem]:
 
 def _binned_problems(channel: ChannelView) -> Iterator[Problem]:
     mask = channel.json.get("mask")
-    if mask is not None and len(mask) != channel.n_bins:
+    if mask is not None and not all(isinstance(flag, bool) for flag in mask):
+        cause = "ranges mask an unbinned channel, and this one has bins"
+        yield Problem(f"{channel.place()}, mask", cause, "Give true or false for each bin.")
+    elif mask is not None and len(mask) != channel.n_bins:
         yield wrong_length(f"{channel.place()}, mask", mask, channel.n_bins)
     if (kinematic := channel.json.get("kinematic_mask")) is not None:
         place = f"{channel.place()}, kinematic_mask"
@@ -60,13 +63,31 @@ def _binned_problems(channel: ChannelView) -> Iterator[Problem]:
         yield Problem(channel.place(), cause, "Remove it, and let a normfactor free the total.")
 
 
+def range_mask_problems(channel: ChannelView) -> Iterator[Problem]:
+    """Check the mask of an unbinned channel. Its ranges may overlap, and pass the axis's ends."""
+    mask, place = channel.json.get("mask", ()), f"{channel.place()}, mask"
+    if any(isinstance(entry, bool) for entry in mask):
+        cause = "a flag needs a bin, and this channel is unbinned"
+        yield Problem(place, cause, "Give ranges, such as [[120, 130]], or give the axis edges.")
+        return
+    start, end = axis_ranges(channel.json)[0]
+    for i, (lo, hi) in enumerate(mask):
+        if lo >= hi:
+            yield from interval_problems(lo, hi, f"{place}[{i}]")
+        elif start < end and (hi <= start or lo >= end):
+            cause = f"[{lo:g}, {hi:g}] is outside the range [{start:g}, {end:g}]"
+            yield Problem(f"{place}[{i}]", cause, "Check the unit, or remove it.")
+    if masked_ranges(channel.json) == [(start, end)]:
+        cause = f"leaves nothing of the range [{start:g}, {end:g}]"
+        yield Problem(place, cause, "Narrow it, or remove the channel.")
+
+
 def _unbinned_problems(channel: ChannelView) -> Iterator[Problem]:
     if len(channel.json["axes"]) > 1:
         remedy = "Give both axes edges, or keep only one."
         yield Problem(channel.place(), "an unbinned channel can have only one axis", remedy)
     if "mask" in channel.json:
-        cause = "a mask needs bins, and this channel is unbinned"
-        yield Problem(channel.place(), cause, "Remove it, or give the axis edges.")
+        yield from range_mask_problems(channel)
     if "kinematic_mask" in channel.json:
         cause = "a kinematic mask needs bins, and this channel is unbinned"
         yield Problem(channel.place(), cause, "Remove it, and narrow the range.")

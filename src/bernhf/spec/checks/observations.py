@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from bernhf.errors import Problem, suggest
+from bernhf.spec.checks.channels import range_mask_problems
 from bernhf.spec.checks.magnitudes import too_large
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
 from bernhf.spec.checks.samples import wrong_length
 from bernhf.spec.geometry import Json, axis_ranges
 from bernhf.spec.locations import flagged, place_of
+from bernhf.spec.observed import seen_events
+from bernhf.spec.size_limits import MAX_WEIGHT
 
 
 def observation_problems(parts: PartialWorkspace) -> Iterator[Problem]:
@@ -29,6 +32,9 @@ def observation_problems(parts: PartialWorkspace) -> Iterator[Problem]:
 
 def _data_problems(observation: Json, channel: ChannelView, whole: bool) -> Iterable[Problem]:
     binned = channel.n_bins > 0
+    if (stray := "weights" if "data" in observation else "variances") in observation:
+        remedy = "'variances' go beside counts in 'data', and 'weights' beside 'events'."
+        return [Problem(place_of(observation=observation["name"]), f"has {stray!r}", remedy)]
     if ("data" in observation) == binned:
         return (_count_problems if binned else _event_problems)(observation, channel, whole)
     found, kind = ("events", "binned") if binned else ("counts", "unbinned")
@@ -44,7 +50,9 @@ def _count_problems(observation: Json, channel: ChannelView, whole: bool) -> Ite
         return
     yield from too_large(observation["data"], place)
     counts, unmasked = np.array(observation["data"], dtype=float), channel.unmasked()
-    if (negative := counts < 0).any():
+    if "variances" in observation:
+        yield from _variance_problems(observation, channel, place)
+    elif (negative := counts < 0).any():
         first = negative.argmax()
         value = f" ({counts[first]:g})" if unmasked[first] else ""
         remedy = "Give the raw counts, and make what was subtracted a sample."
@@ -59,6 +67,28 @@ def _count_problems(observation: Json, channel: ChannelView, whole: bool) -> Ite
             yield Problem(f"{channel.place()}, {flagged(stranded)}", cause, remedy)
 
 
+def _variance_problems(observation: Json, channel: ChannelView, place: str) -> Iterator[Problem]:
+    """Check weighted counts. A masked bin may hold any sums, as its events may have any weights."""
+    if len(observation["variances"]) != channel.n_bins:
+        yield wrong_length(f"{place}, variances", observation["variances"], channel.n_bins)
+        return
+    yield from too_large(observation["variances"], f"{place}, variances")
+    sums, squares = (np.array(observation[key], dtype=float) for key in ("data", "variances"))
+    unmasked, wanted = channel.unmasked(), "Give the sum of the squared weights."
+    if (negative := unmasked & (sums < 0)).any():
+        cause = f"the sum of weights is negative ({sums[negative.argmax()]:g}), and no count can be"
+        yield Problem(f"{place}, {flagged(negative)}", cause, "Merge bins, or mask it.")
+    if (negative := unmasked & (squares < 0)).any():
+        yield Problem(f"{place}, variances, {flagged(negative)}", "is negative", wanted)
+    filled = unmasked & (sums > 0) & (squares >= 0)
+    if (exact := filled & (squares == 0)).any():
+        yield Problem(f"{place}, variances, {flagged(exact)}", "is 0, but the count is not", wanted)
+    weights = squares / sums
+    if (odd := filled & ~exact & ((weights < 1 / MAX_WEIGHT) | (weights > MAX_WEIGHT))).any():
+        cause = f"implies a weight outside the limits of {1 / MAX_WEIGHT:g} and {MAX_WEIGHT:g}"
+        yield Problem(f"{place}, variances, {flagged(odd)}", cause, wanted)
+
+
 def _event_problems(observation: Json, channel: ChannelView, whole: bool) -> Iterator[Problem]:
     place = place_of(observation=observation["name"])
     events = np.array(observation["events"], dtype=float)
@@ -66,7 +96,22 @@ def _event_problems(observation: Json, channel: ChannelView, whole: bool) -> Ite
     if lo < hi and (outside := (events < lo) | (events > hi)).any():
         cause = f"{events[outside.argmax()]:.12g} is outside the range [{lo:.12g}, {hi:.12g}]"
         remedy = "Remove such events, or widen the range."
-        yield Problem(f"{place}, {flagged(outside, 'event')}", cause, remedy)
+        # An event's number would tell how many masked ones come before it.
+        where = place if "mask" in channel.json else f"{place}, {flagged(outside, 'event')}"
+        yield Problem(where, cause, remedy)
+    if "weights" in observation and len(observation["weights"]) != len(events):
+        which = "more" if len(observation["weights"]) > len(events) else "fewer"
+        yield Problem(place, f"has {which} weights than events", "Give one for each event.")
+        return
+    if any(range_mask_problems(channel)):
+        return
+    events, weights = seen_events(channel.json, observation)
+    if np.abs(weights).max(initial=0) > MAX_WEIGHT:
+        cause = f"a weight is over the limit of {MAX_WEIGHT:g}"
+        yield Problem(f"{place}, weights", cause, "Check the number, or change its unit.")
+    elif weights.any() and weights.sum() <= 0:
+        cause = f"the sum of weights is not positive ({weights.sum():g}), so no density fits"
+        yield Problem(f"{place}, weights", cause, "Make what was subtracted a sample.")
     if whole and len(events) and not any(summary.fills for _, summary in channel.samples):
         cause = "has events, but every sample's yield is 0"
         yield Problem(channel.place(), cause, "Give a sample a yield.")

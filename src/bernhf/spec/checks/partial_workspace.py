@@ -34,7 +34,7 @@ class ChannelView:
     def unmasked(self) -> Bools:
         """Return which bins are in the likelihood. A faulty mask is taken to hide them all."""
         mask = self.json.get("mask")
-        if mask is None or len(mask) != self.n_bins:
+        if mask is None or len(mask) != self.n_bins or set(map(type, mask)) != {bool}:
             return np.full(self.n_bins, mask is None)
         return ~np.array(mask, dtype=bool)
 

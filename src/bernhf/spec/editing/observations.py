@@ -1,6 +1,7 @@
 """Edits to what was observed: counts, masks, and binning events."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from math import prod
 from numbers import Integral
 from typing import Any, Self
@@ -23,9 +24,17 @@ from bernhf.spec.editing.base import (
     unknown,
 )
 from bernhf.spec.editing.parameters import components_of
-from bernhf.spec.geometry import axis_edges, bin_count, blinded_bins, is_unbinned
+from bernhf.spec.geometry import (
+    axis_edges,
+    bin_count,
+    blinded_bins,
+    in_masked_ranges,
+    is_unbinned,
+    masked_ranges,
+)
 from bernhf.spec.locations import refuse
 from bernhf.spec.nominal import Starts, nominal_total, yields_at_start
+from bernhf.spec.observed import count_weights, seen_events
 from bernhf.spec.size_limits import MAX_BINS
 
 Bins = int | ArrayLike
@@ -58,11 +67,16 @@ def _flat(channel: Part, values: Any, what: str) -> Any:
     return np.ravel(values).tolist()
 
 
-def observation_for(channel: Part, values: ArrayLike) -> Part:
-    """Return the observation that holds a channel's counts, or its events."""
+def observation_for(channel: Part, values: ArrayLike, **beside: ArrayLike | None) -> Part:
+    """Return the observation of a channel's counts or events, with any variances or weights."""
     _numbers(channel, values, "an observation")
     key = "events" if is_unbinned(channel) else "data"
-    return {"name": channel["name"], key: _flat(channel, values, "an observation")}
+    observation = {"name": channel["name"], key: _flat(channel, values, "an observation")}
+    for key, given in beside.items():
+        if given is not None:
+            _numbers(channel, given, key)
+            observation[key] = _flat(channel, given, key)
+    return observation
 
 
 def _overlapping(channel: Part, ranges: Any) -> list[bool]:
@@ -94,11 +108,20 @@ def _overlapping(channel: Part, ranges: Any) -> list[bool]:
     return (hit[0] if len(hit) == 1 else np.outer(*hit).ravel()).tolist()
 
 
-def _mask_for(channel: Part, mask: Any) -> list[bool]:
+def _ranges_for(channel: Part, mask: Any) -> list[list[float]]:
+    """Return the mask of an unbinned channel, from one range, several, or {axis name: those}."""
+    if isinstance(mask, Mapping) and mask:
+        refuse(unknown("axis", mask, [channel["axes"][0].get("name", "")]))
+        (mask,) = mask.values()
+    ranges = np.atleast_2d(_numbers(channel, mask, "a mask"))
+    if ranges.shape[1:] != (2,) or np.asarray(mask).dtype == bool:
+        raise _channel_error(channel, "is unbinned, so a mask is a range (lo, hi), or several")
+    return np.where(np.isinf(ranges), ranges.clip(*axis_edges(channel)[0]), ranges).tolist()
+
+
+def _mask_for(channel: Part, mask: Any) -> list[Any]:
     if is_unbinned(channel):
-        raise _channel_error(
-            channel, "is unbinned, and only bins can be masked", "Use bin_events first."
-        )
+        return _ranges_for(channel, mask)
     if not isinstance(mask, Mapping):
         numbers = _numbers(channel, mask, "a mask")
         if np.asarray(mask).dtype == bool:
@@ -127,7 +150,7 @@ def _edges_for(channel: Part, bins: Bins) -> Floats:
     return edges
 
 
-def _with_free_total(workspace: Part, channel: Part, count: int) -> Part:
+def _with_free_total(workspace: Part, channel: Part, count: float) -> Part:
     """Give all of a channel's samples one normfactor: profiling it leaves the multinomial."""
     name = f"{channel['name']}_total"
     if name in components_of(workspace):
@@ -151,19 +174,41 @@ def _with_free_total(workspace: Part, channel: Part, count: int) -> Part:
     return each_config(replaced(workspace, "channels", scaled), with_start)
 
 
-def _refuse_erased(channel: Part, counts: Floats, starts: Starts) -> None:
+def _binned(channel: Part, observation: Part, edges: Floats) -> tuple[Part, Part]:
+    """Return an unbinned channel and its observation in bins. Any that a mask touches is masked."""
+    axis = {key: value for key, value in channel["axes"][0].items() if key != "range"}
+    new = {key: value for key, value in channel.items() if key != "extended"}
+    new["axes"] = [{**axis, "edges": edges.tolist()}]
+    events = np.array(observation["events"], dtype=float)
+    bins = np.searchsorted(edges[1:-1], events, side="right")
+    if ranges := masked_ranges(channel):
+        # Rounded edges must neither mask one more bin, nor let a masked event into an open one.
+        mask = np.any([_overlapping(new, pair) for pair in ranges], axis=0)
+        new["mask"], hidden = mask.tolist(), in_masked_ranges(channel, events)
+        masked = np.flatnonzero(mask)
+        halfway = (edges[masked[:-1] + 1] + edges[masked[1:]]) / 2
+        bins[hidden] = masked[np.searchsorted(halfway, events[hidden], side="right")]
+    size = len(edges) - 1
+    if "weights" not in observation:
+        return new, observation_for(new, np.bincount(bins, minlength=size))
+    sums, squares = (np.bincount(bins, np.power(observation["weights"], k), size) for k in (1, 2))
+    return new, observation_for(new, sums, variances=squares)
+
+
+def _refuse_erased(channel: Part, observation: Part, starts: Starts) -> None:
     """Refuse blinded bins with no event at all, where the other bins say that there are many."""
-    if (
-        is_unbinned(channel)
-        or not (blinded := blinded_bins(channel)).any()
-        or counts[blinded].any()
-    ):
+    if is_unbinned(channel):
+        ends = np.union1d(masked_ranges(channel), axis_edges(channel)[0])
+        channel, observation = _binned(channel, observation, ends)
+    counts, weights = np.array(observation["data"]), count_weights(channel, observation)
+    if not (blinded := blinded_bins(channel)).any() or counts[blinded].any():
         return
     seen = ~np.array(channel["mask"])
     # A signal's nominal size says nothing of the data, so only samples that are mostly seen count.
     samples = (yields_at_start(sample, channel, starts) for sample in channel["samples"])
     yields = sum((y for y in samples if y[seen].sum() > y[blinded].sum()), np.zeros(len(seen)))
-    if yields[blinded].sum() * counts[seen].sum() > _SURELY_SOME * yields[seen].sum() > 0:
+    effective = (yields if weights is None else yields / weights)[blinded].sum()
+    if effective * counts[seen].sum() > _SURELY_SOME * yields[seen].sum() > 0:
         cause = "its blinded counts are all 0, so they were erased, as in a bundle"
         raise _channel_error(channel, cause, "Unblind the workspace that still has them.")
 
@@ -172,7 +217,14 @@ class ObservationEdits(Editable):
     """Edits to observations and masks."""
 
     @public
-    def with_observation(self, channel: str, values: ArrayLike) -> Self:
+    def with_observation(
+        self,
+        channel: str,
+        values: ArrayLike,
+        *,
+        variances: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+    ) -> Self:
         """Replace what a channel observed.
 
         Parameters
@@ -181,6 +233,10 @@ class ObservationEdits(Editable):
             The channel's name.
         values
             Its counts or, if it is unbinned, its events.
+        variances
+            For weighted counts, the sum of the squared weights in each bin.
+        weights
+            For weighted events, the weight of each.
 
         Returns
         -------
@@ -193,7 +249,8 @@ class ObservationEdits(Editable):
         >>> workspace.with_observation("spectrum", [7] * 60)["observations"][0]["data"][:3]
         [7, 7, 7]
         """
-        observation = observation_for(self._channel(channel), values)
+        own = self._channel(channel)
+        observation = observation_for(own, values, variances=variances, weights=weights)
         return self._rebuilt(replaced(self, "observations", observation))
 
     @public
@@ -209,7 +266,8 @@ class ObservationEdits(Editable):
         mask
             One boolean per bin, true to leave the bin out; or a range `(lo, hi)` or `{axis name:
             (lo, hi)}`, which masks every bin that overlaps it; or None, to unblind.
-            The bins of a `kinematic_mask` stay masked.
+            The bins of a `kinematic_mask` stay masked. An unbinned channel takes a range, or a
+            list of them.
 
         Returns
         -------
@@ -234,7 +292,7 @@ class ObservationEdits(Editable):
 
     def unblind(self, channels: Names | None = None) -> Self:
         """Lift the masks of some channels, by default of all. Kinematic masks stay."""
-        counts = {o["name"]: o.get("data", ()) for o in self["observations"]}
+        observations = {o["name"]: o for o in self["observations"]}
         starts = Starts(self["channels"], self.measurement()["config"]["parameters"])
         chosen = as_list(channels) or names_of(self["channels"])
         refuse(unknown("channel", chosen, names_of(self["channels"])))
@@ -242,7 +300,7 @@ class ObservationEdits(Editable):
         def lifted(channel: Part) -> Part:
             if channel["name"] not in chosen or "mask" not in channel:
                 return channel
-            _refuse_erased(channel, np.array(counts[channel["name"]]), starts)
+            _refuse_erased(channel, observations[channel["name"]], starts)
             if "kinematic_mask" in channel:
                 return {**channel, "mask": channel["kinematic_mask"]}
             return {key: value for key, value in channel.items() if key != "mask"}
@@ -250,14 +308,19 @@ class ObservationEdits(Editable):
         return self._rebuilt(each(self, "channels", lifted))
 
     def blinded(self) -> Self:
-        """Set the masked counts to 0, and keep the masks: the likelihood does not change."""
-        masks = {c["name"]: c["mask"] for c in self["channels"] if any(c.get("mask", ()))}
+        """Erase the masked counts and events, and keep the masks: the likelihood is the same."""
+        masked = {c["name"]: c for c in self["channels"] if any(c.get("mask", ()))}
 
         def blind(observation: Part) -> Part:
-            if observation["name"] not in masks:
+            if (channel := masked.get(observation["name"])) is None:
                 return observation
-            pairs = zip(observation["data"], masks[observation["name"]], strict=True)
-            return {**observation, "data": [0 if masked else count for count, masked in pairs]}
+            lists = {key: values for key, values in observation.items() if key != "name"}
+            if is_unbinned(channel):
+                seen = ~in_masked_ranges(channel, np.array(observation["events"], dtype=float))
+                return {**observation, **{k: list(compress(v, seen)) for k, v in lists.items()}}
+            pairs = {k: zip(v, channel["mask"], strict=True) for k, v in lists.items()}
+            erased = {k: [0 if hidden else n for n, hidden in v] for k, v in pairs.items()}
+            return {**observation, **erased}
 
         return self._rebuilt(each(self, "observations", blind))
 
@@ -267,20 +330,18 @@ class ObservationEdits(Editable):
         `bins` is a number of equal bins or their edges, for every unbinned channel, or else
         {channel: bins} for some. A channel that is not extended gains a free normfactor,
         `<channel>_total`, so that the number of its events still carries no information.
+        Weights become variances, and every bin that overlaps a masked range is masked.
         """
         unbinned = names_of(filter(is_unbinned, self["channels"]))
         chosen = bins if isinstance(bins, Mapping) else dict.fromkeys(unbinned, bins)
         refuse(unknown("unbinned channel", chosen, unbinned))
-        events = {o["name"]: o.get("events") for o in self["observations"]}
+        observations = {o["name"]: o for o in self["observations"]}
         edited: Part = self
         for name, choice in chosen.items():
             old = self._channel(name)
-            edges = _edges_for(old, choice)
-            axis = {key: value for key, value in old["axes"][0].items() if key != "range"}
-            new = {key: value for key, value in old.items() if key != "extended"}
-            new["axes"] = [{**axis, "edges": edges.tolist()}]
-            counts = observation_for(new, np.histogram(events[name], edges)[0])
+            new, counts = _binned(old, observations[name], _edges_for(old, choice))
             edited = replaced(replaced(edited, "channels", new), "observations", counts)
             if not old.get("extended", True):
-                edited = _with_free_total(edited, new, len(events[name]))
+                seen = seen_events(old, observations[name])[1].sum()
+                edited = _with_free_total(edited, new, float(seen))
         return self._rebuilt(edited)

@@ -1,0 +1,49 @@
+"""What the likelihood sees of an observation: nothing that is masked, and the weights."""
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.spec.geometry import Json, in_masked_ranges
+
+#: A bin with no weight of its own takes that of this many effective events on either side. One
+#: event would give a weight as scattered as the weights are; a whole spectrum would miss a trend,
+#: such as that of prescaled triggers.
+_NEIGHBOURS = 5.0
+
+
+def seen_events(channel: Json, observation: Json) -> tuple[Floats, Floats]:
+    """Return the events of an unbinned channel that are not masked, and their weights."""
+    events = np.array(observation["events"], dtype=float)
+    weights = np.ones(len(events))
+    if "weights" in observation:
+        weights = np.array(observation["weights"], dtype=float)
+    if "mask" not in channel:
+        return events, weights
+    seen = ~in_masked_ranges(channel, events)
+    return events[seen], weights[seen]
+
+
+def count_weights(channel: Json, observation: Json) -> Floats | None:
+    """Return what one effective count weighs in each bin, sum w^2 / sum w. None if that is all 1.
+
+    Empty and masked bins take the weight of the nearest filled bins that are not masked.
+    """
+    if "variances" not in observation:
+        return None
+    sums, squares = (np.array(observation[key], dtype=float) for key in ("data", "variances"))
+    filled = np.flatnonzero((sums > 0) & ~np.array(channel.get("mask", False), dtype=bool))
+    own = squares[filled] / sums[filled]
+    if (own == 1).all():
+        return None
+    # Running sums over the filled bins. Capping the counts keeps the digits of the sparse bins.
+    counts = np.minimum(sums[filled] / own, _NEIGHBOURS)
+    count, total, square = (np.append(0, np.cumsum(counts * own**k)) for k in range(3))
+    place = np.searchsorted(filled, np.arange(len(sums)))
+    reach = _NEIGHBOURS * (1 - 1e-9)
+    first = (np.searchsorted(count, count[place] - reach, side="right") - 1).clip(0)
+    last = np.searchsorted(count, count[place] + reach).clip(max=len(filled))
+    with np.errstate(all="ignore"):
+        pooled = (square[last] - square[first]) / (total[last] - total[first])
+    weights = np.nan_to_num(pooled).clip(own.min(), own.max())
+    weights[filled] = own
+    return weights
