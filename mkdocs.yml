@@ -12,7 +12,7 @@ nav:
       - Tutorial: tutorial.md
       - coming-from.md
   - Workspaces: [format.md, building.md, patching.md, likelihood.md]
-  - Statistics: [order-selection.md, inference.md, toys.md, unbinned.md, review.md]
+  - Statistics: [order-selection.md, inference.md, toys.md, unbinned.md, review.md, envelope.md]
   - Analyses: [search.md]
   - Results: [report.md, publishing.md, compiler.md]
   - Reference:

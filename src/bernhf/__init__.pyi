@@ -11,10 +11,8 @@ from .errors import ResultError as ResultError
 from .infer.cramer_rao_bound import CramerRaoResult as CramerRaoResult
 from .infer.cramer_rao_bound import cramer_rao as cramer_rao
 from .infer.discovery import SignificanceResult as SignificanceResult
-from .infer.discovery import significance as significance
 from .infer.hypotest import CLsResult as CLsResult
 from .infer.hypotest import LimitResult as LimitResult
-from .infer.hypotest import cls as cls
 from .infer.impacts import RankingResult as RankingResult
 from .infer.impacts import ranking as ranking
 from .infer.intervals import IntervalResult as IntervalResult
@@ -79,7 +77,9 @@ from .studies.signal_grid import GridResult as GridResult
 from .studies.signal_grid import grid as grid
 from .studies.spurious_signal import SpuriousResult as SpuriousResult
 from .studies.spurious_signal import spurious as spurious
+from .studies.uncertainty import cls as cls
 from .studies.uncertainty import interval as interval
 from .studies.uncertainty import limit as limit
+from .studies.uncertainty import significance as significance
 
 __version__: str

@@ -7,8 +7,8 @@ from helpers.report_pages import QUICK, search, verdicts
 from scipy.stats import chi2
 
 import bernhf
-from bernhf.reporting.request import default_budget
 from bernhf.reporting.sections import attempt
+from bernhf.studies.budget import default_budget
 
 POI_STUDIES = ("interval", "scan", "limit", "significance", "ranking")
 
@@ -108,12 +108,11 @@ def test_unbinned_and_two_axes(examples, name):
 
 def test_a_large_model_gets_a_smaller_budget_that_can_be_raised():
     workspace = search(bins=2_600, level=30)
-    assert default_budget(bernhf.Model(workspace)) == (0, 500)
+    assert default_budget(bernhf.Model(workspace)) == (100, 500)
     assert default_budget(bernhf.Model(search())) == (2500, 10_000)
     skip = ("envelope", "spurious", "absorption", "coverage", "yields", *POI_STUDIES)
     report = bernhf.report(workspace, skip=skip, max_order=2)
-    assert "too large for toy studies" in report.sections["bias"].left_out
-    assert "--toys" in report.sections["bias"].left_out
+    assert report.sections["bias"].result.toys == 100
     assert (
         bernhf.report(workspace, skip=skip, max_order=2, toys=2).sections["bias"].result.toys == 2
     )
@@ -184,3 +183,17 @@ def test_an_unforeseen_error_is_kept_to_its_section():
 def test_bad_options_are_refused(how, message):
     with pytest.raises(bernhf.InputError, match=message):
         bernhf.report(search(), **how)
+
+
+def test_the_first_note_names_the_model_and_the_signals_mass(examples):
+    def first_note(name, **how):
+        workspace = bernhf.load(examples / f"{name}.json")
+        page = bernhf.report(workspace, skip=["review", *POI_STUDIES], max_toys=0, **how)
+        return page.summary.notes[0]
+
+    note = first_note("peak_search")
+    assert "continuum (template) times a polynomial of order 5" in note
+    assert "a gaussian at m = 125 GeV." in note
+    assert "= 3.1 GeV." in first_note("unbinned_peak", fixed={"mean": 3.1})
+    assert "where the fit puts it" in first_note("unbinned_peak")
+    assert "a template that peaks at" in first_note("multi_channel")

@@ -36,7 +36,13 @@ def lowest(models, mu=None, **how):
 @pytest.mark.parametrize("penalty", [1, 2])
 def test_the_envelope_is_the_minimum_over_separate_fits(penalty):
     found = bernhf.envelope(
-        WORKSPACE, max_order=3, alternatives=[WIDER], penalty=penalty, points=11, toys=0
+        WORKSPACE,
+        max_order=3,
+        alternatives=[WIDER],
+        families=False,
+        penalty=penalty,
+        points=11,
+        toys=0,
     )
     models = separate(unbounded(WORKSPACE), penalty, WIDER)
     floor, best = lowest(models)
@@ -52,7 +58,7 @@ def test_the_envelope_is_the_minimum_over_separate_fits(penalty):
 
 
 def test_the_limit_has_the_cls_of_separate_fits():
-    found = bernhf.envelope(WORKSPACE, max_order=3, points=2, toys=0)
+    found = bernhf.envelope(WORKSPACE, max_order=3, families=False, points=2, toys=0)
     models = separate(WORKSPACE, 1)
     floor, best = lowest(models)
     asimov = models[best][0].expected(bernhf.fit(models[best][0], fixed={"mu": 0}).values)
@@ -103,3 +109,31 @@ def test_an_alternative_may_not_change_the_data():
     other = {"name": "cheat", "patch": put("/observations/0/data", [1] * 50)}
     with pytest.raises(bernhf.InputError, match="'cheat': changes the observations"):
         bernhf.envelope(WORKSPACE, alternatives=[other])
+
+
+def test_significance_cls_and_grid_take_the_envelope(cli, tmp_path):
+    bernhf.save(WORKSPACE, path := tmp_path / "w.json")
+    study = bernhf.envelope(WORKSPACE, points=2, toys=0)
+    assert any("exponential" in model.name for model in study.models)
+
+    def run(*words):
+        return json.loads(cli(*words, "--envelope", "--toys", 0, "--json").stdout)
+
+    assert run("significance", path)["z"] == pytest.approx(study.z)
+    assert study.z != pytest.approx(bernhf.significance(WORKSPACE).z, rel=1e-2)
+    cls = run("cls", path, "--test-poi", study.observed_limit)["CLs_obs"]
+    assert cls == pytest.approx(0.05, rel=1e-3)
+    background = bernhf.prune(WORKSPACE, samples="signal", background_only=True)
+    patchset = bernhf.PatchSet.create(background, {"a": (1, WORKSPACE)}, "mass")
+    grid = bernhf.grid(background, patchset, limits=True, envelope=True, toys=0)
+    assert grid.results["a"].observed == pytest.approx(study.observed_limit, rel=1e-4)
+
+
+def test_the_bias_study_judges_the_envelope():
+    how = {"signals": "nominal", "injections": [0], "toys": 100, "envelope": True, "max_order": 3}
+    found = bernhf.bias(WORKSPACE, truths=[2], default_truths=False, models=[0], **how)
+    assert found.reviewed == found.models[-1] == "envelope"
+    cells = {cell.model: cell for cell in found.cells}
+    assert cells["envelope"].failed == 0
+    assert abs(cells["envelope"].bias) < abs(cells["order 0"].bias) / 2
+    assert found.verdict == cells["envelope"].verdict

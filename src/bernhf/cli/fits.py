@@ -122,9 +122,7 @@ def interval(
     parameter: options.Parameters = None,
     cl: options.OneSigma = defaults.INTERVAL_CL,
     toys: options.Toys = None,
-    envelope: Annotated[
-        bool, Option("--envelope", help="Put the choice of order inside the interval.")
-    ] = False,
+    envelope: options.Envelope = False,
     **shared: Any,
 ) -> Result:
     """Find asymmetric intervals from the profile likelihood; by default, the POI's."""

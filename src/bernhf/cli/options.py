@@ -64,6 +64,9 @@ AsimovPoi = Annotated[
     ),
 ]
 Backend = Annotated[BackendName, Option("--backend", help="The minimiser.")]
+Envelope = Annotated[
+    bool, Option("--envelope", help="Profile the choice of order and function family too.")
+]
 Toys = Annotated[
     int | None,
     Option(

@@ -29,6 +29,9 @@ from bernhf.results import Result
 from bernhf.spec import Workspace, save
 
 Penalty = Annotated[float, Option(help="What each parameter adds to -2 ln L; 2 is AIC.")]
+NoFamilies = Annotated[
+    bool, Option("--no-families", help="Leave the function families out of the envelope.")
+]
 CellToys = Annotated[int, Option("--toys", metavar="N", help="The most toys per cell.")]
 
 
@@ -37,6 +40,7 @@ CellToys = Annotated[int, Option("--toys", metavar="N", help="The most toys per 
 def envelope(
     workspace: Workspace,
     penalty: Penalty = 1,
+    no_families: NoFamilies = False,
     cl: options.OneSigma = defaults.INTERVAL_CL,
     limit_cl: options.LimitLevel = defaults.LIMIT_CL,
     points: Annotated[
@@ -45,8 +49,8 @@ def envelope(
     toys: options.Toys = None,
     **shared: Any,
 ) -> Result:
-    """Profile the POI over orders and alternative shapes."""
-    shared.update(cl=cl, limit_cl=limit_cl, toys=toys)
+    """Profile the POI over orders, function families and alternative shapes."""
+    shared.update(cl=cl, limit_cl=limit_cl, toys=toys, families=not no_families)
     return bernhf.envelope(workspace, penalty=penalty, points=points, **shared)
 
 
@@ -80,10 +84,11 @@ def bias(
     workspace: Workspace,
     toys: CellToys = defaults.REVIEW_TOYS,
     max_pull: Annotated[float, Option(help="The largest bias that passes, in errors.")] = 0.14,
+    envelope: Annotated[bool, Option("--envelope", help="Judge the envelope.")] = False,
     **shared: Any,
 ) -> Result:
     """Fit each model to toys of each truth, and measure the bias of the POI."""
-    return bernhf.bias(workspace, toys=toys, max_pull=max_pull, **shared)
+    return bernhf.bias(workspace, toys=toys, max_pull=max_pull, envelope=envelope, **shared)
 
 
 @analysis(workers=True)
@@ -94,12 +99,13 @@ def coverage(
     cl: options.OneSigma = defaults.INTERVAL_CL,
     method: Annotated[str, Option(help="What to judge: selected, fixed or envelope.")] = "auto",
     penalty: Penalty = 1,
+    no_families: NoFamilies = False,
     rule: options.Rule = defaults.RULE,
     p_cut: options.PCut = defaults.P_CUT,
     **shared: Any,
 ) -> Result:
     """Measure the coverage with the order selected in each toy, held fixed, and profiled."""
-    shared.update(rule=rule, p_cut=p_cut, penalty=penalty)
+    shared.update(rule=rule, p_cut=p_cut, penalty=penalty, families=not no_families)
     return bernhf.coverage(workspace, toys=toys, cl=cl, method=method, **shared)
 
 

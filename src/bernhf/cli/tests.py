@@ -18,10 +18,13 @@ def cls(
     test_poi: options.TestPoi = 1.0,
     test_stat: options.TestStat = defaults.TEST_STAT,
     toys: options.Toys = None,
+    envelope: options.Envelope = False,
     **shared: Any,
 ) -> Result:
     """Compute the observed and expected CLs at one value of the POI."""
-    return bernhf.cls(workspace, test_poi, test_stat=test_stat, toys=toys, **shared)
+    return bernhf.cls(
+        workspace, test_poi, test_stat=test_stat, toys=toys, envelope=envelope, **shared
+    )
 
 
 @analysis(workers=True)
@@ -30,9 +33,7 @@ def limit(
     cl: options.LimitLevel = defaults.LIMIT_CL,
     test_stat: options.TestStat = defaults.TEST_STAT,
     toys: options.Toys = None,
-    envelope: Annotated[
-        bool, Option("--envelope", help="Put the choice of order inside the limit.")
-    ] = False,
+    envelope: options.Envelope = False,
     **shared: Any,
 ) -> Result:
     """Find the observed and expected CLs upper limits on the POI."""
@@ -42,9 +43,14 @@ def limit(
 
 
 @analysis(workers=True, plot=False)
-def significance(workspace: Workspace, toys: options.Toys = None, **shared: Any) -> Result:
+def significance(
+    workspace: Workspace,
+    toys: options.Toys = None,
+    envelope: options.Envelope = False,
+    **shared: Any,
+) -> Result:
     """Compute the significance of a positive POI."""
-    return bernhf.significance(workspace, toys=toys, **shared)
+    return bernhf.significance(workspace, toys=toys, envelope=envelope, **shared)
 
 
 @writes_its_own_file
@@ -61,6 +67,7 @@ def grid(
     cl: options.LimitLevel = defaults.LIMIT_CL,
     test_stat: options.TestStat = defaults.TEST_STAT,
     toys: options.Toys = None,
+    envelope: options.Envelope = False,
     ignore_digest: options.IgnoreDigest = False,
     **shared: Any,
 ) -> Result:
@@ -69,7 +76,9 @@ def grid(
     `-o` takes a .json or .csv file. With it, the same command resumes an interrupted run.
     """
     shared.update(test_poi=test_poi, cl=cl, test_stat=test_stat, toys=toys, limits=limits)
-    return bernhf.grid(workspace, patchset, points=name, ignore_digest=ignore_digest, **shared)
+    return bernhf.grid(
+        workspace, patchset, points=name, envelope=envelope, ignore_digest=ignore_digest, **shared
+    )
 
 
 @writes_its_own_file
@@ -91,9 +100,7 @@ def search(
         int | None,
         Option(metavar="N", help="Select the orders first, and add N; by default the stated ones."),
     ] = None,
-    envelope: Annotated[
-        bool, Option("--envelope", help="Profile the choice of background model too.")
-    ] = False,
+    envelope: options.Envelope = False,
     ignore_digest: options.IgnoreDigest = False,
     **shared: Any,
 ) -> Result:

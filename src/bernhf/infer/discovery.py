@@ -1,23 +1,19 @@
 """The significance of a positive POI, from the statistic q0."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bernhf import defaults
 from bernhf.errors import ResultError
 from bernhf.infer.datasets import require_unblinded
 from bernhf.infer.formulae_or_toys import describe_method, needs_toys
-from bernhf.infer.hypotest import bound_notes, failed_toy_notes, past_bound_notes, tested_profile
+from bernhf.infer.hypotest import bound_notes, failed_toy_notes, past_bound_notes
 from bernhf.infer.look_elsewhere import GlobalP, global_p, z_of
-from bernhf.infer.options import Counts, Settings, Source
 from bernhf.infer.profile import Profile
 from bernhf.infer.toy_engine import TIE, ToyP
 from bernhf.infer.toy_ensemble import Ensemble, Estimate, ToySource, at_least
-from bernhf.keywords import public
 from bernhf.results import Cell, Result, Table
 
 #: Default toys go on until z has this error, a fifth of the 0.15 that it must keep to.
@@ -206,45 +202,3 @@ def profile_significance(profile: Profile, toys: int | None) -> SignificanceResu
     if profile.fitter.signal_shape():
         return _global_significance(profile, toys)
     return _local_significance(profile, toys)
-
-
-@public
-def significance(
-    model: Source,
-    *,
-    toys: int | None = None,
-    measurement: str | None = None,
-    poi: str | None = None,
-    data: Counts | None = None,
-    fixed: Mapping[str, float] | None = None,
-    backend: str = defaults.BACKEND,
-    asimov: bool = False,
-    asimov_poi: float | None = None,
-    restarts: int = defaults.RESTARTS,
-    seed: int = defaults.SEED,
-    jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
-) -> SignificanceResult:
-    """Return the significance of a positive POI, from q0. With `asimov`, the expected one.
-
-    Parameters
-    ----------
-    model
-        A workspace, or a `Model`.
-    toys
-        By default toys replace the asymptotic formulae where those fail. 0 never draws any, and a
-        larger number draws that many.
-
-    Returns
-    -------
-    SignificanceResult
-        `p0` and `z`. If the signal has a free shape, such as a peak's position, they are global,
-        and `local` holds the test with that shape fixed at its fit.
-
-    Examples
-    --------
-    >>> w = bernhf.load("workspaces/peak_search.json")
-    >>> round(bernhf.significance(w).z, 1)
-    2.4
-    """
-    return profile_significance(tested_profile(model, Settings.of(locals()), 1), toys)

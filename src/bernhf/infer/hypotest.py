@@ -1,23 +1,21 @@
 """CLs and upper limits, with pyhf's conventions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
 from bernhf.infer.asymptotics import UpperTest, expected_cls, log_tails, poi_profile
 from bernhf.infer.covariance import at_bounds
 from bernhf.infer.datasets import make_fitter, require_unblinded
 from bernhf.infer.formulae_or_toys import describe_method, needs_toys
-from bernhf.infer.options import Counts, Settings, Source, check_fraction
+from bernhf.infer.options import Settings, Source, check_fraction
 from bernhf.infer.profile import Profile
 from bernhf.infer.toy_ensemble import Ensemble
 from bernhf.infer.toy_hypotest import ToyCLs, toy_cls, toy_limits
-from bernhf.keywords import public
 from bernhf.results import Cell, Result, Table, join_names
 
 BAND_TITLES = ["-2 sigma", "-1 sigma", "expected", "+1 sigma", "+2 sigma"]
@@ -228,52 +226,3 @@ def tested_profile(model: Source, settings: Settings, asimov_poi: float) -> Prof
     fitter.free_index()
     require_unblinded(fitter)
     return poi_profile(fitter)
-
-
-@public
-def cls(
-    model: Source,
-    test_poi: float = 1.0,
-    *,
-    test_stat: str = defaults.TEST_STAT,
-    toys: int | None = None,
-    measurement: str | None = None,
-    poi: str | None = None,
-    data: Counts | None = None,
-    fixed: Mapping[str, float] | None = None,
-    backend: str = defaults.BACKEND,
-    asimov: bool = False,
-    asimov_poi: float | None = None,
-    restarts: int = defaults.RESTARTS,
-    seed: int = defaults.SEED,
-    jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
-) -> CLsResult:
-    """Return the observed and expected CLs at one value of the POI.
-
-    Parameters
-    ----------
-    model
-        A workspace, or a `Model`.
-    test_poi
-        The value to test.
-    test_stat
-        The test statistic, "qtilde" or "q".
-    toys
-        By default toys replace the asymptotic formulae where those fail. 0 never draws any, and a
-        larger number draws that many with a signal and as many without.
-
-    Returns
-    -------
-    CLsResult
-        `CLs_obs`, and the five values of `CLs_exp` in pyhf's order.
-
-    Examples
-    --------
-    >>> w = bernhf.load("workspaces/peak_search.json")
-    >>> round(bernhf.cls(w, 2.0).CLs_obs, 3)
-    0.001
-    """
-    return profile_cls(
-        tested_profile(model, Settings.of(locals()), 0), float(test_poi), test_stat, toys
-    )

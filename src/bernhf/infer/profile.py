@@ -31,7 +31,7 @@ _DISTINCT = 1e-3
 _WORTH_A_COVARIANCE = 2
 
 #: A toy whose held fit stays this far below its free fit, in -2 ln L, has failed.
-_INCONSISTENT = 1e-3
+INCONSISTENT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -276,7 +276,7 @@ def _profile_toys(
             if held.deviance[k] < free.deviance[toy[k]] - TIE:  # the free fit missed this minimum
                 again = fitter.solve(held.values[k], toys=take(toys, toy[[k]]), warm=True)
                 keep_lower(free, again, toy[[k]])
-    converged &= free.converged & (deviance.min(axis=1) > free.deviance - _INCONSISTENT)
+    converged &= free.converged & (deviance.min(axis=1) > free.deviance - INCONSISTENT)
     return ToyProfiles(free.values[:, index], free.deviance, deviance, converged)
 
 

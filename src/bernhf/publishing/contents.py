@@ -8,7 +8,6 @@ from typing import Any
 
 from bernhf import __version__
 from bernhf.errors import BernhfError, InputError
-from bernhf.infer.hypotest import cls
 from bernhf.parallel import Workers
 from bernhf.publishing.analyses import Findings, analyse
 from bernhf.publishing.blinding import blinded_patchset
@@ -18,6 +17,7 @@ from bernhf.publishing.settings import BundleSettings
 from bernhf.results import to_jsonable
 from bernhf.spec import Workspace, digest
 from bernhf.spec.patchset import PatchSet
+from bernhf.studies.uncertainty import cls
 
 RECORD, README = "record.json", "README.md"
 WORKSPACE = "workspace.json"

@@ -78,7 +78,7 @@ class BundleSettings:
         if self.format > 1:
             return self.plan
         selection = {**self.plan.get("selection", {}), "margin": 0}
-        envelope = {**self.plan.get("envelope", {}), "toys": 0}
+        envelope = {**self.plan.get("envelope", {}), "toys": 0, "families": False}
         return {**self.plan, "selection": selection, "envelope": envelope}
 
     def options(self, workers: Workers) -> dict[str, Any]:

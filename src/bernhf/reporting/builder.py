@@ -13,12 +13,14 @@ from bernhf.infer.options import Counts, Settings
 from bernhf.keywords import public
 from bernhf.model import Model
 from bernhf.reporting.provenance import provenance
-from bernhf.reporting.request import Request, default_budget
+from bernhf.reporting.request import Request
 from bernhf.reporting.result import ReportSummary, Section
 from bernhf.reporting.sections import ReportContext, review_sections
+from bernhf.reporting.subject import describe_subject
 from bernhf.reporting.verdicts import summarize
 from bernhf.results import Result, Table, to_jsonable
 from bernhf.spec.inspection import inspect
+from bernhf.studies.budget import default_budget
 from bernhf.studies.context import StudyContext
 from bernhf.studies.judged_model import to_judge
 from bernhf.studies.model_variants import stated_orders
@@ -175,7 +177,11 @@ def report(
         ),
         Section("provenance", "Reproducing this report", record),
     ]
-    notes = [*_order_notes(given.model, context.model, selection), *_data_notes(context)]
+    notes = [
+        _subject(context, fitted),
+        *_order_notes(given.model, context.model, selection),
+        *_data_notes(context),
+    ]
     return Report(
         title or f"Statistical report on the measurement \u201c{measurement}\u201d",
         replace(summarize(sections, given.model.poi, notes), next_step=next_step),
@@ -210,6 +216,15 @@ def _at_reviewed_order(
     return replace(
         context, model=Model(at_orders(model.workspace, orders), model.measurement)
     ), None
+
+
+def _subject(context: ReportContext, fitted: Section) -> str:
+    """Say which model and signal the results are for. A free mass is at its fit."""
+    fitter, values = context.observed, context.observed.start
+    if fitted.result is not None and fitted.result.valid:
+        fitter = fitted.result.fitter
+        values = fitter.model.vector(dict(fitted.result.values))
+    return " ".join(describe_subject(fitter, values))
 
 
 def _order_notes(given: Model, used: Model, selection: SelectionResult | None) -> list[str]:

@@ -6,45 +6,17 @@ Its default numbers of toys depend on the model alone, never on the clock.
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from bernhf import defaults
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.infer.options import TOY_LIMIT, Settings, check_count, check_fraction
-from bernhf.model import Model
+from bernhf.studies.budget import Budget
 from bernhf.studies.next_step import Invocation, flags, stated_settings
 from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan, SelectionPlan, read_plan
 
 #: What can be skipped. "review" stands for all its studies.
 OPTIONAL = ("interval", "scan", "limit", "significance", "ranking", "yields", "review", *STUDIES)
-
-
-class Budget(NamedTuple):
-    """The `toys` in each cell of the bias and coverage studies, and the most for one p-value."""
-
-    toys: int
-    max_toys: int
-
-
-#: For models up to each size.
-_BUDGETS = {
-    1_000: Budget(Plan.toys, SelectionPlan.max_toys),
-    5_000: Budget(500, 2000),
-    20_000: Budget(0, 500),
-}
-_LEAST = Budget(0, 200)
-
-
-def model_size(model: Model) -> int:
-    """Return a measure of one fit's work: yields, events, and the global parameters squared."""
-    events = sum(own.x.size for own in model.data.events)
-    return model.layout.n_cells + 4 * events + model.parameters.n_global**2
-
-
-def default_budget(model: Model) -> Budget:
-    """Return the budget of a model."""
-    size = model_size(model)
-    return next((budget for most, budget in _BUDGETS.items() if size <= most), _LEAST)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 
 from bernhf.errors import InputError
 from bernhf.infer.datasets import blind_values, hidden_signal, make_fitter
-from bernhf.infer.discovery import significance
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.impacts import ranking
 from bernhf.infer.mle import FitResult, fit
@@ -14,7 +13,8 @@ from bernhf.infer.options import Settings
 from bernhf.infer.postfit_yields import fitted_yields
 from bernhf.infer.scans import scan
 from bernhf.model import Model
-from bernhf.reporting.request import Request, model_size
+from bernhf.parallel import progress
+from bernhf.reporting.request import Request
 from bernhf.reporting.result import CheckVerdict, Section
 from bernhf.results import Result
 from bernhf.studies.full_review import CRITERIA, ReviewResult, run_review
@@ -22,7 +22,7 @@ from bernhf.studies.next_step import Invocation, NextStep
 from bernhf.studies.order_selection import SelectionResult
 from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan
 from bernhf.studies.runner import Outcome, run_step
-from bernhf.studies.uncertainty import interval, limit
+from bernhf.studies.uncertainty import interval, limit, significance
 
 SKIPPED = "skipped on request"
 _NO_FIT = "the fit is not valid"
@@ -55,7 +55,8 @@ def attempt(key: str, title: str, study: Callable[[], Result], strict: bool = Fa
         return result
 
     try:
-        outcome = run_step(complete, skip_on=() if strict else InputError)
+        with progress(f"report: {title.lower()}"):
+            outcome = run_step(complete, skip_on=() if strict else InputError)
     except InputError:
         raise
     except Exception as error:
@@ -172,17 +173,9 @@ class ReportContext:
         return replace(section, key=key, title=title, notes=notes, asimov=True)
 
 
-def _why_skipped(
-    context: ReportContext, found: ReviewResult, key: str, planned: Sequence[str]
-) -> str:
-    if key not in TOY_STUDIES or key in planned or context.request.skips(key):
-        return SKIPPED
-    if context.request.toys is not None:
-        return "toys are off"
-    if "spurious" in found.left_out and "spurious" not in context.plan.skip:
-        return found.left_out["spurious"]  # it needs what they need, so toys would not help
-    size = f"the model's size is {model_size(context.model):,}"
-    return f"{size}, too large for toy studies by default. Ask for them with --toys N"
+def _why_skipped(context: ReportContext, key: str, planned: Sequence[str]) -> str:
+    asked = key not in TOY_STUDIES or key in planned or context.request.skips(key)
+    return SKIPPED if asked else "toys are off"
 
 
 def _review_section(found: ReviewResult, key: str) -> Section:
@@ -216,7 +209,7 @@ def review_sections(
         ], None
     sections = [_review_section(whole.result, key) for key in _REVIEW_TITLES]
     return [
-        replace(one, left_out=_why_skipped(context, whole.result, one.key, planned))
+        replace(one, left_out=_why_skipped(context, one.key, planned))
         if one.key in plan.skip
         else one
         for one in sections

@@ -25,6 +25,7 @@ from bernhf.model import Data, Model
 from bernhf.model.model import translated
 from bernhf.results import Cell, Result, Table
 from bernhf.studies.context import StudyContext
+from bernhf.studies.envelope_toys import ENVELOPE, EnvelopeToys
 from bernhf.studies.model_variants import Variant
 from bernhf.studies.plan import BiasPlan, ModelsLike, Plan, Reviewed, SignalsLike
 from bernhf.studies.signal_hypotheses import Signal
@@ -195,6 +196,7 @@ def _fit_toys(
     injected: float,
     reference: _PreparedModel | None,
     prepared: list[_PreparedModel],
+    envelope: EnvelopeToys | None,
     toys: Data,
 ) -> dict[str, Any]:
     """Return the POI, its error, and the signed root less the reference's: (toys, models)."""
@@ -205,6 +207,11 @@ def _fit_toys(
         best, roots = _signed_roots(one, own, injected)
         values.append(best[:, one.fitter.model.poi_index()])
         errors.append(poi_errors(one.fitter, best, one.anchors, own))
+        shifts.append(roots - centre)
+    if envelope is not None:
+        fitted, roots, _ = envelope.signed_roots(toys)
+        values.append(fitted)
+        errors.append(np.full(toys.size, envelope.error))
         shifts.append(roots - centre)
     columns = {"values": values, "errors": errors, "shifts": shifts}
     return {name: np.column_stack(column) for name, column in columns.items()}
@@ -271,14 +278,18 @@ def _rounds(
         prepared.append(_PreparedModel(fitter, closest.values[0], context.flat(fitter).anchors))
         verdict = Verdict.NOT_TESTED if injection.inside(model, closest) else Verdict.UNDECIDED
         blanks.append(BiasCell(*place, model.name, toys=0, failed=0, verdict=verdict))
+    envelope = None
+    if plan.bias.envelope:
+        envelope = EnvelopeToys.of(context, row.signal, injection, [])
+        blanks.append(BiasCell(*place, ENVELOPE, toys=0, failed=0, verdict=Verdict.UNDECIDED))
     reference = None
     if not context.flat(generator).touches(generator.model.poi_index()):
         reference = _PreparedModel(generator, injection.point, [])
-    work = partial(_fit_toys, generator.model, injection.injected, reference, prepared)
+    work = partial(_fit_toys, generator.model, injection.injected, reference, prepared, envelope)
     most = plan.cell_toys("bias")
     first = _FIRST_TOYS if plan.early_stop else most
     for drawn in toy_rounds(injection, work, first, most, row.stream, f"bias: {place[1]}"):
-        columns = ({name: drawn[name][:, k] for name in drawn} for k in range(len(models)))
+        columns = ({name: drawn[name][:, k] for name in drawn} for k in range(len(blanks)))
         yield [
             _judged(_measured(blank, row.term, own), plan, cells)
             for blank, own in zip(blanks, columns, strict=True)
@@ -324,20 +335,23 @@ def study_bias(context: StudyContext) -> BiasResult:
         values, term = injections(context, section, truths[0], signal), term_size(context, signal)
         for (t, truth), (i, value) in product(enumerate(truths), enumerate(values)):
             rows.append(_Row(signal, truth.inject(signal, value), term, [_STREAM, s, t, i]))
-    cells = _cells(context, models, rows)
+    cells, names = _cells(context, models, rows), [model.name for model in models]
+    judged = ENVELOPE if section.envelope else context.reviewed.name
+    if section.envelope:
+        names.append(ENVELOPE)
     return BiasResult(
         poi=poi,
-        reviewed=context.reviewed.name,
-        verdict=worst(cell.verdict for cell in cells if cell.model == context.reviewed.name),
+        reviewed=judged,
+        verdict=worst(cell.verdict for cell in cells if cell.model == judged),
         max_pull=section.max_pull,
         toys=toys,
         seed=context.plan.seed,
         # A free and a held fit of each model, and of the truth's own.
-        toy_fits=2 * (len(models) + 1) * sum(cell.toys for cell in cells[:: len(models)]),
+        toy_fits=2 * (len(names) + 1) * sum(cell.toys for cell in cells[:: len(names)]),
         signals=signals.names,
         values=signals.values,
         truths=[truth.variant.name for truth in truths],
-        models=[model.name for model in models],
+        models=names,
         cells=cells,
         linearity=list(_linearity(cells)),
         notes=notes + context.notes(),
@@ -355,6 +369,7 @@ def bias(
     injection_sigmas: Sequence[float] = BiasPlan.injection_sigmas,
     toys: int = Plan.toys,
     max_pull: float = BiasPlan.max_pull,
+    envelope: bool = BiasPlan.envelope,
     reviewed: Reviewed = Plan.reviewed,
     default_truths: bool = Plan.default_truths,
     early_stop: bool = Plan.early_stop,
@@ -399,6 +414,8 @@ def bias(
         The most toys per cell.
     max_pull
         The largest bias that passes, in errors.
+    envelope
+        Judge the envelope of the default candidates, in place of the reviewed model.
 
     Returns
     -------

@@ -5,7 +5,7 @@ A study reads its section of `context.plan`, and asks the context for what that 
 states those choices.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -16,6 +16,7 @@ import numpy as np
 
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.infer.datasets import blinded, hidden_signal, make_fitter
+from bernhf.infer.envelope_profile import Envelope
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.identifiability import Flatness, flatness, generic_point
 from bernhf.infer.mle import unmeasurable
@@ -24,6 +25,7 @@ from bernhf.model import Model
 from bernhf.model.model import translated
 from bernhf.spec import Workspace
 from bernhf.spec.editing.spurious_signal import TERM
+from bernhf.studies.envelope_candidates import Candidates, build_envelope
 from bernhf.studies.function_families import CategoryFamilies, category_families, family_variants
 from bernhf.studies.judged_model import marked, to_judge
 from bernhf.studies.model_variants import (
@@ -95,7 +97,9 @@ class StudyContext:
         """Return the context of a single study, from the arguments of its public function."""
         keys = {
             "selection": ("modifier", "max_order", "p_cut", "rule", "margin"),
-            "envelope": ("models", "alternatives", "penalty") if study == "coverage" else (),
+            "envelope": ("models", "alternatives", "families", "penalty")
+            if study == "coverage"
+            else (),
             study: tuple(vars(getattr(Plan, study))),
         }
         plan = {name: {key: arguments[key] for key in keys[name]} for name in keys}
@@ -294,17 +298,27 @@ class StudyContext:
             found = ladder(self.nested_models(self.reviewed), self.reviewed.key, top, None)
         return distinct(found if self.reviewed in found else [self.reviewed, *found])
 
-    def _envelope_models(self) -> list[Variant]:
-        """Only a search in several directions needs a selection."""
-        if self.plan.envelope.models or not self.names:
-            return distinct(self._listed(self.plan.envelope.models) or [self.stated])
-        straight = len(self.nested_models(self.stated).directions) == 1
-        centre = self.stated if straight else self.reviewed
-        return ladder(self.nested_models(centre), centre.key, None, None)
+    def envelope(
+        self, signal: Signal = OWN, seen: Callable[[Fitter], Fitter] | None = None
+    ) -> tuple[Envelope, list[str]]:
+        """Return the POI's envelope, and notes on candidates that were left out.
 
-    def candidates(self) -> list[Variant]:
-        """Return the envelope's models and alternatives."""
-        return distinct([*self._envelope_models(), *self._listed(self.plan.envelope.alternatives)])
+        It is for the observed data, or for the generated data that `seen` gives each fitter.
+        """
+        section, generated = self.plan.envelope, seen is not None
+        candidates, listed = None, self._listed(section.models)
+        if self.names and not listed:
+            candidates = Candidates.of(self.categories, section.families)
+        elif not listed:
+            listed = [self.stated]
+
+        def fitter(model: Variant) -> Fitter:
+            own = self.fitter(model, signal, generated)
+            return seen(own) if seen else own
+
+        others = {m.name: fitter(m) for m in distinct(listed + self._listed(section.alternatives))}
+        poi = self.require_poi(signal, scaling=False)
+        return build_envelope(fitter(self.stated), candidates, poi, section.penalty, others)
 
     def _signals_entry(self, section: SpuriousPlan | BiasPlan) -> SignalsEntry:
         """The bias study's default signals are some of the spurious-signal test's."""
@@ -334,7 +348,7 @@ class StudyContext:
     def resolved_plan(self, studies: Iterable[str]) -> Plan:
         """Return a plan that states what some studies choose, as far as the workspace allows.
 
-        The truths that the data fix are not listed: they follow from the data again.
+        The truths and the envelope's candidates are not listed: they follow from the data again.
         """
         plan = replace(self.plan, reviewed=self._asked)
         for study in studies:
@@ -344,9 +358,7 @@ class StudyContext:
                     plan = plan.with_section(study, signals=self._signals_entry(section))
                     signal = self.signals(section).each[0]
                 self.require_poi(signal, scaling=study != "envelope")
-                if study in ("envelope", "coverage"):
-                    plan = plan.with_section("envelope", models=_entries(self._envelope_models()))
-                else:
+                if study not in ("envelope", "coverage"):
                     plan = plan.with_section(study, models=_entries(self.models(section)))
         return plan
 

@@ -19,6 +19,7 @@ from bernhf import defaults
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.backends import Minima
 from bernhf.errors import ResultError
+from bernhf.infer.envelope_profile import settled
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.options import Counts, Source
 from bernhf.infer.toy_engine import too_many_failed
@@ -28,6 +29,7 @@ from bernhf.model.data import take
 from bernhf.model.model import translated
 from bernhf.results import Cell, Result, Table
 from bernhf.studies.context import StudyContext
+from bernhf.studies.envelope_toys import EnvelopeToys
 from bernhf.studies.model_variants import Variant
 from bernhf.studies.order_selection.margin import Margin
 from bernhf.studies.order_selection.nested_models import Fits, NestedModels, Orders
@@ -142,7 +144,6 @@ class _Candidate:
     fitter: Fitter
     key: Orders | None
     start: Floats
-    penalty: float = 0
 
 
 @dataclass(frozen=True)
@@ -155,8 +156,13 @@ class _Procedure:
     nested: NestedModels | None
     rule: Rule
     margin: int
-    fixed: list[_Candidate]
-    candidates: list[_Candidate]
+    fixed: _Candidate | None
+    envelope: EnvelopeToys | None
+
+    def outcome(self, delta_twice_nll: Floats) -> Ints:
+        """Return what became of each interval, given the rise at the true value."""
+        inside = np.where(delta_twice_nll <= self.quantile, _COVERED, _MISSED)
+        return np.where(np.isnan(delta_twice_nll), _FAILED, inside)
 
 
 class _Batch:
@@ -187,24 +193,15 @@ class _Batch:
             own = translated(take(self.toys, which), self.procedure.source, one.fitter.model)
             hold = {one.fitter.model.poi_index(): self.procedure.injected}
             found = one.fitter.search(self.free(one).values[which], hold, toys=own)
-            done[which], deviance[which] = True, _deviance(found)
+            done[which], deviance[which] = True, settled(found)
             self.count[which] += 1
         return np.where(wanted, deviance, np.inf)
 
     @np.errstate(invalid="ignore")
-    def outcome(
-        self, candidates: list[_Candidate], among: Bools | bool = True
-    ) -> tuple[Ints, Ints]:
-        """Return what became of the interval of some models' envelope, and the best model."""
-        free = np.array([_deviance(self.free(one)) + one.penalty for one in candidates])
-        lowest = free.min(axis=0)
-        near = (free <= lowest + self.procedure.quantile) & np.isfinite(lowest) & among
-        held = [
-            self.held(one, own) + one.penalty for one, own in zip(candidates, near, strict=True)
-        ]
-        delta_twice_nll = np.min(held, axis=0) - lowest
-        inside = np.where(delta_twice_nll <= self.procedure.quantile, _COVERED, _MISSED)
-        return np.where(np.isnan(delta_twice_nll), _FAILED, inside), free.argmin(axis=0)
+    def outcome(self, one: _Candidate, among: Bools | bool = True) -> Ints:
+        """Return what became of one model's interval."""
+        free = settled(self.free(one))
+        return self.procedure.outcome(self.held(one, np.isfinite(free) & among) - free)
 
     def selected(self, nested: NestedModels) -> tuple[Ints, Any]:
         """Choose each toy's order by chi-square, add the margin, and judge the interval there."""
@@ -226,23 +223,21 @@ class _Batch:
             assert key is not None
             fitter, among = nested.fitter(key), np.isin(np.arange(self.toys.size), which)
             one = _Candidate(Variant.at(nested.orders(key)).name, fitter, key, fitter.start)
-            outcome[which], names[which] = self.outcome([one], among)[0][which], one.name
+            outcome[which], names[which] = self.outcome(one, among)[which], one.name
         return outcome, names
-
-
-def _deviance(found: Minima) -> Floats:
-    """Return the deviance: infinite if the data are impossible, and NaN if the fit failed."""
-    return np.where(found.converged | np.isinf(found.deviance), found.deviance, np.nan)
 
 
 def _run_batch(procedure: _Procedure, toys: Data) -> dict[str, Any]:
     batch, out = _Batch(procedure, toys), {}
     if procedure.nested is not None:
         out["selected"], out["selected model"] = batch.selected(procedure.nested)
-    for method, candidates in (("fixed", procedure.fixed), ("envelope", procedure.candidates)):
-        if candidates:
-            out[method], best = batch.outcome(candidates)
-            out[f"{method} model"] = np.array([one.name for one in candidates], dtype=object)[best]
+    if procedure.fixed is not None:
+        out["fixed"] = batch.outcome(procedure.fixed)
+        out["fixed model"] = np.full(toys.size, procedure.fixed.name, dtype=object)
+    if procedure.envelope is not None:
+        _, roots, out["envelope model"] = procedure.envelope.signed_roots(toys)
+        out["envelope"] = procedure.outcome(roots**2)
+        batch.count += 2  # one free and one held profile, over however many candidates
     return {**out, "fits": batch.count + (len(batch.fits.done) if procedure.nested else 0)}
 
 
@@ -284,9 +279,7 @@ def _quantile(context: StudyContext, injection: InjectedTruth) -> float:
     return quantile
 
 
-def _procedure(
-    context: StudyContext, injection: InjectedTruth, candidates: list[Variant]
-) -> _Procedure:
+def _procedure(context: StudyContext, injection: InjectedTruth, notes: list[str]) -> _Procedure:
     plan, method = context.plan, context.coverage_method
     nested = None
     if context.names and (plan.coverage.compare or method == "selected"):
@@ -294,12 +287,18 @@ def _procedure(
 
     def candidate(model: Variant) -> _Candidate:
         fitter = context.fitter(model, generated=True)
-        penalty = plan.envelope.penalty * context.n_par(fitter)
         if nested is not None and not model.patch and tuple(model.orders) == nested.names:
             name = Variant.at(model.orders).name
-            return _Candidate(name, fitter, model.key, fitter.start, penalty)
-        return _Candidate(model.name, fitter, None, injection.closest(fitter).values[0], penalty)
+            return _Candidate(name, fitter, model.key, fitter.start)
+        return _Candidate(model.name, fitter, None, injection.closest(fitter).values[0])
 
+    envelope = None
+    if plan.coverage.compare or method == "envelope":
+        try:
+            envelope = EnvelopeToys.of(context, OWN, injection, notes)
+        except Inapplicable:
+            if method == "envelope":
+                raise
     return _Procedure(
         source=injection.generator.model,
         injected=injection.injected,
@@ -307,21 +306,21 @@ def _procedure(
         nested=nested,
         rule=Rule(plan.selection.rule, plan.selection.p_cut),
         margin=plan.selection.margin,
-        fixed=[candidate(context.reviewed)] if plan.coverage.compare or method == "fixed" else [],
-        candidates=[candidate(model) for model in candidates] if len(candidates) > 1 else [],
+        fixed=candidate(context.reviewed) if plan.coverage.compare or method == "fixed" else None,
+        envelope=envelope,
     )
 
 
 def _row(
     context: StudyContext,
     injection: InjectedTruth,
-    candidates: list[Variant],
+    notes: list[str],
     stream: list[int],
     cells: int,
 ) -> tuple[list[CoverageCell], int]:
     """Draw toys until the judged method has a verdict. Return each method's cell, and the fits."""
     plan, most = context.plan, context.plan.cell_toys("coverage")
-    work = partial(_run_batch, _procedure(context, injection, candidates))
+    work = partial(_run_batch, _procedure(context, injection, notes))
     closest = injection.closest(context.fitter(context.reviewed, generated=True))
     first, label = _FIRST_TOYS if plan.early_stop else most, f"coverage: {injection.truth.name}"
     for drawn in toy_rounds(injection, work, first, most, stream, label):
@@ -340,14 +339,11 @@ def study_coverage(context: StudyContext) -> CoverageResult:
     truths = [Truth(context, truth) for truth in context.truths(section)]
     context.measurable([context.reviewed], OWN)
     method = context.coverage_method
-    wanted = context.candidates() if section.compare or method == "envelope" else []
-    candidates, notes = context.measurable(wanted, OWN)
-    if method == "envelope" and len(candidates) < 2:
-        raise Inapplicable("the envelope is to be judged, but it has only one model")
+    notes: list[str] = []
     values, cells, fits = injections(context, section, truths[0], OWN), [], 0
     for (t, truth), (i, value) in product(enumerate(truths), enumerate(values)):
         injection, size = truth.inject(OWN, value), len(truths) * len(values)
-        row, made = _row(context, injection, candidates, [_STREAM, t, i], size)
+        row, made = _row(context, injection, notes, [_STREAM, t, i], size)
         cells += row
         fits += made
     return CoverageResult(
@@ -361,7 +357,7 @@ def study_coverage(context: StudyContext) -> CoverageResult:
         seed=context.plan.seed,
         toy_fits=fits,
         cells=cells,
-        notes=notes + context.notes(),
+        notes=[*dict.fromkeys(notes), *context.notes()],
     )
 
 
@@ -371,6 +367,7 @@ def coverage(
     *,
     models: ModelsLike = None,
     alternatives: ModelsLike = None,
+    families: bool = EnvelopePlan.families,
     penalty: float = EnvelopePlan.penalty,
     truths: ModelsLike = None,
     injections: Sequence[float] | None = None,
@@ -409,10 +406,12 @@ def coverage(
     model
         A workspace, or a `Model`.
     models
-        The candidates of the envelope; by default every order up to `max_order`.
+        The candidates of the envelope; by default every order up to `max_order`, and the families.
         Each is an order, a patch file, or a mapping with any of `name`, `order` and `patch`.
     alternatives
         Further candidates, such as patches with other shapes.
+    families
+        Whether the default candidates include the function families.
     penalty
         What each parameter adds to -2 ln L: 1, or 2 for AIC.
     truths

@@ -1,23 +1,21 @@
-"""The envelope study, and the interval and limit that have the choice of order inside them."""
+"""The envelope study: the curve over all candidates, and its interval, significance and limit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bernhf import defaults
-from bernhf.errors import InputError, Problem, ResultError
+from bernhf.errors import InputError
 from bernhf.infer.datasets import require_unblinded
 from bernhf.infer.discovery import SignificanceResult, profile_significance
 from bernhf.infer.envelope_profile import OUT_OF_REACH, Envelope
-from bernhf.infer.fitter import Fitter
 from bernhf.infer.hypotest import LimitResult, profile_limit
-from bernhf.infer.intervals import IntervalResult, calibrated_interval, set_members
-from bernhf.infer.options import Counts, Settings, Source, check_fraction
-from bernhf.infer.profile import FitProfile, Interval
-from bernhf.infer.rays import require_measurable
+from bernhf.infer.intervals import IntervalResult, calibrated_interval
+from bernhf.infer.options import Counts, Source
+from bernhf.infer.profile import Interval
 from bernhf.infer.scans import scan_grid
 from bernhf.keywords import public
 from bernhf.results import Cell, Result, Table, to_jsonable
@@ -29,6 +27,8 @@ from bernhf.studies.runner import Inapplicable
 @dataclass(frozen=True)
 class EnvelopeModel:
     """One candidate. `n_par` counts its independent unconstrained parameters, less the POI.
+
+    With several categories it is a combination, and those are listed that are lowest somewhere.
 
     `minimum` and `delta` are its penalised -2 ln L above the envelope's lowest point: at its own
     best fit `value`, and at each of the result's `values`. `delta` is None outside the domain,
@@ -122,45 +122,6 @@ class EnvelopeResult(Result):
         return [own, *(table for part in parts for table in part.tables())]
 
 
-def _envelope(context: StudyContext, parameter: str) -> tuple[Envelope, list[str]]:
-    """Fit the candidates. One under which the data are impossible is left out, with a note."""
-    if len(candidates := context.candidates()) < 2:
-        cause = "an envelope needs several models, and there is one"
-        raise Inapplicable(Problem("", cause, "Add a polynomial, or alternatives as patches."))
-    if parameter == context.base.model.poi:
-        try:
-            require_unblinded(context.base)
-        except InputError as error:
-            raise Inapplicable(*error.problems) from None
-    fitters: dict[str, Fitter] = {}
-    notes = []
-    for model in candidates:
-        fitter = context.fitter(model)
-        if np.isinf(fitter.best.deviance):
-            notes.append(f"Left out {model.name}, under which the data are impossible.")
-            continue
-        try:
-            require_measurable(fitter, fitter.free_index(parameter))
-        except ResultError as error:
-            if len(fitters) < 2:  # then the fault is the model's, not that of a high order
-                raise ResultError(f"the envelope cannot use {model.name}: {error}") from None
-            notes.append(f"Left out {model.name}, in which the data cannot measure the parameter.")
-            continue
-        if not fitter.best.converged:
-            why = fitter.failure(fitter.best.deviance, fitter.best.values)
-            raise ResultError(f"the envelope cannot use {model.name}: {why}")
-        fitters[model.name] = fitter
-    if not fitters:
-        raise ResultError(f"every model failed: {context.base.failure(np.inf)}")
-    sizes = np.array([context.n_par(fitter) for fitter in fitters.values()])
-    penalties = context.plan.envelope.penalty * sizes
-    profiles = [FitProfile(fitter, fitter.free_index(parameter)) for fitter in fitters.values()]
-    envelope = Envelope(list(fitters), profiles, penalties)
-    if sizes[envelope.floors.argmin()] == sizes.max() > sizes.min():
-        notes.append("The largest model is the best: a still larger one may change the result.")
-    return envelope, notes
-
-
 def _tests(envelope: Envelope, cl: float, toys: int | None) -> dict[str, Any]:
     """Return the significance and the limits."""
     if not scales_signal(envelope.fitter):
@@ -174,11 +135,19 @@ def _tests(envelope: Envelope, cl: float, toys: int | None) -> dict[str, Any]:
 def study_envelope(context: StudyContext) -> EnvelopeResult:
     """Run the plan's discrete profiling."""
     section, poi = context.plan.envelope, context.require_poi(scaling=False)
-    envelope, notes = _envelope(context, poi)
-    cl, toys = section.cl, section.toys
+    try:
+        require_unblinded(context.base)
+    except InputError as error:
+        raise Inapplicable(*error.problems) from None
+    envelope, notes = context.envelope()
+    cl, toys, penalty = section.cl, section.toys, section.penalty
     grid = scan_grid(envelope, None, section.points)
-    curves = envelope.until_minimum_is_stable(partial(envelope.curves, grid, OUT_OF_REACH))
+    envelope.until_minimum_is_stable(partial(envelope.explore, grid))
     wilks = envelope.interval(cl)
+    interval = calibrated_interval(envelope, wilks, cl, toys)
+    tests = _tests(envelope, section.limit_cl, toys)
+    # Last, since a choice in each category may have added combinations.
+    curves = envelope.until_minimum_is_stable(partial(envelope.curves, grid, OUT_OF_REACH))
     if envelope.has_gaps(cl):
         notes.append("The region has gaps, and the interval spans them.")
     floors = envelope.floors
@@ -186,7 +155,9 @@ def study_envelope(context: StudyContext) -> EnvelopeResult:
     models = [
         EnvelopeModel(
             name=name,
-            n_par=context.n_par(profile.fitter),
+            n_par=round(envelope.penalties[k] / penalty)
+            if penalty
+            else context.n_par(profile.fitter),
             value=profile.fitted,
             minimum=float(floors[k] - floors.min()),
             delta=to_jsonable(curves[k]),
@@ -196,9 +167,9 @@ def study_envelope(context: StudyContext) -> EnvelopeResult:
     return EnvelopeResult(
         poi=poi,
         penalty=section.penalty,
-        best=envelope.names[floors.argmin()],
+        best=envelope.best_name,
         cl=cl,
-        interval=calibrated_interval(envelope, wilks, cl, toys),
+        interval=interval,
         asymptotic_interval=wilks,
         limit_cl=section.limit_cl,
         values=grid.tolist(),
@@ -206,43 +177,8 @@ def study_envelope(context: StudyContext) -> EnvelopeResult:
         winners=[envelope.names[c.argmin()] if np.isfinite(c.min()) else None for c in curves.T],
         models=models,
         notes=notes,
-        **_tests(envelope, section.limit_cl, toys),
+        **tests,
     )
-
-
-def envelope_interval(
-    model: Source,
-    parameters: str | Sequence[str] | None,
-    cl: float,
-    toys: int | None,
-    settings: Settings,
-) -> IntervalResult:
-    """Return intervals from the default envelope, within the workspace's own bounds."""
-    check_fraction("cl", cl)
-    context = StudyContext(model, Plan(), settings, unbounded=False)
-    names = [parameters] if isinstance(parameters, str) else list(parameters or ())
-    if coefficients := [name for name in names if name.partition("[")[0] in context.names]:
-        cause = "means something else at each order, so it has no envelope"
-        raise InputError(*(Problem(f"parameter {name!r}", cause) for name in coefficients))
-    base, intervals, asymptotic = context.base, {}, {}
-    members = [base.model.parameters.names[i] for name in names for i in set_members(base, name)]
-    for name in members or [context.require_poi(scaling=False)]:
-        envelope, _ = _envelope(context, name)
-        asymptotic[name] = envelope.interval(cl)
-        intervals[name] = calibrated_interval(envelope, asymptotic[name], cl, toys)
-    return IntervalResult.of(cl, intervals, asymptotic)
-
-
-def envelope_limit(
-    model: Source, cl: float, test_stat: str, toys: int | None, settings: Settings
-) -> LimitResult:
-    """Return the CLs limits from the default envelope."""
-    check_fraction("cl", cl)
-    context = StudyContext(model, Plan(), settings, asimov_poi=0, unbounded=False)
-    envelope, notes = _envelope(context, context.require_poi())
-    found = profile_limit(envelope, cl, test_stat, toys)
-    about = f"From the envelope of {'; '.join(envelope.names)}."
-    return replace(found, notes=[about, *notes, *found.notes])
 
 
 @public
@@ -251,6 +187,7 @@ def envelope(
     *,
     models: ModelsLike = None,
     alternatives: ModelsLike = None,
+    families: bool = EnvelopePlan.families,
     penalty: float = EnvelopePlan.penalty,
     cl: float = EnvelopePlan.cl,
     limit_cl: float = EnvelopePlan.limit_cl,
@@ -282,10 +219,12 @@ def envelope(
     model
         A workspace, or a `Model`.
     models
-        The candidates of the envelope; by default every order up to `max_order`.
+        The candidates of the envelope; by default every order up to `max_order`, and the families.
         Each is an order, a patch file, or a mapping with any of `name`, `order` and `patch`.
     alternatives
         Further candidates, such as patches with other shapes.
+    families
+        Whether the default candidates include the function families.
     penalty
         What each parameter adds to -2 ln L: 1, or 2 for AIC.
     cl

@@ -10,9 +10,12 @@ from bernhf.errors import ResultError
 from bernhf.files import FilePath
 from bernhf.infer.options import Counts, Settings, Source, check_count
 from bernhf.keywords import public
+from bernhf.model import Model
+from bernhf.parallel import progress
 from bernhf.results import Cell, Result, Table
 from bernhf.spec import MAX_ORDER, Workspace
 from bernhf.studies.bias_study import BiasResult, study_bias
+from bernhf.studies.budget import default_budget
 from bernhf.studies.context import StudyContext
 from bernhf.studies.coverage_study import CoverageResult, study_coverage
 from bernhf.studies.discrete_profiling import EnvelopeResult, study_envelope
@@ -169,11 +172,14 @@ def _run(context: StudyContext) -> tuple[dict[str, Outcome], Plan]:
     outcomes = {"selection": Outcome(context.selection)}
     if context.selection is None:
         outcomes["selection"] = Outcome(skipped="the workspace has no bernstein modifier")
-    for name in STUDIES:
-        if name in skipped:
-            outcomes[name] = Outcome(skipped=skipped[name])
-        else:
-            outcomes[name] = run_step(partial(_RUN[name], context), skip_on=Inapplicable)
+    with progress("review", len(STUDIES)) as advance:
+        for name in STUDIES:
+            if name in skipped:
+                outcomes[name] = Outcome(skipped=skipped[name])
+            else:
+                with progress(name):
+                    outcomes[name] = run_step(partial(_RUN[name], context), skip_on=Inapplicable)
+            advance(1)
     return outcomes, context.resolved_plan(name for name in STUDIES if name not in skipped)
 
 
@@ -290,7 +296,7 @@ def review(
         A mapping or a file that follows schemas/review_plan.json. Every key has a default. Any
         keyword that is given overrides it.
     toys
-        The most toys per cell.
+        The most toys per cell. With neither this nor a plan, a large model gets fewer.
     source
         How the command of the next step names the workspace and its patches.
     seed
@@ -315,6 +321,9 @@ def review(
         options["reviewed"] = reviewed
     stated = _planned(read_plan(plan), options)
     settings = Settings.of({**locals(), "seed": stated.seed if seed is None else seed})
+    if plan is None and toys is None:
+        model = model if isinstance(model, Model) else Model(model, measurement)
+        stated = default_budget(model).applied(stated)
     if not isinstance(plan, Plan | None):
         options["plan"] = plan_name(plan)
     options |= stated_settings(settings) | ({} if seed is None else {"seed": seed})

@@ -51,10 +51,11 @@ class SelectionPlan:
 
 @dataclass(frozen=True)
 class EnvelopePlan:
-    """Discrete profiling. The coverage study has the same candidates and penalty."""
+    """Discrete profiling. The bias and coverage studies have the same candidates and penalty."""
 
     models: Entries = None
     alternatives: Entries = None
+    families: bool = True
     penalty: float = 1
     cl: float = defaults.INTERVAL_CL
     limit_cl: float = defaults.LIMIT_CL
@@ -87,6 +88,7 @@ class BiasPlan:
     injection_sigmas: Sequence[float] = (0, 2, 5)
     toys: int | None = None
     max_pull: float = 0.14
+    envelope: bool = False
 
 
 @dataclass(frozen=True)

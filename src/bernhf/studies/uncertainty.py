@@ -1,13 +1,35 @@
-"""`interval` and `limit`, with the option to put the choice of order inside the uncertainty."""
+"""`interval`, `limit`, `cls` and `significance`: of one model, or of an envelope of many."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 from bernhf import defaults
 from bernhf.infer.datasets import make_fitter
-from bernhf.infer.hypotest import LimitResult, profile_limit, tested_profile
+from bernhf.infer.discovery import SignificanceResult, profile_significance
+from bernhf.infer.hypotest import CLsResult, LimitResult, profile_cls, profile_limit, tested_profile
 from bernhf.infer.intervals import IntervalResult, fit_intervals
 from bernhf.infer.options import Counts, Settings, Source
+from bernhf.infer.profile import Profile
 from bernhf.keywords import public
+
+Test = TypeVar("Test", CLsResult, LimitResult, SignificanceResult)
+
+
+def _tested(
+    model: Source, settings: Settings, envelope: bool, asimov_poi: float
+) -> tuple[Profile, list[str]]:
+    """Return the POI's profile, and notes on an envelope's candidates."""
+    profile = tested_profile(model, settings, asimov_poi)
+    if not envelope:
+        return profile, []
+    from bernhf.studies.envelope_candidates import default_envelope
+
+    return default_envelope(profile.fitter)
+
+
+def _noted(result: Test, notes: list[str]) -> Test:
+    return replace(result, notes=[*notes, *result.notes])
 
 
 @public
@@ -45,8 +67,8 @@ def interval(
         By default the interval is Feldman and Cousins' where the chi-square quantile fails. 0 keeps
         the quantile, as MINOS does, and a larger number draws that many toys for each end.
     envelope
-        Profile the order too, as `bernhf.envelope` does by default, but within the workspace's
-        bounds.
+        Profile the choice of continuum too, over the default candidates of `bernhf.envelope`, but
+        within the workspace's bounds.
 
     Returns
     -------
@@ -63,9 +85,9 @@ def interval(
     settings = Settings.of(locals())
     if not envelope:
         return fit_intervals(make_fitter(model, settings), parameters, cl, toys)
-    from bernhf.studies.discrete_profiling import envelope_interval
+    from bernhf.studies.envelope_candidates import envelope_intervals
 
-    return envelope_interval(model, parameters, cl, toys, settings)
+    return envelope_intervals(make_fitter(model, settings), parameters, cl, toys)
 
 
 @public
@@ -102,7 +124,7 @@ def limit(
         By default toys replace the asymptotic formulae where those fail. 0 never draws any, and a
         larger number draws that many with a signal and as many without.
     envelope
-        Profile the order too, as `bernhf.envelope` does by default.
+        Profile the choice of continuum too, over the default candidates of `bernhf.envelope`.
 
     Returns
     -------
@@ -115,9 +137,102 @@ def limit(
     >>> round(bernhf.limit(w).observed, 1)
     1.5
     """
-    settings = Settings.of(locals())
-    if not envelope:
-        return profile_limit(tested_profile(model, settings, 0), cl, test_stat, toys)
-    from bernhf.studies.discrete_profiling import envelope_limit
+    profile, notes = _tested(model, Settings.of(locals()), envelope, asimov_poi=0)
+    return _noted(profile_limit(profile, cl, test_stat, toys), notes)
 
-    return envelope_limit(model, cl, test_stat, toys, settings)
+
+@public
+def cls(
+    model: Source,
+    test_poi: float = 1.0,
+    *,
+    test_stat: str = defaults.TEST_STAT,
+    toys: int | None = None,
+    envelope: bool = False,
+    measurement: str | None = None,
+    poi: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
+) -> CLsResult:
+    """Return the observed and expected CLs at one value of the POI.
+
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    test_poi
+        The value to test.
+    test_stat
+        The test statistic, "qtilde" or "q".
+    toys
+        By default toys replace the asymptotic formulae where those fail. 0 never draws any, and a
+        larger number draws that many with a signal and as many without.
+    envelope
+        Profile the choice of continuum too, over the default candidates of `bernhf.envelope`.
+
+    Returns
+    -------
+    CLsResult
+        `CLs_obs`, and the five values of `CLs_exp` in pyhf's order.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> round(bernhf.cls(w, 2.0).CLs_obs, 3)
+    0.001
+    """
+    profile, notes = _tested(model, Settings.of(locals()), envelope, asimov_poi=0)
+    return _noted(profile_cls(profile, float(test_poi), test_stat, toys), notes)
+
+
+@public
+def significance(
+    model: Source,
+    *,
+    toys: int | None = None,
+    envelope: bool = False,
+    measurement: str | None = None,
+    poi: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
+) -> SignificanceResult:
+    """Return the significance of a positive POI, from q0. With `asimov`, the expected one.
+
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    toys
+        By default toys replace the asymptotic formulae where those fail. 0 never draws any, and a
+        larger number draws that many.
+    envelope
+        Profile the choice of continuum too, over the default candidates of `bernhf.envelope`.
+
+    Returns
+    -------
+    SignificanceResult
+        `p0` and `z`. If the signal has a free shape, such as a peak's position, they are global,
+        and `local` holds the test with that shape fixed at its fit.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> round(bernhf.significance(w).z, 1)
+    2.4
+    """
+    profile, notes = _tested(model, Settings.of(locals()), envelope, asimov_poi=1)
+    return _noted(profile_significance(profile, toys), notes)

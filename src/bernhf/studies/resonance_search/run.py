@@ -20,11 +20,9 @@ from bernhf.results import to_jsonable
 from bernhf.spec import Workspace
 from bernhf.spec.patchset import Patch
 from bernhf.studies.checkpoint import Outcome, open_checkpoint
-from bernhf.studies.context import StudyContext
-from bernhf.studies.discrete_profiling import _envelope
+from bernhf.studies.envelope_candidates import default_envelope
 from bernhf.studies.model_variants import stated_orders
 from bernhf.studies.order_selection import select_order
-from bernhf.studies.plan import Plan
 from bernhf.studies.resonance_search.points import Points, Scan, patchset_points, scan_points
 from bernhf.studies.resonance_search.result import GlobalSignificance, SearchPoint, SearchResult
 from bernhf.studies.sweep import Patches, as_patchset, sweep
@@ -48,8 +46,7 @@ def _profile(
     profile = tested_profile(workspace, settings, asimov_poi)
     _require_peak_on_axis(profile.fitter)
     if envelope:
-        context = StudyContext(workspace, Plan(), settings, asimov_poi=asimov_poi, unbounded=False)
-        profile, _ = _envelope(context, context.require_poi())
+        profile, _ = default_envelope(profile.fitter.bounded(profile.index, 0, float("inf")))
     return profile.bounded(0, float("inf"))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from bernhf import defaults
 from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath
-from bernhf.infer.hypotest import AsymptoticCLs, AsymptoticLimit, CLsResult, LimitResult, cls
+from bernhf.infer.hypotest import AsymptoticCLs, AsymptoticLimit, CLsResult, LimitResult
 from bernhf.infer.options import Counts, Settings, check_fraction
 from bernhf.keywords import public
 from bernhf.spec import Workspace
@@ -17,7 +17,7 @@ from bernhf.spec.patchset import Key, Patch, PatchSet
 from bernhf.studies.checkpoint import Outcome, open_checkpoint
 from bernhf.studies.signal_grid.result import GridPoint, GridResult
 from bernhf.studies.sweep import Patches, as_patchset, sweep
-from bernhf.studies.uncertainty import limit
+from bernhf.studies.uncertainty import cls, limit
 
 
 def _outcome(test: Callable[[Workspace], CLsResult | LimitResult], workspace: Workspace) -> Outcome:
@@ -59,6 +59,7 @@ def grid(
     cl: float = defaults.LIMIT_CL,
     test_stat: str = defaults.TEST_STAT,
     toys: int | None = None,
+    envelope: bool = False,
     ignore_digest: bool = False,
     output: FilePath | None = None,
     measurement: str | None = None,
@@ -93,6 +94,8 @@ def grid(
         The test statistic, "qtilde" or "q".
     toys
         As for `cls`: by default a point takes toys if the formulae fail there. 0 never does.
+    envelope
+        Profile the choice of continuum too, at each point, as `limit` can.
     ignore_digest
         Use a patchset that was made for another workspace.
     output
@@ -121,7 +124,7 @@ def grid(
     if not ignore_digest:
         patches.verify(background)
     how = vars(replace(settings, jobs=1, scheduler=None, fixed=dict(settings.fixed or {})))
-    how = {**how, "test_stat": test_stat, "toys": toys}
+    how = {**how, "test_stat": test_stat, "toys": toys, "envelope": envelope}
     test = partial(limit, cl=cl, **how) if limits else partial(cls, test_poi=test_poi, **how)
     with open_checkpoint(output) as checkpoint:
         outcomes, resumed = sweep(background, partial(_outcome, test), chosen, workers, checkpoint)

@@ -1,0 +1,46 @@
+"""How many toys a model gets by default: fewer if it is large, but never none.
+
+The numbers depend on the model alone, never on the clock.
+"""
+
+from typing import NamedTuple
+
+from bernhf.model import Model
+from bernhf.studies.plan import TOY_STUDIES, Plan, SelectionPlan
+
+
+class Budget(NamedTuple):
+    """The `toys` in each cell of the bias and coverage studies, and the most for one p-value."""
+
+    toys: int
+    max_toys: int
+
+    def applied(self, plan: Plan) -> Plan:
+        """Return a plan with this budget wherever it has its default toys."""
+        for study in TOY_STUDIES:
+            if plan.cell_toys(study) == Plan.toys:
+                plan = plan.with_section(study, toys=self.toys)
+        if plan.selection.max_toys == SelectionPlan.max_toys:
+            plan = plan.with_section("selection", max_toys=self.max_toys)
+        return plan
+
+
+#: For models up to each size.
+_BUDGETS = {
+    1_000: Budget(Plan.toys, SelectionPlan.max_toys),
+    5_000: Budget(500, 2000),
+    20_000: Budget(100, 500),
+}
+_LEAST = Budget(25, 200)
+
+
+def model_size(model: Model) -> int:
+    """Return a measure of one fit's work: yields, events, and the global parameters squared."""
+    events = sum(own.x.size for own in model.data.events)
+    return model.layout.n_cells + 4 * events + model.parameters.n_global**2
+
+
+def default_budget(model: Model) -> Budget:
+    """Return the budget of a model."""
+    size = model_size(model)
+    return next((budget for most, budget in _BUDGETS.items() if size <= most), _LEAST)
