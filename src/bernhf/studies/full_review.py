@@ -30,8 +30,15 @@ from bernhf.studies.signal_absorption import AbsorptionResult, study_absorption
 from bernhf.studies.spurious_signal import SpuriousResult, study_spurious
 from bernhf.studies.verdicts import Verdict, rounded, worst
 
+
+def _asymptotic_envelope(context: StudyContext) -> EnvelopeResult:
+    """No verdict rests on the envelope, so it gets only the toys that the plan asks for."""
+    toys = context.plan.envelope.toys or 0
+    return study_envelope(context.with_plan(context.plan.with_section("envelope", toys=toys)))
+
+
 _RUN: Mapping[str, Callable[[StudyContext], Result]] = {
-    "envelope": study_envelope,
+    "envelope": _asymptotic_envelope,
     "spurious": study_spurious,
     "bias": study_bias,
     "coverage": study_coverage,
