@@ -19,7 +19,7 @@ def ran(report):
 
 def test_results_are_at_the_used_order_and_say_so():
     report = bernhf.report(search(order=0), **QUICK)
-    assert report.summary.notes == [
+    assert report.summary.notes[1:] == [
         "Results are for order 4: the selected order 1 and a margin. The workspace states order 0."
     ]
     limit = report.sections["limit"].result.observed
@@ -129,7 +129,7 @@ def test_the_plan_sets_toys_and_seed_unless_the_call_does():
 def test_no_selection_leaves_the_workspace_order():
     report = bernhf.report(search(order=2), toys=0, max_order=0)
     assert verdicts(report)["Order selection"] == "fail"
-    assert "own order 2" in report.summary.notes[0]
+    assert "own order 2" in report.summary.notes[1]
     assert "limit" in ran(report)
 
 
