@@ -13,7 +13,7 @@ nav:
       - coming-from.md
   - Workspaces: [format.md, building.md, patching.md, likelihood.md]
   - Statistics: [order-selection.md, inference.md, toys.md, unbinned.md, review.md, envelope.md]
-  - Analyses: [search.md]
+  - Analyses: [search.md, measurement.md]
   - Results: [report.md, publishing.md, compiler.md]
   - Reference:
       - Commands: reference.md

@@ -55,6 +55,7 @@ from .spec.operations import combine as combine
 from .spec.operations import patch as patch
 from .spec.operations import prune as prune
 from .spec.operations import rename as rename
+from .spec.operations import unblind as unblind
 from .spec.patchset import DigestCheck as DigestCheck
 from .spec.patchset import PatchSet as PatchSet
 from .spec.patchset import PatchSetSummary as PatchSetSummary
