@@ -16,6 +16,10 @@ def verdicts(result):
     return {criterion.name: criterion.verdict for criterion in result.criteria}
 
 
+def truths(result):
+    return list(dict.fromkeys(curve.truth for curve in result.spurious.curves))
+
+
 def as_text(result):
     return json.dumps(result.to_dict(), allow_nan=False)
 
@@ -117,7 +121,7 @@ def test_two_axes_and_two_polynomials(examples):
     plan = {"toys": 10, "reviewed": "stated", "selection": {"max_order": 3, "toys": 0}}
     found = bernhf.review(bernhf.load(examples / "transfer_factor.json"), plan)
     assert not found.left_out
-    assert found.bias.truths[:3] == ["order [2, 1]", "order [3, 2]", "order [4, 3]"]
+    assert truths(found)[:3] == ["order [2, 1]", "order [3, 2]", "order [4, 3]"]
     second = json.loads(
         json.dumps(STRONG["channels"][0]).replace('"shape", "type"', '"other", "type"')
     )
@@ -130,7 +134,7 @@ def test_two_axes_and_two_polynomials(examples):
     )
     found = bernhf.review(both, {**QUICK, "toys": 10})
     assert (found.reviewed, found.left_out) == ("shape 5, other 4", {})
-    assert found.bias.truths[:3] == [f"shape {2 + k}, other {1 + k}" for k in range(3)]
+    assert truths(found)[:3] == [f"shape {2 + k}, other {1 + k}" for k in range(3)]
 
 
 def test_an_unbinned_workspace_agrees_with_its_fine_binning():
@@ -180,11 +184,8 @@ def test_a_verb_prints_what_its_function_returns(cli, tmp_path, verb):
     )
 
 
-@pytest.mark.parametrize(("name", "order"), [("atlas-diphoton", "2"), ("cms-4l", "null")])
+@pytest.mark.parametrize(("name", "order"), [("atlas-diphoton", 6), ("cms-4l", 2)])
 def test_real_spectra(shared, name, order):
-    plan = {"selection": {"margin": 0}, "envelope": {"toys": 0}}
-    found = bernhf.review(bernhf.load(shared / "spectra" / f"{name}.json"), plan, toys=100)
-    assert (found.reviewed, found.left_out) == (f"order {order}", {})
-    assert verdicts(found)["spurious signal"] == "pass"
-    assert not any(cell.failed for cell in found.bias.cells + found.coverage.cells)
-    assert all(row.absorbed < 0.5 for row in found.absorption.rows)
+    first = bernhf.review(bernhf.load(shared / "spectra" / f"{name}.json"))
+    found = bernhf.review(first.workspace)
+    assert (found.reviewed, found.verdict, found.left_out) == (f"order {order}", "pass", {})

@@ -330,10 +330,15 @@ def study_bias(context: StudyContext) -> BiasResult:
     poi = context.require_poi(signals.each[0])
     truths = [Truth(context, truth) for truth in context.truths(section)]
     models, notes = context.measurable(context.models(section), signals.each[0])
+    # Toys of a truth that every model contains decide nothing, unless there is no other.
+    telling = [t for t in truths if not all(t.variant.within(model) for model in models)]
+    drawn = telling if telling and context.plan.early_stop and not section.envelope else truths
+    if spared := [truth.variant.name for truth in truths if truth not in drawn]:
+        notes.append(f"No toys are drawn of {'; '.join(spared)}, which every model contains.")
     rows = []
     for s, signal in enumerate(signals.each):
         values, term = injections(context, section, truths[0], signal), term_size(context, signal)
-        for (t, truth), (i, value) in product(enumerate(truths), enumerate(values)):
+        for (t, truth), (i, value) in product(enumerate(drawn), enumerate(values)):
             rows.append(_Row(signal, truth.inject(signal, value), term, [_STREAM, s, t, i]))
     cells, names = _cells(context, models, rows), [model.name for model in models]
     judged = ENVELOPE if section.envelope else context.reviewed.name
@@ -350,7 +355,7 @@ def study_bias(context: StudyContext) -> BiasResult:
         toy_fits=2 * (len(names) + 1) * sum(cell.toys for cell in cells[:: len(names)]),
         signals=signals.names,
         values=signals.values,
-        truths=[truth.variant.name for truth in truths],
+        truths=[truth.variant.name for truth in drawn],
         models=names,
         cells=cells,
         linearity=list(_linearity(cells)),
@@ -425,7 +430,7 @@ def bias(
     Examples
     --------
     >>> workspace = bernhf.load("workspaces/peak_search.json")
-    >>> bernhf.bias(workspace, signals="nominal", toys=20).truths[:3]
-    ['order 2', 'order 3', 'order 4']
+    >>> bernhf.bias(workspace, reviewed=2, signals="nominal", toys=20).truths[:2]
+    ['order 3', 'order 4']
     """
     return study_bias(StudyContext.for_study("bias", locals()))

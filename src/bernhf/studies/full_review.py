@@ -341,9 +341,13 @@ def run_review(
     model: Source, plan: Plan, settings: Settings, invocation: Invocation
 ) -> ReviewResult:
     """Run a plan that has been read."""
+    notes = []
+    if plan.envelope.toys is None:  # they can cost more than all the criteria, and decide none
+        plan = plan.with_section("envelope", toys=0)
+    if plan.envelope.toys == 0 and "envelope" not in plan.skip:
+        notes.append("The envelope is asymptotic. `bernhf envelope` draws toys where that fails.")
     context = StudyContext(model, plan, settings, fall_back=True)
-    plan = context.plan
-    selection, notes = context.selection, []
+    plan, selection = context.plan, context.selection
     if selection is not None and selection.selected is None and plan.reviewed == "selected":
         notes.append(f"No order was selected, so the studies judge {context.stated.name}.")
     elif context.reviewed != context.stated:
