@@ -14,7 +14,7 @@ from bernhf.results import Result
 from bernhf.spec import Workspace, save
 
 
-@analysis(workers=True)
+@analysis(workers=True, value=True)
 def fit(
     workspace: Workspace,
     toys: options.Toys = None,

@@ -210,7 +210,7 @@ def validate(
 
 
 def inspect(
-    workspace: WorkspaceFile,
+    workspace: WorkspaceFile = "-",
     patches: Patches = None,
     measurement: Measurement = None,
     as_json: AsJson = False,
