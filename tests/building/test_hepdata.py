@@ -3,13 +3,14 @@
 import copy
 
 import pytest
-import yaml
+from helpers.hepdata_files import dump
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ruamel.yaml import YAML
 
 import bernhf
 
-TABLE = yaml.safe_load("""
+TABLE = YAML(typ="safe").load("""
 independent_variables:
 - header: {name: m, units: GeV}
   values: [{low: 0, high: 10}, {low: 10, high: 30}]
@@ -30,8 +31,9 @@ def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("hepdata") / "Table 1.yaml"
 
     def run(table, data="data", top="2", **options):
-        path.write_text(table if isinstance(table, str) else yaml.safe_dump(table))
-        return bernhf.build(f"{path}:{data}", backgrounds={"top": f"{path}:{top}"}, **options)
+        path.write_text(table if isinstance(table, str) else dump(table))
+        top = {"source": f"{path}:{top}", "errors": "ignore"}
+        return bernhf.build(f"{path}:{data}", backgrounds={"top": top}, **options)
 
     return run
 
@@ -67,7 +69,11 @@ def test_densities_and_cross_sections_are_refused(read, header):
     table["dependent_variables"][0]["header"] = header
     with pytest.raises(bernhf.InputError, match=r"is a (density|cross section)"):
         read(table)
-    assert read(table, per=10)["observations"][0]["data"] == [50, 40]
+    if header["name"] == "SIG":
+        with pytest.raises(bernhf.InputError, match="is a cross section"):
+            read(table, per=10)
+    else:
+        assert read(table, per=10)["observations"][0]["data"] == [50, 40]
 
 
 NESTED_ALIASES = "a0: &a0 [1, 1]\n" + "".join(
@@ -85,7 +91,7 @@ NESTED_ALIASES = "a0: &a0 [1, 1]\n" + "".join(
         ("[" * 500 + "]" * 500, "50 levels"),
         (NESTED_ALIASES, "2,000,000 items"),
         ("a: &a [*a]", "2,000,000 items"),
-        (yaml.safe_dump(TABLE).replace("value: 50", "value: '-'"), "row 1, value: '-' is not"),
+        (dump(TABLE).replace("value: 50", "value: '-'"), "bin 0:10: the source has no count"),
     ],
 )
 def test_bad_yaml(read, text, message):

@@ -66,7 +66,7 @@ def test_stock_pyhf_reproduces_the_variations(root):
     }
     mc = {"source": MC, "scale": 2, "variations": variations, "normfactor": "k"}
     built = bernhf.build(DATA, backgrounds={"mc": mc}, signal=MC * 0.1, polynomial=[]).to_dict()
-    del built["channels"][0]["axes"]
+    del built["channels"][0]["axes"], built["metadata"]
     model = pyhf.Workspace(built).model()
     assert model.config.poi_name == "mu"
     assert {"staterror_spectrum", "staterror_spectrum_signal"} < set(model.config.parameters)
@@ -118,12 +118,13 @@ def test_channels_share_defaults_and_may_share_a_polynomial():
         ({"signal": np.histogram(X, 12, (0.5, 12))}, "binnings differ: edge 0 is 0.5 here and 0"),
         ({"data": [DATA, np.histogram(X, 6)]}, "binnings differ"),
         ({"signal": np.histogram(X, [0, 1, 12], density=True)}, "density, with an area of 1"),
-        ({"data": MC}, "not a whole number"),
+        ({"data": MC.to_numpy()}, "not a whole number"),
+        ({"data": MC, "fractional": True}, "weighted data or an Asimov template"),
         ({"data": [1, 2, 3]}, r"\(counts, edges\)"),
         ({"data": X}, "not a histogram"),
         ({"data": ([1, np.nan], [0, 1, 2])}, "bin 1:2: .* not a finite number"),
         ({"data": ([1, 2], [0, 1, 2, 3])}, "not a histogram|do not fit"),
-        ({"data": hist.Hist.new.StrCat(["a", "b"]).Double()}, "categories"),
+        ({"data": hist.Hist.new.StrCat(["a", "b"]).Double()}, "binnings differ"),
         ({"data": hist.Hist.new.Regular(2, 0, 1).Mean()}, "profile"),
         ({"data": {"events": X}}, "events need a range"),
         ({"data": {"events": X}, "range": (0, 9)}, "unbinned channel cannot have a histogram"),
@@ -137,7 +138,7 @@ def test_channels_share_defaults_and_may_share_a_polynomial():
         ({"signal": "gaussian:mean=6"}, "lacks sigma"),
         ({"rebinn": 2}, "Did you mean 'rebin'"),
         ({"channels": {"a": {"rebinn": 2, "order": -1}}}, r"(?s)2 problems(?=.*'rebin').*a, order"),
-        ({"channels": {"2016": {"range": 124}}}, r"channels, '2016', range: .* '120:130'"),
+        ({"channels": {"2016": {"range": 124}}}, r"channels, '2016', range: .* 120:130"),
         ({"channels": {"a": {"channels": {}}}}, "channels, a: unknown key 'channels'"),
         ({"channels": {}}, "channels: has 0 keys"),
         ({"backgrounds": {"mc": {"source": MC, "scal": 2}}}, "backgrounds, mc: .* mean 'scale'"),

@@ -22,7 +22,7 @@ def test_the_schema_the_keywords_and_the_options_agree():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"data: t.csv\nrange: 2:4\n", r"r.yaml, range: .* '120:130', in quotes"),
+        (b"data: t.csv\nrange: 24\n", r"r.yaml, range: .* like 120:130"),
         (b"channels:\n  sr: {data: t.csv, rebinn: 2}\n", r"r.yaml, channels, sr: .* mean 'rebin'"),
         (b"- t.csv\n", r"r.yaml: must be an object, not a list"),
         (b"data: t.csv\nunit: \xb5m\n", r"r.yaml, line 2: the file is not UTF-8"),

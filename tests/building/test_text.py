@@ -65,7 +65,10 @@ SAME = {
     "lower edges": "edge,count\n100,1234\n102.5,980\n105,0\n107.5,12\n",
     "final edge": "edge,count\n100,1234\n102.5,980\n105,0\n107.5,12\n110,\n",
     "hepdata": "#: name: Table 1\nM [GeV],M [GeV] LOW,M [GeV] HIGH,Events / 2.5 GeV,stat +,stat -\n"
-    + "".join(f"1,{line},3,-3\n" for line in CLEAN.split()[1:]),
+    + "".join(
+        f"1,{row},{n**0.5:.1f},-{n**0.5:.1f}\n"
+        for row, n in zip(CLEAN.split()[1:], COUNTS, strict=True)
+    ),
 }
 
 

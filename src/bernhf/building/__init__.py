@@ -1,7 +1,8 @@
 """Workspaces from histograms, tables and event lists.
 
 `options` checks the recipe. `sources` and `readers` turn each source into a `Histogram` or
-`EventList`. `observed` and `samples` write the parts of a channel, `fit_shape` fits and freezes a
+`EventList`, after `densities` and `labelled_errors` have settled what its numbers mean.
+`observed` and `samples` write the parts of a channel, `fit_shape` fits and freezes a
 formula background, `transfer` ties pass regions to a fail region, and `builder` puts them together.
 
 A sample from simulation goes through `simulation` (one fit), `mass_points` (its trend with the

@@ -12,7 +12,8 @@ from bernhf.building.channels import CONTINUUM, SIGNAL, Draft, document, draft_c
 from bernhf.building.fit_shape import fit_shapes
 from bernhf.building.options import check_recipe, items, stated
 from bernhf.building.readers.locations import Location
-from bernhf.building.readers.yaml_files import read_yaml
+from bernhf.building.readers.yaml_files import parse_yaml
+from bernhf.building.summary import describe_sources
 from bernhf.building.transfer import with_transfers
 from bernhf.files import FilePath
 from bernhf.keywords import public
@@ -56,9 +57,10 @@ def build(
     """Make a workspace from histograms, tables or events.
 
     A *source* is a UHI histogram, a NumPy tuple `(counts, edges)`, `"file"` or `"file:name"` (ROOT,
-    delimited text or HEPData YAML), `"0.5*file:name"`, `{"source": ..., "scale": 0.5}`,
+    delimited text, HEPData, Parquet or NumPy), `"0.5*file:name"`, `{"source": ..., "scale": 0.5}`,
     `{"events": ..., "weights": ...}`, or a list of sources to add up. In sources and names,
-    `{channel}`, `{sample}` and `{mass}` stand for those of each one.
+    `{channel}`, `{sample}` and `{mass}` stand for those of each one. A source's `errors` say
+    which labelled errors are `"independent"` from bin to bin, `"correlated"`, or to `"ignore"`.
 
     Parameters
     ----------
@@ -100,16 +102,16 @@ def build(
     bins
         The edges to use; for events also a number. Events without it stay unbinned.
     mask
-        Ranges. Every bin that reaches into one is left out of the likelihood.
+        Ranges. Every bin that reaches into one, or event in one, is left out of the likelihood.
     keep
         Expressions in the axes' names, each with a range. A bin whose centre is outside one is
         left out for good: `unblind` and Asimov data do not bring it back.
     axis, unit
         The name and the unit of the axis, or one per axis.
     per
-        Says that the data are a density, per this width.
+        Says that the data, and the samples that are labelled alike, are a density per this width.
     fractional
-        Allows data that are not whole numbers.
+        Allows unweighted data that are not whole numbers.
     decimal
         The decimal mark of text files that do not show it.
     channels
@@ -151,7 +153,7 @@ def _read_recipe(path: Path) -> dict[str, Any]:
     content = read_json(path) if location.suffix == ".json" else None
     with within(str(path)):
         if content is None:
-            content = read_yaml(location)
+            content = parse_yaml(location.text())
         check_recipe(content)
     return stated(content)
 
@@ -185,11 +187,12 @@ def _assemble(recipe: dict[str, Any], folder: Path) -> Workspace:
     metadata: dict[str, Any] = {"shapes_tried": tried} if tried else {}
     if raised := {d.name: d.min_order for d in drafts if _asks_too_little(d)}:
         metadata["orders_raised"] = raised
+    metadata["sources"] = {d.name: describe_sources(d) for d in drafts}
     if fits := {d.name: d.fits for d in drafts if d.fits}:
         metadata["simulation_fits"] = fits
     drafts = [d.with_polynomial(names[d.name], own=d.name in own) for d in drafts]
     content = document(drafts, parameters + settings, next(iter(strengths(drafts)), ""))
-    workspace = Workspace(content | {"metadata": metadata} if metadata else content)
+    workspace = Workspace(content | {"metadata": metadata})
     return workspace if poi is None else workspace.with_poi(poi)
 
 

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.building.observed import ChannelData, read_observed
+from bernhf.building.observed import ChannelData, channel_sources, read_observed
 from bernhf.building.options import ChannelOptions, filled, parse_options, stated
 from bernhf.building.samples import Json, SampleWriter, Written, modifier
-from bernhf.building.sources import Sources
 from bernhf.errors import suggest
 from bernhf.spec import Workspace
 from bernhf.spec.nominal import Starts, yields_at_start
@@ -31,7 +30,8 @@ class Draft:
 
     `min_order` is the order that gives a continuum, fitted to the data and then frozen, its freedom
     back. It is None if nothing was frozen. `settings` are defaults for the samples' parameters, and
-    `fits` describes the samples that were fitted to simulation.
+    `fits` describes the samples that were fitted to simulation. `read` has what the summary says of
+    each template's source.
     """
 
     name: str
@@ -43,6 +43,7 @@ class Draft:
     settings: list[Json] = field(default_factory=list)
     fits: dict[str, list[Json]] = field(default_factory=dict)
     is_fail_region: bool = False
+    read: dict[str, Json] = field(default_factory=dict)
 
     @property
     def options(self) -> ChannelOptions:
@@ -133,12 +134,14 @@ class Draft:
 def draft_channel(name: str, given: Any, folder: Path, is_fail_region: bool, lone: bool) -> Draft:
     """Read the data and the samples of a channel. `lone` says that the recipe has one signal."""
     options = parse_options(filled(given, channel=name))
-    sources = Sources(folder, options.decimal)
+    sources = channel_sources(folder, options)
     observed = read_observed(sources, options)
 
     def write(sample: str, source: Any, staterror: str, strength: str = "") -> Written:
         source = filled(source, sample=sample)
-        return SampleWriter(sources, observed).write(sample, source, staterror, strength)
+        return SampleWriter(replace(sources, sample=sample), observed).write(
+            sample, source, staterror, strength
+        )
 
     steps = [
         (f"sample {quote(key)}", partial(write, key, source, f"staterror_{name}"))
@@ -178,6 +181,7 @@ def draft_channel(name: str, given: Any, folder: Path, is_fail_region: bool, lon
         settings=[entry for one in written for entry in one.settings],
         fits={one.sample["name"]: one.fits for one in written if one.fits},
         is_fail_region=is_fail_region,
+        read={one.sample["name"]: one.read for one in written if one.read},
     )
 
 

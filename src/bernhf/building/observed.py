@@ -1,14 +1,17 @@
 """A channel's data, and the binning that they set for its samples."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.building.densities import observed_counts
-from bernhf.building.histogram import Axis, EventList, Histogram, check_bin_count
-from bernhf.building.options import ChannelOptions
+from bernhf.building.histogram import Axis, EventList, Histogram, Window, check_bin_count
+from bernhf.building.labelled_errors import IGNORE, OTHERS, Rules, parse_rules
+from bernhf.building.options import PER_BIN, ChannelOptions
 from bernhf.building.sources import Sources
 from bernhf.shapes.evaluation import evaluate
 from bernhf.shapes.expression import parse
@@ -29,6 +32,7 @@ class ChannelData:
     outside: Bools
     events: EventList | None
     options: ChannelOptions
+    is_weighted: bool = False
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -56,17 +60,19 @@ class ChannelData:
         if self.events is not None:
             remedy = "Give a formula, or fit one to it with 'fit', or bin the data with bins."
             raise input_error("an unbinned channel cannot have a histogram as a sample", remedy)
+        given = source
         if isinstance(source, EventList):
             if len(self.axes) > 1:
                 raise input_error("events fill one axis only", "Fill a histogram, and give that.")
             source = source.binned(self.axes[0].edges)
         elif len(source.axes) == len(self.axes):
-            source = _cropped(source, self.options)
-            if self.options.bins:
-                source = _on_edges(source, [axis.edges for axis in self.axes])
-            source = _rebinned(source, self.options)
+            edges = [axis.edges for axis in self.axes] if self.options.bins else []
+            given = source = _closed(source, edges).in_order_of(self.counts)
+            source = _rebinned(_on_edges(_cropped(source, self.options), edges), self.options)
+            source.check_complete()
+        source = source.in_order_of(self.counts)
         source.check_binning(self.counts, "the data")
-        return source
+        return replace(source, outside=_left_out(given, self.axes, masks=()))
 
     def layout(self) -> dict[str, Any]:
         """Return the channel's `axes` and `mask`. More than two axes become one, of bin numbers."""
@@ -80,22 +86,47 @@ class ChannelData:
                 axes[-1]["range"] = axis.edges[[0, -1]].tolist()
         if len(axes) > 2:
             axes = [{"name": "bin", "edges": list(range(self.mask.size + 1))}]
+        if self.events is not None:
+            return {"axes": axes} | ({"mask": self._masked_ranges()} if self.options.mask else {})
         masks = {"mask": self.mask, "kinematic_mask": self.outside}
         return {"axes": axes} | {key: m.ravel().tolist() for key, m in masks.items() if m.any()}
+
+    def _masked_ranges(self) -> list[list[float]]:
+        """Return the masks of an unbinned channel: inside its range, rising, and apart."""
+        first, last = self.axes[0].edges[[0, -1]].tolist()
+        ranges: list[list[float]] = []
+        for ((lo, hi),) in sorted(self.options.mask):
+            if ranges and lo <= ranges[-1][1]:
+                ranges[-1][1] = min(max(ranges[-1][1], hi), last)
+            else:
+                ranges.append([max(lo, first), min(hi, last)])
+        return ranges
 
     def observation(self) -> dict[str, Any]:
         """Return the workspace's entry for these data, without its name."""
         if self.events is not None:
-            return {"events": self.events.values.tolist()}
-        return {
-            "data": [int(n) if n.is_integer() else n for n in self.counts.values.ravel().tolist()]
-        }
+            weights = {"weights": self.events.weights.tolist()} if self.is_weighted else {}
+            return {"events": self.events.values.tolist()} | weights
+        values, variances = self.counts.values.ravel(), self.counts.variances.ravel()
+        entry = {"data": [int(n) if n.is_integer() else n for n in values.tolist()]}
+        return entry | ({"variances": variances.tolist()} if self.is_weighted else {})
+
+
+def channel_sources(folder: Path, options: ChannelOptions) -> Sources:
+    """Return the reader of a channel's sources, which knows what part of them is used."""
+    window = options.range
+    if not window and not isinstance(options.bins, int):
+        window = tuple((edges[0], edges[-1]) for edges in options.bins)
+    return Sources(folder, options.decimal, window=window, data_per=options.per)
 
 
 def read_observed(sources: Sources, options: ChannelOptions) -> ChannelData:
     """Read the data, and apply the range, the binning and the mask."""
+    sources = replace(sources, is_data=True, masks=options.mask)
+    described = options.data if isinstance(options.data, Mapping) else {}
     with within("data"):
-        data = sources.read(options.data, per=options.per)
+        data = given = sources.read(options.data, per=options.per)
+    rules = parse_rules(described.get("errors") or {})
     n_axes = len(data.axes) if isinstance(data, Histogram) else 1
     _check_axis_count(options, n_axes)
     if isinstance(data, EventList):
@@ -108,13 +139,64 @@ def read_observed(sources: Sources, options: ChannelOptions) -> ChannelData:
         )
     edges = [] if isinstance(options.bins, int) else list(options.bins)
     with within("data"):
-        data = _cropped(data, options)
-        data = _on_edges(data, edges, ends_only=True)
-        data = observed_counts(data, options.fractional, options.per is not None)
+        data = _on_edges(_cropped(_closed(data, edges), options), edges, ends_only=True)
+        data.check_complete()
+        is_weighted = _is_weighted(data, sources.used(data), options.fractional, rules)
+        was_density = described.get("per", options.per) not in (None, PER_BIN)
+        data = observed_counts(data, options.fractional or is_weighted, was_density)
         data = _rebinned(_on_edges(data, edges), options)
+    given = given if isinstance(given, EventList) else _closed(given, edges)
+    data = replace(data, outside=_left_out(given, data.axes, options.mask))
     with within("keep"):
         outside = _outside(data, options)
-    return ChannelData(data, _mask(data, options, outside), outside, None, options)
+    return ChannelData(data, _mask(data, options, outside), outside, None, options, is_weighted)
+
+
+def _is_weighted(data: Histogram, seen: Bools, fractional: bool, rules: Rules) -> bool:
+    """Say whether the errors of the data are not sqrt(N), and are to be used."""
+    if rules.get(OTHERS) == IGNORE and len(rules) == 1:
+        return False
+    if np.allclose(data.variances[seen], np.abs(data.values[seen]), rtol=1e-9, atol=0):
+        return False
+    if not fractional or rules:
+        return True
+    if all(label == "counts" or fate == "absent" for label, fate in data.origins):
+        return False  # scaled counts, as in a projection
+    raise input_error(
+        "the errors are not sqrt(N), so these may be weighted data or an Asimov template",
+        "For weights say --errors data=independent, and for Asimov data --errors data=ignore. "
+        "In a recipe: {source: ..., errors: HOW}.",
+    )
+
+
+def _left_out(
+    source: Histogram | EventList, axes: tuple[Axis, ...], masks: tuple[Window, ...]
+) -> float:
+    """Add up what lies outside some axes, apart from what is blinded."""
+    if isinstance(source, EventList):
+        lo, hi = axes[0].edges[[0, -1]]
+        out = (source.values < lo) | (source.values > hi)
+        return float(source.weights[out & ~_is_masked(source, masks)].sum())
+    out = ~source.overlaps(tuple((axis.edges[0], axis.edges[-1]) for axis in axes))
+    flow = source.outside
+    for window in masks:
+        out &= ~source.overlaps(window)
+        ends = zip(source.axes, window, strict=False)
+        if len(axes) > 1 or any(lo < a.edges[0] or hi > a.edges[-1] for a, (lo, hi) in ends):
+            flow = 0  # it may hold blinded events
+    return float(source.values[out].sum() + flow)
+
+
+def _is_masked(events: EventList, masks: tuple[Window, ...]) -> Bools:
+    masked = np.zeros(len(events.values), dtype=bool)
+    for ((lo, hi),) in masks:
+        masked |= (events.values >= lo) & (events.values <= hi)
+    return masked
+
+
+def _closed(data: Histogram, edges: list[Floats]) -> Histogram:
+    axes = [axis.closed(own) for axis, own in zip(data.axes, edges, strict=False)]
+    return replace(data, axes=(*axes, *data.axes[len(axes) :]))
 
 
 def _axis_names(data: Histogram, options: ChannelOptions) -> list[str]:
@@ -197,14 +279,21 @@ def _event_edges(events: EventList, options: ChannelOptions) -> Any:
 
 def _unbinned(events: EventList, options: ChannelOptions) -> ChannelData:
     lo, hi = _event_range(events, options)
-    if options.mask or options.keep or options.rebin or np.any(events.weights != 1):
-        cause = "an unbinned channel cannot have a mask, rebinning, weights or a scale"
+    if options.keep or options.rebin:
+        cause = "an unbinned channel has no bins to keep or to merge"
         raise input_error(cause, "Bin the events, with --bins.")
     inside = (events.values >= lo) & (events.values <= hi)
-    events = replace(events, values=events.values[inside], weights=events.weights[inside])
-    counts = events.binned(np.linspace(lo, hi, _ROUGH_BINS + 1))
+    seen = _subset(events, ~_is_masked(events, options.mask))
+    counts = seen.binned(np.linspace(lo, hi, _ROUGH_BINS + 1))
+    counts = replace(counts, outside=_left_out(seen, counts.axes, masks=()))
     none = np.zeros(_ROUGH_BINS, dtype=bool)
-    return ChannelData(counts, none, none, events, options)
+    events = _subset(events, inside)
+    is_weighted = bool(np.any(events.weights != 1))
+    return ChannelData(counts, _mask(counts, options, none), none, events, options, is_weighted)
+
+
+def _subset(events: EventList, kept: Bools) -> EventList:
+    return replace(events, values=events.values[kept], weights=events.weights[kept])
 
 
 def _mask(data: Histogram, options: ChannelOptions, outside: Bools) -> Bools:

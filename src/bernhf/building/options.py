@@ -20,6 +20,8 @@ from bernhf.spec import check_schema
 from bernhf.spec.problems import gather, input_error, quote
 from bernhf.spec.size_limits import MAX_NESTING
 
+PER_BIN = "bin"  # as `per`: the contents are counts, whatever their label says
+
 
 @dataclass(frozen=True)
 class ChannelOptions:
@@ -43,7 +45,7 @@ class ChannelOptions:
     keep: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     axis: tuple[str, ...] = ()
     unit: tuple[str, ...] = ()
-    per: float | None = None
+    per: float | str | None = None
     fractional: bool = False
     decimal: str | None = None
 
@@ -146,6 +148,10 @@ def positive(value: Any) -> float:
     return result
 
 
+def per_width(value: Any) -> float | str:
+    return PER_BIN if isinstance(value, str) and value == PER_BIN else positive(value)
+
+
 def items(value: Any) -> list[Any]:
     """Return the entries of a list, or a single value as a list of one."""
     return list(value) if _is_list(value) else [value]
@@ -216,7 +222,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "mask": _windows,
     "keep": lambda ranges: parse_entries(ranges, dict.fromkeys(ranges, _interval)),
     "bins": _bins,
-    "per": positive,
+    "per": per_width,
     **dict.fromkeys(
         ["polynomial", "coordinates", "axis", "unit"], lambda value: tuple(items(value))
     ),

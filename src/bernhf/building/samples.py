@@ -15,6 +15,7 @@ from bernhf.building.formula_samples import (
     varied_source,
 )
 from bernhf.building.formulas import is_formula
+from bernhf.building.labelled_errors import CORRELATED, IGNORE, OTHERS
 from bernhf.building.observed import ChannelData
 from bernhf.building.options import items, number, parse_entries, positive, share, stated
 from bernhf.building.peak_variations import Effect, stated_effect, with_effect
@@ -40,6 +41,7 @@ class Written:
     sample: Json
     settings: list[Json] = field(default_factory=list)
     fits: list[Json] = field(default_factory=list)
+    read: Json = field(default_factory=dict)  # of a template: its errors, and what fell outside
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,9 @@ class SampleWriter:
         if is_formula(keys.get("source")):
             written = self._formula(stated_formula(keys, self.observed.axes), own, None)
         elif keys.keys() & FIT_KEYS:
+            if any(word.startswith(CORRELATED) for word in keys.get("errors", {}).values()):
+                remedy = f"Say {IGNORE}, and state its effect under 'variations'."
+                raise input_error("a fitted sample cannot have a correlated error", remedy)
             simulation = Simulation(keys, self.sources, self.observed.axes)
             written = self._formula(simulation.fitted(), own, simulation)
             written.sample["modifiers"] += _yield_error(
@@ -83,6 +88,9 @@ class SampleWriter:
             (f"variation {quote(key)}", partial(self._template_variation, key, given, keys))
             for key, given in stated(own.get("variations", {})).items()
         )
+        for name, shifts in template.errors.items():
+            up, down = (template.values + shifts).reshape(2, -1).tolist()
+            modifiers.append(modifier(name, "histosys", {"hi_data": up, "lo_data": down}))
         chosen = own.get("staterror", True)
         if chosen and template.variances.any():
             errors = np.sqrt(template.variances).ravel().tolist()
@@ -91,7 +99,14 @@ class SampleWriter:
             )
         elif own.get("staterror"):
             raise _no_variances()
-        return Written({"data": template.values.ravel().tolist(), "modifiers": modifiers})
+        origins = [
+            [label, IGNORE if fate == "independent" and not chosen else fate]
+            for label, fate in template.origins
+        ]
+        return Written(
+            {"data": template.values.ravel().tolist(), "modifiers": modifiers},
+            read={"errors": origins, "outside": template.outside},
+        )
 
     def _binned(self, source: Any, **how: Any) -> Any:
         return replace(self.sources, adapt=self.observed.adapt).read(source, **how)
@@ -104,10 +119,15 @@ class SampleWriter:
                 raise input_error("a template has no scale or resolution to vary", remedy)
             return _normsys(name, effect.rate or (1, 1))
 
+        # Only the contents of a varied sample count.
+        sources = replace(self.sources, rules={OTHERS: IGNORE}, is_scaled="scale" in nominal)
+        binned = replace(self, sources=sources)._binned
+        nominal = {key: value for key, value in nominal.items() if key != "errors"}
+
         def read(side: Any) -> list[float]:
             if self.sources.names_column(nominal.get("weights")):
-                return self._binned(varied_source(nominal, side)).values.ravel().tolist()
-            found = self._binned(side, scale=nominal.get("scale", 1), per=nominal.get("per"))
+                return binned(varied_source(nominal, side)).values.ravel().tolist()
+            found = binned(side, scale=nominal.get("scale", 1), per=nominal.get("per"))
             return found.values.ravel().tolist()
 
         up, down = gather((key, partial(read, given[key])) for key in ("up", "down"))

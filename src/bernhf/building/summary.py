@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
+from bernhf.building.channels import Draft
+from bernhf.building.labelled_errors import SQUARED
 from bernhf.results import Result, Table
 from bernhf.shapes.quantities import names_in
 from bernhf.spec import Workspace, axis_edges, bin_count
@@ -13,6 +15,14 @@ from bernhf.spec.nominal import Starts, nominal_total
 Json = Mapping[str, Any]
 
 _LONGEST_EXPRESSION = 20
+_ORIGINS = {
+    ("counts", "independent"): "sqrt(N) of its entries",
+    ("weights", "independent"): "its events' weights",
+    ("Sumw2", "independent"): "Sumw2",
+    ("Sumw2", "absent"): "none: no Sumw2",
+    (SQUARED, "ignore"): "none: Sumw2 is the contents squared",
+}
+_FATES = {"independent": "independent by bin", "correlated": "correlated", "ignore": "ignored"}
 _FIT_COLUMNS = {
     "mass": "mass",
     "effective_events": "events",
@@ -34,6 +44,15 @@ class BuildSummary(Result):
         return [table for name, c in self.channels.items() for table in _tables(name, c)]
 
 
+def describe_sources(draft: Draft) -> dict[str, Any]:
+    """Return what only the sources know: the origin of each error, and what fell outside."""
+    counts = draft.observed.counts
+    used = [list(origin) for origin in counts.origins] if draft.observed.is_weighted else []
+    found = {"data": {"errors": used, "outside": counts.outside}, "samples": draft.read}
+    names = [list(axis.labels) for axis in counts.axes]
+    return found | ({"bin_names": names} if any(names) else {})
+
+
 def summarize_build(workspace: Workspace) -> BuildSummary:
     """Describe a workspace that `build` returned."""
     metadata = workspace.get("metadata", {})
@@ -45,20 +64,26 @@ def summarize_build(workspace: Workspace) -> BuildSummary:
             c["name"]: _channel(c, o, starts)
             | {"shapes_tried": tried.get(c["name"], []), "order_raised_to": raised.get(c["name"])}
             | {"simulation_fits": metadata.get("simulation_fits", {}).get(c["name"], {})}
+            | {"sources": metadata.get("sources", {}).get(c["name"], {})}
             for c, o in pairs
         }
     )
 
 
 def _channel(channel: Json, observation: Json, starts: Starts) -> dict[str, Any]:
-    counts = observation.get("data", [])
-    mask = channel.get("mask", [False] * len(counts))
-    events = sum(compress(counts, (not hidden for hidden in mask)))
+    masks = channel.get("mask", [])
+    if "events" in observation:
+        counts = observation.get("weights", [1] * len(observation["events"]))
+        hidden = [any(lo <= x <= hi for lo, hi in masks) for x in observation["events"]]
+    else:
+        counts = observation["data"]
+        hidden = masks or [False] * len(counts)
     return {
         "range": [edges[[0, -1]].tolist() for edges in axis_edges(channel)],
         "bins": bin_count(channel),
-        "masked": sum(mask),
-        "events": events + len(observation.get("events", [])),
+        "masked": len(masks) if "events" in observation else sum(masks),
+        "events": sum(compress(counts, (not one for one in hidden))),
+        "weighted": "weights" in observation or "variances" in observation,
         "samples": {
             sample["name"]: {
                 "yield": _total(sample, starts),
@@ -91,12 +116,33 @@ def _formula(shape: Json | None) -> str:
     return " ".join([shape["type"], *values])
 
 
+def _uncertainty(origins: list[list[str]]) -> str:
+    words = [_ORIGINS.get((label, fate)) or f"{label} ({_FATES[fate]})" for label, fate in origins]
+    return ", ".join(words)
+
+
+def _sources(sources: Json, is_weighted: bool) -> Table:
+    data = sources["data"]
+    own = (_uncertainty(data["errors"]) or "scaled counts") if is_weighted else "Poisson"
+    rows = [("data", own, f"{data['outside']:.6g}")]
+    rows += [
+        (name, _uncertainty(read["errors"]) or "none in the source", f"{read['outside']:.6g}")
+        for name, read in sources["samples"].items()
+    ]
+    notes = [
+        f"Bins 1 to {len(names)} are {', '.join(names[:20])}{', ...' if len(names) > 20 else '.'}"
+        for names in sources.get("bin_names", [])
+        if names
+    ]
+    return Table("Sources", ("source", "uncertainty", "outside the range"), rows, notes)
+
+
 def _tables(name: str, channel: Json) -> list[Table]:
     span = " by ".join(f"{lo:g}:{hi:g}" for lo, hi in channel["range"])
     bins = f"{channel['bins']} bins" if channel["bins"] else "unbinned"
-    events = f"{channel['events']:.10g} events"
+    events = f"{channel['events']:.10g} {'weighted ' if channel['weighted'] else ''}events"
     if channel["masked"]:
-        events += f" outside {channel['masked']} masked bins"
+        events += f" outside {channel['masked']} masked {'bins' if channel['bins'] else 'ranges'}"
     rows = [
         (
             key,
@@ -111,6 +157,8 @@ def _tables(name: str, channel: Json) -> list[Table]:
     if order := channel["order_raised_to"]:
         notes.append(f"The order is raised to {order}: less would treat the fitted shape as known.")
     tables = [Table(title, ("sample", "yield", "form", "modifiers"), rows, notes)]
+    if channel["sources"]:
+        tables.append(_sources(channel["sources"], channel["weighted"]))
     if fits := channel["simulation_fits"]:
         fitted = [(key, *map(fit.get, _FIT_COLUMNS)) for key in fits for fit in fits[key]]
         columns, notes = (

@@ -20,7 +20,7 @@ def _option(name: str, metavar: str | None, panel: str, text: str) -> Any:
 
 _DATA = Argument(
     metavar="DATA",
-    help="FILE or FILE:NAME: delimited text, ROOT or HEPData YAML. Several are added up.",
+    help="FILE or FILE:NAME: text, ROOT, HEPData, Parquet or NumPy. Several are added up.",
 )
 _RECIPE = Option("--recipe", metavar="FILE", help="A YAML or JSON recipe, for several channels.")
 _BACKGROUND = _option(
@@ -54,11 +54,19 @@ _NORMALIZED = _option("--normalized", None, _MODEL, "Let the polynomial change t
 _RANGE = _option("--range", "LO:HI", _BINS, "Keep the bins or events in this range.")
 _REBIN = _option("--rebin", "N", _BINS, "Merge bins, N at a time.")
 _EDGES = _option("--bins", "N|E,E,...", _BINS, "Bin edges; for events, also a number of bins.")
-_MASK = _option("--mask", "LO:HI", _BINS, "Blind the bins that reach into this range.")
+_MASK = _option("--mask", "LO:HI", _BINS, "Blind the bins or events in this range.")
 _AXIS = _option("--axis", "NAME", _BINS, "The name of the axis.")
 _UNIT = _option("--unit", "UNIT", _BINS, "The unit of the axis.")
 _EVENTS = _option("--events", None, _READING, "DATA lists events. Unbinned, unless with --bins.")
-_PER = _option("--per", "WIDTH", _READING, "DATA is a density, per this width.")
+_PER = _option(
+    "--per", "WIDTH", _READING, "DATA is a density, per this width; `SAMPLE=WIDTH` for a sample."
+)
+_ERRORS = _option(
+    "--errors",
+    "SAMPLE:LABEL=HOW",
+    _READING,
+    "A labelled error is `independent` by bin, `correlated`, or to `ignore`. No label means all.",
+)
 _FRACTIONAL = _option("--fractional", None, _READING, "Allow counts that are not whole numbers.")
 _DECIMAL = _option("--decimal", "MARK", _READING, "The decimal mark, if a file does not show it.")
 
@@ -90,7 +98,8 @@ def build(
     unit: Annotated[_Many, _UNIT] = None,
     events: Annotated[bool, _EVENTS] = False,
     weights: Annotated[_Many, _WEIGHTS] = None,
-    per: Annotated[str | None, _PER] = None,
+    per: Annotated[_Many, _PER] = None,
+    errors: Annotated[_Many, _ERRORS] = None,
     fractional: Annotated[bool, _FRACTIONAL] = False,
     decimal: Annotated[str | None, _DECIMAL] = None,
     poi: Poi = None,
@@ -109,9 +118,8 @@ def build(
         if value is not None:
             _sample(signals, "signal")[key] = value
     observed: dict[str, Any] = {"events" if events else "source": data}
-    for word in weights or ():
-        name, column = _assignment(word, "SAMPLE=COLUMN")
-        _sample({"data": observed} | backgrounds | signals, name)["weights"] = column
+    sources = ({"data": observed} if data else {}) | backgrounds | signals
+    data_per = _describe(sources, weights or [], per or [], errors or [])
     workspace = building.build(
         observed if data else None,
         recipe=recipe,
@@ -128,7 +136,7 @@ def build(
         mask=mask or None,
         axis=axis or None,
         unit=unit or None,
-        per=per,
+        per=data_per,
         fractional=fractional or None,
         decimal=decimal,
         poi=poi,
@@ -164,6 +172,32 @@ def _sample(samples: dict[str, dict[str, Any]], name: str) -> dict[str, Any]:
     if name not in samples:
         raise InputError(Problem("", f"there is no sample {name!r}", suggest(name, samples)))
     return samples[name]
+
+
+def _describe(
+    sources: dict[str, dict[str, Any]], weights: list[str], per: list[str], errors: list[str]
+) -> str | None:
+    """Add to the sources how they are to be read, and return the `per` that names none."""
+    widths = [word for word in per if "=" in word]
+    if not sources and (weights or widths or errors):
+        cause = "--weights, --errors and --per SAMPLE=WIDTH are for sources on the command line"
+        raise InputError(Problem("", cause, "In a recipe, write {source: ..., errors: ...}."))
+    for key, form, words in (
+        ("weights", "SAMPLE=COLUMN", weights),
+        ("per", "SAMPLE=WIDTH", widths),
+    ):
+        for word in words:
+            name, value = _assignment(word, form)
+            _sample(sources, name)[key] = value
+    for word in errors:
+        target, _, how = word.rpartition("=")
+        if not target:
+            raise InputError(
+                Problem(repr(word), "is not of the form SAMPLE=HOW or SAMPLE:LABEL=HOW")
+            )
+        name, _, label = target.partition(":")
+        _sample(sources, name).setdefault("errors", {})[label or "*"] = how
+    return next((word for word in reversed(per) if "=" not in word), None)
 
 
 def _modify(

@@ -36,6 +36,7 @@ LimitLabel = Annotated[
 
 def _curve(given: str) -> float | dict[float, float]:
     """Return a number, or the values by mass in FILE or FILE:COLUMN."""
+    from bernhf.building.readers.columns import is_known
     from bernhf.building.readers.delimited import read_table
     from bernhf.building.readers.locations import locate, pick
 
@@ -43,7 +44,7 @@ def _curve(given: str) -> float | dict[float, float]:
         return float(given)
     with within(given):
         location = locate(given, Path())
-        table = read_table(location, None)
+        table = read_table(location.text(), None, is_known)
         if location.name and len(table.numeric) > 1:
             column = pick(location.name, table.labels, "column")
         elif len(table.numeric) == 2:

@@ -4,7 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from bernhf.building.histogram import EventList, Histogram
-from bernhf.building.readers import hepdata, rootfile, text_histograms, uhi_objects
+from bernhf.building.readers import (
+    event_files,
+    hepdata,
+    hepdata_csv,
+    rootfile,
+    text_histograms,
+    uhi_objects,
+)
 from bernhf.building.readers.locations import Location, locate
 from bernhf.spec.problems import input_error
 
@@ -21,25 +28,37 @@ def read_histogram(source: Any, folder: Path, decimal: str | None) -> Histogram:
     if location.suffix == ".root":
         return rootfile.histogram(location)
     if location.suffix in _YAML:
-        return hepdata.histogram(location)
-    return text_histograms.histogram(_text(location), decimal)
+        return hepdata.histogram(hepdata.yaml_table(location.text()), location.name)
+    text = _text(location)
+    if hepdata_csv.is_hepdata(text):
+        return hepdata.histogram(hepdata_csv.table(text, decimal), location.name)
+    return text_histograms.histogram(text, location.name, decimal)
 
 
 def read_events(source: Any, folder: Path, decimal: str | None) -> EventList:
-    """Read an array, a column of delimited text, or a branch of a ROOT tree."""
+    """Read an array, a column of a text, Parquet or NumPy file, or a branch of a ROOT tree."""
     if not isinstance(source, str | Path):
         return uhi_objects.events(source)
     location = locate(source, folder)
     if location.suffix == ".root":
         return rootfile.events(location)
-    return text_histograms.events(_text(location), decimal)
+    if location.suffix in event_files.PARQUET:
+        return event_files.parquet(location)
+    if location.suffix in event_files.NUMPY:
+        return event_files.numpy_file(location)
+    text = _text(location)
+    if hepdata_csv.is_hepdata(text):
+        raise input_error("a HEPData table lists bins, not events", "Read it as a histogram.")
+    return text_histograms.events(text, location.name, decimal)
 
 
 def holds_events(source: Any, folder: Path) -> bool:
-    """Say whether a source can only be events: it lies in a ROOT tree."""
+    """Say whether a source can only be events: a ROOT tree, or a Parquet or NumPy file."""
     if not isinstance(source, str | Path):
         return False
     location = locate(source, folder)
+    if location.suffix in (*event_files.PARQUET, *event_files.NUMPY):
+        return True
     return location.suffix == ".root" and rootfile.is_in_tree(location)
 
 
@@ -52,8 +71,18 @@ def sibling(source: str | Path, folder: Path, name: str) -> str:
     return f"{file}:{name}"
 
 
-def _text(location: Location) -> Location:
-    if location.suffix in (*_YAML, ".json", ".xlsx", ".xls", ".ods", ".zip", ".npy", ".npz"):
+def _text(location: Location) -> str:
+    if location.suffix in (
+        *_YAML,
+        ".json",
+        ".xlsx",
+        ".xls",
+        ".ods",
+        ".zip",
+        ".h5",
+        ".hdf5",
+        ".pkl",
+    ):
         remedy = "Save the numbers as delimited text, or pass them from Python."
         raise input_error(f"a {location.suffix} file cannot be read here", remedy)
-    return location
+    return location.text()

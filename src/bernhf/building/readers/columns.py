@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+from bernhf.building.labelled_errors import is_statistical
 from bernhf.building.readers.delimited import TextTable
 from bernhf.building.readers.locations import pick, split_unit
-from bernhf.spec.problems import input_error
+from bernhf.spec.problems import input_error, quote
 
 # A column has the first of these roles that one of its words suggests.
 _WORDS = {
     "variance": "var variance variances sumw2",
-    "error": "err errs error errors unc uncertainty sigma stat dy ey yerr",
-    "other": "sys syst up down plus minus",
+    "error": "err errs error errors unc uncert uncertainty sigma stat statistical "
+    "staterr dy ey yerr",
+    "other": "sys syst systematic syserr up down dn plus minus",
     "width": "width widths binwidth dx",
     "low": "low lo lower min left start from xlow xlo xmin lowedge",
     "high": "high hi upper max right end stop to xhigh xhi xup xmax upedge highedge",
@@ -23,6 +26,27 @@ _WORDS = {
     "index": "bin index idx i id row",
 }
 _COUNTS = {*_WORDS["count"].split(), "y"}
+_SIDES = {
+    **dict.fromkeys(["up", "plus", "high", "hi", "upper"], 0),
+    **dict.fromkeys(["down", "dn", "minus", "low", "lo", "lower"], 1),
+}
+_ERROR_WORDS = {*_WORDS["variance"].split(), *_WORDS["error"].split()}
+_SYSTEMATIC = {"sys", "syst", "systematic", "syserr"}
+_OF_POSITIONS = {"x", "mass", "centre", "center", "width"}
+
+
+@dataclass(frozen=True)
+class ErrorColumns:
+    """One error of the counts: a column, or two for up and down.
+
+    A plain one, such as `error`, is the counts' statistical error. A relative one is in percent.
+    """
+
+    label: str
+    columns: tuple[int, ...]
+    is_variance: bool
+    is_relative: bool
+    is_plain: bool
 
 
 def _words(label: str) -> set[str]:
@@ -37,6 +61,11 @@ def _role(label: str) -> str:
     return "other" if about_counts or label.endswith(("+", "-")) else role
 
 
+def is_known(label: str) -> bool:
+    """Say whether a cell reads like the name of a column."""
+    return bool(_words(label) and _role(label))
+
+
 def axis_title(label: str) -> tuple[str, str]:
     """Return the name and unit in the label of a column of positions: `m_low [GeV]` is m in GeV."""
     known = " ".join(["bin", *(_WORDS[role] for role in ("low", "edge", "centre"))]).split()
@@ -45,7 +74,7 @@ def axis_title(label: str) -> tuple[str, str]:
 
 
 def assign(table: TextTable, name: str) -> dict[str, int]:
-    """Return the columns of `count`, of `low`, `high`, `centre` and `width`, and of errors."""
+    """Return the columns of `count`, and of `low`, `high`, `centre` and `width`."""
     roles = {i: _role(label) for i, label in enumerate(table.labels)}
     if not any(roles.values()) and not (name and any(table.labels)):
         return _by_position(table, name)
@@ -62,7 +91,7 @@ def assign(table: TextTable, name: str) -> dict[str, int]:
         columns = _first(roles, ["centre", "x", "", "index"])
         remedy = "Call that column 'centre', or give columns 'low' and 'high'."
         found["centre"] = _only(table, columns, "bin centres", remedy)
-    return found | _errors(table, roles, count)
+    return found
 
 
 def _first(roles: dict[int, str], wanted: Sequence[str]) -> list[int]:
@@ -87,15 +116,65 @@ def _count(table: TextTable, roles: dict[int, str]) -> int:
     return _only(table, columns, "counts", remedy)
 
 
-def _errors(table: TextTable, roles: dict[int, str], count: int) -> dict[str, int]:
-    """Find the counts' symmetric error: `NAME_error`, or plain `error` beside the only counts."""
-    alone = not any(role in ("count", "y", "") for role in roles.values())
-    for role in ("variance", "error"):
-        for i in _first(roles, [role]):
-            rest = _words(table.labels[i]) - set(_WORDS[role].split())
-            if rest == _words(table.labels[count]) or (alone and not rest):
-                return {role: i}
-    return {}
+def error_columns(table: TextTable, assigned: dict[str, int]) -> list[ErrorColumns]:
+    """Find the errors of the counts: those named after them, or else those to their right."""
+    labels, count = table.labels, assigned["count"]
+    roles = {i: _role(label) for i, label in enumerate(labels) if i not in assigned.values()}
+    samples = {count} | {i for i in table.numeric if roles.get(i) in ("count", "y", "")}
+    owners = {i: _words(labels[i]) for i in (*assigned.values(), *samples) if _words(labels[i])}
+    groups: dict[tuple[frozenset[str], bool], list[int]] = {}
+    for i in (i for i in roles if roles[i] in ("variance", "error", "other")):
+        words = _words(labels[i])
+        named = [j for j in owners if owners[j] <= words]
+        is_error = words & _ERROR_WORDS or labels[i].endswith(("+", "-"))
+        if not is_error and (not words & _SYSTEMATIC or (named and _side(labels[i]) is not None)):
+            continue  # such as top_jes_up: a varied sample
+        if named:
+            owner = max(named, key=lambda j: len(owners[j]))
+        elif words & _OF_POSITIONS:
+            continue
+        else:
+            owner = max((j for j in samples if j < i), default=min(samples))
+        if owner == count:
+            key = frozenset(words - _SIDES.keys()), _side(labels[i]) is None
+            groups.setdefault(key, []).append(i)
+    # In `data,top,error` the error may as well be that of both.
+    is_sure = count - 1 not in samples or not labels[count - 1]
+    found = [_error(table, group, owners.get(count, set()), is_sure) for group in groups.values()]
+    if sum(error.is_plain or is_statistical(error.label) for error in found) > 1:
+        return [replace(error, is_plain=False) for error in found]  # one may include the other
+    return found
+
+
+def _side(label: str) -> int | None:
+    """Return 0 for an upper error, 1 for a lower one, and None for a symmetric one."""
+    if label.endswith(("+", "-")):
+        return "+-".index(label[-1])
+    return next((_SIDES[word] for word in sorted(_words(label)) if word in _SIDES), None)
+
+
+def _error(table: TextTable, columns: list[int], owner: set[str], is_sure: bool) -> ErrorColumns:
+    columns = sorted(columns, key=lambda i: _side(table.labels[i]) or 0)
+    if [_side(table.labels[i]) for i in columns] not in ([None], [0, 1]):
+        cause = (
+            f"the error in {', '.join(map(table.title, columns[:8]))} is not one up and one down"
+        )
+        raise input_error(cause, "Give one column, or two such as 'error +' and 'error -'.")
+    label, words = table.labels[columns[0]], _words(table.labels[columns[0]])
+    is_relative = "%" in label or "percent" in words
+    if words & {"rel", "relative", "frac", "fractional"} and not is_relative:
+        remedy = "Give absolute errors, or percent in a column such as 'error [%]'."
+        raise input_error(f"{quote(label)} is a relative error", remedy)
+    is_plain = words - owner - _SIDES.keys() <= _ERROR_WORDS
+    if len(columns) == 2:
+        label = re.sub(rf"[ _]*(\+|{'|'.join(_SIDES)})$", "", label, flags=re.I) or label
+    return ErrorColumns(
+        label=split_unit(label)[0],
+        columns=tuple(columns),
+        is_variance=_role(label) == "variance",
+        is_relative=is_relative,
+        is_plain=is_plain and (is_sure or bool(owner and owner <= words)),
+    )
 
 
 def _by_position(table: TextTable, name: str) -> dict[str, int]:

@@ -3,13 +3,12 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 
 from bernhf.arrays import Floats
 from bernhf.building.readers import numbers
-from bernhf.building.readers.locations import Location
 from bernhf.building.readers.numbers import is_number
 from bernhf.spec.problems import input_error, quote, within
 
@@ -21,8 +20,11 @@ _WORDS = re.compile(r'"[^"]*"|[^ \t]+(?:[ \t]+[\[(][^ \t]*[\])])?')
 _DAMAGED_NUMBER = re.compile(
     r"[-+]?(nan|inf(inity)?)|n/?a|null|none|#n/a|#[\w/]+[!?]|\W*\d[\d\W]*", re.I
 )
-_COMMENT = re.compile(r'[ "]*(```|#(?!N/A|[A-Z/0]+[!?]))')  # but not a spreadsheet's #DIV/0!
-_UNIT = re.compile(r"-|\[.*\]|\(.*\)|[kMGT]?eV(/c\^?2?)?", re.I)
+_COMMENT = re.compile(
+    r'[ "]*(```|#(?!N/A|[A-Z/0]+[!?]|#+"?[,;\t]+"?[-\d#]))'
+)  # not #DIV/0! or ###,5
+_UNIT = re.compile(r"\[.*\]|\(.*\)|[kMGT]?eV(/c\^?2?)?", re.I)
+_RULE = re.compile(r":?[-=_+]{3,}:?")
 
 Row = tuple[int, list[str]]  # a line number and its cells
 
@@ -42,7 +44,7 @@ class TextTable:
     def cells(self, column: int) -> tuple[list[int], list[str]]:
         """Return the line numbers and the text of a column."""
         lines, cells, width = [], [], len(self.labels)
-        for line, row in _rows(self.lines, self.delimiter, self.start):
+        for line, row in rows_of(self.lines, self.delimiter, self.start):
             if len(row) != width:
                 row = self._fitted(line, row)
             lines.append(line)
@@ -73,35 +75,44 @@ class TextTable:
         return (row + [""] * width)[:width]
 
 
-def read_table(location: Location, decimal: str | None, one_column: bool = False) -> TextTable:
-    """Find the dialect, the header and the first row. `one_column` allows a bare list."""
-    text = location.text()
-    if text.count("\n") > MAX_ROWS:
-        raise input_error(f"the file has more than {MAX_ROWS:,} lines", "Fill a histogram first.")
+def read_table(
+    text: str, decimal: str | None, is_name: Callable[[str], bool], one_column: bool = False
+) -> TextTable:
+    """Find the dialect, the header and the first row.
+
+    `is_name` knows some names of columns, and `one_column` allows a bare list.
+    """
+    check_size(text)
     written = text.split("\n")
-    if max(map(len, written)) > MAX_LINE:
-        raise input_error(
-            f"a line is longer than {MAX_LINE:,} characters", "Write one row per line."
-        )
     lines = ["" if _COMMENT.match(line) else line for line in written]
     head = list(islice((line for line in lines if line.strip()), _HEAD))
-    delimiter = _delimiter(head, decimal, one_column)
-    rows = [(n, _stripped(row)) for n, row in islice(_rows(lines, delimiter, 1), _HEAD)]
+    delimiter = find_delimiter(head, decimal, one_column)
+    rows = [(n, _stripped(row)) for n, row in islice(rows_of(lines, delimiter, 1), _HEAD)]
     first, numeric = _body(rows)
-    start, body = rows[first][0], [cells for _, cells in rows[first:]]
+    body = [cells for _, cells in rows[first:]]
     width = max(Counter(map(len, body)).most_common(1)[0][0], numeric[-1] + 1)
-    labels = _header([cells for _, cells in rows[:first]], numeric, delimiter)
+    labels, first = _header(rows[:first], numeric, delimiter, is_name)
+    start = rows[first][0]
     labels = labels or _commented_header(written[: start - 1], numeric, delimiter)
     labels += [""] * (width - len(labels))
     seen = numbers.evident_mark([cell for cells in body for cell in cells])
     return TextTable(lines, delimiter, start, labels, numeric, decimal, seen)
 
 
+def check_size(text: str) -> None:
+    if text.count("\n") > MAX_ROWS:
+        raise input_error(f"the file has more than {MAX_ROWS:,} lines", "Fill a histogram first.")
+    if max(map(len, text.split("\n"))) > MAX_LINE:
+        raise input_error(
+            f"a line is longer than {MAX_LINE:,} characters", "Write one row per line."
+        )
+
+
 def _stripped(cells: Sequence[str]) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _rows(lines: Sequence[str], delimiter: str, start: int) -> Iterator[Row]:
+def rows_of(lines: Sequence[str], delimiter: str, start: int) -> Iterator[Row]:
     """Yield the rows that are not empty, from a line on."""
     rest = islice(lines, start - 1, None)
     if delimiter == " ":
@@ -124,7 +135,7 @@ def _rows(lines: Sequence[str], delimiter: str, start: int) -> Iterator[Row]:
         ) from None
 
 
-def _delimiter(head: list[str], decimal: str | None, one_column: bool) -> str:
+def find_delimiter(head: list[str], decimal: str | None, one_column: bool) -> str:
     """Choose the separator from the lines that hold numbers. A space means any white space."""
     sample = [line.strip(" ") for line in head if any(map(is_number, _SEPARATORS.split(line)))]
     sample = [line[:500] for line in sample[-20:]]
@@ -171,18 +182,49 @@ def _body(rows: list[Row]) -> tuple[int, list[int]]:
     return first, list(numeric)
 
 
-def _header(above: list[list[str]], numeric: list[int], delimiter: str) -> list[str]:
-    """Return the names in the row above the table, joined to a row of units if there is one."""
+def _names_columns(cells: list[str], numeric: list[int], delimiter: str) -> bool:
+    if len(cells) <= numeric[-1] or (delimiter == " " and len(cells) > numeric[-1] + 1):
+        return False
+    names = [cells[i] for i in numeric[len(numeric) > 1 :]]
+    return all(names) and not _is_rule(cells)
 
-    def names_columns(cells: list[str]) -> bool:
-        if len(cells) <= numeric[-1] or (delimiter == " " and len(cells) > numeric[-1] + 1):
-            return False
-        return all(cells[i] for i in numeric[len(numeric) > 1 :])
 
-    if len(above) > 1 and names_columns(above[-2]) and any(map(_UNIT.fullmatch, above[-1])):
-        units = [unit.strip("[]()-") for unit in above[-1]] + [""] * len(above[-2])
-        return [f"{a} [{unit}]" if unit else a for a, unit in zip(above[-2], units, strict=False)]
-    return above[-1] if above and names_columns(above[-1]) else []
+def _is_rule(cells: list[str]) -> bool:
+    return all(_RULE.fullmatch(cell) for cell in cells if cell)
+
+
+def _header(
+    above: list[Row], numeric: list[int], delimiter: str, is_name: Callable[[str], bool]
+) -> tuple[list[str], int]:
+    """Return the columns' names, and how many of the rows above the numbers are not data.
+
+    Only a row of units or a ruled line may follow the header. Any other row there is a damaged row
+    of data, which stays in the table to be refused.
+    """
+    rows = [cells for _, cells in above]
+    end, units = len(rows), []
+    while end > 1 and _is_rule(rows[end - 1]):
+        end -= 1
+    if end > 1 and any(map(_UNIT.fullmatch, rows[end - 1])):
+        end, units = end - 1, [unit.strip("[]()-") for unit in rows[end - 1]]
+    candidates = [i for i in range(end) if _names_columns(rows[i], numeric, delimiter)]
+    if units and end - 1 not in candidates:  # that row was the header itself
+        return (rows[end] if _names_columns(rows[end], numeric, delimiter) else []), len(rows)
+    known = {i: sum(map(is_name, set(rows[i]))) for i in candidates}
+    if any(known.values()):
+        index = max(reversed(candidates), key=known.__getitem__)
+    elif candidates and above[end - 1][0] - above[candidates[-1]][0] == end - 1 - candidates[-1]:
+        index = candidates[-1]  # no empty line sets it apart as a title
+        while index - 1 in candidates and above[index - 1][0] == above[index][0] - 1:
+            index -= 1
+        if not any(character.isalpha() for character in "".join(rows[index])):
+            return [], index
+    else:
+        return [], len(rows)
+    if index < end - 1:
+        return rows[index], index + 1
+    pairs = zip_longest(rows[index], units[: len(rows[index])], fillvalue="")
+    return [f"{name} [{unit}]" if unit else name for name, unit in pairs], len(rows)
 
 
 def _commented_header(before: list[str], numeric: list[int], delimiter: str) -> list[str]:
@@ -192,4 +234,5 @@ def _commented_header(before: list[str], numeric: list[int], delimiter: str) -> 
         return []
     last = last.lstrip("# ")
     cells = _stripped(_WORDS.findall(last) if delimiter == " " else last.split(delimiter))
-    return [] if any(map(is_number, cells)) else _header([cells], numeric, delimiter)
+    is_header = _names_columns(cells, numeric, delimiter) and not any(map(is_number, cells))
+    return cells if is_header else []

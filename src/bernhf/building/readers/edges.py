@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bernhf.arrays import Floats
+from bernhf.arrays import Floats, Ints
 from bernhf.spec.problems import input_error
 
 _ROUNDING = 0.02  # printed positions may be off by this share of a bin
@@ -16,11 +16,28 @@ def from_ends(low: Floats, high: Floats, places: Sequence[str]) -> Floats:
     for i in np.flatnonzero(widths <= 0)[:1]:
         cause = f"the bin from {low[i]:g} to {high[i]:g} has no width"
         raise input_error(cause, "Give the lower edge, then the upper.", places[i])
-    slack = _ROUNDING * np.minimum(widths[:-1], widths[1:])
-    for i in np.flatnonzero(np.abs(low[1:] - high[:-1]) > slack)[:1]:
+    for i in np.flatnonzero(np.abs(low[1:] - high[:-1]) > _slack(widths))[:1]:
         cause = f"this bin starts at {low[i + 1]:g}, but the one before ends at {high[i]:g}"
         raise input_error(cause, "List every bin once, the empty ones too.", places[i + 1])
     return np.array([float(f"{edge:.14g}") for edge in (*low, high[-1])])
+
+
+def with_gaps(low: Floats, high: Floats, places: Sequence[str]) -> tuple[Floats, Ints]:
+    """Join bins in rising order, with a bin for each gap. Also return where each bin went."""
+    widths = high - low
+    is_gap = low[1:] - high[:-1] > _slack(widths)
+    after = np.flatnonzero(is_gap) + 1
+    joined = from_ends(
+        np.insert(low, after, high[after - 1]),
+        np.insert(high, after, low[after]),
+        np.insert(np.array(places), after, "").tolist(),
+    )
+    return joined, np.arange(len(low)) + np.append(0, np.cumsum(is_gap))
+
+
+def _slack(widths: Floats) -> Floats:
+    """How far apart neighbouring bins may be printed, and still meet."""
+    return _ROUNDING * np.nan_to_num(np.minimum(widths[:-1], widths[1:]), posinf=0)
 
 
 def even_widths(points: Floats, noun: str, places: Sequence[str]) -> tuple[Floats, Floats]:

@@ -44,9 +44,11 @@ def assumed_mark(cells: Sequence[str], lines: Sequence[int], point_is_usual: boo
 
     Where a point is usual it is taken as decimal if every cell has one, as `%.3f` writes them.
     """
+    if not all(map(is_number, cells)):
+        return "."  # so that `parse` names the cell that is no number with either mark
     if not (point_is_usual and all("." in cell for cell in cells)):
         for cell, line in zip(cells, lines, strict=True):
-            if ("." in cell or "," in cell) and is_number(cell):
+            if "." in cell or "," in cell:
                 readings = f"{cell.replace(',', '.')} or {re.sub('[.,]', '', cell)}"
                 remedy = "Say which mark is decimal, with --decimal . or --decimal ,"
                 raise input_error(f"{quote(cell)} may mean {readings}", remedy, f"line {line}")

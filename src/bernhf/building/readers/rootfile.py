@@ -4,34 +4,75 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from bernhf.building.histogram import EventList, Histogram, check_bin_count
-from bernhf.building.readers import uhi_objects
-from bernhf.building.readers.locations import Location
+import numpy as np
+
+from bernhf.building.histogram import Axis, EventList, Histogram, check_bin_count
+from bernhf.building.readers import edges, hepdata_root, uhi_objects
+from bernhf.building.readers.event_files import check_event_count, with_weight_columns
+from bernhf.building.readers.locations import Location, split_unit
 from bernhf.errors import InputError, import_extra, suggest
 from bernhf.spec.problems import input_error, quote
 
-MAX_ENTRIES = 100_000_000
 _HISTOGRAMS = ("TH1", "TH2", "TH3", "TProfile")
+_GRAPHS = ("TGraphErrors", "TGraphAsymmErrors")
 
 
 def histogram(location: Location) -> Histogram:
     """Read `file.root:dir/name`. The name may be left out if there is only one histogram."""
     with _opened(location) as file:
         name = location.name
-        if not name or name not in file:
-            classes = file.classnames(cycle=False)
-            names = [key for key, kind in classes.items() if kind.startswith(_HISTOGRAMS)]
-            if name or len(names) != 1:
-                cause = f"there is no histogram {quote(name)}" if name else "no histogram is named"
-                raise input_error(f"{cause} (FILE.root:DIR/NAME)", suggest(name, names))
-            (name,) = names
+        if not name:
+            name = _only_histogram(file)
+        path, _, leaf = name.rpartition("/")
+        folder = file[path] if path and path in file else file
+        is_folder = hasattr(folder, "classnames") and (not path or folder is not file)
+        if is_folder and (variable := hepdata_root.histogram_name(folder, leaf.partition(";")[0])):
+            check_bin_count(*map(len, folder[variable].axes))
+            return hepdata_root.histogram(folder, variable)
+        if name not in file:
+            cause = f"there is no histogram {quote(name)} (FILE.root:DIR/NAME)"
+            raise input_error(cause, suggest(name, _histograms(file)))
         found = file[name]
         kind = getattr(found, "classname", "folder")
+        if kind in _GRAPHS:
+            return _graph(found)
         if not kind.startswith(_HISTOGRAMS):
-            remedy = "Name a TH1, TH2 or TH3, or read a branch as events."
+            remedy = "Name a TH1, TH2 or TH3, or a branch as FILE.root:TREE/BRANCH."
             raise input_error(f"this is a {kind}, not a histogram", remedy)
         check_bin_count(*map(len, found.axes))
         return uhi_objects.histogram(found)
+
+
+def _histograms(file: Any) -> list[str]:
+    classes = file.classnames(cycle=False)
+    return [key for key, kind in classes.items() if kind.startswith(_HISTOGRAMS)]
+
+
+def _only_histogram(file: Any) -> str:
+    if len(names := _histograms(file)) != 1:
+        raise input_error("no histogram is named (FILE.root:DIR/NAME)", suggest("", names))
+    return names[0]
+
+
+def _graph(graph: Any) -> Histogram:
+    """Read points as bins. Their bars along x give the edges, if they have any."""
+    order = np.argsort(graph.member("fX"), kind="stable")
+    check_bin_count(len(order))
+    sides = ("low", "high") if graph.classname == "TGraphAsymmErrors" else ("", "")
+    keys = ("fX", "fY", *(f"fE{axis}{side}" for axis in "XY" for side in sides))
+    x, y, left, right, down, up = (np.array(graph.member(key), dtype=float)[order] for key in keys)
+    places = [f"point {i}" for i in order]
+    if np.any(left + right):
+        bins = edges.from_ends(x - left, x + right, places)
+    else:
+        bins = edges.from_points(x, None, places)
+    frame = graph.member("fHistogram", none_if_missing=True)
+    x_title, y_title = (
+        "" if frame is None else str(frame.member(key).member("fTitle"))
+        for key in ("fXaxis", "fYaxis")
+    )
+    axis = Axis(bins, *split_unit(x_title))
+    return Histogram((axis,), y, np.zeros_like(y), y_title, errors={"error": np.stack([up, -down])})
 
 
 def is_in_tree(location: Location) -> bool:
@@ -54,11 +95,13 @@ def events(location: Location) -> EventList:
             raise input_error(cause, suggest(tree_name or name, trees))
         if name not in (names := tree.keys()):
             raise input_error(f"there is no branch {quote(name)}", suggest(name, names))
-        if tree.num_entries > MAX_ENTRIES:
-            raise input_error(
-                f"the tree has more than {MAX_ENTRIES:,} entries", "Fill a histogram."
-            )
-        return uhi_objects.events(tree[name].array(library="np"), name)
+        check_event_count(tree.num_entries)
+
+        def read(branch: str) -> Any:
+            return tree[branch].array(library="np")
+
+        others = [other for other in names if other != name]
+        return with_weight_columns(uhi_objects.events(read(name), name), others, read)
 
 
 @contextmanager

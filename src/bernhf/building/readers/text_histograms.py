@@ -1,22 +1,35 @@
 """Histograms and event lists in delimited text."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from bernhf.arrays import Floats
 from bernhf.building.histogram import Axis, EventList, Histogram
+from bernhf.building.labelled_errors import INDEPENDENT, canonical
 from bernhf.building.readers import edges
-from bernhf.building.readers.columns import assign, axis_title
+from bernhf.building.readers.columns import (
+    ErrorColumns,
+    assign,
+    axis_title,
+    error_columns,
+    is_known,
+)
 from bernhf.building.readers.delimited import read_table
-from bernhf.building.readers.locations import Location, pick, split_unit
+from bernhf.building.readers.event_files import with_weight_columns
+from bernhf.building.readers.locations import pick, split_unit
 from bernhf.errors import suggest
-from bernhf.spec.problems import gather, input_error
+from bernhf.spec.problems import gather, input_error, quote
 
 
-def histogram(location: Location, decimal: str | None) -> Histogram:
+def histogram(text: str, name: str, decimal: str | None) -> Histogram:
     """Read one row per bin, in any order. A last row may hold the final edge alone."""
-    table = read_table(location, decimal)
-    columns = assign(table, location.name)
+    table = read_table(text, decimal, _knows(name))
+    columns = assign(table, name)
+    errors = error_columns(table, columns)
+    columns |= {f"error {i}": i for error in errors for i in error.columns}
     position = "low" if "low" in columns else "centre"
     open_end = position == "low" and "high" not in columns
     steps = [partial(table.numbers, columns[role], open_end and role != "low") for role in columns]
@@ -34,15 +47,38 @@ def histogram(location: Location, decimal: str | None) -> Histogram:
     else:
         bins = edges.from_points(rows[position], rows.get("width"), places, position == "centre")
     axis = Axis(bins, *axis_title(table.labels[columns[position]]))
-    variances = rows.get("variance", rows.get("error", np.zeros(size)) ** 2)
-    return Histogram((axis,), rows["count"], variances, table.labels[columns["count"]])
+    found = Histogram((axis,), rows["count"], np.zeros(size), table.labels[columns["count"]])
+    for error in errors:
+        sides = [rows[f"error {i}"] for i in error.columns]
+        found = _with_error(found, error, sides)
+    return found
 
 
-def events(location: Location, decimal: str | None) -> EventList:
+def _knows(name: str) -> Callable[[str], bool]:
+    return lambda label: is_known(label) or (bool(name) and label.casefold() == name.casefold())
+
+
+def _with_error(histogram: Histogram, error: ErrorColumns, sides: list[Floats]) -> Histogram:
+    if error.is_variance and np.any(sides[0] < 0):
+        raise input_error(f"the column {quote(error.label)} has a negative variance")
+    up = np.sqrt(sides[0]) if error.is_variance else sides[0]
+    down = sides[1] if len(sides) == 2 else up
+    if error.is_relative:
+        up, down = up * histogram.values / 100, down * histogram.values / 100
+    if len(sides) == 1 or np.all((up >= 0) & (down >= 0)):  # sizes, with no signs
+        down = -down
+    label = canonical(error.label)
+    if error.is_plain:
+        variances = ((np.abs(up) + np.abs(down)) / 2) ** 2
+        return replace(histogram, variances=variances, origins=((label, INDEPENDENT),))
+    return replace(histogram, errors={**histogram.errors, label: np.stack([up, down])})
+
+
+def events(text: str, name: str, decimal: str | None) -> EventList:
     """Read one column with one row per event."""
-    table = read_table(location, decimal, one_column=True)
-    if location.name:
-        column = pick(location.name, table.labels, "column")
+    table = read_table(text, decimal, _knows(name), one_column=True)
+    if name:
+        column = pick(name, table.labels, "column")
     elif len(table.numeric) == 1:
         (column,) = table.numeric
     else:
@@ -52,4 +88,6 @@ def events(location: Location, decimal: str | None) -> EventList:
             remedy += " If the commas are decimal, say --decimal ,"
         raise input_error(f"there are {len(titles)} columns of numbers", remedy)
     values = table.numbers(column)[1]
-    return EventList(values, np.ones_like(values), *split_unit(table.labels[column]))
+    found = EventList(values, np.ones_like(values), *split_unit(table.labels[column]))
+    others = {label: i for i, label in enumerate(table.labels) if i != column}
+    return with_weight_columns(found, list(others), lambda key: table.numbers(others[key])[1])

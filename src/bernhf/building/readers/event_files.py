@@ -1,0 +1,94 @@
+"""Events in named columns: Parquet and NumPy files, and what they share with text and ROOT."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bernhf.building.histogram import EventList
+from bernhf.building.readers import uhi_objects
+from bernhf.building.readers.locations import Location, pick, split_unit
+from bernhf.errors import InputError, import_extra, suggest
+from bernhf.spec.problems import input_error
+
+MAX_EVENTS = 100_000_000
+PARQUET, NUMPY = (".parquet", ".pq", ".parq"), (".npy", ".npz")
+_WEIGHT = re.compile(r"weight|wgt|^s?w$", re.I)
+
+
+def check_event_count(count: int) -> None:
+    if count > MAX_EVENTS:
+        raise input_error(f"there are more than {MAX_EVENTS:,} events", "Fill a histogram.")
+
+
+def with_weight_columns(
+    events: EventList, others: Sequence[str], read: Callable[[str], Any]
+) -> EventList:
+    """Note the other columns that look like weights, unless the only one is 1 throughout."""
+    names = tuple(name for name in others if _WEIGHT.search(name))
+    try:
+        if len(names) == 1 and np.array_equal(read(names[0]), events.weights):
+            return events
+    except ValueError:  # it holds more than numbers, and the user must still say what it is
+        pass
+    return replace(events, weight_columns=names)
+
+
+def _column(name: str, names: list[str], read: Callable[[str], Any]) -> EventList:
+    if not name and len(names) != 1:
+        remedy = f"Name one, as FILE:COLUMN. {suggest('', names)}"
+        raise input_error(f"there are {len(names)} columns", remedy)
+    chosen = names[pick(name or "1", names, "column")]
+    values = read(chosen)
+    if values.dtype.kind not in "fiub":
+        raise input_error("this does not have one number per event", "Name a column of numbers.")
+    title, unit = ("", "") if re.fullmatch(r"(arr_)?\d+", chosen) else split_unit(chosen)
+    events = replace(uhi_objects.events(values, title), unit=unit)
+    return with_weight_columns(events, [other for other in names if other != chosen], read)
+
+
+def parquet(location: Location) -> EventList:
+    """Read `file.parquet:column`."""
+    arrow, library = (import_extra(name, "parquet") for name in ("pyarrow", "pyarrow.parquet"))
+    try:
+        with location.path.open("rb") as stream:
+            file = library.ParquetFile(stream)
+            check_event_count(file.metadata.num_rows)
+            names = [name for name in file.schema_arrow.names if not name.startswith("__index_")]
+            return _column(location.name, names, lambda key: file.read([key]).column(0).to_numpy())
+    except InputError:
+        raise
+    except (arrow.ArrowException, OSError, ValueError) as error:
+        raise _unreadable("Parquet", error) from None
+
+
+def numpy_file(location: Location) -> EventList:
+    """Read a flat array, a field or a numbered column of one, or an array of an archive."""
+    try:
+        stored = np.load(location.path, mmap_mode="r", allow_pickle=False)
+        if not isinstance(stored, np.ndarray):
+            with stored:
+                check_event_count(max((i.file_size for i in stored.zip.infolist()), default=0) // 9)
+                return _column(location.name, stored.files, lambda key: np.asarray(stored[key]))
+        check_event_count(stored.size)
+        if stored.dtype.names:
+            return _column(location.name, list(stored.dtype.names), stored.__getitem__)
+        columns = stored.T if stored.ndim == 2 else stored[None]
+        names = [str(i + 1) for i in range(len(columns))]
+        return _column(location.name, names, lambda key: columns[int(key) - 1])
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        if re.search("pickle|Python objects", str(error)):
+            cause = "this is not an array of numbers, and Python objects are never loaded"
+            raise input_error(cause, "Save an array of floats with numpy.save.") from None
+        raise _unreadable("NumPy", error) from None
+
+
+def _unreadable(kind: str, error: Exception) -> InputError:
+    reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+    return input_error(f"this {kind} file cannot be read ({reason})", "Write or copy it again.")
