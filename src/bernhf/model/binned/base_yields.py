@@ -4,11 +4,12 @@ A cell's yield is a product of parts: this base, its sample's function, and each
 A part's derivatives are a list of entries, one for each pair of cell and parameter that has any.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bernhf.arrays import Floats
+from bernhf.arrays import Floats, Ints
 from bernhf.linalg.scatter import diagonal, scatter
 from bernhf.model.binned.histosys import Histosys
 from bernhf.model.formula import Formula
@@ -22,6 +23,11 @@ class BaseState(NamedTuple):
 
     value: Floats
     formulas: tuple[tuple[tuple[Floats, ...], tuple[tuple[int, int, Floats], ...]], ...]
+
+
+def _in_cells(batch: int, kept: Ints, per_bin: Floats) -> Floats:
+    """Return the unmasked bins of one row, or of a row for each point, as (batch, cells)."""
+    return per_bin[:, kept] if len(per_bin) == batch else per_bin[:, kept].repeat(batch, axis=0)
 
 
 class Base:
@@ -49,11 +55,15 @@ class Base:
         formulas = []
         for formula in self.formulas:
             sample, channel = formula.sample, formula.sample.channel
-            jet = fractions(formula.shape, formula.arguments(x), channel.edges[0], len(x))
+            # A fixed mass is the same in every toy, so its shape is integrated once.
+            own = x[:, formula.indices]
+            points = x[:1] if (own == own[:1]).all() else x
+            jet = fractions(formula.shape, formula.arguments(points), channel.edges[0], len(points))
+            in_cells = partial(_in_cells, len(x), channel.kept)
             jet = jet * sample.total
             value[:, sample.cells] = jet.value[:, channel.kept]
-            first = tuple(jet.first[i][:, channel.kept] for i in formula.indices)
-            second = tuple((i, j, d[:, channel.kept]) for (i, j), d in jet.second.items())
+            first = tuple(in_cells(jet.first[i]) for i in formula.indices)
+            second = tuple((i, j, in_cells(d)) for (i, j), d in jet.second.items())
             formulas.append((first, second))
         return BaseState(value, tuple(formulas))
 
