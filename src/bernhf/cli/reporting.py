@@ -7,7 +7,7 @@ from typer import Option
 
 import bernhf
 from bernhf import defaults
-from bernhf.cli import options
+from bernhf.cli import figures, options
 from bernhf.cli.output import emit, tell
 from bernhf.cli.review_options import PlannedMargin, PlannedMaxOrder, PlannedPCut, PlannedRule
 from bernhf.errors import InputError, Problem
@@ -43,6 +43,13 @@ def report(
         Path | None, Option(metavar="FILE.tex", help="Also write every table as LaTeX.")
     ] = None,
     plan: Annotated[Path | None, Option(metavar="FILE", help="The review plan.")] = None,
+    scan: options.Scan = None,
+    patchset: options.SearchPatchSet = None,
+    ignore_digest: options.IgnoreDigest = False,
+    label: figures.Label = None,
+    scale: figures.Scale = None,
+    theory: figures.Theory = None,
+    limit_label: figures.LimitLabel = None,
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
     skip: Annotated[
         list[str] | None, Option(metavar="STUDY", help=f"{_SKIP} May be repeated.")
@@ -79,6 +86,7 @@ def report(
     """Write one HTML page with every study that the workspace allows, verdicts first."""
     given = options.passed_on(locals(), "workspace", "patches", "output_file", "latex", "as_json")
     _check_outputs(output_file, latex)
+    given |= figures.take_presentation(given)
     source = [workspace, *(word for patch in patches or () for word in ("-p", patch))]
     result = bernhf.report(load(workspace, patches or ()), source=source, **given)
     result.save(output_file)

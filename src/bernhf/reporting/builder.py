@@ -1,7 +1,7 @@
 """`report`: every study that a workspace allows, in the order in which a reviewer reads them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +15,12 @@ from bernhf.model import Model
 from bernhf.reporting.provenance import provenance
 from bernhf.reporting.request import Request
 from bernhf.reporting.result import ReportSummary, Section
+from bernhf.reporting.search_section import at_best_point, points_of, search_section
 from bernhf.reporting.sections import ReportContext, review_sections
 from bernhf.reporting.subject import describe_subject
 from bernhf.reporting.verdicts import summarize
 from bernhf.results import Result, Table, to_jsonable
+from bernhf.spec import Workspace
 from bernhf.spec.inspection import inspect
 from bernhf.studies.budget import default_budget
 from bernhf.studies.context import StudyContext
@@ -29,9 +31,14 @@ from bernhf.studies.order_selection import SelectionResult
 from bernhf.studies.order_selection.nested_models import at_orders
 from bernhf.studies.order_selection.rules import describe
 from bernhf.studies.plan import Plan, read_plan
+from bernhf.studies.resonance_search.points import Scan
+from bernhf.studies.sweep import Patches, as_patchset
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+    from bernhf.plot.presentation import Presentation
+    from bernhf.plot.resonance_search import Curve
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,6 +48,7 @@ class Report(Result):
     title: str
     summary: ReportSummary
     sections: dict[str, Section]
+    presentation: "Presentation | None" = field(default=None, repr=False)
 
     @property
     def failures(self) -> tuple[str, ...]:
@@ -76,7 +84,7 @@ class Report(Result):
         """The page."""
         from bernhf.reporting.html import render_page
 
-        return render_page(self.title, self.summary, self.sections)
+        return render_page(self.title, self.summary, self.sections, self.presentation)
 
     def save(self, path: FilePath) -> None:
         """Write the page."""
@@ -88,7 +96,14 @@ def report(
     workspace: Mapping[str, Any],
     plan: Mapping[str, Any] | FilePath | None = None,
     *,
+    scan: Scan | None = None,
+    patchset: Patches | None = None,
+    ignore_digest: bool = False,
     title: str | None = None,
+    label: str | None = None,
+    scale: float | Mapping[float, float] = 1.0,
+    theory: float | Mapping[float, float] | None = None,
+    limit_label: str | None = None,
     skip: str | Sequence[str] = (),
     keep_order: bool = False,
     toys: int | None = None,
@@ -119,8 +134,12 @@ def report(
         The workspace. Its masked counts are erased first.
     plan
         The review's plan, as for `review`. Any keyword that is not None overrides it.
+    scan, patchset, ignore_digest
+        Lead with a `search` over these. The fit and what follows it are then at its best point.
     title
         The title of the page.
+    label, scale, theory, limit_label
+        For the figures, as in `plot.save`.
     skip
         Studies to leave out. "review" stands for all of its own.
     keep_order
@@ -151,8 +170,12 @@ def report(
     """
     skip = (skip,) if isinstance(skip, str) else tuple(skip)
     request, stated = Request.of(locals()), read_plan(plan)
+    presentation = _presentation(label, scale, theory, limit_label)
     seed = stated.seed if seed is None else seed
     given = _context(workspace, request, stated, Settings.of(locals()))
+    if patchset is not None and not ignore_digest:
+        as_patchset(patchset).verify(Workspace(workspace))
+    points_of(given)  # this checks the scan
     plan_file = None if plan is None else plan_name(plan)
     invocation = request.invocation(source, plan_file, given.settings)
     (order, *studies), next_step = review_sections(
@@ -160,13 +183,19 @@ def report(
     )
     selection = None if order.failures else order.result
     context, selection = _at_reviewed_order(given, selection)
-    fitted = context.fit(selection)
+    reviewed, searches = context.model, []
+    at_point: list[str] = []
+    if points := points_of(context):
+        searches = [search_section(context, points)]
+        context, at_point = at_best_point(context, points, searches[0])
+    fitted = context.fit(None if at_point else selection)
     order, fitted = (replace(one, asimov=context.asimov) for one in (order, fitted))
     if plan_file:
         source = [*source, "--plan", plan_file]
     measurement = given.model.measurement
-    record = provenance(given, context.model, source, None if plan is None else stated)
+    record = provenance(given, reviewed, source, None if plan is None else stated)
     sections = [
+        *searches,
         order,
         fitted,
         *context.inferences(fitted),
@@ -179,14 +208,27 @@ def report(
     ]
     notes = [
         _subject(context, fitted),
-        *_order_notes(given.model, context.model, selection),
+        *_order_notes(given.model, reviewed, selection),
+        *at_point,
         *_data_notes(context),
     ]
     return Report(
         title or f"Statistical report on the measurement \u201c{measurement}\u201d",
-        replace(summarize(sections, given.model.poi, notes), next_step=next_step),
+        replace(summarize(sections, context.model.poi, notes), next_step=next_step),
         {section.key: section for section in sections},
+        presentation,
     )
+
+
+def _presentation(
+    label: str | None, scale: "Curve", theory: "Curve | None", limit_label: str | None
+) -> "Presentation | None":
+    """Check the figures' options now. Without any, matplotlib is not loaded yet."""
+    if (label, scale, theory, limit_label) == (None, 1, None, None):
+        return None
+    from bernhf.plot.presentation import Presentation
+
+    return Presentation(label, scale, theory, limit_label)
 
 
 def _context(

@@ -14,7 +14,7 @@ from matplotlib.text import Text
 
 from bernhf.infer.postfit_yields import YieldsResult
 from bernhf.plot import render
-from bernhf.plot.catalogue import recipes
+from bernhf.plot.presentation import Presentation
 from bernhf.reporting.result import ReportSummary, Section
 from bernhf.reporting.typography import number_parts, with_symbols
 from bernhf.results import Cell, Table, format_cell, printable
@@ -43,12 +43,15 @@ def _picture(name: str, figure: Figure, asimov: bool) -> _Picture:
     return _Picture(name, address, 50 if share < 0.62 else min(round(100 * share), 100))
 
 
-def _pictures(seen: set[str], section: Section) -> tuple[list[_Picture], list[str]]:
+def _pictures(
+    presentation: Presentation, seen: set[str], section: Section
+) -> tuple[list[_Picture], list[str]]:
     """Return a section's figures that the page does not have yet, and why any are missing."""
     pictures: list[_Picture] = []
     troubles: list[str] = []
     with _noting(troubles, "The figures"):
-        own = {} if isinstance(section.result, YieldsResult) else recipes(section.result)
+        drawn_with_fit = isinstance(section.result, YieldsResult)
+        own = {} if drawn_with_fit else presentation.recipes(section.result)
         for name, draw in own.items():
             with _noting(troubles, f"The figure {name!r}"):
                 if (picture := _picture(name, draw(), section.asimov)).address not in seen:
@@ -91,7 +94,12 @@ def _shown(value: object) -> object:
     return printable(value) if type(value) is str else value
 
 
-def render_page(title: str, summary: ReportSummary, sections: Mapping[str, Section]) -> str:
+def render_page(
+    title: str,
+    summary: ReportSummary,
+    sections: Mapping[str, Section],
+    presentation: Presentation | None = None,
+) -> str:
     """Return the page."""
     environment = Environment(
         loader=PackageLoader("bernhf.reporting"),
@@ -103,6 +111,7 @@ def render_page(title: str, summary: ReportSummary, sections: Mapping[str, Secti
     )
     environment.filters.update(cell=_cell, symbols=with_symbols)
     environment.tests.update(tall=_tall, narrow=_narrow)
-    environment.globals.update(pictures=partial(_pictures, set()), text_columns=_text_columns)
+    pictures = partial(_pictures, presentation or Presentation(), set())
+    environment.globals.update(pictures=pictures, text_columns=_text_columns)
     page = environment.get_template("report.html")
     return page.render(title=title, summary=summary, sections=sections, verdicts=list(Verdict))

@@ -3,6 +3,7 @@
 Its default numbers of toys depend on the model alone, never on the clock.
 """
 
+import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -14,6 +15,8 @@ from bernhf.infer.options import TOY_LIMIT, Settings, check_count, check_fractio
 from bernhf.studies.budget import Budget
 from bernhf.studies.next_step import Invocation, flags, stated_settings
 from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan, SelectionPlan, read_plan
+from bernhf.studies.resonance_search.points import Scan, read_scan
+from bernhf.studies.sweep import Patches
 
 #: What can be skipped. "review" stands for all its studies.
 OPTIONAL = ("interval", "scan", "limit", "significance", "ranking", "yields", "review", *STUDIES)
@@ -33,6 +36,9 @@ class Request:
     rule: str | None = None
     margin: int | None = None
     cl: float = defaults.LIMIT_CL
+    scan: Scan | None = None
+    patchset: Patches | None = None
+    ignore_digest: bool = False
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Request":
@@ -91,10 +97,20 @@ class Request:
             options["reviewed"] = "stated"
         return Invocation(source, options | stated_settings(settings), in_report=True)
 
+    def _in_words(self) -> "Request":
+        """Return the request with its scan and its patchset as a command line gives them."""
+        scan, patchset = self.scan, self.patchset
+        if isinstance(scan, Mapping):
+            name, values = read_scan(scan)
+            scan = f"{name}={','.join(map(repr, values))}"
+        if patchset is not None and not isinstance(patchset, str | os.PathLike):
+            patchset = "patchset.json"
+        return replace(self, scan=scan, patchset=patchset)
+
     def command(self, source: Sequence[str], settings: Settings) -> str:
         """Return the command line that asks for the same. Where it runs changes no number."""
         words = ["bernhf", "report", *source]
-        for given in (self, settings):
+        for given in (self._in_words(), settings):
             for one in fields(given):
                 value = getattr(given, one.name)
                 stated = value != one.default or one.name == "seed"

@@ -10,6 +10,7 @@ from bernhf.infer.intervals import IntervalResult
 from bernhf.infer.mle import FitResult, describe_p
 from bernhf.infer.profile import Interval
 from bernhf.reporting.result import CheckVerdict, ReportSummary, Section
+from bernhf.studies.resonance_search import SearchResult
 from bernhf.studies.verdicts import Verdict
 
 
@@ -72,6 +73,10 @@ def _headline(section: Section, poi: str | None) -> Iterator[tuple[str, str]]:
     elif isinstance(result, SignificanceResult):
         reach = "global" if result.local else "local"
         yield f"{kind} {reach} significance", f"z = {result.z:.2f} (p0 = {result.p0:.2g})"
+    elif isinstance(result, SearchResult) and result.best and (overall := result.global_):
+        place = f"{result.best.name} {result.unit}".strip()
+        found = f"local z = {result.best.z:.2f}, global z = {overall.z:.2f} (p0 = {overall.p0:.2g})"
+        yield "Largest excess", f"at {place}: {found}"
 
 
 def summarize(sections: Sequence[Section], poi: str | None, notes: list[str]) -> ReportSummary:

@@ -15,7 +15,6 @@ from bernhf.infer.options import TOY_LIMIT, Counts, Settings, check_count, check
 from bernhf.infer.profile import Profile
 from bernhf.infer.scan_p_value import scan_p_value
 from bernhf.keywords import public
-from bernhf.model import Model
 from bernhf.results import to_jsonable
 from bernhf.spec import Workspace
 from bernhf.spec.patchset import Patch
@@ -23,7 +22,7 @@ from bernhf.studies.checkpoint import Outcome, open_checkpoint
 from bernhf.studies.envelope_candidates import default_envelope
 from bernhf.studies.model_variants import stated_orders
 from bernhf.studies.order_selection import select_order
-from bernhf.studies.resonance_search.points import Points, Scan, patchset_points, scan_points
+from bernhf.studies.resonance_search.points import Scan, search_points
 from bernhf.studies.resonance_search.result import GlobalSignificance, SearchPoint, SearchResult
 from bernhf.studies.sweep import Patches, as_patchset, sweep
 
@@ -97,17 +96,6 @@ def _global_significance(
 
 def _strength(point: SearchPoint) -> tuple[float, float]:
     return point.z or 0.0, point.q0 or 0.0
-
-
-def _points(
-    workspace: Workspace, scan: Scan | None, patchset: Patches | None, settings: Settings
-) -> Points:
-    if scan is not None and patchset is None:
-        return scan_points(Model(settings.with_poi(workspace), settings.measurement), scan)
-    if patchset is not None and scan is None:
-        return patchset_points(as_patchset(patchset))
-    remedy = "Give --scan NAME=LO:HI:N, or --patchset FILE."
-    raise InputError(Problem("search", "needs either a scan or a patchset", remedy))
 
 
 @public
@@ -188,7 +176,7 @@ def search(
             raise ResultError(*selection.failures)
         model = selection.workspace
     orders = None if envelope else stated_orders(model, tuple(model.polynomials))
-    scanned = _points(model, scan, patchset, settings)
+    scanned = search_points(model, scan, patchset, settings)
 
     at_one_point = replace(settings, jobs=1, scheduler=None, fixed=dict(settings.fixed or {}))
     test = partial(_test_point, at_one_point, envelope, cl, 0 if toys == 0 else point_toys)
