@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 SQRT_S, BACKGROUND = 13_000, 4_500_000
-SIGNAL, MASS, RELATIVE_WIDTH = 450, 4000, 0.05
+SIGNAL, MASS, RELATIVE_WIDTH = 750, 4000, 0.05
 
 #: Bins widen from 5% to 3.5% of the mass, as a detector's resolution improves.
 EDGES = np.round(1500 * np.cumprod([1, *(1 + np.linspace(0.05, 0.035, 42))])).astype(int)

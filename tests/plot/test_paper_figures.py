@@ -157,3 +157,13 @@ def test_the_label_is_on_every_figure_as_text(found):
 def test_bad_units_and_labels_are_refused(found, keywords, words):
     with pytest.raises(bernhf.InputError, match=words):
         plot.figures(found, **keywords)
+
+
+def test_the_command_draws_in_the_units_of_a_table(cli, found, tmp_path):
+    (tmp_path / "t.csv").write_text("mass [GeV],scale,theory\n100,2,9\n160,1,0.5\n")
+    words = ["--scale", f"{tmp_path}/t.csv:scale", "--theory", f"{tmp_path}/t.csv:theory"]
+    words += ["--label", LABEL, "--limit-label", "x", "--plot", tmp_path / "a.png"]
+    cli("search", PEAK, "--scan", "mean=112:128:5", "--toys", 0, *words)
+    wanted = {"scale": {100: 2, 160: 1}, "theory": {100: 9, 160: 0.5}, "limit_label": "x"}
+    plot.save(replace(found, points=found.points[:5]), tmp_path / "b.png", label=LABEL, **wanted)
+    assert (tmp_path / "a.png").read_bytes() == (tmp_path / "b.png").read_bytes()

@@ -6,7 +6,7 @@ from typer import Option
 
 import bernhf
 from bernhf import defaults
-from bernhf.cli import options
+from bernhf.cli import figures, options
 from bernhf.cli.analysis import analysis, writes_its_own_file
 from bernhf.results import Result
 from bernhf.spec import Workspace
@@ -102,6 +102,9 @@ def search(
     ] = None,
     envelope: options.Envelope = False,
     ignore_digest: options.IgnoreDigest = False,
+    scale: figures.Scale = None,  # the decorator takes these three for --plot
+    theory: figures.Theory = None,
+    limit_label: figures.LimitLabel = None,
     **shared: Any,
 ) -> Result:
     """Scan a mass: limits and local p0 at each point, and the global significance.

@@ -26,7 +26,7 @@ _MOST_MARKERS = 60
 _MOST_NAMES = 30
 _MOST_SIGMA_LINES = 8
 _MOST_RANGES = 2  # in a line of the legend
-_SMALLEST_P0 = 1e-300
+_SMALLEST_P0 = 1e-320  # below any axis, so that a p0 which underflows runs off it
 _LOG_SPAN = 20  # limits that differ by more than this factor get a logarithmic axis
 
 
@@ -257,8 +257,7 @@ def local_p0(result: SearchResult, *, ax: Target = None) -> Figure:
     (one,) = panels(ax)
     x = _frame(one, result)
     p0 = np.array([point.p0 for point in result.points], dtype=float).clip(_SMALLEST_P0)
-    expected = f"Expected for {literal(result.poi, 24)} = 1"
-    _draw_curve(one, x, p0, expected if result.asimov else "Observed")
+    _draw_curve(one, x, p0, "Expected, with a signal" if result.asimov else "Observed")
     depth = np.log10(np.nanmin(np.append(p0, ndtr(-3))))
     lowest = 10 ** max(1.35 * depth, -307)  # the legend goes below the curve
     one.set(yscale="log", ylim=(lowest, 1), ylabel="Local $p_0$")
