@@ -185,6 +185,11 @@ def test_a_packed_file_and_a_spreadsheets_copy(scratch):
         assert both("t.csv:a", "t.csv:b") == ([5, 3], [4.5, 2], {"staterror_spectrum": [0.45, 1]})
 
 
+def test_a_variable_with_no_name(scratch):
+    (scratch / "t.csv").write_text("#: name: T\nSR,,,\na,5,,\nb,3,,\n")
+    assert both("t.csv", "t.csv")[:2] == ([5, 3], [5, 3])
+
+
 def test_a_cross_section_is_not_counts(files):
     data = ([1, 2, 3, 4], [0, 60, 100, 200, 600])
     for source in ("hepdata_table3.yaml", "hepdata_full.root:Table 3/Hist1D_y1"):

@@ -17,7 +17,7 @@ from bernhf.spec.problems import input_error
 
 MAX_EVENTS = 100_000_000
 PARQUET, NUMPY = (".parquet", ".pq", ".parq"), (".npy", ".npz")
-_WEIGHT = re.compile(r"weight|wgt|^s?w$", re.I)
+_WEIGHT = re.compile(r"weight|wgt|^(s?w|counts?)$", re.I)
 
 
 def check_event_count(count: int) -> None:

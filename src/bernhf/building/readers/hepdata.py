@@ -22,7 +22,7 @@ from bernhf.spec.problems import input_error, quote, within
 Item = Mapping[str, Any]
 
 MAX_ERROR_ENTRIES = 20_000_000  # labels times bins
-_NO_VALUE = ("-", "")
+_NO_VALUE = ("-", "", "nan", "NaN")
 
 #: Each sample of a channel reads the same table again. Nothing here changes a table.
 yaml_table = lru_cache(maxsize=1)(parse_yaml)

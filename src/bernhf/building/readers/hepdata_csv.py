@@ -6,13 +6,13 @@ qualifiers, a header, and rows that repeat the independent variables. A packed f
 
 import csv
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bernhf.building.readers import numbers
 from bernhf.building.readers.delimited import check_size, find_delimiter, rows_of
 from bernhf.building.readers.locations import split_unit
-from bernhf.spec.problems import input_error, quote
+from bernhf.spec.problems import input_error
 
 _FIRST = re.compile(r'^[ "]*#: *(table_doi|name|data_file):', re.M | re.I)
 _LAST = re.compile(r'^[ "]*#: *data_file:', re.M | re.I)
@@ -72,20 +72,24 @@ def _blocks(text: str, decimal: str | None) -> tuple[list[_Block], str]:
     for line, row in rows_of(lines, delimiter, 1):
         cells, above = [cell.strip() for cell in row], written[previous : line - 1]
         previous = line
-        while not cells[-1] and (not blocks or len(cells) > len(blocks[-1].header)):
-            cells.pop()
         if not blocks or _is_header(cells, blocks[0].header, after_gap=bool(above)):
-            while not cells[-1]:
-                cells.pop()
             blocks.append(_Block(_qualifiers(above, delimiter), cells))
-        elif len(cells) != len(blocks[-1].header):
-            cause = f"{quote(written[line - 1])} has {len(cells)} cells"
-            remedy = f"Write all {len(blocks[-1].header)}, or start the line with '# '."
-            raise input_error(cause, remedy, f"line {line}")
         else:
             blocks[-1].lines.append(line)
             blocks[-1].rows.append(cells)
-    return blocks, delimiter
+    return list(map(_trimmed, blocks)), delimiter
+
+
+def _trimmed(block: _Block) -> _Block:
+    """Drop the empty columns with which a spreadsheet pads a block, and check the rows' lengths."""
+    used = max(i for row in (block.header, *block.rows) for i, cell in enumerate(row) if cell)
+    width = min(used + 1, len(block.header))
+    for line, row in zip(block.lines, block.rows, strict=True):
+        if len(row) < width or any(row[width:]):
+            cause = f"the row has {len(row)} cells, and the header {width}"
+            remedy = "Write every cell, or start the line with '# '."
+            raise input_error(cause, remedy, f"line {line}")
+    return replace(block, header=block.header[:width], rows=[row[:width] for row in block.rows])
 
 
 def _is_header(cells: list[str], first: list[str], after_gap: bool) -> bool:
@@ -148,7 +152,8 @@ def _variables(block: _Block, read: _Cells, is_packed: bool) -> tuple[list[Json]
     count = len(groups) - 1
     if is_packed:  # the independent variables end where they tell the rows apart
         count = max((i + 1 for i, g in enumerate(groups) if block.ends(g[-1], " HIGH")), default=0)
-        while count < len(groups) - 1 and not _tells_rows_apart(block, groups[:count]):
+        last = next((i for i, g in enumerate(groups) if block.ends(g[-1], " -")), len(groups) - 1)
+        while count < last and not _tells_rows_apart(block, groups[:count]):
             count += 1
     independent = [_independent(block, group, read) for group in groups[:count]]
     dependent = [_dependent(block, group, read) for group in groups[count:]]
