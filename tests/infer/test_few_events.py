@@ -233,3 +233,20 @@ def test_a_grid_chooses_at_each_point():
     assert found["sparse"]["observed"] == pytest.approx(2.996, rel=0.1)
     assert found["sparse"]["asymptotic"]["observed"] == pytest.approx(2.025, abs=1e-3)
     assert found["full"]["method"] == "asymptotic"
+
+
+def test_the_band_of_a_free_peak_does_not_follow_the_observed_one():
+    """The signal is seen where the background is lowest, and could hide where it is highest."""
+    edges = np.linspace(0, 12, 25)
+    background = 4000 * np.exp(-edges[:-1] / 4)
+    peak = formula("s", {"type": "gaussian", "mean": "m", "sigma": 0.5}, 100, modifier("mu"))
+
+    def workspace(signal):
+        seen = np.round(background + signal * np.diff(stats.norm.cdf(edges, 10, 0.5)))
+        position = [{"name": "m", "inits": [6], "bounds": [[2, 10.5]]}]
+        axes = [{"name": "x", "edges": edges.tolist()}]
+        return one_channel([peak, sample("b", background)], seen, "mu", position, axes=axes)
+
+    seen, not_seen = (bernhf.limit(workspace(signal)).expected[2] for signal in (250, 0))
+    assert seen == pytest.approx(not_seen, rel=0.1)
+    assert seen > 0.95 * bernhf.limit(workspace(250), fixed={"m": 2}).expected[2]

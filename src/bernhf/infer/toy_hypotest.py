@@ -15,6 +15,7 @@ from scipy.special import ndtr, ndtri_exp
 from bernhf.arrays import Floats
 from bernhf.errors import ResultError
 from bernhf.infer.asymptotics import BAND, UpperTest
+from bernhf.infer.profile import FitProfile
 from bernhf.infer.toy_ensemble import FIRST_TOYS, Ensemble, ToySource, at_least
 
 #: Default toys go on until the observed and median limits have this relative error, a third of the
@@ -60,25 +61,38 @@ class ToyResult(NamedTuple):
     ensemble: Ensemble
 
 
-def _ensemble(test: UpperTest, values: Sequence[float], toys: int | None) -> Ensemble:
-    """Return toys for CLs at some values. The truths are those, no signal, and the best fit.
+def _typical_signal(test: UpperTest, value: float) -> Floats:
+    """Return the hypothesis that data with no signal would test at a value.
 
-    Half are drawn with no signal. The rest go mostly to the first value, which is the one whose
-    observed CLs matters, and to the best fit, which for a deficit has a negative POI.
+    Fitted to those, a signal of free shape goes where it is hardest to see. The band must test
+    that one, wherever the observed data would put it.
+    """
+    profile, expected = test.profile, test.asimov
+    names = expected.fitter.model.parameters.names
+    shape = {names[i]: float(expected.point(value)[i]) for i in expected.fitter.signal_shape()}
+    held = FitProfile(profile.fitter, profile.index).holding(shape) if shape else profile
+    return held.point(value)
+
+
+def _ensemble(test: UpperTest, values: Sequence[float], toys: int | None) -> Ensemble:
+    """Return toys for CLs at some values.
+
+    Its truths are the signal at each value, for the observed CLs and then for the band; no signal;
+    and the best fit. Half the toys are drawn with no signal. The rest go mostly to the first value,
+    whose observed CLs is the one that matters, and to the best fit, which for a deficit has a
+    negative POI.
     """
     profile = test.profile
-    truths = [
-        *map(profile.point, values),
-        profile.point(0.0),
-        profile.fitter.valid_best_fit().values,
-    ]
-    like_data = truths[-1]
+    observed = [profile.point(value) for value in values]
+    typical = [_typical_signal(test, value) for value in values]
+    null, best = profile.point(0.0), profile.fitter.valid_best_fit().values
+    like_data = best
     if profile.fitted <= 0 and _is_deficit(test, values[0]):
         with suppress(ResultError):
             like_data = profile.bounded(-np.inf, np.inf).fitter.valid_best_fit().values
-    sources = [ToySource(truths[-2], 0.5), ToySource(like_data, 0.15)]
-    shares = 0.15 / len(values) + 0.2 * (np.arange(len(values)) == 0)
-    sources += map(ToySource, truths[:-2], shares)
+    sources = [ToySource(null, 0.5), ToySource(like_data, 0.15), ToySource(observed[0], 0.2)]
+    sources += [ToySource(point, 0.15 / len(values)) for point in typical]
+    truths = [*observed, *typical, null, best]
     return Ensemble(
         profile, tested=values, truths=truths, sources=sources, toys=toys, only_above_fit=True
     )
@@ -92,10 +106,11 @@ def _is_deficit(test: UpperTest, value: float) -> bool:
 def _cls(test: UpperTest, ensemble: Ensemble, k: int, value: float) -> ToyCLs:
     """Return CLs at the ensemble's k-th value."""
     q = np.where(ensemble.fitted > value, 0, ensemble.ratio[:, k])
-    signal, background = ensemble.weights[:, k], ensemble.weights[:, -2]
+    observed_signal, typical_signal = ensemble.weights[:, [k, ensemble.ratio.shape[1] + k]].T
+    background = ensemble.weights[:, -2]
     reached = np.sort(q[background > 0])[-1 if ensemble.exact else -_FEWEST_IN_TAIL :][0]
 
-    def ratio(threshold: float) -> tuple[float, float, float]:
+    def ratio(threshold: float, signal: Floats) -> tuple[float, float, float]:
         tail = at_least(q, min(threshold, reached))
         clb = max(float(background @ tail), 1e-300)
         cls = float(signal @ tail) / clb
@@ -105,8 +120,8 @@ def _cls(test: UpperTest, ensemble: Ensemble, k: int, value: float) -> ToyCLs:
     q_observed = float(test.q(np.array([value]))[0])
     if test.profile.fitter.settings.asimov:  # expected counts are not whole: take the median toy
         (q_observed,) = ensemble.quantiles(q, -1, np.array([0.5]))
-    thresholds = [*ensemble.quantiles(q, -2, ndtr(BAND)), q_observed]
-    cls, errors, clb = np.array([ratio(threshold) for threshold in thresholds]).T
+    band = [ratio(typical, typical_signal) for typical in ensemble.quantiles(q, -2, ndtr(BAND))]
+    cls, errors, clb = np.array([*band, ratio(q_observed, observed_signal)]).T
     return ToyCLs(value, float(cls[-1]), np.maximum.accumulate(cls[:-1]), errors, float(clb[-1]))
 
 
