@@ -52,7 +52,8 @@ def _curve(given: str) -> float | dict[float, float]:
         else:
             remedy = "Give masses and then values, or name the values' column as FILE:COLUMN."
             raise input_error(f"has {len(table.numeric)} columns of numbers", remedy)
-        masses, values = (table.numbers(i)[1].tolist() for i in (table.numeric[0], column))
+        first_other = next(i for i in table.numeric if i != column)
+        masses, values = (table.numbers(i)[1].tolist() for i in (first_other, column))
         if len(set(masses)) < len(masses):
             raise input_error("has a mass twice", "Keep one row for each.")
     return dict(zip(masses, values, strict=True))
