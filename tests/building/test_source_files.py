@@ -180,7 +180,8 @@ def test_two_blocks(files):
 
 def test_a_packed_file_and_a_spreadsheets_copy(scratch):
     text = "#: name: T\n#: P,a,b\nSR,N,N,stat +,stat -\nlow,5,4.5,10%,-10%\nhigh,3,2,1,-1\n"
-    for form in (text, text.replace(",", ";").replace(".", ",").replace("\nhigh", "\n;;;;\nhigh")):
+    german = text.replace(",", ";").replace(".", ",").replace("\nhigh", "\n;;;;\nhigh")
+    for form in (text, german, text.replace("#: P", "A title,,\n\n#: P")):
         (scratch / "t.csv").write_text(form)
         assert both("t.csv:a", "t.csv:b") == ([5, 3], [4.5, 2], {"staterror_spectrum": [0.45, 1]})
 
@@ -290,6 +291,12 @@ def test_the_line_with_a_nan_is_named(files):
         bernhf.build({"events": "events_nan.csv:mass"}, range="100:200")
 
 
+def test_a_list_of_masses_is_not_a_histogram(scratch):
+    (scratch / "t.csv").write_text("event,mass\n1,4\n2,7\n3,12\n")
+    refused("holds positions.*--events", "t.csv:mass", "uniform")
+    assert both(DATA, {"source": "t.csv:mass", "weights": "none"})[1] == [1, 1, 1]
+
+
 def test_events_in_every_format(scratch):
     x, w = np.random.default_rng(2).uniform(0.5, 20, (2, 200))
     pq.write_table(pa.table({"x": x, "weight": w}), "e.parquet")
@@ -390,3 +397,18 @@ def test_what_fell_outside_is_counted_unless_it_is_blinded():
     for data, mask, outside in [(counts, None, 4), (counts, "0:2", 2), (events, "3:", 3)]:
         built = bernhf.build(data, backgrounds=FLAT, bins=[1, 2, 3, 4], mask=mask)
         assert summarize_build(built).channels["spectrum"]["sources"]["data"]["outside"] == outside
+
+
+def test_the_command_line_says_how_to_read(files, tmp_path, cli):
+    def modifiers(name, *words):
+        words = [f"{name}:Data", "--background", f"b={name}:Bkg", *words, "-o", tmp_path / "w.json"]
+        run = cli("build", *words)
+        assert run.exit_code == 0, run.output
+        (sample,) = bernhf.load(tmp_path / "w.json").to_dict()["channels"][0]["samples"]
+        return sample["data"], [m["data"] for m in sample["modifiers"][1:]]
+
+    name = "hepdata_total_error.yaml"
+    assert modifiers(name, "--errors", "b=independent")[1] == [[12, 6, 2.5]]
+    shifted = {"hi_data": [60, 26, 7.5], "lo_data": [36, 14, 2.5]}
+    assert modifiers(name, "--errors", "b:stat+syst=correlated")[1] == [shifted]
+    assert modifiers("hepdata_density.yaml", "--per", 100, "--per", "b=bin")[0] == [48, 20, 5]

@@ -82,6 +82,9 @@ def assign(table: TextTable, name: str) -> dict[str, int]:
     if not table.labels[0] and len(roles) > 2:
         roles.pop(0, None)  # the index that pandas writes
     count = pick(name, table.labels, "column") if name else _count(table, roles)
+    if name and _words(table.labels[count]) in ({"mass"}, {"energy"}, {"pt"}):
+        remedy = "For a list of events say --events, or for a sample --weights SAMPLE=none."
+        raise input_error(f"the column {table.title(count)} holds positions, not counts", remedy)
     roles.pop(count, None)
     found = {"count": count}
     for role, *words in (("low", "low", "edge"), ("high", "high"), ("width", "width")):

@@ -77,6 +77,9 @@ def _blocks(text: str, decimal: str | None) -> tuple[list[_Block], str]:
         else:
             blocks[-1].lines.append(line)
             blocks[-1].rows.append(cells)
+    while len(blocks) > 1 and not blocks[0].rows and not any(blocks[0].header[1:]):  # a title
+        title = blocks.pop(0)
+        blocks[0].qualifiers += title.qualifiers
     return list(map(_trimmed, blocks)), delimiter
 
 
