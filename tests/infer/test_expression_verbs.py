@@ -55,7 +55,11 @@ def test_a_blinded_fit_holds_the_mass_and_the_review_scans_it():
     spec = search(PEAKS["tabled"], MH=125)
     fitter = bernhf.fit(spec).fitter
     scan = read_signals(default_signals(fitter, 9), fitter.model)
-    assert (scan.parameter, scan.values[0] < 111, scan.values[-1] > 149) == ("MH", True, True)
+    # It ends within a step of three widths from the axis's ends. Those widths are 1.0 and 2.5.
+    step = scan.values[1] - scan.values[0]
+    assert scan.parameter == "MH"
+    assert 103 < scan.values[0] < 103.3 + step
+    assert 152.3 - step < scan.values[-1] < 152.6
     assert 125 in scan.values
     spec["channels"][0]["mask"] = [120 <= lo < 130 for lo in EDGES[:-1].tolist()]
     assert blind_values(bernhf.fit(spec).fitter) == {"MH": 125, "mu": 0}
