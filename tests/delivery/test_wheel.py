@@ -88,4 +88,6 @@ def test_the_dependencies_are_the_libraries_that_are_imported(installed):
     libraries = imported - sys.stdlib_module_names - {"bernhf"}
     requirements = (line for line in Distribution.at(installed).requires if "extra" not in line)
     declared = {re.match(r"[\w-]+", line)[0] for line in requirements}
-    assert {owners[name][0].lower().replace("_", "-") for name in libraries} == declared
+    # Add-ons share a namespace such as `ruamel`: the library itself has the shortest name.
+    used = {min(owners[name], key=len) for name in libraries}
+    assert {re.sub("[_.]", "-", name.lower()) for name in used} == declared
