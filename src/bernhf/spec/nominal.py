@@ -111,9 +111,3 @@ def yields_at_start(sample: Json, channel: Json, starts: Starts) -> Floats:
         return np.array(sample["data"], dtype=float)
     shares = fractions(*start_arguments(sample, channel, starts), axis_edges(channel)[0]).value[0]
     return nominal_total(sample, starts) * shares
-
-
-def nominal_yields(sample: Json, edges: Floats, starts: Mapping[str, float]) -> Floats:
-    """Return `yields_at_start` on a bare axis, given the start of each parameter by name."""
-    settings = [{"name": name, "inits": [start]} for name, start in starts.items()]
-    return yields_at_start(sample, {"axes": [{"edges": edges}]}, Starts((), settings))

@@ -10,9 +10,9 @@ from bernhf.keywords import public
 from bernhf.shapes.quantities import names_in, value_of
 from bernhf.spec.editing.base import Editable, Names, Part, as_list, each, each_config, names_of
 from bernhf.spec.editing.parameters import components_of
-from bernhf.spec.geometry import axis_edges, is_unbinned
+from bernhf.spec.geometry import is_unbinned
 from bernhf.spec.locations import refuse
-from bernhf.spec.nominal import nominal_yields, stated_starts
+from bernhf.spec.nominal import Starts, stated_starts, yields_at_start
 
 #: The parameter of the term that a review adds, and allows for.
 TERM = "spurious_signal"
@@ -26,6 +26,8 @@ def _sets_the_unit(modifier: Part, poi: str) -> bool:
     """Say whether a factor on the signal is part of what one unit of the POI means."""
     if modifier["type"] == "bernstein":
         return not modifier["data"].get("normalized", False)
+    if modifier["type"] == "factor":
+        return poi not in names_in(modifier["data"])
     return modifier["name"] != poi and modifier["type"] in ("normfactor", "shapefactor", "lumi")
 
 
@@ -37,11 +39,10 @@ def _signals(channel: Part, poi: str) -> list[Part]:
     ]
 
 
-def _with_terms(channel: Part, config: Part, name: str, size: float) -> Part:
+def _with_terms(channel: Part, config: Part, starts: Starts, name: str, size: float) -> Part:
     signals, terms = _signals(channel, config["poi"]), []
-    starts = stated_starts(config["parameters"])
     for signal in signals:
-        shift = size * nominal_yields(signal, axis_edges(channel)[0], starts)
+        shift = size * yields_at_start(signal, channel, starts)
         data = {"hi_data": shift.tolist(), "lo_data": (0 - shift).tolist()}
         factors = [m for m in signal["modifiers"] if _sets_the_unit(m, config["poi"])]
         terms.append(
@@ -119,8 +120,9 @@ class SpuriousSignalEdits(Editable):
 
         S is the nominal signal, that of the samples whose normfactor is the measurement's POI, so
         `size` is in units of the POI. The term is a sample of no yield with a histosys, which stock
-        pyhf reads. It keeps the signal's free factors and lumi, but not its other systematics, and
-        a formula is taken at its parameters' starts. `channels` defaults to all that have signal.
+        pyhf reads. It keeps the signal's free factors, `factor` modifiers and lumi, but not its
+        other systematics, and a formula is taken at its parameters' starts. `channels` defaults to
+        all that have signal.
         """
         if isinstance(size, bool) or not isinstance(size, Real) or not 0 < abs(size) < math.inf:
             raise InputError(
@@ -144,11 +146,12 @@ class SpuriousSignalEdits(Editable):
             elif not _signals(channel, poi):
                 problems.append(Problem(place, f"has no sample with the normfactor {poi!r}"))
         refuse(problems)
+        starts = Starts(self["channels"], config["parameters"])
         inside, size = set(names_of(chosen)), abs(float(size))
         return self._rebuilt(
             each(
                 self,
                 "channels",
-                lambda c: _with_terms(c, config, name, size) if c["name"] in inside else c,
+                lambda c: _with_terms(c, config, starts, name, size) if c["name"] in inside else c,
             )
         )
