@@ -190,6 +190,52 @@ def mutant(seed):
             continue
 
 
+def weighted_workspace():
+    document = peak_workspace((61, 48, 0, 47, 30, 22))
+    document["observations"][0]["variances"] = [90, 60, 0, 70, 31, 40]
+    return document
+
+
+def event_workspace(**beside):
+    """A peak on an exponential, with two masked ranges."""
+    peak = {"type": "gaussian", "mean": 135, "sigma": 3}
+    samples = [
+        expression_models.sample(
+            {"type": "exponential", "slope": "slope"}, 24, [modifier("b", "normfactor")]
+        ),
+        expression_models.sample(peak, 6, [modifier("mu", "normfactor")], "signal"),
+    ]
+    events = [100 + 60 * (i / 29) ** 1.5 for i in range(30)]
+    document = expression_models.workspace(samples, events, unbinned=True, slope=-0.02)
+    document["channels"][0]["mask"] = [[110, 115], [150, 160]]
+    document["observations"][0] |= beside
+    return document
+
+
+def weighted_event_workspace():
+    return event_workspace(weights=[1.5, 0.7, -0.2] * 10)
+
+
+def change_observed(document, rng):
+    """Mutate the variances, the weights or the masked ranges."""
+    own = {key: node[key] for node, key in slots(document) if key in ("variances", "weights")}
+    ranges = [pair for pair in document["channels"][0].get("mask", ()) if isinstance(pair, list)]
+    rng.choice([set_number, scale_list])({**own, "ranges": ranges}, rng)
+
+
+def observed_mutant(seed):
+    rng = random.Random(seed)
+    while True:
+        document = rng.choice([weighted_workspace, event_workspace, weighted_event_workspace])()
+        mutations = [*[change_observed] * 4, set_number, scale_list, add_setting, mask]
+        for mutation in rng.choices(mutations, k=rng.choice([1, 2, 3])):
+            mutation(document, rng)
+        try:
+            return bernhf.Workspace(document)
+        except bernhf.InputError:
+            continue
+
+
 def check(verb, workspace):
     """Run a verb, and return whether it gave a result."""
     with warnings.catch_warnings():
@@ -241,5 +287,12 @@ def test_numbers_within_the_limits_whose_product_is_absurd(verb):
 @pytest.mark.parametrize("seed", range(CASES // 4))
 def test_a_mutant_with_expressions_gives_a_result_or_a_named_error(seed):
     workspace = expression_mutant(seed)
+    for verb in VERBS:
+        check(verb, workspace)
+
+
+@pytest.mark.parametrize("seed", range(CASES // 4))
+def test_a_mutant_with_weights_or_masked_ranges_gives_a_result_or_a_named_error(seed):
+    workspace = observed_mutant(seed)
     for verb in VERBS:
         check(verb, workspace)

@@ -73,11 +73,13 @@ class Curvature(NamedTuple):
     """Second derivatives of -ln L, as a batch of arrow matrices; `Arrow(dense)` is a plain one.
 
     Rows of fixed parameters may hold anything finite. If there is a `transform` T, the matrix is
-    in coordinates u, and the global parameters are T u.
+    in coordinates u, and the global parameters are T u. With weighted events, the variance of the
+    gradient is the matrix plus `excess`, which is over the global parameters.
     """
 
     matrix: Arrow
     transform: Floats | None = None
+    excess: Floats | None = None
 
 
 class Backend(Protocol):

@@ -169,6 +169,10 @@ def compile_workspace(
     extra = _add_parameter_if_none(layout, channels)
     extra += [{"name": layout.name_parameter(NOTE_PREFIX + note)}] if note else []
     measurements, notes = [], [note] if note else []
+    notes += [
+        f"Channel {name!r} is weighted: its data and yields are in effective counts."
+        for name in layout.count_weights
+    ]
     for other in source["measurements"]:
         if _built_in(layout, other) == _built_in(layout, chosen):
             wanted = bounds if bounds and other is chosen else {}

@@ -12,6 +12,7 @@ from bernhf.compiler.split_samples import split_sample
 from bernhf.errors import InputError, Problem
 from bernhf.modifiers import PER_BIN
 from bernhf.spec import Workspace
+from bernhf.spec.observed import count_weights
 
 
 class PyhfLayout:
@@ -35,6 +36,10 @@ class PyhfLayout:
         self._name_sample = Namer(sample["name"] for sample in samples)
         name_channel = Namer(entry["name"] for entry in channels + source["observations"])
 
+        observed = {observation["name"]: observation for observation in source["observations"]}
+        weights = {c["name"]: count_weights(c, observed[c["name"]]) for c in channels}
+        self.count_weights = {name: own for name, own in weights.items() if own is not None}
+
         self.sets = list(coefficient_sets(workspace, self.name_parameter))
         normfactors = {group.members[0]: group.name for group in self.sets}
         self._pieces = {
@@ -55,22 +60,28 @@ class PyhfLayout:
             name_channel(f"{g.name}_constraint"): g for g in self.sets if g.tau is not None
         }
 
+    def _counts(self, segment: Segment, values: list[float]) -> list[float]:
+        """Return a segment's yields or data. If those are weighted, it is in effective counts."""
+        if (weights := self.count_weights.get(segment.channel)) is None:
+            return segment.take(values)
+        return [values[i] / float(weights[i]) for i in segment.bins]
+
     def _modifier(self, modifier: Json, segment: Segment) -> Json:
         name, data = modifier["name"], modifier["data"]
         if modifier["type"] in PER_BIN:
             group = self._per_bin[name, segment.name]
             if group.kind == "shapefactor":
                 return modifier | {"name": group.name, "type": group.kind, "data": None}
-            name, data = group.name, segment.take(data)
+            name, data = group.name, self._counts(segment, data)
         elif modifier["type"] == "histosys":
-            data = {key: segment.take(values) for key, values in data.items()}
+            data = {key: self._counts(segment, values) for key, values in data.items()}
         elif modifier["type"] == "normsys":
             data = dict(data)  # shared with no other piece, so that a patch changes only one
         return modifier | {"name": name, "data": data}
 
     def _sample(self, piece: Json, segment: Segment) -> Json:
         modifiers = [self._modifier(modifier, segment) for modifier in piece["modifiers"]]
-        return piece | {"data": segment.take(piece["data"]), "modifiers": modifiers}
+        return piece | {"data": self._counts(segment, piece["data"]), "modifiers": modifiers}
 
     def _placeholder(self, channels: list[Json]) -> list[Json]:
         """Return an empty sample for the parameters that only wholly masked channels have."""
@@ -113,9 +124,9 @@ class PyhfLayout:
             segments[segment.channel].append(segment)
         for observation in self.source["observations"]:
             if observation["name"] not in segments:
-                yield observation
+                yield {key: observation[key] for key in observation if key != "variances"}
             for segment in segments.get(observation["name"], ()):
-                yield {"name": segment.name, "data": segment.take(observation["data"])}
+                yield {"name": segment.name, "data": self._counts(segment, observation["data"])}
         for name, group in self.constraints.items():
             yield {"name": name, "data": poisson_constraint(group, settings)["auxdata"].copy()}
 

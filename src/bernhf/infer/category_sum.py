@@ -15,7 +15,7 @@ from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
 from bernhf.infer.goodness_of_fit import event_edges, histogram
 from bernhf.infer.mle import FitResult
-from bernhf.infer.postfit_yields import postfit_errors
+from bernhf.infer.postfit_yields import observed_weights, postfit_errors
 from bernhf.model import Data, Model
 from bernhf.model.layout import Channel
 from bernhf.model.sample_yields import binned_yields, event_yields
@@ -55,9 +55,11 @@ def _split(
     signal = {(sample.channel.name, sample.name) for sample in model.signal_samples}
     stacks: dict[str, list[Floats]] = {name: [] for name in _channels(model)}
     for sample, values in zip(model.layout.samples, binned_yields(model, points), strict=True):
-        stacks[sample.channel.name].append(_with_masked(sample.channel, values))
+        sums = model.layout.weighted(values, sample.channel.rows)
+        stacks[sample.channel.name].append(_with_masked(sample.channel, sums))
     for name, stack in event_yields(model, points, edges, like).items():
-        stacks[name] = list(stack.swapaxes(0, 1))
+        kept = _channels(model)[name].open_bins(edges[name])
+        stacks[name] = list(np.where(kept, stack, np.nan).swapaxes(0, 1))
     out = {}
     for name, channel in _channels(model).items():
         is_signal = np.array([(name, one["name"]) in signal for one in channel.spec["samples"]])
@@ -153,13 +155,16 @@ def components(
         return added(_split(model, points, counted, data))
 
     seen = {
-        name: _with_masked(channel, data.counts[0, channel.rows])
+        name: _with_masked(channel, model.layout.weighted(data.counts[0])[channel.rows])
         for name, channel in channels.items()
         if not channel.unbinned
     }
     for (name, own), events in zip(counted.items(), data.events, strict=True):
         outside = np.concatenate([[-np.inf], own[:-1], [np.nextafter(own[-1], np.inf), np.inf]])
         seen[name] = histogram(events, outside)[0, 1:-1]
+        seen[name][~channels[name].open_bins(own)] = np.nan
+    weighs = observed_weights(fit.fitter, counted)
+    variances = {name: np.abs(own) * weighs[name] for name, own in seen.items()}
     background, signal = predicted(fit.best.values[None])[0]
     (error,) = postfit_errors(fit, lambda points: [predicted(points)[:, 0]])
-    return Components(added(seen), added(seen, power=2), signal, background, error)
+    return Components(added(seen), added(variances, power=2), signal, background, error)

@@ -24,12 +24,15 @@ class Covariance:
 
     Where the curvature is not positive, the `doubtful` parameters (those on a bound), and those
     with no curvature at all, are held too. If it still is not, `ok` is false.
+
+    With weighted events it is the sandwich, H^-1 (H + excess) H^-1. The excess touches only the
+    global parameters, so it changes their `modes`, and the per-bin ones follow as they always do.
     """
 
     @np.errstate(all="ignore")
     def __init__(self, curvature: Curvature, held: Bools, doubtful: Bools | bool = False) -> None:
         self.curvature = curvature
-        matrix, self._transform = curvature
+        matrix, self._transform, self._excess = curvature
         self.held = held[None].repeat(len(matrix.dense), axis=0)
         self._factor = factorise(matrix, held=self.held)
         if len(bad := np.flatnonzero(~self._factor.ok)):
@@ -40,6 +43,16 @@ class Covariance:
     @cached_property
     def _root(self) -> Floats:
         """R, (batch, G, G), such that R R^T is the covariance in the curvature's coordinates."""
+        root = self._root_of_inverse()
+        if self._excess is None or not root.size:
+            return root
+        free = ~self.held[:, : root.shape[1], None] & self.ok[:, None, None]
+        root = np.where(free, root, 0)
+        excess = np.where(free & free.mT, self._excess, 0)
+        values, vectors = np.linalg.eigh(root.mT @ excess @ root)
+        return root @ vectors * np.sqrt((1 + values).clip(0))[:, None, :]
+
+    def _root_of_inverse(self) -> Floats:
         corner = self._factor.corner
         if not corner.size:
             return corner
@@ -73,7 +86,8 @@ class Covariance:
     def errors(self) -> Floats:
         """Return (batch, parameters), with NaN for held parameters and where not `ok`."""
         factor = self._factor
-        if factor.inverted and factor.blocks is None and self._transform is None:
+        plain = self._transform is None and self._excess is None
+        if factor.inverted and factor.blocks is None and plain:
             variance = diagonal(factor.corner)
         else:
             variance = np.einsum("bij,bij->bi", self.modes, self.modes)
@@ -90,6 +104,9 @@ class Covariance:
         if self._transform is not None and index < n:
             unit[:, :n] = self._transform[index]
         out = self._factor.solve(unit)
+        if self._excess is not None:
+            unit[:, :n] += np.matvec(self._excess, np.where(self.held, 0, out)[:, :n])
+            out = self._factor.solve(np.where(self.held, 0, unit))
         if self._transform is not None:
             out[:, :n] = out[:, :n] @ self._transform.T
         return np.where(self.held | ~self.ok[:, None], 0, out)

@@ -14,8 +14,13 @@ from bernhf.model import Model
 from bernhf.model.blinding import hidden_parameters
 
 
-def make_fitter(source: Source, settings: Settings, asimov_poi: float = 1.0) -> Fitter:
-    """Return the fitter for a verb. `asimov_poi` is the verb's default."""
+def make_fitter(
+    source: Source, settings: Settings, asimov_poi: float = 1.0, *, weighted_events: bool = False
+) -> Fitter:
+    """Return the fitter for a verb. `asimov_poi` is the verb's default.
+
+    Only a verb that needs no more than a minimum and its covariance may allow `weighted_events`.
+    """
     if not isinstance(source, Model):
         source = Model(settings.with_poi(source), settings.measurement)
     elif settings.measurement not in (None, source.measurement):
@@ -24,6 +29,8 @@ def make_fitter(source: Source, settings: Settings, asimov_poi: float = 1.0) -> 
         workspace = source.workspace.with_poi(settings.poi, measurement=source.measurement)
         source = Model(workspace, source.measurement, masks=source.masks)
     fitter = Fitter.of(source, source.dataset(settings.data), settings)
+    if settings.asimov or not weighted_events:
+        source.refuse_weighted_events(fitter.data)
     if not settings.asimov:
         return fitter
     if settings.asimov_poi is not None or source.poi is not None:

@@ -64,9 +64,13 @@ def event_edges(model: Model) -> dict[str, Floats]:
     edges = {}
     for channel, seen in zip(model.unbinned_channels, model.data.events, strict=True):
         power = np.clip(round(np.log2(2 * max(seen.x.size, 1) ** 0.4)), 3, 6)
-        lo, hi = channel.edges[0]
-        edges[channel.name] = np.linspace(lo, hi, 2**power + 1)
+        edges[channel.name] = channel.event_bins(2**power)
     return edges
+
+
+def _open_event_bins(model: Model) -> dict[str, Bools]:
+    edges = event_edges(model)
+    return {c.name: c.open_bins(edges[c.name]) for c in model.unbinned_channels}
 
 
 def histogram(events: Events, edges: Floats) -> Floats:
@@ -91,7 +95,7 @@ def bin_count(fitter: Fitter) -> int:
     """Count the independent bins that can hold an event. A plain unbinned channel has one less."""
     model = fitter.model
     plain = sum(not channel.extended for channel in model.unbinned_channels)
-    event_bins = sum(len(edges) - 1 for edges in event_edges(model).values())
+    event_bins = sum(int(kept.sum()) for kept in _open_event_bins(model).values())
     return int(possible_bins(fitter).sum()) + event_bins - plain
 
 
@@ -100,9 +104,12 @@ def counted(fitter: Fitter, values: Floats, data: Data) -> Counted:
     """Return the counts that goodness of fit compares, for a batch of points."""
     observed, expected = [data.counts], [fitter.backend.expected(values)]
     edges = event_edges(fitter.model)
-    for stack in event_yields(fitter.model, values, edges, like=data).values():
-        expected.append(stack.sum(axis=1))
-    observed += map(histogram, data.events, edges.values())
+    stacks = event_yields(fitter.model, values, edges, like=data)
+    for channel, events in zip(fitter.model.unbinned_channels, data.events, strict=True):
+        own = edges[channel.name]
+        kept = channel.open_bins(own)
+        expected.append(stacks[channel.name].sum(axis=1)[:, kept])
+        observed.append(histogram(events, own)[:, kept])
     return Counted(np.hstack(observed), np.hstack(expected).clip(0))
 
 
@@ -135,6 +142,6 @@ def goodness_of_fit(fitter: Fitter, found: Minima, rank: int) -> GoodnessOfFit:
         pearson=float(pearson),
         p_pearson=p_pearson,
         low_counts=bool(5 * (rates < 5).sum() >= max(len(rates), 1)),
-        event_bins={name: len(edges) - 1 for name, edges in event_edges(model).items()},
+        event_bins={name: int(kept.sum()) for name, kept in _open_event_bins(model).items()},
         asymptotic={"p_value": p_value, "p_pearson": p_pearson},
     )

@@ -25,6 +25,7 @@ from bernhf.infer.goodness_of_fit import (
 from bernhf.infer.toy_engine import ToyP, ToySample
 from bernhf.model import Data
 from bernhf.model.domain import edge_places
+from bernhf.model.rates import bin_yields
 from bernhf.model.sample_yields import binned_yields
 from bernhf.modifiers import PER_BIN
 
@@ -62,7 +63,7 @@ def _per_bin_doubt(fitter: Fitter, values: Floats) -> float:
     model, parameters, doubt = fitter.model, fitter.model.parameters, 0.0
     if not parameters.bins:
         return doubt
-    yields, totals = binned_yields(model, values[None]), model.expected(values)
+    yields, totals = binned_yields(model, values[None]), bin_yields(model, values[None])[0]
     possible = possible_bins(fitter)
     rows = {channel.name: channel.rows for channel in model.layout.channels}
     for kind in PER_BIN:

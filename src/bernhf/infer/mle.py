@@ -203,8 +203,11 @@ class FitResult(Result):
 
     @cached_property
     def chi_square(self) -> GoodnessOfFit | None:
-        """The goodness of fit by chi-square alone, which needs no toys. None if the fit failed."""
-        if not self.converged:
+        """The goodness of fit by chi-square alone, which needs no toys.
+
+        None if the fit failed, or events are weighted.
+        """
+        if not self.converged or self.fitter.data.has_weighted_events:
             return None
         values, deviance, _ = self.best
         found = Minima(values[None], np.array([deviance]), np.array([True]), np.array([False]))
@@ -351,7 +354,7 @@ def fit(
     count = None if toys == "auto" else toys
     check_count("toys", count or 0, 0, TOY_LIMIT)
     check_count("max_toys", max_toys, 1, TOY_LIMIT)
-    fitter = make_fitter(model, Settings.of(locals()))
+    fitter = make_fitter(model, Settings.of(locals()), weighted_events=not count)
     return FitResult(
         fitter, fitter.best, toys=count, full_covariance=full_covariance, max_toys=max_toys
     )
@@ -399,6 +402,11 @@ def _parameters(result: FitResult) -> Table:
     notes = cautions(result) if result.converged else ["These values are not a minimum."]
     if result.converged and (result.at_bound or result.on_edge):
         notes.append("Errors from second derivatives ignore bounds and edges: use `interval`.")
+    if result.fitter.data.has_weighted_events:
+        notes.append(
+            "Events are weighted, so errors come from the sandwich formula, and differences of "
+            "-2 ln L are not chi-square. For a goodness of fit or an interval, bin the events."
+        )
     if masked := list(blind_values(result.fitter)):
         notes.append(f"A mask hides most of what these act on: {join_names(masked)}. Try --asimov.")
     if hidden:
@@ -435,7 +443,7 @@ def describe_p(goodness: GoodnessOfFit) -> str:
 def _tables(result: FitResult) -> list[Table]:
     """Return the parameters, the strongest correlations, and the goodness of fit."""
     if (goodness := result.goodness_of_fit) is None:
-        return [_parameters(result)]
+        return [_parameters(result), *(_correlations(result) if result.converged else [])]
     rows = [
         ("likelihood ratio", goodness.deviance, goodness.dof, goodness.p_value),
         ("Pearson", goodness.pearson, goodness.dof, goodness.p_pearson),

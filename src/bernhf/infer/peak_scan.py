@@ -69,8 +69,9 @@ class PeakScan:
         for channel in model.unbinned_channels:
             lo, hi = channel.edges[0]
             count = max(int((hi - lo) / cell) if channel.name in own else 0, _FEWEST_CELLS)
-            self._cells[channel.name] = self.n_rows, np.linspace(lo, hi, count + 1)
-            self.n_rows += count
+            edges = channel.event_bins(count)
+            self._cells[channel.name] = self.n_rows, edges
+            self.n_rows += len(edges) - 1
 
     def _at_widths(self, values: Floats) -> Floats:
         if not self.widths:
@@ -177,14 +178,19 @@ class PeakScan:
             sample, channel = motion.formula.sample, motion.formula.sample.channel
             first, edges = self._cells.get(channel.name, (0, channel.edges[0]))
             row_of = first + np.arange(len(edges) - 1)
-            if not channel.unbinned:
+            unit_yield = np.full(len(row_of), sample.total)
+            if channel.unbinned:
+                row_of[~channel.open_bins(edges)] = -1
+            else:
                 row_of[:] = -1
+                kept = unit_yield[channel.kept]
+                unit_yield[channel.kept] = self.model.layout.effective(kept, channel.rows)
                 row_of[channel.kept] = np.arange(channel.rows.start, channel.rows.stop)
             points = motion.moved(unit, positions)
             bins, shares = _moved_shape(motion, unit, points, edges)
             sizes = norm_factors(self.model, unit[None] if motion.rigid else points, sample.index)
             rows.append(row_of[bins].clip(0))
-            events.append(shares * (row_of[bins] >= 0) * sample.total * sizes[:, None])
+            events.append(shares * (row_of[bins] >= 0) * unit_yield[bins] * sizes[:, None])
         return Templates(np.hstack(rows), np.hstack(events))
 
 

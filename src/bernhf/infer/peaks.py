@@ -67,7 +67,7 @@ def find_peaks(model: Model) -> list[Peak]:
     formulas = model.formulas
     groups: dict[str | float, list[PeakMotion]] = {}
     for motion in peak_motions(model.formulas):
-        if not _is_blinded(motion.formula.sample):
+        if not _is_blinded(model, motion.formula.sample):
             groups.setdefault(motion.stated, []).append(motion)
     if not groups:
         return []
@@ -100,8 +100,12 @@ def find_peaks(model: Model) -> list[Peak]:
     return peaks
 
 
-def _is_blinded(sample: Sample) -> bool:
-    """Say whether most of a sample starts in masked bins."""
+def _is_blinded(model: Model, sample: Sample) -> bool:
+    """Say whether most of a sample starts in masked bins or ranges."""
+    if sample.channel.masked:
+        edges = sample.channel.event_bins(1)
+        yields = model.layout.yields_between(sample, edges)
+        return bool(yields[sample.channel.open_bins(edges)].sum() < 0.5 * yields.sum())
     return bool(sample.nominal[sample.channel.kept].sum() < 0.5 * sample.nominal.sum())
 
 

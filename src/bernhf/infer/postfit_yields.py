@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from bernhf.model import Model
 from bernhf.model.layout import Channel
 from bernhf.model.sample_yields import binned_yields, event_yields
 from bernhf.results import Cell, Result, Table, to_jsonable
+from bernhf.spec.observed import effective_weights
 
 _STEP = 1e-4  # of central differences, in units of one error
 _MOST_ROWS = 100
@@ -62,6 +63,11 @@ class YieldsResult(Result):
     channels: dict[str, ChannelYields]
     fit: FitResult = field(repr=False)
 
+    @cached_property
+    def count_weights(self) -> dict[str, Floats]:
+        """The variance of each observed bin over its size: 1, unless the data are weighted."""
+        return observed_weights(self.fit.fitter, event_edges(self.fit.model))
+
     @property
     def failures(self) -> tuple[str, ...]:
         """Those of the fit."""
@@ -97,7 +103,7 @@ def _stacks(fitter: Fitter, x: Floats) -> list[Floats]:
     model = fitter.model
     own: dict[str, list[Floats]] = {channel.name: [] for channel in model.layout.channels}
     for sample, in_bins in zip(model.layout.samples, binned_yields(model, x), strict=True):
-        own[sample.channel.name].append(in_bins)
+        own[sample.channel.name].append(model.layout.weighted(in_bins, sample.channel.rows))
     stacks = {name: np.stack(samples, axis=1) for name, samples in own.items()}
     stacks |= event_yields(model, x, event_edges(model), like=fitter.data)
     return [np.hstack([stack, stack.sum(axis=1, keepdims=True)]) for stack in stacks.values()]
@@ -139,19 +145,20 @@ def postfit_errors(fit: FitResult, yields_at: Yields) -> list[Floats]:
     return errors
 
 
-def _filled(channel: Channel, values: Floats) -> list[float | None]:
+def _filled(channel: Channel, edges: Floats, values: Floats) -> list[float | None]:
     if channel.unbinned:
-        return to_jsonable(values)
+        return to_jsonable(np.where(channel.open_bins(edges), values, np.nan))
     out = np.full(channel.size, np.nan)
     out[channel.kept] = values
     return to_jsonable(out)
 
 
-def _prediction(channel: Channel, values: Floats, errors: Floats) -> Prediction:
+def _prediction(channel: Channel, edges: Floats, values: Floats, errors: Floats) -> Prediction:
     values = np.where(np.abs(values) < 1e-80, 0, values)
     values[-1] = np.where((values[-1] < 0) & (values[-1] > -1e-9), 0, values[-1])
     *bands, total = (
-        Band(_filled(channel, v), _filled(channel, e)) for v, e in zip(values, errors, strict=True)
+        Band(_filled(channel, edges, v), _filled(channel, edges, e))
+        for v, e in zip(values, errors, strict=True)
     )
     return Prediction(
         {s["name"]: band for s, band in zip(channel.spec["samples"], bands, strict=True)}, total
@@ -159,10 +166,27 @@ def _prediction(channel: Channel, values: Floats, errors: Floats) -> Prediction:
 
 
 def _observed(model: Model, fitter: Fitter) -> dict[str, Floats]:
-    seen = {channel.name: fitter.data.counts[0, channel.rows] for channel in model.layout.channels}
+    counts = model.layout.weighted(fitter.data.counts[0])
+    seen = {channel.name: counts[channel.rows] for channel in model.layout.channels}
     for (name, edges), events in zip(event_edges(model).items(), fitter.data.events, strict=True):
         seen[name] = histogram(events, edges)[0]
     return seen
+
+
+def observed_weights(fitter: Fitter, edges: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Return sum w^2 / |sum w| in all bins of each channel, with events counted between `edges`."""
+    layout, found = fitter.model.layout, {}
+    for channel in layout.channels:
+        found[channel.name] = own = np.ones(channel.size)
+        own[channel.kept] = layout.weighted(own[channel.kept], channel.rows)
+    for (name, bins), events in zip(edges.items(), fitter.data.events, strict=True):
+        found[name] = np.ones(len(bins) - 1)
+        if events.weighted:
+            sums, squares = (
+                np.histogram(events.x, bins, weights=events.weight**k)[0] for k in (1, 2)
+            )
+            found[name] = effective_weights(np.abs(sums), squares, squares <= 0)
+    return found
 
 
 def fitted_yields(fit: FitResult) -> YieldsResult:
@@ -179,9 +203,11 @@ def fitted_yields(fit: FitResult) -> YieldsResult:
     channels = {}
     for channel, stack, *errors in zip(model.layout.channels, stacks, before, after, strict=True):
         edges = [counted[channel.name]] if channel.unbinned else channel.edges
-        prefit, postfit = (_prediction(channel, *pair) for pair in zip(stack, errors, strict=True))
+        prefit, postfit = (
+            _prediction(channel, edges[0], *pair) for pair in zip(stack, errors, strict=True)
+        )
         channels[channel.name] = ChannelYields(
-            to_jsonable(edges), _filled(channel, seen[channel.name]), prefit, postfit
+            to_jsonable(edges), _filled(channel, edges[0], seen[channel.name]), prefit, postfit
         )
     return YieldsResult(channels, fit)
 
@@ -220,5 +246,5 @@ def yields(
     >>> list(bernhf.yields(w).channels)
     ['spectrum']
     """
-    fitter = make_fitter(model, Settings.of(locals()))
+    fitter = make_fitter(model, Settings.of(locals()), weighted_events=True)
     return fitted_yields(FitResult(fitter, fitter.valid_best_fit()))

@@ -1,23 +1,27 @@
 """What a workspace's masks hide from a fit.
 
 A parameter is hidden if it has no constraint, the samples that it acts on lie mostly in masked
-bins, and the other bins cannot measure it. The last condition keeps a background free that has a
-wide window or a small control region. A signal strength is hidden without it.
+bins or ranges, and the rest cannot measure it. The last condition keeps a background free that has
+a wide window or a small control region. A signal strength is hidden without it.
 
 A polynomial is judged as a whole: the sidebands measure its middle coefficients too.
 """
 
 from collections import defaultdict
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
-from bernhf.model.layout import Sample
+from bernhf.model.data import Events
+from bernhf.model.layout import Channel, Sample
 from bernhf.model.model import Model
 
 #: The unmasked bins measure a yield if they give it a relative error below this.
 _MEASURED = 0.5
+#: A channel with masked ranges is judged in this many bins, which resolve a peak's tails.
+_EVENT_BINS = 256
 
 
 class _Yields:
@@ -29,25 +33,49 @@ class _Yields:
         rates = np.bincount(model.layout.cell_row, self._cells, model.layout.n_rows)
         # The counts set the precision where a normalisation starts far too low.
         self._precision = np.maximum(model.data.counts[0], rates) / np.maximum(rates, 1e-100) ** 2
+        #: For each unbinned sample: its unmasked yields in bins, and its whole yield.
+        self._events: dict[int, tuple[Floats, float]] = {}
+        self._event_precision: dict[str, Floats] = {}
+        for channel, events in zip(model.unbinned_channels, model.data.events, strict=True):
+            self._add_events(channel, events)
+
+    def _add_events(self, channel: Channel, events: Events) -> None:
+        layout = self._model.layout
+        edges = channel.event_bins(_EVENT_BINS)
+        samples = [sample for sample in layout.samples if sample.channel is channel]
+        whole = np.abs([layout.yields_between(sample, edges) for sample in samples])
+        seen = whole * channel.open_bins(edges)
+        for sample, own, total in zip(samples, seen, whole.sum(axis=1), strict=True):
+            self._events[sample.index] = own, total
+        # Such narrow bins are too sparse to set the precision one by one, so all events do.
+        squares = (events.weight**2).sum()
+        effective = events.weight.sum() ** 2 / squares if squares else 0
+        rates = np.maximum(seen.sum(axis=0), 1e-100)
+        count = (
+            effective if events.weighted or not channel.extended else max(effective, rates.sum())
+        )
+        self._event_precision[channel.name] = count / rates.sum() / rates
 
     def mostly_masked(self, samples: list[Sample]) -> bool:
         """Say whether masks hide over half of the yield of some samples."""
         everywhere = self._model.unmasked.layout.samples
         seen = sum(self._cells[sample.cells].sum() for sample in samples)
         whole = sum(self._all_cells[everywhere[sample.index].cells].sum() for sample in samples)
-        events = _unbinned_yield(samples)
-        return bool(seen + events < (whole + events) / 2)
+        for own, total in (self._events[s.index] for s in samples if s.channel.unbinned):
+            seen, whole = seen + own.sum(), whole + total
+        return bool(seen < whole / 2)
 
     def measured(self, samples: list[Sample]) -> bool:
         """Say whether the unmasked bins measure the summed yield of some samples."""
         rates = np.zeros(len(self._precision))
+        events: dict[str, Any] = defaultdict(float)
         for sample in samples:
             rates[sample.channel.rows] += self._cells[sample.cells]
-        return bool(rates**2 @ self._precision + _unbinned_yield(samples) > _MEASURED**-2)
-
-
-def _unbinned_yield(samples: list[Sample]) -> float:
-    return sum(abs(sample.total) for sample in samples if sample.channel.unbinned)
+            if sample.channel.unbinned:
+                events[sample.channel.name] += self._events[sample.index][0]
+        information = rates**2 @ self._precision
+        information += sum(own**2 @ self._event_precision[name] for name, own in events.items())
+        return bool(information > _MEASURED**-2)
 
 
 @np.errstate(all="ignore")

@@ -11,18 +11,22 @@ T = TypeVar("T")
 
 
 class Events(NamedTuple):
-    """The events of one unbinned channel, (batch, events). Padding has weight 0."""
+    """The events of one unbinned channel, (batch, events). Padding has weight 0.
+
+    Asimov events have weights too, but stand for unweighted ones: they are not `weighted`.
+    """
 
     x: Floats
     weight: Floats
+    weighted: bool = False
 
 
 class Data(NamedTuple):
     """A batch of datasets for one model.
 
-    `counts` is (batch, unmasked bins), channel after channel in the workspace's order. `aux` is
-    (batch, constrained parameters), in the order of `model.parameters.constrained`. `events` has
-    one entry per unbinned channel.
+    `counts` is (batch, unmasked bins), channel after channel in the workspace's order; weighted
+    data are in effective counts. `aux` is (batch, constrained parameters), in the order of
+    `model.parameters.constrained`. `events` has one entry per unbinned channel.
     """
 
     counts: Floats
@@ -33,6 +37,11 @@ class Data(NamedTuple):
     def size(self) -> int:
         """The number of datasets."""
         return len(self.counts)
+
+    @property
+    def has_weighted_events(self) -> bool:
+        """Whether -ln L is a weighted sum over events, and so no likelihood."""
+        return any(own.weighted for own in self.events)
 
 
 def take(batch: T, which: Any) -> T:

@@ -1,26 +1,35 @@
 """One pass over a workspace, which lays its samples out as cells.
 
 A cell is one sample in one unmasked bin. Rows are the unmasked bins of all binned channels.
+
+Weighted counts are Poisson counts once each bin is divided by its `count_weights`. Cells, rates and
+datasets are all in such effective counts, so nothing that draws toys or judges a fit needs to know.
 """
 
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from bernhf.arrays import Floats, Ints
+from bernhf.arrays import Bools, Floats, Ints
 from bernhf.shapes.quantities import Quantity
 from bernhf.spec import Workspace, axis_edges
+from bernhf.spec.geometry import masked_ranges
 from bernhf.spec.nominal import Starts, nominal_total, scale_functions, yields_at_start
+from bernhf.spec.observed import count_weights
 
 Json = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Channel:
-    """A channel's place in the arrays. `kept` lists its unmasked bins, which fill `rows`."""
+    """A channel's place in the arrays. `kept` lists its unmasked bins, which fill `rows`.
+
+    `masked` has the masked ranges of an unbinned channel.
+    """
 
     name: str
     spec: Json = field(repr=False)
@@ -29,11 +38,29 @@ class Channel:
     size: int
     kept: Ints
     rows: slice
+    masked: list[tuple[float, float]]
 
     @property
     def extended(self) -> bool:
         """Whether the likelihood of an unbinned channel includes its number of events."""
         return bool(self.spec.get("extended", True))
+
+    def event_bins(self, count: int) -> Floats:
+        """Return the edges of about `count` equal bins for events. None straddles a mask's end."""
+        lo, hi = self.edges[0]
+        ends = np.union1d(self.masked, [lo, hi])
+        pieces = [
+            np.linspace(a, b, max(round(count * (b - a) / (hi - lo)), 1) + 1)[1:]
+            for a, b in pairwise(ends)
+        ]
+        return np.concatenate([[lo], *pieces])
+
+    def open_bins(self, edges: Floats) -> Bools:
+        """Mark the bins between some edges that no masked range reaches."""
+        found, slack = np.ones(len(edges) - 1, dtype=bool), 1e-9 * np.diff(edges)
+        for lo, hi in self.masked:
+            found &= (edges[1:] - slack <= lo) | (edges[:-1] + slack >= hi)
+        return found
 
 
 @dataclass(frozen=True)
@@ -67,6 +94,23 @@ class Layout:
     nominal: Floats
     n_rows: int
     n_cells: int
+    #: What one effective count weighs in each row, or None if no counts are weighted.
+    count_weights: Floats | None
+
+    def weighted(self, counts: Floats, rows: slice = slice(None)) -> Floats:
+        """Turn effective counts, (..., rows), into sums of weights."""
+        return counts if self.count_weights is None else counts * self.count_weights[rows]
+
+    def effective(self, sums: Floats, rows: Any = slice(None)) -> Floats:
+        """Turn sums of weights, (..., rows), into effective counts."""
+        return sums if self.count_weights is None else sums / self.count_weights[rows]
+
+    def yields_between(self, sample: Sample, edges: Floats) -> Floats:
+        """Return an unbinned sample's nominal yields in some bins, masked or not."""
+        axis = {
+            key: value for key, value in sample.channel.spec["axes"][0].items() if key != "range"
+        }
+        return yields_at_start(sample.spec, {"axes": [{**axis, "edges": edges}]}, self.starts)
 
 
 def _channel(spec: Json, first_row: int, use_mask: bool) -> Channel:
@@ -74,10 +118,21 @@ def _channel(spec: Json, first_row: int, use_mask: bool) -> Channel:
     unbinned = any("range" in axis for axis in spec.get("axes", ()))
     size = 0 if unbinned else int(np.prod([len(axis) - 1 for axis in edges]))
     kept = np.arange(size)
-    if mask := spec.get("mask" if use_mask else "kinematic_mask"):
+    if not unbinned and (mask := spec.get("mask" if use_mask else "kinematic_mask")):
         kept = kept[~np.array(mask, dtype=bool)]
     rows = slice(first_row, first_row + len(kept))
-    return Channel(spec["name"], spec, edges, unbinned, size, kept, rows)
+    masked = masked_ranges(spec) if use_mask and unbinned else []
+    return Channel(spec["name"], spec, edges, unbinned, size, kept, rows, masked)
+
+
+def _count_weights(workspace: Workspace, channels: list[Channel]) -> Floats | None:
+    observations = {o["name"]: o for o in workspace["observations"] if "variances" in o}
+    out = None
+    for channel in (channel for channel in channels if channel.name in observations):
+        if (own := count_weights(channel.spec, observations[channel.name])) is not None:
+            out = np.ones(channels[-1].rows.stop) if out is None else out
+            out[channel.rows] = own[channel.kept]
+    return out
 
 
 def lay_out(workspace: Workspace, measurement: Json, use_masks: bool) -> Layout:
@@ -119,6 +174,7 @@ def lay_out(workspace: Workspace, measurement: Json, use_masks: bool) -> Layout:
         nominal=np.concatenate([s.nominal[s.channel.kept] for s in samples]),
         n_rows=n_rows,
         n_cells=n_cells,
+        count_weights=_count_weights(workspace, channels),
     )
 
 

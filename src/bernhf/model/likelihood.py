@@ -71,7 +71,8 @@ class Likelihood:
         self.cells = Cells(layout, parameters, scalars, factors)
         self.binned: Any = LinearCells(self.cells) if is_linear(layout, self.cells) else self.cells
         self.unbinned, self._rows = [], []
-        sizes: list[Any] = [np.bincount(layout.cell_row, np.abs(layout.nominal), self.n_bins)]
+        nominal: Any = np.bincount(layout.cell_row, np.abs(layout.nominal), self.n_bins)
+        sizes: list[Any] = [layout.effective(nominal)]
         for channel in (channel for channel in layout.channels if channel.unbinned):
             samples = [sample for sample in layout.samples if sample.channel is channel]
             density = Density(samples, parameters, scalars, factors)
@@ -213,6 +214,17 @@ class Likelihood:
         if self._constrained:
             matrix.add_diagonal(self.constraints.curvature(point.x, observed.constraints))
         return matrix, jacobian
+
+    def excess_variance(self, point: Point, data: Data) -> Floats | None:
+        """Return by how much the gradient's variance exceeds the Hessian, with weighted events."""
+        if not data.has_weighted_events:
+            return None
+        size = self.parameters.n_global
+        out = np.zeros((len(point.x), size, size))
+        for term, events, state in zip(self.unbinned, data.events, point.channels, strict=True):
+            if events.weighted:
+                out[:, *term.corner] += term.gradient_variance(point.x, events) - state.hessian
+        return out
 
     def change(self, point: Point, derivatives: Any, jacobian: Any, step: Floats) -> Floats:
         """Return the first-order change of the rates over a step."""

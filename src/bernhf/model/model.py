@@ -20,7 +20,8 @@ from bernhf.model.parameters import gather_parameters
 from bernhf.model.poisson import poisson_counts
 from bernhf.model.polynomials import conditioning, polynomial_factors, rebase
 from bernhf.spec import Workspace
-from bernhf.spec.geometry import blinded_bins
+from bernhf.spec.geometry import is_blinded
+from bernhf.spec.observed import seen_events
 
 #: Parameter values: a vector in the model's order, or some of them by name.
 Values = Mapping[str, float] | ArrayLike | None
@@ -33,7 +34,7 @@ class Model:
 
     `parameters` has names, starts and bounds; `data` is the observed dataset; `poi` is the name
     of the parameter of interest, or None if the model has none. With `masks=False` blinded bins
-    are part of the model, and their counts are 0: that serves for generated data alone.
+    and ranges are part of the model, and are empty: that serves for generated data alone.
     """
 
     def __init__(
@@ -68,13 +69,13 @@ class Model:
         counts, events = [np.empty(0)], []
         for channel in self.layout.channels:
             if channel.unbinned:
-                x = np.array(found[channel.name]["events"], dtype=float)[None]
-                events.append(Events(x, np.ones_like(x)))
+                x, weights = seen_events(channel.spec, found[channel.name])
+                events.append(Events(x[None], weights[None], bool((weights != 1).any())))
             else:
                 seen = np.array(found[channel.name]["data"], dtype=float)
                 counts.append(np.where(channel.spec.get("mask", False), 0, seen)[channel.kept])
         aux = self.parameters.aux[self.parameters.constrained]
-        return Data(np.concatenate(counts)[None], aux[None], tuple(events))
+        return Data(self.layout.effective(np.concatenate(counts))[None], aux[None], tuple(events))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Travel as the workspace, and be built anew."""
@@ -108,8 +109,8 @@ class Model:
 
     @cached_property
     def unmasked(self) -> "Model":
-        """The model with the blinded bins too, for generated data."""
-        masked = self.masks and any(blinded_bins(c.spec).any() for c in self.layout.channels)
+        """The model with the blinded bins and ranges too, for generated data."""
+        masked = self.masks and any(is_blinded(c.spec) for c in self.layout.channels)
         return Model(self.workspace, self.measurement, masks=False) if masked else self
 
     @property
@@ -163,7 +164,8 @@ class Model:
         """Return one dataset: the observed one, or other counts with its auxiliary data.
 
         Counts are given by channel name (events for an unbinned channel), or as one vector over
-        the unmasked bins in the workspace's order.
+        the unmasked bins in the workspace's order. In a weighted channel they are sums of weights,
+        and each bin keeps the weight that the workspace gives it.
         """
         if data is None:
             return self.data
@@ -174,9 +176,11 @@ class Model:
             return self._observed(workspace)
         if not isinstance(data, Data):
             try:
-                data = self.data._replace(counts=np.array(data, dtype=float, ndmin=2))
+                counts = np.array(data, dtype=float, ndmin=2)
             except (TypeError, ValueError) as error:
                 raise InputError(Problem("data", f"must be numbers ({error})")) from None
+            fits = counts.shape == self.data.counts.shape
+            data = self.data._replace(counts=self.layout.effective(counts) if fits else counts)
         shapes = (data.counts.shape, data.aux.shape, len(data.events))
         if shapes != (self.data.counts.shape, self.data.aux.shape, len(self.data.events)):
             expected = f"expected one dataset with {self.layout.n_rows} counts"
@@ -245,8 +249,8 @@ class Model:
 
     @np.errstate(all="ignore")
     def expected(self, values: Values = None) -> Floats:
-        """Return the expected count in each unmasked bin."""
-        return self.likelihood.cells.at(self.vector(values)[None]).rates[0]
+        """Return the expected count, or sum of weights, in each unmasked bin."""
+        return self.layout.weighted(self.likelihood.cells.at(self.vector(values)[None]).rates[0])
 
     def batch_size(self, data: Data) -> int:
         """Return how many datasets like these are best worked on at once."""
@@ -264,7 +268,7 @@ class Model:
 
     def _rates(self, values: Values, counts: Floats | None = None) -> Floats:
         """Return yields that data can be generated from."""
-        rates = self.expected(values) if counts is None else counts
+        rates = self.layout.effective(self.expected(values)) if counts is None else counts
         allowed = -1e-9 * self.likelihood.sizes[: len(rates)] - 1e-12
         if len(bad := np.flatnonzero(~(rates >= allowed))):
             where = f"bin {self.bin_label(bad[0])} has a yield of {rates[bad[0]]:.4g}"
@@ -275,8 +279,8 @@ class Model:
     def asimov(self, values: Values = None, counts: Floats | None = None) -> Data:
         """Return the expected dataset at a point. A backend may bring its own expected counts."""
         x, likelihood = self.vector(values)[None], self.likelihood
-        pairs = zip(likelihood.unbinned, self.data.events, strict=True)
-        events = tuple(term.expected(x, seen.x.size) for term, seen in pairs)
+        pairs = zip(likelihood.unbinned, self._event_counts(x, self.data), strict=True)
+        events = tuple(term.expected(x, count) for term, count in pairs)
         if any(own.weight.min(initial=0) < -1e-4 * own.weight.max(initial=0) for own in events):
             raise ResultError("no data can be generated at this point: the density is negative")
         events = tuple(Events(own.x, own.weight.clip(0)) for own in events)
@@ -293,8 +297,28 @@ class Model:
         x, likelihood = self.vector(values)[None], self.likelihood
         counts = poisson_counts(self._rates(x[0]), size, rng)
         aux = likelihood.constraints.draw(x, size, rng)
-        pairs = zip(likelihood.unbinned, (like or self.data).events, strict=True)
-        return Data(counts, aux, tuple(t.draw(x, e.weight.sum(), size, rng) for t, e in pairs))
+        pairs = zip(likelihood.unbinned, self._event_counts(x, like or self.data), strict=True)
+        return Data(counts, aux, tuple(term.draw(x, count, size, rng) for term, count in pairs))
+
+    def _event_counts(self, x: Floats, like: Data) -> list[float]:
+        """Return how many events to generate in each unbinned channel, if it is not extended."""
+        self.refuse_weighted_events(like)
+        pairs = zip(self.likelihood.unbinned, like.events, strict=True)
+        return [term.count_like(x, events) for term, events in pairs]
+
+    def refuse_weighted_events(self, data: Data) -> None:
+        """Refuse data for which only a fit and its errors can be right."""
+        for channel, events in zip(self.unbinned_channels, data.events, strict=True):
+            if events.weighted:
+                cause = (
+                    "its events are weighted, so likelihood ratios are not chi-square, and the "
+                    "model cannot give toys or Asimov data their weights"
+                )
+                remedy = (
+                    "`fit` and `yields` give right errors. For all else bin the events, with "
+                    "`build` or `Workspace.bin_events`: bins take weights in every verb."
+                )
+                raise InputError(Problem(f"channel {channel.name!r}", cause, remedy))
 
     @np.errstate(all="ignore")
     def information(

@@ -1,7 +1,7 @@
 """Yields sample by sample, for those who need more than each bin's total.
 
 `points` is always (points, parameters). `edges` gives, by name, the bins in which to count each
-unbinned channel. Call under `np.errstate(all="ignore")`.
+unbinned channel. Weighted bins are in effective counts. Call under `np.errstate(all="ignore")`.
 """
 
 from collections.abc import Collection, Mapping
@@ -49,8 +49,9 @@ def yields_without(
     for term in model.likelihood.unbinned:
         own = edges[term.channel.name]
         centres = np.tile((own[1:] + own[:-1]) / 2, (len(points), 1))
+        widths = np.diff(own) * term.channel.open_bins(own)
         others = [sample.index not in samples for sample in term.density.samples]
-        parts.append(term.density.values(points, centres)[:, others].sum(axis=1) * np.diff(own))
+        parts.append(term.density.values(points, centres)[:, others].sum(axis=1) * widths)
     return np.hstack(parts)
 
 

@@ -20,7 +20,7 @@ from bernhf.plot.canvas import points
 from bernhf.plot.style import GUIDE, PALE, SMALL
 from bernhf.plot.text import axis_title, literal, number
 
-Numbers = Sequence[float | None]
+Numbers = Sequence[float | None] | Floats
 
 #: More bins than this are narrower than a line, and are kept as pixels in vector files.
 DENSE = 1000

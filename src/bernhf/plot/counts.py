@@ -11,6 +11,10 @@ from bernhf.arrays import Bools, Floats
 from bernhf.plot.binning import DENSE, Bins, fill, plain_log_ticks
 from bernhf.plot.canvas import points
 
+#: The variance of each bin over its size, which is 1 unless the data are weighted.
+Weights = Floats | float
+_ONE_COUNT = 1 - 1e-9  # less rounding
+
 
 def poisson_interval(counts: Floats) -> tuple[Floats, Floats]:
     """Return Garwood's central 68.27% interval for the mean."""
@@ -19,23 +23,39 @@ def poisson_interval(counts: Floats) -> tuple[Floats, Floats]:
 
 
 @np.errstate(all="ignore")
-def poisson_pulls(counts: Floats, expected: Floats) -> Floats:
+def error_bars(counts: Floats, weights: Weights) -> tuple[Floats, Floats]:
+    """Return the ends of the bars: Garwood's for effective counts, or +- sqrt(sum w^2).
+
+    Weights of both signs can cancel to less than one effective count, and that is no Poisson count.
+    """
+    lower, upper = poisson_interval(counts / weights)
+    cancelled = (weights != 1) & (counts != 0) & (counts / weights < _ONE_COUNT)
+    error = np.sqrt(np.abs(counts) * weights)
+    return (
+        np.where(cancelled, counts - error, lower * weights),
+        np.where(cancelled, counts + error, upper * weights),
+    )
+
+
+@np.errstate(all="ignore")
+def poisson_pulls(counts: Floats, expected: Floats, weights: Weights = 1.0) -> Floats:
     """Return sign(n - v) sqrt(2 (v - n + n ln(n/v))), which is infinite if n > 0 = v.
 
     It tends to (n - v)/sqrt(v), and its squares add up to the deviance of the counts.
     """
-    expected = expected.clip(0)
+    counts, expected = counts / weights, expected.clip(0) / weights
     deviance = 2 * (expected - counts + xlogy(counts, counts) - xlogy(counts, expected))
-    return np.sign(counts - expected) * np.sqrt(deviance.clip(0))
+    pulls = np.sign(counts - expected) * np.sqrt(deviance.clip(0))
+    return np.where(counts < 0, (counts - expected) / np.sqrt(-counts), pulls)
 
 
-def draw_counts(ax: Axes, bins: Bins, counts: Floats, label: str) -> Any:
+def draw_counts(ax: Axes, bins: Bins, counts: Floats, weights: Weights, label: str) -> Any:
     """Draw data with Poisson bars.
 
     Among dense bins the empty ones are left out, as their bars would merge into a wall.
     """
-    shown = counts > 0 if len(counts) > DENSE else counts >= 0
-    heights, lower, upper = (part / bins.widths for part in (counts, *poisson_interval(counts)))
+    shown = np.abs(counts) > 0 if len(counts) > DENSE else ~np.isnan(counts)
+    heights, lower, upper = (part / bins.widths for part in (counts, *error_bars(counts, weights)))
     return draw_points(ax, bins, heights, lower, upper, shown, label)
 
 
@@ -84,15 +104,22 @@ def pull_reach(pulls: Floats) -> float:
 
 
 def scale_counts(
-    ax: Axes, bins: Bins, counts: Floats, model: Floats, ceiling: Floats, log: bool | None
+    ax: Axes,
+    bins: Bins,
+    counts: Floats,
+    model: Floats,
+    ceiling: Floats,
+    log: bool | None,
+    weights: Weights = 1.0,
 ) -> None:
     """Fit the vertical axis to data and model, and to all else that is drawn, up to `ceiling`.
 
     By default it is logarithmic if they span two decades.
     """
     shown = ~np.isnan(counts)
-    lowest = np.where(counts > 0, np.fmin(counts, model), model).clip(0.1)
-    highest = np.fmax(poisson_interval(counts)[1], ceiling)
+    lowest = np.where(counts > 0, np.fmin(counts, model), model)
+    lowest = lowest.clip(0.1 * np.minimum(weights, 1))
+    highest = np.fmax(error_bars(counts, weights)[1], ceiling)
     lowest, highest, model = ((part / bins.widths)[shown] for part in (lowest, highest, model))
     top = highest.max() if shown.any() else 1.0
     if log is None:
@@ -102,5 +129,5 @@ def scale_counts(
         ax.set_ylim(0.3 * lowest.min(initial=top), 1.3 * top)
         plain_log_ticks(ax.yaxis, *ax.get_ylim())
     else:
-        ax.set_ylim(1.1 * model.min(initial=0), 1.03 * top)
+        ax.set_ylim(1.1 * np.fmin(model, (counts / bins.widths)[shown]).min(initial=0), 1.03 * top)
     ax.set_ylabel(bins.y_title)

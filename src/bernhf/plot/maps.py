@@ -61,7 +61,7 @@ def pull_map(
     spec, edges = channel_spec(yields, name), yields.channels[name].edges
     counts = np.array(yields.channels[name].observed, dtype=float)
     total = np.array(stage_of(yields, name, prefit).total.values, dtype=float)
-    pulls, both = poisson_pulls(counts, total), np.append(counts, total)
+    pulls, both = poisson_pulls(counts, total, yields.count_weights[name]), np.append(counts, total)
     top, reach = np.nanmax(np.append(both, 1)), pull_reach(pulls)
     least = max(np.nanmin(np.append(both, top)), 0.5)
     norm = LogNorm(least, top, clip=True) if top > 100 * least else Normalize(0, top)

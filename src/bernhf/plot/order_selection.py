@@ -105,14 +105,15 @@ def _draw_orders(
     names = corrected_channels(result) if channel is None else [choose("channel", channel, known)]
     bins = binning.arrange(every[0], names)
     counts = bins.gather([every[0].channels[name].observed for name in names])
+    weights = bins.gather([every[0].count_weights[name] for name in names])
     totals = [bins.gather([y.channels[n].postfit.total.values for n in names]) for y in every]
     masks = binning.frame(bins, [ax], np.isnan(counts))
-    scale_counts(ax, bins, counts, totals[-1], np.max(totals, axis=0), log)
+    scale_counts(ax, bins, counts, totals[-1], np.max(totals, axis=0), log, weights)
     red = result.in_use or result.chosen
     colours = [
         RED if order_row is red else c for order_row, c in zip(order_rows, COLOURS, strict=False)
     ]
-    handles = [draw_counts(ax, bins, counts, data_label(order_rows[0].fit))]
+    handles = [draw_counts(ax, bins, counts, weights, data_label(order_rows[0].fit))]
     for order_row, total, colour in zip(order_rows, totals, colours, strict=True):
         look, label = {"color": colour, "linewidth": 1, "zorder": 2}, _name(result, order_row)
         if roles := _roles(result, order_row):
@@ -126,7 +127,7 @@ def _draw_orders(
         binning.frame(bins, strips, np.isnan(counts))
         strips[len(strips) // 2].set_ylabel("Pull", loc="center")
     for strip, order_row, total, colour in zip(strips, order_rows, totals, colours, strict=False):
-        pulls = poisson_pulls(counts, total)
+        pulls = poisson_pulls(counts, total, weights)
         draw_pulls(strip, bins, pulls, 4.5, colour)
         strip.tick_params(axis="y", labelsize=8, length=3)
         strip.tick_params(axis="x", which="both", top=False)

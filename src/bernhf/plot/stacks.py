@@ -75,12 +75,14 @@ def _draw_layers(ax: Axes, bins: Bins, stack: list[Layer]) -> list[Any]:
     return [handles[i] for i in sorted(handles, reverse=True)]
 
 
-def _draw_pull_panel(ax: Axes, bins: Bins, counts: Floats, total: Floats, error: Floats) -> None:
+def _draw_pull_panel(
+    ax: Axes, bins: Bins, counts: Floats, weights: Floats, total: Floats, error: Floats
+) -> None:
     """The band is the pull that data would have at the edges of the model's own band."""
-    pulls = poisson_pulls(counts, total)
+    pulls = poisson_pulls(counts, total, weights)
     reach = pull_reach(pulls)
     draw_pulls(ax, bins, pulls, reach, "0.6")
-    band = (poisson_pulls((total + s * error).clip(0), total) for s in (-1, 1))
+    band = (poisson_pulls((total + s * error).clip(0), total, weights) for s in (-1, 1))
     low, high = (edge.clip(-reach, reach) for edge in band)
     fill(ax, bins, low, high, label="Uncertainty", **HATCHED)
     ax.set_ylabel("Pull", loc="center")
@@ -98,23 +100,26 @@ def draw_stack(
     ax, names = axes[0], bins.channels
     stages = [stage_of(yields, name, prefit) for name in names]
     counts = bins.gather([yields.channels[name].observed for name in names])
+    weights = bins.gather([yields.count_weights[name] for name in names])
     total = bins.gather([stage.total.values for stage in stages])
     error = bins.gather([stage.total.errors for stage in stages])
     masks = binning.frame(bins, axes, np.isnan(counts))
     stack = layers(yields, bins, stages)
     piled = sum(layer.values.clip(0) for layer in stack)
-    scale_counts(ax, bins, counts, total, np.fmax(piled, total + error.clip(max=total)), log)
+    scale_counts(
+        ax, bins, counts, total, np.fmax(piled, total + error.clip(max=total)), log, weights
+    )
     handles = _draw_layers(ax, bins, stack)
     thin = float(np.clip(200 / len(total), 0.1, 0.8))
     binning.outline(ax, bins, total / bins.widths, color="0.15", linewidth=thin, label="Total")
     if (error > 0).any():
         low, high = ((total + sign * error) / bins.widths for sign in (-1, 1))
         handles.append(fill(ax, bins, low, high, label="Uncertainty", **HATCHED))
-    data = draw_counts(ax, bins, counts, data_label(yields.fit))
+    data = draw_counts(ax, bins, counts, weights, data_label(yields.fit))
     legend(ax, [data, *handles, *masks])
     titles(ax, bins.title, stage_label(yields.fit, prefit))
     for lower in axes[1:] if pulls else ():
-        _draw_pull_panel(lower, bins, counts, total, error)
+        _draw_pull_panel(lower, bins, counts, weights, total, error)
 
 
 def _named(result: Fitted, names: Sequence[str] | None) -> tuple[YieldsResult, list[str]]:

@@ -13,7 +13,7 @@ from bernhf.infer.category_sum import Components, categories, category_weights, 
 from bernhf.plot import binning
 from bernhf.plot.binning import Bins, fill, outline
 from bernhf.plot.canvas import Target, choose, few_ticks, figure_of, legend, titles
-from bernhf.plot.counts import draw_points, poisson_interval, scale_counts
+from bernhf.plot.counts import Weights, draw_points, error_bars, scale_counts
 from bernhf.plot.stacks import (
     Fitted,
     data_label,
@@ -28,12 +28,11 @@ from bernhf.plot.text import MINUS, SIGMA
 _LOWER_SHARE = 0.45  # of the upper panel's height
 
 
-def _bars(parts: Components, empty_weight: float) -> tuple[Floats, Floats]:
+def _bars(parts: Components, empty_weight: Weights) -> tuple[Floats, Floats]:
     """Return the ends of the data's bars: Garwood's, for the count that has the same precision."""
     with np.errstate(invalid="ignore"):
-        weight = np.where(parts.data > 0, parts.variance / parts.data, empty_weight)
-    lower, upper = poisson_interval(parts.data / weight)
-    return weight * lower, weight * upper
+        weights = np.where(parts.data != 0, parts.variance / np.abs(parts.data), empty_weight)
+    return error_bars(parts.data, weights)
 
 
 def _draw_difference(
@@ -91,8 +90,9 @@ def subtracted(
     bins, axes = binning.arrange(yields, [name]), stack_axes(ax, lower=_LOWER_SHARE)
     draw_stack(axes, yields, bins, prefit=False, log=log, pulls=False)
     parts = _in_drawn_order(components(yields.fit, {name: 1.0}), bins)
+    bars = _bars(parts, bins.gather([yields.count_weights[name]]))
     for lower in axes[1:]:
-        _draw_difference(lower, bins, parts, _bars(parts, 1.0), axes[0].get_yscale() == "log")
+        _draw_difference(lower, bins, parts, bars, axes[0].get_yscale() == "log")
     return figure_of(axes[0])
 
 
@@ -143,7 +143,9 @@ def weighted_sum(
     axes = stack_axes(ax, lower=_LOWER_SHARE)
     upper, masked = axes[0], np.isnan(parts.data)
     masks = binning.frame(bins, axes, masked)
-    bars, total = _bars(parts, max(weights.values())), parts.signal + parts.background
+    counts = yields.count_weights
+    heaviest = max(weight * float(np.median(counts[name])) for name, weight in weights.items())
+    bars, total = _bars(parts, heaviest), parts.signal + parts.background
     scale_counts(upper, bins, parts.data, total, np.fmax(total, bars[1]), log)
     heights, ends = parts.data / bins.widths, (bars[0] / bins.widths, bars[1] / bins.widths)
     data = draw_points(upper, bins, heights, *ends, ~masked, data_label(fit))

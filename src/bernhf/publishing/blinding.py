@@ -6,6 +6,7 @@ from typing import Any
 
 from bernhf.errors import InputError, Problem
 from bernhf.spec import Workspace, check_schema, digest
+from bernhf.spec.geometry import masked_ranges
 from bernhf.spec.json_patch import diff
 from bernhf.spec.patchset import PatchSet
 from bernhf.studies.plan import MODEL_LISTS, NOMINAL, STUDIES, Plan
@@ -23,9 +24,19 @@ def reissued(
     }
 
 
-def _masked(workspace: Workspace) -> set[tuple[str, int]]:
-    channels = workspace["channels"]
-    return {(c["name"], i) for c in channels for i, flag in enumerate(c.get("mask", ())) if flag}
+def _masked(workspace: Workspace) -> dict[str, list[tuple[float, float]]]:
+    """Return the masked ranges of each channel that has any. Bin i counts as (i, i)."""
+    found = {
+        c["name"]: masked_ranges(c) or [(i, i) for i, flag in enumerate(c["mask"]) if flag]
+        for c in workspace["channels"]
+        if "mask" in c
+    }
+    return {name: ranges for name, ranges in found.items() if ranges}
+
+
+def _uncovers(old: list[tuple[float, float]], new: list[tuple[float, float]]) -> bool:
+    changed = set(old) - set(new)
+    return not all(any(start <= lo < hi <= end for start, end in new) for lo, hi in changed)
 
 
 def _reaches_counts(operation: Mapping[str, Any]) -> bool:
@@ -39,7 +50,7 @@ def blinded_patch(
     """Return a patch that does to the blinded workspace what `operations` did to the whole one."""
     masked, still_masked = _masked(workspace), _masked(patched)
     kept = {observation["name"] for observation in patched["observations"]}
-    if not any(channel in kept for channel, _ in masked - still_masked):
+    if not any(_uncovers(masked[name], still_masked.get(name, [])) for name in kept & set(masked)):
         if not (masked | still_masked and any(map(_reaches_counts, operations))):
             return operations
         blinded = workspace.blinded()

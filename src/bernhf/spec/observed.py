@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bernhf.arrays import Floats
+from bernhf.arrays import Bools, Floats
 from bernhf.spec.geometry import Json, in_masked_ranges
 
 #: A bin with no weight of its own takes that of this many effective events on either side. One
@@ -24,17 +24,20 @@ def seen_events(channel: Json, observation: Json) -> tuple[Floats, Floats]:
 
 
 def count_weights(channel: Json, observation: Json) -> Floats | None:
-    """Return what one effective count weighs in each bin, sum w^2 / sum w. None if that is all 1.
-
-    Empty and masked bins take the weight of the nearest filled bins that are not masked.
-    """
+    """Return what one effective count weighs in each bin, or None if that is 1 in all."""
     if "variances" not in observation:
         return None
     sums, squares = (np.array(observation[key], dtype=float) for key in ("data", "variances"))
-    filled = np.flatnonzero((sums > 0) & ~np.array(channel.get("mask", False), dtype=bool))
+    weights = effective_weights(sums, squares, np.array(channel.get("mask", False), dtype=bool))
+    return None if (weights == 1).all() else weights
+
+
+def effective_weights(sums: Floats, squares: Floats, masked: Bools) -> Floats:
+    """Return sum w^2 / sum w. Empty and masked bins take that of the nearest other bins."""
+    filled = np.flatnonzero((sums > 0) & ~masked)
     own = squares[filled] / sums[filled]
-    if (own == 1).all():
-        return None
+    if not len(filled):
+        return np.ones(len(sums))
     # Running sums over the filled bins. Capping the counts keeps the digits of the sparse bins.
     counts = np.minimum(sums[filled] / own, _NEIGHBOURS)
     count, total, square = (np.append(0, np.cumsum(counts * own**k)) for k in range(3))

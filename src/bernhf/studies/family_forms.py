@@ -91,10 +91,12 @@ def spectra(fitter: Fitter, values: Floats, polynomial: str) -> list[Spectrum]:
         if channel.unbinned:
             axes, yields = [edges[channel.name]], in_events[channel.name]
             seen = histogram(events[channel.name], axes[0])[0]
-            kept = np.arange(len(seen))
+            kept = np.flatnonzero(channel.open_bins(axes[0]))
+            seen, yields = seen[kept], yields[:, :, kept]
         else:
             axes, yields = channel.edges, np.stack([in_bins[s.index] for s in samples], axis=1)
-            seen, kept = data.counts[0, channel.rows], channel.kept
+            seen, kept = model.layout.weighted(data.counts[0])[channel.rows], channel.kept
+            yields = model.layout.weighted(yields, channel.rows)
         if own.any() and len(kept):
             counts = (seen - yields[0, ~own].sum(axis=0)).clip(0)
             under = [sample for sample, mine in zip(samples, own, strict=True) if mine]

@@ -83,7 +83,7 @@ class NewtonBackend:
         count_ratio = observed.counts / point.rates
         derivatives = likelihood.first_derivatives(point)
         matrix, _ = likelihood.hessian(point, derivatives, observed, count_ratio)
-        return Curvature(matrix, transform)
+        return Curvature(matrix, transform, likelihood.excess_variance(point, data))
 
 
 def _solve(

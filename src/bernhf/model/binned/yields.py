@@ -60,6 +60,8 @@ class Cells:
         self.n_rows, self.n_global = layout.n_rows, parameters.n_global
         self.row, self.sample, self.scalars = layout.cell_row, layout.cell_sample, scalars
         self.base = Base(layout, parameters)
+        weights = layout.count_weights
+        self._to_effective = None if weights is None else 1 / weights[self.row]
         self.polynomials = polynomial_parts(factors, len(self.row))
         self.per_bin = BinFactors(layout, parameters) if len(parameters) > self.n_global else None
         self.has_systematics = bool({"normsys", "histosys"} & set(parameters.kinds))
@@ -86,6 +88,8 @@ class Cells:
         """Evaluate at x, (batch, parameters)."""
         scalars, base, gamma = self.scalars.at(x), self.base.at(x), None
         outer = scalars.product.take(self.sample, axis=1)
+        if self._to_effective is not None:
+            outer *= self._to_effective
         if self.per_bin:
             gamma, product = self.per_bin.factors(x)
             outer *= product

@@ -70,6 +70,9 @@ class Density:
             even = np.linspace(lo, hi, _CURVED_PIECES + 1 + order // 2)
             rising = np.geomspace(lo, hi, 2 + int(np.log2(hi / lo)))[1:-1] if lo > 0 else even
             self._pieces = np.union1d(even, rising) - self.origin
+        self._mask_ends = np.ravel(samples[0].channel.masked) - self.origin
+        if len(self._mask_ends):
+            self._pieces = np.union1d(self._pieces, self._mask_ends)
         self.has_polynomials = bool(spans)
         self.polynomials_may_subtract = any(not factor.exponential for factor in own_factors)
         #: The samples, by their place here, that are peaks with a free position or width.
@@ -97,6 +100,12 @@ class Density:
         if edges is None:
             return quadrature(self._pieces, cuts, batch)
         return quadrature(edges - self.origin, [*cuts, self._pieces], batch)
+
+    def unmasked(self, nodes: Floats, weight: Floats) -> Floats:
+        """Return the weights of a quadrature rule that leaves out the masked ranges."""
+        if not len(self._mask_ends):
+            return weight
+        return weight * (np.searchsorted(self._mask_ends, nodes) % 2 == 0)
 
     def formulas(
         self, arguments: list[Any], points: Floats | Jet, peaks: list[Floats]
@@ -177,9 +186,9 @@ class Density:
         return np.stack(np.broadcast_arrays(*(jet.value for jet in jets)), axis=1) * a[:, :, None]
 
     def integrals(self, x: Floats, edges: Floats) -> Floats:
-        """Return each sample's yield between edges, (batch, samples, bins)."""
+        """Return each sample's unmasked yield between edges, (batch, samples, bins)."""
         nodes, weight, first = self.nodes(self.arguments(x), len(x), edges)
-        terms = self.values(x, nodes + self.origin) * weight[:, None]
+        terms = self.values(x, nodes + self.origin) * self.unmasked(nodes, weight)[:, None]
         return np.array(
             [np.add.reduceat(t, at, axis=1) for t, at in zip(terms, first, strict=True)]
         )

@@ -3,6 +3,9 @@
     extended:  -ln L = total - sum ln f(x_i) + ln N!
     plain:     -ln L = N ln total - sum ln f(x_i)
 
+Formulas are normalised over the whole range, and `total` is the integral of f outside any masks.
+A weight multiplies its event's term, and N is the sum of weights.
+
 Where a polynomial or a negative factor could make f negative, f is also evaluated at the
 positivity points. The fit keeps those at or above zero, exactly as it does empty bins.
 """
@@ -18,6 +21,7 @@ from bernhf.model.poisson import poisson_counts
 from bernhf.model.unbinned.density import Density
 from bernhf.model.unbinned.derivatives import Coefficients, TableIndex, table_of
 from bernhf.model.unbinned.positivity import PositivityPoints, subdivided
+from bernhf.spec.geometry import in_masked_ranges, masked_ranges
 
 _CHUNK = 8192  # points evaluated at once, so that the table stays in the cache
 _MOST_EVENTS = 5e7  # in one batch of toys
@@ -103,7 +107,8 @@ class Unbinned:
         if density.has_polynomials:
             jets = density.modified(jets, x, points)
             table, index = table_of(jets, batch), density.index_of(jets, "modified")
-            integrals = np.matvec(table[:, :, :n_nodes], weight)
+        if density.has_polynomials or self.channel.masked:
+            integrals = np.matvec(table[:, :, :n_nodes], density.unmasked(nodes, weight))
         mixer = index.mixer(a)
         f = mixer @ table[:, : index.used, n_nodes:]
         n_grid, count, typical = len(grid), events.number, events.typical
@@ -123,6 +128,14 @@ class Unbinned:
             table, index = table_of(jets, batch), density.index_of(jets, "at moving points")
             f = index.mixer(a) @ table[:, : index.used]
         return EventState(*terms, f[:, 0], f[:, 1:], table, a, index)
+
+    def gradient_variance(self, x: Floats, events: Events) -> Floats:
+        """Return sum w^2 s s^T, where s is the gradient of the log of an event's density."""
+        prepared = self.prepare(events)
+        squares = self.prepare(Events(events.x, events.weight**2))
+        # The scoring matrix is that sum, apart from an extended channel's `excess`.
+        state = self._evaluate(x, squares._replace(typical=prepared.typical))
+        return state.scoring / state.excess[:, None, None]
 
     def positivity_positions(self, x: Floats) -> Floats:
         """Return where on the axis the positivity points are at one point."""
@@ -175,24 +188,41 @@ class Unbinned:
     def probes(self, x: Floats, edges: Floats | None = None) -> Events:
         """Return quadrature nodes at one point, weighted by the density."""
         nodes, weight, _ = self.density.nodes(self.density.arguments(x), 1, edges)
+        weight = self.density.unmasked(nodes, weight)
         nodes = nodes + self.density.origin
         weight = weight * self.density.values(x, nodes).sum(axis=1)
         used = np.abs(weight[0]) > 1e-30 * max(np.abs(weight).sum(), 1)
         return Events(nodes[:, used], weight[:, used])
 
+    def count_like(self, x: Floats, like: Events) -> float:
+        """Return how many events a plain channel has in data generated after `like`.
+
+        If the masks are set aside, and `like` has only the sidebands, the model supplies the rest.
+        """
+        count, spec = float(like.weight.sum()), self.channel.spec
+        if self.extended or self.channel.masked or not (ranges := masked_ranges(spec)):
+            return count
+        if in_masked_ranges(spec, like.x).any():
+            return count
+        edges = np.union1d(ranges, self.density.edges)
+        yields = self.density.integrals(x, edges)[0].sum(axis=0)
+        return count * yields.sum() / yields[~np.isin(edges[:-1], np.array(ranges)[:, 0])].sum()
+
     def expected(self, x: Floats, count: float) -> Events:
         """Return Asimov data at one point. A plain channel has `count` events."""
-        nodes, weight = self.probes(x, np.linspace(*self.density.edges, 65))
+        nodes, weight, _ = self.probes(x, np.linspace(*self.density.edges, 65))
         return Events(nodes, weight if self.extended else weight * count / weight.sum())
 
     def draw(self, x: Floats, count: float, size: int, rng: np.random.Generator) -> Events:
         """Return random datasets at one point. A plain channel has `count` events in each."""
         nodes = self.expected(x, count).x[0]
         marks = np.concatenate([self.density.edges[:1], nodes, self.density.edges[1:]])
+        if self.channel.masked:
+            marks = np.union1d(marks, self.channel.masked)
         edges = subdivided(marks, 16)
         middles = (edges[1:] + edges[:-1])[None] / 2
         mass = self.density.values(x, middles).sum(axis=1)[0].clip(0) * np.diff(edges)
-        cumulative = np.append(0, mass.cumsum())
+        cumulative = np.append(0, (mass * self.channel.open_bins(edges)).cumsum())
         counts = np.full(size, round(count))
         if self.extended:
             drawn = poisson_counts(cumulative[-1:], size, rng, _MOST_EVENTS / size)
@@ -208,7 +238,7 @@ def _event_sums(table: Floats, density: Floats, weight: Floats, typical: Floats)
     """
     f, derivatives = density[:, 0], density[:, 1:]
     if f.size and not np.minimum.reduce(f, axis=None) > 1e-90:
-        f = np.where(weight > 0, np.where(f > 1e-90, f, 0), typical)
+        f = np.where(weight != 0, np.where(f > 1e-90, f, 0), typical)
     ratio = weight / f
     outer = (derivatives * (ratio / f)[:, None]) @ derivatives.mT
     return [np.vecdot(np.log(f / typical), weight), np.matvec(table, ratio), outer]
