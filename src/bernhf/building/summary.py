@@ -142,7 +142,8 @@ def _tables(name: str, channel: Json) -> list[Table]:
     bins = f"{channel['bins']} bins" if channel["bins"] else "unbinned"
     events = f"{channel['events']:.10g} {'weighted ' if channel['weighted'] else ''}events"
     if channel["masked"]:
-        events += f" outside {channel['masked']} masked {'bins' if channel['bins'] else 'ranges'}"
+        noun = ("bin" if channel["bins"] else "range") + ("s" if channel["masked"] > 1 else "")
+        events += f" outside {channel['masked']} masked {noun}"
     rows = [
         (
             key,
