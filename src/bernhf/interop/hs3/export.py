@@ -1,0 +1,240 @@
+"""Write one measurement of a workspace as HS3."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bernhf.interop.hs3.binned import CLIP_SIGMAS, BinnedSample, axis_of
+from bernhf.interop.hs3.components import Components, Json
+from bernhf.interop.hs3.original import seal
+from bernhf.interop.hs3.unbinned import mixtures
+from bernhf.keywords import public
+from bernhf.model import Model
+from bernhf.model.layout import Channel, Sample
+from bernhf.spec import Workspace
+
+#: Minuit's first step in an unconstrained parameter, as a share of its scale.
+_FIRST_STEP = 0.1
+
+
+class _Term(NamedTuple):
+    """One distribution of the likelihood with its data. ROOT calls it a category, by `label`."""
+
+    label: str
+    distribution: str
+    data: Json
+
+
+class _Export:
+    def __init__(self, model: Model) -> None:
+        self.model, self.parameters = model, model.parameters
+        self.out = out = Components(self.parameters.names)
+        self.analysis = out.name(model.measurement)
+        self.pdf, self.dataset, self.index = map(out.name, ("model", "observed", "channel"))
+        self.notes: list[str] = []
+        #: The axis in a domain of each auxiliary datum.
+        self.auxiliary: list[Json] = []
+        self.constraints = {
+            self.parameters.names[i]: self._constraint(i) for i in self.parameters.constrained
+        }
+        self.implied = {
+            name: self.constraints[name]
+            for kind in ("normsys", "histosys")
+            for sample, modifier in model.layout.uses[kind]
+            if len(sample.channel.kept)
+            and self.parameters.aux[self.parameters.index(name := modifier["name"])] == 0
+        }
+
+    def _constraint(self, i: int) -> str:
+        out, parameters = self.out, self.parameters
+        name = out.names[parameters.names[i]]
+        aux, wish = out.constant(f"nom_{name}", parameters.aux[i]), f"{name}_constraint"
+        if parameters.tau[i] > 0:
+            self.auxiliary.append({"name": aux, "min": 0.0})
+            mean = out.product(
+                f"{name}_mean", [name, out.constant(f"{name}_tau", parameters.tau[i])]
+            )
+            return out.distribution(wish, "poisson_dist", x=aux, mean=mean, integer=False)
+        self.auxiliary.append({"name": aux})
+        sigma = out.constant(f"{name}_sigma", parameters.sigma[i])
+        return out.distribution(wish, "gaussian_dist", x=aux, mean=name, sigma=sigma)
+
+    def _term(self, wish: str, kind: str, keys: Json, data: Json) -> _Term:
+        label = self.out.name(wish)
+        name = self.out.distribution(f"model_{label}", kind, **keys)
+        return _Term(label, name, {"name": f"{self.dataset}_{label}", **data})
+
+    def _binned(self, channel: Channel, samples: list[Sample]) -> _Term:
+        writers = (BinnedSample(self.out, self.model, s, self.implied) for s in samples)
+        scale = np.ones(len(channel.kept))
+        parts = [part for writer in writers for part in writer.samples(self.notes, scale)]
+        axes, counts = [axis_of(self.out, channel)], self.model.data.counts[0, channel.rows]
+        data = {"type": "binned", "axes": axes, "contents": counts.tolist()}
+        return self._term(channel.name, "histfactory_dist", {"axes": axes, "samples": parts}, data)
+
+    def _unbinned(self, channel: Channel, samples: list[Sample]) -> Iterator[_Term]:
+        names = [other.name for other in self.model.unbinned_channels]
+        events = self.model.data.events[names.index(channel.name)].x[0]
+        axes = [
+            {"name": self.out.name(f"obs_{channel.name}"), "min": float(lo), "max": float(hi)}
+            for lo, hi in channel.edges
+        ]
+        found = mixtures(self.out, self.model, samples, axes, len(events), self.notes)
+        if not channel.extended:
+            self.notes.append(
+                f"Channel {channel.name!r} is not extended. Here it always expects its observed "
+                "number of events: fits are the same, but in toys that number varies."
+            )
+        for axis, mixture in zip(axes, found, strict=True):
+            inside = (axis["min"] <= events) & (events <= axis["max"])
+            data = {"type": "unbinned", "axes": [axis], "entries": events[inside, None].tolist()}
+            yield self._term(channel.name, "mixture_dist", mixture, data)
+
+    def _terms(self) -> Iterator[_Term]:
+        samples: dict[str, list[Sample]] = {}
+        for sample in self.model.layout.samples:
+            samples.setdefault(sample.channel.name, []).append(sample)
+        for channel in self.model.layout.channels:
+            if channel.unbinned:
+                yield from self._unbinned(channel, samples[channel.name])
+            elif len(channel.kept):
+                yield self._binned(channel, samples[channel.name])
+
+    def _carrier(self, constraints: list[str]) -> _Term:
+        """Return a category for ROOT alone: one constant bin, times the explicit constraints.
+
+        ROOT draws auxiliary data only for constraints that are part of its model. It counts each
+        once, though `aux_distributions` names it too.
+        """
+        axes = [{"name": self.out.name("obs_auxiliary"), "edges": [0.0, 1.0]}]
+        sample = {"name": "constant", "data": {"contents": [1.0], "errors": [0.0]}, "modifiers": []}
+        keys = {"axes": axes, "samples": [sample]}
+        data = {"type": "binned", "axes": axes, "contents": [1.0]}
+        term = self._term("auxiliary", "histfactory_dist", keys, data)
+        factors = [term.distribution, *constraints]
+        product = self.out.distribution("auxiliary_terms", "product_dist", factors=factors)
+        return term._replace(distribution=product)
+
+    def _variables(self) -> Iterator[tuple[Json, Json]]:
+        """Yield each parameter's value and its axis in a domain, where an open end is left out."""
+        p = self.parameters
+        for i, ours in enumerate(p.names):
+            name = self.out.names[ours]
+            step = p.sigma[i] or (p.tau[i] ** -0.5 if p.tau[i] else _FIRST_STEP * p.scale[i])
+            value = {"name": name, "value": float(p.start[i]), "err": float(step)}
+            ends = {"min": float(p.lower[i]), "max": float(p.upper[i])}
+            axis = {"name": name} | {key: end for key, end in ends.items() if np.isfinite(end)}
+            yield value | {"const": bool(p.fixed[i])}, axis
+
+    def _for_root(self, terms: list[_Term], binned: list[str]) -> Json:
+        labels = [term.label for term in terms]
+        index = {"index_cat": self.index, "indices": list(range(len(terms))), "labels": labels}
+        pdfs = [term.distribution for term in terms]
+        tags = {"tags": ["BinnedLikelihood", "GenerateBinned"]}
+        return {
+            "ModelConfigs": {self.analysis: {"mcName": self.analysis, "pdfName": self.pdf}},
+            "combined_distributions": {self.pdf: index | {"distributions": pdfs}},
+            "combined_datasets": {self.dataset: index},
+            "attributes": dict.fromkeys(binned, tags),
+        }
+
+    def _sums_of_samples(self) -> Iterator[str]:
+        """Yield ROOT's name for each channel's sum, which differs if it has constraints."""
+        for channel in self.out.distributions:
+            if channel["type"] == "histfactory_dist":
+                modifiers = (m for sample in channel["samples"] for m in sample["modifiers"])
+                constrained = any("constraint" in modifier for modifier in modifiers)
+                name = channel["name"]
+                yield f"{name.removeprefix('model_')}_model" if constrained else name
+
+    def document(self) -> Json:
+        out, terms = self.out, list(self._terms())
+        explicit = [c for name, c in self.constraints.items() if name not in self.implied]
+        categories = [*terms, self._carrier(explicit)] if explicit else terms
+        variables = list(self._variables())
+        values, axes = [value for value, _ in variables], [axis for _, axis in variables]
+        values += [{"name": n, "value": x, "const": True} for n, x in out.constants.items()]
+        poi = [out.names[self.model.poi]] if self.model.poi else []
+        domains = {
+            f"{self.analysis}_parameters_of_interest": [a for a in axes if a["name"] in poi],
+            f"{self.analysis}_nuisance_parameters": [a for a in axes if a["name"] not in poi],
+            f"{self.analysis}_global_observables": self.auxiliary,
+        }
+        observables = [t.data["axes"][0] for t in terms if t.data["type"] == "unbinned"]
+        analysis = {
+            "name": self.analysis,
+            "likelihood": self.dataset,
+            "parameters_of_interest": poi,
+            "domains": [name for name, own in domains.items() if own],
+        }
+        domains["default_domain"] = [*axes, *self.auxiliary, *observables]
+        likelihood = {
+            "name": self.dataset,
+            "distributions": [term.distribution for term in terms],
+            "data": [term.data["name"] for term in terms],
+            "aux_distributions": explicit,
+        }
+        if any(
+            modifier["name"] in self.implied for _, modifier in self.model.layout.uses["histosys"]
+        ):
+            self.notes.append(
+                f"ROOT clips a sample with a histosys at 0, and bernhf does not. Here that happens "
+                f"only where the pulls, added in quadrature, exceed {CLIP_SIGMAS}."
+            )
+        own = {
+            "notes": list(dict.fromkeys(self.notes)),
+            "parameters": {ours: theirs for ours, theirs in out.names.items() if ours != theirs},
+            "workspace": self.model.workspace.to_dict(),
+        }
+        for_root = self._for_root(categories, list(self._sums_of_samples()))
+        return {
+            "metadata": {"hs3_version": "0.2"},
+            "analyses": [analysis],
+            "likelihoods": [likelihood],
+            "distributions": out.distributions,
+            "functions": out.functions,
+            "data": [term.data for term in categories],
+            "domains": [
+                {"name": name, "type": "product_domain", "axes": own}
+                for name, own in domains.items()
+                if own
+            ],
+            "parameter_points": [{"name": "default_values", "parameters": values}],
+            "misc": {"ROOT_internal": for_root, "bernhf": own},
+        }
+
+
+@public
+def to_hs3(workspace: Mapping[str, Any], *, measurement: str | None = None) -> dict[str, Any]:
+    """Write a workspace as HS3, with the same differences of -2 ln L in ROOT.
+
+    Masked counts and events are left out.
+
+    Parameters
+    ----------
+    workspace
+        A workspace, in any mapping.
+    measurement
+        The one to write, by default the first. ROOT holds one set of values and bounds.
+
+    Returns
+    -------
+    dict
+        The JSON, for `save`. Under `misc`, `bernhf` has `notes`, the `parameters` whose names had
+        to change, and the `workspace` itself, for `from_hs3`.
+
+    Examples
+    --------
+    >>> import bernhf
+    >>> hs3 = bernhf.to_hs3(bernhf.load("workspaces/peak_search.json"))
+    >>> hs3["analyses"][0]["parameters_of_interest"]
+    ['mu']
+    """
+    blinded = Workspace(workspace).blinded()
+    chosen = blinded.measurement(measurement)
+    if chosen is not blinded.measurement():  # it comes first, to be the default after an import
+        others = [m for m in blinded["measurements"] if m is not chosen]
+        blinded = Workspace({**blinded, "measurements": [chosen, *others]})
+    with np.errstate(all="ignore"):
+        return seal(_Export(Model(blinded)).document())
