@@ -1,4 +1,4 @@
-"""Run by pyhs3's Python: evaluate HS3 files. Usage: python hs3_in_pyhs3.py JOBS.json ANSWERS.json"""
+"""Run by pyhs3's Python: evaluate HS3 files. Its arguments are JOBS.json and ANSWERS.json."""
 
 import json
 import sys
@@ -15,8 +15,10 @@ def answer(job):
     analysis = workspace.analyses[job["config"]]
     model = workspace.model(analysis, parameter_set="default_values", progress=False)
     inputs = [v for v in explicit_graph_inputs([model.log_prob]) if v.name]
-    uncompiled = pytensor.compile.mode.Mode("py", None)
-    twice_nll = pytensor.function(inputs, -2 * model.log_prob, mode=uncompiled)
+    # Compiling is slow, but NumPy alone cannot add more than 32 terms at once.
+    linker = "cvm" if len(model.log_prob.owner.inputs) > 32 else "py"
+    mode = pytensor.compile.mode.Mode(linker, None)
+    twice_nll = pytensor.function(inputs, -2 * model.log_prob, mode=mode)
     points = ({**model.nominal_params, **model.data, **point} for point in job["points"])
     values = (twice_nll(*(np.asarray(point[v.name], float) for v in inputs)) for point in points)
     return {"values": [float(np.sum(value)) for value in values]}

@@ -76,3 +76,21 @@ def spectra(binned):
     found = {f"{kind}_{form}": spectrum(kind, binned=binned) for kind in SHAPES}
     found |= {f"{p}_polynomial_{form}": spectrum(polynomial=p, binned=binned) for p in POLYNOMIALS}
     return found
+
+
+def masked_and_weighted():
+    """Spectra with masks, with weights, and without the extended term."""
+    rng, ranges = np.random.default_rng(2), [[100, 104], [130, 141]]
+    found = {
+        "masked_bins": spectrum(polynomial="plain", mask=[i in (0, 7, 8) for i in range(10)]),
+        "masked_events": spectrum(polynomial="normalized", binned=False, mask=ranges),
+        "not_extended": spectrum(binned=False, extended=False),
+        "not_extended_masked": spectrum(binned=False, extended=False, mask=ranges),
+        "weighted_bins": spectrum(polynomial="plain"),
+        "weighted_events": spectrum(binned=False, mask=ranges),
+    }
+    (seen,) = found["weighted_bins"]["observations"]
+    seen["variances"] = (seen["data"] * rng.uniform(0.5, 3, len(seen["data"]))).tolist()
+    (seen,) = found["weighted_events"]["observations"]
+    seen["weights"] = rng.uniform(0.5, 1.5, len(seen["events"])).tolist()
+    return found

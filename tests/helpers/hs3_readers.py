@@ -49,7 +49,7 @@ def through_histfactory(workspace, folder, edit=lambda xml: xml):
 
 
 def points_of(model, centre=None, number=4, reach=1.0):
-    """Return the centre, by default the start, and seeded points around it that are in the domain."""
+    """Return the centre, by default the start, and seeded valid points around it."""
     p, rng = model.parameters, np.random.default_rng(0)
     centre = p.start if centre is None else centre
     step = np.where(p.tau > 0, np.maximum(p.tau, 1) ** -0.5, p.sigma)

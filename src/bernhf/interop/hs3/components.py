@@ -1,6 +1,7 @@
 """The named parts of an HS3 file while it is written: variables, functions and distributions."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,14 +15,15 @@ def number(value: float) -> str:
 
 
 class Components:
-    """ROOT keeps all parts in one namespace, of C identifiers. `names` has our parameters' there."""
+    """ROOT has one namespace, of C identifiers. `names` says what it calls our parameters."""
 
     def __init__(self, parameters: Sequence[str]) -> None:
         self.functions: list[Json] = []
         self.distributions: list[Json] = []
         self.constants: dict[str, float] = {}
         self._taken: set[str] = set()
-        self._known: dict[Any, str] = {}
+        self._repeats: Counter[str] = Counter()
+        self._known: dict[tuple[str, str], str] = {}
         # A name that is valid as it stands has the first claim to itself.
         in_turn = sorted(parameters, key=lambda name: _identifier(name) != name)
         self.names = {name: self.name(name) for name in in_turn}
@@ -30,8 +32,8 @@ class Components:
         """Return a new identifier that is close to `wish`."""
         stem = name = _identifier(wish)
         while name in self._taken:
-            self._known["uses", stem] = count = str(int(self._known.get(("uses", stem), 1)) + 1)
-            name = f"{stem}_{count}"
+            self._repeats[stem] += 1
+            name = f"{stem}_{self._repeats[stem] + 1}"
         self._taken.add(name)
         return name
 

@@ -1,6 +1,7 @@
-"""A sample's formula in HS3: its density, its integrals, and a standard distribution if one fits."""
+"""A sample's formula in HS3: its density, its integrals, and its distributions."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -162,7 +163,7 @@ class Density:
         out, wish = self._out, f"{self.stem}_integral"
         if not factors and self._has_primitive():
             ends = [out.function(f"{self.stem}_up_to", self._primitive(number(x))) for x in edges]
-            return [out.function(wish, f"{b}-{a}") for a, b in zip(ends, ends[1:], strict=False)]
+            return [out.function(wish, f"{b}-{a}") for a, b in pairwise(ends)]
         pieces, error = fixed_rule(self._formula, factors, edges)
         if error > _NOTABLE_ERROR:
             self._notes.append(f"{self._place}: its integral is exact only to {error:.0e}.")

@@ -1,6 +1,7 @@
 """Write one measurement of a workspace as HS3."""
 
 from collections.abc import Iterator, Mapping
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,7 +68,11 @@ class _Export:
 
     def _binned(self, channel: Channel, samples: list[Sample]) -> _Term:
         writers = (BinnedSample(self.out, self.model, s, self.implied) for s in samples)
-        scale = np.ones(len(channel.kept))
+        scale = self.model.layout.effective(np.ones(len(channel.kept)), channel.rows)
+        if (scale != 1).any():
+            self.notes.append(
+                f"Channel {channel.name!r} is weighted, so it is in effective counts."
+            )
         parts = [part for writer in writers for part in writer.samples(self.notes, scale)]
         axes, counts = [axis_of(self.out, channel)], self.model.data.counts[0, channel.rows]
         data = {"type": "binned", "axes": axes, "contents": counts.tolist()}
@@ -75,12 +80,19 @@ class _Export:
 
     def _unbinned(self, channel: Channel, samples: list[Sample]) -> Iterator[_Term]:
         names = [other.name for other in self.model.unbinned_channels]
-        events = self.model.data.events[names.index(channel.name)].x[0]
+        seen = self.model.data.events[names.index(channel.name)]
+        events, weights = seen.x[0], seen.weight[0]
+        ends = np.union1d(channel.masked, channel.edges[0])
         axes = [
             {"name": self.out.name(f"obs_{channel.name}"), "min": float(lo), "max": float(hi)}
-            for lo, hi in channel.edges
+            for lo, hi in compress(pairwise(ends), channel.open_bins(ends))
         ]
-        found = mixtures(self.out, self.model, samples, axes, len(events), self.notes)
+        found = mixtures(self.out, self.model, samples, axes, weights.sum(), self.notes)
+        if seen.weighted:
+            self.notes.append(
+                f"The events of channel {channel.name!r} are weighted: errors need ROOT's "
+                "AsymptoticError, and likelihood ratios are not chi-square."
+            )
         if not channel.extended:
             self.notes.append(
                 f"Channel {channel.name!r} is not extended. Here it always expects its observed "
@@ -89,6 +101,8 @@ class _Export:
         for axis, mixture in zip(axes, found, strict=True):
             inside = (axis["min"] <= events) & (events <= axis["max"])
             data = {"type": "unbinned", "axes": [axis], "entries": events[inside, None].tolist()}
+            if seen.weighted:
+                data["weights"] = weights[inside].tolist()
             yield self._term(channel.name, "mixture_dist", mixture, data)
 
     def _terms(self) -> Iterator[_Term]:

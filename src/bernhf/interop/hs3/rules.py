@@ -6,6 +6,7 @@ hold at many trial points: each parameter far from its start, and a peak all alo
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -105,7 +106,7 @@ def fixed_rule(
         arguments = formula.arguments_at(formula.parameters.start)
         features = knots(formula.shape, edges[0], edges[-1], arguments)
         cuts = np.union1d(edges, np.hstack([k.ravel() for k in features]).clip(*edges[[0, -1]]))
-    waiting = list(zip(cuts, cuts[1:], strict=False))
+    waiting = list(pairwise(cuts))
     whole = sum(np.abs(integrand(x)) @ w for x, w in (_nodes(*ends, 16) for ends in waiting))
     pieces, missed = [], np.zeros_like(whole)
     for lo, hi in waiting:  # which grows, widest first
