@@ -192,3 +192,23 @@ def test_other_data_are_checked(examples):
     for bad in (counts[1:], -counts, counts * np.nan, "many"):
         with pytest.raises(bernhf.InputError, match="data"):
             bernhf.fit(model, data=bad)
+
+
+def test_a_held_formula_fits_as_its_constant_does(examples):
+    """With its mass held, a peak takes the path of linear models."""
+    constant = bernhf.load(examples / "peak_search.json")
+    named = constant.patch(
+        [
+            {"op": "replace", "path": "/channels/0/samples/1/shape/mean", "value": "m"},
+            {
+                "op": "add",
+                "path": "/measurements/0/config/parameters/-",
+                "value": {"name": "m", "inits": [140]},
+            },
+        ]
+    )
+    model, wanted = bernhf.Model(named), bernhf.fit(constant)
+    elsewhere, found = (bernhf.fit(model, fixed={"m": mass}) for mass in (110, 125))
+    assert found.twice_nll == pytest.approx(wanted.twice_nll, abs=1e-8)
+    assert found.errors["mu"] == pytest.approx(wanted.errors["mu"], rel=1e-6)
+    assert elsewhere.twice_nll == pytest.approx(model.twice_nll(elsewhere.values), abs=1e-8)

@@ -6,6 +6,7 @@ n/nu of each row as an argument, which lets a minimiser add a barrier or use its
 Values leave out constants, so that in a binned model they are half the deviance.
 """
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +70,12 @@ class Likelihood:
         self.parameters, self.n_bins = parameters, layout.n_rows
         self.scalars, self.constraints = scalars, Constraints(parameters)
         self.cells = Cells(layout, parameters, scalars, factors)
-        self.binned: Any = LinearCells(self.cells) if is_linear(layout, self.cells) else self.cells
+        self._linear_factors = is_linear(layout, self.cells)
+        self._in_formulas = sorted({i for f in self.cells.base.formulas for i in f.indices})
+        self._last_held: tuple[list[float], Likelihood] | None = None
+        self.binned: Any = self.cells
+        if self._linear_factors and not self._in_formulas:
+            self.binned = LinearCells(self.cells, {})
         self.unbinned, self._rows = [], []
         nominal: Any = np.bincount(layout.cell_row, np.abs(layout.nominal), self.n_bins)
         sizes: list[Any] = [layout.effective(nominal)]
@@ -101,6 +107,24 @@ class Likelihood:
         self._widths = (parameters.shapes & (parameters.lower > 0))[None]
         self._has_positive = self._widths.any() or self.constraints.counted.any()
         self.linear = self.binned.linear and not self.unbinned
+
+    def specialised(self, start: Floats, fixed: Bools) -> "Likelihood":
+        """Return a quicker equal of this likelihood for a batch of fits, if there is one.
+
+        With a signal's mass held, its formula is a template, and the yields may be linear.
+        """
+        indices = self._in_formulas
+        if not (indices and self._linear_factors) or self.unbinned:
+            return self
+        if not fixed[:, indices].all() or (start[:, indices] != start[0, indices]).any():
+            return self
+        values = start[0, indices].tolist()
+        if self._last_held is None or self._last_held[0] != values:
+            linear = copy.copy(self)
+            linear.binned = LinearCells(self.cells, dict(zip(indices, values, strict=True)))
+            linear.linear, linear.has_shapes, linear._last_held = True, False, None
+            self._last_held = values, linear
+        return self._last_held[1]
 
     def observe(self, data: Data) -> PreparedData:
         """Prepare data."""

@@ -54,6 +54,7 @@ class NewtonBackend:
         lowest = np.minimum(start, problems.lower)
         likelihood, transform = self.model.variant(loose, lowest, inverse_powers)
         start = rebase(start, transform, inverse=True)
+        likelihood = likelihood.specialised(start, problems.fixed)
         size, pieces = self.model.batch_size(problems.data), []
         for first in range(0, len(start), size):
             which = slice(first, first + size)

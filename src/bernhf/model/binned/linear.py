@@ -5,6 +5,7 @@ so the Hessians of a whole batch of toys are one matrix product.
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +25,11 @@ class LinearState(NamedTuple):
 
 
 def is_linear(layout: Layout, cells: Cells) -> bool:
-    """Say whether no sample has two factors, or any modifier that is not linear."""
-    if cells.per_bin or len(cells.base.cell) or cells.scalars.size > cells.scalars.n_linear:
+    """Say whether no sample has two factors, or any modifier that is not linear.
+
+    The yields are then linear in all but the parameters of formulas.
+    """
+    if cells.per_bin or cells.base.histosys.size or cells.scalars.size > cells.scalars.n_linear:
         return False
     if cells.functions or any(part.exponential for part in cells.polynomials):
         return False
@@ -35,16 +39,19 @@ def is_linear(layout: Layout, cells: Cells) -> bool:
 
 
 class LinearCells:
-    """The same interface as `Cells`."""
+    """The same interface as `Cells`, with the formulas' parameters `held` at values by index."""
 
     linear = True
 
-    def __init__(self, cells: Cells) -> None:
+    def __init__(self, cells: Cells, held: Mapping[int, float]) -> None:
         self.n_global = n = cells.n_global
-        state = cells.at(np.zeros((1, n)))
+        origin = np.zeros((1, n))
+        origin[0, list(held)] = list(held.values())
+        state = cells.at(origin)
         self._offset = np.where(np.abs(state.rates) < 1e-80, 0, state.rates)
         _, jacobian = cells.hessian(state, cells.first_derivatives(state), state.rates, None)
         self._jacobian = jacobian[0].copy()
+        self._jacobian[:, list(held)] = 0
         self._design = np.ascontiguousarray(self._jacobian.T)
         self._squares = None
         if cells.n_rows * n * n <= _LARGEST_TABLE:
