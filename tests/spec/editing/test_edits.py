@@ -3,9 +3,10 @@
 import numpy as np
 import pyhf
 import pytest
+from helpers import expression_models as models
 from scipy import stats
 
-from bernhf import InputError, digest
+from bernhf import InputError, Model, Workspace, digest
 
 FLAT = {"name": "flat", "data": np.ones(7)}
 NORM = {"name": "norm", "type": "normsys", "data": {"hi": 1.1, "lo": 0.9}}
@@ -204,6 +205,18 @@ def test_spurious_signal_is_a_shift_of_the_poi_in_stock_pyhf(stock, theta):
     shifted = rates(mu=1 + 0.3 * theta, **others)
     np.testing.assert_allclose(rates(mu=1, spurious_signal=theta, **others), shifted, rtol=1e-13)
     assert model.config.param_set("spurious_signal").pdf_type == "normal"
+
+
+def test_spurious_signal_has_the_factors_and_default_starts_of_its_signal():
+    peak = {"type": "gaussian", "mean": {"expr": "130 * (1 + 0.01 * scale)"}, "sigma": 3}
+    scale = models.modifier("scale", "normsys", {"lo": 0.9, "hi": 1.1})
+    signal = models.sample(
+        peak, 50, [models.modifier("mu"), scale, models.factor("k**2")], "signal"
+    )
+    background = models.sample({"type": "exponential", "slope": -0.03}, 1000)
+    model = Model(Workspace(models.workspace([background, signal], k=2)).add_spurious_signal(0.3))
+    shifted = model.expected({"mu": 1.3, "k": 3})
+    np.testing.assert_allclose(model.expected({"spurious_signal": 1, "k": 3}), shifted, rtol=1e-12)
 
 
 def test_spurious_signal_of_a_formula(unbinned):
