@@ -95,6 +95,16 @@ def test_asimov_data_fill_the_mask_and_hidden_parameters_are_held():
             verb(fixed)
 
 
+def test_a_second_signal_is_hidden_though_its_tails_leave_the_mask():
+    """The nominal yields are all 1, and the normfactors carry the sizes."""
+    peaks = [{"type": "gaussian", "mean": mean, "sigma": 3} for mean in (124, 126)]
+    shapes = zip([{"type": "exponential", "slope": SLOPE}, *peaks], ["b", "mu", "k"], strict=True)
+    samples = [sample(shape, 1, [modifier(name)], name) for shape, name in shapes]
+    model = bernhf.Workspace(workspace(samples, draw(2), unbinned=True, b=600, mu=20, k=20))
+    asimov = bernhf.fit(model.with_mask("c", (120, 130)), asimov=True)
+    assert asimov.values["k"] == pytest.approx(20, rel=1e-3)
+
+
 def test_toys_and_goodness_of_fit_leave_out_the_mask():
     model = bernhf.Model(spectrum(draw(3), [[120, 131]]))
     point = {"n": 600, "slope": SLOPE}
@@ -127,8 +137,10 @@ def published(model, folder):
     return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
 
 
-def outside_the_range(model, _):
-    return model.with_observation("c", [*model["observations"][0]["events"], 170])
+def with_last_event(model, value):
+    document = model.to_dict()
+    document["observations"][0]["events"].append(value)
+    return bernhf.Workspace(document)
 
 
 OUTPUTS = {
@@ -150,7 +162,11 @@ OUTPUTS = {
     "report": lambda w, _: bernhf.report(w, toys=0, max_order=1, margin=0, skip=["review"]).html,
     "bundle": published,
 }
-ERRORS = {"observed limit": lambda w, _: bernhf.limit(w), "event outside": outside_the_range}
+ERRORS = {
+    "observed limit": lambda w, _: bernhf.limit(w),
+    "event outside": lambda w, _: with_last_event(w, 170),
+    "event that is text": lambda w, _: with_last_event(w, "150"),
+}
 
 
 @pytest.mark.parametrize("name", [*OUTPUTS, *ERRORS])

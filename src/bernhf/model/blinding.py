@@ -27,6 +27,7 @@ _EVENT_BINS = 256
 class _Yields:
     """A model's yields at the start values, in the unmasked bins and in all."""
 
+    @np.errstate(all="ignore")
     def __init__(self, model: Model) -> None:
         self._model = model
         self._cells, self._all_cells = _cells(model), _cells(model.unmasked)
@@ -36,14 +37,17 @@ class _Yields:
         #: For each unbinned sample: its unmasked yields in bins, and its whole yield.
         self._events: dict[int, tuple[Floats, float]] = {}
         self._event_precision: dict[str, Floats] = {}
-        for channel, events in zip(model.unbinned_channels, model.data.events, strict=True):
-            self._add_events(channel, events)
+        start = _switched_on(model.unmasked)[None]
+        terms = model.unmasked.likelihood.unbinned
+        for channel, term, events in zip(
+            model.unbinned_channels, terms, model.data.events, strict=True
+        ):
+            edges = channel.event_bins(_EVENT_BINS)
+            whole = np.abs(term.density.integrals(start, edges)[0])
+            self._add_events(channel, edges, whole, events)
 
-    def _add_events(self, channel: Channel, events: Events) -> None:
-        layout = self._model.layout
-        edges = channel.event_bins(_EVENT_BINS)
-        samples = [sample for sample in layout.samples if sample.channel is channel]
-        whole = np.abs([layout.yields_between(sample, edges) for sample in samples])
+    def _add_events(self, channel: Channel, edges: Floats, whole: Floats, events: Events) -> None:
+        samples = [sample for sample in self._model.layout.samples if sample.channel is channel]
         seen = whole * channel.open_bins(edges)
         for sample, own, total in zip(samples, seen, whole.sum(axis=1), strict=True):
             self._events[sample.index] = own, total
@@ -78,16 +82,20 @@ class _Yields:
         return bool(information > _MEASURED**-2)
 
 
-@np.errstate(all="ignore")
-def _cells(model: Model) -> Floats:
-    """Return the size of each cell at the start, with any factor that starts at 0 switched on."""
+def _switched_on(model: Model) -> Floats:
+    """Return the start values, with any factor that starts at 0 switched on."""
     parameters = model.parameters
     switched_off = (np.array(parameters.kinds) == "normfactor") & (parameters.start == 0)
     values = np.where(switched_off, 1, parameters.start)
     for function in model.functions:
         if function.at(values[None]).value[0] == 0:
             values[function.indices] += parameters.scale[function.indices]
-    return np.abs(model.likelihood.cells.at(values[None]).cells[0])
+    return values
+
+
+def _cells(model: Model) -> Floats:
+    """Return the size of each cell at the start."""
+    return np.abs(model.likelihood.cells.at(_switched_on(model)[None]).cells[0])
 
 
 def _scaled_samples(model: Model, modifier_type: str) -> dict[str, list[Sample]]:

@@ -59,12 +59,20 @@ def describe(document: Any, steps: Steps) -> str:
             name = _child(node, "name")
             label = quoted(name) if isinstance(name, str) else f"at index {step}"
             words[-1] = f"{_MEMBERS[previous]} {label}"
+        elif previous in ("events", "weights") and _has_masked_ranges(document):
+            pass  # an event's number would tell how many masked ones come before it
         elif previous in _PER_BIN:
             words.append(f"bin {step}")
         else:
             words.append(f"{words.pop() if words else ''}[{step}]")
         previous = step
     return ", ".join([word for word in words[:-1] if word != "config"] + words[-1:])
+
+
+def _has_masked_ranges(document: Any) -> bool:
+    channels = _child(document, "channels")
+    masks = [_child(one, "mask") for one in channels] if isinstance(channels, list) else []
+    return any(isinstance(_child(mask, 0), list) for mask in masks)
 
 
 def _child(node: Any, step: str | int) -> Any:
