@@ -14,7 +14,7 @@ nav:
   - Workspaces: [format.md, building.md, patching.md, likelihood.md]
   - Statistics: [order-selection.md, inference.md, toys.md, unbinned.md, review.md, envelope.md]
   - Analyses: [search.md, measurement.md]
-  - Results: [report.md, publishing.md, compiler.md]
+  - Results: [report.md, publishing.md, compiler.md, hs3.md]
   - Reference:
       - Commands: reference.md
       - api.md

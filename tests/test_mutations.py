@@ -3,13 +3,16 @@
 Set MUTATIONS to run more than the usual number of cases.
 """
 
+import contextlib
 import json
 import os
 import random
+import re
 import warnings
 
 import pytest
 from helpers import expression_models
+from helpers.hs3_models import as_root_writes
 from helpers.small_workspace import modifier, small_workspace
 
 import bernhf
@@ -296,3 +299,38 @@ def test_a_mutant_with_weights_or_masked_ranges_gives_a_result_or_a_named_error(
     workspace = observed_mutant(seed)
     for verb in VERBS:
         check(verb, workspace)
+
+
+def replace_value(document, rng):
+    """Put a value of any type, or one from elsewhere in the document, in any place."""
+    (node, key), (other, other_key) = rng.choices(list(slots(document)), k=2)
+    values = [None, True, [], {}, [[]], [{}], rng.choice(NAMES), rng.choice(NUMBERS), 10**400]
+    node[key] = json.loads(json.dumps(rng.choice([*values, *[other[other_key]] * 4])))
+
+
+def drop_value(document, rng):
+    node, key = rng.choice(list(slots(document)))
+    del node[key]
+
+
+@pytest.mark.parametrize("seed", range(CASES))
+def test_a_mutant_in_hs3_gives_a_workspace_or_a_named_error(seed):
+    rng = random.Random(seed)
+    for _ in range(10):
+        document = rng.choice([as_root_writes, lambda: bernhf.to_hs3(peak_workspace())])()
+        mutation = rng.choice([set_number, scale_list, rename, drop_value, *[replace_value] * 3])
+        mutation(document, rng)
+        with warnings.catch_warnings(), contextlib.suppress(bernhf.InputError):
+            warnings.simplefilter("error", RuntimeWarning)
+            assert len(bernhf.Model(bernhf.from_hs3(document)).layout.channels) == 1
+
+
+@pytest.mark.parametrize("make", [mutant, expression_mutant, observed_mutant])
+@pytest.mark.parametrize("seed", range(CASES // 4))
+def test_a_mutant_goes_to_hs3_and_back_or_gives_a_named_error(make, seed):
+    workspace = make(seed)
+    with warnings.catch_warnings(), contextlib.suppress(bernhf.BernhfError):
+        warnings.simplefilter("error", RuntimeWarning)
+        hs3 = bernhf.to_hs3(workspace)
+        assert not re.search(r"\b(nan|inf)\b", json.dumps(hs3, allow_nan=False))
+        assert bernhf.from_hs3(hs3) == workspace.blinded()

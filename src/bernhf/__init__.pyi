@@ -27,6 +27,7 @@ from .infer.scans import scan as scan
 from .infer.toy_study import ToysResult as ToysResult
 from .infer.toy_study import toys as toys
 from .interop.hs3.export import to_hs3 as to_hs3
+from .interop.hs3.importer import from_hs3 as from_hs3
 from .interop.minuit import to_minuit as to_minuit
 from .interop.pyhf_export import Export as Export
 from .interop.pyhf_export import compile as compile

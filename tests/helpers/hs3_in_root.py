@@ -27,13 +27,13 @@ def minimum(nll):
     return 2 * minimizer.save().minNll()
 
 
-def toys(config, number):
+def toys(config, data, number):
     """Draw as RooStats does, and return each toy's auxiliary data and its number of events."""
     ROOT.RooRandom.randomGenerator().SetSeed(1)
     statistic = ROOT.RooStats.ProfileLikelihoodTestStat(config.GetPdf())
     sampler = ROOT.RooStats.ToyMCSampler(statistic, number)
     sampler.SetPdf(config.GetPdf())
-    sampler.SetObservables(config.GetObservables())
+    sampler.SetObservables(data.get())
     sampler.SetGlobalObservables(config.GetGlobalObservables())
     point = config.GetParametersOfInterest().snapshot()
     drawn = []
@@ -77,7 +77,7 @@ def answer(job):
         found["minimum"] = minimum(nll)
     if job.get("toys"):
         move(workspace, job["points"][0])
-        found["toys"] = toys(config, job["toys"])
+        found["toys"] = toys(config, workspace.data(job["data"]), job["toys"])
     return found
 
 

@@ -1,5 +1,7 @@
 """Small workspaces that between them have every shape and function, in bins and as events."""
 
+import json
+
 import numpy as np
 
 TAILS = {"alpha_lo": "a_lo", "n_lo": "N", "alpha_hi": 1.8, "n_hi": 1}
@@ -94,3 +96,74 @@ def masked_and_weighted():
     (seen,) = found["weighted_events"]["observations"]
     seen["weights"] = rng.uniform(0.5, 1.5, len(seen["events"])).tolist()
     return found
+
+
+def as_root_writes():
+    """An HS3 model in ROOT's idiom, with two analyses on the data and one on Asimov data."""
+
+    def gaussian(name, x, mean, sigma):
+        return {"name": name, "type": "gaussian_dist", "x": x, "mean": mean, "sigma": sigma}
+
+    def analysis(name, likelihood, poi, *domains):
+        keys = {"likelihood": likelihood, "parameters_of_interest": [poi], "domains": list(domains)}
+        return {"name": name, **keys}
+
+    def domain(name, **ranges):
+        axes = [{"name": key, "min": lo, "max": hi} for key, (lo, hi) in ranges.items()]
+        return {"name": name, "type": "product_domain", "axes": axes}
+
+    axes = [{"name": "obs_x_sr", "min": 0.0, "max": 2.0, "nbins": 2}]
+    lumi = {"name": "Lumi", "type": "normfactor", "constraint_name": "lumiConstraint"}
+    stat = {"name": "staterror", "type": "staterror", "parameters": ["g0", "g1"]}
+    rate = {"name": "xs", "type": "normsys", "parameter": "alpha_xs", "constraint_name": "xsTerm"}
+    ends = {"lo": {"contents": [18, 11]}, "hi": {"contents": [23, 9]}}
+    own = {"name": "ss", "type": "shapesys", "constraint_type": "Gauss", "data": {"vals": [0.1, 0]}}
+    samples = {
+        "signal": ({"contents": [2, 6]}, [lumi, {"name": "mu", "type": "normfactor"}]),
+        "top": (
+            {"contents": [30, 10], "errors": [3, 0.6]},
+            [stat, rate | {"data": {"lo": 0.9, "hi": 1.2}, "interpolation": 5}],
+        ),
+        "wz": (
+            {"contents": [20, 10], "errors": [4, 0.8]},
+            [stat, {"name": "jes", "type": "histosys", "data": ends}, own],
+        ),
+        "fakes": ({"contents": [5, 5]}, [{"name": "rate", "type": "custom"}]),
+    }
+    listed = [{"name": n, "data": data, "modifiers": m} for n, (data, m) in samples.items()]
+    values = {"mu": 1, "Lumi": 1, "alpha_xs": 0, "g0": 1, "k": 0.5}
+    constants = {"nominalLumi": 1.01, "nom_alpha_xs": 0.25, "g1": 1}
+    parameters = [{"name": name, "value": x} for name, x in values.items()]
+    parameters += [{"name": name, "value": x, "const": True} for name, x in constants.items()]
+    counts = {"asimovData": [57, 31], "obsData": [60, 35]}
+    document = {
+        "metadata": {"hs3_version": "0.2"},
+        "analyses": [
+            analysis("expected", "asimovData", "mu"),
+            analysis("fit", "obsData", "mu"),
+            analysis("narrow", "obsData", "k", "near"),
+        ],
+        "likelihoods": [
+            {"name": n, "distributions": ["model_sr"], "data": [f"{n}_sr"]} for n in counts
+        ],
+        "data": [
+            {"name": f"{n}_sr", "type": "binned", "axes": axes, "contents": c}
+            for n, c in counts.items()
+        ],
+        "distributions": [
+            {"name": "model_sr", "type": "histfactory_dist", "axes": axes, "samples": listed},
+            gaussian("lumiConstraint", "Lumi", "nominalLumi", 0.02),
+            gaussian("xsTerm", "alpha_xs", "nom_alpha_xs", 1.0),
+        ],
+        "functions": [
+            {"name": "rate", "type": "generic_function", "expression": "1+pow(k,2)-k^3/4"}
+        ],
+        "domains": [
+            domain(
+                "default_domain", mu=(-2, 9), Lumi=(0, 10), alpha_xs=(-5, 5), g0=(0, 1.5), k=(0, 2)
+            ),
+            domain("near", k=(0.4, 0.6)),
+        ],
+        "parameter_points": [{"name": "default_values", "parameters": parameters}],
+    }
+    return json.loads(json.dumps(document))

@@ -85,3 +85,18 @@ def largest_error(answer, ours):
     assert "error" not in answer, answer["error"]
     offsets = np.array(answer["values"]) - ours
     return float(np.abs(offsets - offsets[0]).max())
+
+
+def import_job(path, **options):
+    """Import a file that ROOT wrote. Return the job for ROOT, and our -2 ln L at its points."""
+    workspace = bernhf.from_hs3(path, **options)
+    model, changed = bernhf.Model(workspace), workspace["metadata"]["hs3"]["parameters"]
+    names = [changed.get(name, name) for name in model.parameters.names]
+    points = points_of(model, reach=0.45)
+    job = {
+        "file": str(path),
+        "config": "ModelConfig",
+        "data": "obsData",
+        "points": [dict(zip(names, point.tolist(), strict=True)) for point in points],
+    }
+    return job, np.array([model.twice_nll(point) for point in points])

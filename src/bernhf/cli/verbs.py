@@ -36,6 +36,7 @@ VERBS: dict[str, tuple[str, str]] = {
     "patchset": ("patchsets:app", "Workspaces"),
     "build": ("building:build", "Workspaces"),
     "compile": ("publishing:compile", "Publishing"),
+    "convert": ("hs3:convert", "Publishing"),
     "publish": ("publishing:publish", "Publishing"),
     "verify": ("publishing:verify", "Publishing"),
     "report": ("reporting:report", "Results"),

@@ -8,7 +8,7 @@ import numpy as np
 
 from bernhf.interop.hs3.binned import CLIP_SIGMAS, BinnedSample, axis_of
 from bernhf.interop.hs3.components import Components, Json
-from bernhf.interop.hs3.original import seal
+from bernhf.interop.hs3.original import seal, with_first
 from bernhf.interop.hs3.unbinned import mixtures
 from bernhf.keywords import public
 from bernhf.model import Model
@@ -196,6 +196,11 @@ class _Export:
                 f"ROOT clips a sample with a histosys at 0, and bernhf does not. Here that happens "
                 f"only where the pulls, added in quadrature, exceed {CLIP_SIGMAS}."
             )
+        if explicit:
+            self.notes.append(
+                f"For ROOT's toys, its category {categories[-1].label!r} carries the explicit "
+                "constraints. Its one bin is constant, and is no part of the likelihood."
+            )
         own = {
             "notes": list(dict.fromkeys(self.notes)),
             "parameters": {ours: theirs for ours, theirs in out.names.items() if ours != theirs},
@@ -245,10 +250,6 @@ def to_hs3(workspace: Mapping[str, Any], *, measurement: str | None = None) -> d
     >>> hs3["analyses"][0]["parameters_of_interest"]
     ['mu']
     """
-    blinded = Workspace(workspace).blinded()
-    chosen = blinded.measurement(measurement)
-    if chosen is not blinded.measurement():  # it comes first, to be the default after an import
-        others = [m for m in blinded["measurements"] if m is not chosen]
-        blinded = Workspace({**blinded, "measurements": [chosen, *others]})
+    blinded = with_first(Workspace(workspace).blinded(), measurement)
     with np.errstate(all="ignore"):
         return seal(_Export(Model(blinded)).document())

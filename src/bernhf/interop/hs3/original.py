@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bernhf.interop.hs3.components import Json
+from bernhf.spec import Workspace
 
 
 def _digest(document: Mapping[str, Any]) -> str:
@@ -36,3 +37,10 @@ def is_unchanged(export: Mapping[str, Any]) -> bool:
     """Say whether an export still says what it said when it was written."""
     own = export["misc"]["bernhf"]
     return "workspace" in own and own.get("sha256") == _digest(export)
+
+
+def with_first(workspace: Workspace, measurement: str | None) -> Workspace:
+    """Return a workspace in which one measurement comes first, and so is the default."""
+    chosen = workspace.measurement(measurement)
+    others = [other for other in workspace["measurements"] if other is not chosen]
+    return Workspace({**workspace, "measurements": [chosen, *others]}) if others else workspace

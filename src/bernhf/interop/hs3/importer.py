@@ -1,0 +1,146 @@
+"""Read HS3: HistFactory models as ROOT writes them, and our own exports."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bernhf.errors import InputError, Problem
+from bernhf.files import FilePath
+from bernhf.interop.hs3.catalogue import Catalogue, resolved
+from bernhf.interop.hs3.components import Json
+from bernhf.interop.hs3.histfactory import ChannelReader
+from bernhf.interop.hs3.nodes import Node
+from bernhf.interop.hs3.original import is_export, is_unchanged, with_first
+from bernhf.interop.hs3.parameters import ImportedParameters
+from bernhf.keywords import public
+from bernhf.spec import Workspace
+from bernhf.spec.frozen import freeze
+from bernhf.spec.jsonio import read_json
+from bernhf.spec.locations import counted, quoted, refuse
+
+_EDITED = "This file was edited after bernhf wrote it, so the workspace inside it does not apply"
+_CLIPPED = "ROOT clips a sample with a histosys at 0, and bernhf does not"
+
+
+def _likelihood(catalogue: Catalogue, analysis: Node) -> Node:
+    return resolved(analysis["likelihood"], catalogue.likelihoods, "likelihood")
+
+
+def _terms(catalogue: Catalogue, analysis: Node) -> list[Any]:
+    likelihood = _likelihood(catalogue, analysis)
+    return [likelihood.get(key, []).value for key in ("distributions", "data", "aux_distributions")]
+
+
+def _chosen(catalogue: Catalogue, analyses: dict[str, Node], name: str | None) -> Node:
+    """Return the analysis of that name. ROOT lists the one on its Asimov data first."""
+    if name is not None:
+        return resolved(Node(name, "analyses"), analyses, "analysis")
+    observed = (
+        a for a in analyses.values() if "asimov" not in str(_terms(catalogue, a)[1]).lower()
+    )
+    return next(observed, next(iter(analyses.values())))
+
+
+def _channels(catalogue: Catalogue, reader: ChannelReader, likelihood: Node) -> Json:
+    distributions, data = list(likelihood["distributions"]), list(likelihood["data"])
+    if not distributions or len(distributions) != len(data):
+        likelihood.refuse("needs one or more distributions, and data for each")
+    if len({name.text() for name in distributions}) < len(distributions):
+        likelihood.refuse("names a distribution twice")
+    pairs = [
+        reader.channel(
+            resolved(distribution, catalogue.distributions, "distribution"),
+            resolved(datum, catalogue.data, "data"),
+        )
+        for distribution, datum in zip(distributions, data, strict=True)
+    ]
+    parameters = {name for use in reader.uses for name in use.parameters}
+    axes = {axis["name"] for channel, _ in pairs for axis in channel.get("axes", ())}
+    if use := next((use for use in reader.uses if axes.intersection(use.parameters)), None):
+        use.node.refuse("depends on an observable, which bernhf cannot hold")
+    for name in likelihood.get("aux_distributions", []):
+        reader.constrain(name, *catalogue.constraint(name, parameters))
+    return {"channels": [c for c, _ in pairs], "observations": [o for _, o in pairs]}
+
+
+def _clipping_notes(reader: ChannelReader, unclipped: bool) -> list[str]:
+    if reader.clips and not unclipped:
+        node, bins = reader.clips[0]
+        cause = f"goes below 0 within one sigma ({bins}). {_CLIPPED}"
+        if len(reader.clips) > 1:
+            cause += f". So it is with {counted(len(reader.clips) - 1, 'other sample')}"
+        node.refuse(cause, "For pyhf's meaning, which does not clip, pass --unclipped.")
+    if reader.clips:
+        return [f"{_CLIPPED}. For {counted(len(reader.clips), 'sample')} that is within one sigma."]
+    if any(use.kind == "histosys" for use in reader.uses):
+        return [f"{_CLIPPED}. No single pull of up to one sigma takes a sample there."]
+    return []
+
+
+@np.errstate(all="ignore")
+def _read(root: Node, measurement: str | None, unclipped: bool, notes: list[str]) -> Workspace:
+    if "distributions" not in root:
+        root.refuse("has no 'distributions', so it is not HS3")
+    catalogue, analyses = Catalogue(root), root.named("analyses", "analysis")
+    if not analyses:
+        root.refuse("has no 'analyses', which say what to fit to which data")
+    chosen, reader = _chosen(catalogue, analyses, measurement), ChannelReader(catalogue)
+    document = _channels(catalogue, reader, _likelihood(catalogue, chosen))
+    notes = [*notes, *_clipping_notes(reader, unclipped)]
+    parameters = ImportedParameters(catalogue, reader)
+    measurements = [parameters.measurement(chosen)]
+    for name, other in analyses.items():
+        if _terms(catalogue, other) != _terms(catalogue, chosen):
+            notes.append(f"Analysis {quoted(name)} has other data or channels, and is left out.")
+        elif other is not chosen:
+            measurements.append(parameters.measurement(other))
+    changed = {ours: theirs for theirs, ours in parameters.names.items() if ours != theirs}
+    metadata = {"hs3": {"notes": notes, "parameters": changed}}
+    return Workspace(
+        document | {"measurements": measurements, "version": "1.0.0", "metadata": metadata}
+    )
+
+
+@public
+def from_hs3(
+    hs3: Mapping[str, Any] | FilePath, *, measurement: str | None = None, unclipped: bool = False
+) -> Workspace:
+    """Read an HS3 model as a workspace. What cannot be held exactly is refused, by name.
+
+    Parameters
+    ----------
+    hs3
+        A file, or its JSON: a HistFactory model, or what `to_hs3` wrote. Nothing in it is executed.
+    measurement
+        The analysis to read, by default the first that is not on Asimov data. Others on the same
+        channels and data become further measurements.
+    unclipped
+        Accept samples that ROOT clips at 0 within one sigma, and let them go negative as in pyhf.
+
+    Returns
+    -------
+    Workspace
+        An unchanged export comes back as it was, with masked counts at 0. Otherwise `metadata` has
+        `hs3`, with `notes` and the file's names for the `parameters` that we call otherwise.
+
+    Examples
+    --------
+    >>> import bernhf
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> bernhf.from_hs3(bernhf.to_hs3(workspace)) == workspace
+    True
+    """
+    document, faults = freeze(read_json(hs3) if isinstance(hs3, str | os.PathLike) else hs3)
+    refuse(fault.within(document) for fault in faults)
+    root = Node(document)
+    if "misc" not in root or not is_export(document):
+        return _read(root, measurement, unclipped, [])
+    if is_unchanged(document):
+        return with_first(Workspace(document["misc"]["bernhf"]["workspace"]), measurement)
+    try:
+        return _read(root, measurement, unclipped, [f"{_EDITED}."])
+    except InputError as error:
+        advice = Problem("", _EDITED, "Edit the workspace instead, and convert that.")
+        raise InputError(*error.problems, advice) from None
