@@ -21,7 +21,6 @@ SECTIONS = {
     "counting": "counting_accuracy",
     "goodness": "goodness_calibration",
     "review": "review_verdicts",
-    "remedy": "review_verdicts",
     "peaks": "peak_search",
 }
 

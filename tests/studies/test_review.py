@@ -189,3 +189,22 @@ def test_real_spectra(shared, name, order):
     first = bernhf.review(bernhf.load(shared / "spectra" / f"{name}.json"))
     found = bernhf.review(first.workspace)
     assert (found.reviewed, found.verdict, found.left_out) == (f"order {order}", "pass", {})
+
+
+def test_the_cms_dijet_spectrum_passes_with_a_term(shared):
+    built = bernhf.build(
+        shared / "spectra" / "cms-dijet.csv",
+        shape="dijet:sqrt_s=13000",
+        signal="gaussian:mean=M,sigma=5%,yield=100",
+        parameters=[{"name": "M", "inits": [4000], "fixed": True}],
+    )
+    first = bernhf.review(built)
+    assert (first.verdict, first.remedy.model) == ("fail", "order 6")
+    assert bernhf.review(first.workspace).verdict == "pass"
+    with_term, without = (
+        bernhf.search(workspace, "M=2000,3000,4000", toys=200)
+        for workspace in (first.workspace, bernhf.select_order(built).workspace)
+    )
+    assert not with_term.failures
+    for wide, narrow in zip(with_term.points, without.points, strict=True):
+        assert wide.expected[2] > narrow.expected[2]

@@ -84,7 +84,7 @@ def test_screening_misses_no_toy(events):
     template = TEMPLATE * events / TEMPLATE.sum()
     workspace = spectrum(0.4 * events**0.5, template=template, order=None)
     found = bernhf.search(workspace, {"mass": MASSES}, toys=1000, point_toys=0)
-    fitter = make_fitter(workspace, Settings())
+    fitter = make_fitter(workspace.freeze_shapes({"mass": MASSES[0]}), Settings())
     null = fitter.model.vector({"mu": 0})
     toys = run_toys(fitter, null, 1000, lambda drawn: {"counts": drawn.counts})["counts"]
     highest = brute.known_background_q0(toys, template, peaks(MASSES)).max(axis=1)
