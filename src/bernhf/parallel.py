@@ -16,6 +16,9 @@ from bernhf.errors import InputError, Problem, ResultError, import_extra
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
+#: How long a scheduler, and then its first worker, is waited for.
+_CLUSTER_SECONDS = 10
+
 _QUIET_SECONDS = 0.5  # a run shorter than this shows no bar
 _FRAME_SECONDS = 0.1
 #: A log gets its first line after this long, and later ones ever more rarely.
@@ -52,10 +55,21 @@ class Workers:
             return _on_cluster(call, tasks, self.scheduler)
         if self.jobs == 1 or len(tasks) == 1:
             return map(call, enumerate(tasks))
-        from joblib import Parallel, delayed
+        return _in_processes(call, tasks, self.jobs)
 
-        pool = Parallel(self.jobs, return_as="generator_unordered", batch_size=1)
-        return pool(delayed(call)(task) for task in enumerate(tasks))
+
+def _in_processes(call: Callable[..., Any], tasks: Sequence[Any], jobs: int) -> Iterator[Any]:
+    from concurrent.futures.process import BrokenProcessPool
+
+    from joblib import Parallel, delayed
+
+    pool = Parallel(jobs, return_as="generator_unordered", batch_size=1)
+    try:
+        yield from pool(delayed(call)(task) for task in enumerate(tasks))
+    except BrokenProcessPool as error:
+        raise ResultError(
+            "a worker process was killed, perhaps for want of memory. Try fewer --jobs"
+        ) from error
 
 
 @cache
@@ -78,7 +92,7 @@ def _on_cluster(call: Callable[..., Any], tasks: Sequence[Any], address: str) ->
     """Keep a few tasks per worker in flight. The scheduler runs those of a lost worker again."""
     distributed = import_extra("distributed", "dask")
     try:
-        client = distributed.Client(address, timeout=10, set_as_default=False)
+        client = distributed.Client(address, timeout=_CLUSTER_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         cause = f"cannot be reached ({error})"
         raise InputError(Problem(f"scheduler {address}", cause, "Check the address.")) from error
@@ -86,6 +100,11 @@ def _on_cluster(call: Callable[..., Any], tasks: Sequence[Any], address: str) ->
         waiting = (client.submit(call, task, pure=False) for task in enumerate(tasks))
         ahead = 4 * max(4, sum(client.nthreads().values()))
         running = distributed.as_completed(list(islice(waiting, ahead)), loop=client.loop)
+        # An adaptive cluster starts workers only once it has tasks.
+        try:
+            client.wait_for_workers(1, timeout=_CLUSTER_SECONDS)
+        except TimeoutError:
+            raise ResultError(f"scheduler {address} has no workers. Start some first") from None
         for future in running:
             try:
                 yield future.result()

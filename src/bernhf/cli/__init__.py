@@ -4,10 +4,19 @@ To add one, write its function with the types in `options`, and list it in `verb
 """
 
 import os
+import signal
+import sys
+from typing import NoReturn
 
 from bernhf.cli.application import app
 
 __all__ = ["app", "main"]
+
+
+def _terminated(number: int, _frame: object) -> NoReturn:
+    """End as an exception does, so that workers are stopped and finished points are kept."""
+    print("error: terminated", file=sys.stderr)
+    sys.exit(128 + number)
 
 
 def main() -> None:
@@ -18,4 +27,5 @@ def main() -> None:
     """
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    signal.signal(signal.SIGTERM, _terminated)
     app(prog_name="bernhf")

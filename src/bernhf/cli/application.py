@@ -7,6 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 from bernhf import __version__
+from bernhf.cli.overwriting import keeps_its_inputs
 from bernhf.cli.verbs import VERBS
 from bernhf.errors import BernhfError, InputError, suggest
 
@@ -27,7 +28,7 @@ class _Verbs(TyperGroup):
         if isinstance(verb, typer.Typer):
             holder.add_typer(verb, name=cmd_name, rich_help_panel=panel)
             return typer.main.get_group(holder).commands[cmd_name]
-        holder.command(cmd_name, rich_help_panel=panel)(verb)
+        holder.command(cmd_name, rich_help_panel=panel)(keeps_its_inputs(verb))
         return typer.main.get_command(holder)
 
     def invoke(self, ctx: Any) -> Any:

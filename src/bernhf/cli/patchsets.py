@@ -6,6 +6,7 @@ from typer import BadParameter, Option, Typer
 
 from bernhf.cli.options import AsJson, IgnoreDigest, OutputFile, PatchSetFile, WorkspaceFile
 from bernhf.cli.output import emit, write_workspace
+from bernhf.cli.overwriting import keeps_its_inputs
 from bernhf.spec import load
 from bernhf.spec.patchset import UNPUBLISHED, Key, PatchSet, load_patchset
 
@@ -41,6 +42,7 @@ def _key(patchset: PatchSet, name: str | None, values: str | None) -> Key:
 
 
 @app.command()
+@keeps_its_inputs
 def inspect(
     patchset: PatchSetFile = "-", as_json: AsJson = False, output_file: OutputFile = None
 ) -> None:
@@ -49,6 +51,7 @@ def inspect(
 
 
 @app.command()
+@keeps_its_inputs
 def verify(workspace: WorkspaceFile, patchset: PatchSetFile = "-", as_json: AsJson = False) -> None:
     """Check that a patchset was made for a background-only workspace."""
     background = load(workspace)
@@ -56,6 +59,7 @@ def verify(workspace: WorkspaceFile, patchset: PatchSetFile = "-", as_json: AsJs
 
 
 @app.command()
+@keeps_its_inputs
 def apply(
     workspace: WorkspaceFile,
     patchset: PatchSetFile = "-",
@@ -71,6 +75,7 @@ def apply(
 
 
 @app.command()
+@keeps_its_inputs
 def extract(
     patchset: PatchSetFile = "-",
     name: Name = None,
@@ -91,6 +96,7 @@ def extract(
 
 
 @app.command()
+@keeps_its_inputs
 def create(
     workspace: WorkspaceFile,
     label: Annotated[

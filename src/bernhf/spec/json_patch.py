@@ -70,7 +70,20 @@ def _tokens(operation: Mapping[str, Any], key: str) -> list[str]:
     pointer = operation.get(key)
     if not isinstance(pointer, str) or pointer[:1] not in ("", "/"):
         raise _Failure(f"{key!r} must be a JSON Pointer", "Write it like /channels/0/samples/1.")
+    if re.search("~(?![01])", pointer):
+        raise _Failure(f"{key!r} has a '~' that escapes nothing", "Write ~ as ~0, and / as ~1.")
     return [token.replace("~1", "/").replace("~0", "~") for token in pointer.split("/")]
+
+
+def _equal(one: Any, other: Any) -> bool:
+    """Compare as JSON does: 1 equals 1.0, but not true."""
+    if one != other:
+        return False
+    if isinstance(one, Mapping):
+        return all(_equal(value, other[key]) for key, value in one.items())
+    if isinstance(one, list | tuple):
+        return all(map(_equal, one, other))
+    return isinstance(one, bool) == isinstance(other, bool)
 
 
 class _Draft:
@@ -99,7 +112,7 @@ class _Draft:
             self._move(_tokens(operation, "from"), path)
         elif kind == "copy":
             self._add(path, self._copy(_tokens(operation, "from")))
-        elif self._get(path) != freeze(operation["value"])[0]:
+        elif not _equal(self._get(path), freeze(operation["value"])[0]):
             raise _Failure("the value there is not the one that is tested for", _WRONG_BASE)
 
     def _get(self, path: list[str]) -> Any:

@@ -58,3 +58,16 @@ def test_a_published_signal_patch_is_recovered(shared):
     patch = diff(old, new)
     assert [operation["op"] for operation in patch] == ["add", "remove", "add"]  # as published
     assert bernhf.digest(old.patch(patch)) == bernhf.digest(new)
+
+
+@pytest.mark.parametrize(
+    ("operation", "words"),
+    [
+        ({"op": "test", "path": "/bernhf", "value": True}, "not the one that is tested"),
+        ({"op": "add", "path": "/metadata/a~2b", "value": 1}, "escapes nothing"),
+    ],
+)
+def test_patches_keep_to_the_standard(note, operation, words):
+    assert note.patch([{"op": "test", "path": "/bernhf", "value": 1.0}]) == note
+    with pytest.raises(bernhf.InputError, match=words):
+        note.patch([operation])
