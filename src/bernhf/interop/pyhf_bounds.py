@@ -21,11 +21,16 @@ _ERRORS = 3  # how far from the best fit an interval or a scan may go
 
 @dataclass(frozen=True)
 class Reach:
-    """Wider `bounds` by parameter, the bins that are `on_edge` in some fit, and what to say."""
+    """Wider `bounds` by parameter, the bins that are `on_edge` in some fit, and what to say.
+
+    `fit` is the best fit, and `ends` has a row for each fit of CLs and the limit, if there is one.
+    """
 
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
     on_edge: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    fit: FitResult | None = None
+    ends: Floats = field(default_factory=lambda: np.empty((0, 0)))
 
 
 def _room(size: float) -> float:
@@ -72,7 +77,8 @@ def reach(fitter: Fitter, test_poi: float = 1.0, cl: float = 0.95) -> Reach:
     model, best = fitter.model, fitter.best.values
     observed, expected = _test_fits(fitter, test_poi, cl)
     ends = np.abs([fitter.start, best, *observed, *expected]).max(axis=0)
-    errors = np.nan_to_num(FitResult(fitter, fitter.best).error_vector, posinf=0)
+    fit = FitResult(fitter, fitter.best)
+    errors = np.nan_to_num(fit.error_vector, posinf=0)
     spread = np.abs(best) + _ERRORS * np.minimum(errors, 100 * np.maximum(ends, 1))
     bounds, notes = _lifted(fitter, np.maximum(ends, spread)), []
     if model.poi is not None and not fitter.fixed[poi := model.poi_index()]:
@@ -94,4 +100,4 @@ def reach(fitter: Fitter, test_poi: float = 1.0, cl: float = 0.95) -> Reach:
             f"A fit by stock pyhf would leave the domain: ours hold the yield at 0 in "
             f"{join_names(on_edge)}, where pyhf lets it go negative and reports a lower minimum."
         )
-    return Reach(bounds, on_edge, notes)
+    return Reach(bounds, on_edge, notes, fit, np.array([best, *observed, *expected]))

@@ -13,8 +13,10 @@ from bernhf.infer.datasets import blinded, make_fitter
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.options import Settings
 from bernhf.interop.pyhf_bounds import reach
+from bernhf.interop.pyhf_mapping import Modes
+from bernhf.interop.pyhf_tuning import tuned
 from bernhf.keywords import public
-from bernhf.results import join_names
+from bernhf.results import join_names, to_jsonable
 from bernhf.spec import Workspace, is_unbinned
 
 if TYPE_CHECKING:
@@ -26,18 +28,22 @@ class Export(Compilation):
     """A compilation with the bounds that stock pyhf needs. `bounds` has those that were widened.
 
     `approximation` says what was frozen or binned, if anything, and `source` is the workspace after
-    that. In the bins `on_edge`, a fit by stock pyhf would make the yield negative.
+    that. In the bins `on_edge`, a fit by stock pyhf would make the yield negative. `modes` has, by
+    polynomial, the parameters that stand for coefficients which are not in `names`.
     """
 
     bounds: dict[str, tuple[float, float]]
     approximation: str | None
     on_edge: list[str]
+    modes: dict[str, Modes]
     source: Workspace = field(repr=False)
 
     def name_map(self) -> dict[str, Any]:
         """Return, as JSON, where pyhf has each of our parameters and bins."""
-        whole = self.to_dict()
-        return {key: whole[key] for key in ("names", "bins", "constraints", "constants")}
+        keys = ["names", "bins", "constraints", "constants"]
+        if self.modes:
+            keys.append("modes")
+        return {key: to_jsonable(getattr(self, key)) for key in keys}
 
 
 def _best_shapes(fitter: Fitter) -> dict[str, float]:
@@ -83,6 +89,7 @@ def compile(
     bin_events: int | None = None,
     test_poi: float = 1.0,
     cl: float = defaults.LIMIT_CL,
+    tune: bool = True,
 ) -> Export:
     """Rewrite a workspace for stock pyhf, with bounds in which pyhf can reach our results.
 
@@ -98,6 +105,9 @@ def compile(
         The bounds hold the fit, and CLs at this value of the POI.
     cl
         They also hold the limits at this confidence level.
+    tune
+        Where pyhf's optimisers need it, start at the best fit, and give a polynomial uncorrelated
+        modes in place of its coefficients. The likelihood is the same.
 
     Returns
     -------
@@ -119,19 +129,25 @@ def compile(
         compiled = compile_workspace(
             source, measurement=measurement, bounds=found.bounds, note=approximation
         )
+    compiled, modes = tuned(source, compiled, found) if tune else (compiled, {})
     parts: dict[str, Any] = vars(compiled) | {"notes": (*compiled.notes, *found.notes)}
     return Export(
         **parts,
         bounds=found.bounds,
         approximation=approximation,
         on_edge=found.on_edge,
+        modes=modes,
         source=source,
     )
 
 
 @public
 def to_pyhf(
-    workspace: Mapping[str, Any], *, measurement: str | None = None, bounds: Bounds | None = None
+    workspace: Mapping[str, Any],
+    *,
+    measurement: str | None = None,
+    bounds: Bounds | None = None,
+    tune: bool = True,
 ) -> tuple["pyhf.Model", list[float]]:
     """Return a real `pyhf.Model` with our likelihood, and its data.
 
@@ -142,6 +158,8 @@ def to_pyhf(
     bounds
         Our names of parameters, each with (lo, hi). The others have the bounds that `compile`
         gives.
+    tune
+        As for `compile`. A coefficient that has `bounds` stays a parameter.
 
     Returns
     -------
@@ -157,8 +175,10 @@ def to_pyhf(
     """
     # Compiling first refuses what pyhf cannot hold before any fit is spent on it.
     compiled = compile_workspace(workspace, measurement=measurement, bounds=bounds)
-    required = reach(make_fitter(workspace, Settings(measurement=measurement))).bounds
-    if required.keys() - (bounds or {}).keys():
-        wanted = {**required, **(bounds or {})}
+    found = reach(make_fitter(workspace, Settings(measurement=measurement)))
+    if found.bounds.keys() - (bounds or {}).keys():
+        wanted = {**found.bounds, **(bounds or {})}
         compiled = compile_workspace(workspace, measurement=measurement, bounds=wanted)
+    if tune:
+        compiled, _ = tuned(Workspace(workspace), compiled, found, kept=bounds or ())
     return compiled.pyhf_model_and_data()
