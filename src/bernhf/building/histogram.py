@@ -193,8 +193,8 @@ class Histogram:
                 done = done._with_axis(i, axis, partial(_reordered, order))
         return done
 
-    def check_complete(self) -> None:
-        """Refuse an open bin, and a bin for which the source has no value."""
+    def check_complete(self, masks: Sequence[Window] = ()) -> None:
+        """Refuse an open bin, and a bin outside the `masks` for which the source has no value."""
         for axis in (axis for axis in self.axes if np.isinf(axis.edges).any()):
             i = 0 if np.isinf(axis.edges[0]) else -2
             finite = axis.edges[np.isfinite(axis.edges)]
@@ -203,8 +203,12 @@ class Histogram:
                 f"the bin {axis.edges[i]:g}:{axis.edges[i + 1]:g} is open",
                 f"Leave it out{span}. To keep it, list the edges with --bins, and give it an end.",
             )
-        for flat in np.flatnonzero(self._missing)[:1]:
-            remedy = "Choose a range that leaves it out, or write 0 there if it is empty."
+        hidden = np.any([self.overlaps(window) for window in masks], axis=0)
+        for flat in np.flatnonzero(self._missing & ~hidden)[:1]:
+            remedy = (
+                "Choose a range that leaves it out, or write 0 there if it is empty. "
+                "If the data are blinded there, give --mask."
+            )
             raise input_error("the source has no count for it", remedy, self.bin_name(flat))
 
     def overlaps(self, window: Window) -> Bools:

@@ -140,7 +140,7 @@ def read_observed(sources: Sources, options: ChannelOptions) -> ChannelData:
     edges = [] if isinstance(options.bins, int) else list(options.bins)
     with within("data"):
         data = _on_edges(_cropped(_closed(data, edges), options), edges, ends_only=True)
-        data.check_complete()
+        data.check_complete(options.mask)
         is_weighted = _is_weighted(data, sources.used(data), options.fractional, rules)
         was_density = described.get("per", options.per) not in (None, PER_BIN)
         data = observed_counts(data, options.fractional or is_weighted, was_density)
