@@ -30,6 +30,9 @@ def compile(
     ] = None,
     freeze_shapes: FreezeShapes = False,
     bin_events: BinEvents = None,
+    tune: Annotated[
+        bool, Option(help="Change starts, and a polynomial's basis, where pyhf's fits need that.")
+    ] = True,
     patches: options.Patches = None,
     measurement: options.Measurement = None,
     poi: options.Poi = None,
@@ -43,6 +46,7 @@ def compile(
         poi=poi,
         freeze_shapes=freeze_shapes,
         bin_events=bin_events,
+        tune=tune,
     )
     if names is not None:
         save(export.name_map(), names)
@@ -81,6 +85,9 @@ def publish(
     plan: Annotated[
         str | None, Option(metavar="FILE", help="The review's plan. It implies --review.")
     ] = None,
+    hepdata: Annotated[
+        bool, Option("--hepdata", help="Add a HEPData submission, in the folder hepdata.")
+    ] = False,
     patches: options.Patches = None,
     measurement: options.Measurement = None,
     poi: options.Poi = None,
@@ -90,7 +97,7 @@ def publish(
     scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write a folder with the likelihood, its version for stock pyhf, and a record of results."""
+    """Write a folder with the likelihood, its versions for pyhf and ROOT, and its results."""
     given = options.passed_on(locals(), "workspace", "patches", "as_json")
     emit(bernhf.publish(load(workspace, patches or ()), **given), as_json)
 

@@ -49,7 +49,7 @@ def _steps(
     workspace: Workspace, settings: BundleSettings, workers: Workers
 ) -> Iterator[tuple[str, Step]]:
     options = settings.options(workers)
-    fitter = make_fitter(workspace, Settings(**options))
+    fitter = make_fitter(workspace, Settings(**options), weighted_events=True)
     model, held, toys = fitter.model, blind_values(fitter), settings.test_toys
     yield "selection", partial(bernhf.select_order, model, **settings.selection, **options)
     yield "fit", partial(bernhf.fit, model, fixed=held, toys=toys, **options)

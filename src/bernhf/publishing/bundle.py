@@ -1,7 +1,7 @@
 """`publish`: a folder with a likelihood, its results, and all that is needed to check them."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,12 @@ from bernhf.parallel import Workers
 from bernhf.publishing import contents
 from bernhf.publishing.blinding import blinded_plan
 from bernhf.publishing.folders import check_destination, write_folder
+from bernhf.publishing.hepdata import library, submission_files
+from bernhf.publishing.pyhf_trials import trials
 from bernhf.publishing.readme import readme
 from bernhf.publishing.settings import BundleSettings
 from bernhf.results import Result, Table
 from bernhf.spec import Workspace, json_bytes, read_json, schema_path
-from bernhf.spec.editing.orders import order_as_json
 from bernhf.spec.patchset import PatchSet
 from bernhf.studies.plan import read_plan
 from bernhf.studies.resonance_search.points import Scan, read_scan
@@ -47,21 +48,6 @@ class Bundle(Result):
         reasons = [f"No {step}: {why}" for step, why in record["omitted"].items()]
         notes = [*reasons, *self.notes, f"The record's digest is {record['digest']}."]
         return [Table(f"Published in {self.folder}", ("part", ""), list(steps.items()), notes)]
-
-
-def _notes(workspace: Workspace, record: Mapping[str, Any]) -> Iterator[str]:
-    for name, order in record["results"].get("selection", {}).get("used", {}).items():
-        stated = order_as_json(workspace.polynomials[name].orders)
-        if order != stated:
-            yield (
-                f"The results are for {name} at the workspace's order, {stated}, but the rule "
-                f"and its margin give {order}. To publish that, use select-order "
-                "--save-workspace first."
-            )
-    stock = record["pyhf"] or {}
-    yield from stock.get("notes", ())
-    if points := stock.get("points"):
-        yield f"pyhf may give other results at {len(points)} points: see pyhf/points in the record."
 
 
 def _plan(
@@ -107,6 +93,7 @@ def publish(
     bin_events: int | None = None,
     review: bool = False,
     plan: Mapping[str, Any] | FilePath | None = None,
+    hepdata: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
@@ -147,6 +134,8 @@ def publish(
         Add the review.
     plan
         Add the review, with this plan.
+    hepdata
+        Add a HEPData submission, in the folder `hepdata`. This needs the extra of that name.
 
     Returns
     -------
@@ -178,7 +167,10 @@ def publish(
         plan=None,
         scan=None if scan is None else dict([read_scan(scan)]),
         search_patchset=bool(search_patchset),
+        hepdata=bool(hepdata),
     )
+    if hepdata:
+        library()  # before any work is spent
     check_destination(Path(folder))
     points = None if patchset is None else as_patchset(patchset)
     if points is not None and not ignore_digest:
@@ -191,11 +183,18 @@ def publish(
     optional = {"patchset": points, "review_plan": settings.plan}
     for name in ["workspace", "record", *(n for n, part in optional.items() if part is not None)]:
         files[f"schemas/{name}.json"] = read_json(schema_path(name))
-    record["notes"] = list(_notes(workspace, record))
-    files[contents.README] = readme(files, record)
+    if hepdata:
+        files |= submission_files(files, record)
+    tried = trials(files, record)
+    files[contents.README] = readme(files, record, tried)
     record["files"] = {name: contents.file_digest(files[name]) for name in sorted(files)}
     record["digest"] = contents.record_digest(record)
     files[contents.RECORD] = record
     encoded = {n: c.encode() if isinstance(c, str) else json_bytes(c) for n, c in files.items()}
     write_folder(Path(folder), encoded)
-    return Bundle(os.fspath(folder), record["notes"], record)
+    notes = [
+        f"Neither of pyhf's optimisers gives results/{step}, so the README has no command for it."
+        for step, trial in tried.items()
+        if trial.tried and trial.optimizer is None
+    ]
+    return Bundle(os.fspath(folder), record["notes"] + notes, record)

@@ -8,18 +8,24 @@ from typing import Any, Literal
 #: See schemas/record.json for what each applies to.
 TOLERANCES = MappingProxyType({"input": 1e-9, "likelihood": 1e-5, "result": 1e-4})
 
-Kind = Literal["results", "input", "fitted input"]
+Kind = Literal["results", "results of format 1", "input", "compiled input", "fitted input"]
 
 _LIKELIHOODS = ("twice_nll", "deviance", "q", "q0")
 _PURELY_RELATIVE = re.compile(r"p|p0|p_.*|CL.*|observed|expected|(poi_)?error")
-_PROSE = ("notes", "reasons", "failure", "approximation", "detail", "summary", "left_out")
-_ABSENT = object()
-#: A record may lack a number that results have gained since, but none of these.
-_ESSENTIAL = re.compile(
-    r"observed|expected|CLs_obs|CLs_exp|p0|z|value|lower|upper|twice_nll|deviance|dof|p_value"
+_PROSE = (
+    "notes",
+    "reasons",
+    "failure",
+    "approximation",
+    "detail",
+    "summary",
+    "left_out",
+    "description",
+    "comment",
 )
-#: The groups of numbers that results have gained since format 1.
-_GAINED = ("asymptotic", "method", "local", "used", "margin_cost", "mle_parameters", "gaps")
+_ABSENT = object()
+#: `compile` takes these from a fit.
+_FITTED_SETTINGS = ("inits", "bounds", "matrix")
 
 
 def _scale(key: str, siblings: Mapping[str, Any]) -> float:
@@ -43,6 +49,11 @@ def _is_prose(key: str, value: Any) -> bool:
     return key in _PROSE and all(isinstance(part, str) for part in parts)
 
 
+def _is_shorter(found: Any, replayed: Any) -> bool:
+    collections = all(isinstance(one, Mapping | list | tuple) for one in (found, replayed))
+    return collections and len(found) < len(replayed)
+
+
 def _shown(value: Any) -> str:
     if value is _ABSENT:
         return "nothing"
@@ -54,13 +65,15 @@ def _shown(value: Any) -> str:
 class Comparison:
     """The `differences` between two documents by place, and how many `numbers` were compared.
 
-    "results" get their tolerances, may be reworded, and may have gained keys since they were
-    recorded. An "input" must agree to rounding, and a "fitted input", one whose templates come from
-    a fit, as closely as a result.
+    "results" get their tolerances and may be reworded. "results of format 1" may also have fewer
+    notes than the replay. An "input" must agree to rounding, and a "fitted input", one whose
+    templates come from a fit, as closely as a result. In a "compiled input" only starts and bounds
+    do. `removed` has the places at which a key, or an entry of a list, is missing.
     """
 
     def __init__(self, place: str, found: Any, replayed: Any, kind: Kind) -> None:
-        self.numbers, self._kind, self._results = 0, kind, kind == "results"
+        self.numbers, self._kind, self._results = 0, kind, kind.startswith("results")
+        self.removed: set[str] = set()
         self.differences = dict(self._walk(place, found, replayed, "", {}))
 
     def _close(self, found: float, replayed: float, key: str, siblings: Mapping[str, Any]) -> bool:
@@ -68,7 +81,9 @@ class Comparison:
         if found == replayed or isinstance(replayed, int):
             return found == replayed
         size = abs(replayed)
-        if self._kind == "input":
+        if self._kind == "input" or (
+            self._kind == "compiled input" and key not in _FITTED_SETTINGS
+        ):
             allowed = TOLERANCES["input"] * size + 1e-14
         elif key in _LIKELIHOODS:
             allowed = TOLERANCES["likelihood"] + 1e-11 * size
@@ -79,17 +94,16 @@ class Comparison:
     def _walk(
         self, place: str, found: Any, replayed: Any, key: str, siblings: Mapping[str, Any]
     ) -> Iterator[tuple[str, str]]:
-        if self._results and _is_prose(key, found) and _is_prose(key, replayed):
+        shorter = _is_shorter(found, replayed)
+        prose = self._results and _is_prose(key, found) and _is_prose(key, replayed)
+        if prose and (self._kind == "results of format 1" or not shorter):
             return
+        if found is _ABSENT or shorter:
+            self.removed.add(place)
         if isinstance(found, Mapping) and isinstance(replayed, Mapping):
             for name in {**found, **replayed}:
-                new = replayed.get(name, _ABSENT)
-                needed = (
-                    name not in _GAINED if isinstance(new, Mapping) else _ESSENTIAL.fullmatch(name)
-                )
-                if name in found or not self._results or needed:
-                    old = found.get(name, _ABSENT)
-                    yield from self._walk(f"{place}/{name}", old, new, name, replayed)
+                old, new = found.get(name, _ABSENT), replayed.get(name, _ABSENT)
+                yield from self._walk(f"{place}/{name}", old, new, name, replayed)
         elif isinstance(found, list) and isinstance(replayed, list) and len(found) == len(replayed):
             for i, (old, new) in enumerate(zip(found, replayed, strict=True)):
                 label = new.get("name", i) if isinstance(new, Mapping) else i

@@ -1,6 +1,6 @@
 """What a bundle holds. `publish` writes it, and `verify` makes it again to compare."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from importlib.metadata import version
 from platform import python_version
@@ -8,6 +8,7 @@ from typing import Any
 
 from bernhf import __version__
 from bernhf.errors import BernhfError, InputError
+from bernhf.interop.hs3.export import to_hs3
 from bernhf.parallel import Workers
 from bernhf.publishing.analyses import Findings, analyse
 from bernhf.publishing.blinding import blinded_patchset
@@ -16,6 +17,7 @@ from bernhf.publishing.pyhf_files import exported, stock_patchset, stock_workspa
 from bernhf.publishing.settings import BundleSettings
 from bernhf.results import to_jsonable
 from bernhf.spec import Workspace, digest
+from bernhf.spec.editing.orders import order_as_json
 from bernhf.spec.patchset import PatchSet
 from bernhf.studies.uncertainty import cls
 
@@ -25,6 +27,19 @@ PATCHSET = "patchset.json"
 STOCK = "pyhf-workspace.json"
 STOCK_PATCHSET = "pyhf-patchset.json"
 STOCK_NAMES = "pyhf-names.json"
+HS3 = "hs3.json"
+HEPDATA = "hepdata/"
+SUBMISSION = f"{HEPDATA}submission.yaml"
+
+DESCRIPTIONS = {
+    WORKSPACE: "the likelihood, in bernhf's format; any masked count is set to 0",
+    PATCHSET: "the signal points, as patches to it",
+    STOCK: "the likelihood for stock pyhf",
+    STOCK_PATCHSET: "the signal points, as patches to that",
+    STOCK_NAMES: "where pyhf has each parameter and bin",
+    HS3: "the likelihood in HS3, for ROOT",
+}
+LIKELIHOOD_FILES = tuple(DESCRIPTIONS)
 
 Json = dict[str, Any]
 
@@ -76,6 +91,21 @@ def _compile_into(
     return to_jsonable(about)
 
 
+def _notes(workspace: Workspace, record: Mapping[str, Any]) -> Iterator[str]:
+    for name, order in record["results"].get("selection", {}).get("used", {}).items():
+        stated = order_as_json(workspace.polynomials[name].orders)
+        if order != stated:
+            yield (
+                f"The results are for {name} at the workspace's order, {stated}, but the rule "
+                f"and its margin give {order}. To publish that, use select-order "
+                "--save-workspace first."
+            )
+    stock = record["pyhf"] or {}
+    yield from stock.get("notes", ())
+    if points := stock.get("points"):
+        yield f"pyhf may give other results at {len(points)} points: see pyhf/points in the record."
+
+
 def assemble(
     workspace: Workspace, patchset: PatchSet | None, settings: BundleSettings, workers: Workers
 ) -> tuple[Json, Json]:
@@ -90,6 +120,11 @@ def assemble(
         patchset = PatchSet(files[PATCHSET])
     findings = analyse(blinded, patchset, settings, workers)
     stock = _compile_into(files, findings, blinded, patchset, settings)
+    if settings.format > 1:
+        try:
+            files[HS3] = to_hs3(blinded, measurement=settings.measurement)
+        except InputError as error:
+            findings.omitted[HS3] = str(error)
     record = {
         "format": settings.format,
         "versions": versions(),
@@ -98,4 +133,4 @@ def assemble(
         **vars(findings),
         "pyhf": stock,
     }
-    return files, record
+    return files, record | {"notes": list(_notes(workspace, record))}

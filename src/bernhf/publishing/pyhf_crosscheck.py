@@ -37,7 +37,7 @@ def _gaps(
     fitter = make_fitter(export.source, Settings(measurement=settings.measurement))
     pdf = theirs.model(measurement_name=settings.measurement, poi_name=None)
     centre = fitter.best.values if fitter.best.converged else fitter.start
-    pair = Counterpart(fitter.model, pdf, export.names)
+    pair = Counterpart(fitter.model, pdf, export.names, export.modes.values())
     return pair.gaps(pdf, theirs.data(pdf), None, centre, _POINTS)
 
 

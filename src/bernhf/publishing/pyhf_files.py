@@ -26,6 +26,7 @@ def exported(workspace: Workspace, settings: BundleSettings) -> Export:
         bin_events=settings.bin_events,
         test_poi=settings.test_poi,
         cl=settings.cl,
+        tune=settings.format > 1,
     )
     if settings.format > 1:
         return export
@@ -37,10 +38,10 @@ def exported(workspace: Workspace, settings: BundleSettings) -> Export:
     bounds = {name: pair for name, pair in export.bounds.items() if name not in constrained}
     if bounds == export.bounds:
         return export
-    to_jsonable = compile_workspace(
+    compiled = compile_workspace(
         export.source, measurement=settings.measurement, bounds=bounds, note=export.approximation
     )
-    return replace(export, spec=to_jsonable.spec, bounds=bounds)
+    return replace(export, spec=compiled.spec, bounds=bounds)
 
 
 def _poi_setting(spec: Json, config: Json) -> Json:

@@ -1,41 +1,68 @@
-"""A bundle's README. It holds no result and none of the user's text: the record has those."""
+"""A bundle's README. It holds no number and none of the user's text: the record has those."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from bernhf.publishing import contents
+from bernhf.publishing.pyhf_trials import Trial
 
-_FILES = {
-    contents.WORKSPACE: "the likelihood, in bernhf's format; any masked count is set to 0",
-    contents.PATCHSET: "the signal points, as patches to it",
-    contents.STOCK: "the likelihood for stock pyhf",
-    contents.STOCK_PATCHSET: "the signal points, as patches to that",
-    contents.STOCK_NAMES: "where pyhf has each parameter and bin",
+_VERDICTS = {
+    "pass": "The model passes its review.",
+    "fail": "**The model fails its review.**",
+    "undecided": "**The model's review is undecided.**",
+    "not tested": "The model's review could test nothing.",
 }
 
 
-def _with_pyhf(files: Collection[str], record: Mapping[str, Any]) -> Iterator[str]:
+def review_outcome(record: Mapping[str, Any]) -> str:
+    """Say in a sentence what the review found."""
+    if record["settings"]["plan"] is None:
+        return "The bundle has no review of the model."
+    verdict = record["results"].get("review", {}).get("verdict")
+    return _VERDICTS.get(str(verdict), "**The model's review gave no result.**")
+
+
+def _command(step: str, optimizer: str, record: Mapping[str, Any]) -> Iterator[str]:
+    """Introduce and give the command of pyhf that computes a step."""
+    poi = record["settings"]["test_poi"]
+    option = "" if optimizer == "scipy" else f" --optimizer {optimizer}"
+    cls = f"pyhf cls{option}" if poi == 1 else f"pyhf cls{option} --test-poi {poi!r}"
+    if step == "fit":
+        yield (
+            "With pyhf alone, this finds the minimum of `results/fit`. NAME is "
+            "`settings/measurement` in the record:"
+        )
+        yield f"    pyhf fit{option} --value --measurement NAME {contents.STOCK}"
+    elif step == "grid":
+        yield (
+            "With pyhf alone, this computes the `asymptotic` values of the point NAME in "
+            "`results/grid`. It was tried on the first, middle and last:"
+        )
+        apply = f"pyhf patchset apply {contents.STOCK} {contents.STOCK_PATCHSET} --name NAME"
+        yield f"    {apply} | {cls}"
+    else:
+        yield f"With pyhf alone, this computes the `asymptotic` values in `results/{step}`:"
+        yield f"    {cls} {contents.STOCK}"
+
+
+def _with_pyhf(record: Mapping[str, Any], tried: Mapping[str, Trial]) -> Iterator[str]:
     if (stock := record["pyhf"]) is None:
         yield "There is no version for stock pyhf: `omitted` or `failed` in the record says why."
         return
-    poi = record["settings"]["test_poi"]
-    command = "pyhf cls" if poi == 1 else f"pyhf cls --test-poi {poi!r}"
-    if "cls" in record["results"]:
-        key = "approximate_cls" if stock["approximation"] else "cls"
-        yield f"With pyhf alone, this computes the `asymptotic` values in `results/{key}`:"
-        yield f"    {command} {contents.STOCK}"
-    if contents.STOCK_PATCHSET in files:
-        yield "With pyhf alone, this computes those of the point NAME in `results/grid`:"
-        apply = f"pyhf patchset apply {contents.STOCK} {contents.STOCK_PATCHSET} --name NAME"
-        yield f"    {apply} | {command}"
+    for step, trial in tried.items():
+        if trial.optimizer:
+            yield from _command(step, trial.optimizer, record)
+        elif trial.tried:
+            yield f"**Neither of pyhf's optimisers gave `results/{step}`** with its defaults."
+        else:
+            yield f"pyhf was not tried on `results/{step}`: its fits of so large a model are slow."
+    if any(trial.optimizer == "minuit" for trial in tried.values()):
+        yield "Where a command names MINUIT, **pyhf's default optimiser did not give the result**."
     yield (
         "pyhf uses the asymptotic formulae. Where a result's `method` is `toys`, they do not hold, "
         "and the result to quote is the record's own."
     )
-    yield (
-        "pyhf takes the first measurement, which holds the POI at or above 0 as CLs needs. For a "
-        "fit, give `--measurement` the name in `settings/measurement` of the record."
-    )
+    yield "By default pyhf takes the first measurement, whose POI is at or above 0 as CLs needs."
     caveats = [stock, *stock.get("points", {}).values()]
     if any(caveat["approximation"] for caveat in caveats):
         yield (
@@ -49,18 +76,23 @@ def _with_pyhf(files: Collection[str], record: Mapping[str, Any]) -> Iterator[st
         )
 
 
-def readme(files: Collection[str], record: Mapping[str, Any]) -> str:
-    """Describe the files, and how to check them."""
-    rows = [f"| `{name}` | {text} |" for name, text in _FILES.items() if name in files]
+def readme(files: Collection[str], record: Mapping[str, Any], tried: Mapping[str, Trial]) -> str:
+    """Describe the files and how to check them, with the commands of pyhf that worked."""
+    described = contents.DESCRIPTIONS | {
+        contents.SUBMISSION: "with its folder, a HEPData submission"
+    }
+    rows = [f"| `{name}` | {text} |" for name, text in described.items() if name in files]
+    steps = ", ".join(f"`results/{step}`" for step in record["results"])
     rows.append(f"| `{contents.RECORD}` | results, settings, seeds, versions and digests |")
     rows.append("| `schemas/` | the JSON schemas of these formats |")
     paragraphs = [
         "# A published likelihood",
         f"Written by bernhf {record['versions']['bernhf']}, in bundle format {record['format']}.",
         "\n".join(["| file | holds |", "|---|---|", *rows]),
+        f"The record holds {steps or 'no result'}. {review_outcome(record)}",
         "In this folder, this checks the digests and computes every result again:",
         "    bernhf verify .",
-        *_with_pyhf(files, record),
+        *_with_pyhf(record, tried),
     ]
     if record["failed"]:
         paragraphs.append("**Some steps failed**: `failed` in the record says which, and why.")

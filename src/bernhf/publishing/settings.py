@@ -40,6 +40,7 @@ class BundleSettings:
     plan: Any
     scan: Mapping[str, Sequence[float]] | None = None
     search_patchset: bool = False
+    hepdata: bool = False
     format: int = field(default=FORMAT, repr=False)
 
     @classmethod

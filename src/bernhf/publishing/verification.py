@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from bernhf import defaults
 from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath
+from bernhf.interop.hs3.original import is_export, is_unchanged
 from bernhf.keywords import public
 from bernhf.parallel import Workers
-from bernhf.publishing import contents
+from bernhf.publishing import completeness, contents, format_1
 from bernhf.publishing.analyses import analyse
 from bernhf.publishing.comparison import Comparison, Kind
-from bernhf.publishing.contents import PATCHSET, RECORD, STOCK, STOCK_PATCHSET, WORKSPACE
+from bernhf.publishing.contents import HS3, PATCHSET, RECORD, STOCK, STOCK_PATCHSET, WORKSPACE
 from bernhf.publishing.corrections import (
     DEFAULT_BOUNDS,
     corrections,
@@ -22,13 +26,15 @@ from bernhf.publishing.corrections import (
     without_bounds,
 )
 from bernhf.publishing.folders import read_member
+from bernhf.publishing.hepdata import submission_files
 from bernhf.publishing.settings import FORMAT, BundleSettings
 from bernhf.results import Result, Table
 from bernhf.spec import Workspace, check_schema
 from bernhf.spec.patchset import PatchSet
 
 _MOST_SHOWN = 20
-_LIKELIHOOD_FILES = (WORKSPACE, PATCHSET, STOCK, STOCK_PATCHSET, contents.STOCK_NAMES)
+#: A corrected method can give these more models, tests or criteria than the record has.
+_MAY_GROW = ("results/selection", "results/review", "steps")
 
 Json = Mapping[str, Any]
 
@@ -110,8 +116,6 @@ def _read_files(folder: Path, record: Json) -> tuple[dict[str, Any], Check]:
         for name, digest in found.items()
         if digest != stated[name]
     ]
-    unlisted = (name for name in _LIKELIHOOD_FILES if name not in stated)
-    differences += [f"{n} is not in the record" for n in unlisted if os.path.lexists(folder / n)]
     return files, Check("digests", len(stated), differences)
 
 
@@ -126,13 +130,31 @@ def _check(name: str, comparison: Comparison, reasons: Mapping[str, str]) -> Che
     return check
 
 
+def _compare_part(place: str, old: Any, new: Any, record: Json) -> Comparison:
+    """Compare a step's result, or another part of a record, in the keys that its format has."""
+    if record["format"] > 1:
+        return Comparison(place, old, new, "results")
+    shape = format_1.SHAPES.get(place.removeprefix("results/"), {})
+    return Comparison(place, old, format_1.cut_to(shape, new), "results of format 1")
+
+
 def _compare_results(record: Json, again: Json) -> dict[str, Comparison]:
     """Compare each step's result, and whether it has one. Reasons may be reworded."""
     found = {}
     for step in {**record["results"], **again["results"]}:
         place, old, new = f"results/{step}", record["results"].get(step), again["results"].get(step)
-        found[place] = Comparison(place, old, new, "results")
+        found[place] = _compare_part(place, old, new, record)
     return found | {"steps": Comparison("steps", _outcomes(record), _outcomes(again), "input")}
+
+
+def _other_parts(record: Json) -> Json:
+    """Return what a record says apart from results. The reasons for a failure are its notes."""
+    failed = {step: {"reasons": reasons} for step, reasons in record["failed"].items()}
+    return {
+        "pyhf": record["pyhf"],
+        "notes": record["notes"],
+        "failed": failed if record["format"] > 1 else None,
+    }
 
 
 def _outcomes(record: Json) -> dict[str, str]:
@@ -165,6 +187,33 @@ def _superseded(
     return reasons
 
 
+def _unsealed(hs3: Any) -> Any:
+    """Return an HS3 file without its own digest, which follows the last digit of each number."""
+    if not isinstance(hs3, Mapping) or not is_export(hs3) or not is_unchanged(hs3):
+        return hs3
+    return {**hs3, "misc": {**hs3["misc"], "bernhf": {**hs3["misc"]["bernhf"], "sha256": None}}}
+
+
+def _parsed(content: Any) -> Any:
+    """Return the documents of a YAML text. Anything else stands for itself."""
+    try:
+        return list(yaml.safe_load_all(content)) if isinstance(content, str) else content
+    except (yaml.YAMLError, ValueError, RecursionError):
+        return content
+
+
+def _check_hepdata(files: Json, record: Json) -> Check:
+    """Compare the submission with the one that the checked files and record give."""
+    made, check = submission_files(files, record), Check(contents.HEPDATA, 0, [])
+    numbers = 0
+    for name in sorted({*made, *(name for name in files if name.startswith(contents.HEPDATA))}):
+        kind: Kind = "results" if name.endswith(".yaml") else "input"
+        found = Comparison(name, _parsed(files.get(name)), _parsed(made.get(name)), kind)
+        check.differences.extend(found.differences.values())
+        numbers += found.numbers
+    return replace(check, compared=numbers)
+
+
 def _check_files(
     files: Json, made: Json, again: Json, settings: BundleSettings, superseded: Mapping[str, str]
 ) -> Iterator[Check]:
@@ -175,9 +224,13 @@ def _check_files(
     refitted = any(place.startswith("results/fit/parameters") for place in superseded)
     retested = any(not place.startswith("results/selection") for place in superseded)
     checks = []
-    for name in (name for name in _LIKELIHOOD_FILES if name in files or name in made):
+    for name in (name for name in contents.LIKELIHOOD_FILES if name in files or name in made):
         compiled, old, new = name in (STOCK, STOCK_PATCHSET), files.get(name), made.get(name)
-        kind: Kind = "fitted input" if frozen and compiled else "input"
+        kind: Kind = "input"
+        if compiled or name == contents.STOCK_NAMES:
+            kind = "fitted input" if frozen and compiled else "compiled input"
+        elif name == HS3:
+            old, new = _unsealed(old), _unsealed(new)
         comparison, reasons = Comparison(name, old, new, kind), {}
         if compiled and frozen and refitted:
             reasons = dict.fromkeys(comparison.differences, "its shapes come from the fit")
@@ -202,10 +255,16 @@ def _replay(files: Json, record: Json, workers: Workers) -> Iterator[Check]:
         yield Check("replay", 0, [f"the bundle cannot be replayed: {error}"])
         return
     comparisons = _compare_results(record, again)
-    superseded = _superseded(_places(comparisons.values()), files, record, again, workers)
+    removed = {place for found in comparisons.values() for place in found.removed}
+    excusable = _places(comparisons.values()) - {p for p in removed if not p.startswith(_MAY_GROW)}
+    superseded = _superseded(excusable, files, record, again, workers)
     yield from (_check(name, found, superseded) for name, found in comparisons.items())
-    old, new = ({key: one[key] for key in ("settings", "pyhf")} for one in (record, again))
-    yield _check(RECORD, Comparison(RECORD, old, new, "results"), {})
+    yield _check(
+        "settings", _compare_part("settings", record["settings"], again["settings"], record), {}
+    )
+    yield _check(
+        RECORD, _compare_part(RECORD, _other_parts(record), _other_parts(again), record), {}
+    )
     tolerances = Comparison("tolerances", record["tolerances"], again["tolerances"], "input")
     yield _check("tolerances", tolerances, {})
     yield from _check_files(files, made, again, settings, superseded)
@@ -217,6 +276,8 @@ def _notes(record: Json) -> Iterator[str]:
             yield f"It was published with {name} {then}, and replayed with {now}."
     if record["failed"]:
         yield f"The record says that these steps failed: {', '.join(record['failed'])}."
+    if record["settings"].get("hepdata") and not find_spec("hepdata_lib"):
+        yield "Without the extra `hepdata`, only the digests of the submission have been checked."
     if record["pyhf"] is None:
         yield "It has no files for stock pyhf, so pyhf has not checked the likelihood."
     elif record["pyhf"]["approximation"]:
@@ -252,8 +313,12 @@ def verify(
     """
     workers, record = Workers(jobs, scheduler), _read_record(Path(folder))
     files, digests = _read_files(Path(folder), record)
-    checks = [digests]
+    gaps = list(completeness.gaps(Path(folder), files, record))
+    checks = [digests, Check("completeness", len(record["results"]), gaps)]
     if all(name in files for name in (WORKSPACE, PATCHSET) if name in record["files"]):
         checks += _replay(files, record, workers)
+    sound = not any(check.differences for check in checks)
+    if sound and record["settings"].get("hepdata") and find_spec("hepdata_lib"):
+        checks.append(_check_hepdata(files, record))
     verified = not any(check.differences for check in checks)
     return Verification(verified, contents.record_digest(record), checks, list(_notes(record)))

@@ -1,0 +1,100 @@
+"""A bundle's HEPData submission, written with hepdata_lib."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import ModuleType
+from typing import Any
+
+import yaml
+
+import bernhf
+from bernhf.errors import ResultError, import_extra
+from bernhf.infer.datasets import blind_values, make_fitter
+from bernhf.infer.options import Settings
+from bernhf.parallel import Workers
+from bernhf.publishing import contents
+from bernhf.publishing.hepdata_tables import Column, DataTable, tables
+from bernhf.publishing.settings import BundleSettings
+from bernhf.spec import Workspace
+
+Json = Mapping[str, Any]
+
+#: Enough for any count, and for bin edges that are close together and far from 0.
+_DIGITS = 15
+_NO_VALUE = "-"
+#: HEPData's `type` of each attachment that has one. It offers those files to their readers.
+_TYPES = {contents.STOCK: "HistFactory", contents.HS3: "HS3"}
+
+
+def library() -> ModuleType:
+    """Return hepdata_lib, or say how to get it."""
+    return import_extra("hepdata_lib", "hepdata")
+
+
+def _variable(column: Column, independent: bool) -> Any:
+    variable = library().Variable(
+        column.name,
+        is_independent=independent,
+        is_binned=isinstance(column.values[0], tuple),
+        units=column.unit,
+        values=[_NO_VALUE if value is None else value for value in column.values],
+        zero_uncertainties_warning=False,
+    )
+    variable.digits = _DIGITS
+    if any(column.errors):
+        uncertainty = library().Uncertainty(column.error_label)
+        uncertainty.values = [error or 0 for error in column.errors]
+        variable.add_uncertainty(uncertainty)
+    return variable
+
+
+def _write(table: DataTable, folder: str) -> None:
+    """Write a table's file, and append its entry to submission.yaml."""
+    out = library().Table(table.name)
+    out.description, out.location = table.description, "The published likelihood"
+    for independent, columns in ((True, table.independent), (False, table.dependent)):
+        for column in columns:
+            out.add_variable(_variable(column, independent))
+    out.write_yaml(folder)
+
+
+def _head(attached: list[str], record: Json) -> str:
+    """Return the first document of submission.yaml.
+
+    hepdata_lib would write it only together with an archive in the working directory.
+    """
+    submission = library().Submission()
+    submission.additional_resources.clear()
+    for name in attached:
+        description = contents.DESCRIPTIONS[name]
+        if name == contents.STOCK and record["pyhf"]["approximation"]:
+            description += f". {record['pyhf']['approximation']}"
+        submission.add_additional_resource(
+            f"{name}: {description}", name, file_type=_TYPES.get(name)
+        )
+    comment = "The data, the fit and the results of the attached likelihood."
+    if record["failed"]:
+        comment += f" These steps failed: {', '.join(record['failed'])}."
+    head = {"comment": comment, "additional_resources": submission.additional_resources}
+    return yaml.safe_dump(head, explicit_start=True)
+
+
+def submission_files(files: Json, record: Json) -> dict[str, Any]:
+    """Return the submission's files by their names in the bundle: YAML text, or JSON documents."""
+    if "fit" not in record["results"] or not record["results"]["fit"]["converged"]:
+        raise ResultError("a HEPData submission needs a fit, and that failed: see `bernhf fit`")
+    workspace, options = (
+        Workspace(files[contents.WORKSPACE]),
+        BundleSettings.of(record).options(Workers()),
+    )
+    fitter = make_fitter(workspace, Settings(**options), weighted_events=True)
+    fitted = bernhf.yields(fitter.model, fixed=blind_values(fitter), **options)
+    attached = [name for name in contents.LIKELIHOOD_FILES if name in files]
+    with TemporaryDirectory() as folder:
+        Path(folder, "submission.yaml").write_text(_head(attached, record), encoding="utf-8")
+        for table in tables(workspace, fitted, record["results"]):
+            _write(table, folder)
+        made = {path.name: path.read_text(encoding="utf-8") for path in Path(folder).iterdir()}
+    made |= {name: files[name] for name in attached}
+    return {contents.HEPDATA + name: made[name] for name in sorted(made)}
