@@ -15,10 +15,11 @@ def answer(job):
     analysis = workspace.analyses[job["config"]]
     model = workspace.model(analysis, parameter_set="default_values", progress=False)
     inputs = [v for v in explicit_graph_inputs([model.log_prob]) if v.name]
-    # Compiling is slow, but NumPy alone cannot add more than 32 terms at once.
-    linker = "cvm" if len(model.log_prob.owner.inputs) > 32 else "py"
-    mode = pytensor.compile.mode.Mode(linker, None)
-    twice_nll = pytensor.function(inputs, -2 * model.log_prob, mode=mode)
+    # Compiling is slow, and without it no more than 32 terms can be added at once.
+    total = model.log_prob
+    terms = total.owner.inputs if len(total.owner.inputs) > 30 else [total]
+    uncompiled = pytensor.compile.mode.Mode("py", None)
+    twice_nll = pytensor.function(inputs, -2 * sum(terms), mode=uncompiled)
     points = ({**model.nominal_params, **model.data, **point} for point in job["points"])
     values = (twice_nll(*(np.asarray(point[v.name], float) for v in inputs)) for point in points)
     return {"values": [float(np.sum(value)) for value in values]}

@@ -59,6 +59,9 @@ def opened(job):
 
 
 def answer(job):
+    integration = ROOT.RooAbsReal.defaultIntegratorConfig()
+    integration.setEpsAbs(job.get("epsilon", 1e-7))
+    integration.setEpsRel(job.get("epsilon", 1e-7))
     workspace = opened(job)
     if "points" not in job:
         return {}

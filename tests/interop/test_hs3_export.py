@@ -5,6 +5,7 @@ Set HS3_RANDOM to give ROOT more than the usual number of random workspaces.
 
 import json
 import os
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,7 @@ def awkward():
     }
 
 
+RANDOM["far_from_its_constraints"] = random_workspace(40)
 BINNED = spectra(binned=True) | RANDOM | {"awkward": awkward()}
 WORKSPACES = {path.stem: bernhf.load(path) for path in EXAMPLES}
 WORKSPACES |= BINNED | spectra(binned=False) | masked_and_weighted()
@@ -63,6 +65,8 @@ def in_root(tmp_path_factory):
         best = bernhf.fit(workspace).values
         jobs[name], ours[name] = export_job(workspace, folder / f"{name}.json", [best], fit=True)
     jobs["awkward"]["toys"] = 400
+    # At its default of 1e-7, ROOT's own integration moves these by 5e-5, as the file warns.
+    jobs["voigtian_events"]["epsilon"] = jobs["formula_events"]["epsilon"] = 1e-10
     return ask("root", jobs, folder), ours
 
 
@@ -71,7 +75,11 @@ def in_root(tmp_path_factory):
 def test_root_has_our_likelihood_and_our_minimum(in_root, name):
     answer, ours = in_root[0][name], in_root[1][name]
     assert largest_error(answer, ours) < 1e-5
-    assert answer["minimum"] == pytest.approx(answer["values"][-1], abs=1e-3)
+    gap, fit = answer["minimum"] - answer["values"][-1], bernhf.fit(WORKSPACES[name])
+    assert gap > -1e-3
+    # A random workspace may have its best fit at infinity, where Minuit does not follow.
+    if name not in RANDOM or (fit.valid and np.abs(fit.best.values).max() < 1e6):
+        assert gap < 1e-3
 
 
 @needs("root")
@@ -92,7 +100,12 @@ def test_roots_toys_draw_every_auxiliary_datum(in_root):
 
 @needs("pyhs3")
 def test_pyhs3_has_our_likelihood(tmp_path):
-    jobs = {name: export_job(WORKSPACES[name], tmp_path / f"{name}.json") for name in FOR_PYHS3}
+    jobs = {}
+    for name in FOR_PYHS3:
+        job, ours = export_job(WORKSPACES[name], tmp_path / f"{name}.json")
+        held = ours < 1400  # it multiplies the bins' probabilities, which then underflows
+        assert held.sum() > 2
+        jobs[name] = job | {"points": list(compress(job["points"], held))}, ours[held]
     answers = ask("pyhs3", {name: job for name, (job, _) in jobs.items()}, tmp_path)
     errors = {name: largest_error(answers[name], ours) for name, (_, ours) in jobs.items()}
     assert max(errors.values()) < 1e-5, errors

@@ -100,6 +100,17 @@ def test_functions_that_double_at_each_level_are_refused_quickly():
         bernhf.from_hs3(hs3)
 
 
+def test_a_small_file_that_implies_a_huge_model_is_refused_quickly():
+    hs3, bins = as_root_writes(), 10_000
+    modifiers = [{"name": f"free{i}", "type": "shapefactor"} for i in range(10_000)]
+    channel = hs3["distributions"][0]
+    channel["samples"] = [{"name": "b", "data": {"contents": [1] * bins}, "modifiers": modifiers}]
+    channel["axes"][0]["nbins"] = hs3["data"][1]["axes"][0]["nbins"] = bins
+    hs3["data"][1]["contents"] = [1] * bins
+    with pytest.raises(bernhf.InputError, match=r"sample 'b'.*over 2,000,000 bins"):
+        bernhf.from_hs3(hs3)
+
+
 @needs("root")
 def test_root_agrees_on_a_file_with_defaults(tmp_path):
     hs3 = as_root_writes()

@@ -33,6 +33,6 @@ def convert(
         workspace = bernhf.from_hs3(file, measurement=measurement, unclipped=unclipped)
         write_workspace(workspace.patch(*patches) if patches else workspace, output_file)
         own = workspace.get("metadata", {}).get("hs3")
-        notes = own.get("notes", ()) if isinstance(own, dict) else ()
-    for note in notes:
+        notes = own.get("notes") if isinstance(own, dict) else None
+    for note in notes if isinstance(notes, list) else ():
         tell(f"note: {note}")

@@ -5,6 +5,7 @@ from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import kl_div
 
 from bernhf.interop.hs3.binned import CLIP_SIGMAS, BinnedSample, axis_of
 from bernhf.interop.hs3.components import Components, Json
@@ -17,6 +18,9 @@ from bernhf.spec import Workspace
 
 #: Minuit's first step in an unconstrained parameter, as a share of its scale.
 _FIRST_STEP = 0.1
+#: ROOT takes the logarithm of a constraint's value, which underflows at 38 sigma. A Poisson
+#: constraint that starts more than this far off becomes a bin, whose term ROOT has in logarithms.
+_FAR_SIGMAS = 20
 
 
 class _Term(NamedTuple):
@@ -36,8 +40,12 @@ class _Export:
         self.notes: list[str] = []
         #: The axis in a domain of each auxiliary datum.
         self.auxiliary: list[Json] = []
+        p = self.parameters
+        self.as_counts = np.flatnonzero(
+            (p.tau > 0) & (2 * kl_div(p.aux, p.tau * p.start) > _FAR_SIGMAS**2)
+        )
         self.constraints = {
-            self.parameters.names[i]: self._constraint(i) for i in self.parameters.constrained
+            p.names[i]: self._constraint(i) for i in np.setdiff1d(p.constrained, self.as_counts)
         }
         self.implied = {
             name: self.constraints[name]
@@ -114,6 +122,18 @@ class _Export:
                 yield from self._unbinned(channel, samples[channel.name])
             elif len(channel.kept):
                 yield self._binned(channel, samples[channel.name])
+        for i in self.as_counts:
+            name = self.out.names[self.parameters.names[i]]
+            factor = {"name": name, "type": "normfactor", "parameter": name}
+            tau, aux = self.parameters.tau[i], self.parameters.aux[i]
+            yield self._one_bin(f"{name}_constraint", tau, aux, [factor])
+
+    def _one_bin(self, wish: str, rate: float, count: float, modifiers: list[Json]) -> _Term:
+        axes = [{"name": self.out.name(f"obs_{wish}"), "edges": [0.0, 1.0]}]
+        contents = {"contents": [float(rate)], "errors": [0.0]}
+        samples = [{"name": "rate", "data": contents, "modifiers": modifiers}]
+        data = {"type": "binned", "axes": axes, "contents": [float(count)]}
+        return self._term(wish, "histfactory_dist", {"axes": axes, "samples": samples}, data)
 
     def _carrier(self, constraints: list[str]) -> _Term:
         """Return a category for ROOT alone: one constant bin, times the explicit constraints.
@@ -121,11 +141,7 @@ class _Export:
         ROOT draws auxiliary data only for constraints that are part of its model. It counts each
         once, though `aux_distributions` names it too.
         """
-        axes = [{"name": self.out.name("obs_auxiliary"), "edges": [0.0, 1.0]}]
-        sample = {"name": "constant", "data": {"contents": [1.0], "errors": [0.0]}, "modifiers": []}
-        keys = {"axes": axes, "samples": [sample]}
-        data = {"type": "binned", "axes": axes, "contents": [1.0]}
-        term = self._term("auxiliary", "histfactory_dist", keys, data)
+        term = self._one_bin("auxiliary", rate=1, count=1, modifiers=[])
         factors = [term.distribution, *constraints]
         product = self.out.distribution("auxiliary_terms", "product_dist", factors=factors)
         return term._replace(distribution=product)
@@ -162,6 +178,24 @@ class _Export:
                 name = channel["name"]
                 yield f"{name.removeprefix('model_')}_model" if constrained else name
 
+    def _notes_on_root(self) -> Iterator[str]:
+        kinds = {distribution["type"] for distribution in self.out.distributions}
+        if any(m["name"] in self.implied for _, m in self.model.layout.uses["histosys"]):
+            yield (
+                "ROOT clips a sample with a histosys at 0, and bernhf does not. Here that happens "
+                f"only where the pulls, added in quadrature, exceed {CLIP_SIGMAS}."
+            )
+        if "generic_dist" in kinds:
+            yield (
+                "ROOT normalises the unbinned shapes to 1e-7, which can move -2 ln L by 2e-7 for "
+                "each event. For less, lower the epsilons of RooAbsReal::defaultIntegratorConfig()."
+            )
+        if "product_dist" in kinds:
+            yield (
+                "So that ROOT's toys draw all auxiliary data, its model has one more category: a "
+                "constant bin, times the explicit constraints. Take the observables from the data."
+            )
+
     def document(self) -> Json:
         out, terms = self.out, list(self._terms())
         explicit = [c for name, c in self.constraints.items() if name not in self.implied]
@@ -189,20 +223,8 @@ class _Export:
             "data": [term.data["name"] for term in terms],
             "aux_distributions": explicit,
         }
-        if any(
-            modifier["name"] in self.implied for _, modifier in self.model.layout.uses["histosys"]
-        ):
-            self.notes.append(
-                f"ROOT clips a sample with a histosys at 0, and bernhf does not. Here that happens "
-                f"only where the pulls, added in quadrature, exceed {CLIP_SIGMAS}."
-            )
-        if explicit:
-            self.notes.append(
-                f"For ROOT's toys, its category {categories[-1].label!r} carries the explicit "
-                "constraints. Its one bin is constant, and is no part of the likelihood."
-            )
         own = {
-            "notes": list(dict.fromkeys(self.notes)),
+            "notes": list(dict.fromkeys([*self.notes, *self._notes_on_root()])),
             "parameters": {ours: theirs for ours, theirs in out.names.items() if ours != theirs},
             "workspace": self.model.workspace.to_dict(),
         }

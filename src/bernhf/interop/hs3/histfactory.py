@@ -18,6 +18,8 @@ from bernhf.spec.locations import flagged, quoted
 
 #: ROOT's codes for pyhf's code4 and code4p. For a normsys, 4 and 5 are the same.
 _INTERPOLATIONS = {"normsys": (4, 5), "histosys": (4,)}
+_ONE_PARAMETER = ("normfactor", "normsys", "histosys")
+_MOST_CELLS = 2_000_000
 _KINDS = {"Gauss": "gaussian", "Poisson": "poisson"}
 #: Clipping that moves a bin's yield by less than this share is round-off.
 _NEGLIGIBLE = 1e-9
@@ -46,6 +48,7 @@ class ChannelReader:
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
+        self._cells = 0
         self.uses: list[Use] = []
         self.constraints: dict[str, Constraint] = {}
         #: Per-bin parameters that ROOT holds constant, unless the file says otherwise.
@@ -86,7 +89,12 @@ class ChannelReader:
 
     def _sample(self, node: Node, channel: str, size: int) -> Json:
         nominal = node["data"]["contents"].numbers(size)
-        uses = [self._use(m, node, channel, nominal) for m in node.each("modifiers", "modifier")]
+        listed = list(node.each("modifiers", "modifier"))
+        # A per-bin modifier need not list its parameters, so a small file can imply very many.
+        self._cells += size * sum(m["type"].text() not in _ONE_PARAMETER for m in listed)
+        if self._cells > _MOST_CELLS:
+            node.refuse(f"the per-bin modifiers so far have over {_MOST_CELLS:,} bins in all")
+        uses = [self._use(modifier, node, channel, nominal) for modifier in listed]
         self.uses += uses
         modifiers = [use.modifier for use in uses]
         return {"name": node["name"].text(), "data": nominal.tolist(), "modifiers": modifiers}

@@ -20,6 +20,7 @@ from bernhf.spec.frozen import freeze
 from bernhf.spec.jsonio import read_json
 from bernhf.spec.locations import counted, quoted, refuse
 
+_MOST_SETTINGS = 2_000_000
 _EDITED = "This file was edited after bernhf wrote it, so the workspace inside it does not apply"
 _CLIPPED = "ROOT clips a sample with a histosys at 0, and bernhf does not"
 
@@ -90,6 +91,9 @@ def _read(root: Node, measurement: str | None, unclipped: bool, notes: list[str]
     document = _channels(catalogue, reader, _likelihood(catalogue, chosen))
     notes = [*notes, *_clipping_notes(reader, unclipped)]
     parameters = ImportedParameters(catalogue, reader)
+    if len(analyses) * len(parameters.names) > _MOST_SETTINGS:
+        cause = f"times the parameters are over the limit of {_MOST_SETTINGS:,}"
+        root["analyses"].refuse(cause, "Remove some.")
     measurements = [parameters.measurement(chosen)]
     for name, other in analyses.items():
         if _terms(catalogue, other) != _terms(catalogue, chosen):
