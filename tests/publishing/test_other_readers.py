@@ -83,6 +83,7 @@ def test_weighted_data_keep_their_errors(cli, peak, tmp_path):
     counts = np.array(peak["observations"][0]["data"])
     variances = {"op": "add", "path": "/observations/0/variances", "value": (4.0 * counts).tolist()}
     submitted(peak.patch([variances]), tmp_path / "b")
+    assert "Neither" not in (tmp_path / "b/README.md").read_text()
     again = rebuilt(cli, tmp_path / "b/hepdata/spectrum_1.yaml", "--shape", "uniform")
     assert again["observations"][0]["variances"] == pytest.approx(4 * counts)
 
@@ -122,6 +123,7 @@ def test_no_byte_depends_on_what_a_mask_hides(cli, examples, tmp_path, name):
     first, _ = submitted(masked, tmp_path / "a")
     second = bernhf.publish(masked.patch([more]), tmp_path / "b", hepdata=True, **QUICK).record
     assert first["digest"] == second["digest"]
+    assert "Neither" not in (tmp_path / "a/README.md").read_text()
     dashes = [value == "-" for value in columns(tmp_path / "a/hepdata/spectrum_1.yaml")["Data"]]
     assert any(dashes)
     mask = ("--shape", "uniform", "--mask", "{}:{}".format(*window))

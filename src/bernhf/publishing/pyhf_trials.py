@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bernhf.infer.datasets import blind_values, make_fitter
+from bernhf.infer.options import Settings
 from bernhf.publishing import contents
 from bernhf.spec.frozen import thaw
 
@@ -110,13 +112,20 @@ def _try(works: Callable[[], bool]) -> Trial:
     return Trial(tried=True)
 
 
+def _is_blinded(files: Json, measurement: str) -> bool:
+    """Say whether the recorded fit holds parameters that masks hide, which pyhf would free."""
+    fitter = make_fitter(files[contents.WORKSPACE], Settings(measurement=measurement))
+    return bool(blind_values(fitter))
+
+
 def trials(files: Json, record: Json) -> dict[str, Trial]:
     """Try the command that goes with each recorded step. Return the outcomes by step."""
     if record["pyhf"] is None:
         return {}
     spec, results, settings = files[contents.STOCK], record["results"], record["settings"]
     exact, test_poi, found = not record["pyhf"]["approximation"], settings["test_poi"], {}
-    if exact and "fit" in results and "fit" not in record["failed"]:
+    fitted = "fit" in results and "fit" not in record["failed"]
+    if exact and fitted and not _is_blinded(files, settings["measurement"]):
         minimum = results["fit"]["twice_nll"]
         found["fit"] = _try(lambda: _gives_minimum(spec, settings["measurement"], minimum))
     if (step := "cls" if exact else "approximate_cls") in results:
