@@ -8,7 +8,12 @@ from helpers.review_models import CONTINUUM, X, peak, put, spectrum
 
 import bernhf
 
-QUICK = {"toys": 40, "signals": "nominal", "selection": {"max_order": 4, "toys": 0}}
+QUICK = {
+    "toys": 40,
+    "envelope": {"toys": 0},
+    "signals": "nominal",
+    "selection": {"max_order": 4, "toys": 0},
+}
 STRONG = spectrum((1.9, 0.2, 1.1), width=0.03, mu=1, seed=2)
 
 

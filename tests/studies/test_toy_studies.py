@@ -130,7 +130,7 @@ def test_coverage_is_that_of_the_verbs_run_on_each_toy():
         selected = bernhf.select_order(toy, max_order=3, toys=0).used
         orders = [selected["shape"] if selected else 3, 1]
         intervals = [bernhf.interval(toy.with_order("shape", m)).parameters["mu"] for m in orders]
-        intervals.append(bernhf.envelope(toy, max_order=3, points=2).interval)
+        intervals.append(bernhf.envelope(toy, max_order=3, points=2, toys=0).interval)
         for k in range(0 if selected else 1, 3):
             covered[k].append(intervals[k].lower <= 0 <= intervals[k].upper)
     assert [cell.coverage for cell in found.cells] == pytest.approx(list(map(np.mean, covered)))

@@ -40,6 +40,11 @@ def model_size(model: Model) -> int:
     return model.layout.n_cells + 4 * events + model.parameters.n_global**2
 
 
+def is_small(model: Model) -> bool:
+    """Say whether a model gets all the toys that each study would draw by itself."""
+    return model_size(model) <= min(_BUDGETS)
+
+
 def default_budget(model: Model) -> Budget:
     """Return the budget of a model."""
     size = model_size(model)

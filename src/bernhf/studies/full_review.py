@@ -15,7 +15,7 @@ from bernhf.parallel import progress
 from bernhf.results import Cell, Result, Table
 from bernhf.spec import MAX_ORDER, Workspace
 from bernhf.studies.bias_study import BiasResult, study_bias
-from bernhf.studies.budget import default_budget
+from bernhf.studies.budget import default_budget, is_small
 from bernhf.studies.context import StudyContext
 from bernhf.studies.coverage_study import CoverageResult, study_coverage
 from bernhf.studies.discrete_profiling import EnvelopeResult, study_envelope
@@ -31,14 +31,17 @@ from bernhf.studies.spurious_signal import SpuriousResult, study_spurious
 from bernhf.studies.verdicts import Verdict, rounded, worst
 
 
-def _asymptotic_envelope(context: StudyContext) -> EnvelopeResult:
-    """No verdict rests on the envelope, so it gets only the toys that the plan asks for."""
-    toys = context.plan.envelope.toys or 0
-    return study_envelope(context.with_plan(context.plan.with_section("envelope", toys=toys)))
+def _affordable_envelope(context: StudyContext) -> EnvelopeResult:
+    """No verdict rests on the envelope, so a large model's gets toys only on request."""
+    if context.plan.envelope.toys is not None or is_small(context.base.model):
+        return study_envelope(context)
+    found = study_envelope(context.with_plan(context.plan.with_section("envelope", toys=0)))
+    note = "For a model this large, `bernhf envelope` draws the toys that the limit's band needs."
+    return replace(found, notes=[*found.notes, note])
 
 
 _RUN: Mapping[str, Callable[[StudyContext], Result]] = {
-    "envelope": _asymptotic_envelope,
+    "envelope": _affordable_envelope,
     "spurious": study_spurious,
     "bias": study_bias,
     "coverage": study_coverage,
@@ -342,10 +345,6 @@ def run_review(
 ) -> ReviewResult:
     """Run a plan that has been read."""
     notes = []
-    if plan.envelope.toys is None:  # they can cost more than all the criteria, and decide none
-        plan = plan.with_section("envelope", toys=0)
-    if plan.envelope.toys == 0 and "envelope" not in plan.skip:
-        notes.append("The envelope is asymptotic. `bernhf envelope` draws toys where that fails.")
     context = StudyContext(model, plan, settings, fall_back=True)
     plan, selection = context.plan, context.selection
     if selection is not None and selection.selected is None and plan.reviewed == "selected":
