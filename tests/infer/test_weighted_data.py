@@ -251,3 +251,15 @@ def test_bars_of_weights_that_cancel_are_the_root_of_the_summed_squares():
     for draw in (bernhf.plot.spectrum, bernhf.plot.subtracted):
         *_, lower, upper = bars(labelled(draw(found).axes[0], "Data"))
         assert (upper - lower)[negative] == pytest.approx(2 * np.sqrt(squares[negative]))
+
+
+def test_weighted_events_compile_once_they_are_binned():
+    rng = np.random.default_rng(8)
+    x = draw_events(rng)
+    weights = rng.uniform(0.5, 1.5, len(x))
+    model = search(unbinned=True).with_observation("c", x, weights=weights)
+    stock = bernhf.compile(model, freeze_shapes=True, bin_events=30).spec
+    ours = bernhf.fit(model)
+    assert bernhf.fit(stock).values["mu"] == pytest.approx(
+        ours.values["mu"], abs=0.5 * ours.errors["mu"]
+    )

@@ -71,7 +71,9 @@ def _approximated(
         changes.append(
             f"the events of {join_names(unbinned)} are counted in {bin_events} equal bins"
         )
-    if freeze_shapes and (values := _best_shapes(make_fitter(workspace, settings))):
+    if freeze_shapes and (
+        values := _best_shapes(make_fitter(workspace, settings, weighted_events=True))
+    ):
         source = source.freeze_shapes(values)
         changes.append(
             f"the shape parameters {join_names(list(values))} are frozen at their best fit"
