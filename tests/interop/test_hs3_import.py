@@ -69,7 +69,6 @@ TOP, WZ = "distributions/0/samples/1/modifiers", "distributions/0/samples/2/modi
         (f"{TOP}/0", {"constraint": "Gauss"}, "modifier 'staterror', constraint.*'Poisson'"),
         (f"{WZ}/2", {"constraint_type": "LogNormal"}, "modifier 'ss'.*'LogNormal'"),
         (f"{WZ}/2", {"parameters": ["g1", "g0"]}, "two constraints|also in another"),
-        (f"{WZ}/1/data/lo", {"contents": [18, -1]}, "sample 'wz'.*bin 1.*--unclipped"),
         (f"{WZ}/1/data/lo", {"contents": [18]}, "modifier 'jes', data, lo.*1 item for 2 bins"),
         ("data/1", {"type": "unbinned"}, "data 'obsData_sr'"),
         ("data/1", {"contents": [60, "35"]}, "data 'obsData_sr', contents, item 1"),

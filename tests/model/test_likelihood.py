@@ -93,6 +93,19 @@ def test_derivatives_where_factors_are_exactly_zero():
         assert_exact_derivatives(model, model.vector(dict.fromkeys(zeros, 0) | {"j": 0.3}))
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_derivatives_of_clipped_samples(seed):
+    rng = np.random.default_rng(seed)
+    ends = ({f"{s}_data": rng.normal(1, 6, 12).tolist() for s in ("lo", "hi")} for _ in range(3))
+    shifts = [modifier(f"a{i}", "histosys", data) for i, data in enumerate(ends)]
+    factors = modifier("mu"), polynomial(2), modifier("a0", "normsys", {"lo": 0.8, "hi": 1.1})
+    rare = sample("rare", np.ones(12), *shifts, *factors, modifier("g", "shapefactor"))
+    model = bernhf.Model(one_channel([rare | {"clip": True}, sample("b", [30] * 12)], [35] * 12))
+    x = random_point(model, rng)
+    assert 0 < (model.expected(x) == 30).sum() < 12
+    assert_exact_derivatives(model, x)
+
+
 def test_derivatives_with_many_channels():
     rng, workspace = np.random.default_rng(0), one_channel([], [])
     workspace["channels"], workspace["observations"] = [], []

@@ -97,6 +97,7 @@ class Templates:
             raise InputError(*problems)
         starts = Starts(self._channels, self._settings.values())
         for channel, sample in ((c, s) for c in self._channels for s in c["samples"]):
+            sample.pop("clip", None)  # it is false, and pyhf's schema has no such key
             if "shape" in sample:
                 sample["data"] = yields_at_start(sample, channel, starts).tolist()
             if scale_functions(sample):
@@ -111,6 +112,10 @@ def _channel_problems(channel: Json) -> Iterator[Problem]:
         remedy = "Bin them with --bin-events (Workspace.bin_events), which is an approximation."
         yield Problem(place, "stock pyhf cannot hold unbinned events", remedy)
     for sample in channel["samples"]:
+        if sample.get("clip"):
+            cause = "stock pyhf cannot hold a sample that is clipped at 0"
+            remedy = "Remove 'clip', or convert from HS3 with --unclipped, to let it go negative."
+            yield Problem(f"{place}, sample {sample['name']!r}", cause, remedy)
         for data in (m["data"] for m in sample["modifiers"] if m["type"] == "bernstein"):
             if data.get("exponential") and data["order"] is not None:
                 cause = "stock pyhf cannot hold an exponential of a polynomial"

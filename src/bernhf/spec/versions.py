@@ -12,6 +12,8 @@ _POLYNOMIAL_KEYS = {"coordinates", "exponential"}
 
 def sample_needs_format_2(sample: Json) -> bool:
     """Say whether a sample uses anything that format 1 lacks."""
+    if "clip" in sample:
+        return True
     shape = sample.get("shape", {})
     if shape.get("type") in _SHAPES or any(map(is_derived, [sample.get("yield"), *shape.values()])):
         return True

@@ -23,8 +23,8 @@ from bernhf.model.layout import Channel, Sample
 from bernhf.modifiers import PER_BIN
 from bernhf.shapes.quantities import is_derived
 
-#: ROOT clips a sample with a histosys at 0. One that gets there within this many sigmas is raised
-#: by a pedestal, which a second sample takes away again.
+#: ROOT clips a sample with a histosys at 0. One that gets there within this many sigmas, and has
+#: no `clip`, is raised by a pedestal, which a second sample takes away again.
 CLIP_SIGMAS = 10
 _PEDESTAL_SIGMAS = 100
 
@@ -76,7 +76,18 @@ class BinnedSample:
             for m in self._of_type("histosys")
         }
         native = {name: ends for name, ends in shifts.items() if name in self._implied}
-        pedestal = _pedestal(nominal, list(native.values()))
+        clips = self._sample.spec.get("clip", False)
+        if clips and len(native) < len(shifts):  # ROOT would clip only a part of the sum
+            functions.append(list(self._clipped_sums(nominal, shifts)))
+            # A normsys of 1 still implies the parameter's constraint.
+            carried = {m["name"] for m in self._of_type("normsys")}
+            unit = {"lo": 1.0, "hi": 1.0}
+            carriers = (self._systematic(n, "normsys", unit) for n in native if n not in carried)
+            yield part("", np.ones_like(nominal), *carriers)
+            return
+        if clips and not shifts:
+            nominal = nominal.clip(0)
+        pedestal = _pedestal(nominal, [] if clips else list(native.values()))
         histosys = []
         for name, ends in native.items():
             lo, hi = ({"contents": end.tolist()} for end in (ends + pedestal) * scale)
@@ -89,6 +100,21 @@ class BinnedSample:
                 yield part(f"_{name}_odd", (hi - lo) / 2, extra=out.symbol(name))
                 even = (hi + lo) / 2 - nominal
                 yield part(f"_{name}_even", even, extra=smooth_magnitude(out, name))
+
+    def _clipped_sums(self, nominal: Floats, shifts: Mapping[str, Floats]) -> Iterator[str]:
+        """Yield each bin's function for the yield with its shifts, or 0 where that is negative."""
+        out = self._out
+        pulls = {name: (out.symbol(name), smooth_magnitude(out, name)) for name in shifts}
+        for i, level in enumerate(nominal):
+            terms = [number(level)]
+            for name, (pull, magnitude) in pulls.items():
+                lo, hi = shifts[name][:, i]
+                terms.append(f"{number((hi - lo) / 2)}*{pull}")
+                terms.append(f"{number((hi + lo) / 2 - level)}*{magnitude}")
+            total = out.function(f"{self._stem}_shifted", "+".join(terms))
+            yield out.function(
+                f"{self._stem}_clipped", f"({total}+sqrt({total}*{total}))/{number(2)}"
+            )
 
     def _systematic(self, name: str, kind: str, data: Json) -> Json:
         theirs = self._out.names[name]

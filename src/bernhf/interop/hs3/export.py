@@ -180,7 +180,10 @@ class _Export:
 
     def _notes_on_root(self) -> Iterator[str]:
         kinds = {distribution["type"] for distribution in self.out.distributions}
-        if any(m["name"] in self.implied for _, m in self.model.layout.uses["histosys"]):
+        native = [s for s, m in self.model.layout.uses["histosys"] if m["name"] in self.implied]
+        if any(sample.spec.get("clip") for sample in native):
+            yield "Samples with 'clip' rely on the reader to clip a histosys at 0, as ROOT does."
+        if not all(sample.spec.get("clip") for sample in native):
             yield (
                 "ROOT clips a sample with a histosys at 0, and bernhf does not. Here that happens "
                 f"only where the pulls, added in quadrature, exceed {CLIP_SIGMAS}."

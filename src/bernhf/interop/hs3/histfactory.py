@@ -14,15 +14,13 @@ from bernhf.interop.hs3.catalogue import Catalogue, Constraint, resolved
 from bernhf.interop.hs3.components import Json
 from bernhf.interop.hs3.nodes import Node
 from bernhf.shapes.expression import parse
-from bernhf.spec.locations import flagged, quoted
+from bernhf.spec.locations import quoted
 
 #: ROOT's codes for pyhf's code4 and code4p. For a normsys, 4 and 5 are the same.
 _INTERPOLATIONS = {"normsys": (4, 5), "histosys": (4,)}
 _ONE_PARAMETER = ("normfactor", "normsys", "histosys")
 _MOST_CELLS = 2_000_000
 _KINDS = {"Gauss": "gaussian", "Poisson": "poisson"}
-#: Clipping that moves a bin's yield by less than this share is round-off.
-_NEGLIGIBLE = 1e-9
 
 
 @dataclass
@@ -44,7 +42,7 @@ class Use:
 
 
 class ChannelReader:
-    """Gathers the `uses` of modifiers, the `constraints` that they imply, and what ROOT `clips`."""
+    """Gathers the `uses` of modifiers, and the `constraints` that they imply."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
@@ -55,8 +53,6 @@ class ChannelReader:
         self.held: set[str] = set()
         #: The upper bound that ROOT gives a per-bin parameter, likewise.
         self.ceilings: dict[str, float] = {}
-        #: Each sample that is clipped within one sigma of its nominal yields, with the bins.
-        self.clips: list[tuple[Node, str]] = []
 
     def constrain(self, node: Node, parameter: str, constraint: Constraint) -> None:
         """Record a constraint, which is one term however often it is named."""
@@ -83,7 +79,6 @@ class ChannelReader:
                 "on several axes, ROOT numbers parameters and bins in different orders"
             )
         self._staterror(node, [use for use in own if use.errors is not None])
-        self._find_clips(nodes, samples)
         channel = {"name": name, "samples": samples} | ({"axes": axes} if len(axes) < 3 else {})
         return channel, {"name": name, "data": counts.tolist()}
 
@@ -212,20 +207,6 @@ class ChannelReader:
         errors = np.linalg.norm(np.array([use.errors for use in uses]), axis=0)
         relative = np.divide(errors, total, out=np.zeros(len(total)), where=total > 0)
         self._gammas(first, kind, relative, settings.get("relThreshold", 0).number())
-
-    def _find_clips(self, nodes: list[Node], samples: list[Json]) -> None:
-        total = np.abs([sample["data"] for sample in samples]).sum(axis=0)
-        # Where nominal and one end are 0, code4p dips below 0 on the way to that end.
-        alpha = np.linspace(-1, 1, 21)[:, None]
-        magnitude = alpha**2 * (15 - 10 * alpha**2 + 3 * alpha**4) / 8
-        for node, sample in zip(nodes, samples, strict=True):
-            nominal, lowest = np.array(sample["data"]), np.zeros(len(total))
-            for data in (m["data"] for m in sample["modifiers"] if m.get("type") == "histosys"):
-                lo, hi = np.array(data["lo_data"]), np.array(data["hi_data"])
-                yields = nominal + alpha * (hi - lo) / 2 + magnitude * ((hi + lo) / 2 - nominal)
-                lowest = np.minimum(lowest, yields.min(axis=0))
-            if (clipped := lowest < -_NEGLIGIBLE * total).any():
-                self.clips.append((node, flagged(clipped)))
 
 
 def _members(node: Node, stem: str, size: int) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ import numpy as np
 from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath
 from bernhf.interop.hs3.catalogue import Catalogue, resolved
+from bernhf.interop.hs3.clipping import clipped_samples
 from bernhf.interop.hs3.components import Json
 from bernhf.interop.hs3.histfactory import ChannelReader
 from bernhf.interop.hs3.nodes import Node
@@ -22,7 +23,6 @@ from bernhf.spec.locations import counted, quoted, refuse
 
 _MOST_SETTINGS = 2_000_000
 _EDITED = "This file was edited after bernhf wrote it, so the workspace inside it does not apply"
-_CLIPPED = "ROOT clips a sample with a histosys at 0, and bernhf does not"
 
 
 def _likelihood(catalogue: Catalogue, analysis: Node) -> Node:
@@ -66,18 +66,17 @@ def _channels(catalogue: Catalogue, reader: ChannelReader, likelihood: Node) -> 
     return {"channels": [c for c, _ in pairs], "observations": [o for _, o in pairs]}
 
 
-def _clipping_notes(reader: ChannelReader, unclipped: bool) -> list[str]:
-    if reader.clips and not unclipped:
-        node, bins = reader.clips[0]
-        cause = f"goes below 0 within one sigma ({bins}). {_CLIPPED}"
-        if len(reader.clips) > 1:
-            cause += f". So it is with {counted(len(reader.clips) - 1, 'other sample')}"
-        node.refuse(cause, "For pyhf's meaning, which does not clip, pass --unclipped.")
-    if reader.clips:
-        return [f"{_CLIPPED}. For {counted(len(reader.clips), 'sample')} that is within one sigma."]
-    if any(use.kind == "histosys" for use in reader.uses):
-        return [f"{_CLIPPED}. No single pull of up to one sigma takes a sample there."]
-    return []
+def _clip(samples: list[Json], unclipped: bool) -> list[str]:
+    """Set `clip` on samples that can go negative, unless they are to, and return the notes."""
+    if not samples:
+        return []
+    number = counted(len(samples), "sample")
+    fact = f"ROOT clips a sample with a histosys at 0, which can affect {number}."
+    if unclipped:
+        return [f"{fact} Here yields go negative, as in pyhf, and the likelihoods then differ."]
+    for sample in samples:
+        sample["clip"] = True
+    return [f"{fact} So does 'clip' here. Stock pyhf cannot: to compile, pass --unclipped."]
 
 
 @np.errstate(all="ignore")
@@ -89,7 +88,6 @@ def _read(root: Node, measurement: str | None, unclipped: bool, notes: list[str]
         root.refuse("has no 'analyses', which say what to fit to which data")
     chosen, reader = _chosen(catalogue, analyses, measurement), ChannelReader(catalogue)
     document = _channels(catalogue, reader, _likelihood(catalogue, chosen))
-    notes = [*notes, *_clipping_notes(reader, unclipped)]
     parameters = ImportedParameters(catalogue, reader)
     if len(analyses) * len(parameters.names) > _MOST_SETTINGS:
         cause = f"times the parameters are over the limit of {_MOST_SETTINGS:,}"
@@ -100,6 +98,7 @@ def _read(root: Node, measurement: str | None, unclipped: bool, notes: list[str]
             notes.append(f"Analysis {quoted(name)} has other data or channels, and is left out.")
         elif other is not chosen:
             measurements.append(parameters.measurement(other))
+    notes = [*_clip(list(clipped_samples(document["channels"], measurements)), unclipped), *notes]
     changed = {ours: theirs for theirs, ours in parameters.names.items() if ours != theirs}
     metadata = {"hs3": {"notes": notes, "parameters": changed}}
     return Workspace(
@@ -121,7 +120,8 @@ def from_hs3(
         The analysis to read, by default the first that is not on Asimov data. Others on the same
         channels and data become further measurements.
     unclipped
-        Accept samples that ROOT clips at 0 within one sigma, and let them go negative as in pyhf.
+        Let the samples that ROOT clips at 0 go negative, as in pyhf, so that the result compiles.
+        By default they get `clip`. An unchanged export comes back as it was in either case.
 
     Returns
     -------

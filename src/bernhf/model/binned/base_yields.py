@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bernhf.arrays import Floats, Ints
+from bernhf.arrays import Bools, Floats, Ints
 from bernhf.linalg.scatter import diagonal, scatter
 from bernhf.model.binned.histosys import Histosys
 from bernhf.model.formula import Formula
@@ -19,10 +19,18 @@ from bernhf.shapes.quadrature import fractions
 
 
 class BaseState(NamedTuple):
-    """The base of each cell, and for each free formula its (first, second) derivatives."""
+    """The base of each cell, and for each free formula its (first, second) derivatives.
+
+    `clipped` marks the cells that were negative and are taken as 0, if any sample has `clip`.
+    """
 
     value: Floats
     formulas: tuple[tuple[tuple[Floats, ...], tuple[tuple[int, int, Floats], ...]], ...]
+    clipped: Bools | None
+
+    def unless_clipped(self, by_cell: Floats) -> Floats:
+        """Return (batch, cells) with 0 in the clipped cells, whose base has no derivatives."""
+        return by_cell if self.clipped is None else np.where(self.clipped, 0, by_cell)
 
 
 def _in_cells(batch: int, kept: Ints, per_bin: Floats) -> Floats:
@@ -36,6 +44,8 @@ class Base:
     def __init__(self, layout: Layout, parameters: Parameters) -> None:
         self.histosys = Histosys(layout, parameters)
         self._nominal = layout.nominal[None]
+        clips = np.array([s.spec.get("clip", False) for s in layout.samples])[layout.cell_sample]
+        self._clips = clips if clips.any() else None
         binned = (s for s in layout.samples if len(s.channel.kept) and "shape" in s.spec)
         formulas = (Formula(sample, parameters) for sample in binned)
         self.formulas = [formula for formula in formulas if formula.indices]
@@ -52,6 +62,10 @@ class Base:
         """Evaluate at x, (batch, parameters)."""
         value = scatter(self.histosys.shifts(x), self.histosys.cell, self._nominal.size)
         value += self._nominal
+        clipped = None
+        if self._clips is not None:
+            clipped = self._clips & (value < 0)
+            value[clipped] = 0
         formulas = []
         for formula in self.formulas:
             sample, channel = formula.sample, formula.sample.channel
@@ -65,11 +79,13 @@ class Base:
             first = tuple(in_cells(jet.first[i]) for i in formula.indices)
             second = tuple((i, j, in_cells(d)) for (i, j), d in jet.second.items())
             formulas.append((first, second))
-        return BaseState(value, tuple(formulas))
+        return BaseState(value, tuple(formulas), clipped)
 
     def first_derivatives(self, x: Floats, state: BaseState) -> Floats:
         """Return the derivative in each entry."""
         shifts = self.histosys.first_derivatives(x)
+        if state.clipped is not None:
+            shifts[state.clipped.take(self.histosys.cell, axis=1)] = 0
         if not state.formulas:
             return shifts
         return np.hstack([shifts, *(d for first, _ in state.formulas for d in first)])
@@ -78,6 +94,7 @@ class Base:
         self, hessian: Floats, x: Floats, state: BaseState, weights: Floats
     ) -> None:
         """Add the second derivatives, summed over cells with weights."""
+        weights = state.unless_clipped(weights)
         if self.histosys.size:
             diagonal(hessian)[:, self.histosys.span] += self.histosys.second_derivatives(x, weights)
         for formula, (_, second) in zip(self.formulas, state.formulas, strict=True):

@@ -136,7 +136,8 @@ class Cells:
     def one_sidedness(self, state: CellState, residual: Floats) -> Floats:
         """Return sum r times the coefficient of `even_shift` in the rates, by global parameter."""
         in_cells, histosys = residual.take(self.row, axis=1), self.base.histosys
-        weights = _product(state.outer * in_cells, state.parts, 0).take(histosys.cell, axis=1)
+        weights = state.base.unless_clipped(_product(state.outer * in_cells, state.parts, 0))
+        weights = weights.take(histosys.cell, axis=1)
         out = scatter(weights * histosys.even, histosys.parameter, self.n_global)
         even = self.scalars.even / state.scalars.factor
         by_sample = self.by_sample(state.cells * in_cells)
