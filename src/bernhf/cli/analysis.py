@@ -2,16 +2,20 @@
 
 Such a verb is a function `(workspace, its own options..., **shared) -> Result`. The decorator gives
 it the shared options, loads the workspace, and prints, saves and plots the result.
+
+Typer finds a command's options in its signature. So `analysis` has two halves: `command` does the
+work, and `_declare` gives it the signature that Typer is to see.
 """
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
+import bernhf
 from bernhf import defaults
 from bernhf.cli import figures, options
 from bernhf.cli.output import emit
@@ -19,6 +23,7 @@ from bernhf.errors import BernhfError, InputError, Problem
 from bernhf.results import Result
 from bernhf.spec import load
 
+# The options that verbs share, each with its type and its default.
 _FITTING = {
     "patches": (options.Patches, None),
     "measurement": (options.Measurement, None),
@@ -39,14 +44,21 @@ _PyhfValue = Annotated[
 ]
 
 Verb = Callable[..., Result]
+#: A function whose parameters are options, and which returns them as keywords for a verb.
+Group = Callable[..., dict[str, Any]]
 
 
 def analysis(
-    *, workers: bool = False, plot: bool = True, value: bool = False
+    *groups: Group,
+    workers: bool = False,
+    plot: bool = True,
+    value: bool = False,
+    resumable: bool = False,
 ) -> Callable[[Verb], Callable[..., None]]:
-    """Make a command of a verb. `workers` adds `--jobs` and `--scheduler`, and `plot` `--plot`.
+    """Make a command of a verb, with the options of some `groups` before its own.
 
-    `value` adds pyhf's `--value`.
+    `workers` adds `--jobs` and `--scheduler`, `plot` adds `--plot`, and `value` pyhf's `--value`.
+    A `resumable` verb gets `-o FILE` as `output`, since it keeps finished points beside that file.
     """
     shared = {**_FITTING, **(_WORKERS if workers else {}), **(_PLOT if plot else {}), **_OUTPUT}
     if value:
@@ -54,52 +66,59 @@ def analysis(
 
     def decorate(verb: Verb) -> Callable[..., None]:
         @wraps(verb)
-        def command(workspace: str, as_json: bool, output_file: Any, **given: Any) -> None:
-            presentation = figures.take_presentation(given)
-            if figure := given.pop("plot", None):
-                from bernhf.plot import check_format, save
-                from bernhf.plot.presentation import Presentation
-
-                check_format(figure)
-                Presentation(**presentation)  # this checks them
-            elif presentation:
-                option = f"--{next(iter(presentation)).replace('_', '-')}"
-                raise InputError(Problem(option, "is for figures", "Add --plot FILE."))
+        def command(workspace: str, as_json: bool, output_file: Path | None, **given: Any) -> None:
+            figure, presentation = given.pop("plot", None), figures.take_presentation(given)
+            _check_figure(figure, presentation)
             as_json |= given.pop("pyhf_value", False)
+            if resumable and str(output_file) != "-":
+                given["output"], output_file = output_file, None
             keywords = options.passed_on(given, "patches")
-            result = verb(load(workspace, given["patches"] or ()), **keywords)
+            loaded = load(workspace, given["patches"] or ())
+            for group in groups:
+                own = {name: keywords.pop(name, None) for name in signature(group).parameters}
+                keywords |= group(**own)
+            result = verb(loaded, **keywords)
             try:
                 if figure:
-                    save(result, figure, **presentation)
+                    bernhf.plot.save(result, figure, **presentation)
             except BernhfError:
                 if not result.failures:  # otherwise those say why there is nothing to draw
                     raise
             finally:
                 emit(result, as_json, output_file)
 
-        first, *own, _ = inspect.signature(verb).parameters.values()
-        kind = inspect.Parameter.KEYWORD_ONLY
-        added = [
-            inspect.Parameter(n, kind, default=d, annotation=a) for n, (a, d) in shared.items()
-        ]
-        if all(parameter.default is not parameter.empty for parameter in own):
-            first = first.replace(default="-")  # as in pyhf, standard input needs no name
-        parameters = [first.replace(annotation=options.WorkspaceFile), *own, *added]
-        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        command.__annotations__ = {p.name: p.annotation for p in parameters}
+        _declare(command, verb, groups, shared)
         return command
 
     return decorate
 
 
-def writes_its_own_file(command: Callable[..., None]) -> Callable[..., None]:
-    """Hand `-o FILE` to the verb as `output`, since it keeps finished points beside that file."""
+def _check_figure(figure: Path | None, presentation: dict[str, Any]) -> None:
+    """Refuse before the work a figure that could not be drawn or written after it."""
+    if figure:
+        from bernhf.plot.presentation import Presentation
 
-    @wraps(command)
-    def wrapper(output_file: Path | None, **given: Any) -> None:
-        if str(output_file) == "-":
-            command(output_file=output_file, **given)
-        else:
-            command(output_file=None, output=output_file, **given)
+        bernhf.plot.check_format(figure)
+        Presentation(**presentation)  # this checks them
+    elif presentation:
+        option = f"--{next(iter(presentation)).replace('_', '-')}"
+        raise InputError(Problem(option, "is for figures", "Add --plot FILE."))
 
-    return wrapper
+
+def _declare(
+    command: Callable[..., None], verb: Verb, groups: Sequence[Group], shared: Mapping[str, Any]
+) -> None:
+    """List a command's parameters in the order of `--help`: workspace, groups, own, shared."""
+    workspace, *own, _ = signature(verb).parameters.values()
+    workspace = workspace.replace(annotation=options.WorkspaceFile)
+    if all(parameter.default is not Parameter.empty for parameter in own):
+        workspace = workspace.replace(default="-")  # as in pyhf, standard input needs no name
+    grouped = [parameter for group in groups for parameter in signature(group).parameters.values()]
+    # Keyword-only parameters may stand in any order, with or without defaults.
+    listed = [p.replace(kind=Parameter.KEYWORD_ONLY) for p in (workspace, *grouped, *own)]
+    for name, (annotation, default) in shared.items():
+        listed.append(
+            Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        )
+    command.__signature__ = Signature(listed)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in listed}

@@ -123,6 +123,23 @@ IgnoreDigest = Annotated[
 ]
 LimitLevel = Annotated[float, Option(help="The confidence level of the limit.")]
 
+Plan = Annotated[Path | None, Option(metavar="FILE", help="The review plan.")]
+# Options of the selection that a plan may state too: None leaves them to it.
+PlannedMaxOrder = Annotated[
+    int | None, Option(metavar="N", show_default=str(defaults.MAX_ORDER), help="The highest order.")
+]
+PlannedPCut = Annotated[
+    float | None,
+    Option(show_default=str(defaults.P_CUT), help="A step is significant below this p-value."),
+]
+PlannedRule = Annotated[
+    str | None,
+    Option("--rule", metavar="RULE", show_default=defaults.RULE, help="As in select-order."),
+]
+PlannedMargin = Annotated[
+    int | None, Option(metavar="N", show_default=str(defaults.MARGIN), help="As in select-order.")
+]
+
 
 def parse_fixed(settings: Iterable[str] | None) -> dict[str, float]:
     """Turn the `NAME=VALUE` words of `--fix` into a dict."""
@@ -143,6 +160,11 @@ def parse_fixed(settings: Iterable[str] | None) -> dict[str, float]:
     if problems:
         raise InputError(*problems)
     return values
+
+
+def source_words(workspace: str, patches: Iterable[str] | None) -> list[str]:
+    """Return the words that name a patched workspace, for the commands that a result suggests."""
+    return [workspace, *(word for patch in patches or () for word in ("-p", patch))]
 
 
 def passed_on(arguments: Mapping[str, Any], *own: str) -> dict[str, Any]:

@@ -41,8 +41,6 @@ def _key(patchset: PatchSet, name: str | None, values: str | None) -> Key:
     return next(spelt_so, None) or _values(values)
 
 
-@app.command()
-@keeps_its_inputs
 def inspect(
     patchset: PatchSetFile = "-", as_json: AsJson = False, output_file: OutputFile = None
 ) -> None:
@@ -50,16 +48,12 @@ def inspect(
     emit(load_patchset(patchset).summary(), as_json, output_file)
 
 
-@app.command()
-@keeps_its_inputs
 def verify(workspace: WorkspaceFile, patchset: PatchSetFile = "-", as_json: AsJson = False) -> None:
     """Check that a patchset was made for a background-only workspace."""
     background = load(workspace)
     emit(load_patchset(patchset).check(background), as_json)
 
 
-@app.command()
-@keeps_its_inputs
 def apply(
     workspace: WorkspaceFile,
     patchset: PatchSetFile = "-",
@@ -74,8 +68,6 @@ def apply(
     write_workspace(patched, output_file)
 
 
-@app.command()
-@keeps_its_inputs
 def extract(
     patchset: PatchSetFile = "-",
     name: Name = None,
@@ -95,8 +87,6 @@ def extract(
     write_workspace(described if with_metadata else point.operations, output_file)
 
 
-@app.command()
-@keeps_its_inputs
 def create(
     workspace: WorkspaceFile,
     label: Annotated[
@@ -120,3 +110,7 @@ def create(
         raise BadParameter("two points have one name.")
     made = PatchSet.create(load(workspace), points, label, description=description, hepdata=hepdata)
     made.save(output_file or "-")
+
+
+for command in (inspect, verify, apply, extract, create):
+    app.command()(keeps_its_inputs(command))

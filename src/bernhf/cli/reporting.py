@@ -9,7 +9,6 @@ import bernhf
 from bernhf import defaults
 from bernhf.cli import figures, options
 from bernhf.cli.output import emit, tell
-from bernhf.cli.review_options import PlannedMargin, PlannedMaxOrder, PlannedPCut, PlannedRule
 from bernhf.errors import InputError, Problem
 from bernhf.files import write_atomic
 from bernhf.spec import load
@@ -42,7 +41,7 @@ def report(
     latex: Annotated[
         Path | None, Option(metavar="FILE.tex", help="Also write every table as LaTeX.")
     ] = None,
-    plan: Annotated[Path | None, Option(metavar="FILE", help="The review plan.")] = None,
+    plan: options.Plan = None,
     scan: options.Scan = None,
     patchset: options.SearchPatchSet = None,
     ignore_digest: options.IgnoreDigest = False,
@@ -63,10 +62,10 @@ def report(
     max_toys: Annotated[
         int | None, Option(metavar="N", min=0, help=f"The most toys for one p-value{_BUDGET}")
     ] = None,
-    max_order: PlannedMaxOrder = None,
-    p_cut: PlannedPCut = None,
-    rule: PlannedRule = None,
-    margin: PlannedMargin = None,
+    max_order: options.PlannedMaxOrder = None,
+    p_cut: options.PlannedPCut = None,
+    rule: options.PlannedRule = None,
+    margin: options.PlannedMargin = None,
     cl: options.LimitLevel = defaults.LIMIT_CL,
     patches: options.Patches = None,
     measurement: options.Measurement = None,
@@ -87,7 +86,7 @@ def report(
     given = options.passed_on(locals(), "workspace", "patches", "output_file", "latex", "as_json")
     _check_outputs(output_file, latex)
     given |= figures.take_presentation(given)
-    source = [workspace, *(word for patch in patches or () for word in ("-p", patch))]
+    source = options.source_words(workspace, patches)
     result = bernhf.report(load(workspace, patches or ()), source=source, **given)
     result.save(output_file)
     tell(f"wrote {output_file}")

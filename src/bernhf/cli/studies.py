@@ -11,19 +11,14 @@ from bernhf.cli import options
 from bernhf.cli.analysis import analysis
 from bernhf.cli.output import tell
 from bernhf.cli.review_options import (
-    ALTERNATIVES,
-    DEFAULT_TRUTHS,
-    EARLY_STOP,
-    INJECTIONS,
-    MODELS,
-    REVIEWED,
-    SIGNALS,
-    TRUTHS,
-    PlannedMargin,
-    PlannedMaxOrder,
-    PlannedPCut,
-    PlannedRule,
-    study,
+    alternatives,
+    early_stop,
+    injections,
+    ladder,
+    models,
+    reviewed,
+    signals,
+    truths,
 )
 from bernhf.results import Result
 from bernhf.spec import Workspace, save
@@ -35,8 +30,7 @@ NoFamilies = Annotated[
 CellToys = Annotated[int, Option("--toys", metavar="N", help="The most toys per cell.")]
 
 
-@analysis()
-@study(REVIEWED, MODELS, ALTERNATIVES)
+@analysis(reviewed, models, alternatives, ladder)
 def envelope(
     workspace: Workspace,
     penalty: Penalty = 1,
@@ -54,8 +48,7 @@ def envelope(
     return bernhf.envelope(workspace, penalty=penalty, points=points, **shared)
 
 
-@analysis(workers=True)
-@study(REVIEWED, MODELS, TRUTHS, DEFAULT_TRUTHS, SIGNALS)
+@analysis(reviewed, models, truths, signals, ladder, workers=True)
 def spurious(
     workspace: Workspace,
     max_to_error: Annotated[float, Option(help="The largest |S|/error that passes.")] = 0.2,
@@ -78,8 +71,7 @@ def spurious(
     return result
 
 
-@analysis(workers=True)
-@study(REVIEWED, MODELS, TRUTHS, DEFAULT_TRUTHS, SIGNALS, INJECTIONS, EARLY_STOP)
+@analysis(reviewed, models, truths, signals, injections, early_stop, ladder, workers=True)
 def bias(
     workspace: Workspace,
     toys: CellToys = defaults.REVIEW_TOYS,
@@ -91,8 +83,7 @@ def bias(
     return bernhf.bias(workspace, toys=toys, max_pull=max_pull, envelope=envelope, **shared)
 
 
-@analysis(workers=True)
-@study(REVIEWED, TRUTHS, DEFAULT_TRUTHS, INJECTIONS, ALTERNATIVES, EARLY_STOP)
+@analysis(reviewed, truths, injections, alternatives, early_stop, ladder, workers=True)
 def coverage(
     workspace: Workspace,
     toys: CellToys = defaults.REVIEW_TOYS,
@@ -109,8 +100,7 @@ def coverage(
     return bernhf.coverage(workspace, toys=toys, cl=cl, method=method, **shared)
 
 
-@analysis(workers=True)
-@study(REVIEWED, MODELS)
+@analysis(reviewed, models, ladder, workers=True)
 def absorption(
     workspace: Workspace, cl: options.LimitLevel = defaults.LIMIT_CL, **shared: Any
 ) -> Result:
@@ -118,12 +108,11 @@ def absorption(
     return bernhf.absorption(workspace, cl=cl, **shared)
 
 
-@analysis(workers=True)
-@study(REVIEWED, ladder=False)
+@analysis(reviewed, workers=True)
 def review(
     workspace: Workspace,
     context: Context,
-    plan: Annotated[Path | None, Option(metavar="FILE", help="The review plan.")] = None,
+    plan: options.Plan = None,
     toys: Annotated[
         int | None,
         Option(
@@ -131,10 +120,10 @@ def review(
             help=f"The most toys per cell; by default the plan's, or {defaults.REVIEW_TOYS}.",
         ),
     ] = None,
-    max_order: PlannedMaxOrder = None,
-    p_cut: PlannedPCut = None,
-    rule: PlannedRule = None,
-    margin: PlannedMargin = None,
+    max_order: options.PlannedMaxOrder = None,
+    p_cut: options.PlannedPCut = None,
+    rule: options.PlannedRule = None,
+    margin: options.PlannedMargin = None,
     save_workspace: Annotated[
         Path | None,
         Option(metavar="FILE", help="Write a model that passes: the reviewed one, or the remedy."),
@@ -147,8 +136,7 @@ def review(
     """Run every study, and give a verdict on each criterion."""
     if getattr(context.get_parameter_source("seed"), "name", "") == "DEFAULT":
         del shared["seed"]  # the plan's stands
-    patches = context.params["patches"] or ()
-    source = [context.params["workspace"], *(word for one in patches for word in ("-p", one))]
+    source = options.source_words(context.params["workspace"], context.params["patches"])
     shared.update(max_order=max_order, p_cut=p_cut, rule=rule, margin=margin)
     result = bernhf.review(workspace, plan, toys=toys, source=source, **shared)
     if save_plan is not None:

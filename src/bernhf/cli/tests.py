@@ -1,4 +1,4 @@
-"""The verbs that test a signal: `cls`, `limit`, `significance` and `grid`."""
+"""The verbs that test a signal: `cls`, `limit`, `significance`, `grid` and `search`."""
 
 from typing import Annotated, Any
 
@@ -7,7 +7,7 @@ from typer import Option
 import bernhf
 from bernhf import defaults
 from bernhf.cli import figures, options
-from bernhf.cli.analysis import analysis, writes_its_own_file
+from bernhf.cli.analysis import analysis
 from bernhf.results import Result
 from bernhf.spec import Workspace
 
@@ -53,8 +53,7 @@ def significance(
     return bernhf.significance(workspace, toys=toys, envelope=envelope, **shared)
 
 
-@writes_its_own_file
-@analysis(workers=True)
+@analysis(workers=True, resumable=True)
 def grid(
     workspace: Workspace,
     patchset: options.PatchSetFile,
@@ -81,8 +80,7 @@ def grid(
     )
 
 
-@writes_its_own_file
-@analysis(workers=True)
+@analysis(workers=True, resumable=True)
 def search(
     workspace: Workspace,
     scan: options.Scan = None,

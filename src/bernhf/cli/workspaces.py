@@ -14,6 +14,7 @@ from bernhf.errors import InputError, Problem
 from bernhf.results import to_jsonable
 from bernhf.spec import load
 
+Names = list[str] | None
 Pairs = list[tuple[str, str]] | None
 
 
@@ -46,7 +47,7 @@ def _renames(pairs: Pairs) -> dict[str, str]:
 def patch(
     workspace: WorkspaceFile,
     files: Annotated[
-        list[str] | None, Argument(metavar="[PATCH]...", help="JSON Patches, applied in turn.")
+        Names, Argument(metavar="[PATCH]...", help="JSON Patches, applied in turn.")
     ] = None,
     patches: Patches = None,
     output_file: OutputFile = None,
@@ -59,17 +60,13 @@ def patch(
 
 def prune(
     workspace: WorkspaceFile = "-",
-    channel: Annotated[list[str] | None, _names("-c", "--channel", what="Remove a channel")] = None,
-    sample: Annotated[list[str] | None, _names("-s", "--sample", what="Remove a sample")] = None,
-    modifier: Annotated[
-        list[str] | None, _names("-m", "--modifier", what="Remove a modifier")
-    ] = None,
+    channel: Annotated[Names, _names("-c", "--channel", what="Remove a channel")] = None,
+    sample: Annotated[Names, _names("-s", "--sample", what="Remove a sample")] = None,
+    modifier: Annotated[Names, _names("-m", "--modifier", what="Remove a modifier")] = None,
     modifier_type: Annotated[
-        list[str] | None, _names("-t", "--modifier-type", what="Remove a type of modifier")
+        Names, _names("-t", "--modifier-type", what="Remove a type of modifier")
     ] = None,
-    measurement: Annotated[
-        list[str] | None, _names("--measurement", what="Remove a measurement")
-    ] = None,
+    measurement: Annotated[Names, _names("--measurement", what="Remove a measurement")] = None,
     background_only: Annotated[
         bool, Option("--background-only", help="Let the POI go; the measurement still names it.")
     ] = False,
@@ -127,9 +124,7 @@ def add_polynomial(
     sample: Annotated[list[str], _names("-s", "--sample", what="A sample to multiply")],
     name: Annotated[str, Option(help="The name of the polynomial.")] = "shape",
     order: Annotated[str, Option(metavar="M[,N]", help="Its order, one for each axis.")] = "0",
-    channel: Annotated[
-        list[str] | None, _names("-c", "--channel", what="Only in this channel")
-    ] = None,
+    channel: Annotated[Names, _names("-c", "--channel", what="Only in this channel")] = None,
     domain: Annotated[
         list[tuple[float, float]] | None,
         Option(metavar="LO HI", help="Its domain, once for each axis; by default the axis range."),
@@ -153,9 +148,7 @@ def add_polynomial(
 
 def unblind(
     workspace: WorkspaceFile,
-    channel: Annotated[
-        list[str] | None, _names("-c", "--channel", what="Only this channel")
-    ] = None,
+    channel: Annotated[Names, _names("-c", "--channel", what="Only this channel")] = None,
     patches: Patches = None,
     output_file: OutputFile = None,
 ) -> None:
@@ -179,7 +172,7 @@ def diff(
 def digest(
     workspace: WorkspaceFile = "-",
     algorithm: Annotated[
-        list[str] | None, _names("-a", "--algorithm", what="A hash in place of sha256")
+        Names, _names("-a", "--algorithm", what="A hash in place of sha256")
     ] = None,
     as_json: Annotated[
         bool, Option("--json/--plaintext", "-j/-p", help="Print a JSON object, or lines.")
