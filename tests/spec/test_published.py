@@ -87,11 +87,12 @@ def test_the_schema_serves_other_validators():
 
 def test_the_schema_and_the_catalogue_have_the_same_shapes():
     definitions = SCHEMA["definitions"]
-    assert definitions["shape"]["properties"]["type"]["enum"] == list(SHAPES)
+    types = [*SHAPES, "formula"]  # the user's own expression has no entry in the catalogue
+    assert definitions["shape"]["properties"]["type"]["enum"] == types
     branches = {
         b["if"]["properties"]["type"]["const"]: b["then"] for b in definitions["shape"]["allOf"]
     }
-    assert branches == {name: {"$ref": f"#/definitions/{name}"} for name in SHAPES}
+    assert branches == {name: {"$ref": f"#/definitions/{name}"} for name in types}
     for name, shape in SHAPES.items():
         keys = definitions[name]["properties"]
         assert list(keys) == definitions[name]["required"] == ["type", *shape.keys]

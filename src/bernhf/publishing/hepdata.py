@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
 
 import bernhf
 from bernhf.errors import ResultError, import_extra
@@ -59,8 +59,8 @@ def _write(table: DataTable, folder: str) -> None:
     out.write_yaml(folder)
 
 
-def _head(attached: list[str], record: Json) -> str:
-    """Return the first document of submission.yaml.
+def _write_head(attached: list[str], record: Json, folder: str) -> None:
+    """Write the first document of submission.yaml.
 
     hepdata_lib would write it only together with an archive in the working directory.
     """
@@ -77,7 +77,9 @@ def _head(attached: list[str], record: Json) -> str:
     if record["failed"]:
         comment += f" These steps failed: {', '.join(record['failed'])}."
     head = {"comment": comment, "additional_resources": submission.additional_resources}
-    return yaml.safe_dump(head, explicit_start=True)
+    yaml = YAML(typ="safe")
+    yaml.explicit_start, yaml.default_flow_style = True, False
+    yaml.dump(head, Path(folder, "submission.yaml"))
 
 
 def submission_files(files: Json, record: Json) -> dict[str, Any]:
@@ -92,7 +94,7 @@ def submission_files(files: Json, record: Json) -> dict[str, Any]:
     fitted = bernhf.yields(fitter.model, fixed=blind_values(fitter), **options)
     attached = [name for name in contents.LIKELIHOOD_FILES if name in files]
     with TemporaryDirectory() as folder:
-        Path(folder, "submission.yaml").write_text(_head(attached, record), encoding="utf-8")
+        _write_head(attached, record, folder)
         for table in tables(workspace, fitted, record["results"]):
             _write(table, folder)
         made = {path.name: path.read_text(encoding="utf-8") for path in Path(folder).iterdir()}

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML, YAMLError
 
 from bernhf import defaults
 from bernhf.errors import InputError, Problem
@@ -197,8 +197,8 @@ def _unsealed(hs3: Any) -> Any:
 def _parsed(content: Any) -> Any:
     """Return the documents of a YAML text. Anything else stands for itself."""
     try:
-        return list(yaml.safe_load_all(content)) if isinstance(content, str) else content
-    except (yaml.YAMLError, ValueError, RecursionError):
+        return list(YAML(typ="safe").load_all(content)) if isinstance(content, str) else content
+    except (YAMLError, ValueError, RecursionError):
         return content
 
 
