@@ -5,6 +5,7 @@ import numpy as np
 
 def to_dense(matrix):
     """Return (batch, parameters, parameters)."""
+    matrix = matrix.expanded()
     if matrix.blocks is None:
         return matrix.dense
     border = matrix.blocks.unpad(matrix.border)

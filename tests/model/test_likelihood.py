@@ -14,7 +14,6 @@ from scipy.special import xlogy
 
 import bernhf
 from bernhf.backends import make_backend
-from bernhf.linalg.arrowhead import Factorisation
 
 REFERENCE = Path(__file__).parents[3] / "shared" / "corpus" / "reference.json"
 CORPUS = list(json.loads(REFERENCE.read_text())) if REFERENCE.exists() else ["missing"]
@@ -186,7 +185,7 @@ def test_a_batch_solves_like_dense_matrices(seed, batch):
     shift = np.full(points.shape, np.abs(last).sum())
     matrix, right = matrix.plus_diagonal(shift), rng.normal(size=points.shape)
     wanted = np.linalg.solve(to_dense(matrix), right[:, :, None])[:, :, 0]
-    factor = Factorisation(matrix)
+    factor = matrix.factorised()
     assert factor.ok.all()
     np.testing.assert_allclose(factor.solve(right), wanted, rtol=1e-8, atol=1e-14)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.linalg.arrowhead import Arrow
+from bernhf.linalg.transform import Transform
 from bernhf.model import Data, Model
 
 
@@ -78,7 +79,7 @@ class Curvature(NamedTuple):
     """
 
     matrix: Arrow
-    transform: Floats | None = None
+    transform: Transform | None = None
     excess: Floats | None = None
 
 

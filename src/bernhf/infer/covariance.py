@@ -8,9 +8,10 @@ from scipy.linalg.lapack import dtrtri
 from bernhf.arrays import Bools, Floats
 from bernhf.backends import Curvature
 from bernhf.infer.fitter import Fitter
-from bernhf.linalg.arrowhead import factorise
+from bernhf.linalg.arrowhead import Factorisation, factorise
 from bernhf.linalg.scatter import diagonal
 from bernhf.model import Data
+from bernhf.model.polynomials import rebase
 
 
 def at_bounds(fitter: Fitter, values: Floats) -> Bools:
@@ -34,11 +35,20 @@ class Covariance:
         self.curvature = curvature
         matrix, self._transform, self._excess = curvature
         self.held = held[None].repeat(len(matrix.dense), axis=0)
-        self._factor = factorise(matrix, held=self.held)
-        if len(bad := np.flatnonzero(~self._factor.ok)):
+        self._solver = factorise(matrix, held=self.held)
+        if len(bad := np.flatnonzero(~self._solver.ok)):
             self.held[bad] |= (doubtful | ~(np.abs(matrix.diagonal()) > 1e-60))[bad]
-            self._factor.replace(bad, matrix, held=self.held)
-        self.ok = self._factor.ok
+            self._solver.replace(bad, matrix, held=self.held)
+        self.ok = self._solver.ok
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _factor(self) -> Factorisation:
+        """The factorisation with a dense corner. A `column` needs none, and all else is dense."""
+        matrix = self.curvature.matrix.expanded()
+        if matrix is self.curvature.matrix:
+            return self._solver
+        return factorise(matrix, held=self.held)
 
     @cached_property
     def _root(self) -> Floats:
@@ -69,7 +79,7 @@ class Covariance:
 
         The per-bin parameters follow them. What remains of their spread is `local_modes`.
         """
-        head = self._root if self._transform is None else self._transform @ self._root
+        head = rebase(self._root.mT, self._transform).mT
         if (blocks := self._factor.blocks) is None:
             return head
         return np.concatenate([head, -blocks.unpad(self._factor.reduced) @ self._root], axis=1)
@@ -99,17 +109,15 @@ class Covariance:
     @np.errstate(all="ignore")
     def column(self, index: int) -> Floats:
         """Return the covariance of one parameter with all, (batch, parameters)."""
-        unit, n = np.zeros(self.held.shape), self._factor.n_global
+        unit, n = np.zeros(self.held.shape), self._solver.n_global
         unit[:, index] = 1
-        if self._transform is not None and index < n:
-            unit[:, :n] = self._transform[index]
-        out = self._factor.solve(unit)
+        if self._transform is not None:
+            unit = self._transform.transposed.parameters(unit)
+        out = self._solver.solve(unit)
         if self._excess is not None:
             unit[:, :n] += np.matvec(self._excess, np.where(self.held, 0, out)[:, :n])
-            out = self._factor.solve(np.where(self.held, 0, unit))
-        if self._transform is not None:
-            out[:, :n] = out[:, :n] @ self._transform.T
-        return np.where(self.held | ~self.ok[:, None], 0, out)
+            out = self._solver.solve(np.where(self.held, 0, unit))
+        return np.where(self.held | ~self.ok[:, None], 0, rebase(out, self._transform))
 
     def matrix(self, size: int | None = None) -> Floats:
         """Return the dense covariance for one dataset, of all or of the first `size` parameters."""

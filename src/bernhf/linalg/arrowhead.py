@@ -63,17 +63,26 @@ class Arrow:
         self.dense, self.border, self.local, self.blocks = dense, border, local, blocks
         self.n_global = dense.shape[-1]
 
+    def _like(self, dense: Floats, border: Any, local: Any) -> "Arrow":
+        return Arrow(dense, border, local, self.blocks)
+
+    def _corner_diagonal(self) -> Floats:
+        return diagonal(self.dense)
+
+    def _add_corner_diagonal(self, extra: Floats) -> None:
+        corner = diagonal(self.dense)
+        corner += extra
+
     def diagonal(self) -> Floats:
         """Return (batch, parameters)."""
         if self.blocks is None:
-            return diagonal(self.dense)
+            return self._corner_diagonal()
         local = diagonal(self.local).reshape(len(self.dense), -1)
-        return np.concatenate([diagonal(self.dense), self.blocks.unpad(local)], axis=1)
+        return np.concatenate([self._corner_diagonal(), self.blocks.unpad(local)], axis=1)
 
     def add_diagonal(self, extra: Floats) -> None:
         """Add (batch, parameters) in place."""
-        corner = diagonal(self.dense)
-        corner += extra[:, : self.n_global]
+        self._add_corner_diagonal(extra[:, : self.n_global])
         if self.blocks is not None:
             padded = self.blocks.pad(extra[:, self.n_global :], fill=1.0)  # keeps padding regular
             diagonal(self.local)[...] += padded.reshape(len(extra), self.blocks.groups, -1)
@@ -82,10 +91,10 @@ class Arrow:
         """Return a new batch with (batch, parameters) added, of all members or of some."""
         if which is None or len(which) == len(self.dense):  # the border is never written to
             local = None if self.blocks is None else self.local.copy()
-            out = Arrow(self.dense.copy("K"), self.border, local, self.blocks)
+            out = self._like(self.dense.copy("K"), self.border, local)
         else:
             border, local = (None if a is None else a[which] for a in (self.border, self.local))
-            out, extra = Arrow(self.dense[which], border, local, self.blocks), extra[which]
+            out, extra = self._like(self.dense[which], border, local), extra[which]
         out.add_diagonal(extra)
         return out
 
@@ -93,7 +102,15 @@ class Arrow:
         """Return zeros of the same shape."""
         arrays = (self.border, self.local)
         border, local = (None if a is None else np.zeros_like(a) for a in arrays)
-        return Arrow(np.zeros_like(self.dense), border, local, self.blocks)
+        return self._like(np.zeros_like(self.dense), border, local)
+
+    def expanded(self) -> "Arrow":
+        """Return the matrices with a plain dense corner, as these have."""
+        return self
+
+    def factorised(self, inverted: bool | None = None) -> "Factorisation":
+        """Factorise, overwriting the matrices. Big batches of small ones are `inverted`."""
+        return Factorisation(self, inverted)
 
 
 def invert_small(matrices: Floats) -> tuple[Floats, Any]:
@@ -116,26 +133,32 @@ def invert_small(matrices: Floats) -> tuple[Floats, Any]:
 class Factorisation:
     """A batch of arrow matrices, ready to solve. `ok` says which are positive definite."""
 
-    def __init__(self, matrix: Arrow, inverted: bool | None = None) -> None:
-        """Factorise, overwriting the matrix. Big batches of small corners are inverted."""
+    def __init__(self, matrix: Arrow, inverted: bool | None) -> None:
         self.blocks, self.n_global = matrix.blocks, matrix.n_global
-        batch, n = len(matrix.dense), matrix.n_global
+        self.ok = np.ones(len(matrix.dense), dtype=bool)
+        if self.blocks is not None:
+            self._eliminate_blocks(matrix)
+            matrix.dense -= matrix.border.mT @ self.reduced
+        self._factorise_corner(matrix.dense, inverted)
+
+    def _eliminate_blocks(self, matrix: Arrow) -> None:
+        """Set `local` to the blocks' inverses, and `reduced` to those times the border."""
+        self.local, ok = invert_small(matrix.local)
+        self.ok &= ok.all(axis=1)
+        border = matrix.border.reshape(*matrix.local.shape[:3], matrix.border.shape[2])
+        reduced = self.local * border if border.shape[2] == 1 else self.local @ border
+        self.reduced = reduced.reshape(matrix.border.shape)
+
+    def _factorise_corner(self, corner: Floats, inverted: bool | None) -> None:
+        batch, n, _ = corner.shape
         if inverted is None:
             inverted = n == 0 or (n <= _SMALL_CORNER and batch > 4 * n)
-        self.inverted = inverted
-        self.corner, self.ok = matrix.dense, ~np.zeros(batch, dtype=bool)
-        if self.blocks is not None:
-            self.local, ok = invert_small(matrix.local)
-            self.ok &= ok.all(axis=1)
-            border = matrix.border.reshape(*matrix.local.shape[:3], n)
-            reduced = self.local * border if self.blocks.width == 1 else self.local @ border
-            self.reduced = reduced.reshape(matrix.border.shape)
-            self.corner -= matrix.border.mT @ self.reduced
-        if n and self.inverted:
-            self.corner, ok = invert_small(self.corner)
+        self.corner, self.inverted = corner, inverted
+        if n and inverted:
+            self.corner, ok = invert_small(corner)
             self.ok &= ok
         elif n:
-            self.corner = np.ascontiguousarray(self.corner)
+            self.corner = np.ascontiguousarray(corner)
             for i in range(batch):
                 if dpotrf(self.corner[i].T, lower=1, clean=0, overwrite_a=1)[1]:
                     self.ok[i] = False
@@ -150,7 +173,7 @@ class Factorisation:
 
     def replace(self, which: Any, matrix: Arrow, *, held: Bools, ridge: Any = 0.0) -> None:
         """Factorise some members anew. The other arguments, of `factorise`, cover all members."""
-        fresh = Factorisation(matrix.plus_diagonal(ridge + _HUGE * held, which), self.inverted)
+        fresh = matrix.plus_diagonal(ridge + _HUGE * held, which).factorised(self.inverted)
         for name in self._arrays():
             if len(which) == len(self.ok):
                 setattr(self, name, getattr(fresh, name))
@@ -161,12 +184,12 @@ class Factorisation:
         """Return the solution for one vector per member, (batch, parameters)."""
         head = right[:, : self.n_global]
         if self.blocks is None:
-            return self._solve_corner(head)
+            return self._solve_global(head)
         tail = self.blocks.pad(right[:, self.n_global :])
-        head = self._solve_corner(head - (tail[:, None] @ self.reduced)[:, 0])
+        head = self._solve_global(head - self._onto_global(tail))
         tail = tail.reshape(*self.local.shape[:3], 1)
         tail = self.local * tail if self.blocks.width == 1 else self.local @ tail
-        tail = tail.reshape(len(right), -1) - (self.reduced @ head[:, :, None])[:, :, 0]
+        tail = tail.reshape(len(right), -1) - self._onto_local(head)
         return np.concatenate([head, self.blocks.unpad(tail)], axis=1)
 
     def solve_free(self, right: Floats, held: Bools) -> Floats:
@@ -179,6 +202,15 @@ class Factorisation:
     def solve_with(self, right: Floats, held: Bools, target: Floats) -> Floats:
         """Return the solution in which the held parameters equal `target`."""
         return np.where(held, target, self.solve(np.where(held, _HUGE * target, right)))
+
+    def _onto_global(self, tail: Floats) -> Floats:
+        return (tail[:, None] @ self.reduced)[:, 0]
+
+    def _onto_local(self, head: Floats) -> Floats:
+        return (self.reduced @ head[:, :, None])[:, :, 0]
+
+    def _solve_global(self, right: Floats) -> Floats:
+        return self._solve_corner(right)
 
     def _solve_corner(self, right: Floats) -> Floats:
         if self.inverted:
@@ -196,4 +228,4 @@ def factorise(matrix: Arrow, *, held: Bools, ridge: Any = 0.0) -> Factorisation:
 
     Both are (batch, parameters).
     """
-    return Factorisation(matrix.plus_diagonal(ridge + _HUGE * held))
+    return matrix.plus_diagonal(ridge + _HUGE * held).factorised()

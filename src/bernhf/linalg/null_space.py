@@ -6,23 +6,25 @@ from scipy.linalg.lapack import dpotrf
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.linalg.arrowhead import Arrow, factorise
 from bernhf.linalg.scatter import diagonal
+from bernhf.linalg.transform import Transform
 
 _NULL = 1e-12  # an eigenvalue of the matrix, scaled to a unit diagonal, that counts as 0
 _PART = 1e-4  # the share of a direction that makes a parameter part of it
 
 
 def null_space(
-    matrix: Arrow, free: Bools, transform: Floats | None
+    matrix: Arrow, free: Bools, transform: Transform | None
 ) -> tuple[list[tuple[Ints, int]], Floats]:
     """Return the null directions among the `free` parameters, each as its members and a pivot.
 
     Also return, as (directions, parameters), those that involve a global parameter. With a
     `transform` T the matrix is in coordinates u, and the results are for the parameters T u.
     """
+    matrix = matrix.expanded()
     size = matrix.diagonal()[0].copy()
     mixed = np.zeros(len(free), dtype=bool)  # their directions must be taken back to coefficients
     if transform is not None:
-        mixed[: len(transform)] = np.count_nonzero(transform, axis=0) > 1
+        mixed[transform.mixed] = True
     size[mixed & (size == 0)] = size[mixed].max(initial=0)
     dead = free & ~(size > 1e-60)
     found = [(np.array([i]), int(i)) for i in np.flatnonzero(dead)]
@@ -52,7 +54,7 @@ def _within_blocks(matrix: Arrow, scale: Floats, live: Bools) -> list[tuple[Ints
     ]
 
 
-def _across(matrix: Arrow, scale: Floats, live: Bools, transform: Floats | None) -> Floats:
+def _across(matrix: Arrow, scale: Floats, live: Bools, transform: Transform | None) -> Floats:
     """Return the directions that involve a global parameter."""
     n = matrix.n_global
     chosen = np.flatnonzero(live[:n])
@@ -72,9 +74,7 @@ def _across(matrix: Arrow, scale: Floats, live: Bools, transform: Floats | None)
     null[:, chosen] = vectors[:, values < _NULL].T * scale[chosen]
     if reduced is not None and matrix.blocks is not None:
         null[:, n:] = -null[:, chosen] @ matrix.blocks.unpad(reduced)[0].T
-    if transform is not None:
-        null[:, :n] = null[:, :n] @ transform.T
-    return null
+    return null if transform is None else transform.parameters(null)
 
 
 def _echelon(null: Floats) -> list[tuple[Ints, int]]:

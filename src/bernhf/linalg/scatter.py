@@ -17,6 +17,14 @@ def scatter(values: Floats, places: Ints, size: int) -> Floats:
     return sums.reshape(batch, size)
 
 
+def ranks(labels: Ints) -> Ints:
+    """Number the members of each label from 0."""
+    order = np.argsort(labels, kind="stable")
+    out = np.empty_like(labels)
+    out[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return out
+
+
 def diagonal(matrices: Floats) -> Floats:
     """Return a writable view of the diagonals of (..., n, n)."""
     view = matrices.diagonal(0, -2, -1)

@@ -15,6 +15,7 @@ from bernhf.arrays import Bools, Floats
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.model.binned.linear import LinearCells, is_linear
 from bernhf.model.binned.yields import Cells
+from bernhf.model.categories import Categories
 from bernhf.model.constraints import Constraints
 from bernhf.model.data import Data
 from bernhf.model.formula import Formula
@@ -65,18 +66,19 @@ class Likelihood:
         parameters: Parameters,
         scalars: Scalars,
         factors: list[Factor],
+        categories: Categories,
         negative_factors: bool = False,
     ) -> None:
         self.parameters, self.n_bins = parameters, layout.n_rows
         self.scalars, self.constraints = scalars, Constraints(parameters)
-        self.cells = Cells(layout, parameters, scalars, factors)
+        self.cells = Cells(layout, parameters, scalars, factors, categories)
         self._linear_factors = is_linear(layout, self.cells)
         self._in_formulas = sorted({i for f in self.cells.base.formulas for i in f.indices})
         self._last_held: tuple[list[float], Likelihood] | None = None
         self.binned: Any = self.cells
         if self._linear_factors and not self._in_formulas:
             self.binned = LinearCells(self.cells, {})
-        self.unbinned, self._rows = [], []
+        self.unbinned, self._rows, self._corners = [], [], []
         nominal: Any = np.bincount(layout.cell_row, np.abs(layout.nominal), self.n_bins)
         sizes: list[Any] = [layout.effective(nominal)]
         for channel in (channel for channel in layout.channels if channel.unbinned):
@@ -84,6 +86,10 @@ class Likelihood:
             density = Density(samples, parameters, scalars, factors)
             term = Unbinned(density, parameters.start[None], negative_factors)
             self.unbinned.append(term)
+            self._corners.append(term.corner)
+            if categories.columns.grouped:
+                own = categories.columns.column[density.index]
+                self._corners[-1] = categories.samples.group[samples[0].index], *np.ix_(own, own)
             first = sum(map(len, sizes))
             self._rows.append(slice(first, first + len(term.positivity_points)))
             sizes.append(np.zeros(len(term.positivity_points)))
@@ -221,20 +227,20 @@ class Likelihood:
         """
         residual = None if count_ratio is None or self.linear else observed.weights - count_ratio
         weight = (observed.weights if count_ratio is None else count_ratio) / point.rates
-        n, size = self.n_bins, self.parameters.n_global
-        if n:
+        if n := self.n_bins:
             in_bins = None if residual is None else residual[:, :n]
             matrix, jacobian = self.binned.hessian(point.cells, derivatives, weight[:, :n], in_bins)
         else:
-            matrix, jacobian = Arrow(np.zeros((len(point.x), size, size))), None
-        for term, own_rows, state in zip(self.unbinned, self._rows, point.channels, strict=True):
+            matrix, jacobian = self.cells.zeros(len(point.x)), None
+        channels = zip(self.unbinned, self._rows, self._corners, point.channels, strict=True)
+        for term, own_rows, corner, state in channels:
             own = state.scoring if count_ratio is None else state.hessian
             if use_scoring is not None and np.count_nonzero(use_scoring):
                 own = np.where(use_scoring[:, None, None], state.scoring, own)
             if len(term.positivity_points):
                 at_points = None if residual is None else residual[:, own_rows]
                 own = own + term.positivity_hessian(state, weight[:, own_rows], at_points)
-            matrix.dense[:, *term.corner] += own
+            matrix.dense[:, *corner] += own
         if self._constrained:
             matrix.add_diagonal(self.constraints.curvature(point.x, observed.constraints))
         return matrix, jacobian

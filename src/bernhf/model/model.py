@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.linalg.arrowhead import Arrow
+from bernhf.linalg.transform import Transform
+from bernhf.model.categories import categories_of
 from bernhf.model.data import Data, Events
 from bernhf.model.formula import Formula
 from bernhf.model.functions import Function, functions_of
@@ -51,14 +53,17 @@ class Model:
             self.parameters = gather_parameters(self.layout)
             self.factors = polynomial_factors(self.layout, self.parameters)
             self._scalars = Scalars(self.layout, self.parameters)
-            self.likelihood = Likelihood(self.layout, self.parameters, self._scalars, self.factors)
+            self._categories = categories_of(self.layout, self.parameters)
+            self.likelihood = Likelihood(
+                self.layout, self.parameters, self._scalars, self.factors, self._categories
+            )
         self.data = self._observed(self.workspace)
         self.stated_poi: str = chosen["config"]["poi"]
         try:
             self.poi: str | None = self.parameters.names[self.parameters.index(self.stated_poi)]
         except InputError:
             self.poi = None
-        self._variants: dict[Any, tuple[Likelihood, Floats | None]] = {}
+        self._variants: dict[Any, tuple[Likelihood, Transform | None]] = {}
 
     def __repr__(self) -> str:
         sizes = f"{len(self.layout.channels)} channels, {self.layout.n_rows} bins"
@@ -192,7 +197,7 @@ class Model:
 
     def variant(
         self, loose: Bools | None = None, lowest: Floats | None = None, inverse_powers: bool = False
-    ) -> tuple[Likelihood, Floats | None]:
+    ) -> tuple[Likelihood, Transform | None]:
         """Return the likelihood as one problem needs it, and the T of its coordinates, if any.
 
         The `loose` coefficients are replaced by well-conditioned coordinates u, with x = T u.
@@ -213,7 +218,9 @@ class Model:
                 parameters = self.parameters
                 if inverse_powers:
                     parameters = parameters.with_inverses(likelihood.powers)
-                likelihood = Likelihood(self.layout, parameters, self._scalars, factors, negative)
+                likelihood = Likelihood(
+                    self.layout, parameters, self._scalars, factors, self._categories, negative
+                )
             self._variants[key] = likelihood, transform
         return self._variants[key]
 
@@ -252,10 +259,15 @@ class Model:
         """Return the expected count, or sum of weights, in each unmasked bin."""
         return self.layout.weighted(self.likelihood.cells.at(self.vector(values)[None]).rates[0])
 
+    @property
+    def hessian_size(self) -> int:
+        """How many second derivatives by global parameters a fit works with."""
+        return self._categories.columns.n_groups * self._categories.columns.width**2
+
     def batch_size(self, data: Data) -> int:
         """Return how many datasets like these are best worked on at once."""
         likelihood = self.likelihood
-        size = len(likelihood.sizes) + self.parameters.n_global**2 + 1
+        size = len(likelihood.sizes) + self.hessian_size + 1
         if not likelihood.binned.linear:
             size += likelihood.cells.footprint // 2
         size += sum(4 * min(own.x.shape[1], 1024) + 1000 for own in data.events)
@@ -323,7 +335,7 @@ class Model:
     @np.errstate(all="ignore")
     def information(
         self, values: Floats, fixed: Bools, seen: Data | None = None
-    ) -> tuple[Arrow, Floats | None]:
+    ) -> tuple[Arrow, Transform | None]:
         """Return a matrix with the null space of the Fisher information, and its coordinates.
 
         Yields near 0 are taken as somewhat larger, so that no one bin outweighs all others. With

@@ -76,7 +76,6 @@ class Scalars:
         #: Each entry's coefficient of the even term, were it a histosys.
         self.even = np.append(np.zeros(len(linear)), (hi + lo - 2) / 16)[order]
         self._scaled, self._first = np.unique(self.sample, return_index=True)
-        self._places = self.sample * self.size + self.parameter
 
     def at(self, x: Floats) -> ScalarState:
         """Evaluate the factors at x, (batch, parameters)."""
@@ -103,12 +102,6 @@ class Scalars:
         if state.outside is not None:
             np.copyto(ratio, self._logs(state.alpha), where=state.outside)
         return ratio
-
-    def log_jacobian(self, derivatives: Floats) -> Floats:
-        """Return d ln(product) / dx, (batch, samples, scalar parameters)."""
-        out = np.zeros((len(derivatives), self.n_samples * self.size))
-        out[:, self._places] = derivatives
-        return out.reshape(len(derivatives), self.n_samples, self.size)
 
     def gather(self, entries: Floats, weights: Floats) -> Floats:
         """Sum entries by parameter, each times the weight of its sample, (batch, samples)."""

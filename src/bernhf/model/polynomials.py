@@ -1,12 +1,13 @@
 """Bernstein factors, s = offset + coefficients @ design, and a well-conditioned basis for them."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.bernstein import basis, basis_at_points
+from bernhf.linalg.transform import Transform
 from bernhf.model.layout import Json, Layout, Sample
 from bernhf.model.parameters import Parameters
 from bernhf.shapes.scales import weighted_nodes
@@ -101,42 +102,42 @@ def polynomial_factors(layout: Layout, parameters: Parameters) -> list[Factor]:
     return [factor for factor in factors if len(factor.weighted)]
 
 
-def conditioning(factors: list[Factor], loose: Bools) -> tuple[list[Factor], Floats | None]:
+def conditioning(factors: list[Factor], loose: Bools) -> tuple[list[Factor], Transform | None]:
     """Return the factors in well-conditioned coordinates u, and T with x = T u, if they need any.
 
     At order 20 the normal equations of the Bernstein basis have lost every digit, though the basis
     itself has not. Only `loose` coefficients, free and unbounded, are mixed. A combination that
     changes no bin gets a design of exact zeros, or a fit would make use of its round-off.
     """
-    transform: Any = None
-    live = np.ones(len(loose))
-    for name, where in {f.name: f.coefficients for f in factors}.items():
-        members: Ints = np.arange(where.start, where.stop)[loose[where]]
-        design = np.hstack([f.weighted for f in factors if f.name == name])[loose[where]]
+    uses = defaultdict(list)
+    for factor in factors:
+        uses[factor.name].append(factor)
+    blocks, effects = [], {}
+    for name, own in uses.items():
+        where = own[0].coefficients
+        members: Ints = np.flatnonzero(loose[where])
+        design = np.hstack([factor.weighted for factor in own])[members]
         if len(members) < 2 or not design.any():
             continue
         norms = np.linalg.norm(design, axis=1)
         norms[norms == 0] = 1
-        _, values, axes = np.linalg.svd(np.linalg.qr((design / norms[:, None]).T, mode="r"))
+        design /= norms[:, None]
+        _, values, axes = np.linalg.svd(np.linalg.qr(design.T, mode="r"))
         values = np.append(values, np.zeros(len(members) - len(values)))
         if values[-1] * _WELL_CONDITIONED < values[0]:
-            live[members] = values > 1e-14 * values[0]
-            values[live[members] == 0] = values[0]
-            transform = np.eye(len(loose)) if transform is None else transform
-            size = np.linalg.norm(norms) / norms[:, None]
-            transform[np.ix_(members, members)] = size * axes.T / values
-    if transform is None:
+            live = values > 1e-14 * values[0]
+            values[~live] = values[0]
+            matrix = np.linalg.norm(norms) / norms[:, None] * axes.T / values
+            blocks.append((where.start + members, matrix))
+            effects[name] = np.eye(where.stop - where.start)
+            effects[name][np.ix_(members, members)] = matrix * live
+    if not blocks:
         return factors, None
-    effect = transform * live
-    rebased = [replace(f, transform=effect[f.coefficients, f.coefficients]) for f in factors]
-    return rebased, transform
+    return [replace(f, transform=effects.get(f.name)) for f in factors], Transform(tuple(blocks))
 
 
-def rebase(values: Floats, transform: Floats | None, inverse: bool = False) -> Floats:
+def rebase(values: Floats, transform: Transform | None, inverse: bool = False) -> Floats:
     """Take a batch of points from u to x, or back."""
     if transform is None:
         return values
-    head, tail = np.hsplit(values, [len(transform)])
-    return np.hstack(
-        [np.linalg.solve(transform, head.T).T if inverse else head @ transform.T, tail]
-    )
+    return transform.coordinates(values) if inverse else transform.parameters(values)

@@ -35,9 +35,9 @@ _LEAST = Budget(25, 200)
 
 
 def model_size(model: Model) -> int:
-    """Return a measure of one fit's work: yields, events, and the global parameters squared."""
+    """Return a measure of one fit's work: yields, events, and second derivatives."""
     events = sum(own.x.size for own in model.data.events)
-    return model.layout.n_cells + 4 * events + model.parameters.n_global**2
+    return model.layout.n_cells + 4 * events + model.hessian_size
 
 
 def is_small(model: Model) -> bool:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
-from bernhf.linalg.scatter import diagonal, scatter
+from bernhf.linalg.scatter import scatter
 from bernhf.model.binned.histosys import Histosys
+from bernhf.model.categories import Categories
 from bernhf.model.formula import Formula
 from bernhf.model.layout import Layout
 from bernhf.model.parameters import Parameters
@@ -91,13 +92,16 @@ class Base:
         return np.hstack([shifts, *(d for first, _ in state.formulas for d in first)])
 
     def add_second_derivatives(
-        self, hessian: Floats, x: Floats, state: BaseState, weights: Floats
+        self, stack: Floats, categories: Categories, x: Floats, state: BaseState, weights: Floats
     ) -> None:
         """Add the second derivatives, summed over cells with weights."""
-        weights = state.unless_clipped(weights)
+        weights, column = state.unless_clipped(weights), categories.columns.column
         if self.histosys.size:
-            diagonal(hessian)[:, self.histosys.span] += self.histosys.second_derivatives(x, weights)
+            own = self.histosys.second_derivatives(x, weights)
+            categories.columns.add_diagonal(stack, self.histosys.span, own)
         for formula, (_, second) in zip(self.formulas, state.formulas, strict=True):
+            hessian = stack[:, categories.samples.group[formula.sample.index]]
+            in_cells = weights[:, formula.sample.cells]
             for i, j, term in second:
-                hessian[:, i, j] += np.einsum("bc,bc->b", weights[:, formula.sample.cells], term)
-                hessian[:, j, i] = hessian[:, i, j]
+                hessian[:, column[i], column[j]] += np.einsum("bc,bc->b", in_cells, term)
+                hessian[:, column[j], column[i]] = hessian[:, column[i], column[j]]

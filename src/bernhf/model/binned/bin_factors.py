@@ -11,7 +11,7 @@ import numpy as np
 
 from bernhf.arrays import Floats, Ints
 from bernhf.linalg.arrowhead import Blocks
-from bernhf.linalg.scatter import scatter
+from bernhf.linalg.scatter import ranks, scatter
 from bernhf.model.layout import Layout
 from bernhf.model.norm_factors import nonzero
 from bernhf.model.parameters import Parameters
@@ -29,14 +29,6 @@ def _layers(layout: Layout, parameters: Parameters) -> Ints:
         layers[depth[sample.index]][sample.cells] = indices
         depth[sample.index] += 1
     return np.array(layers, dtype=np.intp) - parameters.n_global
-
-
-def _ranks(labels: Ints) -> Ints:
-    """Number the members of each label from 0."""
-    order = np.argsort(labels, kind="stable")
-    ranks = np.empty_like(labels)
-    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return ranks
 
 
 def _groups(owner: Ints, row: Ints, size: int) -> Ints:
@@ -68,11 +60,11 @@ class BinFactors:
         self._owner_starts = np.searchsorted(self.owner, np.arange(self.size))
 
         group = _groups(self.owner, self.row, self.size)
-        rank = _ranks(group)
+        rank = ranks(group)
         width = int(rank.max()) + 1
         self.blocks = Blocks(int(group.max()) + 1, width, group * width + rank)
 
-        place = _ranks(self.row)
+        place = ranks(self.row)
         table = np.full((n_rows, place.max() + 1), -1)
         table[self.row, place] = np.arange(len(links))
         a, b = np.broadcast_arrays(table[:, :, None], table[:, None, :])

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bernhf.arrays import Floats, Ints
+from bernhf.model.categories import Categories
 from bernhf.model.functions import Function
 
 #: For each function, its first derivatives as (i, values) and its second as (i, j, values).
@@ -39,19 +40,26 @@ class FunctionPart:
         return slopes.reshape(-1, batch).T.repeat(self._widths, axis=1)
 
     def add_second_derivatives(
-        self, hessian: Floats, derivatives: Derivatives, weights: Floats, base_slopes: Floats
+        self,
+        stack: Floats,
+        categories: Categories,
+        derivatives: Derivatives,
+        weights: Floats,
+        base_slopes: Floats,
     ) -> None:
         """Add its own second derivatives, and those mixed with the base.
 
-        `weights`, (batch, samples), and `base_slopes`, (batch, samples, parameters), are the rest
+        `weights`, (batch, samples), and `base_slopes`, (batch, samples, columns), are the rest
         of each sample's yield and its derivatives through the base, summed with the residuals.
         """
+        column = categories.columns.column
         for function, (first, second) in zip(self._functions, derivatives, strict=True):
             sample = function.sample.index
+            hessian = stack[:, categories.samples.group[sample]]
             for i, j, term in second:
-                hessian[:, i, j] += weights[:, sample] * term
-                hessian[:, j, i] = hessian[:, i, j]
+                hessian[:, column[i], column[j]] += weights[:, sample] * term
+                hessian[:, column[j], column[i]] = hessian[:, column[i], column[j]]
             for i, slope in first:
                 mixed = slope[:, None] * base_slopes[:, sample]
-                hessian[:, i] += mixed
-                hessian[:, :, i] += mixed
+                hessian[:, column[i]] += mixed
+                hessian[:, :, column[i]] += mixed

@@ -44,18 +44,22 @@ class LinearCells:
     linear = True
 
     def __init__(self, cells: Cells, held: Mapping[int, float]) -> None:
-        self.n_global = n = cells.n_global
-        origin = np.zeros((1, n))
+        self._cells, columns, rows = cells, cells.columns, cells.categories.rows
+        origin = np.zeros((1, cells.n_global))
         origin[0, list(held)] = list(held.values())
         state = cells.at(origin)
         self._offset = np.where(np.abs(state.rates) < 1e-80, 0, state.rates)
         _, jacobian = cells.hessian(state, cells.first_derivatives(state), state.rates, None)
-        self._jacobian = jacobian[0].copy()
-        self._jacobian[:, list(held)] = 0
-        self._design = np.ascontiguousarray(self._jacobian.T)
-        self._squares = None
-        if cells.n_rows * n * n <= _LARGEST_TABLE:
-            self._squares = (self._design[:, None] * self._design).reshape(n * n, cells.n_rows)
+        is_held = np.isin(columns.parameter, list(held))
+        jacobian[0, is_held[rows.group]] = 0
+        #: (1, groups, their rows, columns)
+        self._by_group = rows.split(jacobian)
+        self._jacobian = columns.by_parameter(jacobian[0], rows)
+        self._design, self._squares = self._jacobian.T, None
+        if not columns.grouped and cells.n_rows * columns.width**2 <= _LARGEST_TABLE:
+            self._design = np.ascontiguousarray(self._design)
+            squares = self._design[:, None] * self._design
+            self._squares = squares.reshape(columns.width**2, cells.n_rows)
 
     def at(self, x: Floats) -> LinearState:
         """Evaluate at x, (batch, parameters)."""
@@ -79,7 +83,7 @@ class LinearCells:
     ) -> tuple[Arrow, None]:
         """Return the second derivatives."""
         if self._squares is None:
-            return Arrow((self._design * weight[:, None]) @ self._jacobian), None
-        flat = self._squares @ weight.T
-        dense = flat.reshape(self.n_global, self.n_global, len(weight)).transpose(2, 0, 1)
-        return Arrow(dense), None
+            weights = self._cells.categories.rows.split(weight[:, :, None])
+            return self._cells.matrix(self._by_group.mT @ (self._by_group * weights)), None
+        flat, n = self._squares @ weight.T, self._cells.n_global
+        return Arrow(flat.reshape(n, n, len(weight)).transpose(2, 0, 1)), None

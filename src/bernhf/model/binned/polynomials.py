@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from bernhf.arrays import Floats
+from bernhf.linalg.columns import Columns, Members
 from bernhf.model.polynomials import Factor
 
 
@@ -14,23 +15,31 @@ class PolynomialPart:
     Either all of them are `exponential`, or none.
     """
 
-    def __init__(self, factors: list[Factor], n_cells: int) -> None:
-        first = min(factor.coefficients.start for factor in factors)
-        self.span = slice(first, max(factor.coefficients.stop for factor in factors))
+    def __init__(self, factors: list[Factor], columns: Columns, cells: Members) -> None:
+        spans = [columns.span(factor.coefficients) for factor in factors]
+        first, n_cells = min(span.start for span in spans), len(cells.group)
+        #: The columns of the Jacobian that `design` has a line for.
+        self.span = slice(first, max(span.stop for span in spans))
         self.design = np.zeros((self.span.stop - first, n_cells))
         self.exponential = factors[0].exponential
         self._offset = np.full(n_cells, 0.0 if self.exponential else 1.0)
-        for factor in factors:
-            rows = slice(factor.coefficients.start - first, factor.coefficients.stop - first)
-            self.design[rows, factor.sample.cells] = factor.at_bins()[:, factor.sample.channel.kept]
+        for factor, span in zip(factors, spans, strict=True):
+            lines = slice(span.start - first, span.stop - first)
+            in_bins = factor.at_bins()[:, factor.sample.channel.kept]
+            self.design[lines, factor.sample.cells] = in_bins
             self._offset[factor.sample.cells] = factor.offset
-        member, self.cell = np.nonzero(self.design)
-        self.parameter = member + first
-        self._slopes = self.design[member, self.cell][None]
+        line, self.cell = np.nonzero(self.design)
+        self.parameter = columns.parameter[cells.group[self.cell], line + first]
+        self._slopes = self.design[line, self.cell][None]
+        self._coefficients, self._matrix = self.span, self.design
+        if columns.grouped:
+            padded = np.pad(self.design.T, [(0, 0), (first, 0)])
+            self._coefficients = slice(columns.n_global)
+            self._matrix = columns.by_parameter(padded, cells).T
 
     def at(self, x: Floats) -> Floats:
         """Return the factor in each cell."""
-        s = x[:, self.span] @ self.design + self._offset
+        s = x[:, self._coefficients] @ self._matrix + self._offset
         return np.exp(s) if self.exponential else s
 
     def first_derivatives(self, value: Floats) -> Floats:
@@ -38,7 +47,9 @@ class PolynomialPart:
         return self._slopes * value.take(self.cell, axis=1) if self.exponential else self._slopes
 
 
-def polynomial_parts(factors: list[Factor], n_cells: int) -> list[PolynomialPart]:
+def polynomial_parts(
+    factors: list[Factor], columns: Columns, cells: Members
+) -> list[PolynomialPart]:
     """Deal the polynomials of binned samples into as few parts as possible."""
     seen: Counter[tuple[int, bool]] = Counter()
     dealt: dict[tuple[int, bool], list[Factor]] = {}
@@ -47,4 +58,4 @@ def polynomial_parts(factors: list[Factor], n_cells: int) -> list[PolynomialPart
             own = factor.sample.index, factor.exponential
             dealt.setdefault((seen[own], factor.exponential), []).append(factor)
             seen[own] += 1
-    return [PolynomialPart(part, n_cells) for part in dealt.values()]
+    return [PolynomialPart(part, columns, cells) for part in dealt.values()]

@@ -14,11 +14,14 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.linalg.arrowhead import Arrow
+from bernhf.linalg.columns import Members
+from bernhf.linalg.grouped_arrow import GroupedArrow
 from bernhf.linalg.scatter import diagonal, scatter
 from bernhf.model.binned.base_yields import Base, BaseState
 from bernhf.model.binned.bin_factors import BinFactors
 from bernhf.model.binned.functions import Derivatives, FunctionPart
 from bernhf.model.binned.polynomials import PolynomialPart, polynomial_parts
+from bernhf.model.categories import Categories
 from bernhf.model.functions import functions_of
 from bernhf.model.layout import Layout
 from bernhf.model.norm_factors import Scalars, ScalarState
@@ -55,14 +58,21 @@ class Cells:
     linear = False
 
     def __init__(
-        self, layout: Layout, parameters: Parameters, scalars: Scalars, factors: list[Factor]
+        self,
+        layout: Layout,
+        parameters: Parameters,
+        scalars: Scalars,
+        factors: list[Factor],
+        categories: Categories,
     ) -> None:
         self.n_rows, self.n_global = layout.n_rows, parameters.n_global
         self.row, self.sample, self.scalars = layout.cell_row, layout.cell_sample, scalars
+        self.categories, self.columns = categories, categories.columns
+        self._cells = Members(categories.samples.group[self.sample], self.columns.n_groups)
         self.base = Base(layout, parameters)
         weights = layout.count_weights
         self._to_effective = None if weights is None else 1 / weights[self.row]
-        self.polynomials = polynomial_parts(factors, len(self.row))
+        self.polynomials = polynomial_parts(factors, self.columns, self._cells)
         self.per_bin = BinFactors(layout, parameters) if len(parameters) > self.n_global else None
         self.has_systematics = bool({"normsys", "histosys"} & set(parameters.kinds))
         functions = functions_of((s for s in layout.samples if len(s.channel.kept)), parameters)
@@ -74,15 +84,39 @@ class Cells:
         #: Whether an expression names a normfactor or the luminosity.
         self._names_linear = bool((self._entry_parameter < scalars.n_linear).any())
         self._entry_row = self.row[cell]
-        self._entry_sample = self.sample[cell] * self.n_global + self._entry_parameter
+        column, width = self.columns.column, self.columns.width
+        self._entry_sample = self.sample[cell] * width + column[self._entry_parameter]
+        #: The scalar factors' parameters are within this many columns.
+        self._scalar_width = int(column[: scalars.size].max(initial=-1)) + 1
+        self._scalar_places = scalars.sample * self._scalar_width + column[scalars.parameter]
+        #: The (group, column) of each normfactor and of the luminosity.
+        self._linear: Any = np.nonzero(self.columns.parameter < scalars.n_linear)
         # The Jacobian has a line for each row, then one for each link, then one that is ignored.
         links = [] if self.per_bin is None else list(self.n_rows + self.per_bin.cell_link)
         self._lines = np.array([self.row, *links])
         self._n_lines = self.n_rows + (self.per_bin.n_links + 1 if self.per_bin else 0)
         #: Roughly how many numbers the derivatives of one dataset take.
-        self.footprint = (self._n_lines + scalars.n_samples) * self.n_global + len(cell)
-        self._entry_lines = (self._lines[:, cell] * self.n_global + self._entry_parameter).ravel()
+        self.footprint = (self._n_lines + scalars.n_samples) * width + len(cell)
+        self._entry_lines = (self._lines[:, cell] * width + column[self._entry_parameter]).ravel()
         self._line_samples = (self._lines * scalars.n_samples + self.sample).ravel()
+        slots = np.empty(0, np.intp)
+        if self.per_bin and self.columns.grouped:
+            blocks = self.per_bin.blocks
+            slots = np.zeros(blocks.groups * blocks.width, np.intp)
+            slots[blocks.slot[self.per_bin.owner]] = categories.rows.group[self.per_bin.row]
+        #: The category of each line of the Hessian's border.
+        self._slots = Members(slots, self.columns.n_groups)
+
+    def matrix(self, stack: Floats, border: Any = None, local: Any = None) -> Arrow:
+        """Return second derivatives, given each category's: (batch, groups, columns, columns)."""
+        blocks = self.per_bin.blocks if self.per_bin else None
+        if not self.columns.grouped:
+            return Arrow(stack[:, 0], border, local, blocks)
+        return GroupedArrow(stack, border, local, blocks, columns=self.columns, slots=self._slots)
+
+    def zeros(self, batch: int) -> Arrow:
+        """Return the second derivatives of a model that has no bins."""
+        return self.matrix(np.zeros((batch, *self.columns.parameter.shape, self.columns.width)))
 
     def at(self, x: Floats) -> CellState:
         """Evaluate at x, (batch, parameters)."""
@@ -146,7 +180,7 @@ class Cells:
 
     def change(self, derivatives: FirstDerivatives, jacobian: Floats, step: Floats) -> Floats:
         """Return the first-order change of the rates."""
-        out = (jacobian @ step[:, : self.n_global, None])[:, :, 0]
+        out = self.columns.times(jacobian, self.categories.rows, step)
         if self.per_bin:
             links = derivatives.links * step.take(self.n_global + self.per_bin.owner, axis=1)
             out += scatter(links, self.per_bin.row, self.n_rows)
@@ -159,20 +193,20 @@ class Cells:
         weight: Floats,
         residual: Floats | None,
     ) -> tuple[Arrow, Floats]:
-        """Return the second derivatives, and the rates' Jacobian by the global parameters."""
-        logs = self.scalars.log_jacobian(derivatives.scalars)
+        """Return the second derivatives, and the rates' Jacobian: (batch, rows, columns)."""
+        logs = self._log_jacobian(derivatives)
         lines = self._jacobian(state, derivatives, logs)
         jacobian = lines[:, : self.n_rows]
         weighted = jacobian * weight[:, :, None]
-        dense = jacobian.mT @ weighted
+        stack = self.categories.rows.products(jacobian, weighted)
         cells = None
         if residual is not None:
             in_cells = residual.take(self.row, axis=1)
             cells = state.cells * in_cells
-            self._add_scalar_terms(dense, state, derivatives, logs, residual, self.by_sample(cells))
-            self._add_part_terms(dense, state, derivatives, state.outer * in_cells)
+            self._add_scalar_terms(stack, state, derivatives, logs, residual, self.by_sample(cells))
+            self._add_part_terms(stack, state, derivatives, state.outer * in_cells)
         if not (per_bin := self.per_bin):
-            return Arrow(dense), jacobian
+            return self.matrix(stack), jacobian
         border = weighted.take(per_bin.row, axis=1)
         border *= derivatives.links[:, :, None]
         if residual is not None:
@@ -180,14 +214,21 @@ class Cells:
             border += lines[:, self.n_rows : -1] * scale[:, :, None]
         border = per_bin.blocks.pad(per_bin.by_owner(border))
         local = per_bin.hessian(state.gamma, derivatives.links, weight, cells)
-        return Arrow(dense, border, local, per_bin.blocks), jacobian
+        return self.matrix(stack, border, local), jacobian
+
+    def _log_jacobian(self, derivatives: FirstDerivatives) -> Floats:
+        """Return the derivatives of ln(scalar factors), (batch, samples, their columns)."""
+        batch, n_samples = len(derivatives.scalars), self.scalars.n_samples
+        out = np.zeros((batch, n_samples * self._scalar_width))
+        out[:, self._scalar_places] = derivatives.scalars
+        return out.reshape(batch, n_samples, self._scalar_width)
 
     def _jacobian(self, state: CellState, derivatives: FirstDerivatives, logs: Floats) -> Floats:
         batch, n_samples, size = logs.shape
         depth, n_lines = len(self._lines), self._n_lines
         entries = np.concatenate([derivatives.entries] * depth, axis=1)
-        out = scatter(entries, self._entry_lines, n_lines * self.n_global)
-        out = out.reshape(batch, n_lines, self.n_global)
+        out = scatter(entries, self._entry_lines, n_lines * self.columns.width)
+        out = out.reshape(batch, n_lines, self.columns.width)
         cells = np.concatenate([state.cells] * depth, axis=1)
         # Roughly the costs of the dense and of the sparse product.
         if n_lines * n_samples * max(size, 8) < 4e5 + 150 * cells.shape[1] * max(size, 8) / 8:
@@ -207,7 +248,7 @@ class Cells:
 
     def _add_scalar_terms(
         self,
-        dense: Floats,
+        stack: Floats,
         state: CellState,
         derivatives: FirstDerivatives,
         logs: Floats,
@@ -218,38 +259,41 @@ class Cells:
         batch, n_samples, size = logs.shape
         if not size:
             return
+        scalars, samples, width = self.scalars, self.categories.samples, self.columns.width
         terms = derivatives.entries * residual.take(self._entry_row, axis=1)
-        others = scatter(terms, self._entry_sample, n_samples * self.n_global)
-        others = others.reshape(batch, n_samples, self.n_global)
-        n_linear = self.scalars.n_linear
-        # A normfactor has a second derivative only where an expression names it too.
-        twice = (logs * others[:, :, :size]).sum(axis=1)[:, :n_linear] if self._names_linear else 0
+        others = scatter(terms, self._entry_sample, n_samples * width)
+        others = others.reshape(batch, n_samples, width)
+        twice: Any = 0  # a normfactor has a second derivative only where an expression names it too
+        if self._names_linear:
+            twice = samples.split(logs * others[:, :, :size]).sum(axis=2)[:, *self._linear]
         others[:, :, :size] += logs * (weights[:, :, None] / 2)
-        half = logs.mT @ others
-        own = diagonal(half[:, :, :size])
-        own[:, :n_linear] = twice
-        if size > n_linear:
-            excess = self.scalars.second_derivatives(state.scalars) - derivatives.scalars**2
-            own[:, n_linear:] += self.scalars.gather(excess, weights)[:, n_linear:] / 2
-        dense[:, :size] += half
-        dense[:, :, :size] += half.mT
+        half = samples.products(logs, others)
+        diagonal(half)[:, *self._linear] = twice
+        stack[:, :, :size] += half
+        stack[:, :, :, :size] += half.mT
+        if scalars.size > scalars.n_linear:
+            curved = slice(scalars.n_linear, scalars.size)
+            excess = scalars.second_derivatives(state.scalars) - derivatives.scalars**2
+            self.columns.add_diagonal(stack, curved, scalars.gather(excess, weights)[:, curved])
 
     def _add_part_terms(
-        self, dense: Floats, state: CellState, derivatives: FirstDerivatives, outer: Floats
+        self, stack: Floats, state: CellState, derivatives: FirstDerivatives, outer: Floats
     ) -> None:
         """Add the second derivatives within each part, and between any two parts."""
+        batch, n_groups, width, _ = stack.shape
         weights = _product(outer, state.parts, 0)
-        self.base.add_second_derivatives(dense, state.x, state.base, weights)
+        self.base.add_second_derivatives(stack, self.categories, state.x, state.base, weights)
         if self.functions:
-            cell, size = self.base.cell, self.scalars.n_samples * self.n_global
+            cell, size = self.base.cell, self.scalars.n_samples * width
             terms = _product(outer, state.parts, 0, 1).take(cell, axis=1) * derivatives.parts[0]
-            slopes = scatter(terms, self._entry_sample[: len(cell)], size)
-            slopes = slopes.reshape(len(dense), -1, self.n_global)
+            slopes = scatter(terms, self._entry_sample[: len(cell)], size).reshape(batch, -1, width)
             weights = self.by_sample(_product(outer, state.parts, 1))
-            self.functions.add_second_derivatives(dense, state.functions, weights, slopes)
+            self.functions.add_second_derivatives(
+                stack, self.categories, state.functions, weights, slopes
+            )
         for part in (part for part in self.polynomials if part.exponential):
-            weighted = _product(outer, state.parts)[:, None] * part.design
-            dense[:, part.span, part.span] += weighted @ part.design.T
+            weighted = _product(outer, state.parts)[:, :, None] * part.design.T
+            stack[:, :, part.span, part.span] += self._cells.products(weighted, part.design.T[None])
         for (i, one), (j, other) in combinations(enumerate(self._parts), 2):
             if not len(one.cell) or j < self._first_polynomial:
                 continue
@@ -257,10 +301,11 @@ class Cells:
             terms = _product(outer, state.parts, *left_out).take(one.cell, axis=1)
             terms = terms * derivatives.parts[i]
             terms = (terms[:, None] * other.design[:, one.cell]).reshape(-1, len(one.cell))
-            mixed = scatter(terms, one.parameter, self.n_global)
-            mixed = mixed.reshape(len(dense), -1, self.n_global)
-            dense[:, other.span] += mixed
-            dense[:, :, other.span] += mixed.mT
+            places = self._cells.group[one.cell] * width + self.columns.column[one.parameter]
+            mixed = scatter(terms, places, n_groups * width)
+            mixed = mixed.reshape(batch, -1, n_groups, width).swapaxes(1, 2)
+            stack[:, :, other.span] += mixed
+            stack[:, :, :, other.span] += mixed.mT
 
 
 def _product(outer: Floats, parts: tuple[Floats, ...], *left_out: int) -> Floats:

@@ -1,0 +1,98 @@
+"""Categories: groups of channels that have parameters of their own, such as their polynomial's."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bernhf.arrays import Ints
+from bernhf.linalg.columns import SHARED, Columns, Members
+from bernhf.model.formula import Formula
+from bernhf.model.functions import functions_of
+from bernhf.model.layout import Layout, Sample
+from bernhf.model.parameters import Parameters
+from bernhf.modifiers import PER_BIN
+
+#: Against one large matrix product, each multiplication costs this much in many small ones, and
+#: this much in the blocks' own Cholesky factors. Indexing costs as much as a million of them.
+_SMALL_PRODUCTS, _SMALL_FACTORS, _INDEXING = 4, 30, 1e6
+
+
+class Categories(NamedTuple):
+    """The Jacobian's `columns`, and the group in them of each sample and of each row."""
+
+    columns: Columns
+    samples: Members
+    rows: Members
+
+
+def tied_together(ties: Sequence[Collection[Hashable]]) -> Ints:
+    """Number the groups of items that have a tie in common, in the order of their first items."""
+    leader = list(range(len(ties)))
+
+    def first_of_group(item: int) -> int:
+        while leader[item] != item:
+            item = leader[item] = leader[leader[item]]
+        return item
+
+    holder: dict[Hashable, int] = {}
+    for item, own in enumerate(ties):
+        for tie in own:
+            ends = first_of_group(item), first_of_group(holder.setdefault(tie, item))
+            leader[max(ends)] = min(ends)
+    return np.unique([first_of_group(item) for item in range(len(ties))], return_inverse=True)[1]
+
+
+def _channel_groups(layout: Layout) -> Ints:
+    """Tie channels by per-bin parameters, and by polynomials that most channels do not have."""
+    ties: dict[str, set[Hashable]] = {channel.name: set() for channel in layout.channels}
+    for kind in (*PER_BIN, "bernstein"):
+        for sample, modifier in layout.uses[kind] if kind != "staterror" else ():
+            ties[sample.channel.name].add((kind, modifier["name"]))
+    users = Counter(tie for own in ties.values() for tie in own)
+    common = {("bernstein", m["name"]) for _, m in layout.uses["bernstein"]}
+    common = {tie for tie in common if 2 * users[tie] > len(ties)}
+    return tied_together([own - common for own in ties.values()])
+
+
+def _uses(layout: Layout, parameters: Parameters) -> Iterator[tuple[Sample, Collection[int]]]:
+    """Yield samples, each with some of the global parameters that act on it."""
+    for kind in ("normfactor", "lumi", "normsys", "histosys", "bernstein"):
+        for sample, modifier in layout.uses[kind]:
+            members = parameters.sets[modifier["name"]]
+            yield sample, range(members.start, members.stop)
+    for sample in (sample for sample in layout.samples if "shape" in sample.spec):
+        yield sample, Formula(sample, parameters).indices
+    for function in functions_of(layout.samples, parameters):
+        yield function.sample, function.indices
+
+
+def _cheapest(layout: Layout, parameters: Parameters) -> tuple[Columns, Ints]:
+    """Return the Jacobian's columns, and each channel's group in them."""
+    n, rows = parameters.n_global, np.array([len(c.kept) or 1 for c in layout.channels])
+    plain = Columns.plain(n), np.zeros(len(rows), dtype=np.intp)
+    dense_cost = rows.sum() * n**2 + n**3 / 3
+    if dense_cost < _INDEXING or not (layout.uses["bernstein"] or parameters.shapes.any()):
+        return plain
+    groups = _channel_groups(layout)
+    group_of = {channel.name: group for channel, group in zip(layout.channels, groups, strict=True)}
+    owners: dict[int, int] = {}
+    for sample, indices in _uses(layout, parameters):
+        group = group_of[sample.channel.name]
+        for index in indices:
+            if owners.setdefault(index, group) != group:
+                owners[index] = SHARED
+    columns = Columns(np.array([owners.get(i, SHARED) for i in range(n)]), int(groups.max()) + 1)
+    products = np.bincount(groups, rows).max() * columns.width**2
+    factors = (columns.width - columns.n_shared) ** 2 * columns.width
+    cost = columns.n_groups * (_SMALL_PRODUCTS * products + _SMALL_FACTORS * factors) + _INDEXING
+    return (columns, groups) if factors and cost < dense_cost else plain
+
+
+def categories_of(layout: Layout, parameters: Parameters) -> Categories:
+    """Return the categories: just one, unless several make the second derivatives cheaper."""
+    columns, groups = _cheapest(layout, parameters)
+    samples = groups.repeat([len(channel.spec["samples"]) for channel in layout.channels])
+    rows = groups.repeat([len(channel.kept) for channel in layout.channels])
+    return Categories(columns, Members(samples, columns.n_groups), Members(rows, columns.n_groups))
