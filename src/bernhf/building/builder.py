@@ -13,6 +13,7 @@ from bernhf.building.fit_shape import fit_shapes
 from bernhf.building.options import check_recipe, items, stated
 from bernhf.building.readers.locations import Location
 from bernhf.building.readers.yaml_files import parse_yaml
+from bernhf.building.sources import overridden
 from bernhf.building.summary import describe_sources
 from bernhf.building.transfer import with_transfers
 from bernhf.files import FilePath
@@ -212,8 +213,7 @@ def _merged(shared: Any, own: Any) -> Any:
         return own
     if not isinstance(shared, Mapping) or "type" in shared:
         shared = {"source": shared}
-    replaced = ("source", "events") if own.keys() & {"source", "events"} else ()
-    merged = {key: value for key, value in shared.items() if key not in replaced} | dict(own)
+    merged = overridden(shared, own)
     if shared.get("variations") and own.get("variations"):
         merged["variations"] = {**shared["variations"], **own["variations"]}
     return merged

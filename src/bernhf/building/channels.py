@@ -112,8 +112,10 @@ class Draft:
         least = self.min_order if own else None
         orders = tuple(max(order, least or 0) for order in options.order or (2,))
         data: dict[str, Any] = {"order": orders[0] if n_axes != 2 else [orders[0], orders[-1]]}
-        data |= {} if least is None else {"min_order": least}
-        data |= {"normalized": True} if options.normalized else {}
+        if least is not None:
+            data["min_order"] = least
+        if options.normalized:
+            data["normalized"] = True
         if options.coordinates and chosen:
             with within(f"channel {quote(self.name)}, coordinates"):
                 data |= {"coordinates": list(options.coordinates), "domain": self._domain()}
@@ -262,3 +264,10 @@ def starts_of(draft: Draft, parameters: list[Json]) -> Starts:
     others = [sample for sample in draft.backgrounds if sample["name"] != CONTINUUM]
     workspace = Workspace(document([replace(draft, backgrounds=[flat, *others])], parameters))
     return Starts(workspace["channels"], workspace.measurement()["config"]["parameters"])
+
+
+def excess(draft: Draft, parameters: list[Json]) -> Floats:
+    """Return the counts less the other backgrounds, but at least a tenth of them."""
+    counts = draft.observed.counts.values
+    others = draft.nominal(draft.backgrounds, starts_of(draft, parameters)).reshape(counts.shape)
+    return np.maximum(counts - others, counts / 10)

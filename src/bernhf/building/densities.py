@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
-from bernhf.building.histogram import Histogram
+from bernhf.building.histogram import Histogram, plain_unit
 from bernhf.building.options import PER_BIN
 from bernhf.spec.problems import input_error, quote
 
@@ -48,7 +48,7 @@ def _labelled_width(histogram: Histogram) -> float | None:
     text = _plain(histogram.label)
     if match := _PER.search(text):
         unit = _EV[match[2].lower()]
-        axis_unit = histogram.axes[0].unit.lower().partition("/c")[0]
+        axis_unit = plain_unit(histogram.axes[0].unit)
         return float((match[1] or "1").replace(",", ".")) * unit / _EV.get(axis_unit, unit)
     match = _PER_NUMBER.search(text)
     return float(match[1]) if match and len(histogram.axes) == 1 else None
@@ -104,10 +104,8 @@ def refuse_unit_area(histogram: Histogram) -> None:
 def refuse_widths_as_weights(histogram: Histogram, used: Bools) -> None:
     """Refuse data whose errors show that each bin was divided by its width."""
     filled = used & (histogram.values > 0) & np.isfinite(histogram.volumes)
-    volumes, weights = (
-        histogram.volumes[filled],
-        histogram.variances[filled] / histogram.values[filled],
-    )
+    volumes = histogram.volumes[filled]
+    weights = histogram.variances[filled] / histogram.values[filled]
     if not filled.any() or np.allclose(weights, 1, rtol=0.1):
         return
     width = 1.0 if np.ptp(volumes) < 0.2 * volumes.min() else float(np.median(weights * volumes))

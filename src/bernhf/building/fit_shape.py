@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bernhf.building.channels import CONTINUUM, Draft, document, starts_of, strengths
+from bernhf.building.channels import CONTINUUM, Draft, document, excess, starts_of, strengths
 from bernhf.building.formulas import parse_formula
 from bernhf.building.freedom import least_order
 from bernhf.building.samples import Json, modifier
@@ -168,15 +168,12 @@ def _choose(draft: Draft, parameters: list[Json], frozen: bool) -> tuple[Continu
         remedy = "Name another shape, hold some of its parameters, or narrow the range."
         raise ResultError(f"channel {quote(draft.name)}: no fit converged ({kinds}). {remedy}")
     rows = [
-        {"type": start.kind, "n_par": start.n_fitted + 1}
-        | {
-            "held": {
-                key: value
-                for key, value in start.held.items()
-                if key != "sqrt_s" or not start.profiled
-            }
+        {
+            "type": start.kind,
+            "n_par": start.n_fitted + 1,
+            "held": start.released().held,
+            "delta_aic": float(score - scores[best]) if score < np.inf else None,
         }
-        | {"delta_aic": float(score - scores[best]) if score < np.inf else None}
         for start, score in zip(starts, scores, strict=True)
     ]
     return trials[best].continuum, rows
@@ -209,12 +206,10 @@ def _profile(start: Continuum, spectrum: Spectrum, parameters: list[Json]) -> _T
 
 def _spectrum(draft: Draft, parameters: list[Json]) -> Spectrum:
     """Return what the starts come from: the unmasked counts, less the other backgrounds."""
-    seen, edges = ~draft.observed.mask, draft.observed.axes[0].edges
-    counts = draft.observed.counts.values[seen]
-    if not counts.any():
+    seen = ~draft.observed.mask
+    if not draft.observed.counts.values[seen].any():
         raise input_error("there are no events to fit a shape to", "Check the range and the mask.")
-    others = draft.nominal(draft.backgrounds, starts_of(draft, parameters))[seen]
-    return Spectrum(edges, seen, np.maximum(counts - others, counts / 10))
+    return Spectrum(draft.observed.axes[0].edges, seen, excess(draft, parameters)[seen])
 
 
 def _started(draft: Draft, spectrum: Spectrum, kind: str, held: dict[str, float]) -> Continuum:

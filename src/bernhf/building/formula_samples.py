@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from bernhf.building import options
 from bernhf.building.formulas import as_workspace_value, names_in, parse_formula, product, quantity
 from bernhf.building.histogram import Axis
 from bernhf.building.mass_points import MassModel, central_mass, fit_masses, mass_place
 from bernhf.building.options import filled, items, number, parse_entries, positive, scale_factor
 from bernhf.building.peak_variations import Effect, measured_effect
 from bernhf.building.simulation import Simulated
-from bernhf.building.sources import Sources
+from bernhf.building.sources import Sources, overridden
 from bernhf.shapes import SHAPES
 from bernhf.spec.problems import gather, input_error, quote, within
 
@@ -134,9 +135,7 @@ class Simulation:
         if isinstance(given, Mapping):
             pairs = list(given.items())
         else:
-            pairs = [
-                (m, None) for m in (given.split(",") if isinstance(given, str) else items(given))
-            ]
+            pairs = [(mass, None) for mass in options.comma_separated(given)]
         with within("masses"):
             masses = {number(mass): (str(mass).strip(), own) for mass, own in pairs}
             if not 0 < len(masses) == len(pairs):
@@ -208,7 +207,5 @@ def varied_source(nominal: Json, other: Any) -> Json:
     """
     if not isinstance(other, Mapping):
         other = {"events" if "events" in nominal else "source": other}
-    replaced = ("source", "events") if other.keys() & {"source", "events"} else ()
-    kept = {key: value for key, value in nominal.items() if key not in replaced}
     scale = scale_factor(nominal.get("scale", 1)) * scale_factor(other.get("scale", 1))
-    return kept | dict(other) | {"scale": scale}
+    return overridden(nominal, other) | {"scale": scale}

@@ -16,7 +16,7 @@ def is_formula(source: Any) -> bool:
     """Tell a formula from a file, a histogram or events. A misspelt formula counts as one."""
     if isinstance(source, str):
         kind, _, settings = source.partition(":")
-        return _kind(kind) in SHAPES or ("=" in settings and _kind(kind).isidentifier())
+        return shape_type(kind) in SHAPES or ("=" in settings and shape_type(kind).isidentifier())
     return isinstance(source, Mapping) and "type" in source
 
 
@@ -29,7 +29,7 @@ def parse_formula(source: Any, extra: Mapping[str, Callable[[Any], Any]]) -> dic
             remedy = "Write it like gaussian:mean=125,sigma=1.5, with each key once."
             raise input_error(f"{quote(source)} is not a formula", remedy)
         source = {key.strip(): value.strip() for key, value in pairs} | {"type": kind}
-    kind = _kind(str(source.get("type") if isinstance(source, Mapping) else source))
+    kind = shape_type(str(source.get("type") if isinstance(source, Mapping) else source))
     if kind not in SHAPES:
         raise input_error(f"there is no shape {quote(kind)}", suggest(kind, SHAPES))
     definition = SHAPES[kind]
@@ -43,7 +43,8 @@ def parse_formula(source: Any, extra: Mapping[str, Callable[[Any], Any]]) -> dic
     return {"type": kind} | parse_entries(source, parsers) | {"type": kind}
 
 
-def _kind(word: str) -> str:
+def shape_type(word: str) -> str:
+    """Spell a shape's name as a workspace does: `Crystal-Ball` is `crystal_ball`."""
     return word.strip().lower().replace("-", "_")
 
 

@@ -163,16 +163,16 @@ class Histogram:
     def _missing(self) -> Bools:
         return np.zeros(self.values.shape, dtype=bool) if self.missing is None else self.missing
 
-    def _with_axis(self, i: int, axis: Axis, change: Callable[[Any, int], Any]) -> Self:
-        """Replace an axis, and apply `change(array, dimension)` to everything that has bins."""
+    def _with_axis(self, i: int, axis: Axis, change: Callable[..., Any]) -> Self:
+        """Replace an axis, and apply `change(array, axis=...)` to everything that has bins."""
         dimension = i - len(self.axes)
         return replace(
             self,
             axes=(*self.axes[:i], axis, *self.axes[i + 1 :]),
-            values=change(self.values, dimension),
-            variances=change(self.variances, dimension),
-            errors={key: change(shifts, dimension) for key, shifts in self.errors.items()},
-            missing=change(self._missing, dimension) > 0,
+            values=change(self.values, axis=dimension),
+            variances=change(self.variances, axis=dimension),
+            errors={key: change(shifts, axis=dimension) for key, shifts in self.errors.items()},
+            missing=change(self._missing, axis=dimension) > 0,
         )
 
     def merged(self, kept: Sequence[Ints]) -> Self:
@@ -190,7 +190,7 @@ class Histogram:
             if mine.labels != theirs.labels and sorted(place) == sorted(theirs.labels):
                 order = [place[label] for label in theirs.labels]
                 axis = replace(mine, labels=theirs.labels)
-                done = done._with_axis(i, axis, partial(_reordered, order))
+                done = done._with_axis(i, axis, partial(np.take, indices=order))
         return done
 
     def check_complete(self, masks: Sequence[Window] = ()) -> None:
@@ -237,18 +237,17 @@ class Histogram:
             _check_units(mine.unit, theirs.unit, whose)
 
 
-def _summed(edges: Ints, array: Any, dimension: int) -> Any:
-    return np.add.reduceat(array.take(np.arange(edges[-1]), dimension), edges[:-1], dimension)
+def _summed(edges: Ints, array: Any, axis: int) -> Any:
+    return np.add.reduceat(array.take(np.arange(edges[-1]), axis), edges[:-1], axis)
 
 
-def _reordered(order: list[int], array: Any, dimension: int) -> Any:
-    return array.take(order, dimension)
+def plain_unit(unit: str) -> str:
+    """Spell a unit so that it can be compared: GeV/c^2 is gev."""
+    return unit.lower().partition("/c")[0]
 
 
 def _check_units(mine: str, theirs: str, whose: str) -> None:
-    if (
-        len({unit.lower().partition("/c")[0] for unit in (mine, theirs)} - {""}) > 1
-    ):  # GeV/c^2 is GeV
+    if len({plain_unit(mine), plain_unit(theirs)} - {""}) > 1:
         units = f"{mine!r} here and {theirs!r} in {whose}"
         raise input_error(f"the axis is in {units}", "Use one unit, spelt one way.")
 

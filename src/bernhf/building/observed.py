@@ -15,6 +15,7 @@ from bernhf.building.options import PER_BIN, ChannelOptions
 from bernhf.building.sources import Sources
 from bernhf.shapes.evaluation import evaluate
 from bernhf.shapes.expression import parse
+from bernhf.spec.geometry import masked_ranges
 from bernhf.spec.problems import input_error, quote, within
 
 _ROUGH_BINS = 40
@@ -87,20 +88,10 @@ class ChannelData:
         if len(axes) > 2:
             axes = [{"name": "bin", "edges": list(range(self.mask.size + 1))}]
         if self.events is not None:
-            return {"axes": axes} | ({"mask": self._masked_ranges()} if self.options.mask else {})
+            ranges = masked_ranges({"axes": axes, "mask": [ends for (ends,) in self.options.mask]})
+            return {"axes": axes} | ({"mask": ranges} if ranges else {})
         masks = {"mask": self.mask, "kinematic_mask": self.outside}
         return {"axes": axes} | {key: m.ravel().tolist() for key, m in masks.items() if m.any()}
-
-    def _masked_ranges(self) -> list[list[float]]:
-        """Return the masks of an unbinned channel: inside its range, rising, and apart."""
-        first, last = self.axes[0].edges[[0, -1]].tolist()
-        ranges: list[list[float]] = []
-        for ((lo, hi),) in sorted(self.options.mask):
-            if ranges and lo <= ranges[-1][1]:
-                ranges[-1][1] = min(max(ranges[-1][1], hi), last)
-            else:
-                ranges.append([max(lo, first), min(hi, last)])
-        return ranges
 
     def observation(self) -> dict[str, Any]:
         """Return the workspace's entry for these data, without its name."""

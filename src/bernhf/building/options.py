@@ -163,12 +163,13 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, Sequence) and not isinstance(value, str | bytes)
 
 
-def _split(value: Any) -> list[Any]:
+def comma_separated(value: Any) -> list[Any]:
+    """Return the entries of a list, which may be given as text with commas."""
     return value.split(",") if isinstance(value, str) else items(value)
 
 
 def _whole(value: Any, least: int) -> tuple[int, ...]:
-    numbers = [number(item) for item in _split(value)]
+    numbers = [number(item) for item in comma_separated(value)]
     if not numbers or any(item < least or not item.is_integer() for item in numbers):
         raise input_error(
             f"{quote(value)} is not a whole number from {least}, or one for each axis"
@@ -200,7 +201,7 @@ def _interval(value: Any) -> tuple[float, float]:
 
 
 def _window(value: Any) -> Window:
-    return tuple(map(_interval, [value] if _is_pair(value) else _split(value)))
+    return tuple(map(_interval, [value] if _is_pair(value) else comma_separated(value)))
 
 
 def _windows(value: Any) -> tuple[Window, ...]:
@@ -208,7 +209,7 @@ def _windows(value: Any) -> tuple[Window, ...]:
 
 
 def _bins(value: Any) -> int | tuple[Floats, ...]:
-    entries = _split(value)
+    entries = comma_separated(value)
     if len(entries) == 1 and not _is_list(entries[0]):
         return _whole(entries, 1)[0]
     axes = entries if any(map(_is_list, entries)) else [entries]

@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bernhf.arrays import Floats, Ints
+from bernhf.building.formulas import shape_type
 from bernhf.building.histogram import EventList, Histogram
 from bernhf.errors import suggest
 from bernhf.shapes import bin_fractions
@@ -277,7 +278,7 @@ def fit_peak(sample: Simulated, kind: str, form: Mapping[str, float], free_form:
 
 def choose_peak(sample: Simulated, wanted: str) -> PeakFit:
     """Fit the shape that is named or, for "auto", the one that suits best. Refuse a bad fit."""
-    kind = wanted.strip().lower().replace("-", "_")
+    kind = shape_type(wanted)
     if kind not in (*FORMS, "auto"):
         remedy = suggest(kind, [*FORMS, "auto"])
         raise input_error(f"{quote(wanted)} is no shape that can be fitted", remedy, "fit")

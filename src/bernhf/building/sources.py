@@ -164,6 +164,12 @@ class Sources:
         return reduce(operator.add, parts)
 
 
+def overridden(keys: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Put `own` over the keys of a source. Its `source` or `events` replaces either."""
+    replaced = ("source", "events") if own.keys() & {"source", "events"} else ()
+    return {key: value for key, value in keys.items() if key not in replaced} | dict(own)
+
+
 def _is_no_weights(weights: Any) -> bool:
     return isinstance(weights, str | int) and str(weights).casefold() in _NO_WEIGHTS
 

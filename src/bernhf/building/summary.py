@@ -10,9 +10,8 @@ from bernhf.building.labelled_errors import SQUARED
 from bernhf.results import Result, Table
 from bernhf.shapes.quantities import names_in
 from bernhf.spec import Workspace, axis_edges, bin_count
+from bernhf.spec.geometry import Json
 from bernhf.spec.nominal import Starts, nominal_total
-
-Json = Mapping[str, Any]
 
 _LONGEST_EXPRESSION = 20
 _ORIGINS = {
@@ -162,10 +161,8 @@ def _tables(name: str, channel: Json) -> list[Table]:
         tables.append(_sources(channel["sources"], channel["weighted"]))
     if fits := channel["simulation_fits"]:
         fitted = [(key, *map(fit.get, _FIT_COLUMNS)) for key in fits for fit in fits[key]]
-        columns, notes = (
-            ("sample", *_FIT_COLUMNS.values()),
-            ["A misfit shows if it is significant."],
-        )
+        columns = ("sample", *_FIT_COLUMNS.values())
+        notes = ["A misfit shows if it is significant."]
         tables.append(Table("Fits to simulation", columns, fitted, notes))
     if len(channel["shapes_tried"]) > 1:
         tried = [

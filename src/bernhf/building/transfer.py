@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.building.channels import CONTINUUM, Draft, starts_of
+from bernhf.building.channels import CONTINUUM, Draft, excess
 from bernhf.building.samples import Json, modifier
 from bernhf.errors import suggest
 from bernhf.spec.problems import input_error, quote, within
@@ -26,9 +26,9 @@ def with_transfers(drafts: list[Draft], parameters: list[Json]) -> list[Draft]:
             continue
         with within(f"channel {quote(passing.name)}, transfer"):
             failing = _fail_region(passing, by_name)
-            template = _filled_in(_excess(failing, parameters), failing)
+            template = _filled_in(excess(failing, parameters), failing)
             seen = ~passing.observed.mask
-            ratio = _excess(passing, parameters)[seen].sum() / template[seen].sum()
+            ratio = excess(passing, parameters)[seen].sum() / template[seen].sum()
         free = modifier(failing.continuum_parameter("bins"), "shapefactor")
         ratio = max(ratio, 1 / template.sum())  # an empty pass region starts at one event
         for draft, yields in ((failing, template), (passing, ratio * template)):
@@ -52,13 +52,6 @@ def _fail_region(passing: Draft, drafts: Mapping[str, Draft]) -> Draft:
         cause = f"it has bins that {quote(name)} does not keep"
         raise input_error(cause, "Give 'keep' outside 'channels', so that both regions have it.")
     return failing
-
-
-def _excess(draft: Draft, parameters: list[Json]) -> Floats:
-    """Return the counts less the other backgrounds, but at least a tenth of them."""
-    counts = draft.observed.counts.values
-    others = draft.nominal(draft.backgrounds, starts_of(draft, parameters)).reshape(counts.shape)
-    return np.maximum(counts - others, counts / 10)
 
 
 def _filled_in(yields: Floats, failing: Draft) -> Floats:

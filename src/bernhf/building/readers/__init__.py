@@ -18,6 +18,7 @@ from bernhf.spec.problems import input_error
 __all__ = ["holds_events", "read_events", "read_histogram", "sibling"]
 
 _YAML = (".yaml", ".yml")
+_NOT_DELIMITED = (*_YAML, ".json", ".xlsx", ".xls", ".ods", ".zip", ".h5", ".hdf5", ".pkl")
 
 
 def read_histogram(source: Any, folder: Path, decimal: str | None) -> Histogram:
@@ -72,17 +73,7 @@ def sibling(source: str | Path, folder: Path, name: str) -> str:
 
 
 def _text(location: Location) -> str:
-    if location.suffix in (
-        *_YAML,
-        ".json",
-        ".xlsx",
-        ".xls",
-        ".ods",
-        ".zip",
-        ".h5",
-        ".hdf5",
-        ".pkl",
-    ):
+    if location.suffix in _NOT_DELIMITED:
         remedy = "Save the numbers as delimited text, or pass them from Python."
         raise input_error(f"a {location.suffix} file cannot be read here", remedy)
     return location.text()

@@ -20,9 +20,8 @@ _WORDS = re.compile(r'"[^"]*"|[^ \t]+(?:[ \t]+[\[(][^ \t]*[\])])?')
 _DAMAGED_NUMBER = re.compile(
     r"[-+]?(nan|inf(inity)?)|n/?a|null|none|#n/a|#[\w/]+[!?]|\W*\d[\d\W]*", re.I
 )
-_COMMENT = re.compile(
-    r'[ "]*(```|#(?!N/A|[A-Z/0]+[!?]|#+"?[,;\t]+"?[-\d#]))'
-)  # not #DIV/0! or ###,5
+# A spreadsheet's #DIV/0! or ###,5 starts a damaged row, and no comment.
+_COMMENT = re.compile(r'[ "]*(```|#(?!N/A|[A-Z/0]+[!?]|#+"?[,;\t]+"?[-\d#]))')
 _UNIT = re.compile(r"\[.*\]|\(.*\)|[kMGT]?eV(/c\^?2?)?", re.I)
 _RULE = re.compile(r":?[-=_+]{3,}:?")
 
@@ -88,7 +87,7 @@ def read_table(
     head = list(islice((line for line in lines if line.strip()), _HEAD))
     delimiter = find_delimiter(head, decimal, one_column)
     rows = [(n, _stripped(row)) for n, row in islice(rows_of(lines, delimiter, 1), _HEAD)]
-    first, numeric = _body(rows)
+    first, numeric = _body([cells for _, cells in rows])
     body = [cells for _, cells in rows[first:]]
     width = max(Counter(map(len, body)).most_common(1)[0][0], numeric[-1] + 1)
     labels, first = _header(rows[:first], numeric, delimiter, is_name)
@@ -137,21 +136,30 @@ def rows_of(lines: Sequence[str], delimiter: str, start: int) -> Iterator[Row]:
 
 def find_delimiter(head: list[str], decimal: str | None, one_column: bool) -> str:
     """Choose the separator from the lines that hold numbers. A space means any white space."""
-    sample = [line.strip(" ") for line in head if any(map(is_number, _SEPARATORS.split(line)))]
-    sample = [line[:500] for line in sample[-20:]]
-    common = [d for d in ";\t|, " if 2 * sum(d in line for line in sample) > len(sample)]
-    # A comma or a space may belong to a cell; the others never do.
-    if common and common[0] in ";\t|":
-        return common[0]
-    if "," not in common:
+    with_numbers = [line for line in head if _has_number(line)]
+    sample = [line.strip(" ")[:500] for line in with_numbers[-20:]]
+
+    def is_on_most_lines(character: str) -> bool:
+        return 2 * sum(character in line for line in sample) > len(sample)
+
+    for delimiter in ";\t|":  # a comma or a space may belong to a cell; these never do
+        if is_on_most_lines(delimiter):
+            return delimiter
+    if not is_on_most_lines(","):
         return " "
     if one_column and all(is_number(line.strip('"')) for line in sample):
-        names = [line for line in head if not any(map(is_number, _SEPARATORS.split(line)))]
-        if decimal == "," or (names and "," not in names[-1]):
+        # 1,5 is one number if the user says so, or if the header names one column.
+        titles = [line for line in head if not _has_number(line)]
+        if decimal == "," or (titles and "," not in titles[-1]):
             return " "
-    if " " not in common or any(", " in line for line in sample):
+    if not is_on_most_lines(" ") or any(", " in line for line in sample):
         return ","
-    return max(", ", key=lambda delimiter: _share_of_numbers(sample, delimiter))
+    # The lines have both, as `1,5 2,5` and `bin A,25` do.
+    return " " if _share_of_numbers(sample, " ") > _share_of_numbers(sample, ",") else ","
+
+
+def _has_number(line: str) -> bool:
+    return any(map(is_number, _SEPARATORS.split(line)))
 
 
 def _share_of_numbers(lines: list[str], delimiter: str) -> float:
@@ -159,34 +167,35 @@ def _share_of_numbers(lines: list[str], delimiter: str) -> float:
     return sum(map(is_number, cells)) / len(cells)
 
 
-def _body(rows: list[Row]) -> tuple[int, list[int]]:
-    """Return the index of the table's first row, and the columns that hold numbers.
-
-    A damaged row at the top stays in the table, to be refused, and does not pass for a title.
-    """
-    kinds = [tuple(i for i, cell in enumerate(cells) if is_number(cell)) for _, cells in rows]
-    if not any(kinds):
-        raise input_error(
-            "no rows of numbers were found", "Give a table with one row per bin or event."
-        )
-    votes = Counter(filter(None, kinds))
-    numeric = max(votes, key=lambda kind: (votes[kind] * len(kind), len(kind)))
-    first = kinds.index(numeric)
-    width = len(rows[first][1])
-    while first:
-        cells = rows[first - 1][1]
-        found = sum(is_number(cell) or bool(_DAMAGED_NUMBER.fullmatch(cell)) for cell in cells)
-        if not found or (len(cells) != width and 2 * found < len(cells)):
-            break
-        first -= 1
+def _body(rows: list[list[str]]) -> tuple[int, list[int]]:
+    """Return the index of the table's first row, and the columns that hold numbers."""
+    # A row's pattern says which of its cells are numbers. The table's accounts for the most.
+    patterns = [tuple(i for i, cell in enumerate(cells) if is_number(cell)) for cells in rows]
+    row_counts = Counter(pattern for pattern in patterns if pattern)
+    if not row_counts:
+        remedy = "Give a table with one row per bin or event."
+        raise input_error("no rows of numbers were found", remedy)
+    numeric = max(
+        row_counts, key=lambda columns: (row_counts[columns] * len(columns), len(columns))
+    )
+    first = patterns.index(numeric)
+    width = len(rows[first])
+    while first > 0 and _is_damaged_row(rows[first - 1], width):
+        first -= 1  # it stays in the table, to be refused
     return first, list(numeric)
+
+
+def _is_damaged_row(cells: list[str], width: int) -> bool:
+    """Tell a damaged row of a table that has `width` columns from a title or a header."""
+    numeric = sum(is_number(cell) or bool(_DAMAGED_NUMBER.fullmatch(cell)) for cell in cells)
+    return numeric > 0 and (len(cells) == width or 2 * numeric >= len(cells))
 
 
 def _names_columns(cells: list[str], numeric: list[int], delimiter: str) -> bool:
     if len(cells) <= numeric[-1] or (delimiter == " " and len(cells) > numeric[-1] + 1):
         return False
-    names = [cells[i] for i in numeric[len(numeric) > 1 :]]
-    return all(names) and not _is_rule(cells)
+    named = numeric[1:] or numeric  # the first of several may be an index, which has no name
+    return all(cells[i] for i in named) and not _is_rule(cells)
 
 
 def _is_rule(cells: list[str]) -> bool:

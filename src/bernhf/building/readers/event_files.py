@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -30,11 +31,9 @@ def with_weight_columns(
 ) -> EventList:
     """Note the other columns that look like weights, unless the only one is 1 throughout."""
     names = tuple(name for name in others if _WEIGHT.search(name))
-    try:
+    with suppress(ValueError):  # it holds more than numbers, and the user must still say what it is
         if len(names) == 1 and np.array_equal(read(names[0]), events.weights):
             return events
-    except ValueError:  # it holds more than numbers, and the user must still say what it is
-        pass
     return replace(events, weight_columns=names)
 
 
@@ -63,7 +62,7 @@ def parquet(location: Location) -> EventList:
     except InputError:
         raise
     except (arrow.ArrowException, OSError, ValueError) as error:
-        raise _unreadable("Parquet", error) from None
+        raise unreadable("Parquet", error) from None
 
 
 def numpy_file(location: Location) -> EventList:
@@ -86,9 +85,10 @@ def numpy_file(location: Location) -> EventList:
         if re.search("pickle|Python objects", str(error)):
             cause = "this is not an array of numbers, and Python objects are never loaded"
             raise input_error(cause, "Save an array of floats with numpy.save.") from None
-        raise _unreadable("NumPy", error) from None
+        raise unreadable("NumPy", error) from None
 
 
-def _unreadable(kind: str, error: Exception) -> InputError:
+def unreadable(kind: str, error: Exception, remedy: str = "Write or copy it again.") -> InputError:
+    """Return the error for a file that its library fails on."""
     reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
-    return input_error(f"this {kind} file cannot be read ({reason})", "Write or copy it again.")
+    return input_error(f"this {kind} file cannot be read ({reason})", remedy)

@@ -46,8 +46,8 @@ def table(text: str, decimal: str | None) -> Json:
     blocks, delimiter = _blocks(text, decimal)
     if not blocks or not all(block.rows for block in blocks):
         raise input_error("no rows of numbers were found", "Download the table again.")
-    read = _Cells(_mark(blocks, delimiter, decimal))
-    parts = [_variables(block, read, is_packed=len(blocks) == 1) for block in blocks]
+    mark = _mark(blocks, delimiter, decimal)
+    parts = [_variables(block, mark, is_packed=len(blocks) == 1) for block in blocks]
     for block, (independent, _) in zip(blocks, parts, strict=True):
         if independent != parts[0][0]:
             cause = "the bins of this block are not those of the first"
@@ -124,23 +124,18 @@ def _mark(blocks: list[_Block], delimiter: str, decimal: str | None) -> str:
     return numbers.assumed_mark(cells, lines, point_is_usual=False)
 
 
-@dataclass(frozen=True)
-class _Cells:
-    """Reads columns as YAML would have them: numbers, or text such as `SR1`, `-` and `5%`."""
-
-    mark: str
-
-    def __call__(self, block: _Block, column: int) -> list[Any]:
-        cells: list[Any] = [row[column] for row in block.rows]
-        bare = [cell.removesuffix("%").strip() for cell in cells]
-        found = [i for i, cell in enumerate(bare) if numbers.is_number(cell)]
-        values = numbers.parse([bare[i] for i in found], [block.lines[i] for i in found], self.mark)
-        for i, value in zip(found, values.tolist(), strict=True):
-            cells[i] = f"{value}%" if cells[i].endswith("%") else value
-        return cells
+def _column(block: _Block, column: int, mark: str) -> list[Any]:
+    """Read a column as YAML would have it: numbers, or text such as `SR1`, `-` and `5%`."""
+    cells: list[Any] = [row[column] for row in block.rows]
+    bare = [cell.removesuffix("%").strip() for cell in cells]
+    found = [i for i, cell in enumerate(bare) if numbers.is_number(cell)]
+    values = numbers.parse([bare[i] for i in found], [block.lines[i] for i in found], mark)
+    for i, value in zip(found, values.tolist(), strict=True):
+        cells[i] = f"{value}%" if cells[i].endswith("%") else value
+    return cells
 
 
-def _variables(block: _Block, read: _Cells, is_packed: bool) -> tuple[list[Json], list[Json]]:
+def _variables(block: _Block, mark: str, is_packed: bool) -> tuple[list[Json], list[Json]]:
     """Return a block's independent and dependent variables."""
     groups: list[list[int]] = []  # a variable's own column, then its ends or its errors
     column = 0
@@ -158,8 +153,8 @@ def _variables(block: _Block, read: _Cells, is_packed: bool) -> tuple[list[Json]
         last = next((i for i, g in enumerate(groups) if block.ends(g[-1], " -")), len(groups) - 1)
         while count < last and not _tells_rows_apart(block, groups[:count]):
             count += 1
-    independent = [_independent(block, group, read) for group in groups[:count]]
-    dependent = [_dependent(block, group, read) for group in groups[count:]]
+    independent = [_independent(block, group, mark) for group in groups[:count]]
+    dependent = [_dependent(block, group, mark) for group in groups[count:]]
     for name, *cells in block.qualifiers:
         values = [cell.strip() for cell in cells if cell.strip()]
         if len(dependent) == 1:
@@ -176,19 +171,19 @@ def _tells_rows_apart(block: _Block, groups: list[list[int]]) -> bool:
     return bool(groups) and len(keys) == len(block.rows)
 
 
-def _independent(block: _Block, columns: list[int], read: _Cells) -> Json:
-    values = [{"value": value} for value in read(block, columns[0])]
+def _independent(block: _Block, columns: list[int], mark: str) -> Json:
+    values = [{"value": value} for value in _column(block, columns[0], mark)]
     if len(columns) > 1:
-        ends = zip(values, read(block, columns[1]), read(block, columns[2]), strict=True)
+        ends = zip(values, *(_column(block, end, mark) for end in columns[1:3]), strict=True)
         values = [point if low == high else {"low": low, "high": high} for point, low, high in ends]
     return {"header": {"name": block.header[columns[0]]}, "values": values}
 
 
-def _dependent(block: _Block, columns: list[int], read: _Cells) -> Json:
-    values = [{"value": value, "errors": []} for value in read(block, columns[0])]
+def _dependent(block: _Block, columns: list[int], mark: str) -> Json:
+    values = [{"value": value, "errors": []} for value in _column(block, columns[0], mark)]
     for column in columns[1::2]:
         label = block.header[column][:-2]
-        sides = zip(values, read(block, column), read(block, column + 1), strict=True)
-        for row, plus, minus in sides:
+        sides = _column(block, column, mark), _column(block, column + 1, mark)
+        for row, plus, minus in zip(values, *sides, strict=True):
             row["errors"].append({"label": label, "asymerror": {"plus": plus, "minus": minus}})
     return {"header": {"name": block.header[columns[0]]}, "values": values, "qualifiers": []}

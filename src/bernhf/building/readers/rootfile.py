@@ -8,7 +8,7 @@ import numpy as np
 
 from bernhf.building.histogram import Axis, EventList, Histogram, check_bin_count
 from bernhf.building.readers import edges, hepdata_root, uhi_objects
-from bernhf.building.readers.event_files import check_event_count, with_weight_columns
+from bernhf.building.readers.event_files import check_event_count, unreadable, with_weight_columns
 from bernhf.building.readers.locations import Location, split_unit
 from bernhf.errors import InputError, import_extra, suggest
 from bernhf.spec.problems import input_error, quote
@@ -20,9 +20,7 @@ _GRAPHS = ("TGraphErrors", "TGraphAsymmErrors")
 def histogram(location: Location) -> Histogram:
     """Read `file.root:dir/name`. The name may be left out if there is only one histogram."""
     with _opened(location) as file:
-        name = location.name
-        if not name:
-            name = _only_histogram(file)
+        name = location.name or _only_histogram(file)
         path, _, leaf = name.rpartition("/")
         folder = file[path] if path and path in file else file
         is_folder = hasattr(folder, "classnames") and (not path or folder is not file)
@@ -113,5 +111,4 @@ def _opened(location: Location) -> Iterator[Any]:
     except InputError:
         raise
     except Exception as error:  # a damaged file fails in uproot or any of its decompressors
-        reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
-        raise input_error(f"this ROOT file cannot be read ({reason})", "Copy it again.") from None
+        raise unreadable("ROOT", error, "Copy it again.") from None
