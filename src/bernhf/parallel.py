@@ -1,5 +1,6 @@
 """Running tasks here, on several cores, or on a Dask cluster, and showing their progress."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -9,6 +10,7 @@ from functools import cache, partial
 from itertools import islice
 from threading import Event, Thread
 from time import monotonic
+from types import ModuleType
 from typing import Any, TypeVar
 
 from bernhf.errors import InputError, Problem, ResultError, import_extra
@@ -51,6 +53,8 @@ class Workers:
         Every task runs with one BLAS thread, so that its rounding is the same everywhere.
         """
         call = partial(_call, function)
+        if not tasks:
+            return iter(())
         if self.scheduler is not None:
             return _on_cluster(call, tasks, self.scheduler)
         if self.jobs == 1 or len(tasks) == 1:
@@ -91,12 +95,7 @@ def _call(function: Callable[[Task], Outcome], task: tuple[int, Task]) -> tuple[
 def _on_cluster(call: Callable[..., Any], tasks: Sequence[Any], address: str) -> Iterator[Any]:
     """Keep a few tasks per worker in flight. The scheduler runs those of a lost worker again."""
     distributed = import_extra("distributed", "dask")
-    try:
-        client = distributed.Client(address, timeout=_CLUSTER_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        cause = f"cannot be reached ({error})"
-        raise InputError(Problem(f"scheduler {address}", cause, "Check the address.")) from error
-    with client:
+    with _connection(distributed, address) as client:
         waiting = (client.submit(call, task, pure=False) for task in enumerate(tasks))
         ahead = 4 * max(4, sum(client.nthreads().values()))
         running = distributed.as_completed(list(islice(waiting, ahead)), loop=client.loop)
@@ -106,11 +105,38 @@ def _on_cluster(call: Callable[..., Any], tasks: Sequence[Any], address: str) ->
         except TimeoutError:
             raise ResultError(f"scheduler {address} has no workers. Start some first") from None
         for future in running:
-            try:
-                yield future.result()
-            except (distributed.KilledWorker, distributed.CancelledError) as error:
-                raise ResultError(f"the cluster could not finish a task: {error}") from error
+            yield future.result()
             running.update(list(islice(waiting, 1)))
+
+
+@contextmanager
+def _connection(distributed: ModuleType, address: str) -> Iterator[Any]:
+    """Yield a Dask client, and turn what goes wrong with the cluster into one message.
+
+    Dask's own log would repeat that message, with tracebacks.
+    """
+    with distributed.utils.silence_logging_cmgr(logging.CRITICAL):
+        try:
+            client = distributed.Client(address, timeout=_CLUSTER_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            cause = f"cannot be reached ({error})"
+            problem = Problem(f"scheduler {address}", cause, "Check the address.")
+            raise InputError(problem) from error
+        with client:
+            try:
+                yield client
+            except distributed.KilledWorker as error:
+                raise ResultError(
+                    "a task killed each worker that ran it, perhaps for want of memory"
+                ) from error
+            except Exception as error:
+                # What a client raises as it loses its scheduler depends on what it was doing.
+                cut_off = isinstance(error, OSError | distributed.CancelledError)
+                if not cut_off and client.status == "running":
+                    raise
+                raise ResultError(
+                    f"the connection to scheduler {address} was lost. Restart it, and run again"
+                ) from error
 
 
 @dataclass(eq=False)
