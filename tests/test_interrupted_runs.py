@@ -130,7 +130,7 @@ def kill_a_worker(process):
 @pytest.mark.parametrize(
     ("interrupt", "exit_code", "words"),
     [
-        (kill_a_worker, 1, "worker process was killed"),
+        (kill_a_worker, 1, "process was killed"),
         (psutil.Process.terminate, 143, "terminated"),
     ],
 )

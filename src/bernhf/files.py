@@ -7,6 +7,7 @@ import os
 import stat
 import sys
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from bernhf.errors import InputError, Problem
@@ -51,30 +52,32 @@ def _read_within_limit(stream: io.BufferedIOBase, name: str) -> bytes:
     return content.getvalue()
 
 
-def write_atomic(path: FilePath, content: bytes) -> None:
+def write_atomic(path: FilePath, content: bytes | Iterable[bytes]) -> None:
     """Write a file so that it is either as before or complete. `-` is standard output.
 
     A link is followed, a file that is replaced keeps its permissions, and a device or a pipe is
-    written in place.
+    written in place. Content that is too large to hold may come in pieces.
     """
+    pieces = [content] if isinstance(content, bytes) else content
     if os.fspath(path) == "-":
         sys.stdout.flush()
-        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.writelines(pieces)
         sys.stdout.buffer.flush()
         return
     target = Path(path)
     try:
         if target.exists() and not target.is_file():
-            target.write_bytes(content)
+            with target.open("wb") as stream:
+                stream.writelines(pieces)
         else:
-            _replace(Path(os.path.realpath(target)), content)
+            _replace(Path(os.path.realpath(target)), pieces)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise InputError(Problem(str(path), f"cannot be written: {error.strerror}")) from error
 
 
-def _replace(target: Path, content: bytes) -> None:
+def _replace(target: Path, pieces: Iterable[bytes]) -> None:
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "it is read-only")
     draft = target.with_name(f".bernhf-{os.urandom(6).hex()}.tmp")
@@ -82,7 +85,7 @@ def _replace(target: Path, content: bytes) -> None:
         with open(draft, "xb") as stream:
             if target.exists():
                 draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            stream.write(content)
+            stream.writelines(pieces)
             stream.flush()
             os.fsync(stream.fileno())
         os.replace(draft, target)

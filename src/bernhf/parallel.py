@@ -18,6 +18,9 @@ from bernhf.errors import InputError, Problem, ResultError, import_extra
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
+#: Each process takes 100 MB before it has a model, so a slip of the finger could stop a machine.
+MAX_JOBS = 1024
+
 #: How long a scheduler, and then its first worker, is waited for.
 _CLUSTER_SECONDS = 10
 
@@ -35,9 +38,9 @@ class Workers:
     scheduler: str | None = None
 
     def __post_init__(self) -> None:
-        if self.jobs < 1 and self.jobs != -1:
+        if not 1 <= self.jobs <= MAX_JOBS and self.jobs != -1:
             raise InputError(
-                Problem("jobs", f"is {self.jobs}", "Give 1 or more, or -1 for all cores.")
+                Problem("jobs", f"is {self.jobs}", f"Give 1 to {MAX_JOBS}, or -1 for all cores.")
             )
 
     @property

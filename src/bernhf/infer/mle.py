@@ -11,6 +11,7 @@ import numpy as np
 from bernhf import defaults
 from bernhf.arrays import Bools, Floats
 from bernhf.backends import Minima, Minimum
+from bernhf.errors import InputError, Problem
 from bernhf.infer.covariance import Covariance, at_bounds, covariance_at
 from bernhf.infer.datasets import blind_values, make_fitter
 from bernhf.infer.fitter import Fitter
@@ -23,6 +24,7 @@ from bernhf.keywords import public
 from bernhf.model import Model
 from bernhf.model.domain import edge_places, negative_polynomial_bins
 from bernhf.results import Cell, Result, Table, format_cell, join_names, to_jsonable
+from bernhf.spec.size_limits import MAX_DENSE_PARAMETERS, MAX_WRITTEN_PARAMETERS
 
 #: No sample of events can tell a tail of a higher power than this from an exponential.
 _ENDLESS_POWER = 1e5
@@ -144,6 +146,9 @@ class FitResult(Result):
         return np.ma.array(matrix, mask=unknown | unknown[:, None]) if unknown.any() else matrix
 
     def _covariance(self, size: int) -> Floats:
+        if size > MAX_DENSE_PARAMETERS:
+            remedy = "Use `errors`, or `correlations()`, which leaves out the per-bin parameters."
+            raise _too_dense("covariance", size, MAX_DENSE_PARAMETERS, remedy)
         return self.blanked(
             self.covariance_operator.matrix(size) if self.converged else np.zeros((size, size))
         )
@@ -240,12 +245,18 @@ class FitResult(Result):
         }
         return [reason for reason, applies in found.items() if applies]
 
+    def _written_covariance(self) -> dict[str, Any]:
+        """Return the matrices for JSON, or None for each if they are too large to write."""
+        size = len(self.names) if self.full_covariance else self.model.parameters.n_global
+        names = [self.names[i] for i in np.flatnonzero(~self.fitter.fixed[:size])]
+        if len(names) > MAX_WRITTEN_PARAMETERS:
+            return {"names": names, "matrix": None, "correlation": None}
+        _, covariance, correlation = self.correlations(self.full_covariance)
+        return {"names": names, "matrix": covariance, "correlation": correlation}
+
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        bounded, (names, covariance, correlation) = (
-            set(self.at_bound),
-            self.correlations(self.full_covariance),
-        )
+        bounded = set(self.at_bound)
         parameters = {
             name: {
                 "value": value,
@@ -276,13 +287,18 @@ class FitResult(Result):
                 "on_edge": self.on_edge,
                 "exponential_tails": self.exponential_tails,
                 "negative_polynomials": self.negative_polynomials,
-                "covariance": {"names": names, "matrix": covariance, "correlation": correlation},
+                "covariance": self._written_covariance(),
             }
         )
 
     def tables(self) -> list[Table]:
         """Describe the fit for people."""
         return _tables(self)
+
+
+def _too_dense(place: str, parameters: int, limit: int, remedy: str) -> InputError:
+    cause = f"a matrix of {parameters:,} parameters is over the limit of {limit:,}"
+    return InputError(Problem(place, cause, remedy))
 
 
 def without_flat(errors: Floats, flat: Flatness) -> Floats:
@@ -355,6 +371,9 @@ def fit(
     check_count("toys", count or 0, 0, TOY_LIMIT)
     check_count("max_toys", max_toys, 1, TOY_LIMIT)
     fitter = make_fitter(model, Settings.of(locals()), weighted_events=not count)
+    if full_covariance and (size := len(fitter.start)) > MAX_WRITTEN_PARAMETERS:
+        remedy = "Leave the option out: the JSON still has the error of each parameter."
+        raise _too_dense("full_covariance", size, MAX_WRITTEN_PARAMETERS, remedy)
     return FitResult(
         fitter, fitter.best, toys=count, full_covariance=full_covariance, max_toys=max_toys
     )
@@ -425,11 +444,11 @@ def _correlations(result: FitResult) -> list[Table]:
         for i, j in zip(first[order], second[order], strict=True)
         if values[i, j]
     ]
-    return (
-        [Table("Strongest correlations", ["parameter", "with", "correlation"], rows)]
-        if rows
-        else []
-    )
+    notes = []
+    if len(names) > MAX_WRITTEN_PARAMETERS:
+        notes.append(f"With over {MAX_WRITTEN_PARAMETERS:,} parameters, the JSON has no matrices.")
+    columns = ["parameter", "with", "correlation"]
+    return [Table("Strongest correlations", columns, rows, notes)] if rows else []
 
 
 def describe_p(goodness: GoodnessOfFit) -> str:

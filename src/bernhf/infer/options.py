@@ -12,6 +12,7 @@ from bernhf.errors import InputError, Problem
 from bernhf.model import Data, Model
 from bernhf.parallel import Workers
 from bernhf.spec import Workspace
+from bernhf.spec.size_limits import MAX_RESTARTS
 
 #: What a verb works on: a model, or a workspace in any mapping.
 Source = Model | Mapping[str, Any]
@@ -60,7 +61,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_count("seed", self.seed, 0, 2**128)
-        check_count("restarts", self.restarts, 0, 10_000)
+        check_count("restarts", self.restarts, 0, MAX_RESTARTS)
         if self.asimov_poi is not None and not self.asimov:
             raise InputError(Problem("asimov_poi", "is for Asimov data", "Add --asimov."))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,14 +11,19 @@ from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
 from bernhf.infer.datasets import make_fitter, require_unblinded
+from bernhf.infer.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source, check_count, check_fraction
 from bernhf.infer.profile import FitProfile, Profile
 from bernhf.infer.rays import Rays, linear_response, require_measurable
 from bernhf.keywords import public
 from bernhf.results import Result, Table
+from bernhf.spec.size_limits import MAX_CONTOUR_POINTS, MAX_CONTOURS, MAX_SCAN_POINTS
 
 TWO_SIGMA = 0.9544997361036416
 THREE_SIGMA = 0.9973
+
+#: Fits are done in pieces that hold this many values of parameters, which bounds the memory.
+_VALUES_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,9 +85,14 @@ class ContourResult(Result):
         return [Table(title, heads, rows, ["The points are in the JSON."])]
 
 
+def _pieces(fitter: Fitter, fits: int) -> list[slice]:
+    size = max(1, _VALUES_AT_ONCE // len(fitter.start))
+    return [slice(first, first + size) for first in range(0, fits, size)]
+
+
 def scan_grid(profile: Profile, bounds: Sequence[float] | None, points: int) -> Floats:
     """Return even steps over `bounds`, by default the three-sigma interval."""
-    check_count("points", points, 2, 100_000)
+    check_count("points", points, 2, MAX_SCAN_POINTS)
     if bounds is None:
         wide = profile.interval(THREE_SIGMA)
         size = max(abs(wide.value), 1)
@@ -154,12 +163,17 @@ def scan(
     )
     if not grid.size or not np.isfinite(grid).all():
         raise InputError(Problem("values", "must be finite numbers, at least one"))
+    check_count("the number of values", grid.size, 1, MAX_SCAN_POINTS)
     profile = profile.bounded(
         min(fitter.lower[index], grid.min()), max(fitter.upper[index], grid.max())
     )
-    delta_twice_nll = (
-        profile.until_minimum_is_stable(partial(profile.deviance, grid)) - profile.minimum
-    )
+
+    def deviances() -> Floats:
+        # A profile keeps all its fits, so each piece has its own.
+        pieces = (grid[piece] for piece in _pieces(fitter, len(grid)))
+        return np.concatenate([FitProfile(profile.fitter, index).deviance(p) for p in pieces])
+
+    delta_twice_nll = profile.until_minimum_is_stable(deviances) - profile.minimum
     delta = [max(one, 0) if np.isfinite(one) else None for one in delta_twice_nll.tolist()]
     return ScanResult(fitter.model.parameters.names[index], profile.fitted, grid.tolist(), delta)
 
@@ -215,15 +229,16 @@ def contour(
     >>> [round(line.delta, 2) for line in result.contours]
     [2.3, 6.18]
     """
-    check_count("points", points, 4, 10_000)
+    check_count("points", points, 4, MAX_CONTOUR_POINTS)
     levels = np.atleast_1d(cl).tolist()
+    check_count("the number of levels", len(levels), 1, MAX_CONTOURS)
     for level in levels:
         check_fraction("cl", level)
     fitter = make_fitter(model, Settings.of(locals()))
     require_unblinded(fitter)
     pair = [fitter.free_index(first), fitter.free_index(second)]
-    if pair[0] == pair[1] or not levels:
-        raise InputError("a contour needs two different parameters, and at least one level")
+    if pair[0] == pair[1]:
+        raise InputError("a contour needs two different parameters")
     require_measurable(fitter, *pair)
     deltas = chdtri(2 if joint else 1, 1 - np.array(levels))
     angles = np.arange(points) * 2 * np.pi / points
@@ -231,13 +246,18 @@ def contour(
     def work() -> list[Contour]:
         ((follow, own),) = linear_response(fitter, [pair])
         circle = np.column_stack([np.cos(angles), np.sin(angles)]) @ np.linalg.cholesky(own).T
-        moves = np.tile(circle @ follow, (len(levels), 1))
-        found = Rays(fitter, np.tile(pair, (len(moves), 1)), moves).crossings(deltas.repeat(points))
-        ends = (fitter.best.values[pair] + found.t[:, None] * moves[:, pair]).reshape(-1, points, 2)
-        clipped = (found.at_end | found.at_edge).reshape(-1, points)
+        directions, rises = np.tile(circle, (len(levels), 1)), deltas.repeat(points)
+        centre = fitter.best.values[pair]
+        ends, clipped = np.empty_like(directions), np.empty(len(rises), dtype=bool)
+        for piece in _pieces(fitter, len(rises)):
+            moves = directions[piece] @ follow
+            found = Rays(fitter, np.tile(pair, (len(moves), 1)), moves).crossings(rises[piece])
+            ends[piece] = centre + found.t[:, None] * moves[:, pair]
+            clipped[piece] = found.at_end | found.at_edge
+        by_level = ends.reshape(-1, points, 2), clipped.reshape(-1, points)
         return [
             Contour(level, float(delta), [(x, y) for x, y in line.tolist()], cut.tolist())
-            for level, delta, line, cut in zip(levels, deltas, ends, clipped, strict=True)
+            for level, delta, line, cut in zip(levels, deltas, *by_level, strict=True)
         ]
 
     lines, names = fitter.until_minimum_is_stable(work), fitter.model.parameters.names

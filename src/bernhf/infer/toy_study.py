@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -24,8 +24,10 @@ from bernhf.infer.toy_engine import run_toys, too_many_failed
 from bernhf.keywords import public
 from bernhf.model import Data
 from bernhf.results import Result, Table, spreadsheet_text, to_jsonable
+from bernhf.spec.size_limits import MAX_TOY_VALUES
 
-_MOST_NUMBERS = 5 * 10**8
+#: Toys are summed and written in pieces of this many numbers, so that none is held twice.
+_NUMBERS_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -112,15 +114,22 @@ class ToysResult(Result):
 
     def to_csv(self, path: FilePath) -> None:
         """Write one row per toy. A cell is empty where there is no value."""
-        columns = {"converged": self.converged.astype(int), **self.values}
+        write_atomic(path, self._csv_pieces())
+
+    def _csv_pieces(self) -> Iterator[bytes]:
+        columns: dict[str, Any] = {"converged": self.converged.view(np.uint8), **self.values}
         columns.update({f"{name} error": errors for name, errors in self.errors.items()})
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(["toy", *map(spreadsheet_text, columns)])
-        for first in range(0, self.n, 10_000):
-            block = (column[first : first + 10_000].tolist() for column in columns.values())
-            writer.writerows(zip(range(first, self.n), *block, strict=False))
-        write_atomic(path, text.getvalue().encode())
+        yield _csv([["toy", *map(spreadsheet_text, columns)]])
+        step = max(1, _NUMBERS_AT_ONCE // len(columns))
+        for first in range(0, self.n, step):
+            block = (column[first : first + step].tolist() for column in columns.values())
+            yield _csv(zip(range(first, self.n), *block, strict=False))
+
+
+def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
 
 
 def _fit_toys(
@@ -143,18 +152,35 @@ def _fit_toys(
     return out
 
 
-def _estimator(
-    truth: float, values: Floats, errors: Floats | None, bound: float, z: float
-) -> Estimator:
-    def moments(sample: Floats) -> tuple[float, float]:
-        return (sample.mean(), sample.std(ddof=1)) if len(sample) > 1 else (np.nan, np.nan)
+def _moments(pieces: Callable[[], Iterator[Floats]]) -> tuple[int, float, float]:
+    """Return the size, mean and standard deviation of a sample that comes in pieces."""
+    size = sum(map(len, pieces()))
+    if size < 2:
+        return size, np.nan, np.nan
+    mean = sum(piece.sum() for piece in pieces()) / size
+    squares = sum(((piece - mean) ** 2).sum() for piece in pieces())
+    return size, mean, (squares / (size - 1)) ** 0.5
 
-    pulls = np.empty(0) if errors is None else (values - truth) / errors
-    pulls = pulls[np.isfinite(pulls)]
-    mean, spread = moments(values)
-    coverage = (np.abs(pulls) <= z).mean() if len(pulls) else np.nan
-    numbers = [truth, mean, mean - truth, spread / max(len(values), 1) ** 0.5, spread, bound]
-    return Estimator(*to_jsonable([*numbers, *moments(pulls), coverage]))
+
+def _estimator(
+    truth: float, values: Floats, errors: Floats | None, converged: Bools, bound: float, z: float
+) -> Estimator:
+    pieces = [slice(k, k + _NUMBERS_AT_ONCE) for k in range(0, len(values), _NUMBERS_AT_ONCE)]
+
+    def estimates() -> Iterator[Floats]:
+        return (values[piece][converged[piece]] for piece in pieces)
+
+    def pulls() -> Iterator[Floats]:
+        if errors is not None:
+            for piece, fitted in zip(pieces, estimates(), strict=True):
+                found = (fitted - truth) / errors[piece][converged[piece]]
+                yield found[np.isfinite(found)]
+
+    size, mean, spread = _moments(estimates)
+    n_pulls, pull_mean, pull_width = _moments(pulls)
+    coverage = sum((np.abs(piece) <= z).sum() for piece in pulls()) / n_pulls if n_pulls else np.nan
+    numbers = [truth, mean, mean - truth, spread / max(size, 1) ** 0.5, spread, bound]
+    return Estimator(*to_jsonable([*numbers, pull_mean, pull_width, coverage]))
 
 
 def _truth(fitter: Fitter, stated: Mapping[str, float], prefit: bool) -> Floats:
@@ -163,7 +189,11 @@ def _truth(fitter: Fitter, stated: Mapping[str, float], prefit: bool) -> Floats:
 
 
 def _masked(array: Floats, missing: Bools) -> Any:
-    return np.ma.array(np.where(missing, 0, array), mask=missing) if missing.any() else array
+    """Mask what is missing, and set it to 0 in place."""
+    if not missing.any():
+        return array
+    array[missing] = 0
+    return np.ma.array(array, mask=missing)
 
 
 @public
@@ -237,11 +267,11 @@ def toys(
     kept = (
         kept or [i for i in free if i < fitter.model.parameters.n_global or i == poi_index] or free
     )
-    if toys * len(kept) > _MOST_NUMBERS:
-        cause = (
-            f"{toys} toys of {len(kept)} parameters are over the limit of {_MOST_NUMBERS} values"
-        )
-        raise InputError(Problem("toys", cause, "Keep fewer with --parameter."))
+    # With errors, a toy also keeps the likelihood ratio at the true POI.
+    per_toy = 2 * len(kept) + (poi_index is not None) if errors else len(kept)
+    if toys * per_toy > MAX_TOY_VALUES:
+        cause = f"{toys:,} toys of {per_toy:,} values are over the limit of {MAX_TOY_VALUES:,}"
+        raise InputError(Problem("toys", cause, "Keep fewer with --parameter or --no-errors."))
 
     work = partial(_fit_toys, fitter, point, kept, *((flat, poi_index) if errors else (None, None)))
     drawn = run_toys(fitter, point, toys, work)
@@ -250,13 +280,11 @@ def toys(
     values = {names[i]: drawn["values"][:, k] for k, i in enumerate(kept)}
     sigmas = {names[i]: drawn["errors"][:, k] for k, i in enumerate(kept) if errors}
     estimators = {
-        names[i]: _estimator(
-            point[i], values[names[i]][ok], sigmas[names[i]][ok] if errors else None, bounds[i], z
-        )
+        names[i]: _estimator(point[i], values[names[i]], sigmas.get(names[i]), ok, bounds[i], z)
         for i in kept
     }
     covered = (
-        float((drawn["ratio"][ok] <= chdtri(1, 1 - cl)).mean())
+        float((drawn["ratio"] <= chdtri(1, 1 - cl))[ok].mean())
         if "ratio" in drawn and ok.any()
         else None
     )

@@ -1,4 +1,7 @@
-"""The sizes beyond which input is refused. The limit on bytes is `files.MAX_FILE_BYTES`."""
+"""The sizes beyond which input is refused.
+
+The limit on bytes is `files.MAX_FILE_BYTES`, and that on processes is `parallel.MAX_JOBS`.
+"""
 
 MAX_NESTING = 64
 MAX_CONTAINERS = 10_000_000  # lists and objects in one file
@@ -20,3 +23,13 @@ MIN_SCALE = 1e-15  # of normsys factors, and the widths of constraints, shapes a
 MAX_PROBLEMS = 100  # the search stops here
 #: The largest weight of an event, and the inverse of the smallest mean weight in a bin.
 MAX_WEIGHT = 1e15
+
+# What a verb is asked for, and what it returns.
+MAX_DENSE_PARAMETERS = 10_000  # in a covariance matrix
+#: In a covariance matrix as JSON. With its correlations, that file is near the limit on bytes.
+MAX_WRITTEN_PARAMETERS = 3_000
+MAX_TOY_VALUES = 500_000_000  # the values and errors that a study of toys keeps
+MAX_SCAN_POINTS = 100_000
+MAX_CONTOUR_POINTS = 10_000  # on one contour
+MAX_CONTOURS = 100
+MAX_RESTARTS = 10_000

@@ -1,0 +1,120 @@
+"""What a verb is asked for is done in bounded memory, or refused before any fit."""
+
+import csv
+import tracemalloc
+
+import numpy as np
+import pytest
+from helpers.counting import modifier, one_channel, sample
+
+import bernhf
+from bernhf.files import write_atomic
+from bernhf.infer import mle, scans, toy_study
+
+
+def many_bins(bins):
+    """A flat signal on a background that has a staterror parameter in each bin."""
+    samples = [
+        sample("background", [100] * bins, modifier("mc", "staterror", [5] * bins)),
+        sample("signal", [10] * bins, modifier("mu")),
+    ]
+    return bernhf.Workspace(one_channel(samples, [110] * bins, "mu"))
+
+
+def peak_memory(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fit --full-covariance", "3,001 parameters is over the limit of 3,000"),
+        ("fit --restarts 10001", "from 0 to 10000"),
+        ("fit --toys 100000001", "to 100000000"),
+        ("scan --points 100001", "from 2 to 100000"),
+        ("contour mu mc[0] --points 10001", "from 4 to 10000"),
+        ("contour mu mc[0]" + " --cl 0.5" * 101, "levels: is 101"),
+        ("toys --toys 100000001", "from 1 to 100000000"),
+        (
+            "toys --toys 100000000 --parameter mu --parameter mc[0] --parameter mc[1]",
+            "of 7 values are over the limit of 500,000,000",
+        ),
+        ("toys -j 1025", "Give 1 to 1024"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_too_much_is_refused(cli, tmp_path, words, message):
+    bernhf.save(many_bins(3000), tmp_path / "ws.json")
+    verb, *options = words.split()
+    done = cli(verb, tmp_path / "ws.json", *options)
+    assert (done.exit_code, message in done.stderr) == (2, True), done.stderr
+
+
+def test_too_many_values_to_scan_are_refused():
+    with pytest.raises(bernhf.InputError, match="values: is 100001"):
+        bernhf.scan(many_bins(2), values=np.linspace(0, 2, 100_001))
+
+
+def test_a_fit_too_large_for_a_dense_covariance_still_has_its_errors():
+    fit = bernhf.fit(many_bins(10_000))
+    with pytest.raises(bernhf.InputError, match="10,001 parameters is over the limit of 10,000"):
+        _ = fit.correlation
+    variance = (110 + 5**2) / 10**2 / 10_000
+    assert fit.to_dict()["covariance"]["matrix"] == [[pytest.approx(variance)]]
+
+
+def test_json_leaves_out_matrices_that_are_too_large(search, monkeypatch):
+    monkeypatch.setattr(mle, "MAX_WRITTEN_PARAMETERS", 3)
+    fit = bernhf.fit(search)
+    written = fit.to_dict()["covariance"]
+    assert (len(written["names"]), written["matrix"], written["correlation"]) == (4, None, None)
+    assert "the JSON has no matrices" in repr(fit)
+    assert len(bernhf.fit(search, fixed={"xs": 0}).to_dict()["covariance"]["matrix"]) == 3
+
+
+PROFILES = {
+    "scan": lambda model, points: bernhf.scan(model, points=points).delta,
+    "contour": lambda model, points: [
+        line.points for line in bernhf.contour(model, "mu", "mc[0]", points=points // 2).contours
+    ],
+}
+
+
+@pytest.mark.parametrize("verb", PROFILES)
+def test_profiles_in_pieces_are_the_same_in_less_memory(verb, monkeypatch):
+    model, found = bernhf.Model(many_bins(2000)), []
+    whole = peak_memory(lambda: found.append(PROFILES[verb](model, 200)))
+    monkeypatch.setattr(scans, "_VALUES_AT_ONCE", 7 * 2001)
+    in_pieces = peak_memory(lambda: found.append(PROFILES[verb](model, 200)))
+    np.testing.assert_allclose(*found, atol=1e-6)
+    assert in_pieces < whole / 3
+
+
+def test_toys_summed_and_written_in_pieces_are_all_counted(search, tmp_path, monkeypatch):
+    monkeypatch.setattr(toy_study, "_NUMBERS_AT_ONCE", 70)
+    result = bernhf.toys(search, 200)
+    values, found = result.values["mu"], result.parameters["mu"]
+    pulls = (values - found.truth) / result.errors["mu"]
+    assert (found.mean, found.spread) == pytest.approx((values.mean(), values.std(ddof=1)))
+    assert (found.pull_mean, found.pull_width) == pytest.approx((pulls.mean(), pulls.std(ddof=1)))
+    assert found.coverage == pytest.approx((abs(pulls) <= 1).mean())
+    result.to_csv(tmp_path / "toys.csv")
+    rows = list(csv.DictReader((tmp_path / "toys.csv").read_text().splitlines()))
+    assert [(int(row["toy"]), float(row["mu"])) for row in rows] == list(enumerate(values))
+    assert {row["converged"] for row in rows} == {"1"}
+
+
+def test_a_file_in_pieces_is_complete_or_as_before(tmp_path):
+    def pieces():
+        yield b"new"
+        raise KeyboardInterrupt
+
+    write_atomic(tmp_path / "file", [b"o", b"ld"])
+    with pytest.raises(KeyboardInterrupt):
+        write_atomic(tmp_path / "file", pieces())
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
