@@ -10,7 +10,7 @@ import pytest
 from helpers.random_workspaces import random_workspace
 
 import bernhf
-from bernhf.compiler import compile_workspace, to_pyhf
+from bernhf.compiler import compile_workspace
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def settings(spec, measurement=0):
 
 
 def bounds_by_name(workspace, **options):
-    config = to_pyhf(workspace, **options)[0].config
+    config = compile_workspace(workspace, **options).pyhf_model_and_data()[0].config
     return dict(zip(config.par_names, map(tuple, config.suggested_bounds()), strict=True))
 
 
@@ -48,7 +48,7 @@ def test_plain_pyhf_compiles_to_itself(seed):
 def test_a_published_background_compiles_to_itself(shared):
     published = bernhf.load(shared / "corpus/atlas-sbottom/BkgOnly.json.gz")
     assert compile_workspace(published).spec == published.to_dict()
-    model, data = to_pyhf(published)
+    model, data = compile_workspace(published).pyhf_model_and_data()
     assert model.config.poi_name is None
     assert -2 * model.logpdf(model.config.suggested_init(), data)[0] == pytest.approx(109.6675958)
 
@@ -119,7 +119,7 @@ def test_a_model_without_parameters_gets_a_fixed_one(workspace):
     samples = workspace["channels"][0]["samples"]
     del samples[1]
     samples[0]["modifiers"][0]["data"]["order"] = None
-    model, _ = to_pyhf(workspace)
+    model, _ = compile_workspace(workspace).pyhf_model_and_data()
     assert model.config.suggested_fixed() == [True]
     assert model.expected_actualdata(model.config.suggested_init()).tolist() == [90, 80, 55]
 

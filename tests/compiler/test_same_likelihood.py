@@ -7,7 +7,7 @@ from helpers.direct_likelihood import expected, twice_nll
 from helpers.random_workspaces import random_workspace
 
 from bernhf import Model
-from bernhf.compiler import compile_workspace, to_pyhf
+from bernhf.compiler import compile_workspace
 
 
 def position(model, compilation, name):
@@ -18,7 +18,7 @@ def position(model, compilation, name):
 def check(workspace, seed=0):
     """Compare with the direct likelihood, and with `Model`'s, at random points."""
     compilation = compile_workspace(workspace)
-    model, data = to_pyhf(workspace)
+    model, data = compile_workspace(workspace).pyhf_model_and_data()
     where = [position(model, compilation, name) for name in compilation.names]
     assert sorted(where) == list(range(model.config.npars))
     ours = Model(workspace)
@@ -76,7 +76,7 @@ def test_random_workspaces(seed):
 def test_stock_pyhf_reads_the_output(seed):
     workspace = random_workspace(seed)
     stock = pyhf.Workspace(compile_workspace(workspace).spec)
-    model, (ours, data) = stock.model(), to_pyhf(workspace)
+    model, (ours, data) = stock.model(), compile_workspace(workspace).pyhf_model_and_data()
     assert stock.data(model) == data
     assert model.config.poi_name == "mu"
     start = model.config.suggested_init()

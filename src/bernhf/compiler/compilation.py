@@ -1,4 +1,4 @@
-"""The compiler's entry points and its result."""
+"""The compiler's entry point and its result."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -191,12 +191,3 @@ def compile_workspace(
     bins = {segment.name: (segment.channel, segment.bins) for segment in layout.segments}
     constraints = {name: group.members for name, group in layout.constraints.items()}
     return Compilation(spec, chosen_name, names, bins, constraints, constants, tuple(notes))
-
-
-def to_pyhf(
-    workspace: Mapping[str, Any], *, measurement: str | None = None, bounds: Bounds | None = None
-) -> tuple["pyhf.Model", list[float]]:
-    """Return a real `pyhf.Model` with our likelihood, and its data, auxiliary data included."""
-    return compile_workspace(
-        workspace, measurement=measurement, bounds=bounds
-    ).pyhf_model_and_data()

@@ -12,6 +12,7 @@ from bernhf.shapes.quantities import is_derived, names_in, substituted
 from bernhf.spec import is_unbinned
 from bernhf.spec.nominal import (
     Starts,
+    modifier_kinds,
     nominal_total,
     parameters_in,
     scale_functions,
@@ -23,11 +24,6 @@ _FREEZE = (
     "Hold it at its best fit with --freeze-shapes (Workspace.freeze_shapes), "
     "which is an approximation."
 )
-
-
-def _modifier_types(channels: Sequence[Json]) -> dict[str, str]:
-    modifiers = (m for c in channels for sample in c["samples"] for m in sample["modifiers"])
-    return {m["name"]: m["type"] for m in modifiers if m["type"] != "factor"}
 
 
 def _is_constrained(setting: Mapping[str, Any]) -> bool:
@@ -42,7 +38,7 @@ def shape_constants(
     It is None if the parameter is free or has a constraint.
     """
     names = [name for c in channels for s in c["samples"] for name in parameters_in(s, c)]
-    modifiers = _modifier_types(channels) if names else {}
+    modifiers = modifier_kinds(channels) if names else {}
 
     def constant(setting: Mapping[str, Any]) -> float | None:
         held = setting.get("fixed") and not _is_constrained(setting)
@@ -59,7 +55,7 @@ class Templates:
         values = shape_constants(channels, settings)
         self.constants = {name: value for name, value in values.items() if value is not None}
         self._normfactors = {name for name in values if not _is_constrained(settings[name])}
-        self._normfactors |= {n for n, t in _modifier_types(channels).items() if t == "normfactor"}
+        self._normfactors |= {n for n, t in modifier_kinds(channels).items() if t == "normfactor"}
 
     @np.errstate(all="ignore")
     def _products(self, sample: Json) -> Products:

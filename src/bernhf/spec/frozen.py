@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from bernhf.errors import InputError, Problem
-from bernhf.spec.locations import Steps, Violation, describe
+from bernhf.spec.locations import Steps, Violation, describe, refuse
 from bernhf.spec.size_limits import MAX_NESTING, MAX_PROBLEMS
 
 _NUMBERS = frozenset((int, float))
@@ -77,6 +77,13 @@ def freeze(document: Any) -> tuple[Any, list[Violation]]:
     """
     freezer = _Freezer(document)
     return freezer.value(document, ()), freezer.violations
+
+
+def strict_json(document: Any) -> Any:
+    """Return a read-only copy, or raise an InputError with all that is not strict JSON."""
+    frozen, violations = freeze(document)
+    refuse(violation.within(frozen) for violation in violations)
+    return frozen
 
 
 class _Freezer:

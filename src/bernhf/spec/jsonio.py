@@ -11,7 +11,7 @@ from typing import Any
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.files import FilePath, read_bytes, source_name, write_atomic
 from bernhf.keywords import public
-from bernhf.spec.frozen import freeze
+from bernhf.spec.frozen import strict_json
 from bernhf.spec.locations import Steps, describe, quoted, refuse
 from bernhf.spec.size_limits import MAX_CONTAINERS, MAX_NESTING, MAX_VALUES
 
@@ -94,15 +94,9 @@ def _repeated_keys(document: Any, node: Any, steps: Steps, name: str) -> Iterato
             yield from _repeated_keys(document, child, (*steps, step), name)
 
 
-def _strict(document: Any) -> Any:
-    frozen, faults = freeze(document)
-    refuse(fault.within(frozen) for fault in faults)
-    return frozen
-
-
 def json_bytes(document: Any) -> bytes:
     """Return strict JSON in UTF-8, with numbers as read and each list of them on one line."""
-    return (_layout(_strict(document), "") + "\n").encode()
+    return (_layout(strict_json(document), "") + "\n").encode()
 
 
 def _layout(value: Any, indent: str) -> str:
@@ -173,5 +167,5 @@ def digest(document: Any, algorithm: str = "sha256") -> str:
     if algorithm not in known:
         cause = f"there is no digest algorithm {quoted(algorithm)}"
         raise InputError(Problem("", cause, suggest(algorithm, known)))
-    text = json.dumps(_strict(document), sort_keys=True, ensure_ascii=False)
+    text = json.dumps(strict_json(document), sort_keys=True, ensure_ascii=False)
     return hashlib.new(algorithm, text.encode()).hexdigest()

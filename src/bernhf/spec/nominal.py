@@ -21,6 +21,12 @@ def stated_starts(settings: Iterable[Json]) -> dict[str, float]:
     return {entry["name"]: entry["inits"][0] for entry in settings if entry.get("inits")}
 
 
+def modifier_kinds(channels: Iterable[Json]) -> dict[str, str]:
+    """Return the type of each modifier that has parameters of its own, as a `factor` has not."""
+    modifiers = (m for c in channels for sample in c["samples"] for m in sample["modifiers"])
+    return {m["name"]: m["type"] for m in modifiers if m["type"] != "factor"}
+
+
 class Starts(dict[str, float]):
     """A measurement's starts. A modifier's default is found when asked for; with none it is NaN."""
 
@@ -33,8 +39,9 @@ class Starts(dict[str, float]):
 
     @cached_property
     def _defaults(self) -> dict[str, float]:
-        modifiers = (m for c in self._channels for s in c["samples"] for m in s["modifiers"])
-        return {m["name"]: MODIFIERS[m["type"]].start for m in modifiers if m["type"] != "factor"}
+        return {
+            name: MODIFIERS[kind].start for name, kind in modifier_kinds(self._channels).items()
+        }
 
     def __missing__(self, name: str) -> float:
         lo, hi = self._bounds.get(name, (-np.inf, np.inf))

@@ -17,9 +17,9 @@ from bernhf.interop.hs3.original import is_export, is_unchanged, with_first
 from bernhf.interop.hs3.parameters import ImportedParameters
 from bernhf.keywords import public
 from bernhf.spec import Workspace
-from bernhf.spec.frozen import freeze
+from bernhf.spec.frozen import strict_json
 from bernhf.spec.jsonio import read_json
-from bernhf.spec.locations import counted, quoted, refuse
+from bernhf.spec.locations import counted, quoted
 
 _MOST_SETTINGS = 2_000_000
 _EDITED = "This file was edited after bernhf wrote it, so the workspace inside it does not apply"
@@ -136,8 +136,7 @@ def from_hs3(
     >>> bernhf.from_hs3(bernhf.to_hs3(workspace)) == workspace
     True
     """
-    document, faults = freeze(read_json(hs3) if isinstance(hs3, str | os.PathLike) else hs3)
-    refuse(fault.within(document) for fault in faults)
+    document = strict_json(read_json(hs3) if isinstance(hs3, str | os.PathLike) else hs3)
     root = Node(document)
     if "misc" not in root or not is_export(document):
         return _read(root, measurement, unclipped, [])

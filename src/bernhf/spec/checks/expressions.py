@@ -8,13 +8,12 @@ import numpy as np
 from bernhf.errors import Problem, suggest
 from bernhf.modifiers import PER_BIN
 from bernhf.shapes.autodiff import Jet, lift
-from bernhf.shapes.expression import ExpressionError, parse
 from bernhf.shapes.quadrature import knots, quadrature
 from bernhf.shapes.quantities import Quantity, is_derived, names_in, value_of
 from bernhf.spec.checks.formulas import floors, formula_problems
 from bernhf.spec.checks.parameters import EXPRESSION, DeclaredParameters
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
-from bernhf.spec.checks.samples import derived_quantities
+from bernhf.spec.checks.samples import at_name, derived_quantities
 from bernhf.spec.geometry import Json, axis_ranges, axis_variables
 from bernhf.spec.locations import place_of, quoted
 from bernhf.spec.nominal import Starts, parameters_in, start_arguments
@@ -36,9 +35,10 @@ def expression_problems(parts: PartialWorkspace, sets: _Sets) -> Iterator[Proble
         if summary.format_2 and not summary.problems
     ]
     measurements = parts.document["measurements"] if readable and parts.whole else []
+    several = len(measurements) > 1
     for measurement in measurements:
         starts = Starts(parts.document["channels"], measurement["config"]["parameters"])
-        within = f", in {place_of(measurement=measurement['name'])}" * (len(measurements) > 1)
+        within = f", in {place_of(measurement=measurement['name'])}" if several else ""
         for channel, sample in readable:
             problems = list(_name_problems(sample, channel, sets, starts))
             for key, cause, remedy in problems or _start_problems(sample, channel, starts):
@@ -47,10 +47,7 @@ def expression_problems(parts: PartialWorkspace, sets: _Sets) -> Iterator[Proble
 
 
 def _at_name(quantity: Quantity, name: str, cause: str) -> str:
-    if "expr" not in quantity:
-        return cause
-    text = quantity["expr"]
-    return ExpressionError(text, parse(text).names[name], cause).problems[0].cause
+    return at_name(quantity["expr"], name, cause) if "expr" in quantity else cause
 
 
 def _name_problems(

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from bernhf.errors import Problem, suggest
-from bernhf.shapes.expression import ExpressionError, parse
+from bernhf.shapes.expression import parse
 from bernhf.spec.checks.channels import interval_problems
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
-from bernhf.spec.checks.samples import syntax_problems
+from bernhf.spec.checks.samples import at_name, syntax_problems
 from bernhf.spec.geometry import (
     Json,
     Polynomial,
@@ -100,11 +100,9 @@ def _coordinate_problems(modifier: Json, channel: ChannelView, place: str) -> It
         return
     problems = [problem for text in texts for problem in syntax_problems(text, place)]
     for text in () if problems else texts:
-        for name, position in parse(text).names.items():
+        for name in parse(text).names:
             if name not in known:
-                cause = (
-                    ExpressionError(text, position, f"{quoted(name)} is no axis").problems[0].cause
-                )
+                cause = at_name(text, name, f"{quoted(name)} is no axis")
                 problems.append(Problem(place, cause, suggest(name[:200], known)))
     yield from problems
     if problems or (not channel.n_bins and len(variables) > 1):

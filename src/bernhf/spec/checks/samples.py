@@ -103,6 +103,11 @@ def syntax_problems(text: str, place: str) -> Iterator[Problem]:
         yield from (Problem(place, found.cause, found.remedy) for found in error.problems)
 
 
+def at_name(text: str, name: str, cause: str) -> str:
+    """Add to a cause where a name stands in an expression."""
+    return ExpressionError(text, parse(text).names[name], cause).problems[0].cause
+
+
 def _fills(nominal: Floats, modifiers: list[Json]) -> Bools:
     histosys = (m["data"] for m in modifiers if m["type"] == "histosys")
     templates = [data[side] for data in histosys for side in _SIDES]

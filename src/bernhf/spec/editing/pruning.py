@@ -24,7 +24,7 @@ from bernhf.spec.editing.base import (
 )
 from bernhf.spec.editing.parameters import components_of, named_parameters, owner, update_settings
 from bernhf.spec.locations import refuse
-from bernhf.spec.nominal import Starts, with_substitutes
+from bernhf.spec.nominal import Starts, modifier_kinds, with_substitutes
 from bernhf.spec.size_limits import MAX_MAGNITUDE
 
 Renames = Mapping[str, str]
@@ -94,9 +94,8 @@ def _with_orphans(edited: Part, before: Part, names: set[str], kinds: list[str])
     """
     if not (named := set(named_parameters(edited))):
         return edited
-    left = {m["name"] for m in modifiers_of(edited) if m["type"] != "factor"}
-    old = {m["name"]: m["type"] for m in modifiers_of(before) if m["type"] != "factor"}
-    orphans = {name: kind for name, kind in old.items() if name in named - left}
+    old, left = modifier_kinds(before["channels"]), modifier_kinds(edited["channels"])
+    orphans = {name: kind for name, kind in old.items() if name in named and name not in left}
     starts = Starts(before["channels"], before["measurements"][0]["config"]["parameters"])
     pruned = {n: float(starts[n]) for n, kind in orphans.items() if n in names or kind in kinds}
 
@@ -173,10 +172,8 @@ class PruningEdits(Editable):
         """
         modifiers, samples = modifiers or {}, samples or {}
         channels, measurements = channels or {}, measurements or {}
-        parameters, pois = (
-            list(components_of(self)),
-            [m["config"]["poi"] for m in self["measurements"]],
-        )
+        parameters = list(components_of(self))
+        pois = [m["config"]["poi"] for m in self["measurements"]]
         known = [*parameters, *names_of(modifiers_of(self)), *filter(None, pois)]
         problems = unknown("modifier", modifiers, dict.fromkeys(known))
         problems += unknown("sample", samples, names_of(samples_of(self)))

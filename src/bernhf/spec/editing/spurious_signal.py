@@ -147,11 +147,5 @@ class SpuriousSignalEdits(Editable):
                 problems.append(Problem(place, f"has no sample with the normfactor {poi!r}"))
         refuse(problems)
         starts = Starts(self["channels"], config["parameters"])
-        inside, size = set(names_of(chosen)), abs(float(size))
-        return self._rebuilt(
-            each(
-                self,
-                "channels",
-                lambda c: _with_terms(c, config, starts, name, size) if c["name"] in inside else c,
-            )
-        )
+        edited = {c["name"]: _with_terms(c, config, starts, name, abs(float(size))) for c in chosen}
+        return self._rebuilt(each(self, "channels", lambda c: edited.get(c["name"], c)))

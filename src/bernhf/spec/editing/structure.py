@@ -166,14 +166,12 @@ class StructureEdits(PruningEdits):
         wanted = present if samples is None else as_list(samples)
         if not wanted or (channels is not None and not where):
             raise InputError("no sample is selected: name at least one sample and channel")
-        problems, chosen = unknown("sample", wanted, present), set(wanted)
+        refuse(unknown("sample", wanted, present))
+        chosen = set(wanted)
         refuse(
-            problems
-            or [
-                Problem(f"channel {c['name']!r}", f"has no sample {' or '.join(map(repr, wanted))}")
-                for c in where
-                if chosen.isdisjoint(names_of(c["samples"]))
-            ]
+            Problem(f"channel {c['name']!r}", f"has no sample {' or '.join(map(repr, wanted))}")
+            for c in where
+            if chosen.isdisjoint(names_of(c["samples"]))
         )
         inside = set(names_of(where or self["channels"]))
         return each_sample(
@@ -199,11 +197,9 @@ class StructureEdits(PruningEdits):
         edited, what = self._on_samples(samples, channels, swap), kind or "modifier"
         refuse(unknown(what, [name], {found: 0 for names in seen.values() for found in names}))
         refuse(
-            [
-                Problem(f"sample {sample!r}", f"has no {what} {name!r}")
-                for sample in as_list(samples)
-                if name not in seen[sample]
-            ]
+            Problem(f"sample {sample!r}", f"has no {what} {name!r}")
+            for sample in as_list(samples)
+            if name not in seen[sample]
         )
         return edited
 
