@@ -88,10 +88,8 @@ def needed_modes(
             continue
         if worst < _condition(design[free]) < _SINGULAR:
             names = [name_mode(f"{name}_mode[{k}]") for k in range(len(free))]
-            yield (
-                name,
-                Modes([members[k] for k in free], names, _decorrelating(design[free]).tolist()),
-            )
+            matrix = _decorrelating(design[free]).tolist()
+            yield name, Modes([members[k] for k in free], names, matrix)
 
 
 def _mix_pieces(pieces: tuple[Json, ...], old: list[str], modes: Modes) -> None:

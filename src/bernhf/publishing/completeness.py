@@ -5,14 +5,12 @@ This needs no replay, so neither edited settings nor a corrected method can excu
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from bernhf.publishing import contents, format_1
 from bernhf.publishing.readme import review_outcome
-
-Json = Mapping[str, Any]
+from bernhf.spec.geometry import Json
 
 _ALWAYS = ("selection", "fit", "interval", "cls", "limit", "significance")
 #: The step that each of these files comes with.

@@ -19,8 +19,7 @@ from bernhf.infer.options import Settings
 from bernhf.model import Model
 from bernhf.publishing.comparison import TOLERANCES
 from bernhf.spec import Workspace
-
-Json = Mapping[str, Any]
+from bernhf.spec.geometry import Json
 
 DEFAULT_BOUNDS = "pyhf's default bounds no longer apply"
 _OLD_BOUNDS = {

@@ -1,6 +1,5 @@
 """A bundle's HEPData submission, written with hepdata_lib."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
@@ -17,8 +16,7 @@ from bernhf.publishing import contents
 from bernhf.publishing.hepdata_tables import Column, DataTable, tables
 from bernhf.publishing.settings import BundleSettings
 from bernhf.spec import Workspace
-
-Json = Mapping[str, Any]
+from bernhf.spec.geometry import Json
 
 #: Enough for any count, and for bin edges that are close together and far from 0.
 _DIGITS = 15
@@ -86,10 +84,8 @@ def submission_files(files: Json, record: Json) -> dict[str, Any]:
     """Return the submission's files by their names in the bundle: YAML text, or JSON documents."""
     if "fit" not in record["results"] or not record["results"]["fit"]["converged"]:
         raise ResultError("a HEPData submission needs a fit, and that failed: see `bernhf fit`")
-    workspace, options = (
-        Workspace(files[contents.WORKSPACE]),
-        BundleSettings.of(record).options(Workers()),
-    )
+    workspace = Workspace(files[contents.WORKSPACE])
+    options = BundleSettings.of(record).options(Workers())
     fitter = make_fitter(workspace, Settings(**options), weighted_events=True)
     fitted = bernhf.yields(fitter.model, fixed=blind_values(fitter), **options)
     attached = [name for name in contents.LIKELIHOOD_FILES if name in files]

@@ -1,6 +1,6 @@
 """What a HEPData submission tabulates: the spectra, the fit, the limits and the review."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 from typing import Any, NamedTuple
 
@@ -8,8 +8,7 @@ import numpy as np
 
 from bernhf.infer.postfit_yields import ChannelYields, YieldsResult
 from bernhf.spec import is_unbinned
-
-Json = Mapping[str, Any]
+from bernhf.spec.geometry import Json
 
 _BAND = ("-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma")
 

@@ -10,6 +10,7 @@ from bernhf.infer.options import Settings
 from bernhf.interop.pyhf_mapping import Counterpart
 from bernhf.publishing import contents
 from bernhf.publishing.pyhf_files import exported
+from bernhf.publishing.pyhf_trials import sampled_points
 from bernhf.publishing.settings import BundleSettings
 from bernhf.spec import Workspace
 from bernhf.spec.frozen import thaw
@@ -21,13 +22,10 @@ def _pairs(files: Mapping[str, Any]) -> Iterator[tuple[str, Workspace, pyhf.Work
     """Yield the workspace both ways, and then with the first, middle and last of any patches."""
     ours, theirs = Workspace(files[contents.WORKSPACE]), pyhf.Workspace(thaw(files[contents.STOCK]))
     yield contents.STOCK, ours, theirs
-    if (document := files.get(contents.STOCK_PATCHSET)) is None:
-        return
-    patches, originals = document["patches"], files[contents.PATCHSET]["patches"]
-    for i in sorted({0, len(patches) // 2, len(patches) - 1}):
-        name = patches[i]["metadata"]["name"]
-        patched = pyhf.PatchSet(thaw({**document, "patches": [patches[i]]})).apply(theirs, name)
-        yield f"{contents.STOCK_PATCHSET}, point {name}", ours.patch(originals[i]["patch"]), patched
+    if (patchset := files.get(contents.STOCK_PATCHSET)) is not None:
+        for i, name, patched in sampled_points(files, patchset["patches"]):
+            original = files[contents.PATCHSET]["patches"][i]["patch"]
+            yield f"{contents.STOCK_PATCHSET}, point {name}", ours.patch(original), patched
 
 
 def _gaps(

@@ -44,21 +44,19 @@ def exported(workspace: Workspace, settings: BundleSettings) -> Export:
     return replace(export, spec=compiled.spec, bounds=bounds)
 
 
-def _poi_setting(spec: Json, config: Json) -> Json:
+def _poi_setting(spec: Json, measurement: Json) -> Json:
     """Return the POI's start and bounds, with pyhf's defaults for those that are not stated."""
-    poi = config["poi"]
+    poi = measurement["config"]["poi"]
     samples = (sample for channel in spec["channels"] for sample in channel["samples"])
     kinds = {m["type"] for sample in samples for m in sample["modifiers"] if m["name"] == poi}
     start, bounds = (0, [-5, 5]) if kinds & {"normsys", "histosys"} else (1, [0, 10])
-    return {"name": poi, "inits": [start], "bounds": [bounds]} | by_name({"config": config}).get(
-        poi, {}
-    )
+    return {"name": poi, "inits": [start], "bounds": [bounds]} | by_name(measurement).get(poi, {})
 
 
 def _floored(spec: Json, measurement: Json) -> list[Json]:
     """Return a copy in which the POI's lower bound is 0, if it is not: pyhf's qtilde needs that."""
     config = measurement["config"]
-    setting = _poi_setting(spec, config)
+    setting = _poi_setting(spec, measurement)
     ((lower, upper), *others) = setting["bounds"]
     if lower == 0 or upper <= 0 or others or setting.get("fixed"):
         return []

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -12,8 +12,7 @@ from bernhf.infer.datasets import blind_values, make_fitter
 from bernhf.infer.options import Settings
 from bernhf.publishing import contents
 from bernhf.spec.frozen import thaw
-
-Json = Mapping[str, Any]
+from bernhf.spec.geometry import Json
 
 _OPTIMIZERS = ("scipy", "minuit")  # pyhf's default comes first
 #: pyhf's fits take derivatives one parameter at a time. Beyond these sizes they take minutes.
@@ -83,20 +82,22 @@ def _gives_minimum(spec: Json, measurement: str, twice_nll: float) -> bool:
     return bool(abs(found - twice_nll) < _MINIMUM)
 
 
-def _gives_grid(files: Json, test_poi: float, recorded: Json) -> bool:
-    """Try the first, middle and last of the points that have a result."""
+def sampled_points(files: Json, patches: Sequence[Json]) -> Iterator[tuple[int, str, Any]]:
+    """Have pyhf apply the first, middle and last of some patches. Yield index, name and result."""
     import pyhf
 
-    document = files[contents.STOCK_PATCHSET]
-    patches = [p for p in document["patches"] if not recorded[p["metadata"]["name"]]["failure"]]
     for i in sorted({0, len(patches) // 2, len(patches) - 1}):
         name = patches[i]["metadata"]["name"]
-        patchset = pyhf.PatchSet(thaw({**document, "patches": [patches[i]]}))
-        if not _gives_cls(
-            patchset.apply(thaw(files[contents.STOCK]), name), test_poi, recorded[name]
-        ):
-            return False
-    return True
+        patchset = pyhf.PatchSet(thaw({**files[contents.STOCK_PATCHSET], "patches": [patches[i]]}))
+        yield i, name, patchset.apply(thaw(files[contents.STOCK]), name)
+
+
+def _gives_grid(files: Json, test_poi: float, recorded: Json) -> bool:
+    """Try some of the points that have a result."""
+    patches = files[contents.STOCK_PATCHSET]["patches"]
+    sound = [patch for patch in patches if not recorded[patch["metadata"]["name"]]["failure"]]
+    points = sampled_points(files, sound)
+    return all(_gives_cls(patched, test_poi, recorded[name]) for _, name, patched in points)
 
 
 def _try(works: Callable[[], bool]) -> Trial:

@@ -30,13 +30,12 @@ from bernhf.publishing.hepdata import submission_files
 from bernhf.publishing.settings import FORMAT, BundleSettings
 from bernhf.results import Result, Table
 from bernhf.spec import Workspace, check_schema
+from bernhf.spec.geometry import Json
 from bernhf.spec.patchset import PatchSet
 
 _MOST_SHOWN = 20
 #: A corrected method can give these more models, tests or criteria than the record has.
 _MAY_GROW = ("results/selection", "results/review", "steps")
-
-Json = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -259,14 +258,12 @@ def _replay(files: Json, record: Json, workers: Workers) -> Iterator[Check]:
     excusable = _places(comparisons.values()) - {p for p in removed if not p.startswith(_MAY_GROW)}
     superseded = _superseded(excusable, files, record, again, workers)
     yield from (_check(name, found, superseded) for name, found in comparisons.items())
-    yield _check(
-        "settings", _compare_part("settings", record["settings"], again["settings"], record), {}
-    )
-    yield _check(
-        RECORD, _compare_part(RECORD, _other_parts(record), _other_parts(again), record), {}
-    )
-    tolerances = Comparison("tolerances", record["tolerances"], again["tolerances"], "input")
-    yield _check("tolerances", tolerances, {})
+    parts = {
+        "settings": _compare_part("settings", record["settings"], again["settings"], record),
+        RECORD: _compare_part(RECORD, _other_parts(record), _other_parts(again), record),
+        "tolerances": Comparison("tolerances", record["tolerances"], again["tolerances"], "input"),
+    }
+    yield from (_check(name, found, {}) for name, found in parts.items())
     yield from _check_files(files, made, again, settings, superseded)
 
 

@@ -16,8 +16,8 @@ from bernhf.interop.hs3.nodes import Node
 from bernhf.shapes.expression import parse
 from bernhf.spec.locations import quoted
 
-#: ROOT's codes for pyhf's code4 and code4p. For a normsys, 4 and 5 are the same.
-_INTERPOLATIONS = {"normsys": (4, 5), "histosys": (4,)}
+#: ROOT's codes and pyhf's names for our interpolations. For a normsys, 4 and 5 are the same.
+_INTERPOLATIONS = {"normsys": (4, 5, "code4"), "histosys": (4, "code4p")}
 _ONE_PARAMETER = ("normfactor", "normsys", "histosys")
 _MOST_CELLS = 2_000_000
 _KINDS = {"Gauss": "gaussian", "Poisson": "poisson"}
@@ -148,10 +148,7 @@ class ChannelReader:
         if parameter in self._catalogue.functions:
             node.refuse(f"its parameter {quoted(parameter)} is a function")
         for code in (own["interpolation"] for own in (node, data) if "interpolation" in own):
-            if code.value not in (
-                *_INTERPOLATIONS[kind],
-                "code4" if kind == "normsys" else "code4p",
-            ):
+            if code.value not in _INTERPOLATIONS[kind]:
                 code.refuse(f"bernhf interpolates a {kind} by ROOT's code 4 alone")
         if "constraint_name" in node:
             self._named_constraint(node, parameter)
