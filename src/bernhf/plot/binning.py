@@ -5,7 +5,7 @@ channels stand side by side; then every bin has width 1, and the groups are labe
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import ceil
 from typing import Any
@@ -41,7 +41,7 @@ class Bins:
     x_title: str
     y_title: str = "Events / bin"
     widths: Floats | float = 1.0
-    groups: Sequence[tuple[str, int]] = field(default=())
+    groups: Sequence[tuple[str, int]] = ()
     log: bool = False
     slice_title: str = ""
 
@@ -67,6 +67,11 @@ class Bins:
 def channel_spec(yields: YieldsResult, name: str) -> Any:
     """Return a channel as the workspace states it."""
     return next(c.spec for c in yields.fit.model.layout.channels if c.name == name)
+
+
+def two_axis_channels(yields: YieldsResult) -> list[str]:
+    """Return the names of the channels that have two axes."""
+    return [name for name, own in yields.channels.items() if len(own.edges) == 2]
 
 
 def looks_logarithmic(edges: Floats) -> bool:
@@ -142,6 +147,12 @@ def plain_log_ticks(axis: Any, low: float, high: float) -> None:
         axis.set_minor_formatter(NullFormatter())
 
 
+def log_x_axis(ax: Axes, low: float, high: float) -> None:
+    """Make logarithmic a horizontal axis that runs from `low` to `high`."""
+    ax.set_xscale("log")
+    plain_log_ticks(ax.xaxis, low, high)
+
+
 def _label_groups(ax: Axes, bins: Bins) -> None:
     labels, sizes = zip(*bins.groups, strict=True)
     ends = np.cumsum(sizes)
@@ -159,6 +170,7 @@ def _label_groups(ax: Axes, bins: Bins) -> None:
 
 def frame(bins: Bins, axes: Sequence[Axes], masked: Floats) -> list[Any]:
     """Set up a column of panels over the bins. Return the legend's entry for masks, if any."""
+    covers = []
     for ax in axes:
         ax.set_xscale("log" if bins.log else "linear")
         ax.set_xlim(bins.edges[0], bins.edges[-1])
@@ -174,19 +186,10 @@ def frame(bins: Bins, axes: Sequence[Axes], masked: Floats) -> list[Any]:
             every = ceil(len(bins.groups) / _MOST_LABELS)
             look = {**GUIDE, "linewidth": 0.8 if len(ends) < 16 else 0.3}
             ax.vlines(ends[every - 1 :: every], 0, 1, transform=across, zorder=1.5, **look)
-        covers = [
-            fill(
-                ax,
-                bins,
-                0 * cover,
-                cover,
-                transform=across,
-                color=PALE,
-                linewidth=0,
-                label="Masked",
-            )
-            for cover in ([np.where(masked, 1.0, np.nan)] if masked.any() else [])
-        ]
+        if masked.any():
+            cover = np.where(masked, 1.0, np.nan)
+            shade = {"transform": across, "color": PALE, "linewidth": 0}
+            covers = [fill(ax, bins, 0 * cover, cover, label="Masked", **shade)]
     if bins.groups:
         _label_groups(axes[-1], bins)
     axes[-1].set_xlabel(bins.x_title)

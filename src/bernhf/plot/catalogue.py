@@ -32,6 +32,7 @@ from bernhf.plot import (
     subtraction,
     toy_study,
 )
+from bernhf.plot.binning import two_axis_channels
 from bernhf.results import Result
 from bernhf.studies.bias_study import BiasResult
 from bernhf.studies.coverage_study import CoverageResult
@@ -96,10 +97,10 @@ def _stage(yields: YieldsResult, prefit: bool) -> Recipes:
         out |= _sheets(stage, partial(stacks.overview, yields, prefit=prefit), names, _PER_OVERVIEW)
         each = partial(stacks.channels, yields, prefit=prefit)
         out |= _sheets(f"{stage} channels", each, spectra, _PER_SHEET)
-    planes = [name for name in names if len(yields.channels[name].edges) == 2 and not prefit]
-    return out | {
-        f"Pull map of {n}": partial(maps.pull_map, yields, n) for n in planes[:_MOST_SHEETS]
-    }
+    if not prefit:
+        for name in two_axis_channels(yields)[:_MOST_SHEETS]:
+            out[f"Pull map of {name}"] = partial(maps.pull_map, yields, name)
+    return out
 
 
 def _polynomials(fit: FitResult) -> Recipes:
@@ -127,12 +128,11 @@ def _for_papers(yields: YieldsResult) -> Recipes:
     for name in names if len(names) <= _PER_SHEET else ():
         out[f"Background subtracted in {name}"] = partial(subtraction.subtracted, yields, name)
     pages: Recipes = {}
-    for name, own in yields.channels.items():
-        if len(own.edges) == 2:
-            count = ceil((min(map(len, own.edges)) - 1) / stacks.SLICES_PER_PAGE)
-            for page in range(1, count + 1):
-                title = _numbered(f"Slices of {name}", page, count)
-                pages[title] = partial(stacks.slices, yields, name, page=page)
+    for name in two_axis_channels(yields):
+        count = ceil((min(map(len, yields.channels[name].edges)) - 1) / stacks.SLICES_PER_PAGE)
+        for page in range(1, count + 1):
+            title = _numbered(f"Slices of {name}", page, count)
+            pages[title] = partial(stacks.slices, yields, name, page=page)
     return out | dict(islice(pages.items(), _MOST_SHEETS))
 
 
@@ -200,13 +200,10 @@ def _(result: ToysResult) -> Recipes:
 
 @recipes.register
 def _(result: GridResult) -> Recipes:
-    planes = signal_grid.planes(result)[:_MOST_SHEETS]
-    out: Recipes = {
-        "Exclusion" + "".join(f", {label} = {value}" for label, value in where.items()): partial(
-            signal_grid.exclusion, result, where=where
-        )
-        for where in planes
-    }
+    out: Recipes = {}
+    for where in signal_grid.planes(result)[:_MOST_SHEETS]:
+        title = "Exclusion" + "".join(f", {label} = {value}" for label, value in where.items())
+        out[title] = partial(signal_grid.exclusion, result, where=where)
     return out or {"Signal points": partial(signal_grid.signal_points, result)}
 
 

@@ -9,7 +9,7 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from bernhf.arrays import Floats
-from bernhf.plot.binning import channel_spec
+from bernhf.plot.binning import channel_spec, two_axis_channels
 from bernhf.plot.canvas import Target, choose, colour_bar, figure_of, panels, titles
 from bernhf.plot.counts import poisson_pulls, pull_reach
 from bernhf.plot.stacks import Fitted, data_label, stage_label, stage_of, yields_of
@@ -56,8 +56,7 @@ def pull_map(
     >>> figure = bernhf.plot.pull_map(result)
     """
     yields = yields_of(result)
-    planes = [name for name, own in yields.channels.items() if len(own.edges) == 2]
-    name = choose("two-axis channel", channel, planes)
+    name = choose("two-axis channel", channel, two_axis_channels(yields))
     spec, edges = channel_spec(yields, name), yields.channels[name].edges
     counts = np.array(yields.channels[name].observed, dtype=float)
     total = np.array(stage_of(yields, name, prefit).total.values, dtype=float)

@@ -10,7 +10,7 @@ from bernhf.arrays import Floats
 from bernhf.errors import ResultError
 from bernhf.infer.mle import FitResult
 from bernhf.model.polynomials import Factor
-from bernhf.plot.binning import looks_logarithmic, plain_log_ticks
+from bernhf.plot.binning import log_x_axis, looks_logarithmic
 from bernhf.plot.canvas import Target, choose, figure_of, legend, panels, titles
 from bernhf.plot.maps import draw_map
 from bernhf.plot.stacks import Fitted, fit_of
@@ -63,8 +63,7 @@ def _draw_curve(ax: Axes, fit: FitResult, uses: list[Factor]) -> None:
     log = looks_logarithmic(factor.sample.channel.edges[0]) and low > 0
     x = np.geomspace(low, high, 301) if log else np.linspace(low, high, 301)
     if log:
-        ax.set_xscale("log")
-        plain_log_ticks(ax.xaxis, low, high)
+        log_x_axis(ax, low, high)
     values, errors = _evaluate(fit, factor, factor.at_points(x))
     label = "Fit" if errors is not None else "Fit (no band: its coefficients have no errors)"
     ax.plot(x, values, color="black", label=label)

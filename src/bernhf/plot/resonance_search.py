@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from bernhf.arrays import Floats, Ints
 from bernhf.errors import InputError, Problem
-from bernhf.plot.binning import looks_logarithmic, plain_log_ticks
+from bernhf.plot.binning import log_x_axis, looks_logarithmic, plain_log_ticks
 from bernhf.plot.canvas import Target, figure_of, legend, panels
 from bernhf.plot.limits import draw_bands
 from bernhf.plot.style import GUIDE, RED, SMALL, drawing
@@ -45,8 +45,7 @@ def _frame(ax: Axes, result: SearchResult) -> Floats:
         ax.set_xticks(x[::every], names, rotation=90, fontsize=SMALL)
         ax.tick_params(axis="x", which="minor", length=0)
     elif looks_logarithmic(x):
-        ax.set_xscale("log")
-        plain_log_ticks(ax.xaxis, x[0], x[-1])
+        log_x_axis(ax, x[0], x[-1])
     if len(x) > 1:
         ax.set_xlim(x[0], x[-1])
     unit = f" [{literal(result.unit)}]" if result.unit else ""

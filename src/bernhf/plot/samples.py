@@ -8,7 +8,7 @@ from matplotlib.colors import to_hex, to_rgb
 
 from bernhf.arrays import Floats
 from bernhf.infer.postfit_yields import Prediction, YieldsResult
-from bernhf.plot.binning import Bins
+from bernhf.plot.binning import Bins, Numbers
 from bernhf.plot.style import COLOURS, RED
 from bernhf.plot.text import literal
 
@@ -24,11 +24,6 @@ class Layer(NamedTuple):
     values: Floats
 
 
-def _signals(yields: YieldsResult) -> set[str]:
-    model = yields.fit.model
-    return {sample.name for sample in model.signal_samples}
-
-
 def _ranked(yields: YieldsResult, channels: list[str]) -> list[str]:
     """Return the samples, largest first by their shares of some channels, pre- and post-fit."""
     shares: Counter[str] = Counter()
@@ -40,38 +35,35 @@ def _ranked(yields: YieldsResult, channels: list[str]) -> list[str]:
     return [name for name, _ in shares.most_common()]
 
 
-def _colours(yields: YieldsResult, shown: list[str], signal: str | None) -> dict[str, str]:
+def _colours(yields: YieldsResult, shown: list[str], signals: set[str]) -> dict[str, str]:
     """Give a sample one colour in every channel, unless two in this stack would then share it."""
-    everywhere = [name for name in _ranked(yields, list(yields.channels)) if name != signal]
+    everywhere = _ranked(yields, list(yields.channels))
+    signal = next((name for name in everywhere if name in signals), None)  # the largest is red
     colours = {name: RED for name in shown if name == signal}
-    for rank, name in enumerate(everywhere):
+    for rank, name in enumerate(name for name in everywhere if name != signal):
         if name in shown:
             wishes = (_PALETTE[rank % len(_PALETTE)], *_PALETTE)
             colours[name] = next(c for c in wishes if c not in colours.values())
     return colours
 
 
+def _sample_yields(stage: Prediction, name: str) -> Numbers:
+    """Return a sample's yields in a channel, which are 0 if the channel lacks it."""
+    return stage.samples[name].values if name in stage.samples else [0] * len(stage.total.values)
+
+
 def layers(yields: YieldsResult, bins: Bins, stages: list[Prediction]) -> list[Layer]:
     """Return a stack from the bottom up: the smallest first, and what the POI scales on top."""
 
     def values(name: str) -> Floats:
-        return bins.gather(
-            [
-                stage.samples[name].values
-                if name in stage.samples
-                else [0] * len(stage.total.values)
-                for stage in stages
-            ]
-        )
+        return bins.gather([_sample_yields(stage, name) for stage in stages])
 
-    signals, ranked = _signals(yields), _ranked(yields, list(bins.channels))
-    signal = next(
-        (name for name in _ranked(yields, list(yields.channels)) if name in signals), None
-    )
+    signals = {sample.name for sample in yields.fit.model.signal_samples}
+    ranked = _ranked(yields, list(bins.channels))
     first = [name for name in ranked if name in signals][:1]
     ranked = first + [name for name in ranked if name not in first]
     shown = ranked if len(ranked) <= _MOST else ranked[: _MOST - 1]
-    colours = _colours(yields, shown, signal)
+    colours = _colours(yields, shown, signals)
     ordered = sorted(shown, key=lambda name: (name in signals, -shown.index(name)))
     stack = [Layer(literal(name, 32), colours[name], values(name)) for name in ordered]
     if rest := ranked[len(shown) :]:

@@ -14,7 +14,7 @@ from scipy.special import ndtri
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
-from bernhf.plot.binning import looks_logarithmic, plain_log_ticks
+from bernhf.plot.binning import log_x_axis, looks_logarithmic, plain_log_ticks
 from bernhf.plot.canvas import (
     Target,
     choose,
@@ -196,8 +196,7 @@ def _draw_along(ax: Axes, x: Floats, numbers: Floats) -> None:
     ax.plot(x, band[2], "--", color="black", label="Expected")
     draw_bands(ax.fill_between, x, band)
     if looks_logarithmic(x):
-        ax.set_xscale("log")
-        plain_log_ticks(ax.xaxis, x[0], x[-1])
+        log_x_axis(ax, x[0], x[-1])
     ax.set_xlim(x[0], x[-1])
 
 

@@ -135,6 +135,21 @@ def _pair(figure: Figure, cell: Any, lower: float = _PULL_SHARE) -> list[Axes]:
     return axes
 
 
+def _pairs(figure: Figure, rows: int, columns: int, count: int) -> list[Axes]:
+    grid = figure.add_gridspec(rows, columns)
+    return [one for i in range(count) for one in _pair(figure, grid[i])]
+
+
+def _draw_stacks(
+    ax: Target, yields: YieldsResult, shown: list[Bins], prefit: bool, log: bool | None
+) -> Figure:
+    """Draw a stack on each pair of axes."""
+    axes = given_axes(ax, 2 * len(shown))
+    for i, bins in enumerate(shown):
+        draw_stack(axes[2 * i : 2 * i + 2], yields, bins, prefit, log)
+    return figure_of(axes[0])
+
+
 def stack_axes(
     ax: Target, width: float = 6.0, labels: float = 0, lower: float = _PULL_SHARE
 ) -> list[Axes]:
@@ -229,13 +244,8 @@ def channels(
     if ax is None:
         wide = len(names) == 1 or any(len(yields.channels[name].edges) == 2 for name in names)
         rows, columns = (len(names), 1) if wide else (ceil(len(names) / 2), 2)
-        figure = sheet((10, 4.5 * rows))
-        grid = figure.add_gridspec(rows, columns)
-        ax = [one for i in range(len(names)) for one in _pair(figure, grid[i])]
-    axes = given_axes(ax, 2 * len(names))
-    for i, name in enumerate(names):
-        draw_stack(axes[2 * i : 2 * i + 2], yields, binning.arrange(yields, [name]), prefit, log)
-    return figure_of(axes[0])
+        ax = _pairs(sheet((10, 4.5 * rows)), rows, columns, len(names))
+    return _draw_stacks(ax, yields, [binning.arrange(yields, [n]) for n in names], prefit, log)
 
 
 @drawing
@@ -276,7 +286,7 @@ def slices(
     >>> figure = bernhf.plot.slices(bernhf.fit(w))
     """
     yields = yields_of(result)
-    planes = [name for name, own in yields.channels.items() if len(own.edges) == 2]
+    planes = binning.two_axis_channels(yields)
     every = binning.sliced(yields, choose("two-axis channel", channel, planes))
     pages = ceil(len(every) / SLICES_PER_PAGE)
     if not 1 <= page <= pages:
@@ -285,13 +295,8 @@ def slices(
     if ax is None:
         rows = ceil(len(shown) / 3)
         columns = ceil(len(shown) / rows)
-        figure = sheet((4.4 * columns, 4.2 * rows))
-        grid = figure.add_gridspec(rows, columns)
-        ax = [one for i in range(len(shown)) for one in _pair(figure, grid[i])]
-    axes = given_axes(ax, 2 * len(shown))
-    for i, bins in enumerate(shown):
-        draw_stack(axes[2 * i : 2 * i + 2], yields, bins, prefit, log)
-    return figure_of(axes[0])
+        ax = _pairs(sheet((4.4 * columns, 4.2 * rows)), rows, columns, len(shown))
+    return _draw_stacks(ax, yields, shown, prefit, log)
 
 
 @drawing

@@ -94,11 +94,6 @@ def estimators(
     return figure_of(one)
 
 
-def _require_errors(result: ToysResult) -> None:
-    if not result.errors:
-        raise InputError("these toys have no errors, and so no pulls: run them with errors=True")
-
-
 @drawing
 def toy_pulls(
     result: ToysResult, names: Sequence[str] | None = None, *, ax: Target = None
@@ -125,7 +120,8 @@ def toy_pulls(
     >>> result = bernhf.toys(w, toys=50)
     >>> figure = bernhf.plot.toy_pulls(result)
     """
-    _require_errors(result)
+    if not result.errors:
+        raise InputError("these toys have no errors, and so no pulls: run them with errors=True")
     for one, name in _panels(result, names, ax):
         sample = np.ma.divide(
             result.values[name] - result.parameters[name].truth, result.errors[name]
