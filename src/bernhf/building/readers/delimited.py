@@ -202,6 +202,12 @@ def _is_rule(cells: list[str]) -> bool:
     return all(_RULE.fullmatch(cell) for cell in cells if cell)
 
 
+def _adjoin(rows: list[Row]) -> bool:
+    """Say whether some rows have no other line between them."""
+    (first_line, _), (last_line, _) = rows[0], rows[-1]
+    return last_line - first_line == len(rows) - 1
+
+
 def _header(
     above: list[Row], numeric: list[int], delimiter: str, is_name: Callable[[str], bool]
 ) -> tuple[list[str], int]:
@@ -221,16 +227,16 @@ def _header(
         return (rows[end] if _names_columns(rows[end], numeric, delimiter) else []), len(rows)
     known = {i: sum(map(is_name, set(rows[i]))) for i in candidates}
     if any(known.values()):
-        index = max(reversed(candidates), key=known.__getitem__)
-    elif candidates and above[end - 1][0] - above[candidates[-1]][0] == end - 1 - candidates[-1]:
-        index = candidates[-1]  # no empty line sets it apart as a title
-        while index - 1 in candidates and above[index - 1][0] == above[index][0] - 1:
+        index = max(reversed(candidates), key=known.__getitem__)  # of equals, the last
+    elif candidates and _adjoin(above[candidates[-1] : end]):  # an empty line sets a title apart
+        index = candidates[-1]
+        while index - 1 in candidates and _adjoin(above[index - 1 : index + 1]):
             index -= 1
         if not any(character.isalpha() for character in "".join(rows[index])):
             return [], index
     else:
         return [], len(rows)
-    if index < end - 1:
+    if index < end - 1:  # damaged rows follow it
         return rows[index], index + 1
     pairs = zip_longest(rows[index], units[: len(rows[index])], fillvalue="")
     return [f"{name} [{unit}]" if unit else name for name, unit in pairs], len(rows)

@@ -157,9 +157,13 @@ def _modifier_magnitudes(modifiers: list[Json]) -> Iterator[Problem]:
         kind, data, place = modifier["type"], modifier["data"], place_of(modifier=modifier["name"])
         if kind in ("staterror", "shapesys"):
             yield from too_large(data, place)
-        for key in data if kind in ("normsys", "histosys") else ():
-            yield from too_large([data[key]] if kind == "normsys" else data[key], f"{place}, {key}")
-            yield from too_small([data[key]], f"{place}, {key}") if kind == "normsys" else ()
+        elif kind == "histosys":
+            for side, yields in data.items():
+                yield from too_large(yields, f"{place}, {side}")
+        elif kind == "normsys":
+            for side, factor in data.items():
+                yield from too_large([factor], f"{place}, {side}")
+                yield from too_small([factor], f"{place}, {side}")
 
 
 def _modifier_problems(
