@@ -137,6 +137,67 @@ def test_empty_and_masked_bins_take_the_weight_of_their_neighbours():
     assert changed.blinded() == weighted.blinded()
 
 
+def weighted_histogram(rng, size, efficiency):
+    """Return sums of exponential weights, and of their squares, that undo an efficiency."""
+    x = draw_events(rng, size)
+    x = x[rng.random(len(x)) < efficiency(x)]
+    weights = rng.exponential(size=len(x)) / efficiency(x)
+    return [np.histogram(x, EDGES, weights=weights**k)[0] for k in (1, 2)]
+
+
+SPECTRA = {
+    "even": (1, np.ones_like),
+    "sparse": (0.1, np.ones_like),
+    "prescale": (3, lambda x: np.where(x < 126, 0.1, 1)),
+    "trend": (5, lambda x: np.exp((x - 160) / 20)),
+}
+
+
+def binned_pulls(spectrum, count):
+    """Return the pulls of the signal and of the background's yield, (toys, 2)."""
+    (size, efficiency), rng, pulls = SPECTRA[spectrum], np.random.default_rng(9), []
+    model = search(size)
+    for _ in range(count):
+        sums, squares = weighted_histogram(rng, size, efficiency)
+        toy = model.with_observation("c", sums, variances=squares)
+        fit = bernhf.fit(toy, toys=0)
+        pulls.append([(fit.values[name] - 1) / fit.errors[name] for name in ("mu", "b")])
+    return np.array(pulls)
+
+
+@pytest.mark.parametrize("spectrum", ["even", "prescale", "trend"])
+def test_widely_spread_weights_in_bins_bias_no_yield(spectrum):
+    pulls = binned_pulls(spectrum, count := 150)
+    assert pulls.mean(axis=0) == pytest.approx(0, abs=3 / np.sqrt(count))
+    assert pulls.std(axis=0) == pytest.approx(1, abs=3 / np.sqrt(2 * count))
+
+
+def weights_in_use(sums, squares, mask=None):
+    model = search().with_observation("c", sums, variances=squares)
+    return bernhf.Model(model if mask is None else model.with_mask("c", mask)).layout.count_weights
+
+
+def test_pooled_weights_keep_a_step_and_a_well_filled_bin():
+    sums, squares = weighted_histogram(np.random.default_rng(10), *SPECTRA["prescale"])
+    # Exponential weights have s = <w^2>/<w>, which is twice their mean.
+    assert weights_in_use(sums, squares) == pytest.approx(np.where(CENTRES < 126, 20, 2), rel=0.2)
+    sums[20], squares[20] = 1e4, 2.1e4
+    assert weights_in_use(sums, squares)[20] == 2.1
+
+
+def test_bins_that_mix_no_weights_keep_their_own():
+    rng = np.random.default_rng(11)
+    weights, counts = rng.uniform(1, 2, 30), 1 + rng.poisson(2, 30)
+    assert weights_in_use(counts * weights, counts * weights**2) == pytest.approx(weights)
+
+
+def test_no_masked_bin_enters_a_pool():
+    sums, squares = weighted_histogram(np.random.default_rng(12), *SPECTRA["trend"])
+    mask = np.isin(np.arange(30), [0, 13, 14, 15])
+    changed = weights_in_use(np.where(mask, 1e6, sums), np.where(mask, 7, squares), mask)
+    assert (changed == weights_in_use(sums, squares, mask)).all()
+
+
 def test_stock_pyhf_holds_weighted_counts_exactly():
     weighted = templates(WEIGHTS, COUNTS).with_mask("c", (140, 146))
     compiled, ours = bernhf.compile_workspace(weighted), bernhf.Model(weighted)

@@ -4,6 +4,7 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.spec.geometry import Json, in_masked_ranges
+from bernhf.spec.weight_pools import pooled_weights
 
 #: A bin with no weight of its own takes that of this many effective events on either side. One
 #: event would give a weight as scattered as the weights are; a whole spectrum would miss a trend,
@@ -28,7 +29,10 @@ def count_weights(channel: Json, observation: Json) -> Floats | None:
     if "variances" not in observation:
         return None
     sums, squares = (np.array(observation[key], dtype=float) for key in ("data", "variances"))
-    weights = effective_weights(sums, squares, np.array(channel.get("mask", False), dtype=bool))
+    masked = np.array(channel.get("mask", False), dtype=bool)
+    filled = np.flatnonzero((sums > 0) & ~masked)
+    squares[filled] = sums[filled] * pooled_weights(sums[filled], squares[filled], filled)
+    weights = effective_weights(sums, squares, masked)
     return None if (weights == 1).all() else weights
 
 
