@@ -27,12 +27,14 @@ def known_background(total, bins, sigma, settings=()):
 
 def test_the_size_of_the_range_is_that_of_a_gaussian_scale_space():
     position = {"name": "m", "inits": [30], "bounds": [[15, 45]]}
-    sizes = range_sizes(*known_background(1e5, 600, 1.0, [position]))
+    fitter, null = known_background(1e5, 600, 1.0, [position])
+    sizes = range_sizes(fitter, null, fitter.signal_shape())
     assert sizes == pytest.approx([1, 30 / 2**0.5, 0], rel=0.01)
 
     # The metric is (dm^2 + dsigma^2) / (2 sigma^2).
     width = {"name": "w", "inits": [1], "bounds": [[0.5, 3]]}
-    sizes = range_sizes(*known_background(1e5, 600, "w", [position, width]))
+    fitter, null = known_background(1e5, 600, "w", [position, width])
+    sizes = range_sizes(fitter, null, fitter.signal_shape())
     half_perimeter = (15 * (1 / 0.5 + 1 / 3) + np.log(3 / 0.5)) / 2**0.5
     assert sizes == pytest.approx([1, half_perimeter, 15 * (1 / 0.5 - 1 / 3)], rel=0.05)
 
@@ -44,7 +46,8 @@ def test_the_tail_agrees_with_brute_force_toys(total):
     templates /= templates.sum(axis=1, keepdims=True)
     q0 = bumps.counted_q0(np.random.default_rng(1), np.full(30, total / 30), templates, 10_000)
     fitter, null = known_background(total, 30, 2.0)
-    for p0, method in [(0.1, "toys"), (0.005, "toys and upcrossings")]:
+    far = "toys and upcrossings" if total > 100 else "toys"  # a sparse tail is never extrapolated
+    for p0, method in [(0.1, "toys"), (0.005, far)]:
         level = np.quantile(q0, 1 - p0)
         found = global_p(fitter, null, level, toys=1000, many_events=True)
         assert found.method == method

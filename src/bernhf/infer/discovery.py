@@ -10,7 +10,7 @@ from bernhf.errors import ResultError
 from bernhf.infer.datasets import require_unblinded
 from bernhf.infer.formulae_or_toys import describe_method, needs_toys
 from bernhf.infer.hypotest import bound_notes, failed_toy_notes, past_bound_notes
-from bernhf.infer.look_elsewhere import GlobalP, global_p, z_of
+from bernhf.infer.look_elsewhere import GlobalP, global_p, searched_shape, z_of
 from bernhf.infer.profile import Profile
 from bernhf.infer.toy_engine import TIE, ToyP
 from bernhf.infer.toy_ensemble import Ensemble, Estimate, ToySource, at_least
@@ -165,11 +165,13 @@ def global_answer(found: GlobalP, local: PValue) -> tuple[PValue, float | None]:
     return answer, error if found.toys else None
 
 
-def _global_significance(profile: Profile, toys: int | None) -> SignificanceResult:
+def _global_significance(
+    profile: Profile, searched: list[int], toys: int | None
+) -> SignificanceResult:
     """Return the significance of the highest excess over the range of the signal's free shape."""
     q0, fitter = _q0(profile), profile.fitter
     names, best = fitter.model.parameters.names, fitter.valid_best_fit().values
-    fitted = {names[i]: float(best[i]) for i in fitter.signal_shape()}
+    fitted = {names[i]: float(best[i]) for i in searched}
     local = _local_significance(profile.holding(fitted), toys)
     if toys is None and q0 <= TIE:  # there is no excess anywhere, so none to calibrate
         toys = 0
@@ -193,12 +195,13 @@ def _global_significance(profile: Profile, toys: int | None) -> SignificanceResu
 
 
 def profile_significance(profile: Profile, toys: int | None) -> SignificanceResult:
-    """Return the significance, which is global if the signal's shape floats.
+    """Return the significance, which is global if the signal's shape floats and nothing pins it.
 
     No upper bound caps the POI.
     """
     require_unblinded(profile.fitter)
     profile = profile.bounded(0, np.inf)
-    if profile.fitter.signal_shape():
-        return _global_significance(profile, toys)
+    _q0(profile)  # settles the lowest fit, and so which model an envelope has there
+    if searched := searched_shape(profile.fitter, profile.point(0.0)):
+        return _global_significance(profile, searched, toys)
     return _local_significance(profile, toys)

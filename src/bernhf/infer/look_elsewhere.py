@@ -8,9 +8,10 @@ number of separate excesses above a level z^2 (Gross and Vitells, arXiv:1005.189
 The L_d measure the range that is searched, with the angle between two peaks' scores as distance:
 L_1 is a length or half a perimeter, and L_2 an area. Where there are toys, they set the size of the
 tail at the highest level that they reach, which takes in low counts and any other free parameter.
+Over a sparse background the tail is not smooth, and toys with an injected signal measure it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -22,8 +23,10 @@ from scipy.special import eval_hermitenorm, log_ndtr, ndtri_exp
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import ResultError
 from bernhf.infer.fitter import Fitter
+from bernhf.infer.injected_toys import Injections, injected_p, needs_injections, with_signals
 from bernhf.infer.peak_scan import PeakScan
-from bernhf.infer.toy_engine import TIE, ToyP, run_toys, too_many_failed
+from bernhf.infer.shared_shape import shared_shape, without_chance_excess
+from bernhf.infer.toy_engine import TIE, ToyP, Work, run_toys, too_many_failed
 from bernhf.model import Data
 
 #: With this many toys above a level, its p-value is good to 16%, and z to about 0.06.
@@ -33,6 +36,10 @@ _FEW_TOYS, _MANY_TOYS = 2000, 4000
 _COUNTABLE = (0.003, 0.1)
 _OUT_OF_REACH = 1e-4
 _STEPS_PER_WIDTH = 4  # chords this short measure a length to 1%
+
+#: A shared shape is pinned if it leaves less than this of L_1 + L_2. The p-value is then within a
+#: few per cent of the local one.
+_PINNED = 0.02
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,18 @@ def z_of(log_p: float) -> float:
     return max(-float(ndtri_exp(log_p)), 0.0)
 
 
+def searched_shape(fitter: Fitter, null: Floats) -> list[int]:
+    """Return the shape parameters over which a fit looks for the signal.
+
+    They are the signal's own, and those that it shares with samples too weak to pin them.
+    """
+    own, shared = fitter.signal_shape(), shared_shape(fitter, null)
+    if not shared.parameters:
+        return own
+    sizes = range_sizes(fitter, null, shared.parameters)
+    return own if shared.freedom * sizes[1:].sum() < _PINNED else own + shared.parameters
+
+
 def global_p(
     fitter: Fitter, null: Floats, q0: float, toys: int | None, many_events: bool
 ) -> GlobalP:
@@ -71,16 +90,62 @@ def global_p(
     the formula alone is used, and with None as many toys as z needs. It needs none if they could
     not reach the data, there are `many_events`, and the formula counts every free parameter.
     """
-    tail = partial(log_tail, range_sizes(fitter, null))
+    own, shared = fitter.signal_shape(), shared_shape(fitter, null)
+    sizes, truth = range_sizes(fitter, null, own), null
+    if shared.parameters:
+        whole = range_sizes(fitter, null, own + shared.parameters)
+        truth = without_chance_excess(fitter, null, shared.cost, whole[1] - sizes[1])
+        sizes += shared.freedom * (whole - sizes)
+    tail = partial(log_tail, sizes)
     if toys is None:
         peaks = (peak for peak in fitter.peaks if fitter.model.poi_index() in peak.switches)
         counted_by_formula = {i for peak in peaks for i in (peak.position, *peak.widths)}
-        holds = many_events and counted_by_formula.issuperset(fitter.signal_shape())
+        holds = many_events and counted_by_formula.issuperset(own)
+        holds = holds and searched_shape(fitter, null) == own
         toys = default_toys(tail(q0), formula_holds=holds)
     if not toys:
         return GlobalP(tail(q0), tail(q0))
-    drawn = run_toys(fitter, null, toys, partial(_highest_q0, fitter, null), label="global toys")
-    return tail_from_toys(drawn["q0"], drawn["converged"], q0, tail)
+    work = partial(_highest_q0, fitter, null)
+    drawn = run_toys(fitter, truth, toys, work, label="global toys")
+    found = tail_from_toys(drawn["q0"], drawn["converged"], q0, tail)
+    if not found.extrapolated:
+        return found
+    return tail_from_injections(found, fitter, _injections(fitter, truth, q0), work, q0, toys)
+
+
+def tail_from_injections(
+    extrapolated: GlobalP,
+    fitter: Fitter,
+    injections: Sequence[Injections],
+    highest_q0: Work,
+    q0: float,
+    toys: int,
+) -> GlobalP:
+    """Replace an extrapolated p-value by one from toys with a signal, if those can measure it."""
+    if not injections or not (found := injected_p(fitter, injections, highest_q0, q0, toys)):
+        return extrapolated
+    return GlobalP(found.log_p0, extrapolated.log_asymptotic, found.relative_error, found.toys)
+
+
+@np.errstate(all="ignore")
+def _injections(fitter: Fitter, null: Floats, q0: float) -> list[Injections]:
+    """Return signals a width apart over the range of one peak, or none unless they are needed."""
+    scans = _signal_scans(fitter, null, searched_shape(fitter, null))
+    if len(scans) != 1:
+        return []
+    (scan,), poi = scans, fitter.model.poi_index()
+    if poi not in scan.peak.factors:
+        return []
+    background = scan.background(null[None])
+    scale = scan.normalisation(background, scan.counts(fitter.data))[0]
+    points, sparse = [], False
+    for point in scan.points:
+        positions = scan.positions(point, per_width=1)
+        rows, events = scan.templates(point, positions, poi)
+        yields = events * scale[rows], (background[0] * scale)[rows]
+        sparse |= needs_injections(*yields, q0)
+        points.append(with_signals(scan.peak.motions[0].moved(point, positions), poi, *yields, q0))
+    return [Injections(fitter.model, null, np.vstack(points))] if sparse else []
 
 
 def default_toys(log_asymptotic: float, formula_holds: bool) -> int:
@@ -139,20 +204,25 @@ def log_any_excess(log_excesses: float, z: float) -> float:
     return float(np.log(-np.expm1(log_ndtr(z) - np.exp(log_excesses))))
 
 
+def _signal_scans(fitter: Fitter, null: Floats, searched: list[int]) -> list[PeakScan]:
+    """Return the grid of each of the signal's peaks, over the parameters that are searched."""
+    poi, scans = fitter.model.poi_index(), []
+    for peak in (peak for peak in fitter.peaks if poi in peak.switches):
+        held = fitter.fixed.copy()
+        held[[poi, *(i for i in peak.shape if i not in searched)]] = True
+        scans.append(PeakScan(fitter.model, peak, null, held, fitter.lower, fitter.upper))
+    return scans
+
+
 @np.errstate(all="ignore")
-def range_sizes(fitter: Fitter, null: Floats) -> Floats:
-    """Return L_0 = 1, L_1, ... for the positions and widths that only the signal has.
+def range_sizes(fitter: Fitter, null: Floats, searched: list[int]) -> Floats:
+    """Return L_0 = 1, L_1, ... for the positions and widths that are searched.
 
     The ranges of several peaks combine as a product of polynomials does.
     """
-    searched, poi = fitter.signal_shape(), fitter.model.poi_index()
     sizes = np.ones(1)
-    for peak in fitter.peaks:
-        held = fitter.fixed.copy()
-        held[[poi, *(i for i in peak.shape if i not in searched)]] = True
-        if poi in peak.switches:
-            scan = PeakScan(fitter.model, peak, null, held, fitter.lower, fitter.upper)
-            sizes = np.convolve(sizes, _Scores(scan, null, fitter.data).sizes())
+    for scan in _signal_scans(fitter, null, searched):
+        sizes = np.convolve(sizes, _Scores(scan, null, fitter.data).sizes())
     return sizes
 
 

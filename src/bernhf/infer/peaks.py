@@ -118,7 +118,7 @@ def bounds_on_axis(model: Model) -> tuple[Floats, Floats]:
     lower, upper = parameters.lower.copy(), parameters.upper.copy()
     for peak in find_peaks(model):
         i, (lo, hi) = peak.position, peak.span
-        is_signal = all(sample.index in signal for sample in peak.samples)
+        is_signal = any(sample.index in signal for sample in peak.samples)
         if i is not None and is_signal and has_background(peak) and lo < parameters.start[i] < hi:
             lower[i] = lo if np.isinf(lower[i]) else lower[i]
             upper[i] = hi if np.isinf(upper[i]) else upper[i]

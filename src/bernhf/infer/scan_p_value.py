@@ -8,7 +8,8 @@ then matter are fitted.
 Beyond the reach of toys, the tail follows from the mean number of upcrossings between neighbouring
 points. For two standard normals at an angle a, the first is below z and the second above it with
 the probability 2 T(z, tan(a/2)), where T is Owen's function. For a fine scan that is Gross and
-Vitells' formula, and for a coarse one it counts each point as a separate trial.
+Vitells' formula, and for a coarse one it counts each point as a separate trial. Over a sparse
+background the tail is not smooth, and toys with an injected signal measure it.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,11 +20,13 @@ import numpy as np
 from scipy.special import owens_t
 
 from bernhf.arrays import Bools, Floats
+from bernhf.infer.injected_toys import Injections, needs_injections, with_signals
 from bernhf.infer.look_elsewhere import (
     IN_REACH,
     GlobalP,
     default_toys,
     log_any_excess,
+    tail_from_injections,
     tail_from_toys,
 )
 from bernhf.infer.profile import Profile, ToyProfiles
@@ -31,7 +34,7 @@ from bernhf.infer.toy_engine import run_toys
 from bernhf.model import Data, Model
 from bernhf.model.data import stacked, take
 from bernhf.model.model import translated
-from bernhf.model.rates import LogLikelihoods
+from bernhf.model.rates import LogLikelihoods, poisson_means
 
 #: The small signal, in errors of the POI. That is about the size of the excesses that matter.
 _PROBE = 2.0
@@ -45,6 +48,9 @@ _SAFETY_FACTOR, _SAFETY_TERM = 1.5, 0.15
 #: Toys are resolved down to the level that the formula expects this many times `IN_REACH` to pass.
 _SPARE = 4
 
+#: Fits with no signal whose deviances agree to this are the same fit.
+_SAME_NULL = 1e-3
+
 
 class _Point:
     """One point of a scan: its prediction of sqrt(q0), and its real fits."""
@@ -53,6 +59,7 @@ class _Point:
         expected = profile.asimov(0.0)
         self.source, self.model = source, expected.fitter.model
         points = np.array([expected.point(0.0), expected.point(_PROBE * expected.error)])
+        self.poi, self.without_signal, self.probe = expected.index, points[0], points[1]
         self._log_likelihoods = LogLikelihoods(self.model, points)
         #: The expected data without the small signal and with it, as the source model has them.
         self.null, self.signal = (
@@ -60,6 +67,7 @@ class _Point:
         )
         self.mean, raised = (float(self.log_ratio(data)[0]) for data in (self.null, self.signal))
         self.width = max(raised - self.mean, 1e-100) ** 0.5
+        self.null_deviance = float(profile.deviance(np.zeros(1))[0])
         self._fitted_model = profile.fitter.model
         self._fit: Callable[[Data], ToyProfiles] = profile.toy_fitter([0.0])
 
@@ -132,6 +140,28 @@ def _highest_q0(
     return {"q0": np.nan_to_num(q0.max(axis=1)), "converged": ~np.isnan(q0).any(axis=1)}
 
 
+def _injections(points: Sequence[_Point], reference: Profile, q0: float) -> list[Injections]:
+    """Return signals at every point, or none unless they are needed.
+
+    Their weights hold only if each point's fit with no signal is the reference's. With a
+    spurious-signal term it is not.
+    """
+    (null_deviance,) = reference.deviance(np.zeros(1))
+    if any(abs(point.null_deviance - null_deviance) > _SAME_NULL for point in points):
+        return []
+    injections, sparse = [], False
+    for point in points:
+        without, poi = point.without_signal, point.poi
+        both = np.array([without, without])
+        both[1, poi] = point.probe[poi]
+        background, raised = poisson_means(point.model, both, point.model.data)[:, None]
+        yields = (raised - background).clip(0) / point.probe[poi], background
+        sparse |= needs_injections(*yields, q0)
+        if len(injected := with_signals(without[None], poi, *yields, q0)):
+            injections.append(Injections(point.model, without, injected))
+    return injections if sparse else []
+
+
 def scan_p_value(
     profiles: Sequence[Profile], q0: float, toys: int | None, formula_holds: bool
 ) -> GlobalP:
@@ -160,5 +190,10 @@ def scan_p_value(
         work = partial(_highest_q0, points, margin, level, q0)
         drawn = run_toys(fitter, null, toys, work, label="global toys")
         if level <= 0 or (drawn["q0"] >= level**2).sum() >= min(IN_REACH, 1 + toys // 5):
-            return tail_from_toys(drawn["q0"], drawn["converged"], q0, log_tail)
+            break
         level = max(level - 1, 0)  # the formula overrates the tail, as it does with few events
+    tail = tail_from_toys(drawn["q0"], drawn["converged"], q0, log_tail)
+    if not tail.extrapolated:
+        return tail
+    injections = _injections(points, reference, q0)
+    return tail_from_injections(tail, fitter, injections, work, q0, toys)

@@ -57,14 +57,18 @@ def take(batch: T, which: Any) -> T:
 
 def stacked(datasets: Sequence[Data]) -> Data:
     """Join batches of datasets into one. Shorter lists of events are padded."""
-
-    def joined(arrays: Sequence[Floats], padding: Any) -> Floats:
-        longest = max(array.shape[1] for array in arrays)
-        return np.vstack([np.pad(a, [(0, 0), (0, longest - a.shape[1])], padding) for a in arrays])
-
-    events = tuple(
-        Events(joined([e.x for e in own], "edge"), joined([e.weight for e in own], "constant"))
-        for own in zip(*(data.events for data in datasets), strict=True)
-    )
+    events = tuple(_joined(own) for own in zip(*(data.events for data in datasets), strict=True))
     counts, aux = np.vstack([d.counts for d in datasets]), np.vstack([d.aux for d in datasets])
     return Data(counts, aux, events)
+
+
+def _joined(batches: Sequence[Events]) -> Events:
+    """Join one channel's batches. Padding lies on an event, and so within the axis."""
+    longest = max(batches, key=lambda batch: batch.x.shape[1]).x
+    x, weights = [], []
+    for batch in batches:
+        shape = len(batch.x), longest.shape[1] - batch.x.shape[1]
+        last = batch.x[:, -1:] if batch.x.size else longest[:1, -1:]
+        x.append(np.hstack([batch.x, np.broadcast_to(last, shape)]))
+        weights.append(np.hstack([batch.weight, np.zeros(shape)]))
+    return Events(np.vstack(x), np.vstack(weights))
