@@ -11,7 +11,7 @@ from helpers.review_models import put
 import bernhf
 from bernhf.infer.datasets import make_fitter
 from bernhf.infer.options import Settings
-from bernhf.studies.categories import Continuum
+from bernhf.studies.continuum import Continuum
 from bernhf.studies.envelope_candidates import default_candidates, default_envelope
 
 FEW = (

@@ -45,7 +45,8 @@ def run_toys(
     Runs with the same seed and different `stream`s are independent.
     """
     check_count("toys", size, 1, TOY_LIMIT)
-    step, workers = min(fitter.model.batch_size(fitter.data), 1000), fitter.settings.workers
+    # Some work takes the categories one by one, and each of those wants a whole batch.
+    step = min(fitter.model.batch_size(fitter.data) * fitter.model.n_categories, 1000)
     events = sum(own.x.size for own in fitter.data.events)
     step = max(1, min(step, 10**6 // max(events, 1)))
     batches = -(-size // step)
@@ -54,7 +55,7 @@ def run_toys(
     out: dict[str, Any] = {}
     task = partial(_run_batches, fitter, truth, work, tuple(stream), step, size)
     with progress(label, size) as advance:
-        for index, arrays in workers.run(task, tasks):
+        for index, arrays in fitter.settings.workers.run(task, tasks):
             first = tasks[index].start * step
             for name, array in arrays.items():
                 if name not in out:

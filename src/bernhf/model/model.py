@@ -260,9 +260,14 @@ class Model:
         return self.layout.weighted(self.likelihood.cells.at(self.vector(values)[None]).rates[0])
 
     @property
+    def n_categories(self) -> int:
+        """How many groups of channels have a block of their own in the second derivatives."""
+        return self._categories.columns.n_groups
+
+    @property
     def hessian_size(self) -> int:
         """How many second derivatives by global parameters a fit works with."""
-        return self._categories.columns.n_groups * self._categories.columns.width**2
+        return self.n_categories * self._categories.columns.width**2
 
     def batch_size(self, data: Data) -> int:
         """Return how many datasets like these are best worked on at once."""

@@ -64,6 +64,8 @@ def corrected_channels(result: SelectionResult) -> list[str]:
 
 
 def _name(result: SelectionResult, order_row: OrderRow) -> str:
+    if result.categories:
+        return "All categories"
     if order_row.order is None:
         return "No polynomial"
     words = literal(result.label(order_row.order), 40)
@@ -177,6 +179,9 @@ def orders(
     >>> result = bernhf.select_order(w, max_order=3, margin=0)
     >>> figure = bernhf.plot.orders(result)
     """
+    if channel is not None:
+        owners = (own for own in result.categories.values() if channel in corrected_channels(own))
+        result = next(owners, result)
     if ax is None:
         figure = sheet((_WIDTH, _height(result)))
         ax = _order_axes(figure, figure.add_gridspec()[0], result)

@@ -4,83 +4,25 @@ A category is the channels that are tied together by a polynomial or by per-bin 
 fitted alone, so the cost of choosing its continuum does not depend on how many others there are.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from bernhf.infer.datasets import blinded
 from bernhf.infer.fitter import Fitter
 from bernhf.model import Model
+from bernhf.model.categories import tied_together
 from bernhf.model.model import restricted
 from bernhf.modifiers import PER_BIN
 from bernhf.spec import Workspace
-from bernhf.spec.editing.base import Part, each_config, each_sample
-from bernhf.studies.model_variants import Variant
-from bernhf.studies.order_selection.nested_models import at_orders
+from bernhf.spec.editing.parameters import set_name
+from bernhf.spec.nominal import parameters_in
 
 
-@dataclass(frozen=True)
-class Continuum:
-    """A choice for the continuum of one category, or of several together.
-
-    It sets the `orders` of polynomials, and replaces `samples`, which are keyed by the names of
-    their channel and their own. `settings` has the starts of new parameters. `n_tuned` counts the
-    constants that were estimated from the data.
-    """
-
-    name: str
-    orders: Mapping[str, Any] = field(default_factory=dict)
-    samples: Mapping[tuple[str, str], Part] = field(default_factory=dict)
-    settings: Sequence[Part] = ()
-    n_tuned: int = 0
-
-    @classmethod
-    def joined(cls, name: str, parts: Sequence["Continuum"]) -> "Continuum":
-        """Return the choices of several categories as one."""
-        return cls(
-            name,
-            orders={key: order for part in parts for key, order in part.orders.items()},
-            samples={key: sample for part in parts for key, sample in part.samples.items()},
-            settings=[setting for part in parts for setting in part.settings],
-            n_tuned=sum(part.n_tuned for part in parts),
-        )
-
-    def applied(self, workspace: Workspace) -> Workspace:
-        """Return a workspace with this continuum."""
-        if self.samples:
-            edited = each_sample(
-                workspace, lambda c, s: self.samples.get((c["name"], s["name"]), s)
-            )
-            edited = each_config(
-                edited, lambda _, own: {**own, "parameters": [*own["parameters"], *self.settings]}
-            )
-            workspace = Workspace(edited)
-        return at_orders(workspace, self.orders)
-
-    def variant(self, workspace: Workspace) -> Variant:
-        """Return this as a variant of a workspace, which a plan can state."""
-        patch = [
-            {"op": "replace", "path": f"/channels/{c}/samples/{s}", "value": self.samples[key]}
-            for c, channel in enumerate(workspace["channels"])
-            for s, sample in enumerate(channel["samples"])
-            if (key := (channel["name"], sample["name"])) in self.samples
-        ]
-        patch += [
-            {"op": "add", "path": f"/measurements/{m}/config/parameters/-", "value": setting}
-            for m in range(len(workspace["measurements"]))
-            for setting in self.settings
-        ]
-        return Variant(self.name, self.orders, patch)
-
-    def fitter(self, base: Fitter) -> Fitter:
-        """Return the fitter of this continuum, for the data of another."""
-        return refitted(base, self.applied(_own_measurement(base)), renewed=self.orders)
-
-
-def _own_measurement(fitter: Fitter) -> Workspace:
+def own_measurement(fitter: Fitter) -> Workspace:
     """Return a fitter's workspace without its other measurements."""
     workspace = fitter.model.workspace
     if len(workspace["measurements"]) == 1:
@@ -109,10 +51,46 @@ def refitted(base: Fitter, workspace: Workspace, renewed: Collection[str] = ()) 
 
 
 @dataclass(frozen=True)
+class Whole:
+    """The `fitter` of all channels, with what each category needs to know of it."""
+
+    fitter: Fitter
+
+    @cached_property
+    def held_to_select(self) -> dict[str, float]:
+        """The values that are held while a category's continuum is selected.
+
+        What masks hide is held. So is a signal's free shape, at the fit of the whole model: in one
+        category alone, a peak would go to a fluctuation.
+        """
+        whole = blinded(self.fitter)
+        held = {
+            i: whole.start[i] for i in np.flatnonzero(whole.fixed & ~self.fitter.fixed).tolist()
+        }
+        for i in whole.signal_shape():
+            held[i] = whole.best.values[i] if whole.best.converged else whole.start[i]
+        return {whole.model.parameters.names[i]: value for i, value in held.items()}
+
+    @cached_property
+    def names(self) -> dict[str, set[str]]:
+        """For each channel, the names of its modifiers and of its formulas' parameters."""
+        found: dict[str, set[str]] = defaultdict(set)
+        for sample in self.fitter.model.layout.samples:
+            found[sample.channel.name].update(m["name"] for m in sample.spec["modifiers"])
+            found[sample.channel.name].update(parameters_in(sample.spec, sample.channel.spec))
+        return dict(found)
+
+    @cached_property
+    def channel_counts(self) -> Counter[str]:
+        """In how many channels each of those names is."""
+        return Counter(name for own in self.names.values() for name in own)
+
+
+@dataclass(frozen=True)
 class Category:
     """Some `channels` of the `whole` model, and the `polynomials` that act in them alone."""
 
-    whole: Fitter
+    whole: Whole
     channels: tuple[str, ...]
     polynomials: tuple[str, ...]
 
@@ -124,53 +102,55 @@ class Category:
     @cached_property
     def fitter(self) -> Fitter:
         """The fitter of these channels alone."""
-        workspace = _own_measurement(self.whole)
+        workspace = own_measurement(self.whole.fitter)
         if len(self.channels) == len(workspace["channels"]):
-            return self.whole
+            return self.whole.fitter
         parts = {
             key: [part for part in workspace[key] if part["name"] in self.channels]
             for key in ("channels", "observations")
         }
-        return refitted(self.whole, Workspace({**workspace, **parts}))
+        (measurement,) = workspace["measurements"]
+        names = {name for channel in self.channels for name in self.whole.names[channel]}
+        settings = [s for s in measurement["config"]["parameters"] if set_name(s["name"]) in names]
+        config = {**measurement["config"], "parameters": settings}
+        parts["measurements"] = [{**measurement, "config": config}]
+        return refitted(self.whole.fitter, Workspace({**workspace, **parts}))
 
     @cached_property
     def selecting(self) -> Fitter:
         """The fitter with which a continuum is selected.
 
-        What masks hide is held. So is a signal's free shape, at the fit of the whole model: in one
-        category alone, a peak would go to a fluctuation.
+        A shared signal strength has no bounds here: they hold for all categories together.
         """
-        whole, held = blinded(self.whole), {}
-        names, places = whole.model.parameters.names, self.fitter.model.parameters.positions
-        for i in np.flatnonzero(whole.fixed & ~self.whole.fixed).tolist():
-            held[names[i]] = whole.start[i]
-        for i in whole.signal_shape():
-            held[names[i]] = whole.best.values[i] if whole.best.converged else whole.start[i]
-        return self.fitter.holding({places[n]: value for n, value in held.items() if n in places})
+        fitter, held = self.fitter, self.whole.held_to_select
+        model, places = fitter.model, fitter.model.parameters.positions
+        if model.poi in self.shared and model.parameters.kinds[model.poi_index()] == "normfactor":
+            fitter = fitter.bounded(model.poi_index(), -np.inf, np.inf)
+        return fitter.holding({places[name]: held[name] for name in places.keys() & held.keys()})
+
+    @property
+    def shared(self) -> set[str]:
+        """The names that other channels have too."""
+        here = Counter(name for channel in self.channels for name in self.whole.names[channel])
+        return {name for name, count in here.items() if count < self.whole.channel_counts[name]}
 
 
 def find_categories(fitter: Fitter, polynomials: Sequence[str]) -> list[Category]:
     """Return the categories of some polynomials, in the order of the workspace's channels."""
+    whole, place = Whole(fitter), {name: k for k, name in enumerate(polynomials)}
     ties: dict[str, set[str]] = {}
     for channel in fitter.model.workspace["channels"]:
         modifiers = (m for sample in channel["samples"] for m in sample["modifiers"])
         ties[channel["name"]] = {
-            m["name"] for m in modifiers if m["type"] in PER_BIN or m["name"] in polynomials
+            m["name"] for m in modifiers if m["type"] in PER_BIN or m["name"] in place
         }
-    groups: list[tuple[set[str], set[str]]] = []  # the channels, and the modifiers that tie them
-    for name, tied in ties.items():
-        channels = {name}
-        for other in [group for group in groups if group[1] & ties[name]]:
-            groups.remove(other)
-            channels, tied = channels | other[0], tied | other[1]
-        groups.append((channels, tied))
-    found = [
-        Category(
-            fitter,
-            channels=tuple(name for name in ties if name in channels),
-            polynomials=tuple(name for name in polynomials if name in tied),
-        )
-        for channels, tied in groups
-        if not tied.isdisjoint(polynomials)
-    ]
-    return sorted(found, key=lambda category: list(ties).index(category.channels[0]))
+    groups = defaultdict(list)
+    for name, group in zip(ties, tied_together(list(ties.values())), strict=True):
+        groups[group].append(name)
+    found = []
+    for channels in groups.values():
+        if own := {tie for name in channels for tie in ties[name] if tie in place}:
+            found.append(
+                Category(whole, tuple(channels), tuple(sorted(own, key=place.__getitem__)))
+            )
+    return found

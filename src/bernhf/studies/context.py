@@ -294,8 +294,8 @@ class StudyContext:
         """Return a study's models, with the reviewed one. Each costs the bias study its toys."""
         found = self._listed(section.models)
         if not found and self.names and not isinstance(section, BiasPlan):
-            top = None if isinstance(section, AbsorptionPlan) else self.reviewed.key
-            found = ladder(self.nested_models(self.reviewed), self.reviewed.key, top, None)
+            above = isinstance(section, AbsorptionPlan)
+            found = ladder(self.nested_models(self.reviewed), self.reviewed.key, above=above)
         return distinct(found if self.reviewed in found else [self.reviewed, *found])
 
     def envelope(

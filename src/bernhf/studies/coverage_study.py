@@ -5,7 +5,7 @@ of its minimum. So a toy needs no end points: a free fit of each model, and a he
 that matter in it.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,13 +26,13 @@ from bernhf.infer.toy_engine import too_many_failed
 from bernhf.keywords import public
 from bernhf.model import Data, Model
 from bernhf.model.data import take
-from bernhf.model.model import translated
+from bernhf.model.model import restricted, translated
 from bernhf.results import Cell, Result, Table
 from bernhf.studies.context import StudyContext
 from bernhf.studies.envelope_toys import EnvelopeToys
 from bernhf.studies.model_variants import Variant
 from bernhf.studies.order_selection.margin import Margin
-from bernhf.studies.order_selection.nested_models import Fits, NestedModels, Orders
+from bernhf.studies.order_selection.nested_models import Fits, Orders
 from bernhf.studies.order_selection.rules import LikelihoodRatioTests, Rule, choose
 from bernhf.studies.plan import CoveragePlan, EnvelopePlan, ModelsLike, Plan, Reviewed
 from bernhf.studies.runner import Inapplicable
@@ -153,9 +153,8 @@ class _Procedure:
     source: Model
     injected: float
     quantile: float
-    nested: NestedModels | None
+    margin: Margin | None  # with the nested models, if each toy selects among them
     rule: Rule
-    margin: int
     fixed: _Candidate | None
     envelope: EnvelopeToys | None
 
@@ -173,7 +172,8 @@ class _Batch:
         self.count = np.zeros(toys.size, dtype=int)
         self._free: dict[str, Minima] = {}
         self._held: dict[str, tuple[Bools, Floats]] = {}
-        if (nested := procedure.nested) is not None:
+        if procedure.margin is not None:
+            nested = procedure.margin.nested
             self.fits = Fits(nested, translated(toys, procedure.source, nested.base.model))
 
     def free(self, one: _Candidate) -> Minima:
@@ -203,34 +203,60 @@ class _Batch:
         free = settled(self.free(one))
         return self.procedure.outcome(self.held(one, np.isfinite(free) & among) - free)
 
-    def selected(self, nested: NestedModels) -> tuple[Ints, Any]:
-        """Choose each toy's order by chi-square, add the margin, and judge the interval there."""
-        tests = LikelihoodRatioTests(self.fits, self.procedure.rule)
-        outcome = np.full(self.toys.size, _FAILED)
-        margin = Margin(nested, self.procedure.margin)
-        members: dict[Orders | None, list[int]] = {}
+    def _used(self, margin: Margin, fits: Fits) -> list[Orders | int]:
+        """Choose each toy's orders by chi-square, and add the margin. A number is an outcome."""
+        tests, used = LikelihoodRatioTests(fits, self.procedure.rule), list[Orders | int]()
         for member in range(self.toys.size):
             try:
                 key = choose(tests, member)
+                used.append(_UNSELECTED if key is None else margin.used(key, fits, member).key)
             except ResultError:
-                continue
-            if key is not None:
-                key = margin.used(key, self.fits, member).key
-            members.setdefault(key, []).append(member)
-        outcome[members.pop(None, [])] = _UNSELECTED
-        names = np.full(self.toys.size, "", dtype=object)
+                used.append(_FAILED)
+        return used
+
+    def _used_by_category(self, margin: Margin) -> list[Orders | int]:
+        each = []
+        for own in margin.categories.values():
+            toys = restricted(self.toys, self.procedure.source, own.nested.base.model)
+            each.append(self._used(own, fits := Fits(own.nested, toys)))
+            self.count += len(fits.done)
+        used = list[Orders | int]()
+        for keys in zip(*each, strict=True):
+            outcomes = [key for key in keys if isinstance(key, int)]
+            used.append(min(outcomes) if outcomes else margin.nested.joined(keys))
+        return used
+
+    def selected(self, margin: Margin) -> tuple[Ints, Any]:
+        """Judge each toy's interval at the orders that it selects, with their margin."""
+        nested, members = margin.nested, defaultdict(list)
+        used = (
+            self._used_by_category(margin) if nested.categories else self._used(margin, self.fits)
+        )
+        for member, key in enumerate(used):
+            members[key].append(member)
+        outcome, names = np.full(self.toys.size, _FAILED), np.full(self.toys.size, "", dtype=object)
         for key, which in members.items():
-            assert key is not None
-            fitter, among = nested.fitter(key), np.isin(np.arange(self.toys.size), which)
-            one = _Candidate(Variant.at(nested.orders(key)).name, fitter, key, fitter.start)
-            outcome[which], names[which] = self.outcome(one, among)[which], one.name
+            if isinstance(key, int):
+                outcome[which] = key
+                continue
+            names[which] = name = Variant.at(nested.orders(key)).name
+            if nested.categories:  # few toys choose alike, so their model is fitted to them alone
+                fitter = nested.new_fitter(key)
+                alike = _Batch(replace(self.procedure, margin=None), take(self.toys, which))
+                outcome[which] = alike.outcome(_Candidate(name, fitter, None, fitter.start))
+                self.count[which] += alike.count
+            else:
+                fitter, among = nested.fitter(key), np.isin(np.arange(self.toys.size), which)
+                outcome[which] = self.outcome(_Candidate(name, fitter, key, fitter.start), among)[
+                    which
+                ]
         return outcome, names
 
 
 def _run_batch(procedure: _Procedure, toys: Data) -> dict[str, Any]:
     batch, out = _Batch(procedure, toys), {}
-    if procedure.nested is not None:
-        out["selected"], out["selected model"] = batch.selected(procedure.nested)
+    if procedure.margin is not None:
+        out["selected"], out["selected model"] = batch.selected(procedure.margin)
     if procedure.fixed is not None:
         out["fixed"] = batch.outcome(procedure.fixed)
         out["fixed model"] = np.full(toys.size, procedure.fixed.name, dtype=object)
@@ -238,7 +264,7 @@ def _run_batch(procedure: _Procedure, toys: Data) -> dict[str, Any]:
         _, roots, out["envelope model"] = procedure.envelope.signed_roots(toys)
         out["envelope"] = procedure.outcome(roots**2)
         batch.count += 2  # one free and one held profile, over however many candidates
-    return {**out, "fits": batch.count + (len(batch.fits.done) if procedure.nested else 0)}
+    return {**out, "fits": batch.count + (len(batch.fits.done) if procedure.margin else 0)}
 
 
 def _verdict(plan: Plan, covered: float, used: int, cells: int, final: bool) -> Verdict:
@@ -287,7 +313,12 @@ def _procedure(context: StudyContext, injection: InjectedTruth, notes: list[str]
 
     def candidate(model: Variant) -> _Candidate:
         fitter = context.fitter(model, generated=True)
-        if nested is not None and not model.patch and tuple(model.orders) == nested.names:
+        if (
+            nested
+            and not nested.categories
+            and not model.patch
+            and tuple(model.orders) == nested.names
+        ):
             name = Variant.at(model.orders).name
             return _Candidate(name, fitter, model.key, fitter.start)
         return _Candidate(model.name, fitter, None, injection.closest(fitter).values[0])
@@ -303,9 +334,8 @@ def _procedure(context: StudyContext, injection: InjectedTruth, notes: list[str]
         source=injection.generator.model,
         injected=injection.injected,
         quantile=_quantile(context, injection),
-        nested=nested,
+        margin=None if nested is None else Margin(nested, plan.selection.margin),
         rule=Rule(plan.selection.rule, plan.selection.p_cut),
-        margin=plan.selection.margin,
         fixed=candidate(context.reviewed) if plan.coverage.compare or method == "fixed" else None,
         envelope=envelope,
     )

@@ -18,7 +18,8 @@ from bernhf.infer.intervals import IntervalResult, calibrated_interval, set_memb
 from bernhf.infer.options import check_fraction
 from bernhf.infer.profile import FitProfile
 from bernhf.infer.rays import require_measurable
-from bernhf.studies.categories import Category, Continuum, find_categories
+from bernhf.studies.categories import Category, find_categories
+from bernhf.studies.continuum import Continuum
 from bernhf.studies.function_families import CategoryFamilies, category_families, left_out
 from bernhf.studies.plan import EnvelopePlan, SelectionPlan
 from bernhf.studies.runner import Inapplicable
@@ -103,7 +104,7 @@ def _shared(whole: Fitter, categories: list[Category], parameter: str) -> tuple[
         for c in whole.model.layout.channels
         if c.name not in inside and (c.unbinned or len(c.kept))
     )
-    parts = [*categories, Category(whole, rest, ())] if rest else categories
+    parts = [*categories, Category(categories[0].whole, rest, ())] if rest else categories
     uses = Counter(name for part in parts for name in part.fitter.model.parameters.names)
     shared = [parameter, *(name for name, n in uses.items() if n > 1 and name != parameter)]
     parameters = whole.model.parameters

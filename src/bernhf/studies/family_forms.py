@@ -21,7 +21,7 @@ from bernhf.model.sample_yields import binned_yields, event_yields
 from bernhf.shapes.evaluation import evaluate
 from bernhf.shapes.expression import parse
 from bernhf.spec.editing.base import Part, names_of
-from bernhf.studies.categories import Continuum
+from bernhf.studies.continuum import Continuum
 from bernhf.studies.order_selection.nested_models import Orders
 from bernhf.studies.order_selection.rules import describe
 

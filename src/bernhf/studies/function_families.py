@@ -21,7 +21,8 @@ from bernhf.infer.goodness_of_fit import BAD_FIT, goodness_of_fit
 from bernhf.infer.goodness_p_value import calibrated
 from bernhf.infer.identifiability import flatness, generic_point
 from bernhf.spec import Workspace
-from bernhf.studies.categories import Category, Continuum, find_categories
+from bernhf.studies.categories import Category, find_categories
+from bernhf.studies.continuum import Continuum
 from bernhf.studies.family_forms import Form, forms
 from bernhf.studies.model_variants import Variant, ladder, stated_orders
 from bernhf.studies.order_selection.margin import Margin
@@ -125,8 +126,7 @@ class CategoryFamilies:
 
     @cached_property
     def _fits(self) -> Fits:
-        base, names = self.category.selecting, self.category.polynomials
-        return Fits(NestedModels(base, names, self.plan.max_order))
+        return Fits(NestedModels.of_category(self.category, self.plan.max_order))
 
     @cached_property
     def _selected_key(self) -> Orders:
@@ -164,7 +164,7 @@ class CategoryFamilies:
         centre = nested.floor
         if len(nested.directions) > 1:
             centre = Margin(nested, self.plan.margin).used(self._selected_key, self._fits).key
-        return [Continuum(one.name, one.orders) for one in ladder(nested, centre, None, None)]
+        return [Continuum(one.name, one.orders) for one in ladder(nested, centre)]
 
     def candidates(self) -> list[Continuum]:
         """Return the envelope's candidates: the polynomial's orders, and the families' members."""
@@ -181,7 +181,7 @@ def category_families(
 
 def left_out(categories: Sequence[CategoryFamilies]) -> list[str]:
     """Return a note on each family that does not describe a category's data."""
-    if categories and not categories[0].category.whole.backend.varies_shapes:
+    if categories and not categories[0].category.whole.fitter.backend.varies_shapes:
         return ["Left out the function families, which this backend cannot fit."]
     return [
         f"Left out {family.fault}{f' in {one.category.name}' if len(categories) > 1 else ''}."

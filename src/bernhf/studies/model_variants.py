@@ -10,7 +10,7 @@ from bernhf.errors import InputError, Problem
 from bernhf.spec import Workspace
 from bernhf.spec.editing.orders import order_as_json
 from bernhf.spec.json_patch import apply_patches
-from bernhf.studies.order_selection.nested_models import NestedModels, Orders, is_nested
+from bernhf.studies.order_selection.nested_models import Direction, NestedModels, Orders, is_nested
 from bernhf.studies.order_selection.rules import describe
 
 
@@ -108,23 +108,34 @@ def raised(nested: NestedModels, key: Orders) -> Orders:
     return up(key) if nested.rank(up(key)) > nested.rank(key) else up(up(key))
 
 
-def ladder(
-    nested: NestedModels, key: Orders, top: Orders | None, below: int | None
-) -> list[Variant]:
+def ladder(nested: NestedModels, key: Orders, *, above: bool = True) -> list[Variant]:
     """Return a model and those that differ from it along one direction, the simplest first.
 
-    They go up to the orders of `top`, by default the maximum, and down by `below`, by default to
-    the lowest that may be selected.
+    They go from the lowest that may be selected up to this model or, with `above`, the maximum.
+    Categories that are selected one by one all move together, each as far as it can.
     """
-    keys, known = {key}, nested.base.model.workspace.polynomials
-    for k, axis in nested.directions:
-        own = key[k] or (0,) * known[nested.names[k]].n_axes
-        least = (nested.floor[k] or (-1,))[0]
-        first = least if below is None else max(own[axis] - below, least)
-        last = nested.max_order if top is None else (top[k] or own)[axis]
-        for order in range(first, last + 1):
-            orders = None if order < 0 else (*own[:axis], order, *own[axis + 1 :])
-            keys.add((*key[:k], orders, *key[k + 1 :]))
+    known = nested.base.model.workspace.polynomials
+    now = [own or (-1,) * known[name].n_axes for name, own in zip(nested.names, key, strict=True)]
+    least = [(own or (-1,))[0] for own in nested.floor]
+
+    def moved(orders: Mapping[Direction, int]) -> Orders:
+        out = list(key)
+        for (k, axis), order in orders.items():
+            own = out[k] or (0,) * len(now[k])
+            out[k] = (*own[:axis], order, *own[axis + 1 :])
+        return tuple(None if own is None or min(own) < 0 else own for own in out)
+
+    def shifted(k: int, axis: int, shift: int) -> int:
+        return min(max(now[k][axis] + shift, least[k]), max(nested.max_order, now[k][axis]))
+
+    keys = {key}
+    if nested.categories:
+        for shift in range(-max(map(max, now)) - 1, nested.max_order + 2 if above else 0):
+            keys.add(moved({d: shifted(*d, shift) for d in nested.directions}))
+    else:
+        for k, axis in nested.directions:
+            last = nested.max_order if above else max(now[k][axis], 0)
+            keys.update(moved({(k, axis): order}) for order in range(least[k], last + 1))
 
     def size(one: Orders) -> tuple[int, list[tuple[int, ...]]]:
         return sum(int(np.prod(np.add(o, 1))) for o in one if o), [o or () for o in one]

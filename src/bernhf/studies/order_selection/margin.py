@@ -4,8 +4,9 @@ A ladder cannot see a distortion of one or two sigma, and such a distortion stil
 So intervals at the selected order are too short. Three more orders restore their coverage.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from bernhf import defaults
 from bernhf.infer.fitter import Fitter
 from bernhf.infer.identifiability import flatness, generic_point
 from bernhf.infer.options import check_count
-from bernhf.spec import MAX_ORDER, Workspace, axis_edges
+from bernhf.model.layout import Json
+from bernhf.spec import MAX_ORDER, axis_edges
 from bernhf.spec.geometry import is_unbinned
 from bernhf.studies.order_selection.nested_models import Direction, Fits, NestedModels, Orders
 from bernhf.studies.order_selection.rules import describe
@@ -31,20 +33,29 @@ class Margin:
     """Adds `size` orders to each polynomial and axis of one of the nested models.
 
     `poi_held` says that the POI is held only because masks hide the signal. It must then
-    stay measurable once they are lifted.
+    stay measurable once they are lifted. A category need not `keep_poi` measurable if another does.
     """
 
     def __init__(
-        self, nested: NestedModels, size: int = defaults.MARGIN, *, poi_held: bool = False
+        self,
+        nested: NestedModels,
+        size: int = defaults.MARGIN,
+        *,
+        poi_held: bool = False,
+        keep_poi: bool = True,
     ) -> None:
         check_count("margin", size, 0, MAX_ORDER)
-        self.nested, self.size, self._poi_held = nested, size, poi_held
+        self.nested, self.size, self.poi_held = nested, size, poi_held
+        self._keep_poi = keep_poi
         self._paths: dict[Orders, tuple[list[Orders], list[str]]] = {}
 
     def used(self, selected: Orders, fits: Fits, member: int = 0) -> Used:
         """Return the highest model on the way up from `selected` whose fit to a dataset works."""
         if selected not in self._paths:
-            self._paths[selected] = self._path(selected)
+            path, stops = self._path(selected, keep_poi=False)
+            if self._keep_poi and not self._measurable(path[-1]):
+                path, stops = self._path(selected, keep_poi=True)
+            self._paths[selected] = path, stops
         path, stops = self._paths[selected]
         for key in reversed(path[1:]):
             if fits[key].converged[member]:
@@ -53,15 +64,32 @@ class Margin:
             stops = [*stops, f"The margin stops below {failed}, where the fit has no minimum."]
         return Used(selected, stops)
 
+    @cached_property
+    def categories(self) -> dict[str, "Margin"]:
+        """The margin of each category, if their orders are chosen one by one."""
+        margin = partial(Margin, size=self.size, poi_held=self.poi_held)
+        keep_poi = not any(
+            margin(own)._always_measures() for own in self.nested.categories.values()
+        )
+        return {
+            name: margin(own, keep_poi=keep_poi) for name, own in self.nested.categories.items()
+        }
+
+    def _always_measures(self) -> bool:
+        """Say whether the POI can be measured at the highest orders that there may be."""
+        model, order = self.nested.base.model, min(self.nested.max_order + self.size, MAX_ORDER)
+        highest = tuple((order,) * len(axes) for axes in self._bins)
+        return model.poi is not None and self._measurable(highest)
+
     def measuring(self, key: Orders) -> Fitter:
         """Return the fitter that will measure the POI: with every bin, if masks now hide it."""
         fitter = self.nested.fitter(key)
-        if not self._poi_held:
+        if not self.poi_held:
             return fitter
         whole = fitter.model.unmasked
         return Fitter.of(whole, whole.data, fitter.settings)
 
-    def _path(self, selected: Orders) -> tuple[list[Orders], list[str]]:
+    def _path(self, selected: Orders, keep_poi: bool) -> tuple[list[Orders], list[str]]:
         """Raise the directions in turn, so that a limit that they share is shared evenly."""
         path: list[Orders] = [selected]
         stops: dict[Direction, str] = {}
@@ -70,7 +98,7 @@ class Margin:
                 if direction in stops:
                     continue
                 higher = self._raised(path[-1], direction)
-                if obstacle := self._obstacle(higher, direction):
+                if obstacle := self._obstacle(higher, direction, keep_poi):
                     stops[direction] = f"{self._stop(path[-1], direction)}: {obstacle}."
                 else:
                     path.append(higher)
@@ -96,7 +124,7 @@ class Margin:
         along = f" along axis {axis}" if len(orders) > 1 else ""
         return f"The margin stops at order {orders[axis]} for {name}{along}"
 
-    def _obstacle(self, key: Orders, direction: Direction) -> str:
+    def _obstacle(self, key: Orders, direction: Direction, keep_poi: bool) -> str:
         """Say why the margin cannot reach a member, or return nothing if it can."""
         k, axis = direction
         order = (key[k] or ())[axis]
@@ -106,7 +134,7 @@ class Margin:
             return "that is the highest order there is"
         if order + 1 > bins / 2:
             return f"it would have more coefficients than half its unmasked bins ({bins:g})"
-        if not self._measurable(key):
+        if keep_poi and not self._measurable(key):
             return f"{self.nested.base.model.poi} could not be measured beyond that"
         return ""
 
@@ -120,19 +148,21 @@ class Margin:
     @cached_property
     def _bins(self) -> list[list[float]]:
         model = self.nested.base.model
-        return [_unmasked_bins(model.workspace, name, model.masks) for name in self.nested.names]
+        channels = defaultdict(list)
+        for channel in model.workspace["channels"]:
+            modifiers = (m for sample in channel["samples"] for m in sample["modifiers"])
+            for name in {m["name"] for m in modifiers if m["type"] == "bernstein"}:
+                channels[name].append(channel)
+        return [_unmasked_bins(channels[name], model.masks) for name in self.nested.names]
 
 
-def _unmasked_bins(workspace: Workspace, name: str, masks: bool) -> list[float]:
+def _unmasked_bins(channels: list[Json], masks: bool) -> list[float]:
     """Count, along each axis, the places where a polynomial meets an unmasked bin.
 
     Channels that share it count once where their bins coincide. Events set no limit.
     """
-    centres: list[set[float]] = [set() for _ in range(workspace.polynomials[name].n_axes)]
-    for channel in workspace["channels"]:
-        modifiers = (m for sample in channel["samples"] for m in sample["modifiers"])
-        if not any((m["name"], m["type"]) == (name, "bernstein") for m in modifiers):
-            continue
+    centres: list[set[float]] = [set() for _ in axis_edges(channels[0])]
+    for channel in channels:
         if is_unbinned(channel):
             return [np.inf] * len(centres)
         edges = axis_edges(channel)

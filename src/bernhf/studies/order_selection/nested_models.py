@@ -1,6 +1,6 @@
 """The nested models among which an order is chosen, and their fits to a batch of datasets."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -20,21 +20,30 @@ from bernhf.infer.options import check_count
 from bernhf.model import Data, Model
 from bernhf.model.data import take
 from bernhf.spec import MAX_ORDER, Workspace
+from bernhf.studies.categories import Category, find_categories
 
 #: One model: for each polynomial, its order along each axis, or None if it is switched off.
 Orders = tuple[tuple[int, ...] | None, ...]
 #: A polynomial, by position in the key, and one of its axes.
 Direction = tuple[int, int]
 
+#: A search of all orders together costs the cube of the categories. More are taken one by one.
+_MOST_TOGETHER = 2
+
 
 class NestedModels:
     """A workspace at every order of some polynomials, by default all.
 
-    Each member has the base fitter's data, fixed values and bounds on all other parameters.
+    Each member has the base fitter's data, fixed values and bounds on all other parameters. If
+    the base is one category alone, `shared` names what other channels have too.
     """
 
     def __init__(
-        self, base: Fitter, modifiers: Sequence[str] = (), max_order: int = defaults.MAX_ORDER
+        self,
+        base: Fitter,
+        modifiers: Sequence[str] = (),
+        max_order: int = defaults.MAX_ORDER,
+        shared: Collection[str] = (),
     ) -> None:
         check_count("max_order", max_order, 0, MAX_ORDER - 1)
         known = base.model.workspace.polynomials
@@ -46,7 +55,7 @@ class NestedModels:
             raise InputError(
                 *(Problem(f"modifier {n!r}", cause, suggest(n, known)) for n in unknown)
             )
-        self.base, self.max_order = base, max_order
+        self.base, self.max_order, self._shared_names = base, max_order, shared
         self.names = tuple(dict.fromkeys(modifiers)) or tuple(known)
         self._polynomials = [known[name] for name in self.names]
         self.root: Orders = (None,) * len(self.names)
@@ -68,18 +77,51 @@ class NestedModels:
             raise InputError(Problem("max_order", cause, "Raise it."))
 
     def _least(self, k: int) -> tuple[int, ...] | None:
-        """Return one polynomial's lowest order. Null is no special case of one that cannot be 1."""
+        """Return one polynomial's lowest order. Null is no special case of one that cannot be 1.
+
+        Nor can a category alone test null against a factor that it shares with others.
+        """
         polynomial = self._polynomials[k]
-        orders = (polynomial.min_order or 0,) * polynomial.n_axes
+        lowest = tuple((p.min_order or 0,) * p.n_axes for p in self._polynomials)
         if polynomial.min_order is not None:
-            return orders
-        own = self.fitter((*self.root[:k], orders, *self.root[k + 1 :]))
+            return lowest[k]
+        own = self.fitter(lowest)
         span = own.model.parameters.sets[polynomial.name]
         nearest = np.where(own.fixed, own.start, np.clip(1, own.lower, own.upper))[span]
-        return None if (nearest == 1).all() else orders
+        return None if (nearest == 1).all() and not self._mimics_shared(own, span) else lowest[k]
+
+    def _mimics_shared(self, fitter: Fitter, coefficients: slice) -> bool:
+        names = fitter.model.parameters.names
+        if not (shared := set(self._shared_names) - {fitter.model.poi}):
+            return False
+        return any(
+            coefficients.start in members and any(names[i] in shared for i in members)
+            for members in flatness(fitter, generic_point(fitter, fitter.start)).directions
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return NestedModels, (self.base, self.names, self.max_order)
+        return NestedModels, (self.base, self.names, self.max_order, self._shared_names)
+
+    @classmethod
+    def of_category(cls, category: Category, max_order: int) -> "NestedModels":
+        """Return the models of one category, fitted alone."""
+        return cls(category.selecting, category.polynomials, max_order, category.shared)
+
+    @cached_property
+    def categories(self) -> dict[str, "NestedModels"]:
+        """Each category's own models, if there are too many to search their orders together."""
+        if len(self.names) <= _MOST_TOGETHER:
+            return {}
+        if len(found := find_categories(self.base, self.names)) <= _MOST_TOGETHER:
+            return {}
+        return {one.name: self.of_category(one, self.max_order) for one in found}
+
+    def joined(self, keys: Sequence[Orders]) -> Orders:
+        """Return the member that has one member of each of the `categories`."""
+        orders: dict[str, tuple[int, ...] | None] = {}
+        for own, key in zip(self.categories.values(), keys, strict=True):
+            orders.update(zip(own.names, key, strict=True))
+        return tuple(orders[name] for name in self.names)
 
     @cached_property
     def bins(self) -> int:
@@ -107,22 +149,21 @@ class NestedModels:
     def fitter(self, key: Orders) -> Fitter:
         """Return the fitter of one member."""
         if key not in self._fitters:
-            base = self.base
-            model = Model(self.workspace(key), base.model.measurement, masks=base.model.masks)
-            stated = {
-                n: v
-                for n, v in (base.settings.fixed or {}).items()
-                if n in model.parameters.positions
-            }
-            own = Fitter.of(model, base.data, replace(base.settings, fixed=stated))
-            new, same = self._shared(model, base.model)
-            columns = {
-                name: getattr(own, name).copy() for name in ("start", "fixed", "lower", "upper")
-            }
-            for name, column in columns.items():
-                column[new] = getattr(base, name)[same]
-            self._fitters[key] = replace(own, tolerance=base.tolerance, **columns)
+            self._fitters[key] = self.new_fitter(key)
         return self._fitters[key]
+
+    def new_fitter(self, key: Orders) -> Fitter:
+        """Return the same without keeping it, for a member that is unlikely to be met again."""
+        base = self.base
+        model = Model(self.workspace(key), base.model.measurement, masks=base.model.masks)
+        places = model.parameters.positions
+        stated = {n: v for n, v in (base.settings.fixed or {}).items() if n in places}
+        own = Fitter.of(model, base.data, replace(base.settings, fixed=stated))
+        new, same = self._shared(model, base.model)
+        columns = {name: getattr(own, name).copy() for name in ("start", "fixed", "lower", "upper")}
+        for name, column in columns.items():
+            column[new] = getattr(base, name)[same]
+        return replace(own, tolerance=base.tolerance, **columns)
 
     def _shared(self, one: Model, other: Model) -> list[Any]:
         """Return where two members keep the parameters that are not coefficients in question."""

@@ -12,6 +12,8 @@ from bernhf.spec import Workspace
 from bernhf.studies.order_selection.rules import describe
 from bernhf.studies.order_selection.toy_calibration import Decision
 
+_MOST_NOTES, _MOST_NAMES = 10, 8
+
 
 @dataclass(frozen=True)
 class OrderRow:
@@ -68,6 +70,9 @@ class SelectionResult(Result):
     It is None itself if nothing could be selected. `decisions` lists the tests that decided.
     `used` has the orders that results belong at: `margin` higher, but for the `margin_stops`. It
     is None if the selection failed. `chosen` and `in_use` are the rows of the two.
+
+    If `categories` were selected one by one, it has each one's result, with its ladder. The
+    `ladder` here is then the selected model alone.
     """
 
     selected: dict[str, Any] | None
@@ -77,6 +82,7 @@ class SelectionResult(Result):
     margin_cost: MarginCost | None
     ladder: list[OrderRow]
     decisions: list[Decision]
+    categories: dict[str, "SelectionResult"]
     modifiers: tuple[str, ...]
     rule: str
     p_cut: float
@@ -178,8 +184,25 @@ class SelectionResult(Result):
             verdict = (
                 f"Selected{', but NOT usable' if self.reasons else ''}: {_words(self.selected)}"
             )
+        if self.categories:
+            return [self._categories(), Table(verdict, notes=self.notes), *self._margin()]
         decided = [self._decisions()] if self.decisions else []
         return [self._ladder(), *decided, Table(verdict, notes=self.notes), *self._margin()]
+
+    def _categories(self) -> Table:
+        """Return a line for each category: its selected model, and the step that it refused."""
+        rows: list[list[Cell]] = []
+        for name, own in self.categories.items():
+            if (row := own.chosen) is None:
+                rows.append([name, *[None] * 6])
+                continue
+            used = None if own.in_use is None else own.label(own.in_use.order)
+            fit = row.deviance, row.dof, _rounded(row.p_gof)
+            rows.append([name, own.label(row.order), used, *fit, _rounded(row.p_toys or row.p)])
+        columns = ["category", "selected", "used", "deviance", "dof", "p_gof", "p of the next step"]
+        notes = [f"{name}: {note}" for name, own in self.categories.items() for note in own.notes]
+        notes[_MOST_NOTES:] = ["The JSON has each category's ladder and notes."]
+        return Table(f"Each category alone ({self.rule} rule)", columns, rows, notes)
 
     def _margin(self) -> list[Table]:
         if self.used is None or self.chosen is None or self.in_use is None:
@@ -196,6 +219,8 @@ class SelectionResult(Result):
                 for key in ("n_par", "deviance", "dof")
             },
         }
+        if self.categories:  # their own table has the orders
+            del columns["order"]
         if self.in_use.poi is not None:
             columns[f"fitted {self.poi}"] = [order_row.poi for order_row in order_rows]
         if cost := self.margin_cost:
@@ -206,10 +231,12 @@ class SelectionResult(Result):
 
 
 def _words(orders: dict[str, Any]) -> str:
-    return "; ".join(
+    words = [
         f"{name}: {'no polynomial needed' if order is None else f'order {order}'}"
         for name, order in orders.items()
-    )
+    ]
+    more = f"; and {len(words) - _MOST_NAMES} more" if len(words) > _MOST_NAMES else ""
+    return "; ".join(words[:_MOST_NAMES]) + more
 
 
 def _rounded(p: float | None) -> float | None:

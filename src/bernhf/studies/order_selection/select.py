@@ -1,8 +1,10 @@
 """`select_order`: fit the ladder, apply a rule, and say what the choice rests on."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from bernhf import defaults
 from bernhf.errors import ResultError
 from bernhf.infer.covariance import covariance_at
 from bernhf.infer.datasets import blind_values, blinded, describe_held, make_fitter
-from bernhf.infer.goodness_of_fit import chi2_p
+from bernhf.infer.goodness_of_fit import BAD_FIT, chi2_p
 from bernhf.infer.identifiability import flatness
 from bernhf.infer.mle import cautions
 from bernhf.infer.options import Counts, Settings, Source
@@ -65,7 +67,8 @@ def select_order(
     SelectionResult
         `.selected` is the rule's choice. Results belong at `.used`, which is `margin` orders
         higher: intervals at the selected order are too short. Check `.failures`, or use
-        `.workspace`, which is at `.used` and refuses if there are any.
+        `.workspace`, which is at `.used` and refuses if there are any. Three or more categories
+        are selected one by one, and `.categories` has the result of each.
 
     Examples
     --------
@@ -76,12 +79,39 @@ def select_order(
     """
     base = make_fitter(model, Settings.of(locals()))
     hidden, base = blind_values(base), blinded(base)
-    held = base.model.poi in hidden
     nested = NestedModels(
         base, [modifier] if isinstance(modifier, str) else modifier or (), max_order
     )
-    tests = CalibratedTests(nested, Rule(rule, p_cut), toys, max_toys)
-    above = Margin(nested, margin, poi_held=held)
+    calibrated = partial(CalibratedTests, rule=Rule(rule, p_cut), toys=toys, most=max_toys)
+    tests, above = calibrated(nested), Margin(nested, margin, poi_held=base.model.poi in hidden)
+    notes = [describe_held(hidden)] if hidden else []
+    if not nested.categories:
+        return _result(tests, above, _climb(tests, above), notes)
+    choices, results = {}, {}
+    with progress("order selection: categories", len(nested.categories)) as advance:
+        for name, own in above.categories.items():
+            own_tests = calibrated(own.nested)
+            choices[name] = _climb(own_tests, own, n_categories=len(nested.categories))
+            results[name] = _result(own_tests, own, choices[name], [])
+            advance(1)
+    whole = _result(tests, above, _joined(tests, choices), notes)
+    decisions = [test for own in results.values() for test in own.decisions] + whole.decisions
+    return replace(whole, decisions=decisions, categories=results)
+
+
+class _Choice(NamedTuple):
+    """What a rule has selected, what the margin makes of it, and the `rows` to show."""
+
+    selected: Orders | None
+    used: Orders | None
+    margin_stops: list[str]
+    reasons: tuple[str, ...]
+    rows: dict[Orders, OrderRow]
+
+
+def _climb(tests: CalibratedTests, margin: Margin, n_categories: int = 1) -> _Choice:
+    """Select among the nested models of a workspace, or of one of its `n_categories`."""
+    nested = tests.nested
     ladder = [nested.root, *nested.line(nested.root, nested.directions[0])]
     straight = len(nested.directions) == 1
     with progress("order selection: fits", len(ladder)) as advance:
@@ -89,36 +119,62 @@ def select_order(
             tests.fits[key]
             advance(1)
     with progress("order selection: tests"):
-        selected, reasons = _select(tests)
+        selected, reasons = _select(tests, n_categories)
     steps = dict(pairwise(ladder)) if straight else _steps_tried(tests)
     rows = {key: _order_row(tests, key, following) for key, following in steps.items()}
     for row in rows.values():
-        if toys and row.toys:
-            reasons += too_many_failed(row.toys.failed, toys)
-    notes = [describe_held(hidden)] if hidden else []
-    notes += _notes(tests, selected)
-    used, stops, cost = None, list[str](), None
-    if selected is not None and not reasons:
-        with progress("order selection: margin"):
-            used, stops = above.used(selected, tests.fits)
-        reasons = tests.result(used).failures
-        cost = _cost(tests, above, selected, used)
+        if tests.toys and row.toys:
+            reasons += too_many_failed(row.toys.failed, tests.toys)
+    if selected is None or reasons:
+        return _Choice(selected, None, [], reasons, rows)
+    with progress("order selection: margin"):
+        used, stops = margin.used(selected, tests.fits)
+    return _Choice(selected, used, stops, _failures(tests, used, n_categories), rows)
+
+
+def _joined(tests: CalibratedTests, choices: Mapping[str, _Choice]) -> _Choice:
+    """Put the categories' choices together. The model in use must describe all data at once."""
+    nested = tests.nested
+    reasons = tuple(f"in {name}, {why}" for name, own in choices.items() for why in own.reasons)
+    keys = [own.selected for own in choices.values() if own.selected is not None]
+    if len(keys) < len(choices):
+        return _Choice(None, None, [], reasons, {})
+    selected = nested.joined(keys)
+    rows = {selected: _order_row(tests, selected, None)}
+    if reasons:
+        return _Choice(selected, None, [], reasons, rows)
+    used = nested.joined([own.used or key for own, key in zip(choices.values(), keys, strict=True)])
+    reasons = tests.result(used).failures
+    if not reasons and not tests.describes(used):
+        reasons = ("each category is described alone, but the fit of all together is bad",)
+    stops = [stop for own in choices.values() for stop in own.margin_stops]
+    return _Choice(selected, used, stops, reasons, rows)
+
+
+def _result(
+    tests: CalibratedTests, margin: Margin, choice: _Choice, notes: list[str]
+) -> SelectionResult:
+    nested, (selected, used, stops, reasons, rows) = tests.nested, choice
+    notes, cost = [*notes, *_notes(tests, selected)], None
+    if selected is not None and used is not None:
+        cost = _cost(tests, margin, selected, used)
         notes += _used_notes(tests, used)
     return SelectionResult(
         selected=None if selected is None else nested.orders(selected),
         used=None if used is None else nested.orders(used),
-        margin=margin,
+        margin=margin.size,
         margin_stops=stops,
         margin_cost=cost,
         ladder=list(rows.values()),
         decisions=list(tests.decisions.values()),
+        categories={},
         modifiers=nested.names,
-        rule=rule,
-        p_cut=p_cut,
-        max_order=max_order,
-        seed=base.settings.seed,
-        poi=base.model.poi,
-        poi_held=held,
+        rule=tests.rule.name,
+        p_cut=tests.rule.p_cut,
+        max_order=nested.max_order,
+        seed=nested.base.settings.seed,
+        poi=nested.base.model.poi,
+        poi_held=margin.poi_held,
         notes=notes,
         reasons=reasons,
         chosen=None if selected is None else rows[selected],
@@ -153,7 +209,13 @@ def _poi_error(tests: CalibratedTests, margin: Margin, key: Orders) -> float | N
     return error if np.isfinite(error) else None
 
 
-def _select(tests: CalibratedTests) -> tuple[Orders | None, tuple[str, ...]]:
+def _failures(tests: CalibratedTests, key: Orders, n_categories: int) -> tuple[str, ...]:
+    """Return what is wrong with a fit. One category of several need not measure the POI."""
+    fit = tests.result(key)
+    return () if n_categories > 1 and fit.converged else fit.failures
+
+
+def _select(tests: CalibratedTests, n_categories: int) -> tuple[Orders | None, tuple[str, ...]]:
     """Return the choice, and any reasons not to use it."""
     nested = tests.nested
     try:
@@ -162,8 +224,9 @@ def _select(tests: CalibratedTests) -> tuple[Orders | None, tuple[str, ...]]:
             return None, (
                 f"no order was selected: {limit}. Raise --max-order, or mend the template",
             )
-        reasons = tests.result(selected).failures
-        if not tests.describes(selected):
+        reasons = _failures(tests, selected, n_categories)
+        # Among many categories, one would often fall below the usual cut by chance.
+        if not tests.describes(selected, BAD_FIT / n_categories):
             worst = describe(nested.orders(selected))
             reasons += (f"no order describes the data: the rule picks {worst}, whose fit is bad",)
     except ResultError as error:
@@ -253,7 +316,7 @@ def _notes(tests: CalibratedTests, selected: Orders | None) -> list[str]:
         notes.append(
             f"These fits failed: {'; '.join(describe(nested.orders(key)) for key in failed)}."
         )
-    if selected is None:
+    if selected is None or nested.categories:
         return notes
     if nested.floor != nested.root:
         least = describe(nested.orders(nested.floor))

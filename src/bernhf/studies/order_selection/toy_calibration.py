@@ -121,9 +121,9 @@ class CalibratedTests(LikelihoodRatioTests):
         toys = self._calibrated(low, high, -negative, cut)
         return self._decide(low, high, -negative, self.dof(low, high), p, toys, cut)
 
-    def describes(self, key: Orders) -> bool:
+    def describes(self, key: Orders, cut: float = BAD_FIT) -> bool:
         """Say whether a model passes its goodness of fit, and record why."""
         if (found := self.result(key).goodness_of_fit) is None:
             raise self.failure(key, 0)
         p = found.asymptotic["p_value"] if found.toys else found.p_value
-        return not self._decide(key, None, found.deviance, found.dof, p, found.toys, BAD_FIT)
+        return not self._decide(key, None, found.deviance, found.dof, p, found.toys, cut)
