@@ -148,3 +148,16 @@ def test_a_cluster_with_no_workers_costs_no_finished_point(cli, sweep, tmp_path,
         done = cli(*sweep, "--scheduler", empty.scheduler_address)
     assert (done.exit_code, "has no workers" in done.stderr) == (1, True)
     check_that_it_resumes(cli, sweep, tmp_path)
+
+
+def test_a_scheduler_lost_before_the_global_toys_costs_no_point(cluster, examples, tmp_path):
+    scheduler, address = cluster
+    workspace, scan = bernhf.load(examples / "peak_search.json"), "mean=110:150:3"
+    words = ["search", examples / "peak_search.json", "--scan", scan, "--toys", 10**7]
+    code, message = interrupted(
+        [*words, "-o", tmp_path / "out.json", "--scheduler", address],
+        under_way=lambda: kept_points(tmp_path) == 3,
+        interrupt=lambda _: scheduler.kill(),
+    )
+    assert (code, f"scheduler {address}" in message) == (1, True)
+    assert bernhf.search(workspace, scan, toys=100, output=tmp_path / "out.json").resumed == 3

@@ -13,14 +13,13 @@ import warnings
 import pytest
 from helpers import expression_models
 from helpers.hs3_models import as_root_writes
+from helpers.mutations import NAMES, NUMBERS, drop_value, replace_value, slots
 from helpers.small_workspace import modifier, small_workspace
 
 import bernhf
 
 CASES = int(os.environ.get("MUTATIONS", "40"))
-NUMBERS = [0, -1, 1, 0.5, 40, 1e-300, 5e-324, 1e-30, 1e-9, 1e6, 1e12, 1e15, 1e30, 1e300, 10**25]
 FACTORS = [0, -1, 1e-300, 1e-12, 1e-3, 1e6, 1e12, 1e300]
-NAMES = ["", " ", "mu", "a[0]", "$x_{$", "[/red]", "a/b~c", "\u00b5\n", "\0", "n" * 3000]
 VERBS = {
     "fit": bernhf.fit,
     "select-order": lambda workspace: bernhf.select_order(workspace, max_order=2, toys=0),
@@ -86,14 +85,6 @@ def expression_workspace():
 
 def settings(document):
     return document["measurements"][0]["config"]["parameters"]
-
-
-def slots(node):
-    """Yield (container, key) for every value in a document."""
-    for key in node if isinstance(node, dict) else range(len(node)):
-        yield node, key
-        if isinstance(node[key], dict | list):
-            yield from slots(node[key])
 
 
 def is_number(value):
@@ -299,18 +290,6 @@ def test_a_mutant_with_weights_or_masked_ranges_gives_a_result_or_a_named_error(
     workspace = observed_mutant(seed)
     for verb in VERBS:
         check(verb, workspace)
-
-
-def replace_value(document, rng):
-    """Put a value of any type, or one from elsewhere in the document, in any place."""
-    (node, key), (other, other_key) = rng.choices(list(slots(document)), k=2)
-    values = [None, True, [], {}, [[]], [{}], rng.choice(NAMES), rng.choice(NUMBERS), 10**400]
-    node[key] = json.loads(json.dumps(rng.choice([*values, *[other[other_key]] * 4])))
-
-
-def drop_value(document, rng):
-    node, key = rng.choice(list(slots(document)))
-    del node[key]
 
 
 @pytest.mark.parametrize("seed", range(CASES))

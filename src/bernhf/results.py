@@ -100,6 +100,8 @@ def to_jsonable(value: Any) -> Any:
         return _shown_fields(value)
     if isinstance(value, Mapping):
         return {str(key): to_jsonable(item) for key, item in value.items()}
+    if type(value) is np.ndarray and value.dtype == float and np.isfinite(value).all():
+        return value.tolist()
     if isinstance(value, np.ndarray | np.generic):
         return to_jsonable(value.tolist())
     if isinstance(value, list | tuple):

@@ -2,10 +2,11 @@
 
 import csv
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
-from helpers.counting import modifier, one_channel, sample
+from helpers.counting import modifier, one_channel, polynomial, sample
 
 import bernhf
 from bernhf.files import write_atomic
@@ -118,3 +119,34 @@ def test_a_file_in_pieces_is_complete_or_as_before(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_atomic(tmp_path / "file", pieces())
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_too_many_parameters_for_hs3_are_refused():
+    with pytest.raises(bernhf.InputError, match="250,001 parameters are over the limit"):
+        bernhf.to_hs3(many_bins(250_000))
+
+
+def test_the_cramer_rao_bound_leaves_out_what_is_too_large(search, monkeypatch):
+    monkeypatch.setattr("bernhf.infer.cramer_rao_bound.MAX_WRITTEN_PARAMETERS", 3)
+    assert bernhf.cramer_rao(search).to_dict()["covariance"]["expected"] is None
+    (table,) = bernhf.cramer_rao(many_bins(5000)).tables()
+    assert (len(table.rows), table.notes) == (5000, ["All 5001 parameters are in the JSON."])
+
+
+def test_a_model_too_large_to_review_is_refused_or_left_out():
+    bins = 30_000
+    samples = [
+        sample("b", np.full(bins, 50.0), polynomial(1)),
+        sample("s", 1.0 * (np.arange(bins) // 100 == 150), modifier("mu")),
+    ]
+    workspace = one_channel(samples, np.random.default_rng(0).poisson(50, bins).tolist(), "mu")
+    for verb in (bernhf.envelope, bernhf.spurious, partial(bernhf.limit, envelope=True)):
+        with pytest.raises(bernhf.InputError, match="60,000 bins summed over samples, over the"):
+            verb(workspace)
+    assert "over the limit" in bernhf.review(workspace, max_order=2).left_out["bias"]
+
+
+def test_too_many_bins_are_not_drawn():
+    workspace = one_channel([sample("b", np.ones(200_001), modifier("mu"))], [1] * 200_001, "mu")
+    with pytest.raises(bernhf.InputError, match="200,001 bins to draw"):
+        bernhf.plot.figures(bernhf.fit(workspace))

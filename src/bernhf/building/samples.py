@@ -79,7 +79,10 @@ class SampleWriter:
             filter(None, [own.get("strength", strength), own.get("normfactor")])
         )
         modifiers = [modifier(factor, "normfactor") for factor in factors]
-        modifiers += written.sample["modifiers"] + items(own.get("modifiers", []))
+        further = items(own.get("modifiers", []))
+        if not all(isinstance(one.get("name"), str) for one in further):
+            raise input_error("a modifier has no name", "Give each a 'name', as text.")
+        modifiers += written.sample["modifiers"] + further
         return replace(written, sample={"name": name, **written.sample, "modifiers": modifiers})
 
     def _template(self, keys: Json, own: Json, staterror: str) -> Written:

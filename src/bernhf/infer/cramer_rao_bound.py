@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from bernhf.infer.mle import FitResult, cautions, without_flat
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.keywords import public
 from bernhf.results import Result, Table, to_jsonable
+from bernhf.spec.size_limits import MAX_OTHER_PARAMETERS, MAX_WRITTEN_PARAMETERS
 
 
 @dataclass(frozen=True)
@@ -45,19 +47,26 @@ class CramerRaoResult(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints: the errors, and both covariances of global parameters."""
-        names, observed, _ = self.fit.correlations()
+        n_global = self.fit.model.parameters.n_global
+        names = [name for name in self.fit.names[:n_global] if name in self.parameters]
+        if len(names) > MAX_WRITTEN_PARAMETERS:
+            neither = {"names": names, "observed": None, "expected": None}
+            return to_jsonable({"parameters": self.parameters, "covariance": neither})
+        _, observed, _ = self.fit.correlations()
         free = [self.fit.model.parameters.index(name) for name in names]
-        expected = self.fit.blanked(
-            self.covariance_operator.matrix(self.fit.model.parameters.n_global)
-        )
+        expected = self.fit.blanked(self.covariance_operator.matrix(n_global))
         both = {"names": names, "observed": observed, "expected": expected[np.ix_(free, free)]}
         return to_jsonable({"parameters": self.parameters, "covariance": both})
 
     def tables(self) -> list[Table]:
         """Describe both errors for people."""
-        rows = [[name, e.value, e.observed, e.expected] for name, e in self.parameters.items()]
+        shown = islice(self.parameters.items(), MAX_OTHER_PARAMETERS)  # per-bin ones come last
+        rows = [[name, e.value, e.observed, e.expected] for name, e in shown]
+        notes = cautions(self.fit)
+        if len(rows) < len(self.parameters):
+            notes.append(f"All {len(self.parameters)} parameters are in the JSON.")
         columns = ["parameter", "value", "observed error", "Cramer-Rao bound"]
-        return [Table("Observed and expected errors", columns, rows, cautions(self.fit))]
+        return [Table("Observed and expected errors", columns, rows, notes)]
 
 
 @public

@@ -133,9 +133,12 @@ def _unknown_keys(
     steps: Steps, value: dict[str, Any], schema: dict[str, Any]
 ) -> Iterator[Violation]:
     allowed = ", ".join(map(repr, schema.get("properties", ())))
+    # The later checks go through every key of a shape, a yield and a modifier's data.
+    all_keys_are_read = not {"shape", "yield", "data"}.isdisjoint(steps)
     for key, meant in _misspellings(value, schema).items():
         remedy = f"Did you mean {meant!r}?" if meant else f"The keys here are {allowed}."
-        yield Violation(steps, f"unknown key {quoted(key)}", remedy, malformed=meant is not None)
+        malformed = meant is not None or all_keys_are_read
+        yield Violation(steps, f"unknown key {quoted(key)}", remedy, malformed=malformed)
 
 
 def _is_misspelt(key: str, value: dict[str, Any], schema: dict[str, Any]) -> bool:

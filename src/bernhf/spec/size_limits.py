@@ -14,10 +14,13 @@ MAX_OTHER_PARAMETERS = 5_000
 MAX_ORDER = 40
 MAX_EXPRESSION_NAMES = 50  # parameters in the shape, yield and factors of one sample
 MAX_TERMS = 10_000  # in the product of the polynomials on one sample
-MAX_BASIS_VALUES = 10_000_000  # bins times coefficients, summed over the uses of polynomials
+MAX_BASIS_VALUES = 15_000_000  # bins times coefficients, summed over the uses of polynomials
 MAX_EXPANDED = 30_000_000  # numbers in the samples with polynomials, written out term by term
 MAX_MATRIX = 100_000_000  # numbers in any one table of derivatives
 MAX_BLOCK_STEPS = 3_000_000_000  # to invert the blocks of coupled per-bin parameters once
+MAX_DRAWN_BINS = 200_000  # in one panel of a figure
+#: (sample, bin) cells for the review's studies and the envelope, which keep many models.
+MAX_REVIEWED_CELLS = 50_000
 MAX_MAGNITUDE = 1e15  # of yields, counts, factors, starts and constraints
 MIN_SCALE = 1e-15  # of normsys factors, and the widths of constraints, shapes and axes
 MAX_PROBLEMS = 100  # the search stops here
@@ -28,6 +31,7 @@ MAX_WEIGHT = 1e15
 MAX_DENSE_PARAMETERS = 10_000  # in a covariance matrix
 #: In a covariance matrix as JSON. With its correlations, that file is near the limit on bytes.
 MAX_WRITTEN_PARAMETERS = 3_000
+MAX_HS3_PARAMETERS = 250_000  # per-bin ones too: HS3 gives each its own objects
 MAX_TOY_VALUES = 500_000_000  # the values and errors that a study of toys keeps
 MAX_SCAN_POINTS = 100_000
 MAX_CONTOUR_POINTS = 10_000  # on one contour

@@ -35,6 +35,8 @@ class Checkpoint:
     def __init__(self, output: FilePath) -> None:
         self._path = Path(f"{os.fspath(output)}.resume")
         self._append("")
+        #: Set if the output is written but incomplete, so that a later run can finish it.
+        self.still_needed = False
         self.points: dict[str, Outcome] = {}
         for line in read_bytes(self._path).splitlines():
             with suppress(ValueError, TypeError, KeyError):
@@ -77,6 +79,6 @@ def open_checkpoint(output: FilePath | None) -> Iterator[Checkpoint | None]:
     checkpoint, finished = Checkpoint(output), False
     try:
         yield checkpoint
-        finished = True
+        finished = not checkpoint.still_needed
     finally:
         checkpoint.close(finished)

@@ -104,7 +104,7 @@ def events(source: Any, name: str = "") -> EventList:
     """Copy an array with one number per event."""
     try:
         values: Floats = np.ma.filled(np.ma.array(source, dtype=float, copy=True), np.nan)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         values = np.empty(())
     if values.ndim != 1:
         raise input_error(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import kl_div
 
+from bernhf.errors import InputError, Problem
 from bernhf.interop.hs3.binned import CLIP_SIGMAS, BinnedSample, axis_of
 from bernhf.interop.hs3.components import Components, Json
 from bernhf.interop.hs3.original import seal, with_first
@@ -15,6 +16,7 @@ from bernhf.keywords import public
 from bernhf.model import Model
 from bernhf.model.layout import Channel, Sample
 from bernhf.spec import Workspace
+from bernhf.spec.size_limits import MAX_HS3_PARAMETERS
 
 #: Minuit's first step in an unconstrained parameter, as a share of its scale.
 _FIRST_STEP = 0.1
@@ -34,6 +36,9 @@ class _Term(NamedTuple):
 class _Export:
     def __init__(self, model: Model) -> None:
         self.model, self.parameters = model, model.parameters
+        if (size := len(self.parameters)) > MAX_HS3_PARAMETERS:
+            cause = f"{size:,} parameters are over the limit of {MAX_HS3_PARAMETERS:,}"
+            raise InputError(Problem("HS3", cause, "Merge bins, or prune per-bin modifiers."))
         self.out = out = Components(self.parameters.names)
         self.analysis = out.name(model.measurement)
         self.pdf, self.dataset, self.index = map(out.name, ("model", "observed", "channel"))

@@ -195,6 +195,8 @@ def search(
                 overall = _global_significance(model, tested, settings, envelope, toys)
             except BernhfError as error:
                 failure = str(error)
+                if checkpoint:
+                    checkpoint.still_needed = True
             if len(tested) < len(points):
                 notes.append("The global p-value leaves out the points that failed.")
         result = SearchResult(
