@@ -28,7 +28,6 @@ from bernhf.studies.judged_model import to_judge
 from bernhf.studies.model_variants import stated_orders
 from bernhf.studies.next_step import plan_name
 from bernhf.studies.order_selection import SelectionResult
-from bernhf.studies.order_selection.nested_models import at_orders
 from bernhf.studies.order_selection.rules import describe
 from bernhf.studies.plan import Plan, read_plan
 from bernhf.studies.resonance_search.points import Scan
@@ -256,7 +255,7 @@ def _at_reviewed_order(
         return context, None
     orders = StudyContext(model, context.plan, context.settings).reviewed.orders
     return replace(
-        context, model=Model(at_orders(model.workspace, orders), model.measurement)
+        context, model=Model(model.workspace.with_orders(orders), model.measurement)
     ), None
 
 

@@ -9,7 +9,6 @@ from bernhf.spec import Workspace
 from bernhf.spec.editing.base import Part, each_config, each_sample
 from bernhf.studies.categories import own_measurement, refitted
 from bernhf.studies.model_variants import Variant
-from bernhf.studies.order_selection.nested_models import at_orders
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Continuum:
                 edited, lambda _, own: {**own, "parameters": [*own["parameters"], *self.settings]}
             )
             workspace = Workspace(edited)
-        return at_orders(workspace, self.orders)
+        return workspace.with_orders(self.orders)
 
     def variant(self, workspace: Workspace) -> Variant:
         """Return this as a variant of a workspace, which a plan can state."""

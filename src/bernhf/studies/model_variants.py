@@ -80,9 +80,10 @@ def read_variant(entry: Mapping[str, Any], workspace: Workspace, names: Sequence
             raise InputError(Problem(f"order {given}", "the workspace has no bernstein modifier"))
         axes = {name: known[name].n_axes for name in orders or known}
         given = {n: [given] * k if np.isscalar(given) else given for n, k in axes.items()}
-    for name, order in given.items():
-        whole = None if order is None else np.array(order, int).tolist()
-        orders.update(stated_orders(workspace.with_order(name, whole), [name]))
+    whole = {
+        n: None if order is None else np.array(order, int).tolist() for n, order in given.items()
+    }
+    orders.update(stated_orders(workspace.with_orders(whole), whole))
     name = Variant.at(orders).name if not patch else "patched"
     return Variant(entry.get("name", name), orders, patch, entry.get("fitted", True))
 
@@ -99,7 +100,8 @@ def distinct(variants: Iterable[Variant]) -> list[Variant]:
 
 def raised(nested: NestedModels, key: Orders) -> Orders:
     """Return the next model that has more freedom, one order up on every axis."""
-    axes = [nested.base.model.workspace.polynomials[name].n_axes for name in nested.names]
+    known = nested.base.model.workspace.polynomials
+    axes = [known[name].n_axes for name in nested.names]
 
     def up(low: Orders) -> Orders:
         pairs = zip(low, axes, strict=True)

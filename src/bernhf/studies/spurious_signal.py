@@ -17,7 +17,6 @@ from bernhf.spec.editing.spurious_signal import with_moving_term
 from bernhf.studies.context import StudyContext
 from bernhf.studies.judged_model import marked
 from bernhf.studies.model_variants import Variant
-from bernhf.studies.order_selection.nested_models import at_orders
 from bernhf.studies.plan import ModelsLike, Plan, Reviewed, SignalsLike, SpuriousPlan
 from bernhf.studies.signal_hypotheses import Signal, Signals
 from bernhf.studies.truth_models import InjectedTruth, Truth, poi_errors, term_size
@@ -205,7 +204,7 @@ def _judged(
 
 def _workspace_of(workspace: Workspace, models: list[Variant], name: str) -> Workspace:
     (model,) = (model for model in models if model.name == name)
-    return marked(at_orders(model.patched(workspace), model.orders))
+    return marked(model.patched(workspace).with_orders(model.orders))
 
 
 def with_term(

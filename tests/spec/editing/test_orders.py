@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers.categories import categories
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom
@@ -110,3 +111,13 @@ def test_untouched_parts_are_shared(multi):
 def test_bad_orders(note, order):
     with pytest.raises(InputError, match="order"):
         note.with_order("shape", order)
+
+
+def test_several_orders_at_once_are_one_after_another():
+    workspace = categories(3).with_parameter("shape0", inits=[1, 2, 4])
+    workspace = workspace.with_parameter("shape2", bounds=[[-9, 9]] * 3)
+    orders = {"shape2": 4, "shape1": None, "shape0": 3}
+    wanted = workspace
+    for name, order in orders.items():
+        wanted = wanted.with_order(name, order)
+    assert workspace.with_orders(orders) == wanted != workspace

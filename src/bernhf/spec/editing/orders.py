@@ -1,7 +1,9 @@
 """Changing a polynomial's order, and carrying the settings of its coefficients along."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from numbers import Integral
 from typing import Any, Self
 
@@ -65,10 +67,10 @@ class _Settings:
     single: dict[str, Part]
 
     @classmethod
-    def read(cls, config: Part, polynomial: Polynomial) -> Self:
+    def read(cls, settings: Sequence[Part], polynomial: Polynomial) -> Self:
         name, normalized = polynomial.name, polynomial.normalized
         first = None if normalized else coefficient_names(name, [0] * polynomial.n_axes)[0]
-        by_name = {setting["name"]: setting for setting in config["parameters"]}
+        by_name = {setting["name"]: setting for setting in settings}
         single = {key: value for key, value in by_name.items() if set_name(key) == name != key}
         return cls(name, normalized, polynomial.neutral, first, by_name.get(name, {}), single)
 
@@ -152,6 +154,16 @@ class _Settings:
         return None
 
 
+def _per_axis(polynomial: Polynomial, order: Order) -> Orders | None:
+    """Return a polynomial's order along each of its axes, or None if it is to be off."""
+    if (value := order_as_json(order)) is None:
+        return None
+    if np.size(value) != polynomial.n_axes:
+        cause = f"needs one order for each of its {polynomial.n_axes} axes, not {value}"
+        raise InputError(Problem(f"polynomial {polynomial.name!r}", cause))
+    return tuple(np.atleast_1d(value).tolist())
+
+
 class OrderEdits(Editable):
     """Edits to the order of a polynomial."""
 
@@ -180,37 +192,62 @@ class OrderEdits(Editable):
         >>> workspace.with_order("shape", 4).polynomials["shape"].orders
         (4,)
         """
-        refuse(unknown("polynomial", [name], self.polynomials))
-        polynomial, value = self.polynomials[name], order_as_json(order)
-        new = None if value is None else tuple(np.atleast_1d(value).tolist())
-        if new is not None and len(new) != polynomial.n_axes:
-            cause = f"needs one order for each of its {polynomial.n_axes} axes, not {value}"
-            raise InputError(Problem(f"polynomial {name!r}", cause))
-        if new == polynomial.orders:
+        return self.with_orders({name: order})
+
+    @public
+    def with_orders(self, orders: Mapping[str, Order]) -> Self:
+        """Put several polynomials at other orders, as `with_order` does for one.
+
+        Parameters
+        ----------
+        orders
+            The order of each polynomial, by name.
+
+        Returns
+        -------
+        Workspace
+
+        Examples
+        --------
+        >>> import bernhf
+        >>> workspace = bernhf.load("workspaces/peak_search.json")
+        >>> workspace.with_orders({"shape": None}).polynomials["shape"].orders is None
+        True
+        """
+        known = self.polynomials
+        refuse(unknown("polynomial", orders, known))
+        wanted = {name: _per_axis(known[name], order) for name, order in orders.items()}
+        if not (wanted := {name: new for name, new in wanted.items() if new != known[name].orders}):
             return self
 
         def reorder(modifier: Part) -> Part:
-            if (modifier["name"], modifier["type"]) != (name, "bernstein"):
+            if modifier["type"] != "bernstein" or modifier["name"] not in wanted:
                 return modifier
-            return {**modifier, "data": {**modifier["data"], "order": value}}
+            order = order_as_json(wanted[modifier["name"]])
+            return {**modifier, "data": {**modifier["data"], "order": order}}
 
         problems: list[Problem] = []
 
         def resettle(measurement: str, config: Part) -> Part:
-            settings = _Settings.read(config, polynomial)
-            if not (settings.whole or settings.single):
+            stated, carried = defaultdict(list), {}
+            for setting in config["parameters"]:
+                for name in {setting["name"], set_name(setting["name"])}:
+                    stated[name].append(setting)
+            for name, new in ((name, new) for name, new in wanted.items() if name in stated):
+                settings = _Settings.read(stated[name], known[name])
+                if new is None:
+                    carried[name] = settings.switched_off(known[name].orders or ())
+                elif (old := known[name].orders or settings.written_for(new)) != new:
+                    problems.extend(settings.obstacles(measurement))
+                    carried[name] = settings.carried(old, new)
+            if not carried:
                 return config
-            if new is None:
-                carried = settings.switched_off(polynomial.orders or ())
-            elif (old := polynomial.orders or settings.written_for(new)) == new:
-                return config
-            else:
-                problems.extend(settings.obstacles(measurement))
-                carried = settings.carried(old, new)
             others = [
-                s for s in config["parameters"] if name not in (s["name"], set_name(s["name"]))
+                s
+                for s in config["parameters"]
+                if not {s["name"], set_name(s["name"])} & carried.keys()
             ]
-            return {**config, "parameters": [*others, *carried]}
+            return {**config, "parameters": [*others, *chain(*carried.values())]}
 
         edited = each_config(each_modifier(self, reorder), resettle)
         refuse(problems)
