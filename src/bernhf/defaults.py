@@ -7,6 +7,8 @@ BACKEND: Final = "newton"
 RESTARTS: Final = 0
 SEED: Final = 0
 JOBS: Final = 1
+#: A search of all orders together costs the cube of the categories. More are taken one by one.
+MOST_CATEGORIES_TOGETHER: Final = 2
 REFITS: Final = 1000  # of `ranking`
 
 # Tests and intervals

@@ -61,9 +61,9 @@ def both(monkeypatch):
     def models(workspace):
         monkeypatch.setattr(grouping, "_INDEXING", -np.inf)
         grouped = bernhf.Model(workspace)
+        assert grouped.likelihood.cells.columns.grouped
         monkeypatch.setattr(grouping, "_INDEXING", np.inf)
         plain = bernhf.Model(workspace)
-        assert grouped.likelihood.cells.columns.grouped
         assert not plain.likelihood.cells.columns.grouped
         return grouped, plain
 

@@ -7,6 +7,7 @@ Values leave out constants, so that in a binned model they are half the deviance
 """
 
 import copy
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,9 +76,7 @@ class Likelihood:
         self._linear_factors = is_linear(layout, self.cells)
         self._in_formulas = sorted({i for f in self.cells.base.formulas for i in f.indices})
         self._last_held: tuple[list[float], Likelihood] | None = None
-        self.binned: Any = self.cells
-        if self._linear_factors and not self._in_formulas:
-            self.binned = LinearCells(self.cells, {})
+        self.linear_bins = self._linear_factors and not self._in_formulas
         self.unbinned, self._rows, self._corners = [], [], []
         nominal: Any = np.bincount(layout.cell_row, np.abs(layout.nominal), self.n_bins)
         sizes: list[Any] = [layout.effective(nominal)]
@@ -112,7 +111,12 @@ class Likelihood:
         self.powers &= parameters.sigma == 0
         self._widths = (parameters.shapes & (parameters.lower > 0))[None]
         self._has_positive = self._widths.any() or self.constraints.counted.any()
-        self.linear = self.binned.linear and not self.unbinned
+        self.linear = self.linear_bins and not self.unbinned
+
+    @cached_property
+    def binned(self) -> Any:
+        """The quickest form of the `cells`."""
+        return LinearCells(self.cells, {}) if self.linear_bins else self.cells
 
     def specialised(self, start: Floats, fixed: Bools) -> "Likelihood":
         """Return a quicker equal of this likelihood for a batch of fits, if there is one.

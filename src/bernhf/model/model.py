@@ -1,6 +1,6 @@
 """The model: a workspace as arrays, with its observed data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,16 +11,16 @@ from bernhf.arrays import Bools, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.linalg.transform import Transform
-from bernhf.model.categories import categories_of
+from bernhf.model.categories import Categories, categories_of
 from bernhf.model.data import Data, Events
 from bernhf.model.formula import Formula
 from bernhf.model.functions import Function, functions_of
-from bernhf.model.layout import Channel, Sample, lay_out
+from bernhf.model.layout import Channel, Layout, Sample, lay_out
 from bernhf.model.likelihood import Likelihood
 from bernhf.model.norm_factors import Scalars
 from bernhf.model.parameters import gather_parameters
 from bernhf.model.poisson import poisson_counts
-from bernhf.model.polynomials import conditioning, polynomial_factors, rebase
+from bernhf.model.polynomials import Factor, conditioning, polynomial_factors, rebase
 from bernhf.spec import Workspace
 from bernhf.spec.geometry import is_blinded
 from bernhf.spec.observed import seen_events
@@ -46,24 +46,58 @@ class Model:
         chosen = self.workspace.measurement(measurement)
         self.masks = masks
         self.measurement: str = chosen["name"]
+        #: Models that `release` their arrays when this one makes its own, as memory is short.
+        self.rivals: Sequence[Model] = ()
+        if not any(channel.unbinned or len(channel.kept) for channel in self.layout.channels):
+            raise InputError(Problem("workspace", "every bin is masked", "Unmask some."))
         with np.errstate(all="ignore"):
-            self.layout = lay_out(self.workspace, chosen, masks)
-            if not any(channel.unbinned or len(channel.kept) for channel in self.layout.channels):
-                raise InputError(Problem("workspace", "every bin is masked", "Unmask some."))
             self.parameters = gather_parameters(self.layout)
-            self.factors = polynomial_factors(self.layout, self.parameters)
             self._scalars = Scalars(self.layout, self.parameters)
-            self._categories = categories_of(self.layout, self.parameters)
-            self.likelihood = Likelihood(
-                self.layout, self.parameters, self._scalars, self.factors, self._categories
-            )
-        self.data = self._observed(self.workspace)
         self.stated_poi: str = chosen["config"]["poi"]
         try:
             self.poi: str | None = self.parameters.names[self.parameters.index(self.stated_poi)]
         except InputError:
             self.poi = None
-        self._variants: dict[Any, tuple[Likelihood, Transform | None]] = {}
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def layout(self) -> Layout:
+        """The channels and samples, as cells."""
+        for other in self.rivals:
+            other.release()
+        return lay_out(self.workspace, self.workspace.measurement(self.measurement), self.masks)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def factors(self) -> list[Factor]:
+        """Each use of a polynomial."""
+        return polynomial_factors(self.layout, self.parameters)
+
+    @cached_property
+    def _categories(self) -> Categories:
+        return categories_of(self.layout, self.parameters)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def likelihood(self) -> Likelihood:
+        """-ln L and its derivatives, by the parameters themselves."""
+        parts = self.layout, self.parameters, self._scalars, self.factors, self._categories
+        return Likelihood(*parts)
+
+    @cached_property
+    def _variants(self) -> dict[Any, tuple[Likelihood, Transform | None]]:
+        return {}
+
+    @cached_property
+    def data(self) -> Data:
+        """The observed dataset."""
+        return self._observed(self.workspace)
+
+    def release(self) -> None:
+        """Free all arrays that grow with the bins. They are made again when they are needed."""
+        for name, attribute in vars(Model).items():
+            if isinstance(attribute, cached_property):
+                vars(self).pop(name, None)
 
     def __repr__(self) -> str:
         sizes = f"{len(self.layout.channels)} channels, {self.layout.n_rows} bins"
@@ -245,14 +279,17 @@ class Model:
         """Return the mean auxiliary data, (points, constrained parameters)."""
         return self.likelihood.constraints.expected(points)
 
-    @np.errstate(all="ignore")
     def gradient(self, values: Values = None, data: Any = None) -> Floats:
         """Return the gradient of -2 ln L."""
-        likelihood, observed = self.likelihood, self.likelihood.observe(self.dataset(data))
-        point = likelihood.at(self.vector(values)[None], observed)
+        return self.gradients(self.vector(values)[None], self.dataset(data))[0]
+
+    @np.errstate(all="ignore")
+    def gradients(self, points: Floats, data: Data) -> Floats:
+        """Return the gradient of -2 ln L at a batch of points, for one dataset or for one each."""
+        likelihood, observed = self.likelihood, self.likelihood.observe(data)
+        point = likelihood.at(points, observed)
         derivatives = likelihood.first_derivatives(point)
-        count_ratio = observed.counts / point.rates
-        return 2 * likelihood.gradient(point, derivatives, observed, count_ratio)[0]
+        return 2 * likelihood.gradient(point, derivatives, observed, observed.counts / point.rates)
 
     @np.errstate(all="ignore")
     def expected(self, values: Values = None) -> Floats:
@@ -260,21 +297,16 @@ class Model:
         return self.layout.weighted(self.likelihood.cells.at(self.vector(values)[None]).rates[0])
 
     @property
-    def n_categories(self) -> int:
-        """How many groups of channels have a block of their own in the second derivatives."""
-        return self._categories.columns.n_groups
-
-    @property
     def hessian_size(self) -> int:
         """How many second derivatives by global parameters a fit works with."""
-        return self.n_categories * self._categories.columns.width**2
+        return self._categories.columns.n_groups * self._categories.columns.width**2
 
-    def batch_size(self, data: Data) -> int:
-        """Return how many datasets like these are best worked on at once."""
+    def batch_size(self, data: Data, *, hessians: bool = True) -> int:
+        """Return how many datasets like these are best worked on at once, with or without those."""
         likelihood = self.likelihood
-        size = len(likelihood.sizes) + self.hessian_size + 1
-        if not likelihood.binned.linear:
-            size += likelihood.cells.footprint // 2
+        size = len(likelihood.sizes) + (self.hessian_size if hessians else len(self.parameters)) + 1
+        if not likelihood.linear_bins:
+            size += likelihood.cells.footprint(hessians) // 2
         size += sum(4 * min(own.x.shape[1], 1024) + 1000 for own in data.events)
         return max(1, _CACHED_NUMBERS // size)
 
@@ -381,12 +413,9 @@ def restricted(data: Data, source: Model, target: Model) -> Data:
 
 
 def _auxiliary_data(data: Data, source: Model, target: Model) -> Floats:
-    have, want = (
-        [one.parameters.names[i] for i in one.parameters.constrained] for one in (source, target)
-    )
+    have, want = source.parameters.aux_positions, target.parameters.aux_positions
     if have == want:
         return data.aux
-    place, aux = {name: k for k, name in enumerate(have)}, target.data.aux.repeat(data.size, 0)
-    shared = [k for k, name in enumerate(want) if name in place]
-    aux[:, shared] = data.aux[:, [place[want[k]] for k in shared]]
+    aux, shared = target.data.aux.repeat(data.size, 0), [name for name in want if name in have]
+    aux[:, [want[name] for name in shared]] = data.aux[:, [have[name] for name in shared]]
     return aux

@@ -115,6 +115,11 @@ class Parameters:
         return np.flatnonzero((self.sigma > 0) | (self.tau > 0))
 
     @cached_property
+    def aux_positions(self) -> Mapping[str, int]:
+        """The place of each of those names in the auxiliary data."""
+        return {self.names[i]: k for k, i in enumerate(self.constrained)}
+
+    @cached_property
     def linear(self) -> Bools:
         """Which parameters multiply yields directly."""
         return np.array([PARAMETER_KINDS[kind].linear for kind in self.kinds], dtype=bool)

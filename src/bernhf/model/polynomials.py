@@ -17,6 +17,8 @@ from bernhf.spec.nominal import start_arguments
 
 #: A weighted basis with a worse condition number than this is replaced by an orthogonal one.
 _WELL_CONDITIONED = 300
+#: A relative difference below this is none.
+_ROUND_OFF = 1e-14
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,10 @@ class Factor:
 
     def design(self, full_basis: Floats) -> Floats:
         """Turn basis values, (basis functions, ...), into ds/dx, (coefficients, ...)."""
-        out = full_basis if self.mean is None else (full_basis.T - self.mean).T[1:]
+        out = full_basis
+        if self.mean is not None:  # where a function equals its mean, a fit would use the round-off
+            centred = full_basis.T - self.mean
+            out = np.where(np.abs(centred) > _ROUND_OFF * np.abs(self.mean), centred, 0).T[1:]
         return out if self.transform is None else np.tensordot(self.transform.T, out, 1)
 
     def at_bins(self) -> Floats:
@@ -125,7 +130,7 @@ def conditioning(factors: list[Factor], loose: Bools) -> tuple[list[Factor], Tra
         _, values, axes = np.linalg.svd(np.linalg.qr(design.T, mode="r"))
         values = np.append(values, np.zeros(len(members) - len(values)))
         if values[-1] * _WELL_CONDITIONED < values[0]:
-            live = values > 1e-14 * values[0]
+            live = values > _ROUND_OFF * values[0]
             values[~live] = values[0]
             matrix = np.linalg.norm(norms) / norms[:, None] * axes.T / values
             blocks.append((where.start + members, matrix))

@@ -15,10 +15,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from bernhf.arrays import Floats, Ints
+from bernhf.errors import InputError, Problem
 from bernhf.infer.postfit_yields import YieldsResult
 from bernhf.plot.canvas import points
 from bernhf.plot.style import GUIDE, PALE, SMALL
 from bernhf.plot.text import axis_title, literal, number
+from bernhf.spec.size_limits import MAX_DRAWN_BINS
 
 Numbers = Sequence[float | None] | Floats
 
@@ -127,6 +129,9 @@ def _unrolled(name: str, spec: Any, edges: list[list[float]]) -> Bins:
 def arrange(yields: YieldsResult, names: Sequence[str]) -> Bins:
     """Lay out the bins of some channels."""
     sizes = [len(yields.channels[name].observed) for name in names]
+    if sum(sizes) > MAX_DRAWN_BINS:
+        cause = f"there are {sum(sizes):,} bins to draw, over the limit of {MAX_DRAWN_BINS:,}"
+        raise InputError(Problem("figure", cause, "Merge bins, or draw one channel."))
     steps, order = np.arange(sum(sizes) + 1.0), np.arange(sum(sizes))
     if len(names) > 1:
         groups = [(literal(name), size) for name, size in zip(names, sizes, strict=True)]

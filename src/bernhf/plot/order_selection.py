@@ -65,7 +65,7 @@ def corrected_channels(result: SelectionResult) -> list[str]:
 
 def _name(result: SelectionResult, order_row: OrderRow) -> str:
     if result.categories:
-        return "All categories"
+        return "Selected orders" if order_row is result.chosen else "With the margin"
     if order_row.order is None:
         return "No polynomial"
     words = literal(result.label(order_row.order), 40)

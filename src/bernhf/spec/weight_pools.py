@@ -9,10 +9,10 @@ out first, if that leaves fewer numbers to measure.
 
 import heapq
 from math import log
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
 
 from bernhf.arrays import Floats, Ints
 
@@ -93,7 +93,9 @@ def _noise(weights: Floats, events: Floats) -> float:
     Second differences do not see a trend, and their median does not see a step.
     """
     variances = np.convolve(1 / events, [1, 4, 1], mode="valid")
-    scatter = np.median(np.diff(np.log(weights), 2) ** 2 / variances) / chdtri(1, 0.5)
+    scatter = (
+        np.median(np.diff(np.log(weights), 2) ** 2 / variances) / NormalDist().inv_cdf(0.75) ** 2
+    )
     return min(float(scatter), _MOST_NOISE)
 
 

@@ -5,8 +5,11 @@ The numbers depend on the model alone, never on the clock.
 
 from typing import NamedTuple
 
+from bernhf.errors import Problem
 from bernhf.model import Model
+from bernhf.spec.size_limits import MAX_REVIEWED_CELLS
 from bernhf.studies.plan import TOY_STUDIES, Plan, SelectionPlan
+from bernhf.studies.runner import Inapplicable
 
 
 class Budget(NamedTuple):
@@ -38,6 +41,16 @@ def model_size(model: Model) -> int:
     """Return a measure of one fit's work: yields, events, and second derivatives."""
     events = sum(own.x.size for own in model.data.events)
     return model.layout.n_cells + 4 * events + model.hessian_size
+
+
+def require_reviewable(model: Model) -> None:
+    """Refuse a model that is too large to be kept in memory at dozens of orders and families."""
+    if (cells := model.layout.n_cells) > MAX_REVIEWED_CELLS:
+        cause = (
+            f"there are {cells:,} bins summed over samples, over the limit of "
+            f"{MAX_REVIEWED_CELLS:,} for the review's studies and the envelope"
+        )
+        raise Inapplicable(Problem("channels", cause, "Merge bins."))
 
 
 def is_small(model: Model) -> bool:

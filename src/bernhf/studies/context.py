@@ -25,6 +25,7 @@ from bernhf.model import Model
 from bernhf.model.model import translated
 from bernhf.spec import Workspace
 from bernhf.spec.editing.spurious_signal import TERM
+from bernhf.studies.budget import require_reviewable
 from bernhf.studies.envelope_candidates import Candidates, build_envelope
 from bernhf.studies.function_families import CategoryFamilies, category_families, family_variants
 from bernhf.studies.judged_model import marked, to_judge
@@ -221,6 +222,7 @@ class StudyContext:
 
     def require_poi(self, signal: Signal = OWN, scaling: bool = True) -> str:
         """Return the name of the POI, which must be free, and by default must scale a signal."""
+        require_reviewable(self.base.model)
         fitter = self._root(self.stated, signal, False)
         try:
             name = fitter.model.parameters.names[fitter.free_index()]

@@ -21,6 +21,7 @@ from bernhf.infer.goodness_of_fit import BAD_FIT, goodness_of_fit
 from bernhf.infer.goodness_p_value import calibrated
 from bernhf.infer.identifiability import flatness, generic_point
 from bernhf.spec import Workspace
+from bernhf.studies.budget import require_reviewable
 from bernhf.studies.categories import Category, find_categories
 from bernhf.studies.continuum import Continuum
 from bernhf.studies.family_forms import Form, forms
@@ -176,6 +177,7 @@ def category_families(
     fitter: Fitter, polynomials: Sequence[str], plan: SelectionPlan
 ) -> list[CategoryFamilies]:
     """Return the families of each category. Nothing is fitted until it is asked for."""
+    require_reviewable(fitter.model)
     return [CategoryFamilies(one, plan) for one in find_categories(fitter, polynomials)]
 
 

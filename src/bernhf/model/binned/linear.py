@@ -12,6 +12,7 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.linalg.arrowhead import Arrow
+from bernhf.linalg.scatter import scatter
 from bernhf.model.binned.yields import Cells
 from bernhf.model.layout import Layout
 
@@ -38,20 +39,34 @@ def is_linear(layout: Layout, cells: Cells) -> bool:
     return all(count == 1 for count in counts.values())
 
 
+def _jacobian(cells: Cells, origin: Floats) -> Floats:
+    """Return (1, rows, columns). A sample's one factor multiplies what it has without it."""
+    scalars, point = cells.scalars, origin.copy()
+    point[:, : scalars.size] = 1
+    state = cells.at(point)
+    unscaled = state.outer * state.base.value
+    column = np.full(scalars.n_samples, -1)
+    column[scalars.sample] = cells.columns.column[scalars.parameter]
+    scaled = np.flatnonzero(column[cells.sample] >= 0)
+    places = cells.row[scaled] * cells.columns.width + column[cells.sample[scaled]]
+    out = scatter(unscaled[:, scaled], places, cells.n_rows * cells.columns.width)
+    out = out.reshape(1, cells.n_rows, cells.columns.width)
+    for part in cells.polynomials:
+        for k, design in enumerate(part.design, part.span.start):
+            out[:, :, k] += scatter(unscaled * design, cells.row, cells.n_rows)
+    return out
+
+
 class LinearCells:
     """The same interface as `Cells`, with the formulas' parameters `held` at values by index."""
-
-    linear = True
 
     def __init__(self, cells: Cells, held: Mapping[int, float]) -> None:
         self._cells, columns, rows = cells, cells.columns, cells.categories.rows
         origin = np.zeros((1, cells.n_global))
         origin[0, list(held)] = list(held.values())
-        state = cells.at(origin)
-        self._offset = np.where(np.abs(state.rates) < 1e-80, 0, state.rates)
-        _, jacobian = cells.hessian(state, cells.first_derivatives(state), state.rates, None)
-        is_held = np.isin(columns.parameter, list(held))
-        jacobian[0, is_held[rows.group]] = 0
+        offset = cells.at(origin).rates
+        self._offset = np.where(np.abs(offset) < 1e-80, 0, offset)
+        jacobian = _jacobian(cells, origin)
         #: (1, groups, their rows, columns)
         self._by_group = rows.split(jacobian)
         self._jacobian = columns.by_parameter(jacobian[0], rows)

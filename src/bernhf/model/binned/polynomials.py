@@ -1,10 +1,11 @@
 """The polynomials on binned samples, as factors on the cells' yields."""
 
 from collections import Counter
+from functools import cached_property
 
 import numpy as np
 
-from bernhf.arrays import Floats
+from bernhf.arrays import Floats, Ints
 from bernhf.linalg.columns import Columns, Members
 from bernhf.model.polynomials import Factor
 
@@ -28,14 +29,31 @@ class PolynomialPart:
             in_bins = factor.at_bins()[:, factor.sample.channel.kept]
             self.design[lines, factor.sample.cells] = in_bins
             self._offset[factor.sample.cells] = factor.offset
-        line, self.cell = np.nonzero(self.design)
-        self.parameter = columns.parameter[cells.group[self.cell], line + first]
-        self._slopes = self.design[line, self.cell][None]
+        self._columns, self._cells = columns, cells
         self._coefficients, self._matrix = self.span, self.design
         if columns.grouped:
             padded = np.pad(self.design.T, [(0, 0), (first, 0)])
             self._coefficients = slice(columns.n_global)
             self._matrix = columns.by_parameter(padded, cells).T
+
+    @cached_property
+    def _entries(self) -> tuple[Ints, ...]:
+        return np.nonzero(self.design)
+
+    @property
+    def cell(self) -> Ints:
+        """The cell of each entry."""
+        return self._entries[1]
+
+    @cached_property
+    def parameter(self) -> Ints:
+        """The coefficient of each entry."""
+        line, cell = self._entries
+        return self._columns.parameter[self._cells.group[cell], self.span.start + line]
+
+    @cached_property
+    def _slopes(self) -> Floats:
+        return self.design[self._entries][None]
 
     def at(self, x: Floats) -> Floats:
         """Return the factor in each cell."""

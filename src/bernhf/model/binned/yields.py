@@ -7,12 +7,13 @@ Derivatives come contracted with one number per row. With residual r and weight 
 sum r d(rate) and sum [w d(rate) d(rate) + r d2(rate)], which is all that a likelihood needs.
 """
 
+from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bernhf.arrays import Floats
+from bernhf.arrays import Floats, Ints
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.linalg.columns import Members
 from bernhf.linalg.grouped_arrow import GroupedArrow
@@ -52,10 +53,25 @@ class FirstDerivatives(NamedTuple):
     links: Any
 
 
+class _Places(NamedTuple):
+    """Where derivatives are summed to.
+
+    Each entry has a `parameter`, a `row`, and a flat place `in_samples` by columns and `in_lines`
+    by columns. `cell_lines` has each cell's lines of the Jacobian, and `line_samples` its flat
+    places in lines by samples. An expression `names_linear` if it has a normfactor or `lumi`.
+    """
+
+    parameter: Ints
+    row: Ints
+    in_samples: Ints
+    in_lines: Ints
+    cell_lines: Ints
+    line_samples: Ints
+    names_linear: bool
+
+
 class Cells:
     """Any binned model."""
-
-    linear = False
 
     def __init__(
         self,
@@ -79,26 +95,14 @@ class Cells:
         self.functions = FunctionPart(functions, len(self.row)) if functions else None
         self._parts: list[Any] = [self.base, *filter(None, [self.functions]), *self.polynomials]
         self._first_polynomial = len(self._parts) - len(self.polynomials)
-        cell = np.concatenate([part.cell for part in self._parts])
-        self._entry_parameter = np.concatenate([part.parameter for part in self._parts])
-        #: Whether an expression names a normfactor or the luminosity.
-        self._names_linear = bool((self._entry_parameter < scalars.n_linear).any())
-        self._entry_row = self.row[cell]
-        column, width = self.columns.column, self.columns.width
-        self._entry_sample = self.sample[cell] * width + column[self._entry_parameter]
+        column = self.columns.column
         #: The scalar factors' parameters are within this many columns.
         self._scalar_width = int(column[: scalars.size].max(initial=-1)) + 1
         self._scalar_places = scalars.sample * self._scalar_width + column[scalars.parameter]
         #: The (group, column) of each normfactor and of the luminosity.
         self._linear: Any = np.nonzero(self.columns.parameter < scalars.n_linear)
         # The Jacobian has a line for each row, then one for each link, then one that is ignored.
-        links = [] if self.per_bin is None else list(self.n_rows + self.per_bin.cell_link)
-        self._lines = np.array([self.row, *links])
         self._n_lines = self.n_rows + (self.per_bin.n_links + 1 if self.per_bin else 0)
-        #: Roughly how many numbers the derivatives of one dataset take.
-        self.footprint = (self._n_lines + scalars.n_samples) * width + len(cell)
-        self._entry_lines = (self._lines[:, cell] * width + column[self._entry_parameter]).ravel()
-        self._line_samples = (self._lines * scalars.n_samples + self.sample).ravel()
         slots = np.empty(0, np.intp)
         if self.per_bin and self.columns.grouped:
             blocks = self.per_bin.blocks
@@ -106,6 +110,29 @@ class Cells:
             slots[blocks.slot[self.per_bin.owner]] = categories.rows.group[self.per_bin.row]
         #: The category of each line of the Hessian's border.
         self._slots = Members(slots, self.columns.n_groups)
+
+    @cached_property
+    def _places(self) -> _Places:
+        """Made on first use, since a linear model has no need of them."""
+        cell = np.concatenate([part.cell for part in self._parts])
+        parameter = np.concatenate([part.parameter for part in self._parts])
+        column, width = self.columns.column[parameter], self.columns.width
+        links = [] if self.per_bin is None else list(self.n_rows + self.per_bin.cell_link)
+        lines = np.array([self.row, *links])
+        return _Places(
+            parameter=parameter,
+            row=self.row[cell],
+            in_samples=self.sample[cell] * width + column,
+            in_lines=(lines[:, cell] * width + column).ravel(),
+            cell_lines=lines,
+            line_samples=(lines * self.scalars.n_samples + self.sample).ravel(),
+            names_linear=bool((parameter < self.scalars.n_linear).any()),
+        )
+
+    def footprint(self, hessians: bool) -> int:
+        """Return roughly how many numbers the derivatives of one dataset take."""
+        jacobians = (self._n_lines + self.scalars.n_samples) * self.columns.width
+        return len(self._places.row) + (jacobians if hessians else len(self.scalars.sample))
 
     def matrix(self, stack: Floats, border: Any = None, local: Any = None) -> Arrow:
         """Return second derivatives, given each category's: (batch, groups, columns, columns)."""
@@ -158,8 +185,8 @@ class Cells:
 
     def gradient(self, state: CellState, derivatives: FirstDerivatives, residual: Floats) -> Floats:
         """Return sum r d(rate), (batch, parameters)."""
-        terms = derivatives.entries * residual.take(self._entry_row, axis=1)
-        out = scatter(terms, self._entry_parameter, state.x.shape[1])
+        terms = derivatives.entries * residual.take(self._places.row, axis=1)
+        out = scatter(terms, self._places.parameter, state.x.shape[1])
         weights = self.by_sample(state.cells * residual.take(self.row, axis=1))
         out[:, : self.scalars.size] += self.scalars.gather(derivatives.scalars, weights)
         if self.per_bin:
@@ -225,20 +252,20 @@ class Cells:
 
     def _jacobian(self, state: CellState, derivatives: FirstDerivatives, logs: Floats) -> Floats:
         batch, n_samples, size = logs.shape
-        depth, n_lines = len(self._lines), self._n_lines
+        depth, n_lines = len(self._places.cell_lines), self._n_lines
         entries = np.concatenate([derivatives.entries] * depth, axis=1)
-        out = scatter(entries, self._entry_lines, n_lines * self.columns.width)
+        out = scatter(entries, self._places.in_lines, n_lines * self.columns.width)
         out = out.reshape(batch, n_lines, self.columns.width)
         cells = np.concatenate([state.cells] * depth, axis=1)
         # Roughly the costs of the dense and of the sparse product.
         if n_lines * n_samples * max(size, 8) < 4e5 + 150 * cells.shape[1] * max(size, 8) / 8:
-            shares = scatter(cells, self._line_samples, n_lines * n_samples)
+            shares = scatter(cells, self._places.line_samples, n_lines * n_samples)
             out[:, :, :size] += shares.reshape(batch, n_lines, n_samples) @ logs
         else:  # with many channels, few of the samples reach any one line
             from scipy.sparse import csr_array
 
             member = np.arange(batch)[:, None]
-            rows = (self._lines.ravel() + n_lines * member).ravel()
+            rows = (self._places.cell_lines.ravel() + n_lines * member).ravel()
             columns = (np.tile(self.sample, depth) + n_samples * member).ravel()
             shape = (batch * n_lines, batch * n_samples)
             sparse = csr_array((cells.ravel(), (rows, columns)), shape)
@@ -260,11 +287,11 @@ class Cells:
         if not size:
             return
         scalars, samples, width = self.scalars, self.categories.samples, self.columns.width
-        terms = derivatives.entries * residual.take(self._entry_row, axis=1)
-        others = scatter(terms, self._entry_sample, n_samples * width)
+        terms = derivatives.entries * residual.take(self._places.row, axis=1)
+        others = scatter(terms, self._places.in_samples, n_samples * width)
         others = others.reshape(batch, n_samples, width)
         twice: Any = 0  # a normfactor has a second derivative only where an expression names it too
-        if self._names_linear:
+        if self._places.names_linear:
             twice = samples.split(logs * others[:, :, :size]).sum(axis=2)[:, *self._linear]
         others[:, :, :size] += logs * (weights[:, :, None] / 2)
         half = samples.products(logs, others)
@@ -286,7 +313,9 @@ class Cells:
         if self.functions:
             cell, size = self.base.cell, self.scalars.n_samples * width
             terms = _product(outer, state.parts, 0, 1).take(cell, axis=1) * derivatives.parts[0]
-            slopes = scatter(terms, self._entry_sample[: len(cell)], size).reshape(batch, -1, width)
+            slopes = scatter(terms, self._places.in_samples[: len(cell)], size).reshape(
+                batch, -1, width
+            )
             weights = self.by_sample(_product(outer, state.parts, 1))
             self.functions.add_second_derivatives(
                 stack, self.categories, state.functions, weights, slopes

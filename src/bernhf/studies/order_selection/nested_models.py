@@ -1,6 +1,6 @@
 """The nested models among which an order is chosen, and their fits to a batch of datasets."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -27,8 +27,8 @@ Orders = tuple[tuple[int, ...] | None, ...]
 #: A polynomial, by position in the key, and one of its axes.
 Direction = tuple[int, int]
 
-#: A search of all orders together costs the cube of the categories. More are taken one by one.
-_MOST_TOGETHER = 2
+#: Of members with more (sample, bin) cells than this, one at a time holds its arrays.
+_MANY_CELLS = 200_000
 
 
 class NestedModels:
@@ -61,6 +61,7 @@ class NestedModels:
         self.root: Orders = (None,) * len(self.names)
         self.directions = [(k, a) for k, p in enumerate(self._polynomials) for a in range(p.n_axes)]
         self._fitters: dict[Orders, Fitter] = {}
+        self._large: list[Model] = []
         self._ranks: dict[Orders, int] = {}
         self._lines: dict[tuple[Orders, Direction], list[Orders]] = {}
         firsts = {coefficient_names(p.name, [0] * p.n_axes)[0] for p in self._polynomials}
@@ -110,9 +111,12 @@ class NestedModels:
     @cached_property
     def categories(self) -> dict[str, "NestedModels"]:
         """Each category's own models, if there are too many to search their orders together."""
-        if len(self.names) <= _MOST_TOGETHER:
+        if len(self.names) <= defaults.MOST_CATEGORIES_TOGETHER:
             return {}
-        if len(found := find_categories(self.base, self.names)) <= _MOST_TOGETHER:
+        if (
+            len(found := find_categories(self.base, self.names))
+            <= defaults.MOST_CATEGORIES_TOGETHER
+        ):
             return {}
         return {one.name: self.of_category(one, self.max_order) for one in found}
 
@@ -144,12 +148,17 @@ class NestedModels:
         ]
         if len(kept) < len(whole["measurements"]):
             whole = Workspace({**whole, "measurements": kept})
-        return at_orders(whole, orders)
+        return whole.with_orders(orders)
 
     def fitter(self, key: Orders) -> Fitter:
         """Return the fitter of one member."""
         if key not in self._fitters:
+            for model in self._large:
+                model.release()
             self._fitters[key] = self.new_fitter(key)
+            if (model := self._fitters[key].model).layout.n_cells > _MANY_CELLS:
+                self._large.append(model)
+                model.rivals = self._large
         return self._fitters[key]
 
     def new_fitter(self, key: Orders) -> Fitter:
@@ -223,20 +232,13 @@ class NestedModels:
         return out
 
 
-def at_orders(workspace: Workspace, orders: Mapping[str, Any]) -> Workspace:
-    """Return a workspace with some of its polynomials at other orders."""
-    for name, order in orders.items():
-        workspace = workspace.with_order(name, order)
-    return workspace
-
-
 def _can_follow(workspace: Workspace, measurement: Any, orders: dict[str, Any]) -> bool:
     """Say whether a measurement's settings on coefficients have a meaning at other orders."""
     settings = measurement["config"]["parameters"]
     if not any(setting["name"].partition("[")[0] in orders for setting in settings):
         return True
     try:
-        at_orders(Workspace({**workspace, "measurements": [measurement]}), orders)
+        Workspace({**workspace, "measurements": [measurement]}).with_orders(orders)
     except InputError:
         return False
     return True

@@ -201,7 +201,7 @@ class SelectionResult(Result):
             rows.append([name, own.label(row.order), used, *fit, _rounded(row.p_toys or row.p)])
         columns = ["category", "selected", "used", "deviance", "dof", "p_gof", "p of the next step"]
         notes = [f"{name}: {note}" for name, own in self.categories.items() for note in own.notes]
-        notes[_MOST_NOTES:] = ["The JSON has each category's ladder and notes."]
+        notes[_MOST_NOTES:] = ["The JSON has each category's ladder, and all its notes."]
         return Table(f"Each category alone ({self.rule} rule)", columns, rows, notes)
 
     def _margin(self) -> list[Table]:

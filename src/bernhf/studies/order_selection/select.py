@@ -114,9 +114,11 @@ def _climb(tests: CalibratedTests, margin: Margin, n_categories: int = 1) -> _Ch
     nested = tests.nested
     ladder = [nested.root, *nested.line(nested.root, nested.directions[0])]
     straight = len(nested.directions) == 1
+    nested.workspace(ladder[-1])  # one that is past a limit on size is refused before any fit
     with progress("order selection: fits", len(ladder)) as advance:
         for key in ladder if straight else ():
-            tests.fits[key]
+            # All that needs a model's arrays is done at once: a large one does not keep them.
+            _ = tests.result(key).doubts, tests.result(key).errors
             advance(1)
     with progress("order selection: tests"):
         selected, reasons = _select(tests, n_categories)
