@@ -19,7 +19,8 @@ class FitBatch:
     has one dataset per problem, or one for all. `lower` and `upper` are (parameters,), may be
     infinite, and bind the free parameters alone. The rest are hints, which a backend may ignore:
     `warm` says that the starts are close to the minima, `explore` asks for a look for lower minima
-    nearby, and `tolerance` is the distance to the minimum, in -ln L, that is close enough.
+    nearby, and `tolerance` is the distance to the minimum, in -ln L, that is close enough. `centre`
+    is the free fit to the one dataset, if all minima are within a few errors of it.
     """
 
     data: Data
@@ -30,6 +31,7 @@ class FitBatch:
     warm: bool = False
     explore: bool = False
     tolerance: float = 1e-11
+    centre: Floats | None = None
 
 
 class Minimum(NamedTuple):

@@ -41,10 +41,11 @@ class Fitter(LocalFitter):
         follow_valleys(self, batch, found)
         return found
 
-    def _solve_with_peaks(self, batch: Batch, warm: bool, one_branch: bool = False) -> Minima:
-        found = self.solve(batch.start, toys=batch.toys, warm=warm, fixed=batch.held)
+    def _solve_with_peaks(self, batch: Batch, warm: bool, nearby: bool = False) -> Minima:
+        centre = self.best.values if nearby else None
+        found = self.solve(batch.start, toys=batch.toys, warm=warm, fixed=batch.held, centre=centre)
         scan_peaks(self, batch, found)
-        if self.model.functions and not one_branch:
+        if self.model.functions and not nearby:
             cross_turning_points(self, batch, found)
         return found
 
@@ -81,15 +82,16 @@ class Fitter(LocalFitter):
         start: Floats | None = None,
         fixed: Bools | None = None,
         *,
-        one_branch: bool = False,
+        nearby: bool = False,
     ) -> Minima:
         """Return constrained fits to the data, whose deviance is infinite outside the domain.
 
-        With `one_branch` they stay on their side of the turning points of curved factors.
+        Fits that are `nearby` stay on the free fit's side of the turning points of curved factors,
+        and may share its Hessian.
         """
         best = self.valid_best_fit()
         batch = self._batch(best.values if start is None else start, hold, None, fixed)
-        found = self._solve_with_peaks(batch, warm=True, one_branch=one_branch)
+        found = self._solve_with_peaks(batch, warm=True, nearby=nearby)
 
         def describe(k: np.intp) -> str:
             held = {*hold, *(() if fixed is None else np.flatnonzero(fixed[k]))}

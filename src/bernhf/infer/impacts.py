@@ -155,7 +155,7 @@ def _refit(fit: FitResult, units: list[_Unit], poi: int, column: Floats) -> Floa
     for row, unit in zip(fixed, units, strict=True):
         row[unit.members] = True
     start = (best + sizes[wanted][:, None] * moves[which]).clip(fitter.lower, fitter.upper)
-    found = fitter.profile({}, start, fixed[which], one_branch=True)
+    found = fitter.profile({}, start, fixed[which], nearby=True)
     out = np.full(sizes.shape, np.nan)
     out[wanted] = np.where(found.converged, found.values[:, poi] - best[poi], np.nan)
     return out

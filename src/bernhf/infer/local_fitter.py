@@ -139,11 +139,13 @@ class LocalFitter:
         warm: bool = False,
         fixed: Bools | None = None,
         retry: bool = True,
+        centre: Floats | None = None,
     ) -> Minima:
         """Fit the data, or a batch of toys, from one start or from one per problem.
 
         This finds the nearest minimum, not the lowest. `hold` fixes more parameters;
         `fixed`, (batch, parameters), does so at their starts. A problem that fails is tried again.
+        `centre` is as in `FitBatch`.
         """
         start, held, _ = self._batch(start, hold, toys, fixed)
         problems = FitBatch(
@@ -155,6 +157,7 @@ class LocalFitter:
             warm=warm,
             explore=toys is None,
             tolerance=self.tolerance if toys is None else _TOY_TOLERANCE,
+            centre=centre,
         )
         minima = self.backend.minimize(problems)
         retried = ~minima.converged
@@ -216,5 +219,5 @@ def _improve(
     fixed = problems.fixed[which]
     start = np.where(fixed, problems.start[which], fresh)
     data = take(problems.data, which)
-    again = replace(problems, data=data, start=start, fixed=fixed, warm=False)
+    again = replace(problems, data=data, start=start, fixed=fixed, warm=False, centre=None)
     keep_lower(minima, fitter.backend.minimize(again), which)

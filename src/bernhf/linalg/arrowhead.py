@@ -181,13 +181,13 @@ class Factorisation:
                 getattr(self, name)[which] = getattr(fresh, name)
 
     def solve(self, right: Floats) -> Floats:
-        """Return the solution for one vector per member, (batch, parameters)."""
+        """Return the solution for each vector, (batch, parameters). One matrix may serve all."""
         head = right[:, : self.n_global]
         if self.blocks is None:
             return self._solve_global(head)
         tail = self.blocks.pad(right[:, self.n_global :])
         head = self._solve_global(head - self._onto_global(tail))
-        tail = tail.reshape(*self.local.shape[:3], 1)
+        tail = tail.reshape(len(right), *self.local.shape[1:3], 1)
         tail = self.local * tail if self.blocks.width == 1 else self.local @ tail
         tail = tail.reshape(len(right), -1) - self._onto_local(head)
         return np.concatenate([head, self.blocks.unpad(tail)], axis=1)
@@ -215,8 +215,8 @@ class Factorisation:
     def _solve_corner(self, right: Floats) -> Floats:
         if self.inverted:
             return np.einsum("bij,bj->bi", self.corner, right)
-        if len(right) == 1:
-            return dpotrs(self.corner[0].T, right[0], 1)[0][None]
+        if len(self.corner) == 1:
+            return dpotrs(self.corner[0].T, right.T, 1)[0].T
         out = np.empty_like(right)
         for i in range(len(right)):
             out[i] = dpotrs(self.corner[i].T, right[i], lower=1)[0]

@@ -7,6 +7,7 @@ import numpy as np
 from bernhf.arrays import Bools, Floats
 from bernhf.backends.newton.feasible_start import into_domain
 from bernhf.backends.newton.local_minima import lowest_dip
+from bernhf.backends.newton.quasi_newton import QuasiNewton
 from bernhf.backends.newton.solver import Solver
 from bernhf.backends.newton.state import Box, some
 from bernhf.backends.protocol import Curvature, FitBatch, Minima
@@ -17,6 +18,8 @@ from bernhf.model.polynomials import rebase
 
 #: This power stands for infinity. Derivatives by 1/n lose their digits beyond it.
 _HIGHEST_POWER = 1e6
+#: A Hessian with fewer elements costs little more than a gradient.
+_WORTH_SHARING = 900
 
 
 class NewtonBackend:
@@ -35,10 +38,11 @@ class NewtonBackend:
         """
         if not (powers := self.model.likelihood.powers).any():
             return self._in_pieces(problems, inverse_powers=False)
-        lower, upper = problems.lower, problems.upper
+        lower, upper, centre = problems.lower, problems.upper, problems.centre
         inverse = replace(
             problems,
             start=np.where(powers, 1 / problems.start, problems.start),
+            centre=None if centre is None else np.where(powers, 1 / centre, centre),
             lower=np.where(powers, 1 / np.clip(_HIGHEST_POWER, lower, upper), lower),
             upper=np.where(powers, 1 / lower, upper),
         )
@@ -55,18 +59,42 @@ class NewtonBackend:
         likelihood, transform = self.model.variant(loose, lowest, inverse_powers)
         start = rebase(start, transform, inverse=True)
         likelihood = likelihood.specialised(start, problems.fixed)
-        size, pieces = self.model.batch_size(problems.data), []
-        for first in range(0, len(start), size):
-            which = slice(first, first + size)
-            observed = likelihood.observe(take(problems.data, which))
-            fixed = problems.fixed[which]
-            pieces.append(_solve(likelihood, observed, start[which], fixed, problems))
-        minima = pieces[0]
-        if len(pieces) > 1:
-            minima = Minima(*map(np.concatenate, zip(*pieces, strict=True)))
+        cheap_hessians = likelihood.linear or self.model.hessian_size < _WORTH_SHARING
+        if problems.centre is None or cheap_hessians or likelihood.unbinned:
+            minima = self._by_newton(likelihood, replace(problems, start=start))
+        else:
+            centre = rebase(problems.centre[None], transform, inverse=True)
+            minima = self._near_centre(likelihood, replace(problems, start=start), centre)
         if transform is not None:
             values = np.where(problems.fixed, problems.start, rebase(minima.values, transform))
             minima = minima._replace(values=values)
+        return minima
+
+    def _by_newton(self, likelihood: Likelihood, problems: FitBatch) -> Minima:
+        size, pieces = self.model.batch_size(problems.data), []
+        for first in range(0, len(problems.start), size):
+            data, start, fixed = take(
+                (problems.data, problems.start, problems.fixed), slice(first, first + size)
+            )
+            pieces.append(_solve(likelihood, likelihood.observe(data), start, fixed, problems))
+        return _joined(pieces)
+
+    def _near_centre(self, likelihood: Likelihood, problems: FitBatch, centre: Floats) -> Minima:
+        """Share the Hessian at the centre. Newton's method finishes what that leaves."""
+        box, observed = Box(problems.lower, problems.upper), likelihood.observe(problems.data)
+        always_fixed = np.logical_and.reduce(problems.fixed)
+        shared = QuasiNewton(likelihood, box, observed, centre, always_fixed)
+        size, pieces = self.model.batch_size(problems.data, hessians=False), []
+        for first in range(0, len(problems.start), size):
+            start, fixed = take((problems.start, problems.fixed), slice(first, first + size))
+            pieces.append(shared.run(start, fixed, problems.tolerance))
+            if problems.explore and likelihood.cells.has_systematics:
+                lowest_dip(likelihood, box, problems.tolerance, observed, fixed, pieces[-1])
+        minima = _joined(pieces)
+        if some(left := ~minima.converged):
+            rest = replace(problems, start=minima.values[left], fixed=problems.fixed[left])
+            for whole, part in zip(minima, self._by_newton(likelihood, rest), strict=True):
+                whole[left] = part
         return minima
 
     @np.errstate(all="ignore")
@@ -85,6 +113,12 @@ class NewtonBackend:
         derivatives = likelihood.first_derivatives(point)
         matrix, _ = likelihood.hessian(point, derivatives, observed, count_ratio)
         return Curvature(matrix, transform, likelihood.excess_variance(point, data))
+
+
+def _joined(pieces: list[Minima]) -> Minima:
+    if len(pieces) == 1:
+        return pieces[0]
+    return Minima(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def _solve(

@@ -19,6 +19,11 @@ MIN_RADIUS = 1e-12
 #: Curvature above minus this, in the trust region's metric, is taken for round-off.
 FLAT_CURVATURE = 1e-5
 
+#: Fits that share a Hessian go on to Newton's method after this many steps.
+MAX_QUASI_NEWTON_STEPS = 30
+#: Their EDM is only an estimate, so it must be within this share of the tolerance.
+EDM_SAFETY = 0.3
+
 # The trust region
 
 #: The most damping that is tried first. It is of the order of a constraint's own curvature.
