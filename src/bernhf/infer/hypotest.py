@@ -178,8 +178,10 @@ def _with_toys(asymptotic: CLsResult, found: ToyCLs, ensemble: Ensemble) -> CLsR
     )
 
 
-def profile_cls(profile: Profile, value: float, statistic: str, toys: int | None) -> CLsResult:
-    """Return CLs at one value, from the formulae or from toys."""
+def profile_cls(
+    profile: Profile, value: float, statistic: str, toys: int | None, alpha: float | None = None
+) -> CLsResult:
+    """Return CLs at one value, from the formulae or from toys. `alpha` is as in `toy_cls`."""
     if not 0 <= value < np.inf:
         raise InputError(Problem("test_poi", f"is {value}", "Give a finite value of 0 or more."))
     require_unblinded(profile.fitter)
@@ -187,7 +189,8 @@ def profile_cls(profile: Profile, value: float, statistic: str, toys: int | None
     asymptotic = _asymptotic_cls(test, value)
     if not _needs_toys(test, toys, expected=value, observed=value):
         return asymptotic
-    (found,), ensemble = test.profile.until_minimum_is_stable(partial(toy_cls, test, value, toys))
+    draw = partial(toy_cls, test, value, toys, alpha)
+    (found,), ensemble = test.profile.until_minimum_is_stable(draw)
     return _with_toys(asymptotic, found, ensemble)
 
 

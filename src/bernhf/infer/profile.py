@@ -245,7 +245,9 @@ class FitProfile:
         """See `Profile`."""
         best = self.fitter.valid_best_fit().values
         self.deviance(np.array(values))
-        starts = np.array([self._fits[value][0] for value in values])
+        starts = None
+        if not self.regular or self.fitter.model.functions:
+            starts = np.array([self._fits[value][0] for value in values])
         return partial(_profile_toys, self.fitter, self.index, best, values, starts, only_above_fit)
 
 
@@ -254,11 +256,15 @@ def _profile_toys(
     index: int,
     best: Floats,
     values: Sequence[float],
-    starts: Floats,
+    starts: Floats | None,
     only_above_fit: bool,
     toys: Data,
 ) -> ToyProfiles:
-    """Fit each toy freely, and then at each value. All pairs of the two share batches."""
+    """Fit each toy freely, and then at each value. All pairs of the two share batches.
+
+    A held fit goes on from the toy's free fit, unless that may be on another branch than the
+    `starts`, which are the data's fits at each value.
+    """
     free, tested = fitter.search(best, toys=toys), np.array(values)
     fitted = free.values[:, [index]]
     needed = fitted < tested if only_above_fit else fitted != tested
@@ -267,7 +273,10 @@ def _profile_toys(
     converged, step = np.ones(toys.size, dtype=bool), max(toys.size, fitter.model.batch_size(toys))
     for first in range(0, len(pairs), step):
         toy, value = pairs[first : first + step].T
-        held = fitter.search(starts[value], {index: tested[value]}, toys=take(toys, toy))
+        start = free.values[toy] if starts is None else starts[value]
+        held = fitter.search(
+            start, {index: tested[value]}, toys=take(toys, toy), warm=starts is None
+        )
         deviance[toy, value] = held.deviance
         # An infinite deviance is an answer: that toy rules the value out.
         converged[toy[~held.converged & np.isfinite(held.deviance)]] = False

@@ -45,10 +45,7 @@ def run_toys(
     Runs with the same seed and different `stream`s are independent.
     """
     check_count("toys", size, 1, TOY_LIMIT)
-    # Some work takes the categories one by one, and each of those wants a whole batch.
-    step = min(fitter.model.batch_size(fitter.data) * fitter.model.n_categories, 1000)
-    events = sum(own.x.size for own in fitter.data.events)
-    step = max(1, min(step, 10**6 // max(events, 1)))
+    step = _batch_size(fitter)
     batches = -(-size // step)
     per_task = max(-(-batches // _MOST_TASKS), min(_BATCHES_PER_TASK, batches // 8), 1)
     tasks = [range(k, min(k + per_task, batches)) for k in range(0, batches, per_task)]
@@ -63,6 +60,16 @@ def run_toys(
                 out[name][first : first + len(array)] = array
             advance(min(len(tasks[index]) * step, size - first))
     return out
+
+
+def _batch_size(fitter: Fitter) -> int:
+    """Return how many toys to draw at once. Categories that are fitted alone each want a batch."""
+    model, events = fitter.model, sum(own.x.size for own in fitter.data.events)
+    size = model.batch_size(fitter.data)
+    if len(channels := model.layout.channels) > defaults.MOST_CATEGORIES_TOGETHER:
+        categories = min(len(channels), len(model.workspace.polynomials))
+        size *= categories if categories > defaults.MOST_CATEGORIES_TOGETHER else 1
+    return max(1, min(size, 1000, 10**6 // max(events, 1)))
 
 
 def _run_batches(

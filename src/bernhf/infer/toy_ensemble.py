@@ -67,7 +67,7 @@ class Ensemble:
         toys: int | None,
         only_above_fit: bool = False,
     ) -> None:
-        self._fitter, self._sources = profile.fitter, sources
+        self._fitter, self._sources, self.tested = profile.fitter, sources, tested
         points = np.array([*truths, *(source.point for source in sources)])
         fit_toys = profile.toy_fitter(tested, only_above_fit=only_above_fit)
         self._work = partial(_examine, fit_toys, LogLikelihoods(self._fitter.model, points))

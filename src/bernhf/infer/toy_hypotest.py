@@ -42,6 +42,12 @@ _BATCHES_FOR_THE_MEDIAN = 50
 
 _MOST_ROUNDS = 12
 
+#: CLs that is this many errors beyond this factor from alpha cannot move an exclusion contour.
+_CLEAR_ERRORS, _CLEAR_FACTOR = 3, 1.5
+
+#: A test's power hardly changes if its statistic is that of a value within this factor.
+_SAME_STATISTIC = 1.6
+
 
 @dataclass(frozen=True)
 class ToyCLs:
@@ -74,6 +80,22 @@ def _typical_signal(test: UpperTest, value: float) -> Floats:
     return held.point(value)
 
 
+def _worth_fitting(test: UpperTest, values: Sequence[float]) -> list[float]:
+    """Return the values at which toys are fitted. The others order toys as the nearest does.
+
+    That saves most held fits of a model with systematics or events. It needs a signal that keeps
+    its shape and grows with the POI.
+    """
+    profile, model = test.profile, test.profile.fitter.model
+    if not profile.regular or model.functions or not (model.data.aux.size or model.data.events):
+        return list(values)
+    fitted: list[float] = []
+    for value in [values[0], *sorted(values[1:])]:
+        if all(max(value, other) > _SAME_STATISTIC * min(value, other) for other in fitted):
+            fitted.append(value)
+    return fitted
+
+
 def _ensemble(test: UpperTest, values: Sequence[float], toys: int | None) -> Ensemble:
     """Return toys for CLs at some values.
 
@@ -94,7 +116,12 @@ def _ensemble(test: UpperTest, values: Sequence[float], toys: int | None) -> Ens
     sources += [ToySource(point, 0.15 / len(values)) for point in typical]
     truths = [*observed, *typical, null, best]
     return Ensemble(
-        profile, tested=values, truths=truths, sources=sources, toys=toys, only_above_fit=True
+        profile,
+        tested=_worth_fitting(test, values),
+        truths=truths,
+        sources=sources,
+        toys=toys,
+        only_above_fit=True,
     )
 
 
@@ -103,10 +130,22 @@ def _is_deficit(test: UpperTest, value: float) -> bool:
     return q > q_asimov and bool(ndtr(-(q - q_asimov) / (2 * q_asimov**0.5 + 1e-100)) < _DEFICIT)
 
 
+def _statistic(value: float, held: float, fitted: Floats | float, ratio: Floats) -> Floats:
+    """Return what orders datasets in a test of a value, given their ratio at the `held` one.
+
+    If those are the same, it is q. Otherwise it goes on falling for fits between the two.
+    """
+    beyond = (value - np.clip(fitted, min(held, value), value)) / (value or 1)
+    return np.where(fitted > min(held, value), 0, ratio) + beyond
+
+
 def _cls(test: UpperTest, ensemble: Ensemble, k: int, value: float) -> ToyCLs:
     """Return CLs at the ensemble's k-th value."""
-    q = np.where(ensemble.fitted > value, 0, ensemble.ratio[:, k])
-    observed_signal, typical_signal = ensemble.weights[:, [k, ensemble.ratio.shape[1] + k]].T
+    j = int(np.abs(np.log(np.add(ensemble.tested, 1e-300) / (value + 1e-300))).argmin())
+    held = ensemble.tested[j]
+    q = _statistic(value, held, ensemble.fitted, ensemble.ratio[:, j])
+    n_values = ensemble.weights.shape[1] // 2 - 1
+    observed_signal, typical_signal = ensemble.weights[:, [k, n_values + k]].T
     background = ensemble.weights[:, -2]
     reached = np.sort(q[background > 0])[-1 if ensemble.exact else -_FEWEST_IN_TAIL :][0]
 
@@ -117,7 +156,7 @@ def _cls(test: UpperTest, ensemble: Ensemble, k: int, value: float) -> ToyCLs:
         error = ensemble.total(tail * (signal - cls * background) / clb).error
         return (1.0, 0.0, 1.0) if tail.all() else (min(cls, 1), error, min(clb, 1))
 
-    q_observed = float(test.q(np.array([value]))[0])
+    q_observed = float(_statistic(value, held, test.profile.fitted, test.q(np.array([held]))[0]))
     if test.profile.fitter.settings.asimov:  # expected counts are not whole: take the median toy
         (q_observed,) = ensemble.quantiles(q, -1, np.array([0.5]))
     band = [ratio(typical, typical_signal) for typical in ensemble.quantiles(q, -2, ndtr(BAND))]
@@ -138,9 +177,24 @@ def _precise(test: UpperTest, ensemble: Ensemble, errors: Floats, wanted: Floats
     return bool(errors[2] <= slack * wanted[2] and errors[5] <= wanted[5])
 
 
-def toy_cls(test: UpperTest, value: float, toys: int | None) -> ToyResult:
-    """Return CLs at one value, from `toys` toys with a signal and as many without."""
+def _far_from(alpha: float, found: ToyCLs) -> bool:
+    """Say whether the observed CLs and the one-sigma band are clearly away from a level."""
+    judged = [1, 2, 3, 5]
+    cls = np.append(found.expected, found.observed)[judged].clip(1e-300)
+    distance = np.abs(np.log(cls / alpha)) - _CLEAR_ERRORS * found.errors[judged] / cls
+    return bool((distance > np.log(_CLEAR_FACTOR)).all())
+
+
+def toy_cls(test: UpperTest, value: float, toys: int | None, alpha: float | None) -> ToyResult:
+    """Return CLs at one value, from `toys` toys with a signal and as many without.
+
+    Given the `alpha` below which a point is excluded, default toys stop early far from it.
+    """
     ensemble = _ensemble(test, [value], toys)
+    if alpha is not None and toys is None:
+        ensemble.grow(_PILOT_TOYS)
+        if _far_from(alpha, pilot := _cls(test, ensemble, 0, value)):
+            return ToyResult([pilot], ensemble)
 
     def precise() -> bool:
         # ln CLs falls at least in proportion to the POI, and is -3 at a limit.

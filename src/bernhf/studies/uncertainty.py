@@ -188,8 +188,23 @@ def cls(
     >>> round(bernhf.cls(w, 2.0).CLs_obs, 3)
     0.001
     """
-    profile, notes = _tested(model, Settings.of(locals()), envelope, asimov_poi=0)
-    return _noted(profile_cls(profile, float(test_poi), test_stat, toys), notes)
+    settings = Settings.of(locals())
+    return exclusion_test(model, settings, test_poi, test_stat, toys=toys, envelope=envelope)
+
+
+def exclusion_test(
+    model: Source,
+    settings: Settings,
+    test_poi: float,
+    test_stat: str,
+    *,
+    toys: int | None,
+    envelope: bool,
+    alpha: float | None = None,
+) -> CLsResult:
+    """Return `cls`. Given the `alpha` of an exclusion, default toys stop early far from it."""
+    profile, notes = _tested(model, settings, envelope, asimov_poi=0)
+    return _noted(profile_cls(profile, float(test_poi), test_stat, toys, alpha), notes)
 
 
 @public

@@ -17,7 +17,7 @@ from bernhf.spec.patchset import Key, Patch, PatchSet
 from bernhf.studies.checkpoint import Outcome, open_checkpoint
 from bernhf.studies.signal_grid.result import GridPoint, GridResult
 from bernhf.studies.sweep import Patches, as_patchset, sweep
-from bernhf.studies.uncertainty import cls, limit
+from bernhf.studies.uncertainty import exclusion_test, limit
 
 
 def _outcome(test: Callable[[Workspace], CLsResult | LimitResult], workspace: Workspace) -> Outcome:
@@ -123,9 +123,13 @@ def grid(
     check_fraction("cl", cl)
     if not ignore_digest:
         patches.verify(background)
-    how = vars(replace(settings, jobs=1, scheduler=None, fixed=dict(settings.fixed or {})))
-    how = {**how, "test_stat": test_stat, "toys": toys, "envelope": envelope}
-    test = partial(limit, cl=cl, **how) if limits else partial(cls, test_poi=test_poi, **how)
+    each = replace(settings, jobs=1, scheduler=None, fixed=dict(settings.fixed or {}))
+    how: dict[str, Any] = {"test_stat": test_stat, "toys": toys, "envelope": envelope}
+    test: Callable[[Workspace], CLsResult | LimitResult] = (
+        partial(limit, cl=cl, **how, **vars(each))
+        if limits
+        else partial(exclusion_test, settings=each, test_poi=test_poi, alpha=1 - cl, **how)
+    )
     with open_checkpoint(output) as checkpoint:
         outcomes, resumed = sweep(background, partial(_outcome, test), chosen, workers, checkpoint)
         found = {p.name: GridPoint(p.values, **o) for p, o in zip(chosen, outcomes, strict=True)}
