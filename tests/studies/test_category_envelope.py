@@ -64,13 +64,23 @@ def test_it_is_the_minimum_over_every_combination(count, systematic, seed):
     assert 1 < len(envelope.names) < len(combinations)
 
 
-def test_asimov_data_and_toys_are_profiled_over_every_combination():
+def test_asimov_data_are_profiled_over_every_combination():
     envelope, combinations = both(categories(2, seed=1))
     values, generator = np.array([0.5, 2.0]), envelope.fitter
     asimov = generator.expected_data(envelope.point(0.0))
     _, curve = brute_force([(replace(own, data=asimov), n) for own, n in combinations], values)
     assert envelope.asimov(0.0).deviance(values) == pytest.approx(curve, abs=1e-5)
-    toys = generator.model.sample(envelope.point(1.0), 100, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize(
+    ("count", "events", "mu", "systematic"),
+    [(2, 4000, 1, False), (2, 4000, 1, True), (3, 4000, 1, True), (2, 150, 0.1, True)],
+)
+def test_toys_have_the_statistic_of_every_combination(count, events, mu, systematic):
+    """Their envelope is interpolated, so it is judged by what moves a limit: sqrt(q) in sigmas."""
+    envelope, combinations = both(categories(count, events=events, mu=mu, systematic=systematic))
+    values = mu * np.array([0.5, 2.0])
+    toys = envelope.fitter.model.sample(envelope.point(mu), 100, np.random.default_rng(0))
     free = np.min([own.solve(toys=toys).deviance + n for own, n in combinations], axis=0)
     held = [
         np.min(
@@ -80,10 +90,11 @@ def test_asimov_data_and_toys_are_profiled_over_every_combination():
     ]
     found = envelope.toy_fitter(values)(toys)
     assert found.converged.all()
-    errors = np.abs(found.deviance - found.minimum[:, None] - (np.array(held) - free).T)
-    # Toys get no trial of near combinations, so a few miss the lowest by a little.
-    assert np.quantile(errors, 0.9) < 1e-5
-    assert errors.max() < 0.2
+    exact = np.sqrt((np.array(held) - free).T.clip(0))
+    errors = np.sqrt(found.deviance - found.minimum[:, None]) - exact
+    # A limit at two sigma moves by 1% for a shift of 0.02, and by 0.5% for noise of 0.1.
+    assert np.abs(errors.mean(axis=0)).max() < 0.02
+    assert errors.std() < 0.1
 
 
 def test_one_category_skips_only_the_toy_fits_that_cannot_be_lowest():

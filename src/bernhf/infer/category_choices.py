@@ -7,7 +7,6 @@ steps alternate. Neither can raise -2 ln L, and a round costs one fit for each c
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from bernhf.arrays import Floats, Ints
 from bernhf.infer.envelope_profile import settled
 from bernhf.infer.fitter import Fitter
 from bernhf.model import Data, Model
-from bernhf.model.data import take
 from bernhf.model.model import restricted
 
 #: The place of the chosen candidate in each category's list.
@@ -103,95 +101,79 @@ class Choices:
         """Pick the shared parameters out of points of a whole model."""
         return points[..., [model.parameters.positions[name] for name in self.shared]]
 
+    def name(self, choice: Choice) -> str:
+        """Return the name of a combination."""
+        return "; ".join(part.name for part in self.chosen(choice))
 
-@dataclass(frozen=True)
-class Search:
-    """The search among some `choices`, for the data or for `toys` of a `source` model.
+    def sweep(
+        self,
+        shared: Floats,
+        live: Sequence[Sequence[int]] | None = None,
+        toys: Data | None = None,
+        source: Model | None = None,
+    ) -> Sweep:
+        """Fit the `live` candidates, by default all, with the shared parameters held.
 
-    `live` lists the candidates to try in each category; by default all.
-    """
-
-    choices: Choices
-    source: Model | None = None
-    toys: Data | None = None
-    live: Sequence[Sequence[int]] | None = None
-
-    def _toys(self, fitter: Fitter, which: Ints) -> Data | None:
-        if self.toys is None or self.source is None:
-            return None
-        return restricted(take(self.toys, which), self.source, fitter.model)
-
-    def sweep(self, shared: Floats, which: Ints) -> Sweep:
-        """Fit every candidate to the datasets `which`, with the shared parameters held."""
+        Each row of `shared` is for the data, or for one of the `toys` of a `source` model.
+        """
         found = Sweep([], [])
-        for c, own in enumerate(self.choices.candidates):
-            scores, values = np.full((len(own), len(which)), np.inf), [np.empty(0)] * len(own)
-            for k in range(len(own)) if self.live is None else self.live[c]:
+        for c, own in enumerate(self.candidates):
+            scores, values = np.full((len(own), len(shared)), np.inf), [np.empty(0)] * len(own)
+            for k in range(len(own)) if live is None else live[c]:
                 fitter = own[k].fitter
                 places = fitter.model.parameters.positions
-                columns = zip(self.choices.shared, shared.T, strict=True)
+                columns = zip(self.shared, shared.T, strict=True)
                 hold = {places[name]: column for name, column in columns if name in places}
-                start = np.tile(fitter.start, (len(which), 1))
-                fits = fitter.search(start, hold, toys=self._toys(fitter, which))
+                seen = restricted(toys, source, fitter.model) if toys and source else None
+                fits = fitter.search(np.tile(fitter.start, (len(shared), 1)), hold, toys=seen)
                 scores[k], values[k] = settled(fits) + own[k].penalty, fits.values
             found.scores.append(scores)
             found.values.append(values)
         return found
 
-    def _fit(
-        self, choice: Ints, shared: Floats, sweep: Sweep, rows: Ints, which: Ints, held: bool
-    ) -> Lowest:
+    def _fit(self, choice: Ints, shared: Floats, sweep: Sweep, rows: Ints) -> Lowest:
         """Fit a combination for each of the `rows` of a sweep. Those alike share a batch."""
         found = Lowest(choice, shared.copy(), np.full(len(rows), np.inf))
         for combination in np.unique(choice, axis=0):
-            alike, key = (
-                np.flatnonzero((choice == combination).all(axis=1)),
-                tuple(combination.tolist()),
-            )
-            fitter, parts = self.choices.joint(key), self.choices.chosen(key)
-            places, start = (
-                fitter.model.parameters.positions,
-                np.tile(fitter.start, (len(alike), 1)),
-            )
+            alike = np.flatnonzero((choice == combination).all(axis=1))
+            key = tuple(combination.tolist())
+            fitter, parts = self.joint(key), self.chosen(key)
+            places = fitter.model.parameters.positions
+            start = np.tile(fitter.start, (len(alike), 1))
             for part, values, k in zip(parts, sweep.values, key, strict=True):
                 own = [places[name] for name in part.fitter.model.parameters.names]
                 start[:, own] = values[k][rows[alike]]
-            start[:, [places[name] for name in self.choices.shared]] = shared[alike]
-            hold = {places[self.choices.shared[0]]: shared[alike, 0]} if held else {}
-            fits = fitter.search(start, hold, toys=self._toys(fitter, which[alike]))
-            found.shared[alike] = self.choices.shared_values(fitter.model, fits.values)
+            start[:, [places[name] for name in self.shared]] = shared[alike]
+            fits = fitter.search(start, {places[self.shared[0]]: shared[alike, 0]})
+            found.shared[alike] = self.shared_values(fitter.model, fits.values)
             found.deviance[alike] = settled(fits) + sum(part.penalty for part in parts)
         return found
 
-    def _is_a_sum(self, held: bool) -> bool:
-        """Say whether the categories' own fits are the joint fit, as nothing shared is free."""
-        fitter = self.choices.whole
-        fixed = self.choices.shared_values(fitter.model, fitter.fixed)
-        return held and self.choices.additive and bool(fixed[1:].all())
+    @property
+    def _is_a_sum(self) -> bool:
+        """Whether the categories' own fits are the joint fit, as nothing shared is free."""
+        fixed = self.shared_values(self.whole.model, self.whole.fixed)
+        return self.additive and bool(fixed[1:].all())
 
-    def lowest(self, shared: Floats, which: Ints, held: bool) -> Lowest:
-        """Alternate from some shared values. The first of them stays put if it is `held`."""
-        size, n_categories = len(which), len(self.choices.candidates)
+    def lowest(self, shared: Floats) -> Lowest:
+        """Alternate from each row of shared values, of which the first stays put."""
+        size, n_categories = len(shared), len(self.candidates)
         found = Lowest(np.full((size, n_categories), -1), shared.copy(), np.full(size, np.inf))
         active = np.arange(size)
         for _ in range(_MOST_ROUNDS):
-            sweep = self.sweep(found.shared[active], which[active])
+            sweep = self.sweep(found.shared[active])
             # NaN is the least, so a candidate that failed is chosen, and its failure is seen.
             choice = np.column_stack([scores.argmin(axis=0) for scores in sweep.scores])
-            if self._is_a_sum(held):
+            if self._is_a_sum:
                 return Lowest(choice, shared, np.sum([s.min(axis=0) for s in sweep.scores], axis=0))
             changed = (choice != found.choice[active]).any(axis=1)
-            rows = np.flatnonzero(changed)
-            fit = partial(self._fit, sweep=sweep, held=held)
-            at = active[rows]
-            joint = fit(choice[rows], found.shared[at], rows=rows, which=which[at])
+            at = active[rows := np.flatnonzero(changed)]
+            joint = self._fit(choice[rows], found.shared[at], sweep, rows)
             found.deviance[at[np.isnan(joint.deviance)]] = np.nan
             moved = [found.improve(at, joint)]
-            if self.toys is None:
-                for swapped, rows in _swaps(sweep, choice, np.flatnonzero(~changed)):
-                    at = active[rows]
-                    joint = fit(swapped, found.shared[at], rows=rows, which=which[at])
-                    moved.append(found.improve(at, joint))
+            for swapped, rows in _swaps(sweep, choice, np.flatnonzero(~changed)):
+                at = active[rows]
+                moved.append(found.improve(at, self._fit(swapped, found.shared[at], sweep, rows)))
             if not len(active := np.unique(np.concatenate(moved))):
                 return found
         found.deviance[active] = np.nan

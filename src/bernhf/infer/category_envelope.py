@@ -16,22 +16,21 @@ from bernhf.errors import ResultError
 from bernhf.infer.category_choices import (
     Choice,
     Choices,
-    Search,
     bounded,
     holding,
     with_data,
 )
+from bernhf.infer.category_toys import CategoryToys
 from bernhf.infer.envelope_profile import OUT_OF_REACH, Envelope, NamedToyFitter
 from bernhf.infer.fitter import Fitter
-from bernhf.infer.profile import INCONSISTENT, FitProfile, Interval, ToyProfiles
+from bernhf.infer.profile import FitProfile, Interval, ToyProfiles
 from bernhf.model import Data, Model
 from bernhf.model.model import translated
 
 T = TypeVar("T")
 
-#: Where other combinations are looked for, in errors from the best fit: for data, and for toys.
+#: Where other combinations are looked for, in errors from the best fit.
 _PROBES = np.array([-3, -2, -1.5, -1, -0.5, -0.25, 0.25, 0.5, 1, 1.5, 2, 3])
-_TOY_PROBES = (-1.0, 1.0)
 _MOST_ROUNDS = 20
 
 
@@ -75,7 +74,7 @@ class CategoryEnvelope(Envelope):
             fitter = replace(fitter, start=np.where(fitter.fixed, fitter.start, start))
         fitter.valid_best_fit()
         self.found[choice] = len(self.names)
-        self.names.append(_name(self.choices, choice))
+        self.names.append(self.choices.name(choice))
         self.profiles.append(FitProfile(fitter, places[0]))
         self.penalties.append(sum(part.penalty for part in parts))
 
@@ -104,7 +103,7 @@ class CategoryEnvelope(Envelope):
         """Find the lowest combination at each value."""
         if not (new := sorted(set(values.tolist()) - set(self._explored))):
             return
-        lowest = Search(self.choices).lowest(self._starts(np.array(new)), np.arange(len(new)), True)
+        lowest = self.choices.lowest(self._starts(np.array(new)))
         for value, choice, shared, deviance in zip(new, *lowest, strict=True):
             if np.isnan(deviance):
                 raise ResultError(
@@ -123,7 +122,7 @@ class CategoryEnvelope(Envelope):
     def _within_reach(self, values: Floats) -> list[list[int]]:
         """Return each category's candidates that come near its lowest, at the fit or a value."""
         shared = self._starts(np.append(self.fitted, values))
-        scores = Search(self.choices).sweep(shared, np.arange(len(shared))).scores
+        scores = self.choices.sweep(shared).scores
         near = ((own < np.fmin.reduce(own) + OUT_OF_REACH).any(axis=1) for own in scores)
         return [np.flatnonzero(own).tolist() for own in near]
 
@@ -176,48 +175,23 @@ class CategoryEnvelope(Envelope):
         """See `Envelope`."""
         tested, others = np.array(values, dtype=float), self._others
         best = self.profiles[self.found[self._leader]]
-        search = Search(self.choices, self.fitter.model, live=self._within_reach(tested))
-        starts = self._starts(np.append(best.fitted, tested))
-        own = partial(
-            _profile_toys, search, starts, best.error, only_above_fit and not others.names
+        live = zip(self._within_reach(tested), self._leader, strict=True)
+        own = CategoryToys(
+            choices=self.choices,
+            live=[sorted({*near, chosen}) for near, chosen in live],
+            source=self.fitter.model,
+            leader=self._leader,
+            fitter=best.fitter,
+            index=best.index,
+            best=best.fitter.valid_best_fit().values,
+            error=best.error,
+            values=tested,
+            only_above_fit=only_above_fit and not others.names,
         )
         if not others.names:
             return own
         models = self.fitter.model, others.fitter.model
         return partial(_lower_of, own, others.named_toy_fitter(values), *models)
-
-
-def _name(choices: Choices, choice: Choice) -> str:
-    return "; ".join(part.name for part in choices.chosen(choice))
-
-
-@np.errstate(invalid="ignore")
-def _profile_toys(
-    search: Search, starts: Floats, error: float, only_above_fit: bool, toys: Data
-) -> tuple[ToyProfiles, Any]:
-    """`starts` has the shared parameters at the best fit, and then at each value to test."""
-    search, each = replace(search, toys=toys), np.arange(toys.size)
-    choices, values = search.choices, starts[1:, 0]
-    free = search.lowest(np.tile(starts[0], (toys.size, 1)), each, held=False)
-    fitter = choices.whole
-    lower, upper = (choices.shared_values(fitter.model, b)[0] for b in (fitter.lower, fitter.upper))
-    for probe in _TOY_PROBES:
-        moved = free.shared.copy()
-        moved[:, 0] = np.clip(moved[:, 0] + probe * error, lower, upper)
-        free.improve(each, search.lowest(moved, each, held=False))
-    deviance = np.tile(free.deviance[:, None], len(values))
-    for v, value in enumerate(values):
-        fitted = free.shared[:, 0]
-        which = np.flatnonzero(fitted < value if only_above_fit else fitted != value)
-        if len(which):
-            held = search.lowest(np.tile(starts[v + 1], (len(which), 1)), which, held=True)
-            deviance[which, v] = held.deviance
-            below = held.deviance < free.deviance[which] - INCONSISTENT  # a minimum was missed
-            if below.any():
-                free.improve(which[below], search.lowest(held.shared[below], which[below], False))
-    converged = np.isfinite(free.deviance) & (deviance.min(axis=1) > free.deviance - INCONSISTENT)
-    names = np.array([_name(choices, tuple(choice)) for choice in free.choice], dtype=object)
-    return ToyProfiles(free.shared[:, 0], free.deviance, deviance, converged), names
 
 
 def _lower_of(
