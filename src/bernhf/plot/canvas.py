@@ -1,19 +1,21 @@
 """Figures that pyplot does not know of, their panels, and legends that keep clear of the data."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import cycle
 from math import ceil
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter, NullLocator, ScalarFormatter
 
 from bernhf.arrays import Bools
 from bernhf.errors import InputError, Problem, suggest
-from bernhf.plot.style import SMALL, styled
+from bernhf.plot.style import PLAIN_POWERS, SMALL, styled
 from bernhf.plot.text import literal
 
 #: Where to draw: the axes of each panel, or None for a new figure.
@@ -29,12 +31,65 @@ class Sheet(Figure):
     def draw(self, renderer: Any) -> None:
         """Draw in the style, as ticks are made only now."""
         with styled():
+            _plain_numbers(self)
             super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
         content = io.BytesIO()
         self.savefig(content, format="png", dpi=110)
         return content.getvalue()
+
+
+def _all_axes(figure: Figure) -> list[Axis]:
+    return [axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)]
+
+
+def _plain_numbers(figure: Figure) -> None:
+    """Mathtext is slow, so only an axis with a power of ten uses it."""
+    low, high = PLAIN_POWERS
+    for axis in _all_axes(figure):
+        if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
+            largest = np.abs(axis.get_view_interval()).max()
+            formatter.set_useMathText(not 10.0 ** (low + 2) < largest < 10.0**high)
+
+
+def _pin_titles(figure: Figure) -> None:
+    """Spare matplotlib its search for a title's height, where nothing else is above the panel."""
+    for ax in figure.axes:
+        formatter, ticks = ax.yaxis.get_major_formatter(), ax.xaxis.get_tick_params()
+        has_power = isinstance(formatter, ScalarFormatter) and formatter.get_useMathText()
+        if not (has_power or ticks.get("labeltop") or ax.child_axes or ax.get_title("center")):
+            above = ax.title.get_transform().transform((0, 1))[1] - ax.bbox.y1
+            pad = round(above * 72 / figure.dpi, 6)
+            ax.set_title("", loc="center", y=1, pad=pad)
+
+
+@contextmanager
+def laid_out(figure: Figure) -> Iterator[None]:
+    """Place the panels for one drawing, and then put them back, or they would creep with each.
+
+    Saving would otherwise draw the whole figure once just for its layout.
+    """
+    engine = figure.get_layout_engine()
+    places = [(ax, ax.get_position(original=True), ax.get_in_layout()) for ax in figure.axes]
+    if engine is not None:
+        _plain_numbers(figure)
+        _pin_titles(figure)
+        bare = [a for a in _all_axes(figure) if isinstance(a.get_minor_formatter(), NullFormatter)]
+        locators: list[Any] = [axis.minor.locator for axis in bare]
+        for axis in bare:  # ticks without labels take no room
+            axis.minor.locator = NullLocator()
+        engine.execute(figure)
+        for axis, locator in zip(bare, locators, strict=True):
+            axis.minor.locator = locator
+        figure.set_layout_engine(None)
+    try:
+        yield
+    finally:
+        figure.set_layout_engine(engine)
+        for ax, place, in_layout in places:
+            ax.set_position(place)
+            ax.set_in_layout(in_layout)
 
 
 def sheet(size: tuple[float, float] = SIZE) -> Figure:

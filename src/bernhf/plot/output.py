@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.files import FilePath, write_atomic
 from bernhf.keywords import public
+from bernhf.plot.canvas import laid_out
 from bernhf.plot.presentation import Presentation
 from bernhf.plot.resonance_search import Curve
 from bernhf.plot.style import styled
@@ -76,12 +77,9 @@ def render(figure: Figure, format: str) -> bytes:
     """
     if format not in _UNDATED:
         raise InputError(Problem("format", f"is {format!r}", "Give 'pdf', 'png' or 'svg'."))
-    places = [(ax, ax.get_position(original=True), ax.get_in_layout()) for ax in figure.axes]
     content = io.BytesIO()
-    figure.savefig(content, format=format, metadata=_UNDATED[format])
-    for ax, place, in_layout in places:  # the layout starts from these, and would creep
-        ax.set_position(place)
-        ax.set_in_layout(in_layout)
+    with laid_out(figure):
+        figure.savefig(content, format=format, metadata=_UNDATED[format])
     return content.getvalue()
 
 
@@ -92,7 +90,8 @@ def _pages(figures: Iterable[Figure]) -> bytes:
     content = io.BytesIO()
     with PdfPages(content, metadata=_UNDATED["pdf"]) as pages:
         for figure in figures:
-            pages.savefig(figure)
+            with laid_out(figure):
+                pages.savefig(figure)
     return content.getvalue()
 
 

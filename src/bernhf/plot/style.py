@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import matplotlib.style
@@ -12,6 +13,8 @@ from bernhf.keywords import P, public
 
 FONTS = ["TeX Gyre Heros", "DejaVu Sans"]  # the second has the glyphs that the first lacks
 SMALL = 9.5
+#: Between these powers of ten, an axis has its numbers written out.
+PLAIN_POWERS = (-5, 6)
 
 # M. Petroff's ten colours for colour-blind readers (arXiv:2107.02270), with red kept for signals.
 RED, BLUE, ORANGE = "#bd1f01", "#3f90da", "#ffa90e"
@@ -53,7 +56,7 @@ _SIZES = {
     "axes.unicode_minus": True,
     "axes.formatter.use_mathtext": True,
     "axes.formatter.useoffset": False,
-    "axes.formatter.limits": (-5, 6),
+    "axes.formatter.limits": PLAIN_POWERS,
     # Close to where the layout will put the panels, so that what fits can be judged beforehand.
     "figure.subplot.left": 0.11,
     "figure.subplot.right": 0.99,
@@ -88,11 +91,21 @@ _SIZES = {
 }
 
 
+_STYLED = ContextVar("styled", default=False)
+
+
 @contextmanager
 def styled() -> Iterator[None]:
     """Apply the style, whatever the caller's settings are. It also works as a decorator."""
-    with matplotlib.style.context(["default", mplhep.style.CMS, _SIZES]):
+    if _STYLED.get():
         yield
+        return
+    with matplotlib.style.context(["default", mplhep.style.CMS, _SIZES]):
+        outside = _STYLED.set(True)
+        try:
+            yield
+        finally:
+            _STYLED.reset(outside)
 
 
 def drawing(function: Callable[P, Figure]) -> Callable[P, Figure]:

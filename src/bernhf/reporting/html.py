@@ -1,9 +1,10 @@
 """A report as one HTML page: styles inline, figures embedded, no scripts."""
 
 import base64
+import gc
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -15,9 +16,11 @@ from matplotlib.text import Text
 from bernhf.infer.postfit_yields import YieldsResult
 from bernhf.plot import render
 from bernhf.plot.presentation import Presentation
+from bernhf.plot.style import styled
 from bernhf.reporting.result import ReportSummary, Section
 from bernhf.reporting.typography import number_parts, with_symbols
 from bernhf.results import Cell, Table, format_cell, printable
+from bernhf.studies.order_selection import SelectionResult
 from bernhf.studies.verdicts import Verdict
 
 _PAGE_INCHES = 11  # a figure this wide fills the page, so that all lettering is of one size
@@ -43,6 +46,7 @@ def _picture(name: str, figure: Figure, asimov: bool) -> _Picture:
     return _Picture(name, address, 50 if share < 0.62 else min(round(100 * share), 100))
 
 
+@styled()
 def _pictures(
     presentation: Presentation, seen: set[str], section: Section
 ) -> tuple[list[_Picture], list[str]]:
@@ -52,12 +56,24 @@ def _pictures(
     with _noting(troubles, "The figures"):
         drawn_with_fit = isinstance(section.result, YieldsResult)
         own = {} if drawn_with_fit else presentation.recipes(section.result)
+        if isinstance(section.result, SelectionResult):  # the fit's section draws the polynomials
+            own = {name: draw for name, draw in own.items() if not name.startswith("Polynomial ")}
         for name, draw in own.items():
-            with _noting(troubles, f"The figure {name!r}"):
+            with _noting(troubles, f"The figure {name!r}"), _collecting_afterwards():
                 if (picture := _picture(name, draw(), section.asimov)).address not in seen:
                     seen.add(picture.address)
                     pictures.append(picture)
     return pictures, troubles
+
+
+@contextmanager
+def _collecting_afterwards() -> Iterator[None]:
+    """A figure is many short-lived objects, each of which would bring a full collection nearer."""
+    with ExitStack() as afterwards:
+        if gc.isenabled():
+            gc.disable()
+            afterwards.callback(gc.enable)
+        yield
 
 
 @contextmanager
