@@ -86,3 +86,12 @@ def test_a_new_bundle_has_the_default_tests_and_replays_its_own(tmp_path, toys, 
     assert found["observed"] == pytest.approx(limit, rel=0.1)
     assert (found["observed"] == found["asymptotic"]["observed"]) == (toys == 0)
     assert bernhf.verify(tmp_path / "out").verified
+
+
+def test_the_joint_selection_of_three_categories_is_superseded(released):
+    folder = released("categories")
+    result = bernhf.verify(folder)
+    assert result.verified
+    assert any("one by one" in reason for reason, _ in superseded(result).values())
+    edit(folder, "record.json", ("results", "fit", "twice_nll"), lambda value: value * 1.01)
+    assert not bernhf.verify(folder).verified

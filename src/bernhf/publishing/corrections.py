@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bernhf.defaults import MOST_CATEGORIES_TOGETHER
 from bernhf.errors import InputError
 from bernhf.infer.datasets import blind_values, make_fitter
 from bernhf.infer.fitter import Fitter
@@ -177,12 +178,20 @@ def _poi_range(fitter: Fitter, then: Json, now: Json) -> Iterator[Correction]:
             yield Correction("bins with no background now have results", _steps(re.escape(step)))
 
 
+def _categories(model: Model) -> Iterator[Correction]:
+    count = min(len(model.layout.channels), len(model.workspace.polynomials))
+    if count > MOST_CATEGORIES_TOGETHER:
+        reason = "the orders of three or more categories are now selected one by one"
+        yield Correction(reason, _steps("selection|review"))
+
+
 def corrections(workspace: Workspace, measurement: str, then: Json, now: Json) -> list[Correction]:
     """Return those that concern a format 1 record, `then`, whose replay is `now`."""
     fitter = make_fitter(workspace, Settings(measurement=measurement))
     return [
         _REVIEW,
         *_blinding(fitter, now),
+        *_categories(fitter.model),
         *_degrees_of_freedom(fitter),
         *_goodness_of_fit(then, now),
         *_minima(fitter, then, now),
