@@ -19,25 +19,23 @@ def _ours(model, errors):
 
 
 def _jax(spec, value):
-    """pyhf gives errors only with MINUIT, and is quicker without them on its default, SLSQP."""
+    """pyhf is quickest on its default, SLSQP, and then has errors from a compiled JAX Hessian.
+
+    Its own way to them, MINUIT, is far slower.
+    """
+    import jax
+
     try:
         with peers.pyhf_jax(spec) as (model, data):
-            seconds, (_, end) = clock(
+            seconds, (best, end) = clock(
                 lambda: pyhf.infer.mle.fit(data, model, return_fitted_val=True)
             )
-            pyhf.set_backend("jax", "minuit", precision="64b")
-            return seconds, _with_minuit(model, data), float(end) - value
+            hessian = jax.jit(jax.hessian(lambda x: -model.logpdf(x, data)[0]))
+            free = np.ix_(*[~np.array(model.config.suggested_fixed())] * 2)
+            extra, _ = clock(lambda: np.linalg.inv(np.asarray(hessian(best))[free]))
+            return seconds, seconds + extra, float(end) - value
     except pyhf.exceptions.FailedMinimization:
         return "failed", "failed", np.nan
-
-
-def _with_minuit(model, data):
-    try:
-        return clock(
-            lambda: pyhf.infer.mle.fit(data, model, return_uncertainties=True), 0.5, warm=False
-        )[0]
-    except pyhf.exceptions.FailedMinimization:
-        return "failed"
 
 
 def _nextstat(spec, value):

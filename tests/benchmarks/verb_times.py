@@ -21,11 +21,17 @@ def _jobs(folder, path, patchset, table_file, sample, poi, other, toys):
     bernhf.save(plan, plan_file := folder / "plan.json")
     few, options = ["--max-order", 3], {"max_order": 3}
     channel = ws["channels"][0]["name"]
+    bins = range(len(ws["channels"][0]["samples"][0]["data"]))
+    masked = ws.with_mask(channel, [k == 0 for k in bins])
+    bernhf.save(masked, blinded := folder / "blinded.json")
 
-    plain = ("validate", "inspect", "digest", "compile", "fit", "yields", "scan", "interval")
-    plain += ("cramer-rao", "ranking", "cls", "limit", "significance")
+    plain = ("validate", "inspect", "digest", "compile", "fit", "yields", "scan")
+    plain += ("cramer-rao", "ranking")
     jobs = {v: ([path], lambda v=v: getattr(bernhf, v.replace("-", "_"))(ws)) for v in plain}
-    for v in ("select-order", "envelope", "spurious", "absorption"):
+    formulae = ["--toys", 0]
+    for v in ("interval", "cls", "limit", "significance"):
+        jobs[v] = [path, *formulae], lambda v=v: getattr(bernhf, v)(ws, toys=0)
+    for v in ("select-order", "spurious", "absorption"):
         jobs[v] = [path, *few], lambda v=v: getattr(bernhf, v.replace("-", "_"))(ws, **options)
     for v in ("bias", "coverage"):
         jobs[v] = (
@@ -52,7 +58,14 @@ def _jobs(folder, path, patchset, table_file, sample, poi, other, toys):
         ),
         "contour": ([path, poi, other], lambda: bernhf.contour(ws, poi, other)),
         "toys": ([path, "--toys", toys], lambda: bernhf.toys(ws, toys)),
-        "grid": (patchset, lambda: bernhf.grid(background, points)),
+        "grid": ([*patchset, *formulae], lambda: bernhf.grid(background, points, toys=0)),
+        "search": (
+            [patchset[0], "--patchset", patchset[1], "--point-toys", 0, "--toys", toys],
+            lambda: bernhf.search(background, patchset=points, point_toys=0, toys=toys),
+        ),
+        "envelope": ([path, *few, *formulae], lambda: bernhf.envelope(ws, toys=0, **options)),
+        "unblind": ([blinded], lambda: bernhf.unblind(masked)),
+        "convert": ([path, "--to", "hs3"], lambda: bernhf.to_hs3(ws)),
         "review": ([path, "--plan", plan_file], lambda: bernhf.review(ws, plan)),
         "report": (
             [path, "--plan", plan_file, "-o", folder / "r.html"],
