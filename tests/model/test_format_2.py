@@ -212,3 +212,14 @@ def test_an_exponential_of_a_polynomial_on_events_has_the_closed_form_slope():
         lambda k: 60 / -np.expm1(-60 * k) - 1 / k - (events - 100).mean(), -9, -0.01
     )
     assert (result.values["e[1]"] - result.values["e[0]"]) / 60 == pytest.approx(slope, rel=1e-6)
+
+
+def test_exponents_on_one_sample_may_be_large_and_cancel():
+    def exponent(name):
+        return modifier(name, "bernstein", {"order": 1, "exponential": True})
+
+    flat = sample({"type": "uniform"}, 300, [exponent("a"), exponent("b"), modifier("mu")])
+    model = bernhf.Model(workspace([flat]))
+    values = {"a[0]": 800, "a[1]": -800, "b[0]": -799, "b[1]": 801}
+    assert model.expected(values) == pytest.approx(np.full(30, 10 * np.e))
+    assert np.isfinite(model.gradient(values)).all()

@@ -11,9 +11,9 @@ from bernhf.model.polynomials import Factor
 
 
 class PolynomialPart:
-    """At most one polynomial on each cell; cells without one have the value 1.
+    """At most one plain polynomial on each cell, or any number of `exponential` ones.
 
-    Either all of them are `exponential`, or none.
+    Cells without one have the value 1. Exponents are added first, since large ones may cancel.
     """
 
     def __init__(self, factors: list[Factor], columns: Columns, cells: Members) -> None:
@@ -28,7 +28,8 @@ class PolynomialPart:
             lines = slice(span.start - first, span.stop - first)
             in_bins = factor.at_bins()[:, factor.sample.channel.kept]
             self.design[lines, factor.sample.cells] = in_bins
-            self._offset[factor.sample.cells] = factor.offset
+            if not self.exponential:
+                self._offset[factor.sample.cells] = factor.offset
         self._columns, self._cells = columns, cells
         self._coefficients, self._matrix = self.span, self.design
         if columns.grouped:
@@ -69,11 +70,9 @@ def polynomial_parts(
     factors: list[Factor], columns: Columns, cells: Members
 ) -> list[PolynomialPart]:
     """Deal the polynomials of binned samples into as few parts as possible."""
-    seen: Counter[tuple[int, bool]] = Counter()
-    dealt: dict[tuple[int, bool], list[Factor]] = {}
-    for factor in factors:
-        if not factor.sample.channel.unbinned:
-            own = factor.sample.index, factor.exponential
-            dealt.setdefault((seen[own], factor.exponential), []).append(factor)
-            seen[own] += 1
+    seen: Counter[int] = Counter()
+    dealt: dict[int, list[Factor]] = {}
+    for factor in (factor for factor in factors if not factor.sample.channel.unbinned):
+        seen[factor.sample.index] += not factor.exponential
+        dealt.setdefault(0 if factor.exponential else seen[factor.sample.index], []).append(factor)
     return [PolynomialPart(part, columns, cells) for part in dealt.values()]
