@@ -26,6 +26,7 @@ _CLUSTER_SECONDS = 10
 
 _QUIET_SECONDS = 0.5  # a run shorter than this shows no bar
 _FRAME_SECONDS = 0.1
+_LONGEST_LABEL = 60
 #: A log gets its first line after this long, and later ones ever more rarely.
 _FIRST_LINE_SECONDS, _MOST_SECONDS_BETWEEN_LINES = 5.0, 60.0
 
@@ -154,7 +155,9 @@ class _Step:
         self.done += count
 
     def __str__(self) -> str:
-        label = repr(self.label)[1:-1]  # it may hold a user's name, with control characters
+        label = repr(self.label[:_LONGEST_LABEL])[
+            1:-1
+        ]  # it may hold a user's name, with control characters
         return label if self.total is None else f"{label} {self.done}/{self.total}"
 
 

@@ -20,6 +20,8 @@ from bernhf.studies.order_selection.nested_models import Fits, Orders
 RULES = ("guarded", "sequential", "f-test", "aic", "bic")
 #: The guard rejects a model if any higher order, tested against it, has a p-value below this.
 GUARD = 0.01
+#: A model with more polynomials goes by their orders alone, in the workspace's sequence.
+_MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ def describe(orders: dict[str, object]) -> str:
     words = {name: "null" if order is None else order for name, order in orders.items()}
     if len(words) == 1:
         return f"order {next(iter(words.values()))}"
+    if len(words) > _MOST_NAMED:
+        return "orders " + ", ".join(map(str, words.values()))
     return ", ".join(f"{name} {order}" for name, order in words.items())
 
 
