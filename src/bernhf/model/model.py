@@ -1,6 +1,6 @@
 """The model: a workspace as arrays, with its observed data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -46,8 +46,7 @@ class Model:
         chosen = self.workspace.measurement(measurement)
         self.masks = masks
         self.measurement: str = chosen["name"]
-        #: Models that `release` their arrays when this one makes its own, as memory is short.
-        self.rivals: Sequence[Model] = ()
+        self._rivals: list[Model] = []
         if not any(channel.unbinned or len(channel.kept) for channel in self.layout.channels):
             raise InputError(Problem("workspace", "every bin is masked", "Unmask some."))
         with np.errstate(all="ignore"):
@@ -63,7 +62,7 @@ class Model:
     @np.errstate(all="ignore")
     def layout(self) -> Layout:
         """The channels and samples, as cells."""
-        for other in self.rivals:
+        for other in self._rivals:
             other.release()
         return lay_out(self.workspace, self.workspace.measurement(self.measurement), self.masks)
 
@@ -92,6 +91,13 @@ class Model:
     def data(self) -> Data:
         """The observed dataset."""
         return self._observed(self.workspace)
+
+    def take_turns(self, rivals: list["Model"]) -> None:
+        """Join a list of models of which one at a time holds its arrays, as memory is short."""
+        for other in rivals:
+            other.release()
+        rivals.append(self)
+        self._rivals = rivals
 
     def release(self) -> None:
         """Free all arrays that grow with the bins. They are made again when they are needed."""

@@ -153,12 +153,9 @@ class NestedModels:
     def fitter(self, key: Orders) -> Fitter:
         """Return the fitter of one member."""
         if key not in self._fitters:
-            for model in self._large:
-                model.release()
             self._fitters[key] = self.new_fitter(key)
             if (model := self._fitters[key].model).layout.n_cells > _MANY_CELLS:
-                self._large.append(model)
-                model.rivals = self._large
+                model.take_turns(self._large)
         return self._fitters[key]
 
     def new_fitter(self, key: Orders) -> Fitter:
