@@ -223,3 +223,20 @@ def test_exponents_on_one_sample_may_be_large_and_cancel():
     values = {"a[0]": 800, "a[1]": -800, "b[0]": -799, "b[1]": 801}
     assert model.expected(values) == pytest.approx(np.full(30, 10 * np.e))
     assert np.isfinite(model.gradient(values)).all()
+
+
+def test_holding_a_mass_changes_no_other_derivative():
+    peak = {"type": "gaussian", "mean": {"expr": "mass * (1 + shift)"}, "sigma": "width"}
+    samples = [sample({"type": "uniform"}, 300), sample(peak, 40, [modifier("mu")], "signal")]
+    model = bernhf.Model(workspace(samples, [10] * 30, mass=125, shift=0.01, width=3))
+    x, is_mass = model.parameters.start[None], np.array([model.parameters.names]) == "mass"
+    found = []
+    for likelihood in (model.likelihood, model.likelihood.specialised(x, is_mass)):
+        observed = likelihood.observe(model.data)
+        point = likelihood.at(x, observed)
+        first, ratio = likelihood.first_derivatives(point), observed.counts / point.rates
+        hessian = likelihood.hessian(point, first, observed, ratio)[0].dense[0]
+        found.append(np.vstack([hessian, likelihood.gradient(point, first, observed, ratio)]))
+    free = ~is_mass[0]
+    np.testing.assert_allclose(*(own[np.append(free, True)][:, free] for own in found), rtol=1e-12)
+    assert found[1][-1, ~free] == 0 != found[0][-1, ~free]

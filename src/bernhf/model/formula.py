@@ -1,6 +1,6 @@
 """A sample's formula: the one place that turns parameter values into a shape's arguments."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -41,12 +41,18 @@ class Formula:
         """Return the parameters that are themselves any of these arguments."""
         return [self._free[key] for key in keys if key in self._free]
 
-    def arguments(self, x: Floats) -> dict[str, Any]:
-        """Return the arguments at x, (batch, parameters). Parameters are jets, keyed by index."""
+    def arguments(self, x: Floats, held: Collection[int] = ()) -> dict[str, Any]:
+        """Return the arguments at x, (batch, parameters).
+
+        Parameters are jets, keyed by index. Those that are `held` carry no derivatives.
+        """
         columns = x[0] if len(x) == 1 else x.T[:, :, None]  # numbers are quicker than arrays of one
-        free = {key: Jet.variable(i, columns[i]) for key, i in self._free.items()}
+        jets = {
+            i: lift(columns[i]) if i in held else Jet.variable(i, columns[i]) for i in self.indices
+        }
+        free = {key: jets[i] for key, i in self._free.items()}
         if self._derived:
-            values = {name: Jet.variable(i, columns[i]) for name, i in self._index.items()}
+            values = {name: jets[i] for name, i in self._index.items()}
             for key, quantity in self._derived.items():
                 free[key] = jet = value_of(quantity, values)
                 if key in self._floors:  # no bound keeps an expression above its floor

@@ -8,6 +8,7 @@ Values leave out constants, so that in a binned model they are half the deviance
 
 import copy
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,6 +76,7 @@ class Likelihood:
         self.cells = Cells(layout, parameters, scalars, factors, categories)
         self._linear_factors = is_linear(layout, self.cells)
         self._in_formulas = sorted({i for f in self.cells.base.formulas for i in f.indices})
+        self._held: set[int] = set()
         self._last_held: tuple[list[float], Likelihood] | None = None
         self.linear_bins = self._linear_factors and not self._in_formulas
         self.unbinned, self._rows, self._corners = [], [], []
@@ -121,13 +123,17 @@ class Likelihood:
     def specialised(self, start: Floats, fixed: Bools) -> "Likelihood":
         """Return a quicker equal of this likelihood for a batch of fits, if there is one.
 
-        With a signal's mass held, its formula is a template, and the yields may be linear.
+        With a signal's mass held, its formula needs fewer derivatives, which are most of its cost.
+        If it is then a template, the yields may be linear.
         """
         indices = self._in_formulas
-        if not (indices and self._linear_factors) or self.unbinned:
+        if not indices or not (held := fixed[:, indices].all(axis=0)).any():
             return self
-        if not fixed[:, indices].all() or (start[:, indices] != start[0, indices]).any():
-            return self
+        is_template = held.all() and (start[:, indices] == start[0, indices]).all()
+        if self.unbinned or not (is_template and self._linear_factors):
+            fewer = copy.copy(self)
+            fewer._held = set(compress(indices, held))
+            return fewer
         values = start[0, indices].tolist()
         if self._last_held is None or self._last_held[0] != values:
             linear = copy.copy(self)
@@ -160,7 +166,7 @@ class Likelihood:
 
     def at(self, x: Floats, observed: PreparedData) -> Point:
         """Evaluate at x, (batch, parameters)."""
-        cells = self.binned.at(x) if self.n_bins else None
+        cells = self.binned.at(x, self._held) if self.n_bins else None
         rates = cells.rates if cells else np.empty((len(x), 0))
         pairs = zip(self.unbinned, observed.events, strict=True)
         channels = tuple(term.at(x, events) for term, events in pairs)

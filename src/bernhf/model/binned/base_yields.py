@@ -4,6 +4,7 @@ A cell's yield is a product of parts: this base, its sample's function, and each
 A part's derivatives are a list of entries, one for each pair of cell and parameter that has any.
 """
 
+from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
@@ -59,8 +60,8 @@ class Base:
         owners = (np.full(len(cells), i) for cells, i in pairs)
         self.parameter = np.concatenate([self.histosys.parameter, *owners])
 
-    def at(self, x: Floats) -> BaseState:
-        """Evaluate at x, (batch, parameters)."""
+    def at(self, x: Floats, held: Collection[int] = ()) -> BaseState:
+        """Evaluate at x, (batch, parameters). Formulas get slopes of 0 by what is `held`."""
         value = scatter(self.histosys.shifts(x), self.histosys.cell, self._nominal.size)
         value += self._nominal
         clipped = None
@@ -73,11 +74,13 @@ class Base:
             # A fixed mass is the same in every toy, so its shape is integrated once.
             own = x[:, formula.indices]
             points = x[:1] if (own == own[:1]).all() else x
-            jet = fractions(formula.shape, formula.arguments(points), channel.edges[0], len(points))
+            jet = fractions(
+                formula.shape, formula.arguments(points, held), channel.edges[0], len(points)
+            )
             in_cells = partial(_in_cells, len(x), channel.kept)
             jet = jet * sample.total
             value[:, sample.cells] = jet.value[:, channel.kept]
-            first = tuple(in_cells(jet.first[i]) for i in formula.indices)
+            first = tuple(in_cells(jet.first.get(i, 0 * jet.value)) for i in formula.indices)
             second = tuple((i, j, in_cells(d)) for (i, j), d in jet.second.items())
             formulas.append((first, second))
         return BaseState(value, tuple(formulas), clipped)

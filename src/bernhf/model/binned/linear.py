@@ -5,7 +5,7 @@ so the Hessians of a whole batch of toys are one matrix product.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +76,7 @@ class LinearCells:
             squares = self._design[:, None] * self._design
             self._squares = squares.reshape(columns.width**2, cells.n_rows)
 
-    def at(self, x: Floats) -> LinearState:
+    def at(self, x: Floats, held: Collection[int] = ()) -> LinearState:
         """Evaluate at x, (batch, parameters)."""
         rates = x @ self._design
         rates += self._offset

@@ -7,6 +7,7 @@ Derivatives come contracted with one number per row. With residual r and weight 
 sum r d(rate) and sum [w d(rate) d(rate) + r d2(rate)], which is all that a likelihood needs.
 """
 
+from collections.abc import Collection
 from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -145,9 +146,9 @@ class Cells:
         """Return the second derivatives of a model that has no bins."""
         return self.matrix(np.zeros((batch, *self.columns.parameter.shape, self.columns.width)))
 
-    def at(self, x: Floats) -> CellState:
-        """Evaluate at x, (batch, parameters)."""
-        scalars, base, gamma = self.scalars.at(x), self.base.at(x), None
+    def at(self, x: Floats, held: Collection[int] = ()) -> CellState:
+        """Evaluate at x, (batch, parameters). Derivatives by what is `held` may be left out."""
+        scalars, base, gamma = self.scalars.at(x), self.base.at(x, held), None
         outer = scalars.product.take(self.sample, axis=1)
         if self._to_effective is not None:
             outer *= self._to_effective
