@@ -8,7 +8,6 @@ Values leave out constants, so that in a binned model they are half the deviance
 
 import copy
 from functools import cached_property
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -132,7 +131,7 @@ class Likelihood:
         is_template = held.all() and (start[:, indices] == start[0, indices]).all()
         if self.unbinned or not (is_template and self._linear_factors):
             fewer = copy.copy(self)
-            fewer._held = set(compress(indices, held))
+            fewer._held = set(np.compress(held, indices).tolist())
             return fewer
         values = start[0, indices].tolist()
         if self._last_held is None or self._last_held[0] != values:
