@@ -11,7 +11,6 @@ from helpers.review_models import put
 import bernhf
 from bernhf.infer.datasets import make_fitter
 from bernhf.infer.options import Settings
-from bernhf.studies import envelope_candidates
 from bernhf.studies.continuum import Continuum
 from bernhf.studies.envelope_candidates import default_candidates, default_envelope
 
@@ -133,7 +132,7 @@ def test_the_study_lists_combinations_beside_an_alternative():
 
 def test_large_combinations_take_turns_to_hold_their_arrays(monkeypatch):
     wanted = both(categories(2, seed=1))[0].interval(0.95)
-    monkeypatch.setattr(envelope_candidates, "_MANY_CELLS", 0)
+    monkeypatch.setattr("bernhf.model.model._MANY_CELLS", 100)
     envelope, _ = both(categories(2, seed=1))
     assert envelope.interval(0.95) == wanted
     assert sum("layout" in vars(one.fitter.model) for one in envelope.profiles) <= 1

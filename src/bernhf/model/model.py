@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +30,9 @@ from bernhf.spec.observed import seen_events
 Values = Mapping[str, float] | ArrayLike | None
 #: About as many numbers as stay in a processor's cache while a batch is worked on.
 _CACHED_NUMBERS = 64_000
+#: A model is large beyond this many (sample, bin) cells. With many channels that is so sooner,
+#: since studies keep a hundred relatives of it and then work on one category at a time.
+_MANY_CELLS, _MANY_CHANNELS, _MANY_CELLS_IN_THOSE = 200_000, 20, 5000
 
 
 class Model:
@@ -46,7 +50,9 @@ class Model:
         chosen = self.workspace.measurement(measurement)
         self.masks = masks
         self.measurement: str = chosen["name"]
-        self._rivals: list[Model] = []
+        #: Its relatives, and the large ones among them. All of them share these sets.
+        self._relatives: WeakSet[Model] = WeakSet()
+        self._large: WeakSet[Model] = WeakSet()
         if not any(channel.unbinned or len(channel.kept) for channel in self.layout.channels):
             raise InputError(Problem("workspace", "every bin is masked", "Unmask some."))
         with np.errstate(all="ignore"):
@@ -62,7 +68,7 @@ class Model:
     @np.errstate(all="ignore")
     def layout(self) -> Layout:
         """The channels and samples, as cells."""
-        for other in self._rivals:
+        for other in self._large if self in self._large else ():
             other.release()
         return lay_out(self.workspace, self.workspace.measurement(self.measurement), self.masks)
 
@@ -92,12 +98,25 @@ class Model:
         """The observed dataset."""
         return self._observed(self.workspace)
 
-    def take_turns(self, rivals: list["Model"]) -> None:
-        """Join a list of models of which one at a time holds its arrays, as memory is short."""
-        for other in rivals:
+    def relative(self, workspace: Workspace, *, masks: bool | None = None) -> "Model":
+        """Return this measurement's model of an edited workspace, by default with the same masks.
+
+        Of large relatives, only the one that was last made or rebuilt holds its arrays.
+        """
+        model = Model(workspace, self.measurement, masks=self.masks if masks is None else masks)
+        model._relatives, model._large, layout = self._relatives, self._large, model.layout
+        self._relatives.add(model)
+        many_channels = len(layout.channels) > _MANY_CHANNELS
+        if layout.n_cells > (_MANY_CELLS_IN_THOSE if many_channels else _MANY_CELLS):
+            for other in self._large:
+                other.release()
+            self._large.add(model)
+        return model
+
+    def release_relatives(self) -> None:
+        """If any relative is large, free the arrays of all: hundreds of small ones add up too."""
+        for other in self._relatives if self._large else ():
             other.release()
-        rivals.append(self)
-        self._rivals = rivals
 
     def release(self) -> None:
         """Free all arrays that grow with the bins. They are made again when they are needed."""

@@ -13,7 +13,6 @@ import numpy as np
 
 from bernhf.infer.datasets import blinded
 from bernhf.infer.fitter import Fitter
-from bernhf.model import Model
 from bernhf.model.categories import tied_together
 from bernhf.model.model import restricted
 from bernhf.modifiers import PER_BIN
@@ -37,7 +36,7 @@ def refitted(base: Fitter, workspace: Workspace, renewed: Collection[str] = ()) 
 
     The coefficients of the `renewed` polynomials take theirs from the workspace.
     """
-    model = Model(workspace, base.model.measurement, masks=base.model.masks)
+    model = base.model.relative(workspace)
     places, known = model.parameters.positions, base.model.parameters.positions
     stated = {name: value for name, value in (base.settings.fixed or {}).items() if name in places}
     data = restricted(base.data, base.model, model)

@@ -169,7 +169,7 @@ class StudyContext:
             blind = base.model.unmasked is not base.model
             model = base.model.unmasked if generated else base.model
             if variant.patch or signal is not OWN:
-                model = Model(workspace, model.measurement, masks=model.masks)
+                model = base.model.relative(workspace, masks=model.masks)
             data = model.data if generated and blind else translated(base.data, base.model, model)
             held = {**(base.settings.fixed or {}), **{n: v[0] for n, v in signal.held.items()}}
             if generated:  # the studies compare a spurious-signal term with what they find

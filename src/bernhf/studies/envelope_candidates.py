@@ -18,15 +18,11 @@ from bernhf.infer.intervals import IntervalResult, calibrated_interval, set_memb
 from bernhf.infer.options import check_fraction
 from bernhf.infer.profile import FitProfile
 from bernhf.infer.rays import require_measurable
-from bernhf.model import Model
 from bernhf.studies.categories import Category, find_categories
 from bernhf.studies.continuum import Continuum
 from bernhf.studies.function_families import CategoryFamilies, category_families, left_out
 from bernhf.studies.plan import EnvelopePlan, SelectionPlan
 from bernhf.studies.runner import Inapplicable
-
-#: Of combinations with more (sample, bin) cells than this, one at a time holds its arrays.
-_MANY_CELLS = 5000
 
 
 class Candidates(NamedTuple):
@@ -92,14 +88,11 @@ class _Joiner:
     def __init__(self, whole: Fitter, continua: list[list[Continuum]]) -> None:
         self._whole, self._continua = whole, continua
         self._built: dict[Choice, Fitter] = {}
-        self._large: list[Model] = []
 
     def __call__(self, choice: Choice) -> Fitter:
         if choice not in self._built:
             parts = [own[k] for own, k in zip(self._continua, choice, strict=True)]
             self._built[choice] = Continuum.joined("", parts).fitter(self._whole)
-            if (model := self._built[choice].model).layout.n_cells > _MANY_CELLS:
-                model.take_turns(self._large)
         return self._built[choice]
 
 

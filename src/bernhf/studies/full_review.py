@@ -189,6 +189,7 @@ def _run(context: StudyContext) -> tuple[dict[str, Outcome], Plan]:
             else:
                 with progress(name):
                     outcomes[name] = run_step(partial(_RUN[name], context), skip_on=Inapplicable)
+                context.base.model.release_relatives()
             advance(1)
     return outcomes, context.resolved_plan(name for name in STUDIES if name not in skipped)
 

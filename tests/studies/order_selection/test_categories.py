@@ -8,7 +8,6 @@ from helpers.categories import categories
 from helpers.counting import modifier
 
 import bernhf
-from bernhf.studies.order_selection import nested_models
 
 
 def alone(workspace, k):
@@ -36,13 +35,15 @@ def test_each_category_gets_the_ladder_that_it_has_alone():
 def test_the_size_of_the_models_built_is_linear(shared, monkeypatch, name):
     workspace, sizes = bernhf.load(shared / f"faults/scale/{name}.json"), []
 
-    def counted(own, *arguments, **keywords):
-        sizes.append(len(own["channels"]))
-        return bernhf.Model(own, *arguments, **keywords)
+    relative = bernhf.Model.relative
 
-    monkeypatch.setattr(nested_models, "Model", counted)
+    def counted(model, own):
+        sizes.append(len(own["channels"]))
+        return relative(model, own)
+
+    monkeypatch.setattr(bernhf.Model, "relative", counted)
     assert not bernhf.select_order(workspace).failures
-    assert sum(sizes) < 20 * len(workspace["channels"])
+    assert 0 < sum(sizes) < 20 * len(workspace["channels"])
 
 
 def test_a_shared_factor_does_not_hide_that_normalisations_differ():
@@ -111,7 +112,7 @@ def test_a_channel_is_drawn_with_its_own_ladder():
 def test_large_models_take_turns_to_hold_their_arrays(monkeypatch):
     workspace = alone(categories(2), 0)
     wanted = bernhf.select_order(workspace).to_dict()
-    monkeypatch.setattr(nested_models, "_MANY_CELLS", 0)
+    monkeypatch.setattr("bernhf.model.model._MANY_CELLS", 0)
     found = bernhf.select_order(workspace)
     assert found.to_dict() == wanted
     assert sum("layout" in vars(row.fit.model) for row in found.ladder) <= 1

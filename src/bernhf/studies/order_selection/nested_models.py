@@ -27,9 +27,6 @@ Orders = tuple[tuple[int, ...] | None, ...]
 #: A polynomial, by position in the key, and one of its axes.
 Direction = tuple[int, int]
 
-#: Of members with more (sample, bin) cells than this, one at a time holds its arrays.
-_MANY_CELLS = 200_000
-
 
 class NestedModels:
     """A workspace at every order of some polynomials, by default all.
@@ -61,7 +58,6 @@ class NestedModels:
         self.root: Orders = (None,) * len(self.names)
         self.directions = [(k, a) for k, p in enumerate(self._polynomials) for a in range(p.n_axes)]
         self._fitters: dict[Orders, Fitter] = {}
-        self._large: list[Model] = []
         self._ranks: dict[Orders, int] = {}
         self._lines: dict[tuple[Orders, Direction], list[Orders]] = {}
         firsts = {coefficient_names(p.name, [0] * p.n_axes)[0] for p in self._polynomials}
@@ -154,14 +150,12 @@ class NestedModels:
         """Return the fitter of one member."""
         if key not in self._fitters:
             self._fitters[key] = self.new_fitter(key)
-            if (model := self._fitters[key].model).layout.n_cells > _MANY_CELLS:
-                model.take_turns(self._large)
         return self._fitters[key]
 
     def new_fitter(self, key: Orders) -> Fitter:
         """Return the same without keeping it, for a member that is unlikely to be met again."""
         base = self.base
-        model = Model(self.workspace(key), base.model.measurement, masks=base.model.masks)
+        model = base.model.relative(self.workspace(key))
         places = model.parameters.positions
         stated = {n: v for n, v in (base.settings.fixed or {}).items() if n in places}
         own = Fitter.of(model, base.data, replace(base.settings, fixed=stated))
