@@ -30,6 +30,8 @@ _TILTS = (4.0, 1.5)  # of a polynomial: ln of the ratio of its ends
 #: may be: by a margin, plus a share of that gain. A scan ranks places best where the peak's size
 #: is free, so toys of that kind need few fits.
 _FEW_PLACES, _MANY_PLACES = (4, 0.3, 0.2), (8, 2.0, 0.5)
+#: So does a peak in the data that gains this much, which is ten sigma, unless its tails float.
+_UNMISTAKABLE = 50
 _COLLAPSED = 1e-3  # of its start: so narrow a peak has shrunk onto one event
 
 
@@ -164,13 +166,16 @@ def _peak_starts(
         heights.append(np.where((gain > padded[:, :-2]) & (gain >= padded[:, 2:]), gain, -np.inf))
         places.append(np.stack([np.broadcast_to(moved[i], gain.shape) for i in columns], axis=2))
 
-    few = batch.toys and None not in peak.factors and not batch.held[:, peak.switches].any()
-    owner, chosen = _highest(np.hstack(heights), *(_FEW_PLACES if few else _MANY_PLACES))
+    summits = np.hstack(heights)
+    has_tails = not set(peak.shape) <= {peak.position, *peak.widths}
+    brief = batch.toys or (summits.max(axis=1).min() > _UNMISTAKABLE and not has_tails)
+    few = brief and None not in peak.factors and not batch.held[:, peak.switches].any()
+    owner, chosen = _highest(summits, *(_FEW_PLACES if few else _MANY_PLACES))
     starts = base[owner]
     for index, values in zip(columns, np.hstack(places)[owner, chosen].T, strict=True):
         if index is not None:
             starts[:, index] = values
-    if batch.toys:
+    if brief:
         new = ~_already_found(scan, starts, take(found, owner))
         owner, starts = owner[new], starts[new]
     return owner, starts
