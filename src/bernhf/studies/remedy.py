@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bernhf.errors import InputError, ResultError
+from bernhf.parallel import progress
 from bernhf.spec import Workspace
 from bernhf.studies.bias_study import BiasResult, study_bias
 from bernhf.studies.context import StudyContext
@@ -97,6 +98,7 @@ def _term(context: StudyContext) -> tuple[Remedy, Workspace] | None:
     return None
 
 
+@progress("looking for a model that passes")
 def find_remedy(context: StudyContext) -> tuple[Remedy, Workspace] | str:
     """Return the lowest higher order that passes or, failing that, a term; or why there is none.
 
