@@ -13,8 +13,12 @@ from toy_times import peak_events
 import bernhf
 
 _SEED = 2027
-#: Its thresholds let every size pass, so that none goes on to look for a remedy.
-_PLAN = Path(__file__).with_name("lenient_plan.json")
+#: With a plan, every size gets the full toys. This one lets all pass, so none looks for a remedy.
+_PLAN = {
+    "spurious": {"max_to_error": 5},
+    "bias": {"max_pull": 5},
+    "coverage": {"max_shortfall": 0.3},
+}
 
 
 def _saved(workspace, folder):
@@ -37,7 +41,7 @@ _BY_CATEGORY = {
     "select-order": ([], bernhf.select_order),
     "search": (["--scan", "mean=110:170:13"], lambda w: bernhf.search(w, "mean=110:170:13")),
     "envelope": (["--toys", 0], lambda w: bernhf.envelope(w, toys=0)),
-    "review": (["--plan", _PLAN], lambda w: bernhf.review(w, _PLAN)),
+    "review": ([], lambda w: bernhf.review(w, _PLAN)),
 }
 
 
