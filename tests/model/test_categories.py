@@ -140,3 +140,8 @@ def test_second_derivatives_grow_linearly_with_categories():
 def test_ties_are_transitive():
     ties = [{"a"}, {"b"}, set(), {"c"}, {"c", "a"}, {"b"}]
     assert grouping.tied_together(ties).tolist() == [0, 1, 2, 0, 0, 1]
+
+
+def test_one_item_ties_a_long_chain_of_groups_together():
+    ties = [("a",), ("b",), ("c",), ("d",), ("d", "c", "b", "a")]
+    assert grouping.tied_together(ties).tolist() == [0, 0, 0, 0, 0]

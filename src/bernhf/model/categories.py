@@ -33,7 +33,8 @@ def tied_together(ties: Sequence[Collection[Hashable]]) -> Ints:
 
     def first_of_group(item: int) -> int:
         while leader[item] != item:
-            item = leader[item] = leader[leader[item]]
+            leader[item] = leader[leader[item]]
+            item = leader[item]
         return item
 
     holder: dict[Hashable, int] = {}
