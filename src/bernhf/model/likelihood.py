@@ -198,6 +198,11 @@ class Likelihood:
         """Return the first derivatives of the yields, which the methods below share."""
         return self.binned.first_derivatives(point.cells) if self.n_bins else None
 
+    def gradient_at(self, point: Point, observed: PreparedData) -> Floats:
+        """Return the gradient, for a caller that needs the derivatives for nothing else."""
+        derivatives = self.first_derivatives(point)
+        return self.gradient(point, derivatives, observed, observed.counts / point.rates)
+
     def rate_gradient(self, point: Point, derivatives: Any, rows: Floats) -> Floats:
         """Return the sum over rows of a number times d(rate)."""
         if not self.n_bins:

@@ -312,9 +312,7 @@ class Model:
     def gradients(self, points: Floats, data: Data) -> Floats:
         """Return the gradient of -2 ln L at a batch of points, for one dataset or for one each."""
         likelihood, observed = self.likelihood, self.likelihood.observe(data)
-        point = likelihood.at(points, observed)
-        derivatives = likelihood.first_derivatives(point)
-        return 2 * likelihood.gradient(point, derivatives, observed, observed.counts / point.rates)
+        return 2 * likelihood.gradient_at(likelihood.at(points, observed), observed)
 
     @np.errstate(all="ignore")
     def expected(self, values: Values = None) -> Floats:

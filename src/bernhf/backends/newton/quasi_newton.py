@@ -16,12 +16,7 @@ from bernhf.backends.newton.state import Box, every, some
 from bernhf.backends.protocol import Minima
 from bernhf.linalg.arrowhead import Factorisation, factorise
 from bernhf.model.data import take
-from bernhf.model.likelihood import Likelihood, Point, PreparedData
-
-
-def _gradient(likelihood: Likelihood, point: Point, observed: PreparedData) -> Floats:
-    derivatives = likelihood.first_derivatives(point)
-    return likelihood.gradient(point, derivatives, observed, observed.counts / point.rates)
+from bernhf.model.likelihood import Likelihood, PreparedData
 
 
 class _History(NamedTuple):
@@ -79,10 +74,10 @@ class QuasiNewton:
             return out
         member, history = np.arange(len(start)), self._holding(fixed)
         point = likelihood.at(start, observed)
-        gradient, going = _gradient(likelihood, point, observed), np.isfinite(point.value)
+        gradient, going = likelihood.gradient_at(point, observed), np.isfinite(point.value)
         x, value = point.x, point.value
         for _ in range(settings.MAX_QUASI_NEWTON_STEPS):
-            pressed = np.where(gradient > 0, x <= self._box.lower, x >= self._box.upper)
+            pressed = self._box.pressed(x, gradient)
             going &= (pressed | fixed[member] | ~self._pinned).all(axis=1)
             moving = ~(fixed[member] | self._pinned)
             step = -self._inverse(history, gradient * moving) * moving
@@ -98,7 +93,7 @@ class QuasiNewton:
                     (member, x, value, gradient, step, moving, history), going
                 )
             point = likelihood.at(x + step, observed)
-            new_gradient = _gradient(likelihood, point, observed)
+            new_gradient = likelihood.gradient_at(point, observed)
             change = (new_gradient - gradient) * moving
             curvature = np.vecdot(step, change)
             going = (curvature > 0) & np.isfinite(point.value)

@@ -98,8 +98,7 @@ class Solver:
         count_ratio = counts / point.rates
         derivatives = self.likelihood.first_derivatives(point)
         gradient = self.likelihood.gradient(point, derivatives, observed, count_ratio)
-        pressed = np.where(gradient > 0, point.x <= self.box.lower, point.x >= self.box.upper)
-        held = pressed | self.state.fixed
+        held = self.box.pressed(point.x, gradient) | self.state.fixed
         return Linearization(point, observed, counts, count_ratio, derivatives, gradient, held)
 
     def _reuse(self, local: Linearization, factor: Factorisation) -> Linearization | None:

@@ -58,6 +58,10 @@ class Box(NamedTuple):
     lower: Floats
     upper: Floats
 
+    def pressed(self, x: Floats, gradient: Floats) -> Bools:
+        """Say which parameters are on a bound that the gradient presses them against."""
+        return np.where(gradient > 0, x <= self.lower, x >= self.upper)
+
     def moved(self, x: Floats, move: Floats) -> Floats:
         """Return x + move, exactly on any bound that it reaches. What does not move stays put."""
         aim = x + move * (1 + 1e-14)  # a little too far, or rounding may stop short of the bound
