@@ -5,7 +5,7 @@ import pytest
 from helpers.counting import formula, modifier, one_channel, polynomial, sample
 
 import bernhf
-from bernhf.infer.datasets import blind_values, make_fitter
+from bernhf.infer.minimization.datasets import blind_values, make_fitter
 from bernhf.infer.options import Settings
 
 EDGES = np.linspace(100, 160, 31)

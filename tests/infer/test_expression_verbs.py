@@ -6,7 +6,7 @@ from helpers.expression_models import EDGES, factor, modifier, sample, workspace
 from scipy import optimize, stats
 
 import bernhf
-from bernhf.infer.datasets import blind_values
+from bernhf.infer.minimization.datasets import blind_values
 from bernhf.studies.signal_hypotheses import default_signals, read_signals
 
 SLOPE = sample({"type": "exponential", "slope": -0.03}, 6000, [modifier("norm")])

@@ -10,9 +10,9 @@ from scipy import optimize, stats
 from scipy.special import xlogy
 
 import bernhf
-from bernhf.infer.datasets import make_fitter
-from bernhf.infer.formulae_or_toys import effective_count
+from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Settings
+from bernhf.infer.toy_mc.formulae_or_toys import effective_count
 
 
 def in_bins(signal, background, observed, *modifiers):

@@ -9,7 +9,7 @@ from helpers.random_workspaces import random_workspace
 
 import bernhf
 from bernhf.backends.newton import backend
-from bernhf.infer import toy_hypotest
+from bernhf.infer.hypotests import toy_hypotest
 from bernhf.model.likelihood import Likelihood
 
 SHIFTS = ("postfit_up", "postfit_down", "prefit_up", "prefit_down")

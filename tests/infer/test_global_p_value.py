@@ -6,7 +6,7 @@ from helpers import bumps
 from scipy.special import ndtr, ndtri
 
 import bernhf
-from bernhf.infer.look_elsewhere import global_p, range_sizes, z_of
+from bernhf.infer.discovery.look_elsewhere import global_p, range_sizes, z_of
 
 
 def known_background(total, bins, sigma, settings=()):

@@ -10,7 +10,8 @@ from helpers.counting import modifier, one_channel, polynomial, sample
 
 import bernhf
 from bernhf.files import write_atomic
-from bernhf.infer import mle, scans, toy_study
+from bernhf.infer.estimation import mle, toy_study
+from bernhf.infer.profiling import scans
 
 
 def many_bins(bins):
@@ -127,7 +128,7 @@ def test_too_many_parameters_for_hs3_are_refused():
 
 
 def test_the_cramer_rao_bound_leaves_out_what_is_too_large(search, monkeypatch):
-    monkeypatch.setattr("bernhf.infer.cramer_rao_bound.MAX_WRITTEN_PARAMETERS", 3)
+    monkeypatch.setattr("bernhf.infer.estimation.cramer_rao_bound.MAX_WRITTEN_PARAMETERS", 3)
     assert bernhf.cramer_rao(search).to_dict()["covariance"]["expected"] is None
     (table,) = bernhf.cramer_rao(many_bins(5000)).tables()
     assert (len(table.rows), table.notes) == (5000, ["All 5001 parameters are in the JSON."])

@@ -12,7 +12,7 @@ from helpers.counting import counting_experiment, modifier, one_channel, sample
 from scipy import stats
 
 import bernhf
-from bernhf.infer.toy_engine import ToyP
+from bernhf.infer.toy_mc.toy_engine import ToyP
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from scipy.stats import norm
 
 import bernhf
 from bernhf import plot
-from bernhf.studies.signal_grid.result import GridPoint, GridResult
+from bernhf.studies.sweeps.signal_grid.result import GridPoint, GridResult
 
 PLANE = list(product(range(100, 1001, 150), (0, 1e-4, 2e-4, 4e-4)))
 

@@ -11,7 +11,7 @@ from scipy import stats
 import bernhf
 from bernhf import plot
 from bernhf.plot.resonance_search import excluded_ranges
-from bernhf.studies.resonance_search import SearchPoint
+from bernhf.studies.sweeps.resonance_search import SearchPoint
 
 PEAK = "workspaces/peak_search.json"
 LABEL = "A$_b$, <i>Internal, 138 /fb, 13 tev"

@@ -7,13 +7,13 @@ from helpers.figures import bars, extent, labelled, legend_texts, tick_texts
 import bernhf
 from bernhf import plot
 from bernhf.defaults import INTERVAL_CL
-from bernhf.infer.profile import Interval
-from bernhf.studies.bias_study import BiasCell, BiasResult
-from bernhf.studies.coverage_study import CoverageCell, CoverageResult
-from bernhf.studies.discrete_profiling import EnvelopeModel, EnvelopeResult
-from bernhf.studies.signal_absorption import AbsorptionResult, AbsorptionRow
-from bernhf.studies.spurious_signal import SpuriousCurve, SpuriousModel, SpuriousResult
-from bernhf.studies.verdicts import Verdict
+from bernhf.infer.profiling.profile import Interval
+from bernhf.studies.reviewing.bias_study import BiasCell, BiasResult
+from bernhf.studies.reviewing.coverage_study import CoverageCell, CoverageResult
+from bernhf.studies.reviewing.discrete_profiling import EnvelopeModel, EnvelopeResult
+from bernhf.studies.reviewing.signal_absorption import AbsorptionResult, AbsorptionRow
+from bernhf.studies.reviewing.spurious_signal import SpuriousCurve, SpuriousModel, SpuriousResult
+from bernhf.studies.reviewing.verdicts import Verdict
 
 
 def drawn(figure):

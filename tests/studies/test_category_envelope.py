@@ -9,10 +9,10 @@ from helpers.categories import categories, falling
 from helpers.review_models import put
 
 import bernhf
-from bernhf.infer.datasets import make_fitter
+from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Settings
-from bernhf.studies.continuum import Continuum
-from bernhf.studies.envelope_candidates import default_candidates, default_envelope
+from bernhf.studies.backgrounds.continuum import Continuum
+from bernhf.studies.backgrounds.envelope_candidates import default_candidates, default_envelope
 
 FEW = (
     "order 1",

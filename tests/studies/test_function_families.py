@@ -7,9 +7,9 @@ from helpers.review_models import put, spectrum
 from iminuit import Minuit
 
 import bernhf
-from bernhf.infer.datasets import make_fitter
+from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Settings
-from bernhf.studies.function_families import category_families, family_variants
+from bernhf.studies.backgrounds.function_families import category_families, family_variants
 from bernhf.studies.plan import SelectionPlan
 
 CONTINUUM = "/channels/0/samples/0"

@@ -8,8 +8,8 @@ import pytest
 import bernhf
 from bernhf.infer.options import Settings
 from bernhf.spec import read_json, schema_path
-from bernhf.studies.context import StudyContext
 from bernhf.studies.plan import STUDIES, Plan, read_plan
+from bernhf.studies.reviewing.context import StudyContext
 from bernhf.studies.runner import Inapplicable, Outcome, run_step
 
 

@@ -10,9 +10,9 @@ from helpers.counting import formula, modifier, one_channel, polynomial, sample,
 from scipy import stats
 
 import bernhf
-from bernhf.infer.datasets import make_fitter
+from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Settings
-from bernhf.infer.toy_engine import run_toys
+from bernhf.infer.toy_mc.toy_engine import run_toys
 
 EDGES = np.linspace(100, 160, 61)
 TEMPLATE = 900 * np.exp(-(EDGES[:-1] - 100) / 40)

@@ -13,9 +13,9 @@ from helpers.review_models import (
 )
 
 import bernhf
-from bernhf.infer.datasets import make_fitter
+from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Settings
-from bernhf.infer.toy_engine import run_toys
+from bernhf.infer.toy_mc.toy_engine import run_toys
 
 BETA = (1, 0.85, 1.15)
 NOMINAL = 0.6827

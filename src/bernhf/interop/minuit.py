@@ -7,7 +7,7 @@ import numpy as np
 
 from bernhf import defaults
 from bernhf.arrays import Floats
-from bernhf.infer.datasets import make_fitter
+from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.keywords import public
 

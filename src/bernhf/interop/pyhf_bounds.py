@@ -8,9 +8,9 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.errors import BernhfError
-from bernhf.infer.asymptotics import UpperTest, poi_profile
-from bernhf.infer.fitter import Fitter
-from bernhf.infer.mle import FitResult
+from bernhf.infer.estimation.mle import FitResult
+from bernhf.infer.hypotests.asymptotics import UpperTest, poi_profile
+from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model.domain import edge_places
 from bernhf.results import join_names
 

@@ -9,8 +9,8 @@ from bernhf.compiler import Compilation, compile_workspace
 from bernhf.compiler.settings import Bounds, by_name
 from bernhf.compiler.templates import Templates
 from bernhf.errors import ResultError
-from bernhf.infer.datasets import blinded, make_fitter
-from bernhf.infer.fitter import Fitter
+from bernhf.infer.minimization.datasets import blinded, make_fitter
+from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Settings
 from bernhf.interop.pyhf_bounds import reach
 from bernhf.interop.pyhf_mapping import Modes

@@ -12,8 +12,8 @@ from scipy.optimize import OptimizeResult
 from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
-from bernhf.infer.fitter import Fitter
-from bernhf.infer.mle import FitResult
+from bernhf.infer.estimation.mle import FitResult
+from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Settings
 from bernhf.interop.pyhf_import import OTHERWISE, Adopted
 from bernhf.interop.pyhf_mapping import as_array

@@ -14,8 +14,8 @@ from bernhf.arrays import Floats
 from bernhf.compiler import Compilation
 from bernhf.compiler.naming import Json
 from bernhf.compiler.settings import by_name
-from bernhf.infer.datasets import blind_values
-from bernhf.infer.mle import FitResult
+from bernhf.infer.estimation.mle import FitResult
+from bernhf.infer.minimization.datasets import blind_values
 from bernhf.interop.pyhf_bounds import Reach
 from bernhf.interop.pyhf_mapping import Modes, round_off
 from bernhf.interop.pyhf_modes import needed_modes, rewrite

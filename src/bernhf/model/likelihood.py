@@ -16,7 +16,7 @@ from bernhf.arrays import Bools, Floats
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.model.binned.linear import LinearCells, is_linear
 from bernhf.model.binned.yields import Cells
-from bernhf.model.categories import Categories
+from bernhf.model.column_groups import Categories
 from bernhf.model.constraints import Constraints
 from bernhf.model.data import Data
 from bernhf.model.formula import Formula

@@ -12,7 +12,7 @@ from bernhf.arrays import Bools, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.linalg.transform import Transform
-from bernhf.model.categories import Categories, categories_of
+from bernhf.model.column_groups import Categories, categories_of
 from bernhf.model.data import Data, Events
 from bernhf.model.formula import Formula
 from bernhf.model.functions import Function, functions_of

@@ -20,8 +20,8 @@ from bernhf.plot.canvas import (
 )
 from bernhf.plot.style import COLOURS, GUIDE, MARKERS, SMALL, drawing
 from bernhf.plot.text import MINUS, cell_label, literal
-from bernhf.studies.bias_study import BiasCell, BiasResult
-from bernhf.studies.verdicts import SEVERITY, Verdict
+from bernhf.studies.reviewing.bias_study import BiasCell, BiasResult
+from bernhf.studies.reviewing.verdicts import SEVERITY, Verdict
 
 
 def _worst_cells(result: BiasResult, signal: str | None) -> list[tuple[str, list[BiasCell]]]:

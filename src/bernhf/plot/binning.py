@@ -16,7 +16,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from bernhf.arrays import Floats, Ints
 from bernhf.errors import InputError, Problem
-from bernhf.infer.postfit_yields import YieldsResult
+from bernhf.infer.estimation.postfit_yields import YieldsResult
 from bernhf.plot.canvas import points
 from bernhf.plot.style import GUIDE, PALE, SMALL
 from bernhf.plot.text import axis_title, literal, number

@@ -7,13 +7,13 @@ from math import ceil
 
 from matplotlib.figure import Figure
 
-from bernhf.infer.category_sum import categories, shared_edges
-from bernhf.infer.hypotest import LimitResult
-from bernhf.infer.impacts import RankingResult
-from bernhf.infer.mle import FitResult
-from bernhf.infer.postfit_yields import YieldsResult, fitted_yields
-from bernhf.infer.scans import ContourResult, ScanResult
-from bernhf.infer.toy_study import ToysResult
+from bernhf.infer.estimation.mle import FitResult
+from bernhf.infer.estimation.postfit_yields import YieldsResult, fitted_yields
+from bernhf.infer.estimation.toy_study import ToysResult
+from bernhf.infer.estimation.weighted_sum import categories, shared_edges
+from bernhf.infer.hypotests.hypotest import LimitResult
+from bernhf.infer.profiling.impacts import RankingResult
+from bernhf.infer.profiling.scans import ContourResult, ScanResult
 from bernhf.plot import (
     bias_study,
     coverage_study,
@@ -34,15 +34,15 @@ from bernhf.plot import (
 )
 from bernhf.plot.binning import two_axis_channels
 from bernhf.results import Result
-from bernhf.studies.bias_study import BiasResult
-from bernhf.studies.coverage_study import CoverageResult
-from bernhf.studies.discrete_profiling import EnvelopeResult
-from bernhf.studies.full_review import ReviewResult
 from bernhf.studies.order_selection.result import SelectionResult
-from bernhf.studies.resonance_search import SearchResult
-from bernhf.studies.signal_absorption import AbsorptionResult
-from bernhf.studies.signal_grid import GridResult
-from bernhf.studies.spurious_signal import SpuriousResult
+from bernhf.studies.reviewing.bias_study import BiasResult
+from bernhf.studies.reviewing.coverage_study import CoverageResult
+from bernhf.studies.reviewing.discrete_profiling import EnvelopeResult
+from bernhf.studies.reviewing.full_review import ReviewResult
+from bernhf.studies.reviewing.signal_absorption import AbsorptionResult
+from bernhf.studies.reviewing.spurious_signal import SpuriousResult
+from bernhf.studies.sweeps.resonance_search import SearchResult
+from bernhf.studies.sweeps.signal_grid import GridResult
 
 Recipes = dict[str, Callable[[], Figure]]
 

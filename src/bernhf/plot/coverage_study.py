@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from bernhf.plot.canvas import Target, figure_of, legend_above, named_rows, panels
 from bernhf.plot.style import BLUE, GREY, MARKERS, ORANGE, RED, drawing
 from bernhf.plot.text import cell_label, percent
-from bernhf.studies.coverage_study import CoverageResult
-from bernhf.studies.verdicts import Verdict
+from bernhf.studies.reviewing.coverage_study import CoverageResult
+from bernhf.studies.reviewing.verdicts import Verdict
 
 
 @drawing

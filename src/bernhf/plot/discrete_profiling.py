@@ -8,7 +8,7 @@ from bernhf.plot.canvas import Target, figure_of, legend, panels, titles
 from bernhf.plot.profiles import DELTA_TWICE_NLL, sigma_levels
 from bernhf.plot.style import COLOURS, drawing
 from bernhf.plot.text import literal, number, percent
-from bernhf.studies.discrete_profiling import EnvelopeResult
+from bernhf.studies.reviewing.discrete_profiling import EnvelopeResult
 
 
 @drawing

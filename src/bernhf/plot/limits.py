@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bernhf.arrays import Floats
-from bernhf.infer.formulae_or_toys import describe_method
-from bernhf.infer.hypotest import LimitResult
+from bernhf.infer.hypotests.hypotest import LimitResult
+from bernhf.infer.toy_mc.formulae_or_toys import describe_method
 from bernhf.plot.canvas import Target, figure_of, legend, panels, titles
 from bernhf.plot.style import GREEN, RED, YELLOW, drawing
 from bernhf.plot.text import SIGMA, literal, number, percent

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bernhf.errors import InputError, ResultError
-from bernhf.infer.impacts import RankingResult
-from bernhf.infer.mle import FitResult
+from bernhf.infer.estimation.mle import FitResult
 from bernhf.infer.options import check_count
+from bernhf.infer.profiling.impacts import RankingResult
 from bernhf.plot.canvas import (
     Target,
     annotate_cells,

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy.special import betaincinv, chdtrc, chdtri, fdtrc
 
 from bernhf.errors import InputError, ResultError
-from bernhf.infer.postfit_yields import fitted_yields
+from bernhf.infer.estimation.postfit_yields import fitted_yields
 from bernhf.plot import binning
 from bernhf.plot.canvas import Target, choose, figure_of, given_axes, legend, panels, sheet, titles
 from bernhf.plot.counts import draw_counts, draw_pulls, poisson_pulls, scale_counts

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from bernhf import bernstein
 from bernhf.arrays import Floats
 from bernhf.errors import ResultError
-from bernhf.infer.mle import FitResult
+from bernhf.infer.estimation.mle import FitResult
 from bernhf.model.polynomials import Factor
 from bernhf.plot.binning import log_x_axis, looks_logarithmic
 from bernhf.plot.canvas import Target, choose, figure_of, legend, panels, titles

@@ -10,7 +10,7 @@ from bernhf.plot import experiment
 from bernhf.plot.catalogue import LIMITS, Recipes, recipes
 from bernhf.plot.resonance_search import Curve, curve_table, mass_limits
 from bernhf.results import Result
-from bernhf.studies.resonance_search import SearchResult
+from bernhf.studies.sweeps.resonance_search import SearchResult
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bernhf.infer.scans import ContourResult, ScanResult
+from bernhf.infer.profiling.scans import ContourResult, ScanResult
 from bernhf.plot.canvas import Target, figure_of, legend, panels, titles
 from bernhf.plot.style import BLUE, GREY, GUIDE, RED, SMALL, drawing
 from bernhf.plot.text import SIGMA, literal, number, percent

@@ -17,7 +17,7 @@ from bernhf.plot.canvas import Target, figure_of, legend, panels
 from bernhf.plot.limits import draw_bands
 from bernhf.plot.style import GUIDE, RED, SMALL, drawing
 from bernhf.plot.text import MINUS, SIGMA, literal, number, percent
-from bernhf.studies.resonance_search import SearchResult
+from bernhf.studies.sweeps.resonance_search import SearchResult
 
 #: A positive quantity: one number, or its value at some masses.
 Curve = float | Mapping[float, float]

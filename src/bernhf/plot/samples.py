@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.colors import to_hex, to_rgb
 
 from bernhf.arrays import Floats
-from bernhf.infer.postfit_yields import Prediction, YieldsResult
+from bernhf.infer.estimation.postfit_yields import Prediction, YieldsResult
 from bernhf.plot.binning import Bins, Numbers
 from bernhf.plot.style import COLOURS, RED
 from bernhf.plot.text import literal

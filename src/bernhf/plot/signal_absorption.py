@@ -16,7 +16,7 @@ from bernhf.plot.canvas import (
 from bernhf.plot.limits import draw_band_rows
 from bernhf.plot.style import BLUE, drawing
 from bernhf.plot.text import literal, percent
-from bernhf.studies.signal_absorption import AbsorptionResult
+from bernhf.studies.reviewing.signal_absorption import AbsorptionResult
 
 
 @drawing

@@ -28,7 +28,7 @@ from bernhf.plot.canvas import (
 from bernhf.plot.limits import CLS, draw_band_rows, draw_bands
 from bernhf.plot.style import GREY, RED, YELLOW, drawing
 from bernhf.plot.text import SIGMA, literal, percent
-from bernhf.studies.signal_grid.result import GridPoint, GridResult
+from bernhf.studies.sweeps.signal_grid.result import GridPoint, GridResult
 
 _MOST_NAMES = 60
 _FLOOR = 1e-6  # of a CLs axis

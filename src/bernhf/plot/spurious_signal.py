@@ -20,7 +20,7 @@ from bernhf.plot.canvas import (
 )
 from bernhf.plot.style import BLUE, COLOURS, GREEN, GUIDE, MARKERS, ORANGE, SMALL, drawing
 from bernhf.plot.text import literal
-from bernhf.studies.spurious_signal import SpuriousResult
+from bernhf.studies.reviewing.spurious_signal import SpuriousResult
 
 
 def _draw_curves(ax: Axes, result: SpuriousResult, model: str) -> None:

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
-from bernhf.infer.mle import FitResult
-from bernhf.infer.postfit_yields import Prediction, YieldsResult, fitted_yields
+from bernhf.infer.estimation.mle import FitResult
+from bernhf.infer.estimation.postfit_yields import Prediction, YieldsResult, fitted_yields
 from bernhf.plot import binning
 from bernhf.plot.binning import Bins, fill
 from bernhf.plot.canvas import Target, choose, figure_of, given_axes, legend, sheet, titles

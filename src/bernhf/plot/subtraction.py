@@ -9,7 +9,12 @@ from matplotlib.figure import Figure
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
-from bernhf.infer.category_sum import Components, categories, category_weights, components
+from bernhf.infer.estimation.weighted_sum import (
+    Components,
+    categories,
+    category_weights,
+    components,
+)
 from bernhf.plot import binning
 from bernhf.plot.binning import Bins, fill, outline
 from bernhf.plot.canvas import Target, choose, few_ticks, figure_of, legend, titles

@@ -10,7 +10,7 @@ from scipy.special import ndtr
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError
-from bernhf.infer.toy_study import ToysResult
+from bernhf.infer.estimation.toy_study import ToysResult
 from bernhf.plot.canvas import Target, choose, few_ticks, figure_of, legend, panels, titles
 from bernhf.plot.nuisances import PER_PAGE, Pull, draw_pull_rows
 from bernhf.plot.style import BLUE, RED, drawing

@@ -7,7 +7,7 @@ from typing import Any
 
 import bernhf
 from bernhf.errors import InputError
-from bernhf.infer.datasets import blind_values, make_fitter
+from bernhf.infer.minimization.datasets import blind_values, make_fitter
 from bernhf.infer.options import Settings
 from bernhf.parallel import Workers
 from bernhf.publishing.blinding import check_self_contained
@@ -15,8 +15,8 @@ from bernhf.publishing.settings import BundleSettings
 from bernhf.results import Result, to_jsonable
 from bernhf.spec import Workspace
 from bernhf.spec.patchset import PatchSet
-from bernhf.studies.resonance_search.points import masks_hide_a_point, search_points
 from bernhf.studies.runner import run_step
+from bernhf.studies.sweeps.resonance_search.points import masks_hide_a_point, search_points
 
 Step = Callable[[], Result]
 

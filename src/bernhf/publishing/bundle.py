@@ -21,8 +21,8 @@ from bernhf.results import Result, Table
 from bernhf.spec import Workspace, json_bytes, read_json, schema_path
 from bernhf.spec.patchset import PatchSet
 from bernhf.studies.plan import read_plan
-from bernhf.studies.resonance_search.points import Scan, read_scan
-from bernhf.studies.sweep import Patches, as_patchset
+from bernhf.studies.sweeps.resonance_search.points import Scan, read_scan
+from bernhf.studies.sweeps.sweep import Patches, as_patchset
 
 
 @dataclass(frozen=True, repr=False)

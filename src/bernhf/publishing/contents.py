@@ -19,7 +19,7 @@ from bernhf.results import to_jsonable
 from bernhf.spec import Workspace, digest
 from bernhf.spec.editing.orders import order_as_json
 from bernhf.spec.patchset import PatchSet
-from bernhf.studies.uncertainty import cls
+from bernhf.studies.limits_and_intervals import cls
 
 RECORD, README = "record.json", "README.md"
 WORKSPACE = "workspace.json"

@@ -13,9 +13,9 @@ import numpy as np
 
 from bernhf.defaults import MOST_CATEGORIES_TOGETHER
 from bernhf.errors import InputError
-from bernhf.infer.datasets import blind_values, make_fitter
-from bernhf.infer.fitter import Fitter
-from bernhf.infer.goodness_of_fit import chi2_p, possible_bins
+from bernhf.infer.estimation.goodness_of_fit import chi2_p, possible_bins
+from bernhf.infer.minimization.datasets import blind_values, make_fitter
+from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Settings
 from bernhf.model import Model
 from bernhf.publishing.comparison import TOLERANCES

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 import bernhf
 from bernhf.errors import ResultError, import_extra
-from bernhf.infer.datasets import blind_values, make_fitter
+from bernhf.infer.minimization.datasets import blind_values, make_fitter
 from bernhf.infer.options import Settings
 from bernhf.parallel import Workers
 from bernhf.publishing import contents

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bernhf.infer.postfit_yields import ChannelYields, YieldsResult
+from bernhf.infer.estimation.postfit_yields import ChannelYields, YieldsResult
 from bernhf.spec import is_unbinned
 from bernhf.spec.geometry import Json
 

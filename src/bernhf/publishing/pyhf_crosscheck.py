@@ -5,7 +5,7 @@ from typing import Any
 
 import pyhf
 
-from bernhf.infer.datasets import make_fitter
+from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Settings
 from bernhf.interop.pyhf_mapping import Counterpart
 from bernhf.publishing import contents

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bernhf.infer.datasets import blind_values, make_fitter
+from bernhf.infer.minimization.datasets import blind_values, make_fitter
 from bernhf.infer.options import Settings
 from bernhf.publishing import contents
 from bernhf.spec.frozen import thaw

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from bernhf import defaults
 from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath, write_atomic
-from bernhf.infer.datasets import blind_values, describe_held
+from bernhf.infer.minimization.datasets import blind_values, describe_held
 from bernhf.infer.options import Counts, Settings
 from bernhf.keywords import public
 from bernhf.model import Model
@@ -22,16 +22,16 @@ from bernhf.reporting.verdicts import summarize
 from bernhf.results import Result, Table, to_jsonable
 from bernhf.spec import Workspace
 from bernhf.spec.inspection import inspect
+from bernhf.studies.backgrounds.model_variants import stated_orders
 from bernhf.studies.budget import default_budget
-from bernhf.studies.context import StudyContext
-from bernhf.studies.judged_model import to_judge
-from bernhf.studies.model_variants import stated_orders
-from bernhf.studies.next_step import plan_name
 from bernhf.studies.order_selection import SelectionResult
 from bernhf.studies.order_selection.rules import describe
 from bernhf.studies.plan import Plan, read_plan
-from bernhf.studies.resonance_search.points import Scan
-from bernhf.studies.sweep import Patches, as_patchset
+from bernhf.studies.reviewing.context import StudyContext
+from bernhf.studies.reviewing.judged_model import to_judge
+from bernhf.studies.reviewing.next_step import plan_name
+from bernhf.studies.sweeps.resonance_search.points import Scan
+from bernhf.studies.sweeps.sweep import Patches, as_patchset
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from bernhf.infer.postfit_yields import YieldsResult
+from bernhf.infer.estimation.postfit_yields import YieldsResult
 from bernhf.plot import render
 from bernhf.plot.presentation import Presentation
 from bernhf.plot.style import styled
@@ -21,7 +21,7 @@ from bernhf.reporting.result import ReportSummary, Section
 from bernhf.reporting.typography import number_parts, with_symbols
 from bernhf.results import Cell, Table, format_cell, printable
 from bernhf.studies.order_selection import SelectionResult
-from bernhf.studies.verdicts import Verdict
+from bernhf.studies.reviewing.verdicts import Verdict
 
 _PAGE_INCHES = 11  # a figure this wide fills the page, so that all lettering is of one size
 _LARGEST_SVG = 400_000  # bytes; a figure with more in it than that is lighter as pixels

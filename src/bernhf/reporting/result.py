@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bernhf.results import Result, Table
-from bernhf.studies.next_step import NextStep
-from bernhf.studies.verdicts import SEVERITY, Verdict
+from bernhf.studies.reviewing.next_step import NextStep
+from bernhf.studies.reviewing.verdicts import SEVERITY, Verdict
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from functools import partial
 from bernhf.model import Model
 from bernhf.reporting.result import Section
 from bernhf.reporting.sections import ReportContext, attempt
-from bernhf.studies.resonance_search import search
-from bernhf.studies.resonance_search.points import Points, masks_hide_a_point, search_points
+from bernhf.studies.sweeps.resonance_search import search
+from bernhf.studies.sweeps.resonance_search.points import Points, masks_hide_a_point, search_points
 
 _BLINDED = "Masks hide the signal at some points, so the whole search is on Asimov data."
 

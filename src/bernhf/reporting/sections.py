@@ -5,24 +5,24 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from bernhf.errors import InputError
-from bernhf.infer.datasets import blind_values, hidden_signal, make_fitter
-from bernhf.infer.fitter import Fitter
-from bernhf.infer.impacts import ranking
-from bernhf.infer.mle import FitResult, fit
+from bernhf.infer.estimation.mle import FitResult, fit
+from bernhf.infer.estimation.postfit_yields import fitted_yields
+from bernhf.infer.minimization.datasets import blind_values, hidden_signal, make_fitter
+from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Settings
-from bernhf.infer.postfit_yields import fitted_yields
-from bernhf.infer.scans import scan
+from bernhf.infer.profiling.impacts import ranking
+from bernhf.infer.profiling.scans import scan
 from bernhf.model import Model
 from bernhf.parallel import progress
 from bernhf.reporting.request import Request
 from bernhf.reporting.result import CheckVerdict, Section
 from bernhf.results import Result
-from bernhf.studies.full_review import CRITERIA, ReviewResult, run_review
-from bernhf.studies.next_step import Invocation, NextStep
+from bernhf.studies.limits_and_intervals import interval, limit, significance
 from bernhf.studies.order_selection import SelectionResult
 from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan
+from bernhf.studies.reviewing.full_review import CRITERIA, ReviewResult, run_review
+from bernhf.studies.reviewing.next_step import Invocation, NextStep
 from bernhf.studies.runner import Outcome, run_step
-from bernhf.studies.uncertainty import interval, limit, significance
 
 SKIPPED = "skipped on request"
 _NO_FIT = "the fit is not valid"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.infer.fitter import Fitter
+from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model import Model
 from bernhf.model.layout import Sample
 from bernhf.results import join_names

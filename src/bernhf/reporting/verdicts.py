@@ -3,15 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from bernhf.infer.discovery import SignificanceResult
-from bernhf.infer.goodness_of_fit import BAD_FIT
-from bernhf.infer.hypotest import LimitResult
-from bernhf.infer.intervals import IntervalResult
-from bernhf.infer.mle import FitResult, describe_p
-from bernhf.infer.profile import Interval
+from bernhf.infer.discovery.significance import SignificanceResult
+from bernhf.infer.estimation.goodness_of_fit import BAD_FIT
+from bernhf.infer.estimation.mle import FitResult, describe_p
+from bernhf.infer.hypotests.hypotest import LimitResult
+from bernhf.infer.hypotests.intervals import IntervalResult
+from bernhf.infer.profiling.profile import Interval
 from bernhf.reporting.result import CheckVerdict, ReportSummary, Section
-from bernhf.studies.resonance_search import SearchResult
-from bernhf.studies.verdicts import Verdict
+from bernhf.studies.reviewing.verdicts import Verdict
+from bernhf.studies.sweeps.resonance_search import SearchResult
 
 
 def _goodness(fit: FitResult) -> CheckVerdict:

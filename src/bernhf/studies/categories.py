@@ -11,9 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bernhf.infer.datasets import blinded
-from bernhf.infer.fitter import Fitter
-from bernhf.model.categories import tied_together
+from bernhf.infer.minimization.datasets import blinded
+from bernhf.infer.minimization.fitter import Fitter
+from bernhf.model.column_groups import tied_together
 from bernhf.model.model import restricted
 from bernhf.modifiers import PER_BIN
 from bernhf.spec import Workspace

@@ -9,7 +9,7 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem, suggest
-from bernhf.infer.fitter import Fitter
+from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model import Model
 from bernhf.model.peak_motion import peak_motions
 from bernhf.shapes.quantities import is_derived, names_in

@@ -11,8 +11,8 @@ from scipy import stats
 
 import bernhf
 from bernhf.bernstein import basis
-from bernhf.infer.datasets import make_fitter
-from bernhf.infer.goodness_of_fit import chi2_p
+from bernhf.infer.estimation.goodness_of_fit import chi2_p
+from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Settings
 from bernhf.studies.order_selection.nested_models import Fits, NestedModels
 from bernhf.studies.order_selection.rules import LikelihoodRatioTests, Rule, choose

@@ -13,7 +13,7 @@ import numpy as np
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.linalg.scatter import scatter
 from bernhf.model.binned.histosys import Histosys
-from bernhf.model.categories import Categories
+from bernhf.model.column_groups import Categories
 from bernhf.model.formula import Formula
 from bernhf.model.layout import Layout
 from bernhf.model.parameters import Parameters

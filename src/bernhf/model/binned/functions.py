@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bernhf.arrays import Floats, Ints
-from bernhf.model.categories import Categories
+from bernhf.model.column_groups import Categories
 from bernhf.model.functions import Function
 
 #: For each function, its first derivatives as (i, values) and its second as (i, j, values).

@@ -23,7 +23,7 @@ from bernhf.model.binned.base_yields import Base, BaseState
 from bernhf.model.binned.bin_factors import BinFactors
 from bernhf.model.binned.functions import Derivatives, FunctionPart
 from bernhf.model.binned.polynomials import PolynomialPart, polynomial_parts
-from bernhf.model.categories import Categories
+from bernhf.model.column_groups import Categories
 from bernhf.model.functions import functions_of
 from bernhf.model.layout import Layout
 from bernhf.model.norm_factors import Scalars, ScalarState

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bernhf import defaults
-from bernhf.infer.fitter import Fitter
-from bernhf.infer.identifiability import flatness, generic_point
+from bernhf.infer.estimation.identifiability import flatness, generic_point
+from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import check_count
 from bernhf.model.layout import Json
 from bernhf.spec import MAX_ORDER, axis_edges

@@ -12,10 +12,10 @@ from bernhf.arrays import Floats
 from bernhf.backends import Minima
 from bernhf.bernstein import coefficient_names, elevation
 from bernhf.errors import InputError, Problem, suggest
-from bernhf.infer.fitter import Fitter
-from bernhf.infer.goodness_of_fit import bin_count, saturated_deviance
-from bernhf.infer.identifiability import flatness, generic_point
-from bernhf.infer.local_fitter import keep_lower
+from bernhf.infer.estimation.goodness_of_fit import bin_count, saturated_deviance
+from bernhf.infer.estimation.identifiability import flatness, generic_point
+from bernhf.infer.minimization.fitter import Fitter
+from bernhf.infer.minimization.local_fitter import keep_lower
 from bernhf.infer.options import check_count
 from bernhf.model import Data, Model
 from bernhf.model.data import take

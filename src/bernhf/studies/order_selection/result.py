@@ -5,8 +5,8 @@ from typing import Any
 
 from bernhf.arrays import Floats
 from bernhf.errors import ResultError
-from bernhf.infer.mle import FitResult
-from bernhf.infer.toy_engine import ToyP
+from bernhf.infer.estimation.mle import FitResult
+from bernhf.infer.toy_mc.toy_engine import ToyP
 from bernhf.results import Cell, Result, Table, to_jsonable
 from bernhf.spec import Workspace
 from bernhf.studies.order_selection.rules import describe

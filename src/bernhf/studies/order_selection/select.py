@@ -10,13 +10,13 @@ import numpy as np
 
 from bernhf import defaults
 from bernhf.errors import ResultError
-from bernhf.infer.covariance import covariance_at
-from bernhf.infer.datasets import blind_values, blinded, describe_held, make_fitter
-from bernhf.infer.goodness_of_fit import BAD_FIT, chi2_p
-from bernhf.infer.identifiability import flatness
-from bernhf.infer.mle import cautions
+from bernhf.infer.estimation.covariance import covariance_at
+from bernhf.infer.estimation.goodness_of_fit import BAD_FIT, chi2_p
+from bernhf.infer.estimation.identifiability import flatness
+from bernhf.infer.estimation.mle import cautions
+from bernhf.infer.minimization.datasets import blind_values, blinded, describe_held, make_fitter
 from bernhf.infer.options import Counts, Settings, Source
-from bernhf.infer.toy_engine import too_many_failed
+from bernhf.infer.toy_mc.toy_engine import too_many_failed
 from bernhf.keywords import public
 from bernhf.parallel import progress
 from bernhf.results import to_jsonable

@@ -10,10 +10,10 @@ from typing import Any
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
-from bernhf.infer.goodness_of_fit import BAD_FIT
-from bernhf.infer.mle import FitResult
+from bernhf.infer.estimation.goodness_of_fit import BAD_FIT
+from bernhf.infer.estimation.mle import FitResult
 from bernhf.infer.options import TOY_LIMIT, check_count
-from bernhf.infer.toy_engine import ToyP, ToySample
+from bernhf.infer.toy_mc.toy_engine import ToyP, ToySample
 from bernhf.model import Data
 from bernhf.studies.order_selection.nested_models import Fits, NestedModels, Orders
 from bernhf.studies.order_selection.rules import LikelihoodRatioTests, Rule

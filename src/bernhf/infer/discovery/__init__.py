@@ -1,0 +1,1 @@
+"""The significance of an excess, local and global."""

@@ -1,0 +1,1 @@
+"""Discrete profiling: the choice of model as one more nuisance parameter."""

@@ -1,0 +1,1 @@
+"""The best fit: values, errors, yields and its goodness."""

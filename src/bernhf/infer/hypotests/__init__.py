@@ -1,0 +1,1 @@
+"""CLs, upper limits and confidence intervals, from formulae or from toys."""

@@ -1,0 +1,231 @@
+"""CLs and upper limits, with pyhf's conventions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.errors import InputError, Problem
+from bernhf.infer.estimation.covariance import at_bounds
+from bernhf.infer.hypotests.asymptotics import UpperTest, expected_cls, log_tails, poi_profile
+from bernhf.infer.hypotests.toy_ensemble import Ensemble
+from bernhf.infer.hypotests.toy_hypotest import ToyCLs, toy_cls, toy_limits
+from bernhf.infer.minimization.datasets import make_fitter, require_unblinded
+from bernhf.infer.options import Settings, Source, check_fraction
+from bernhf.infer.profiling.profile import Profile
+from bernhf.infer.toy_mc.formulae_or_toys import describe_method, needs_toys
+from bernhf.results import Cell, Result, Table, join_names
+
+BAND_TITLES = ["-2 sigma", "-1 sigma", "expected", "+1 sigma", "+2 sigma"]
+
+
+@dataclass(frozen=True)
+class AsymptoticCLs:
+    """What the formulae give, under the names of `CLsResult`."""
+
+    CLs_obs: float
+    CLs_exp: list[float]
+    CLsb: float
+    CLb: float
+
+
+@dataclass(frozen=True)
+class AsymptoticLimit:
+    """What the formulae give, under the names of `LimitResult`."""
+
+    observed: float
+    expected: list[float]
+
+
+@dataclass(frozen=True, repr=False)
+class CLsResult(Result):
+    """CLs at one value of the POI. `CLs_exp` runs from -2 to +2 sigma.
+
+    `method` is "asymptotic", "toys" or "exact". With toys, `toys` is their number under each
+    hypothesis, and `error` is what they leave on `CLs_obs`.
+    """
+
+    CLs_obs: float
+    CLs_exp: list[float]
+    CLsb: float
+    CLb: float
+    poi: str
+    test_poi: float
+    test_stat: str
+    method: str
+    toys: int | None
+    error: float | None
+    asymptotic: AsymptoticCLs
+    notes: list[str]
+
+    def tables(self) -> list[Table]:
+        """Describe the test for people."""
+        rows = [[self.CLs_obs, *self.CLs_exp], [self.asymptotic.CLs_obs, *self.asymptotic.CLs_exp]]
+        return [_band_table(f"CLs at {self.poi} = {self.test_poi:g} (", self, rows)]
+
+
+@dataclass(frozen=True, repr=False)
+class LimitResult(Result):
+    """Upper limits on the POI. `expected` runs from -2 to +2 sigma.
+
+    `method` is "asymptotic", "toys" or "exact". With toys, `toys` is their number with a signal
+    and without, and `error` is what they leave on `observed`.
+    """
+
+    observed: float
+    expected: list[float]
+    poi: str
+    cl: float
+    test_stat: str
+    method: str
+    toys: int | None
+    error: float | None
+    asymptotic: AsymptoticLimit
+    notes: list[str]
+    test: UpperTest = field(repr=False, compare=False)
+    tested: list[CLsResult] = field(repr=False, compare=False)
+
+    def curve(self, points: int = 25) -> list[CLsResult]:
+        """Return CLs against the POI: where toys were run, or else over the range of the limits."""
+        grid = np.linspace(0, 1.25 * max(self.observed, *self.expected), points + 1)[1:].tolist()
+        return self.tested or [_asymptotic_cls(self.test, value) for value in grid]
+
+    def tables(self) -> list[Table]:
+        """Describe the limits for people."""
+        rows = [[one.observed, *one.expected] for one in (self, self.asymptotic)]
+        return [
+            _band_table(f"Upper limit on {self.poi} at {100 * self.cl:.4g}% (CLs, ", self, rows)
+        ]
+
+
+def _band_table(opening: str, result: CLsResult | LimitResult, rows: list[list[float]]) -> Table:
+    """Show the answer and, unless it is the same, the asymptotic one."""
+    title = f"{opening}{result.test_stat}, {describe_method(result.method, result.toys)})"
+    if result.method == "asymptotic":
+        return Table(title, ["observed", *BAND_TITLES], rows[:1], result.notes)
+    named: list[list[Cell]] = [[result.method, *rows[0]], ["asymptotic", *rows[1]]]
+    error = [f"The observed value has a toy error of {result.error:.2g}."] if result.toys else []
+    return Table(title, ["", "observed", *BAND_TITLES], named, [*error, *result.notes])
+
+
+def bound_notes(profile: Profile) -> list[str]:
+    """Name the parameters that the free fit leaves on a bound, but for a POI at 0."""
+    fitter, poi = profile.fitter, profile.index
+    bounded = at_bounds(fitter, fitter.best.values)
+    bounded[poi] &= profile.fitted > fitter.model.resolution[poi]
+    names = [fitter.model.parameters.names[i] for i in np.flatnonzero(bounded)]
+    notes = [f"On a bound in the free fit: {join_names(names)}."] if names else []
+    if profile.fitted < min(fitter.model.parameters.lower[poi], 0):
+        notes.append("The fitted POI is below its lower bound, as q needs; qtilde would hold it.")
+    return notes
+
+
+def past_bound_notes(profile: Profile, value: float) -> list[str]:
+    """Say if a value lies past the POI's stated upper bound."""
+    bound = profile.fitter.model.parameters.upper[profile.index]
+    return [f"This goes past the POI's stated upper bound of {bound:g}."] if value > bound else []
+
+
+def failed_toy_notes(ensemble: Ensemble) -> list[str]:
+    """Count the toys that were left out."""
+    if ensemble.failed and not ensemble.exact:
+        return [f"The fits of {ensemble.failed} of the {ensemble.size} toys failed."]
+    return []
+
+
+def _needs_toys(test: UpperTest, toys: int | None, expected: float, observed: float) -> bool:
+    """Apply the rule to a test: of `expected` against no signal, and `observed` against the fit."""
+    profile = test.profile
+
+    def compared() -> Iterator[tuple[Floats, Floats]]:
+        yield profile.point(0.0), profile.point(expected)
+        if observed > profile.fitted:
+            yield profile.fitter.valid_best_fit().values, profile.point(observed)
+
+    return needs_toys(toys, profile.fitter, compared(), regular=profile.regular)
+
+
+def _asymptotic_cls(test: UpperTest, value: float) -> CLsResult:
+    q, q_asimov = test.profile.until_minimum_is_stable(partial(test.at, value))
+    cls, clb = np.exp(log_tails(np.array(q), np.array(q_asimov), test.tilde)).tolist()
+    numbers = AsymptoticCLs(cls, expected_cls(q_asimov).tolist(), CLsb=cls * clb, CLb=clb)
+    return CLsResult(
+        **vars(numbers),
+        poi=test.poi,
+        test_poi=value,
+        test_stat=test.statistic,
+        method="asymptotic",
+        toys=None,
+        error=None,
+        asymptotic=numbers,
+        notes=[*past_bound_notes(test.profile, value), *bound_notes(test.profile)],
+    )
+
+
+def _with_toys(asymptotic: CLsResult, found: ToyCLs, ensemble: Ensemble) -> CLsResult:
+    return replace(
+        asymptotic,
+        CLs_obs=found.observed,
+        CLs_exp=found.expected.tolist(),
+        CLsb=found.observed * found.background,
+        CLb=found.background,
+        method=ensemble.method,
+        toys=ensemble.size and ensemble.size // 2,
+        error=float(found.errors[-1]),
+        notes=[*asymptotic.notes, *failed_toy_notes(ensemble)],
+    )
+
+
+def profile_cls(
+    profile: Profile, value: float, statistic: str, toys: int | None, alpha: float | None = None
+) -> CLsResult:
+    """Return CLs at one value, from the formulae or from toys. `alpha` is as in `toy_cls`."""
+    if not 0 <= value < np.inf:
+        raise InputError(Problem("test_poi", f"is {value}", "Give a finite value of 0 or more."))
+    require_unblinded(profile.fitter)
+    test = UpperTest(profile, statistic)
+    asymptotic = _asymptotic_cls(test, value)
+    if not _needs_toys(test, toys, expected=value, observed=value):
+        return asymptotic
+    draw = partial(toy_cls, test, value, toys, alpha)
+    (found,), ensemble = test.profile.until_minimum_is_stable(draw)
+    return _with_toys(asymptotic, found, ensemble)
+
+
+def profile_limit(profile: Profile, cl: float, statistic: str, toys: int | None) -> LimitResult:
+    """Return the upper limits, from the formulae or from toys."""
+    check_fraction("cl", cl)
+    require_unblinded(profile.fitter)
+    test = UpperTest(profile, statistic)
+    limits = test.profile.until_minimum_is_stable(partial(test.limits, 1 - cl))
+    asymptotic = AsymptoticLimit(float(limits[-1]), limits[:-1].tolist())
+    method, size, error, tested, notes = "asymptotic", None, None, [], []
+    if _needs_toys(test, toys, expected=asymptotic.expected[2], observed=asymptotic.observed):
+        search = partial(toy_limits, test, 1 - cl, limits, toys)
+        limits, error, (points, ensemble) = test.profile.until_minimum_is_stable(search)
+        tested = [_with_toys(_asymptotic_cls(test, p.value), p, ensemble) for p in points]
+        method, size, notes = ensemble.method, tested[0].toys, failed_toy_notes(ensemble)
+    return LimitResult(
+        observed=float(limits[-1]),
+        expected=limits[:-1].tolist(),
+        poi=test.poi,
+        cl=cl,
+        test_stat=statistic,
+        method=method,
+        toys=size,
+        error=error,
+        asymptotic=asymptotic,
+        notes=[*notes, *past_bound_notes(test.profile, limits.max()), *bound_notes(test.profile)],
+        test=test,
+        tested=tested,
+    )
+
+
+def tested_profile(model: Source, settings: Settings, asimov_poi: float) -> Profile:
+    """Return the POI's profile for a verb that gives an observed or an expected result."""
+    fitter = make_fitter(model, settings, asimov_poi)
+    fitter.free_index()
+    require_unblinded(fitter)
+    return poi_profile(fitter)

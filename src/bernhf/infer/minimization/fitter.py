@@ -1,0 +1,127 @@
+"""What every inference starts from: the lowest minimum, free or with parameters held.
+
+The fitter keeps the free fit honest: whenever a constrained fit lands below it, the free fit is
+done again from there.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats
+from bernhf.backends import Minima, Minimum
+from bernhf.errors import ResultError
+from bernhf.infer.minimization.local_fitter import Batch, Hold, LocalFitter
+from bernhf.infer.minimization.multistart import cross_turning_points, follow_valleys, scan_peaks
+from bernhf.model import Data
+
+T = TypeVar("T")
+
+
+class Fitter(LocalFitter):
+    """A fitter that searches for the lowest minimum, and remembers the free fit."""
+
+    def search(
+        self,
+        start: Floats | None = None,
+        hold: Hold | None = None,
+        *,
+        toys: Data | None = None,
+        warm: bool = False,
+    ) -> Minima:
+        """Like `solve`, but look for the lowest minimum.
+
+        A free peak is tried over its whole range, and a free shape under a polynomial from more
+        starts. A model with neither costs nothing extra.
+        """
+        batch = self._batch(start, hold, toys, None)
+        found = self._solve_with_peaks(batch, warm)
+        follow_valleys(self, batch, found)
+        return found
+
+    def _solve_with_peaks(self, batch: Batch, warm: bool, nearby: bool = False) -> Minima:
+        centre = self.best.values if nearby else None
+        found = self.solve(batch.start, toys=batch.toys, warm=warm, fixed=batch.held, centre=centre)
+        scan_peaks(self, batch, found)
+        if self.model.functions and not nearby:
+            cross_turning_points(self, batch, found)
+        return found
+
+    @cached_property
+    def best(self) -> Minimum:
+        """The free fit to the data."""
+        return self.search().member(0)
+
+    def valid_best_fit(self) -> Minimum:
+        """Return the free fit, or refuse if it failed."""
+        if not self.best.converged:
+            raise ResultError(
+                f"the fit failed: {self.failure(self.best.deviance, self.best.values)}"
+            )
+        return self.best
+
+    def failure(self, deviance: float, values: Floats | None = None) -> str:
+        """Say why a fit did not converge, and name any parameters that ran away."""
+        if np.isinf(deviance):
+            return "no values were found at which all yields are >= 0 and the data are possible"
+        parameters, far = self.model.parameters, []
+        if values is not None:
+            scale = np.maximum(np.abs(self.start), parameters.scale)
+            moved = np.abs(values - self.start) / scale / np.where(parameters.linear, 100, 5)
+            far = [i for i in np.argsort(-moved * ~self.fixed)[:3] if moved[i] > 1]
+        if not far:
+            return "it did not converge. Check the starts and bounds, or try --restarts"
+        ran = ", ".join(f"{parameters.names[i]} = {values[i]:.3g}" for i in far)  # type: ignore[index]
+        return f"it ran off to {ran}, and there may be no minimum. State bounds, or fix a parameter"
+
+    def profile(
+        self,
+        hold: Hold,
+        start: Floats | None = None,
+        fixed: Bools | None = None,
+        *,
+        nearby: bool = False,
+    ) -> Minima:
+        """Return constrained fits to the data, whose deviance is infinite outside the domain.
+
+        Fits that are `nearby` stay on the free fit's side of the turning points of curved factors,
+        and may share its Hessian.
+        """
+        best = self.valid_best_fit()
+        batch = self._batch(best.values if start is None else start, hold, None, fixed)
+        found = self._solve_with_peaks(batch, warm=True, nearby=nearby)
+
+        def describe(k: np.intp) -> str:
+            held = {*hold, *(() if fixed is None else np.flatnonzero(fixed[k]))}
+            names = self.model.parameters.names
+            return "with " + ", ".join(
+                f"{names[i]} = {found.values[k, i]:.6g}" for i in sorted(held)
+            )
+
+        if (failed := ~found.converged & np.isfinite(found.deviance)).any():
+            why = self.failure(0, found.values[first := failed.argmax()])
+            raise ResultError(f"the fit {describe(first)} failed: {why}")
+        inside = (found.values >= self.lower) & (found.values <= self.upper) | self.fixed
+        lowest = np.where(inside.all(axis=1), found.deviance, np.inf).argmin()
+        if inside[lowest].all() and found.deviance[lowest] < best.deviance - 1e-5:
+            again = self.solve(found.values[lowest], warm=True)
+            if not (again.converged[0] and again.deviance[0] < found.deviance[lowest] + 1e-5):
+                where = describe(lowest)
+                raise ResultError(f"the fit {where} ends below the free fit, which cannot follow")
+            self.best = again.member(0)
+        return found
+
+    def until_minimum_is_stable(self, work: Callable[[], T]) -> T:
+        """Run something that profiles, again and again until the free fit stays where it is."""
+        for _ in range(10):
+            before = self.valid_best_fit()
+            outcome = work()
+            if self.best is before:
+                return outcome
+        raise ResultError("constrained fits keep finding lower minima. Try --restarts")
+
+    def expected_data(self, values: Floats) -> Data:
+        """Return the Asimov dataset at a point, from this backend's yields."""
+        return self.model.asimov(values, self.backend.expected(values[None])[0])

@@ -1,0 +1,1 @@
+"""The profile likelihood: scans, contours and impacts."""

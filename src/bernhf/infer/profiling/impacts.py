@@ -1,0 +1,274 @@
+"""Pulls, constraints and impacts of the nuisance parameters, and the POI's error by group."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bernhf import defaults
+from bernhf.arrays import Bools, Floats, Ints
+from bernhf.errors import InputError, Problem, ResultError
+from bernhf.infer.estimation.covariance import Covariance
+from bernhf.infer.estimation.mle import FitResult, cautions
+from bernhf.infer.minimization.datasets import make_fitter
+from bernhf.infer.minimization.fitter import Fitter
+from bernhf.infer.options import Counts, Settings, Source, check_count
+from bernhf.infer.profiling.rays import require_measurable
+from bernhf.keywords import public
+from bernhf.modifiers import PARAMETER_KINDS
+from bernhf.parallel import progress
+from bernhf.results import Result, Table, join_names, to_jsonable
+
+_TOLERANCE = 1e-10  # in -ln L, which puts an impact within 1e-5 of the error
+_AT_ONCE = 50
+_SHOWN = 30
+
+
+@dataclass(frozen=True)
+class Impact:
+    """One nuisance parameter, or a whole polynomial, which has no value or error of its own.
+
+    `pull` and `constraint` are in units of the pre-fit error. An impact is the POI's shift with
+    the parameter held one error up or down. It is None where there is no such error or fit.
+    `refitted` is false if it is the linear estimate.
+    """
+
+    name: str
+    value: float | None
+    error: float | None
+    pull: float | None
+    constraint: float | None
+    postfit_up: float | None
+    postfit_down: float | None
+    prefit_up: float | None
+    prefit_down: float | None
+    refitted: bool
+
+
+@dataclass(frozen=True, repr=False)
+class RankingResult(Result):
+    """Impacts, largest first, and the POI's error by group.
+
+    A group's share is what the error loses, in quadrature, when the group is fixed. Groups are
+    correlated, so the shares need not add up. `statistical` is the error with all of them fixed.
+    """
+
+    poi: str
+    value: float
+    error: float
+    impacts: list[Impact]
+    groups: dict[str, float]
+    statistical: float
+    notes: list[str]
+
+    def tables(self) -> list[Table]:
+        """Describe the largest impacts, and the groups."""
+        columns = [
+            "parameter",
+            "pull",
+            "constraint",
+            "post-fit +",
+            "post-fit -",
+            "pre-fit +",
+            "pre-fit -",
+        ]
+        rows = [
+            [i.name, i.pull, i.constraint, i.postfit_up, i.postfit_down, i.prefit_up, i.prefit_down]
+            for i in self.impacts[:_SHOWN]
+        ]
+        more = [f"All {len(self.impacts)} are in the JSON."] if len(self.impacts) > _SHOWN else []
+        shares = [*self.groups.items(), ("data alone", self.statistical), ("total", self.error)]
+        return [
+            Table(
+                f"Impacts on {self.poi} = {self.value:.5g} +- {self.error:.5g}",
+                columns,
+                rows,
+                [*more, *self.notes],
+            ),
+            Table(f"The error on {self.poi} by group", ["group", "error"], shares),
+        ]
+
+
+class _Unit(NamedTuple):
+    """What is shifted together, and the linear estimate of its post-fit impact."""
+
+    name: str
+    members: Ints
+    estimate: float
+
+
+def _without(fit: FitResult, members: Bools | Ints, poi: int) -> Floats:
+    """Return the POI's covariance with everything, were some parameters fixed."""
+    held = fit.covariance_operator.held[0].copy()
+    held[members] = True
+    return Covariance(fit.covariance_operator.curvature, held).column(poi)[0]
+
+
+def _share(column: Floats, reduced: Floats, poi: int) -> float:
+    return float(max(column[poi] - reduced[poi], 0) ** 0.5)
+
+
+def _units(fit: FitResult, poi: int, column: Floats) -> list[_Unit]:
+    parameters, usable = fit.model.parameters, ~fit.covariance_operator.held[0]
+    usable[poi] = False
+    units = []
+    for name in dict.fromkeys(factor.name for factor in fit.model.factors):
+        members = np.arange(len(usable))[parameters.sets[name]]
+        if len(free := members[usable[members]]):
+            units.append(_Unit(name, free, _share(column, _without(fit, free, poi), poi)))
+        usable[members] = False
+    for i in np.flatnonzero(usable & np.isfinite(fit.error_vector)):
+        units.append(_Unit(fit.names[i], np.array([i]), column[i] / fit.error_vector[i]))
+    return sorted(units, key=lambda unit: -abs(unit.estimate))
+
+
+def _one_sigma(fit: FitResult, unit: _Unit, poi: int, column: Floats) -> Floats:
+    """Return how everything moves with a unit. A polynomial moves as it most raises the POI."""
+    first = unit.members[0]
+    if fit.model.parameters.kinds[first] != "bernstein":
+        return fit.covariance_operator.column(first)[0] / fit.error_vector[first]
+    return (column - _without(fit, unit.members, poi)) / (unit.estimate or np.inf)
+
+
+def _sizes(fit: FitResult, unit: _Unit) -> Floats:
+    """Return the four shifts in units of the post-fit error: up, down, and the same pre-fit."""
+    ratio = fit.priors[1][unit.members[0]] / fit.error_vector[unit.members[0]]
+    return np.array([1, -1, ratio, -ratio])
+
+
+def _meets_bound(fit: FitResult, unit: _Unit) -> bool:
+    i = unit.members[0]
+    ends = fit.best.values[i] + _sizes(fit, unit) * fit.error_vector[i]
+    return bool(((ends < fit.fitter.lower[i]) | (ends > fit.fitter.upper[i])).any())
+
+
+def _refit(fit: FitResult, units: list[_Unit], poi: int, column: Floats) -> Floats:
+    """Return the POI's four shifts for each unit, with NaN where there is none."""
+    fitter, best = fit.fitter, fit.best.values
+    sizes = np.array([_sizes(fit, unit) for unit in units])
+    moves = np.array([_one_sigma(fit, unit, poi, column) for unit in units])
+    which, _ = wanted = np.nonzero(np.isfinite(sizes))
+    fixed = np.zeros(moves.shape, dtype=bool)
+    for row, unit in zip(fixed, units, strict=True):
+        row[unit.members] = True
+    start = (best + sizes[wanted][:, None] * moves[which]).clip(fitter.lower, fitter.upper)
+    found = fitter.profile({}, start, fixed[which], nearby=True)
+    out = np.full(sizes.shape, np.nan)
+    out[wanted] = np.where(found.converged, found.values[:, poi] - best[poi], np.nan)
+    return out
+
+
+def _impact(fit: FitResult, unit: _Unit, shifts: Floats, refitted: bool) -> Impact:
+    i = unit.members[0]
+    centre, width = (column[i] for column in fit.priors)
+    single = fit.model.parameters.kinds[i] != "bernstein"
+    value, error = (fit.best.values[i], fit.error_vector[i]) if single else (np.nan, np.nan)
+    numbers = to_jsonable([value, error, (value - centre) / width, error / width, *shifts])
+    return Impact(unit.name, *numbers, refitted=refitted)  # type: ignore[misc]
+
+
+def _groups(fitter: Fitter, patterns: Mapping[str, Sequence[str]], poi: int) -> dict[str, Bools]:
+    parameters = fitter.model.parameters
+    owners = [name for name, span in parameters.sets.items() for _ in range(span.start, span.stop)]
+    labels = np.array(
+        [
+            PARAMETER_KINDS[kind].ranking_group or f"polynomial {owner}"
+            for kind, owner in zip(parameters.kinds, owners, strict=True)
+        ],
+        object,
+    )
+    for label, wanted in patterns.items():
+        for pattern in [wanted] if isinstance(wanted, str) else wanted:
+            pairs = zip(parameters.names, owners, strict=True)
+            matches = [pattern == name or fnmatchcase(owner, pattern) for name, owner in pairs]
+            if not any(matches):
+                raise InputError(Problem(f"group {label!r}", f"no parameter matches {pattern!r}"))
+            labels[matches] = label
+    free = ~fitter.fixed
+    free[poi] = False
+    return {label: free & (labels == label) for label in dict.fromkeys(labels[free])}
+
+
+def _rank(fitter: Fitter, groups: dict[str, Bools], refits: int) -> RankingResult:
+    fit, poi = FitResult(fitter, fitter.valid_best_fit()), fitter.free_index()
+    if (error := fit.errors[fit.names[poi]]) is None:
+        raise ResultError(f"{fit.names[poi]} has no error at the best fit. Rank on --asimov data")
+    column = fit.covariance_operator.column(poi)[0]
+    units = _units(fit, poi, column)
+    chosen, rest = units[:refits], units[refits:]
+    impacts = [_impact(fit, unit, _sizes(fit, unit) * unit.estimate, False) for unit in rest]
+    with progress("impacts", len(chosen)) as advance:
+        for first in range(0, len(chosen), _AT_ONCE):
+            some = chosen[first : first + _AT_ONCE]
+            shifts = _refit(fit, some, poi, column)
+            impacts += [_impact(fit, *pair, True) for pair in zip(some, shifts, strict=True)]
+            advance(len(some))
+    impacts.sort(key=lambda one: -max(abs(one.postfit_up or 0), abs(one.postfit_down or 0)))
+    shares = {
+        label: _share(column, _without(fit, members, poi), poi) for label, members in groups.items()
+    }
+    alone = float(_without(fit, np.arange(len(column)) != poi, poi)[poi] ** 0.5)
+    notes = cautions(fit)
+    if rest:
+        notes.append(f"The {len(rest)} smallest impacts are linear estimates.")
+    if cut := [unit.name for unit in chosen if _meets_bound(fit, unit)]:
+        notes.append(f"A bound cuts short a shift of {join_names(cut)}.")
+    if fit.names[poi] in fit.at_bound:
+        notes.append("The POI's bound cuts its impacts short. Rank on --asimov data.")
+    ordered = dict(sorted(shares.items(), key=lambda item: -item[1]))
+    return RankingResult(
+        fit.names[poi], fit.values[fit.names[poi]], error, impacts, ordered, alone, notes
+    )
+
+
+@public
+def ranking(
+    model: Source,
+    *,
+    groups: Mapping[str, Sequence[str]] | None = None,
+    refits: int = defaults.REFITS,
+    measurement: str | None = None,
+    poi: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
+) -> RankingResult:
+    """Rank the nuisance parameters by their impact on the POI.
+
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    groups
+        Labels, each with patterns of modifier names, such as `{"jets": ["JES*", "JER"]}`. What they
+        leave is grouped by type.
+    refits
+        How many of the largest impacts get up to four refits each. The rest are linear estimates.
+
+    Returns
+    -------
+    RankingResult
+        The impacts, largest first, and the POI's error split by group.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/multi_channel.json")
+    >>> bernhf.ranking(w).impacts[0].name
+    'staterror_signal_region[4]'
+    """
+    check_count("refits", refits, 0, 10**6)
+    fitter = replace(make_fitter(model, Settings.of(locals())), tolerance=_TOLERANCE)
+    index = fitter.free_index()
+    require_measurable(fitter, index)
+    return fitter.until_minimum_is_stable(
+        partial(_rank, fitter, _groups(fitter, groups or {}, index), refits)
+    )

@@ -1,0 +1,321 @@
+"""The profile likelihood of one parameter: what intervals, tests and limits are written against.
+
+One fit has a profile, and so has an envelope of several models.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+from scipy.special import chdtri
+
+from bernhf.arrays import Bools, Floats
+from bernhf.errors import ResultError
+from bernhf.infer.estimation.identifiability import generic_point
+from bernhf.infer.minimization.fitter import Fitter
+from bernhf.infer.minimization.local_fitter import keep_lower
+from bernhf.infer.profiling.rays import Rays, linear_response
+from bernhf.infer.toy_mc.toy_engine import TIE
+from bernhf.model import Data
+from bernhf.model.data import take
+from bernhf.model.rates import without_impossible_events
+
+T = TypeVar("T")
+
+#: Values closer than this, relatively, give no usable slope between their fits.
+_DISTINCT = 1e-3
+
+#: For more first fits than this, better starts repay the cost of a covariance.
+_WORTH_A_COVARIANCE = 2
+
+#: A toy whose held fit stays this far below its free fit, in -2 ln L, has failed.
+INCONSISTENT = 1e-3
+
+
+@dataclass(frozen=True)
+class Interval:
+    """End points. `lower_end` and `upper_end` say what ended each side.
+
+    That is "crossing" where the confidence level is reached, "bound", "edge" for the edge of the
+    domain, or "none" if nothing does; then the end point is None. `error` is the larger error
+    that finite toys leave on an end point. `fits` has all parameters at the value and the ends.
+    """
+
+    value: float
+    lower: float | None
+    upper: float | None
+    lower_end: str
+    upper_end: str
+    method: str = "asymptotic"
+    toys: int | None = None
+    error: float | None = None
+    fits: Floats | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def length(self) -> float:
+        """The distance between the ends, which is infinite if one is missing."""
+        return np.inf if self.lower is None or self.upper is None else self.upper - self.lower
+
+
+class ToyProfiles(NamedTuple):
+    """The profile of each toy: the `fitted` value, its `minimum`, and (toys, values) `deviance`."""
+
+    fitted: Floats
+    minimum: Floats
+    deviance: Floats
+    converged: Bools
+
+
+class Profile(Protocol):
+    """-2 ln L, minimised over everything but one parameter. A deviance is infinite where the
+    data are impossible or a yield is negative."""
+
+    @property
+    def fitter(self) -> Fitter:
+        """The model at the lowest point. Toys and Asimov data are generated from it."""
+
+    @property
+    def index(self) -> int:
+        """The parameter's place in that model."""
+
+    @property
+    def fitted(self) -> float:
+        """The parameter's value at the lowest point."""
+
+    @property
+    def minimum(self) -> float:
+        """The deviance at the lowest point."""
+
+    @property
+    def error(self) -> float:
+        """The parameter's error from the curvature there, or else a rough size."""
+
+    @property
+    def regular(self) -> bool:
+        """Whether data with no signal would all be fitted by the same smooth model.
+
+        That is not so if a signal's shape floats, or if several models compete.
+        """
+
+    def local_minima(self, delta_twice_nll: float) -> list[float]:
+        """Return the values at which there may be a minimum so near to the lowest."""
+
+    def deviance(self, values: Floats) -> Floats:
+        """Return the profile at some values."""
+
+    def point(self, value: float) -> Floats:
+        """Return the parameters of `fitter`'s model, fitted with this one held at a value."""
+
+    def interval(self, cl: float) -> Interval:
+        """Return the span within which the profile rises by less than a chi-square quantile."""
+
+    def bounded(self, lower: float, upper: float) -> Self:
+        """Return the profile with other bounds on the parameter."""
+
+    def holding(self, values: Mapping[str, float]) -> Self:
+        """Return the profile with some other parameters fixed, in each model that has them."""
+
+    def asimov(self, value: float) -> Self:
+        """Return the profile of the expected data at `point(value)`."""
+
+    def until_minimum_is_stable(self, work: Callable[[], T]) -> T:
+        """Run something that profiles, again and again until the lowest point stays put."""
+
+    def toy_fitter(
+        self, values: Sequence[float], *, only_above_fit: bool = False
+    ) -> Callable[[Data], ToyProfiles]:
+        """Return a picklable function that profiles a batch of toys at some values.
+
+        With `only_above_fit` it may leave the minimum in place of the profile below the fit.
+        """
+
+
+class FitProfile:
+    """The profile of one model. Each fit is kept, and starts those at nearby values."""
+
+    def __init__(self, fitter: Fitter, index: int) -> None:
+        self.fitter, self.index = fitter, index
+        self._fits: dict[float, tuple[Floats, float]] = {}
+
+    @property
+    def fitted(self) -> float:
+        """See `Profile`."""
+        return float(self.fitter.valid_best_fit().values[self.index])
+
+    @property
+    def minimum(self) -> float:
+        """See `Profile`."""
+        return self.fitter.valid_best_fit().deviance
+
+    @cached_property
+    def _response(self) -> tuple[Floats, float]:
+        """How all parameters follow this one near the minimum, and its error."""
+        ((follow, variance),) = linear_response(self.fitter, [[self.index]])
+        return follow[0], float(variance[0, 0] ** 0.5)
+
+    @property
+    def error(self) -> float:
+        """See `Profile`."""
+        return self._response[1]
+
+    @property
+    def regular(self) -> bool:
+        """See `Profile`."""
+        return not self.fitter.signal_shape()
+
+    def local_minima(self, delta_twice_nll: float) -> list[float]:
+        """See `Profile`."""
+        return [self.fitted]
+
+    def _starts(self, values: list[float]) -> Floats:
+        """Extrapolate from the nearest fit, along the line to the next nearest."""
+        known = [self.fitter.valid_best_fit().values]
+        known += [point for point, deviance in self._fits.values() if np.isfinite(deviance)]
+        places, starts = np.array([point[self.index] for point in known]), []
+        for value in values:
+            nearest, *others = np.argsort(np.abs(places - value), kind="stable")
+            apart = np.abs(places - places[nearest]) > _DISTINCT * abs(value - places[nearest])
+            slope: Floats | float = 0.0
+            if others := [k for k in others if apart[k]]:
+                slope = (known[others[0]] - known[nearest]) / (places[others[0]] - places[nearest])
+            elif len(values) > _WORTH_A_COVARIANCE:
+                slope = self._response[0]
+            starts.append(known[nearest] + (value - places[nearest]) * slope)
+        return np.array(starts)
+
+    def deviance(self, values: Floats) -> Floats:
+        """See `Profile`."""
+        asked = np.asarray(values, dtype=float).tolist()
+        if new := [value for value in dict.fromkeys(asked) if value not in self._fits]:
+            found = self.fitter.profile({self.index: new}, self._starts(new))
+            for value, point, deviance in zip(new, found.values, found.deviance, strict=True):
+                self._fits[value] = point, float(deviance)
+        return np.array([self._fits[value][1] for value in asked])
+
+    def point(self, value: float) -> Floats:
+        """See `Profile`.
+
+        With no signal, an event is impossible where only the signal has a yield. As a background
+        there goes to 0, such events cease to affect the fit, so they are left out of it.
+        """
+        if np.isfinite(self.deviance(np.array([value]))[0]):
+            return self._fits[value][0]
+        fitter = self.fitter.holding({self.index: value})
+        anywhere = generic_point(fitter, fitter.start)
+        found = replace(fitter, data=without_impossible_events(fitter.model, anywhere, fitter.data))
+        if not found.best.converged:
+            name, why = fitter.model.parameters.names[self.index], fitter.failure(np.inf)
+            raise ResultError(f"the fit with {name} = {value:g} failed: {why}")
+        return found.best.values
+
+    def interval(self, cl: float) -> Interval:
+        """See `Profile`."""
+        return profile_intervals(self.fitter, [self.index], cl)[0]
+
+    def bounded(self, lower: float, upper: float) -> "FitProfile":
+        """See `Profile`."""
+        if (lower, upper) == (self.fitter.lower[self.index], self.fitter.upper[self.index]):
+            return self
+        return FitProfile(self.fitter.bounded(self.index, lower, upper), self.index)
+
+    def holding(self, values: Mapping[str, float]) -> "FitProfile":
+        """See `Profile`."""
+        places = self.fitter.model.parameters.positions
+        held = {places[name]: value for name, value in values.items() if name in places}
+        return FitProfile(self.fitter.holding(held), self.index)
+
+    def asimov(self, value: float) -> "FitProfile":
+        """See `Profile`."""
+        truth = self.point(value)
+        fitter = replace(self.fitter, data=self.fitter.expected_data(truth), start=truth)
+        fitter.best = fitter.solve(warm=True).member(0)
+        expected = FitProfile(fitter, self.index)
+        expected._fits[value] = truth, fitter.valid_best_fit().deviance
+        return expected
+
+    def until_minimum_is_stable(self, work: Callable[[], T]) -> T:
+        """See `Profile`."""
+        return self.fitter.until_minimum_is_stable(work)
+
+    def toy_fitter(
+        self, values: Sequence[float], *, only_above_fit: bool = False
+    ) -> Callable[[Data], ToyProfiles]:
+        """See `Profile`."""
+        best = self.fitter.valid_best_fit().values
+        self.deviance(np.array(values))
+        starts = None
+        if not self.regular or self.fitter.model.functions:
+            starts = np.array([self._fits[value][0] for value in values])
+        return partial(_profile_toys, self.fitter, self.index, best, values, starts, only_above_fit)
+
+
+def _profile_toys(
+    fitter: Fitter,
+    index: int,
+    best: Floats,
+    values: Sequence[float],
+    starts: Floats | None,
+    only_above_fit: bool,
+    toys: Data,
+) -> ToyProfiles:
+    """Fit each toy freely, and then at each value. All pairs of the two share batches.
+
+    A held fit goes on from the toy's free fit, unless that may be on another branch than the
+    `starts`, which are the data's fits at each value.
+    """
+    free, tested = fitter.search(best, toys=toys), np.array(values)
+    fitted = free.values[:, [index]]
+    needed = fitted < tested if only_above_fit else fitted != tested
+    pairs = np.argwhere(needed & free.converged[:, None])
+    deviance = np.tile(free.deviance[:, None], len(values))
+    converged, step = np.ones(toys.size, dtype=bool), max(toys.size, fitter.model.batch_size(toys))
+    for first in range(0, len(pairs), step):
+        toy, value = pairs[first : first + step].T
+        start = free.values[toy] if starts is None else starts[value]
+        held = fitter.search(
+            start, {index: tested[value]}, toys=take(toys, toy), warm=starts is None
+        )
+        deviance[toy, value] = held.deviance
+        # An infinite deviance is an answer: that toy rules the value out.
+        converged[toy[~held.converged & np.isfinite(held.deviance)]] = False
+        below = np.flatnonzero(held.converged & (held.deviance < free.deviance[toy] - TIE))
+        for k in below[np.argsort(held.deviance[below])]:
+            if held.deviance[k] < free.deviance[toy[k]] - TIE:  # the free fit missed this minimum
+                again = fitter.solve(held.values[k], toys=take(toys, toy[[k]]), warm=True)
+                keep_lower(free, again, toy[[k]])
+    converged &= free.converged & (deviance.min(axis=1) > free.deviance - INCONSISTENT)
+    return ToyProfiles(free.values[:, index], free.deviance, deviance, converged)
+
+
+def profile_intervals(fitter: Fitter, indices: list[int], cl: float) -> list[Interval]:
+    """Return the intervals of several parameters of one model, whose fits share batches."""
+
+    def work() -> list[Interval]:
+        best, moves = fitter.valid_best_fit().values, []
+        for follow, variance in linear_response(fitter, [[index] for index in indices]):
+            moves += [sign * follow[0] * variance[0, 0] ** 0.5 for sign in (-1, 1)]
+        held = np.repeat(indices, 2)
+        rays = Rays(fitter, held[:, None], np.array(moves))
+        found = rays.crossings(np.full(len(held), chdtri(1, 1 - cl)))
+        ends = best[held] + found.t * np.array(moves)[np.arange(len(held)), held]
+        bounds = np.column_stack([fitter.lower[indices], fitter.upper[indices]]).ravel()
+        ends = np.where(found.at_end & np.isfinite(ends), bounds, ends)
+        why = np.select(
+            [np.isinf(ends), found.at_end, found.at_edge], ["none", "bound", "edge"], "crossing"
+        )
+        points = [end if np.isfinite(end) else None for end in ends.tolist()]
+        return [
+            Interval(
+                value=float(best[index]),
+                lower=points[2 * k],
+                upper=points[2 * k + 1],
+                lower_end=str(why[2 * k]),
+                upper_end=str(why[2 * k + 1]),
+                fits=np.vstack([best, rays.last_fits[2 * k : 2 * k + 2]]),
+            )
+            for k, index in enumerate(indices)
+        ]
+
+    return fitter.until_minimum_is_stable(work)

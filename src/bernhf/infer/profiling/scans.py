@@ -1,0 +1,265 @@
+"""The profile likelihood: scans and contours."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import chdtri
+
+from bernhf import defaults
+from bernhf.arrays import Floats
+from bernhf.errors import InputError, Problem
+from bernhf.infer.minimization.datasets import make_fitter, require_unblinded
+from bernhf.infer.minimization.fitter import Fitter
+from bernhf.infer.options import Counts, Settings, Source, check_count, check_fraction
+from bernhf.infer.profiling.profile import FitProfile, Profile
+from bernhf.infer.profiling.rays import Rays, linear_response, require_measurable
+from bernhf.keywords import public
+from bernhf.results import Result, Table
+from bernhf.spec.size_limits import MAX_CONTOUR_POINTS, MAX_CONTOURS, MAX_SCAN_POINTS
+
+TWO_SIGMA = 0.9544997361036416
+THREE_SIGMA = 0.9973
+
+#: Fits are done in pieces that hold this many values of parameters, which bounds the memory.
+_VALUES_AT_ONCE = 2_000_000
+
+
+@dataclass(frozen=True, repr=False)
+class ScanResult(Result):
+    """The rise `delta` of -2 ln L at each of `values`. It is None outside the domain."""
+
+    parameter: str
+    best: float
+    values: list[float]
+    delta: list[float | None]
+
+    def tables(self) -> list[Table]:
+        """Describe the scan for people."""
+        title = f"Profile likelihood of {self.parameter}, best fit {self.best:.5g}"
+        notes = []
+        if None in self.delta:
+            notes.append(
+                "A dash marks values at which the data are impossible or a yield is negative."
+            )
+        rows = list(zip(self.values, self.delta, strict=True))
+        return [Table(title, [self.parameter, "rise in -2 ln L"], rows, notes)]
+
+
+@dataclass(frozen=True)
+class Contour:
+    """One closed line. `clipped` marks the points that a bound or the domain's edge ended."""
+
+    cl: float
+    delta: float
+    points: list[tuple[float, float]]
+    clipped: list[bool]
+
+
+@dataclass(frozen=True, repr=False)
+class ContourResult(Result):
+    """Contours of the profile likelihood of two parameters."""
+
+    parameters: tuple[str, str]
+    best: tuple[float, float]
+    joint: bool
+    contours: list[Contour]
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        """The contours that do not close."""
+        open_ = (line for line in self.contours if not np.isfinite(line.points).all())
+        return tuple(f"the {100 * line.cl:.4g}% contour does not close" for line in open_)
+
+    def tables(self) -> list[Table]:
+        """Describe the extent of each contour."""
+        rows = []
+        for line in self.contours:
+            spans = [float(pick(axis)) for axis in np.transpose(line.points) for pick in (min, max)]
+            rows.append([100 * line.cl, line.delta, *spans, any(line.clipped)])
+        columns = [f"{name} {end}" for name in self.parameters for end in ("from", "to")]
+        kind = "joint coverage of both" if self.joint else "coverage of each parameter alone"
+        title = f"Contours around ({self.best[0]:.5g}, {self.best[1]:.5g}), for {kind}"
+        heads = ["level %", "rise in -2 ln L", *columns, "clipped"]
+        return [Table(title, heads, rows, ["The points are in the JSON."])]
+
+
+def _pieces(fitter: Fitter, fits: int) -> list[slice]:
+    size = max(1, _VALUES_AT_ONCE // len(fitter.start))
+    return [slice(first, first + size) for first in range(0, fits, size)]
+
+
+def scan_grid(profile: Profile, bounds: Sequence[float] | None, points: int) -> Floats:
+    """Return even steps over `bounds`, by default the three-sigma interval."""
+    check_count("points", points, 2, MAX_SCAN_POINTS)
+    if bounds is None:
+        wide = profile.interval(THREE_SIGMA)
+        size = max(abs(wide.value), 1)
+        bounds = (
+            wide.value - size if wide.lower is None else wide.lower,
+            wide.value + size if wide.upper is None else wide.upper,
+        )
+    elif not -np.inf < bounds[0] < bounds[1] < np.inf:
+        raise InputError(
+            Problem("range", f"is {tuple(bounds)}", "Give two finite, rising numbers.")
+        )
+    return np.linspace(bounds[0], bounds[1], points)
+
+
+@public
+def scan(
+    model: Source,
+    parameter: str | None = None,
+    *,
+    values: ArrayLike | None = None,
+    bounds: Sequence[float] | None = None,
+    points: int = defaults.SCAN_POINTS,
+    measurement: str | None = None,
+    poi: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
+) -> ScanResult:
+    """Return the profile likelihood of one parameter.
+
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    parameter
+        Its name; by default the POI.
+    values
+        Where to evaluate it. They may lie beyond the parameter's own bounds.
+    bounds
+        Without `values`, the range to cover in even steps; by default the three-sigma interval.
+    points
+        The number of those steps.
+
+    Returns
+    -------
+    ScanResult
+        The rise of -2 ln L at each value.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> [round(delta, 1) for delta in bernhf.scan(w, values=[0, 1, 2]).delta]
+    [5.9, 0.1, 9.1]
+    """
+    fitter = make_fitter(model, Settings.of(locals()))
+    require_unblinded(fitter)
+    index = fitter.free_index(parameter)
+    require_measurable(fitter, index)
+    profile = FitProfile(fitter, index)
+    grid = (
+        scan_grid(profile, bounds, points) if values is None else np.array(values, float, ndmin=1)
+    )
+    if not grid.size or not np.isfinite(grid).all():
+        raise InputError(Problem("values", "must be finite numbers, at least one"))
+    check_count("the number of values", grid.size, 1, MAX_SCAN_POINTS)
+    profile = profile.bounded(
+        min(fitter.lower[index], grid.min()), max(fitter.upper[index], grid.max())
+    )
+
+    def deviances() -> Floats:
+        # A profile keeps all its fits, so each piece has its own.
+        pieces = (grid[piece] for piece in _pieces(fitter, len(grid)))
+        return np.concatenate([FitProfile(profile.fitter, index).deviance(p) for p in pieces])
+
+    delta_twice_nll = profile.until_minimum_is_stable(deviances) - profile.minimum
+    delta = [max(one, 0) if np.isfinite(one) else None for one in delta_twice_nll.tolist()]
+    return ScanResult(fitter.model.parameters.names[index], profile.fitted, grid.tolist(), delta)
+
+
+@public
+def contour(
+    model: Source,
+    first: str,
+    second: str,
+    *,
+    cl: float | Sequence[float] = (defaults.INTERVAL_CL, TWO_SIGMA),
+    joint: bool = True,
+    points: int = defaults.CONTOUR_POINTS,
+    measurement: str | None = None,
+    poi: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
+) -> ContourResult:
+    """Return contours of the profile likelihood of two parameters.
+
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    first
+        The parameter on the horizontal axis.
+    second
+        The parameter on the vertical axis.
+    cl
+        The confidence level of each contour; by default one and two sigma.
+    joint
+        Cover both parameters at once: 68.27% is a rise of 2.30 in -2 ln L. Otherwise a contour's
+        extent along each axis is that parameter's own interval, a rise of 1.
+    points
+        The number of rays from the best fit. A contour is the first crossing along each.
+
+    Returns
+    -------
+    ContourResult
+        The points of each contour.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.contour(w, "mu", "shape[0]", points=8)
+    >>> [round(line.delta, 2) for line in result.contours]
+    [2.3, 6.18]
+    """
+    check_count("points", points, 4, MAX_CONTOUR_POINTS)
+    levels = np.atleast_1d(cl).tolist()
+    check_count("the number of levels", len(levels), 1, MAX_CONTOURS)
+    for level in levels:
+        check_fraction("cl", level)
+    fitter = make_fitter(model, Settings.of(locals()))
+    require_unblinded(fitter)
+    pair = [fitter.free_index(first), fitter.free_index(second)]
+    if pair[0] == pair[1]:
+        raise InputError("a contour needs two different parameters")
+    require_measurable(fitter, *pair)
+    deltas = chdtri(2 if joint else 1, 1 - np.array(levels))
+    angles = np.arange(points) * 2 * np.pi / points
+
+    def work() -> list[Contour]:
+        ((follow, own),) = linear_response(fitter, [pair])
+        circle = np.column_stack([np.cos(angles), np.sin(angles)]) @ np.linalg.cholesky(own).T
+        directions, rises = np.tile(circle, (len(levels), 1)), deltas.repeat(points)
+        centre = fitter.best.values[pair]
+        ends, clipped = np.empty_like(directions), np.empty(len(rises), dtype=bool)
+        for piece in _pieces(fitter, len(rises)):
+            moves = directions[piece] @ follow
+            found = Rays(fitter, np.tile(pair, (len(moves), 1)), moves).crossings(rises[piece])
+            ends[piece] = centre + found.t[:, None] * moves[:, pair]
+            clipped[piece] = found.at_end | found.at_edge
+        by_level = ends.reshape(-1, points, 2), clipped.reshape(-1, points)
+        return [
+            Contour(level, float(delta), [(x, y) for x, y in line.tolist()], cut.tolist())
+            for level, delta, line, cut in zip(levels, deltas, *by_level, strict=True)
+        ]
+
+    lines, names = fitter.until_minimum_is_stable(work), fitter.model.parameters.names
+    x, y = fitter.best.values[pair].tolist()
+    return ContourResult((names[pair[0]], names[pair[1]]), (x, y), joint, lines)

@@ -1,0 +1,1 @@
+"""Drawing toys, and the rule that says when they replace the formulae."""

@@ -1,0 +1,1 @@
+"""Other models of a background: variants, function families and the envelope's candidates."""

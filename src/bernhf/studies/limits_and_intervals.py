@@ -1,0 +1,259 @@
+"""`interval`, `limit`, `cls` and `significance`: of one model, or of an envelope of many."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from bernhf import defaults
+from bernhf.infer.discovery.significance import SignificanceResult, profile_significance
+from bernhf.infer.hypotests.hypotest import (
+    CLsResult,
+    LimitResult,
+    profile_cls,
+    profile_limit,
+    tested_profile,
+)
+from bernhf.infer.hypotests.intervals import IntervalResult, fit_intervals
+from bernhf.infer.minimization.datasets import make_fitter
+from bernhf.infer.options import Counts, Settings, Source
+from bernhf.infer.profiling.profile import Profile
+from bernhf.keywords import public
+
+Test = TypeVar("Test", CLsResult, LimitResult, SignificanceResult)
+
+
+def _tested(
+    model: Source, settings: Settings, envelope: bool, asimov_poi: float
+) -> tuple[Profile, list[str]]:
+    """Return the POI's profile, and notes on an envelope's candidates."""
+    profile = tested_profile(model, settings, asimov_poi)
+    if not envelope:
+        return profile, []
+    from bernhf.studies.backgrounds.envelope_candidates import default_envelope
+
+    return default_envelope(profile.fitter)
+
+
+def _noted(result: Test, notes: list[str]) -> Test:
+    return replace(result, notes=[*notes, *result.notes])
+
+
+@public
+def interval(
+    model: Source,
+    parameters: str | Sequence[str] | None = None,
+    *,
+    cl: float = defaults.INTERVAL_CL,
+    toys: int | None = None,
+    envelope: bool = False,
+    measurement: str | None = None,
+    poi: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
+) -> IntervalResult:
+    """Return asymmetric intervals from the profile likelihood.
+
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    parameters
+        One name or several; a polynomial's stands for all its coefficients. The default is the POI
+        or, without one, every free parameter that is not per-bin.
+    cl
+        The confidence level; by default one sigma.
+    toys
+        By default the interval is Feldman and Cousins' where the chi-square quantile fails. 0 keeps
+        the quantile, as MINOS does, and a larger number draws that many toys for each end.
+    envelope
+        Profile the choice of continuum too, over the default candidates of `bernhf.envelope`, but
+        within the workspace's bounds.
+
+    Returns
+    -------
+    IntervalResult
+        The value and the end points of each parameter.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> mu = bernhf.interval(w).parameters["mu"]
+    >>> round(mu.lower, 1), round(mu.upper, 1)
+    (0.5, 1.3)
+    """
+    settings = Settings.of(locals())
+    if not envelope:
+        return fit_intervals(make_fitter(model, settings), parameters, cl, toys)
+    from bernhf.studies.backgrounds.envelope_candidates import envelope_intervals
+
+    return envelope_intervals(make_fitter(model, settings), parameters, cl, toys)
+
+
+@public
+def limit(
+    model: Source,
+    *,
+    cl: float = defaults.LIMIT_CL,
+    test_stat: str = defaults.TEST_STAT,
+    toys: int | None = None,
+    envelope: bool = False,
+    measurement: str | None = None,
+    poi: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
+) -> LimitResult:
+    """Return the observed and expected CLs upper limits on the POI. There is no range to give.
+
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    cl
+        The confidence level.
+    test_stat
+        The test statistic, "qtilde" or "q".
+    toys
+        By default toys replace the asymptotic formulae where those fail. 0 never draws any, and a
+        larger number draws that many with a signal and as many without.
+    envelope
+        Profile the choice of continuum too, over the default candidates of `bernhf.envelope`.
+
+    Returns
+    -------
+    LimitResult
+        `observed`, and the five `expected` limits from -2 to +2 sigma.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> round(bernhf.limit(w).observed, 1)
+    1.5
+    """
+    profile, notes = _tested(model, Settings.of(locals()), envelope, asimov_poi=0)
+    return _noted(profile_limit(profile, cl, test_stat, toys), notes)
+
+
+@public
+def cls(
+    model: Source,
+    test_poi: float = 1.0,
+    *,
+    test_stat: str = defaults.TEST_STAT,
+    toys: int | None = None,
+    envelope: bool = False,
+    measurement: str | None = None,
+    poi: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
+) -> CLsResult:
+    """Return the observed and expected CLs at one value of the POI.
+
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    test_poi
+        The value to test.
+    test_stat
+        The test statistic, "qtilde" or "q".
+    toys
+        By default toys replace the asymptotic formulae where those fail. 0 never draws any, and a
+        larger number draws that many with a signal and as many without.
+    envelope
+        Profile the choice of continuum too, over the default candidates of `bernhf.envelope`.
+
+    Returns
+    -------
+    CLsResult
+        `CLs_obs`, and the five values of `CLs_exp` in pyhf's order.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> round(bernhf.cls(w, 2.0).CLs_obs, 3)
+    0.001
+    """
+    settings = Settings.of(locals())
+    return exclusion_test(model, settings, test_poi, test_stat, toys=toys, envelope=envelope)
+
+
+def exclusion_test(
+    model: Source,
+    settings: Settings,
+    test_poi: float,
+    test_stat: str,
+    *,
+    toys: int | None,
+    envelope: bool,
+    alpha: float | None = None,
+) -> CLsResult:
+    """Return `cls`. Given the `alpha` of an exclusion, default toys stop early far from it."""
+    profile, notes = _tested(model, settings, envelope, asimov_poi=0)
+    return _noted(profile_cls(profile, float(test_poi), test_stat, toys, alpha), notes)
+
+
+@public
+def significance(
+    model: Source,
+    *,
+    toys: int | None = None,
+    envelope: bool = False,
+    measurement: str | None = None,
+    poi: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
+) -> SignificanceResult:
+    """Return the significance of a positive POI, from q0. With `asimov`, the expected one.
+
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    toys
+        By default toys replace the asymptotic formulae where those fail. 0 never draws any, and a
+        larger number draws that many.
+    envelope
+        Profile the choice of continuum too, over the default candidates of `bernhf.envelope`.
+
+    Returns
+    -------
+    SignificanceResult
+        `p0` and `z`. If the signal has a free shape, such as a peak's position, they are global,
+        and `local` holds the test with that shape fixed at its fit.
+
+    Examples
+    --------
+    >>> w = bernhf.load("workspaces/peak_search.json")
+    >>> round(bernhf.significance(w).z, 1)
+    2.4
+    """
+    profile, notes = _tested(model, Settings.of(locals()), envelope, asimov_poi=1)
+    return _noted(profile_significance(profile, toys), notes)

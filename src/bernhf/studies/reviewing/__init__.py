@@ -1,0 +1,1 @@
+"""What a statistics review asks of a background model, and the verdicts."""

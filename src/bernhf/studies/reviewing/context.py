@@ -1,0 +1,398 @@
+"""What the studies share: a workspace, its data, the plan, and a fitter for each model.
+
+A study reads its section of `context.plan`, and asks the context for what that leaves open:
+`truths`, `models` and `signals`. Nothing changes the plan. `resolved_plan` returns a new one that
+states those choices.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bernhf.errors import InputError, Problem, ResultError
+from bernhf.infer.envelopes.envelope_profile import Envelope
+from bernhf.infer.estimation.identifiability import Flatness, flatness, generic_point
+from bernhf.infer.estimation.mle import unmeasurable
+from bernhf.infer.minimization.datasets import blinded, hidden_signal, make_fitter
+from bernhf.infer.minimization.fitter import Fitter
+from bernhf.infer.options import Settings, Source
+from bernhf.model import Model
+from bernhf.model.model import translated
+from bernhf.spec import Workspace
+from bernhf.spec.editing.spurious_signal import TERM
+from bernhf.studies.backgrounds.envelope_candidates import Candidates, build_envelope
+from bernhf.studies.backgrounds.function_families import (
+    CategoryFamilies,
+    category_families,
+    family_variants,
+)
+from bernhf.studies.backgrounds.model_variants import (
+    Variant,
+    distinct,
+    ladder,
+    raised,
+    read_variant,
+    stated_orders,
+)
+from bernhf.studies.budget import require_reviewable
+from bernhf.studies.order_selection import SelectionResult, select_order
+from bernhf.studies.order_selection.nested_models import NestedModels
+from bernhf.studies.plan import (
+    NOMINAL,
+    AbsorptionPlan,
+    BiasPlan,
+    CoveragePlan,
+    Entries,
+    Plan,
+    SignalsEntry,
+    SpuriousPlan,
+    read_plan,
+)
+from bernhf.studies.reviewing.judged_model import marked, to_judge
+from bernhf.studies.runner import Inapplicable
+from bernhf.studies.signal_hypotheses import OWN, Signal, Signals, default_signals, read_signals
+
+
+def scales_signal(fitter: Fitter) -> bool:
+    """Say whether the POI is a normfactor."""
+    model = fitter.model
+    return model.poi is not None and model.parameters.kinds[model.poi_index()] == "normfactor"
+
+
+class StudyContext:
+    """A workspace under review. Each fitter is made once.
+
+    With `unbounded`, a POI that scales a signal has no bounds. With `fall_back`, the stated model
+    is judged if no order can be selected.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        plan: Plan,
+        settings: Settings,
+        *,
+        asimov_poi: float = 1,
+        unbounded: bool = True,
+        fall_back: bool = False,
+    ) -> None:
+        self._source, self._settings = source, settings
+        self._unbounded, self._fall_back = unbounded, fall_back
+        self.base = make_fitter(source, settings, asimov_poi)
+        self.workspace, self.hidden = self.base.model.workspace, hidden_signal(self.base)
+        self._asked = plan.reviewed
+        reviewed = to_judge(plan.reviewed, self.workspace)
+        self.plan = replace(plan, seed=int(settings.seed), reviewed=reviewed)
+        chosen = plan.selection.modifier or ()
+        chosen = [chosen] if isinstance(chosen, str) else chosen
+        wanted = chosen or self.workspace.polynomials
+        self.names = NestedModels(self.base, chosen).names if wanted else ()
+        self.stated = Variant.at(stated_orders(self.workspace, self.names))
+        self._roots: dict[Any, Fitter] = {}
+        self._nested: dict[Any, NestedModels] = {}
+        self._flat: dict[Fitter, Flatness] = {}
+
+    @classmethod
+    def for_study(cls, study: str, arguments: Mapping[str, Any]) -> "StudyContext":
+        """Return the context of a single study, from the arguments of its public function."""
+        keys = {
+            "selection": ("modifier", "max_order", "p_cut", "rule", "margin"),
+            "envelope": ("models", "alternatives", "families", "penalty")
+            if study == "coverage"
+            else (),
+            study: tuple(vars(getattr(Plan, study))),
+        }
+        plan = {name: {key: arguments[key] for key in keys[name]} for name in keys}
+        shared = ("reviewed", "standard_errors", "default_truths", "early_stop")
+        plan |= {key: arguments[key] for key in shared if key in arguments}
+        return cls(arguments["model"], read_plan(plan), Settings.of(arguments))
+
+    def with_plan(self, plan: Plan) -> "StudyContext":
+        """Return a context that shares this one's selection and fitters."""
+        other = copy(self)
+        other.plan = plan
+        return other
+
+    def judging(self, model: Variant) -> "StudyContext":
+        """Return a context that judges a named model against the same truths."""
+        other = self.with_plan(replace(self.plan, reviewed=dict(model.orders)))
+        other.reviewed = model
+        return other
+
+    def of_workspace(self, workspace: Workspace) -> "StudyContext":
+        """Return the context in which this plan reviews a saved workspace."""
+        plan = replace(self.plan, reviewed="auto")
+        return StudyContext(workspace, plan, self._settings, fall_back=self._fall_back)
+
+    def saved(self) -> Workspace:
+        """Return the reviewed model's workspace, which names it as the one to judge."""
+        if self.reviewed == self.stated:
+            return marked(self.workspace)
+        return marked(self.nested_models(self.reviewed).workspace(self.reviewed.key))
+
+    @cached_property
+    def selection(self) -> SelectionResult | None:
+        """The choice of order on the data, if there is one to make."""
+        if not self.names:
+            return None
+        keywords = vars(self.plan.selection) | self._settings.keywords()
+        return select_order(self._source, **keywords)
+
+    @cached_property
+    def reviewed(self) -> Variant:
+        """The model that verdicts are about: by default the selected one with its margin."""
+        if (wanted := self.plan.reviewed) not in ("selected", "stated"):
+            return read_variant({"order": wanted}, self.workspace, self.names)
+        if wanted == "stated":
+            return self.stated
+        if self.selection and self.selection.selected is None and not self._fall_back:
+            raise ResultError(f"{self.selection.failures[0]}. Or name the model with --reviewed")
+        return self.used
+
+    @cached_property
+    def used(self) -> Variant:
+        """The selected model with its margin or, if none is selected, the stated one."""
+        if self.selection is None or self.selection.selected is None:
+            return self.stated
+        return Variant.at(self.selection.used or self.selection.selected)
+
+    @cached_property
+    def blinded_models(self) -> NestedModels:
+        """The reviewed model at every order, with whatever the masks hide held."""
+        base = blinded(self._root(self.reviewed, OWN, False))
+        return NestedModels(base, list(self.reviewed.orders), self.plan.selection.max_order)
+
+    def _root(self, variant: Variant, signal: Signal, generated: bool) -> Fitter:
+        if (key := (repr(list(variant.patch)), signal, generated)) not in self._roots:
+            base, workspace = self.base, signal.edit(variant.patched(self.workspace))
+            blind = base.model.unmasked is not base.model
+            model = base.model.unmasked if generated else base.model
+            if variant.patch or signal is not OWN:
+                model = base.model.relative(workspace, masks=model.masks)
+            data = model.data if generated and blind else translated(base.data, base.model, model)
+            held = {**(base.settings.fixed or {}), **{n: v[0] for n, v in signal.held.items()}}
+            if generated:  # the studies compare a spurious-signal term with what they find
+                held[TERM] = 0
+            held = {name: value for name, value in held.items() if _has(model, name)}
+            root = Fitter.of(model, data, replace(base.settings, fixed=held))
+            if self._unbounded and scales_signal(root):
+                root = root.bounded(model.poi_index(), -np.inf, np.inf)
+            if generated and (shape := root.signal_shape()):
+                names = model.parameters.names
+                root = root.holding({i: self.shape.get(names[i], root.start[i]) for i in shape})
+            self._roots[key] = root
+        return self._roots[key]
+
+    @cached_property
+    def shape(self) -> dict[str, float]:
+        """Where generated data hold the signal's free shape: at its fit, unless that is hidden."""
+        if not self.base.signal_shape():
+            return {}
+        fitter = self.fitter(self.used)
+        values = fitter.start if self.hidden else fitter.valid_best_fit().values
+        return {fitter.model.parameters.names[i]: float(values[i]) for i in fitter.signal_shape()}
+
+    def nested_models(
+        self, variant: Variant, signal: Signal = OWN, generated: bool = False
+    ) -> NestedModels:
+        """Return the nested models of which a variant is one."""
+        root = self._root(variant, signal, generated)
+        if (key := (root, *variant.orders)) not in self._nested:
+            most = self.plan.selection.max_order
+            self._nested[key] = NestedModels(root, list(variant.orders), most)
+        return self._nested[key]
+
+    def fitter(self, variant: Variant, signal: Signal = OWN, generated: bool = False) -> Fitter:
+        """Return the fitter for the observed data, or for `generated` data in every bin."""
+        if not variant.orders:
+            return self._root(variant, signal, generated)
+        return self.nested_models(variant, signal, generated).fitter(variant.key)
+
+    def flat(self, fitter: Fitter) -> Flatness:
+        """Return a fitter's flat directions and rank."""
+        if fitter not in self._flat:
+            self._flat[fitter] = flatness(fitter, generic_point(fitter, fitter.start))
+        return self._flat[fitter]
+
+    def n_par(self, fitter: Fitter) -> int:
+        """Count the independent unconstrained parameters, less a POI that scales a signal."""
+        free = scales_signal(fitter) and not fitter.fixed[fitter.model.poi_index()]
+        return self.flat(fitter).rank - free
+
+    def require_poi(self, signal: Signal = OWN, scaling: bool = True) -> str:
+        """Return the name of the POI, which must be free, and by default must scale a signal."""
+        require_reviewable(self.base.model)
+        fitter = self._root(self.stated, signal, False)
+        try:
+            name = fitter.model.parameters.names[fitter.free_index()]
+        except InputError as error:
+            raise Inapplicable(*error.problems) from None
+        if scaling and not scales_signal(fitter):
+            raise Inapplicable(Problem(f"the POI {name!r}", "is not the normfactor of a signal"))
+        return name
+
+    def measurable(
+        self, models: Iterable[Variant], signal: Signal
+    ) -> tuple[list[Variant], list[str]]:
+        """Drop the models in which the POI lies on a flat direction, and return notes on them."""
+        kept, notes = [], []
+        for model in models:
+            fitter = self.fitter(model, signal, True)
+            if not self.flat(fitter).touches(poi := fitter.free_index()):
+                kept.append(model)
+            elif model == self.reviewed:
+                raise ResultError(
+                    f"at {model.name}, {unmeasurable(fitter, self.flat(fitter), poi)}"
+                )
+            else:
+                notes.append(f"Left out {model.name}, in which the POI cannot be measured.")
+        return kept, notes
+
+    def _listed(self, entries: Entries) -> list[Variant]:
+        return [read_variant(entry, self.workspace, self.names) for entry in entries or ()]
+
+    @cached_property
+    def _polynomial_truths(self) -> list[Variant]:
+        """The selected order and the next two. If the data want more, the maximum is the first."""
+        if self.selection is None:
+            return []
+        nested = self.nested_models(self.stated)
+        top = {"order": self.plan.selection.max_order}
+        chosen = self.selection.selected or read_variant(top, self.workspace, self.names).orders
+        second = raised(nested, first := Variant.at(chosen).key)
+        return [Variant.at(nested.orders(key)) for key in (first, second, raised(nested, second))]
+
+    @cached_property
+    def categories(self) -> list[CategoryFamilies]:
+        """The families of functions in each category, fitted to the data."""
+        if not self.names:
+            return []
+        fitter = self._root(self.stated, OWN, False)
+        if (term := fitter.model.parameters.positions.get(TERM)) is not None:
+            fitter = fitter.holding({term: 0})
+        return category_families(fitter, self.names, self.plan.selection)
+
+    @cached_property
+    def _family_truths(self) -> tuple[list[Variant], list[str]]:
+        """The families that describe the data, and notes on the others."""
+        return family_variants(self.categories, self.workspace)
+
+    def truth_notes(self) -> list[str]:
+        """Say which families are not among the truths."""
+        return self._family_truths[1] if self.plan.default_truths else []
+
+    def truths(self, section: SpuriousPlan | BiasPlan | CoveragePlan) -> list[Variant]:
+        """Return the truths that the data fix, whichever model is judged, and then the plan's."""
+        found = self._listed(section.truths)
+        if self.plan.default_truths:
+            found = [*self._polynomial_truths, *self._family_truths[0], *found]
+        if not found:
+            why = "there is no polynomial to raise" if self.plan.default_truths else "none is given"
+            raise Inapplicable(Problem("", f"there are no truths: {why}", "Give some as patches."))
+        return distinct(found)
+
+    def models(self, section: SpuriousPlan | BiasPlan | AbsorptionPlan) -> list[Variant]:
+        """Return a study's models, with the reviewed one. Each costs the bias study its toys."""
+        found = self._listed(section.models)
+        if not found and self.names and not isinstance(section, BiasPlan):
+            above = isinstance(section, AbsorptionPlan)
+            found = ladder(self.nested_models(self.reviewed), self.reviewed.key, above=above)
+        return distinct(found if self.reviewed in found else [self.reviewed, *found])
+
+    def envelope(
+        self, signal: Signal = OWN, seen: Callable[[Fitter], Fitter] | None = None
+    ) -> tuple[Envelope, list[str]]:
+        """Return the POI's envelope, and notes on candidates that were left out.
+
+        It is for the observed data, or for the generated data that `seen` gives each fitter.
+        """
+        section, generated = self.plan.envelope, seen is not None
+        candidates, listed = None, self._listed(section.models)
+        if self.names and not listed:
+            candidates = Candidates.of(self.categories, section.families)
+        elif not listed:
+            listed = [self.stated]
+
+        def fitter(model: Variant) -> Fitter:
+            own = self.fitter(model, signal, generated)
+            return seen(own) if seen else own
+
+        others = {m.name: fitter(m) for m in distinct(listed + self._listed(section.alternatives))}
+        poi = self.require_poi(signal, scaling=False)
+        return build_envelope(fitter(self.stated), candidates, poi, section.penalty, others)
+
+    def _signals_entry(self, section: SpuriousPlan | BiasPlan) -> SignalsEntry:
+        """The bias study's default signals are some of the spurious-signal test's."""
+        if section.signals:
+            return section.signals
+        scan = default_signals(self.base, SpuriousPlan.most_signals)
+        if scan == NOMINAL or len(values := scan["values"]) <= section.most_signals:
+            return scan
+        own = np.abs(np.subtract(values, _own_position(self.base))).argmin()
+        places = np.linspace(0, len(values) - 1, section.most_signals).round().astype(int)
+        places[np.abs(places - own).argmin()] = own
+        return {**scan, "values": [values[k] for k in places]}
+
+    def signals(self, section: SpuriousPlan | BiasPlan) -> Signals:
+        """Return a study's signal hypotheses."""
+        found = read_signals(self._signals_entry(section), self.base.model)
+        return found if self.base.backend.varies_shapes else replace(found, batched=found.each)
+
+    @property
+    def coverage_method(self) -> str:
+        """The method that the coverage study judges. A model that is named is not selected."""
+        method = self.plan.coverage.method
+        if method == "auto":
+            method = "selected" if self.plan.reviewed == "selected" else "fixed"
+        return "fixed" if method == "selected" and not self.names else method
+
+    def resolved_plan(self, studies: Iterable[str]) -> Plan:
+        """Return a plan that states what some studies choose, as far as the workspace allows.
+
+        The truths and the envelope's candidates are not listed: they follow from the data again.
+        """
+        plan = replace(self.plan, reviewed=self._asked)
+        for study in studies:
+            section, signal = getattr(self.plan, study), OWN
+            with suppress(Inapplicable, ResultError):  # the study itself reports these
+                if hasattr(section, "signals"):
+                    plan = plan.with_section(study, signals=self._signals_entry(section))
+                    signal = self.signals(section).each[0]
+                self.require_poi(signal, scaling=study != "envelope")
+                if study not in ("envelope", "coverage"):
+                    plan = plan.with_section(study, models=_entries(self.models(section)))
+        return plan
+
+    def notes(self) -> list[str]:
+        """Say how the studies on generated data depart from the workspace."""
+        notes = []
+        if self.reviewed != self.stated:
+            notes.append(f"The workspace states {self.stated.name}, not {self.reviewed.name}.")
+        if TERM in self.base.model.parameters.positions:
+            notes.append("The spurious-signal term is held at 0, and covers a bias of its size.")
+        if self.hidden:
+            notes.append("A mask hides most of the signal: truths are fitted with the POI at 0.")
+        if self.shape:
+            held = ", ".join(f"{name} = {value:.5g}" for name, value in self.shape.items())
+            notes.append(f"Unless scanned, the signal's shape is held at {held}.")
+        return notes
+
+
+def _own_position(fitter: Fitter) -> float:
+    """Return where the workspace has its signal's peak."""
+    model = fitter.model
+    formula = next(f for f in model.formulas if f.sample is model.signal_samples[0])
+    return formula.arguments_at(model.parameters.start)[str(formula.shape.location)]
+
+
+def _has(model: Model, name: str) -> bool:
+    return name in model.parameters.positions or name in model.parameters.sets
+
+
+def _entries(variants: Iterable[Variant]) -> Entries:
+    return tuple(variant.to_json() for variant in variants)

@@ -1,0 +1,383 @@
+"""`review`: every study that a workspace allows, a verdict on each criterion, and a remedy."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from bernhf import defaults
+from bernhf.errors import ResultError
+from bernhf.files import FilePath
+from bernhf.infer.options import Counts, Settings, Source, check_count
+from bernhf.keywords import public
+from bernhf.model import Model
+from bernhf.parallel import progress
+from bernhf.results import Cell, Result, Table
+from bernhf.spec import MAX_ORDER, Workspace
+from bernhf.studies.budget import default_budget, is_small
+from bernhf.studies.order_selection import SelectionResult
+from bernhf.studies.order_selection.rules import describe
+from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan, Reviewed, for_saving, read_plan
+from bernhf.studies.reviewing.bias_study import BiasResult, study_bias
+from bernhf.studies.reviewing.context import StudyContext
+from bernhf.studies.reviewing.coverage_study import CoverageResult, study_coverage
+from bernhf.studies.reviewing.discrete_profiling import EnvelopeResult, study_envelope
+from bernhf.studies.reviewing.judged_model import is_marked
+from bernhf.studies.reviewing.next_step import Invocation, NextStep, plan_name, stated_settings
+from bernhf.studies.reviewing.remedy import Remedy, find_remedy
+from bernhf.studies.reviewing.signal_absorption import AbsorptionResult, study_absorption
+from bernhf.studies.reviewing.spurious_signal import SpuriousResult, study_spurious
+from bernhf.studies.reviewing.verdicts import Verdict, rounded, worst
+from bernhf.studies.runner import Inapplicable, Outcome, run_step
+
+
+def _affordable_envelope(context: StudyContext) -> EnvelopeResult:
+    """No verdict rests on the envelope, so a large model's gets toys only on request."""
+    if context.plan.envelope.toys is not None or is_small(context.base.model):
+        return study_envelope(context)
+    found = study_envelope(context.with_plan(context.plan.with_section("envelope", toys=0)))
+    note = "For a model this large, `bernhf envelope` draws the toys that the limit's band needs."
+    return replace(found, notes=[*found.notes, note])
+
+
+_RUN: Mapping[str, Callable[[StudyContext], Result]] = {
+    "envelope": _affordable_envelope,
+    "spurious": study_spurious,
+    "bias": study_bias,
+    "coverage": study_coverage,
+    "absorption": study_absorption,
+}
+#: The studies that give a verdict, each with the name of its criterion.
+CRITERIA = {
+    "selection": "order selection",
+    "spurious": "spurious signal",
+    "bias": "bias",
+    "coverage": "coverage",
+}
+_TESTS = ("spurious", *TOY_STUDIES)
+_SELECTION_KEYWORDS = ("max_order", "p_cut", "rule", "margin")
+_MORE_ORDERS = 4  # to suggest, if none up to the maximum describes the data
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """One question of the review, with the verdict "pass", "fail", "undecided" or "not tested".
+
+    `value` is the number that decided, `error` its toy error, and `detail` says it in words.
+    """
+
+    name: str
+    verdict: Verdict
+    detail: str
+    value: float | None = None
+    error: float | None = None
+    threshold: float | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class ReviewResult(Result):
+    """The `criteria` for the `reviewed` model, the worst `verdict`, and the studies behind them.
+
+    A study that is None has its reason in `left_out`. `plan` is complete and names no file, so
+    `review(workspace, result.plan)` repeats the review. `toy_fits` counts the fits to toys.
+    `outcomes` says of each study whether it gave a result, was skipped or failed. If the model
+    does not pass, `remedy` is one that does. `next_step` says what to do.
+    """
+
+    verdict: Verdict
+    reviewed: str
+    criteria: list[Criterion]
+    remedy: Remedy | None
+    next_step: NextStep
+    left_out: dict[str, str]
+    notes: list[str]
+    reasons: tuple[str, ...]
+    toy_fits: int
+    plan: dict[str, Any]
+    selection: SelectionResult | None
+    envelope: EnvelopeResult | None
+    spurious: SpuriousResult | None
+    bias: BiasResult | None
+    coverage: CoverageResult | None
+    absorption: AbsorptionResult | None
+    outcomes: dict[str, Outcome] = field(repr=False)
+    passing: Workspace | None = field(repr=False)
+    invocation: Invocation = field(repr=False)
+
+    @property
+    def workspace(self) -> Workspace:
+        """The model that passes, the reviewed one or the remedy, marked as the one to judge."""
+        if self.passing is None:
+            raise ResultError(f"no model passes the review. {self.next_step.sentence}")
+        return self.passing
+
+    def saved_as(self, file: str) -> "ReviewResult":
+        """Return the result, with the step that follows once `workspace` has been written."""
+        sentence = f"{file} has {self.remedy or self.reviewed}, which passes. Write its report:"
+        return replace(self, next_step=NextStep(sentence, self.invocation.report(file)))
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        """The criteria that failed, and the studies that had no trustworthy result."""
+        return self.reasons
+
+    @property
+    def studies(self) -> dict[str, Result]:
+        """The studies that ran, by name."""
+        return {name: one.result for name, one in self.outcomes.items() if one.result is not None}
+
+    def verdicts(self) -> Table:
+        """Describe the criteria, and what was left out."""
+        rows: list[list[Cell]] = [
+            [c.name, c.verdict, rounded(c.value), rounded(c.error, 2), c.threshold, c.detail]
+            for c in self.criteria
+        ]
+        notes = [f"Left out {name}: {why}" for name, why in self.left_out.items()]
+        notes += [*self.notes, f"{self.toy_fits} toy fits, seed {self.plan['seed']}."]
+        columns = ["criterion", "verdict", "value", "+-", "threshold", ""]
+        tested = sum(criterion.verdict != Verdict.NOT_TESTED for criterion in self.criteria)
+        title = (
+            f"Review of {self.reviewed}: {self.verdict} ({tested} of {len(rows)} criteria tested)"
+        )
+        return Table(title, columns, rows, notes)
+
+    def tables(self) -> list[Table]:
+        """Describe each study, and last the verdicts."""
+        return [*(t for study in self.studies.values() for t in study.tables()), self.verdicts()]
+
+    def closing(self) -> list[Table]:
+        """Describe the next step."""
+        return [self.next_step.table()]
+
+
+def _selection_criterion(name: str, selection: SelectionResult) -> Criterion:
+    if selection.failures or selection.selected is None:
+        return Criterion(name, Verdict.FAIL, "; ".join(selection.failures))
+    detail = f"the {selection.rule} rule selects {describe(selection.selected)}"
+    if any(test.close for test in selection.decisions):
+        detail += ", but a p-value is within toy error of its cut"
+        return Criterion(name, Verdict.UNDECIDED, detail)
+    detail += ", which describes the data"
+    if selection.used and selection.used != selection.selected:
+        detail += f"; with the margin, {describe(selection.used)}"
+    return Criterion(name, Verdict.PASS, detail)
+
+
+def _criterion(study: str, outcome: Outcome) -> Criterion:
+    name, found = CRITERIA[study], outcome.result
+    if found is None:
+        verdict = Verdict.UNDECIDED if outcome.failed else Verdict.NOT_TESTED
+        return Criterion(name, verdict, outcome.failed or outcome.skipped)
+    if isinstance(found, SelectionResult):
+        return _selection_criterion(name, found)
+    return Criterion(name, found.verdict, found.summary, *found.deciding_numbers())
+
+
+def _run(context: StudyContext) -> tuple[dict[str, Outcome], Plan]:
+    """Return the outcome of the selection and of each study, and the plan that they followed."""
+    skipped = dict.fromkeys(context.plan.skip, "the plan skips it")
+    if context.hidden:
+        why = "a mask hides most of the signal. For the expected one, use --asimov"
+        skipped.setdefault("envelope", why)
+    outcomes = {"selection": Outcome(context.selection)}
+    if context.selection is None:
+        outcomes["selection"] = Outcome(skipped="the workspace has no bernstein modifier")
+    with progress("review", len(STUDIES)) as advance:
+        for name in STUDIES:
+            if name in skipped:
+                outcomes[name] = Outcome(skipped=skipped[name])
+            else:
+                with progress(name):
+                    outcomes[name] = run_step(partial(_RUN[name], context), skip_on=Inapplicable)
+                context.base.model.release_relatives()
+            advance(1)
+    return outcomes, context.resolved_plan(name for name in STUDIES if name not in skipped)
+
+
+def _selection_fits(selection: SelectionResult | None) -> int:
+    """Count the fits that calibrated the selection: two per toy of a step, and otherwise one."""
+    counts: dict[str, int] = {}
+    for test in selection.decisions if selection else ():
+        if test.toys:
+            fits = (test.toys.n + test.toys.failed) * (1 if test.against is None else 2)
+            key = repr((test.model, test.against))
+            counts[key] = max(counts.get(key, 0), fits)
+    return sum(counts.values())
+
+
+def _wants_remedy(plan: Plan, selection: Criterion, tests: list[Criterion]) -> bool:
+    """A remedy is for a failure, or for a model too near a threshold for the usual toys."""
+    verdict = worst(test.verdict for test in tests)
+    if selection.verdict == Verdict.FAIL:  # then the truths are in doubt too
+        return False
+    return verdict == Verdict.FAIL or (verdict == Verdict.UNDECIDED and not _few_toys(plan))
+
+
+def _few_toys(plan: Plan) -> bool:
+    return any(plan.cell_toys(name) < Plan.toys for name in TOY_STUDIES if name not in plan.skip)
+
+
+def _step_after_pass(context: StudyContext, invocation: Invocation) -> NextStep:
+    name = context.reviewed.name
+    if context.reviewed != context.stated or not is_marked(context.workspace):
+        return NextStep(f"Use {name}, which passes. Save it:", invocation.save())
+    sentence = f"The workspace has {name}, which passes."
+    if invocation.in_report:
+        return NextStep(f"{sentence} Publish it:", invocation.publish())
+    return NextStep(f"{sentence} Write its report:", invocation.report())
+
+
+def _next_step(
+    context: StudyContext,
+    invocation: Invocation,
+    verdict: Verdict,
+    outcomes: Mapping[str, Outcome],
+    remedy: Remedy | str | None,
+) -> NextStep:
+    """Advise. `remedy` is the one that was found, or why none was, or None if none was sought."""
+    plan, selection = context.plan, context.selection
+    if isinstance(remedy, Remedy):
+        sentence = f"Use {remedy}, which passes where {context.reviewed.name} does not. Save it:"
+        return NextStep(sentence, invocation.save())
+    if selection is not None and selection.failures:
+        sentence = "No order describes the data. Mend the template, or allow higher orders:"
+        higher = min(plan.selection.max_order + _MORE_ORDERS, MAX_ORDER - 2)
+        return NextStep(sentence, invocation.review(max_order=higher))
+    if set(_TESTS) <= set(plan.skip):
+        sentence = "The model has not been tested for bias. Review it:"
+        return NextStep(sentence, invocation.review(plan=None))
+    if all(outcomes[name].skipped for name in _TESTS):
+        sentence = "A test for bias needs a signal and truths, so none was made. Look at the fit:"
+        return NextStep(sentence, invocation.fit())
+    if verdict in (Verdict.PASS, Verdict.NOT_TESTED):
+        return _step_after_pass(context, invocation)
+    if verdict == Verdict.UNDECIDED and _few_toys(plan):
+        return NextStep("The toys are too few to decide:", invocation.review(toys=Plan.toys))
+    cause = remedy or "A study has no clear result."
+    sentence = f"{cause} Look at the fit, and then mend the template or narrow the range:"
+    return NextStep(sentence, invocation.fit())
+
+
+def _planned(plan: Plan, options: Mapping[str, Any]) -> Plan:
+    """Put the keywords of `review` that were given in place of the plan's."""
+    if "toys" in options:
+        check_count("toys", options["toys"], 2, 10**7)
+        plan = replace(plan, toys=int(options["toys"]))
+        for study in TOY_STUDIES:
+            plan = plan.with_section(study, toys=None)
+    selection = {key: options[key] for key in _SELECTION_KEYWORDS if key in options}
+    plan = plan.with_section("selection", **selection)
+    return read_plan(replace(plan, reviewed=options.get("reviewed", plan.reviewed)))
+
+
+@public
+def review(
+    model: Source,
+    plan: Plan | Mapping[str, Any] | FilePath | None = None,
+    *,
+    reviewed: Reviewed = Plan.reviewed,
+    toys: int | None = None,
+    max_order: int | None = None,
+    p_cut: float | None = None,
+    rule: str | None = None,
+    margin: int | None = None,
+    source: Sequence[str] = ("workspace.json",),
+    measurement: str | None = None,
+    poi: str | None = None,
+    data: Counts | None = None,
+    fixed: Mapping[str, float] | None = None,
+    backend: str = defaults.BACKEND,
+    asimov: bool = False,
+    asimov_poi: float | None = None,
+    restarts: int = defaults.RESTARTS,
+    seed: int | None = None,
+    jobs: int = defaults.JOBS,
+    scheduler: str | None = None,
+) -> ReviewResult:
+    """Select the order, and study the envelope, spurious signal, bias, coverage and absorption.
+
+    A study that the workspace does not allow is left out, with the reason. One that has no
+    trustworthy result is left out too, and is among the `failures`, as is each failed criterion.
+
+    Parameters
+    ----------
+    model
+        A workspace, or a `Model`.
+    plan
+        A mapping or a file that follows schemas/review_plan.json. Every key has a default. Any
+        keyword that is given overrides it.
+    toys
+        The most toys per cell. With neither this nor a plan, a large model gets fewer.
+    source
+        How the command of the next step names the workspace and its patches.
+    seed
+        The seed of the restarts and of all toys, in place of the plan's.
+
+    Returns
+    -------
+    ReviewResult
+        A verdict on each criterion, the studies behind them, and the plan that repeats them.
+        `.workspace` has a model that passes: the reviewed one, or the `remedy`.
+
+    Examples
+    --------
+    >>> workspace = bernhf.load("workspaces/peak_search.json")
+    >>> result = bernhf.review(workspace, {"signals": "nominal", "skip": ["coverage"]}, toys=20)
+    >>> result.left_out
+    {'coverage': 'the plan skips it'}
+    """
+    given = {key: value for key, value in locals().items() if value is not None}
+    options = {key: given[key] for key in ("toys", *_SELECTION_KEYWORDS) if key in given}
+    if reviewed != Plan.reviewed:
+        options["reviewed"] = reviewed
+    stated = _planned(read_plan(plan), options)
+    settings = Settings.of({**locals(), "seed": stated.seed if seed is None else seed})
+    if plan is None and toys is None:
+        model = model if isinstance(model, Model) else Model(model, measurement)
+        stated = default_budget(model).applied(stated)
+    if not isinstance(plan, Plan | None):
+        options["plan"] = plan_name(plan)
+    options |= stated_settings(settings) | ({} if seed is None else {"seed": seed})
+    return run_review(model, stated, settings, Invocation(source, options))
+
+
+def run_review(
+    model: Source, plan: Plan, settings: Settings, invocation: Invocation
+) -> ReviewResult:
+    """Run a plan that has been read."""
+    notes = []
+    context = StudyContext(model, plan, settings, fall_back=True)
+    plan, selection = context.plan, context.selection
+    if selection is not None and selection.selected is None and plan.reviewed == "selected":
+        notes.append(f"No order was selected, so the studies judge {context.stated.name}.")
+    elif context.reviewed != context.stated:
+        notes.append(f"The workspace states {context.stated.name}, which is not what was judged.")
+    outcomes, resolved = _run(context)
+    results = {name: outcome.result for name, outcome in outcomes.items()}
+    criteria = [_criterion(study, outcomes[study]) for study in CRITERIA]
+    reasons = [reason for result in results.values() if result for reason in result.failures]
+    reasons += [f"{name}: {one.failed}" for name, one in outcomes.items() if one.failed]
+    verdict = worst(criterion.verdict for criterion in criteria)
+    toy_fits = sum(results[study].toy_fits for study in TOY_STUDIES if results[study])
+    verdict = worst([verdict, Verdict.UNDECIDED]) if reasons else verdict
+    remedy: Remedy | str | None = None
+    passing = context.saved() if verdict == Verdict.PASS else None
+    if _wants_remedy(plan, criteria[0], criteria[1:]):
+        found = find_remedy(context)
+        remedy, passing = (found, None) if isinstance(found, str) else found
+    return ReviewResult(
+        verdict=verdict,
+        remedy=remedy if isinstance(remedy, Remedy) else None,
+        next_step=_next_step(context, invocation, verdict, outcomes, remedy),
+        passing=passing,
+        invocation=invocation,
+        reviewed=context.reviewed.name,
+        criteria=criteria,
+        left_out={name: o.skipped or o.failed for name, o in outcomes.items() if not o.result},
+        notes=notes,
+        reasons=tuple(reasons),
+        toy_fits=toy_fits + _selection_fits(selection),
+        plan=for_saving(resolved),
+        outcomes=outcomes,
+        **results,
+    )

@@ -1,0 +1,155 @@
+"""Truths: variants fitted to the data, from which expected data and toys are then generated."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.backends import Minima
+from bernhf.errors import ResultError
+from bernhf.infer.estimation.covariance import covariance_at
+from bernhf.infer.minimization.datasets import blinded
+from bernhf.infer.minimization.fitter import Fitter
+from bernhf.model import Data
+from bernhf.model.model import translated
+from bernhf.spec.editing.spurious_signal import TERM
+from bernhf.studies.backgrounds.model_variants import Variant
+from bernhf.studies.plan import BiasPlan, CoveragePlan
+from bernhf.studies.reviewing.context import StudyContext, scales_signal
+from bernhf.studies.signal_hypotheses import OWN, Signal
+
+_SAME = 1e-6  # a model that comes this close to a truth, in -2 ln L, contains it
+
+
+@dataclass(frozen=True)
+class InjectedTruth:
+    """A truth with some signal injected: a `point` of the `generator`, which has every bin."""
+
+    truth: Variant
+    generator: Fitter
+    point: Floats
+    injected: float
+
+    @cached_property
+    def asimov(self) -> Data:
+        """The expected data."""
+        try:
+            return self.generator.expected_data(self.point)
+        except ResultError as error:
+            where = f"truth {self.truth.name} with the POI at {self.injected:g}"
+            raise ResultError(f"{where}: {error}") from None
+
+    def seen_by(self, fitter: Fitter) -> Fitter:
+        """Return a model's fitter for the expected data."""
+        return replace(fitter, data=translated(self.asimov, self.generator.model, fitter.model))
+
+    def closest(self, fitter: Fitter) -> Minima:
+        """Fit a model to the expected data, with the POI at its true value."""
+        hold = {} if fitter.model.poi is None else {fitter.model.poi_index(): self.injected}
+        found = self.seen_by(fitter).search(hold=hold)
+        found.values[~found.converged] = fitter.start
+        return found
+
+    def inside(self, model: Variant, closest: Minima) -> bool:
+        """Say whether a model contains the truth, by its orders or by its `closest` fit."""
+        own = self.generator.model
+        floor = own.twice_nll(self.point, self.asimov) - own.deviance_offset(self.asimov)[0]
+        reached = closest.converged[0] and closest.deviance[0] < floor + _SAME
+        return self.truth.within(model) or bool(reached)
+
+
+class Truth:
+    """A variant's parameters, from its fit to the data.
+
+    The POI floats in that fit, so that a real signal does not bend the background. It is held at
+    0 if the signal is hidden, or if the background alone would otherwise be negative somewhere.
+    Whatever else the masks hide is held at its start.
+    """
+
+    def __init__(self, context: StudyContext, variant: Variant, with_signal: bool = True) -> None:
+        self._context, self.variant = context, variant
+        self._values: dict[str, float] = {}
+        if not variant.fitted:
+            return
+        fitter = context.fitter(variant)
+        if (term := fitter.model.parameters.positions.get(TERM)) is not None:
+            fitter = fitter.holding({term: 0})
+        if scales_signal(fitter) and not fitter.fixed[poi := fitter.model.poi_index()]:
+            floats = with_signal and not context.hidden and not context.flat(fitter).touches(poi)
+            if floats and self._serves(fitter):
+                return
+            fitter = fitter.holding({poi: 0, **{i: fitter.start[i] for i in fitter.signal_shape()}})
+        self._fit(fitter)
+
+    def _fit(self, fitter: Fitter) -> None:
+        try:
+            values = blinded(fitter).valid_best_fit().values.tolist()
+        except ResultError as error:
+            raise ResultError(f"truth {self.variant.name}: {error}") from None
+        self._values = dict(zip(fitter.model.parameters.names, values, strict=True))
+
+    def _serves(self, fitter: Fitter) -> bool:
+        try:
+            self._fit(fitter)
+            return self.inject().asimov.size == 1
+        except ResultError:
+            return False
+
+    def inject(self, signal: Signal = OWN, injected: float = 0) -> InjectedTruth:
+        """Return the truth with a signal. Parameters that the fit lacked are at their starts."""
+        generator = self._context.fitter(self.variant, signal, True)
+        starts = zip(generator.model.parameters.names, generator.start, strict=True)
+        fitted = [self._values.get(name, start) for name, start in starts]
+        point = np.where(generator.fixed, generator.start, fitted)
+        if generator.model.poi is not None:
+            point[generator.model.poi_index()] = injected
+        return InjectedTruth(self.variant, generator, point, injected)
+
+
+@np.errstate(invalid="ignore")
+def poi_errors(fitter: Fitter, values: Floats, anchors: list[int], data: Data) -> Floats:
+    """Return the POI's error at a batch of points, or NaN where the curvature gives none."""
+    poi = fitter.model.poi_index()
+    variance = covariance_at(fitter, values, anchors, data).column(poi)[:, poi]
+    return np.where((variance > 0) & np.isfinite(variance), np.sqrt(variance), np.nan)
+
+
+def expected_error(context: StudyContext, injection: InjectedTruth, signal: Signal) -> float:
+    """Return the reviewed model's error on the POI in a truth's expected data, or NaN."""
+    fitter = context.fitter(context.reviewed, signal, True)
+    anchors, data = context.flat(fitter).anchors, injection.seen_by(fitter).data
+    return float(poi_errors(fitter, injection.closest(fitter).values, anchors, data)[0])
+
+
+def injections(
+    context: StudyContext, section: BiasPlan | CoveragePlan, truth: Truth, signal: Signal
+) -> list[float]:
+    """Return the values of the POI to inject: those stated, or multiples of its expected error."""
+    values = section.injections
+    if values is None:
+        if np.isnan(error := expected_error(context, truth.inject(signal), signal)):
+            raise ResultError(f"the POI has no expected error at {signal.names[0]}: use --inject")
+        values = [float(f"{multiple * error:.3g}") for multiple in section.injection_sigmas]
+    return list(dict.fromkeys(map(float, values)))
+
+
+def term_size(context: StudyContext, signal: Signal) -> float:
+    """Return how much of one signal hypothesis the workspace's spurious-signal term can stand for.
+
+    That is the term's projection on the signal, in units of the POI: nothing, if it lies elsewhere.
+    """
+    if TERM not in context.base.model.parameters.positions:
+        return 0
+    fitter = context.fitter(context.reviewed, signal, True)
+    term, poi = fitter.model.parameters.index(TERM), fitter.model.poi_index()
+
+    def yields(poi_value: float, term_value: float) -> Floats:
+        point = fitter.start.copy()
+        point[[poi, term]] = poi_value, term_value
+        data = fitter.expected_data(point)
+        return np.concatenate([data.counts[0], *(own.weight[0] for own in data.events)])
+
+    background = yields(0, 0)
+    unit, shift = yields(1, 0) - background, yields(0, 1) - background
+    return float(abs(shift @ unit) / (unit @ unit))

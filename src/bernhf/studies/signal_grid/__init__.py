@@ -1,6 +1,0 @@
-"""CLs or limits at every point of a patchset."""
-
-from bernhf.studies.signal_grid.result import GridPoint, GridResult
-from bernhf.studies.signal_grid.run import grid
-
-__all__ = ["GridPoint", "GridResult", "grid"]

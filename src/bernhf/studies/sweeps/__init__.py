@@ -1,0 +1,1 @@
+"""One test at many points of a signal: grids and searches."""

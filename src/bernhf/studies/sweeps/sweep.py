@@ -1,0 +1,132 @@
+"""Running one test at many points of a signal, here or on workers: what grids and searches share.
+
+A point is a patch of the workspace, and its outcome is plain JSON, so that it can be kept in a
+checkpoint. A point that fails has the one key "failure", and does not stop the others.
+"""
+
+import csv
+import io
+import os
+import pickle
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache, partial
+from typing import Any, NamedTuple
+
+from bernhf import __version__
+from bernhf.errors import BernhfError, InputError, ResultError
+from bernhf.files import FilePath, write_atomic
+from bernhf.parallel import Workers, progress
+from bernhf.results import Cell, Result, spreadsheet_text
+from bernhf.spec import Workspace, save
+from bernhf.spec.patchset import Patch, PatchSet, load_patchset
+from bernhf.studies.sweeps.checkpoint import Checkpoint, Outcome, fingerprint
+
+#: Takes a patched workspace to its outcome. It must be picklable.
+Test = Callable[[Workspace], Outcome]
+Patches = PatchSet | Mapping[str, Any] | FilePath
+
+
+#: The five expected values, as the columns of a table name them.
+BAND_NAMES = ("minus2", "minus1", "median", "plus1", "plus2")
+
+
+class SweepResult(Result):
+    """A result with one row for each point."""
+
+    def csv_rows(self) -> list[list[Cell]]:
+        """Return a header and the rows."""
+        raise NotImplementedError
+
+    def to_csv(self) -> str:
+        """Return the rows as text, in which no name can be taken for a formula."""
+        text = io.StringIO()
+        csv.writer(text).writerows(
+            [spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row]
+            for row in self.csv_rows()
+        )
+        return text.getvalue()
+
+    def save(self, path: FilePath) -> None:
+        """Write CSV if the name ends in `.csv`, and otherwise JSON."""
+        if os.fspath(path).lower().endswith(".csv"):
+            write_atomic(path, self.to_csv().encode())
+        else:
+            save(self.to_dict(), path)
+
+
+class Swept(NamedTuple):
+    """The outcome of each point, in order, and how many of them a checkpoint had."""
+
+    outcomes: list[Outcome]
+    resumed: int
+
+
+def as_patchset(patches: Patches) -> PatchSet:
+    """Return a patchset, given one, its JSON or its file."""
+    if isinstance(patches, str | os.PathLike):
+        return load_patchset(patches)
+    return patches if isinstance(patches, PatchSet) else PatchSet(patches)
+
+
+class _Background:
+    """A workspace that is packed once for all tasks, and unpacked once by each worker."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+
+    @cached_property
+    def _packed(self) -> bytes:
+        return zlib.compress(pickle.dumps(self.workspace), 1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpacked, (self._packed,)
+
+
+@lru_cache(maxsize=1)
+def _unpacked(packed: bytes) -> _Background:
+    return _Background(pickle.loads(zlib.decompress(packed)))
+
+
+def _evaluate(background: _Background, test: Test, patch: Patch) -> Outcome | InputError:
+    """Return an outcome, or the test's refusal: that may be about the options, not the point."""
+    try:
+        workspace = background.workspace.patch(patch.operations)
+    except BernhfError as error:
+        return {"failure": str(error)}
+    try:
+        return test(workspace)
+    except InputError as error:
+        return error
+    except (ResultError, ArithmeticError, ValueError) as error:
+        return {"failure": str(error) or repr(error)}
+
+
+def sweep(
+    background: Workspace,
+    test: Test,
+    patches: Sequence[Patch],
+    workers: Workers,
+    checkpoint: Checkpoint | None,
+) -> Swept:
+    """Test every point that the checkpoint does not have."""
+    done: dict[int, Outcome] = {}
+    if checkpoint:
+        shared = fingerprint(__version__, dict(background), test)
+        keys = [fingerprint(shared, patch.values, patch.operations) for patch in patches]
+        done = {k: checkpoint.points[key] for k, key in enumerate(keys) if key in checkpoint.points}
+    resumed, waiting = len(done), [k for k in range(len(patches)) if k not in done]
+    evaluate, refusals = partial(_evaluate, _Background(background), test), []
+    with progress("signal points", len(patches)) as advance:
+        advance(resumed)
+        for task, outcome in workers.run(evaluate, [patches[k] for k in waiting]):
+            if isinstance(outcome, InputError):
+                refusals.append(outcome)
+                outcome = {"failure": str(outcome)}
+            done[waiting[task]] = outcome
+            if checkpoint and "failure" not in outcome:
+                checkpoint.add(keys[waiting[task]], outcome)
+            advance(1)
+    if len(refusals) == len(patches) and len(set(map(str, refusals))) == 1:
+        raise refusals[0]
+    return Swept([done[k] for k in range(len(patches))], resumed)
