@@ -85,8 +85,8 @@ class _Yields:
 def _switched_on(model: Model) -> Floats:
     """Return the start values, with any factor that starts at 0 switched on."""
     parameters = model.parameters
-    switched_off = (np.array(parameters.kinds) == "normfactor") & (parameters.start == 0)
-    values = np.where(switched_off, 1, parameters.start)
+    values = parameters.start.copy()
+    values[[index for index in model.strengths if values[index] == 0]] = 1
     for function in model.functions:
         if function.at(values[None]).value[0] == 0:
             values[function.indices] += parameters.scale[function.indices]
@@ -98,19 +98,14 @@ def _cells(model: Model) -> Floats:
     return np.abs(model.likelihood.cells.at(_switched_on(model)[None]).cells[0])
 
 
-def _scaled_samples(model: Model, modifier_type: str) -> dict[str, list[Sample]]:
-    found = defaultdict(list)
-    for sample, modifier in model.layout.uses[modifier_type]:
-        found[modifier["name"]].append(sample)
-    return found
-
-
 def _shaped_samples(model: Model) -> dict[str, list[Sample]]:
     """Return the samples of each polynomial, and of each parameter of a shape or a function."""
-    found = defaultdict(list, _scaled_samples(model, "bernstein"))
+    found = defaultdict(list)
+    for sample, modifier in model.layout.uses["bernstein"]:
+        found[modifier["name"]].append(sample)
     for sample, indices in _dependent_samples(model):
         for index in indices:
-            if model.parameters.kinds[index] != "normfactor":
+            if index not in model.strengths:
                 found[model.parameters.names[index]].append(sample)
     return found
 
@@ -130,16 +125,17 @@ def hidden_parameters(model: Model) -> Bools:
         return hidden
     yields = _Yields(model)
     unscaled: set[int] = set()
-    for name, samples in _scaled_samples(model, "normfactor").items():
-        if yields.mostly_masked(samples) and (name == model.poi or not yields.measured(samples)):
-            hidden[parameters.sets[name]] = True
-            if not parameters.fixed[parameters.index(name)]:
+    for index, (samples, _) in model.strengths.items():
+        is_signal = index == model.signal.strength
+        if yields.mostly_masked(samples) and (is_signal or not yields.measured(samples)):
+            hidden[index] = True
+            if not parameters.fixed[index]:
                 unscaled.update(sample.index for sample in samples)
     for name, samples in _shaped_samples(model).items():
         # A sample that may not be there at all says nothing about its own shape.
         present = [sample for sample in samples if sample.index not in unscaled]
-        is_strength = name == model.poi and parameters.kinds[parameters.index(name)] == "factor"
-        unmeasured = is_strength or not yields.measured(present)
+        is_coupling = name == model.poi and parameters.kinds[parameters.index(name)] == "factor"
+        unmeasured = is_coupling or not yields.measured(present)
         hidden[parameters.sets[name]] = yields.mostly_masked(samples) and unmeasured
     hidden[parameters.constrained] = False
     return hidden

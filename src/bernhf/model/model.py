@@ -16,12 +16,13 @@ from bernhf.model.column_groups import Categories, categories_of
 from bernhf.model.data import Data, Events
 from bernhf.model.formula import Formula
 from bernhf.model.functions import Function, functions_of
-from bernhf.model.layout import Channel, Layout, Sample, lay_out
+from bernhf.model.layout import Channel, Layout, lay_out
 from bernhf.model.likelihood import Likelihood
 from bernhf.model.norm_factors import Scalars
 from bernhf.model.parameters import gather_parameters
 from bernhf.model.poisson import poisson_counts
 from bernhf.model.polynomials import Factor, conditioning, polynomial_factors, rebase
+from bernhf.model.signal import Signal, Strength, strengths_in
 from bernhf.spec import Workspace
 from bernhf.spec.geometry import is_blinded
 from bernhf.spec.observed import seen_events
@@ -165,10 +166,9 @@ class Model:
     def resolution(self) -> Floats:
         """A change too small to matter: a millionth of a parameter's scale, or of an event."""
         events = np.ones(len(self.parameters))
-        for sample, modifier in self.layout.uses["normfactor"]:
-            size = sample.total or np.abs(sample.nominal).sum()
-            index = self.parameters.positions[modifier["name"]]
-            events[index] = max(events[index], size)
+        for index, strength in self.strengths.items():
+            sizes = (sample.total or np.abs(sample.nominal).sum() for sample in strength.samples)
+            events[index] = max(1, *sizes)
         return 1e-6 * self.parameters.scale / events
 
     @cached_property
@@ -187,15 +187,16 @@ class Model:
         """Which parameters are unconstrained powers of tails, and so may grow without limit."""
         return self.likelihood.powers
 
-    @property
-    def signal_samples(self) -> list[Sample]:
-        """The samples that the POI scales, and that vanish where it is 0."""
-        found = {s.index: s for s, m in self.layout.uses["normfactor"] if m["name"] == self.poi}
-        for function in (f for f in self.functions if self.poi in f.parameters):
-            with np.errstate(all="ignore"):
-                if function.at(self.vector({self.stated_poi: 0.0})[None]).value[0] == 0:
-                    found[function.sample.index] = function.sample
-        return list(found.values())
+    @cached_property
+    def strengths(self) -> dict[int, Strength]:
+        """Each parameter at whose 0 some samples vanish, by its index."""
+        return strengths_in(self.layout, self.parameters)
+
+    @cached_property
+    def signal(self) -> Signal:
+        """What the POI scales."""
+        poi = None if self.poi is None else self.poi_index()
+        return Signal(self.parameters, poi, self.strengths, self.formulas, self.functions)
 
     def poi_index(self) -> int:
         """Return the index of the POI, or say what to do about having none."""

@@ -58,7 +58,8 @@ def layers(yields: YieldsResult, bins: Bins, stages: list[Prediction]) -> list[L
     def values(name: str) -> Floats:
         return bins.gather([_sample_yields(stage, name) for stage in stages])
 
-    signals = {sample.name for sample in yields.fit.model.signal_samples}
+    model = yields.fit.model
+    signals = {model.layout.samples[index].name for index in model.signal.with_other_signals}
     ranked = _ranked(yields, list(bins.channels))
     first = [name for name in ranked if name in signals][:1]
     ranked = first + [name for name in ranked if name not in first]

@@ -24,7 +24,7 @@ def _kind(sample: Sample) -> str:
 
 
 def _background(model: Model) -> str:
-    signal = {sample.index for sample in model.signal_samples}
+    signal = model.signal.indices
     factors = [factor for factor in model.factors if factor.sample.index not in signal]
     continua = _few(
         f"{f.sample.name} ({_kind(f.sample)}) times "
@@ -63,7 +63,7 @@ def describe_subject(fitter: Fitter, values: Floats) -> list[str]:
     model = fitter.model
     signals = _few(
         f"{sample.name}, a {_kind(sample)}{_place(fitter, values, sample)}"
-        for sample in model.signal_samples
+        for sample in model.signal.samples
     )
     return [
         _background(model),

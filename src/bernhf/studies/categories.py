@@ -123,7 +123,7 @@ class Category:
         """
         fitter, held = self.fitter, self.whole.held_to_select
         model, places = fitter.model, fitter.model.parameters.positions
-        if model.poi in self.shared and model.parameters.kinds[model.poi_index()] == "normfactor":
+        if model.poi in self.shared and model.signal.proportional:
             fitter = fitter.bounded(model.poi_index(), -np.inf, np.inf)
         return fitter.holding({places[name]: held[name] for name in places.keys() & held.keys()})
 

@@ -65,7 +65,7 @@ def default_signals(fitter: Fitter, most: int) -> Any:
 
     The steps are a width or more apart, pass through the stated mean, and stay clear of the ends.
     """
-    model, samples = fitter.model, fitter.model.signal_samples
+    model, samples = fitter.model, fitter.model.signal.samples
     signal = {sample.index for sample in samples}
     motions = [
         motion for motion in peak_motions(model.formulas) if motion.formula.sample.index in signal
@@ -133,7 +133,7 @@ def _scan(model: Model, parameter: str, values: list[float]) -> Signals:
 def _scanned(model: Model, parameter: str, least: float, most: float) -> str | float:
     """Return what the signal's formulas have for a parameter: one name, or one constant."""
     place = f"scan of {parameter!r}"
-    signal = {sample.index for sample in model.signal_samples}
+    signal = model.signal.indices
     formulas = [formula for formula in model.formulas if formula.sample.index in signal]
     functions = [function for function in model.functions if function.sample.index in signal]
     names = [name for f in formulas for value in f.given.values() for name in names_in(value)]

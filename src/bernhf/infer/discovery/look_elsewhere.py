@@ -103,7 +103,7 @@ def global_p(
         sizes += shared.freedom * (whole - sizes)
     tail = partial(log_tail, sizes)
     if toys is None:
-        peaks = (peak for peak in fitter.peaks if fitter.model.poi_index() in peak.switches)
+        peaks = (peak for peak in fitter.peaks if fitter.model.poi_index() in peak.strengths)
         counted_by_formula = {i for peak in peaks for i in (peak.position, *peak.widths)}
         holds = many_events and counted_by_formula.issuperset(own)
         holds = holds and searched_shape(fitter, null) == own
@@ -212,7 +212,7 @@ def log_any_excess(log_excesses: float, z: float) -> float:
 def _signal_scans(fitter: Fitter, null: Floats, searched: list[int]) -> list[PeakScan]:
     """Return the grid of each of the signal's peaks, over the parameters that are searched."""
     poi, scans = fitter.model.poi_index(), []
-    for peak in (peak for peak in fitter.peaks if poi in peak.switches):
+    for peak in (peak for peak in fitter.peaks if poi in peak.strengths):
         held = fitter.fixed.copy()
         held[[poi, *(i for i in peak.shape if i not in searched)]] = True
         scans.append(PeakScan(fitter.model, peak, null, held, fitter.lower, fitter.upper))

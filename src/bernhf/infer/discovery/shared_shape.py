@@ -42,7 +42,7 @@ def shared_shape(fitter: Fitter, null: Floats) -> SharedShape:
     moves = [
         (i, value)
         for peak in fitter.peaks
-        if poi in peak.switches
+        if poi in peak.strengths
         for i, values in _elsewhere(peak, null).items()
         if not settled[i] and i not in own
         for value in values
@@ -71,7 +71,9 @@ def without_chance_excess(fitter: Fitter, null: Floats, cost: float, length: flo
     if fitter.settings.asimov or not chance:
         return null
     poi, truth = fitter.model.poi_index(), null.copy()
-    others = [i for peak in fitter.peaks if poi in peak.switches for i in peak.switches if i != poi]
+    others = [
+        i for peak in fitter.peaks if poi in peak.strengths for i in peak.strengths if i != poi
+    ]
     free = [i for i in others if not fitter.fixed[i]]
     truth[free] *= np.sqrt(1 - chance / max(cost, chance))
     truth[free] = truth[free].clip(fitter.lower[free], fitter.upper[free])

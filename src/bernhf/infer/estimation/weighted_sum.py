@@ -52,7 +52,7 @@ def _split(
     model: Model, points: Floats, edges: Mapping[str, Floats], like: Data
 ) -> dict[str, Floats]:
     """Return each channel's background and signal, (points, 2, bins)."""
-    signal = {(sample.channel.name, sample.name) for sample in model.signal_samples}
+    signal = {(sample.channel.name, sample.name) for sample in model.signal.samples}
     stacks: dict[str, list[Floats]] = {name: [] for name in _channels(model)}
     for sample, values in zip(model.layout.samples, binned_yields(model, points), strict=True):
         sums = model.layout.weighted(values, sample.channel.rows)
@@ -81,7 +81,7 @@ def _window(edges: Floats, background: Floats, signal: Floats) -> tuple[float, f
 
 def categories(model: Model) -> list[str]:
     """Return the channels that have signal, and the same one axis as the first that has."""
-    channels = {s.channel.name: s.channel for s in model.signal_samples}
+    channels = {s.channel.name: s.channel for s in model.signal.samples}
     axes = {
         name: [(axis.get("name"), axis.get("unit")) for axis in channel.spec.get("axes", ())]
         for name, channel in channels.items()

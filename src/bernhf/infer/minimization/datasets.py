@@ -60,11 +60,10 @@ def blind_values(fitter: Fitter) -> dict[str, float]:
     model, values = fitter.model, {}
     for index in np.flatnonzero(hidden_parameters(model) & ~fitter.fixed):
         name = model.parameters.names[index]
-        is_strength = name == model.poi and model.parameters.kinds[index] in (
-            "normfactor",
-            "factor",
-        )
-        values[name] = 0.0 if is_strength else float(fitter.start[index])
+        # A coupling that only changes yields, as in 1 + c + c**2, has no signal at 0 either.
+        is_coupling = name == model.poi and model.parameters.kinds[index] == "factor"
+        no_signal = index == model.signal.strength or is_coupling
+        values[name] = 0.0 if no_signal else float(fitter.start[index])
     return values
 
 

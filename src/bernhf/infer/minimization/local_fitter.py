@@ -18,7 +18,6 @@ from bernhf.infer.minimization.peaks import Peak, bounds_on_axis, find_peaks
 from bernhf.infer.options import Settings
 from bernhf.model import Data, Model
 from bernhf.model.data import take
-from bernhf.spec.editing.spurious_signal import TERM
 
 #: Parameters to hold, by index, with one value or one per problem.
 Hold = Mapping[int, Any]
@@ -91,24 +90,8 @@ class LocalFitter:
         return index
 
     def signal_shape(self) -> list[int]:
-        """Return the free, unconstrained shape parameters that only the signal has.
-
-        A sample whose normfactor is fixed at 0 has none.
-        """
-        parameters, signal = self.model.parameters, {s.index for s in self.model.signal_samples}
-        formulas = self.model.formulas
-        own = {i for f in formulas if f.sample.index in signal for i in f.indices}
-        # A spurious-signal term has the signal's shape, and measures it no more than the signal.
-        rest = (f for f in formulas if not f.sample.name.startswith(TERM))
-        at_zero = {parameters.names[i] for i in np.flatnonzero(self.fixed & (self.start == 0))}
-        uses = self.model.layout.uses["normfactor"]
-        silent = signal | {sample.index for sample, factor in uses if factor["name"] in at_zero}
-        others = {i for f in rest if f.sample.index not in silent for i in f.indices}
-        others |= {
-            i for f in self.model.functions if f.sample.index not in silent for i in f.indices
-        }
-        own = {i for i in own if parameters.shapes[i]}  # an expression may name a modifier too
-        return [i for i in sorted(own - others) if not self.fixed[i] and not parameters.sigma[i]]
+        """Return the free, unconstrained shape parameters that only the signal measures."""
+        return self.model.signal.free_shape(self.fixed, self.start)
 
     @cached_property
     def peaks(self) -> list[Peak]:

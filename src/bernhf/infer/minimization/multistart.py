@@ -109,7 +109,7 @@ def _floats(peak: Peak, batch: Batch) -> Any:
     free = ~batch.held[:, own].all(axis=1)
     if None in peak.factors:
         return free
-    return free & ~(batch.held & (batch.start == 0))[:, peak.switches].all(axis=1)
+    return free & ~(batch.held & (batch.start == 0))[:, peak.strengths].all(axis=1)
 
 
 def _without_peak(fitter: LocalFitter, peak: Peak, batch: Batch, found: Minima) -> Floats:
@@ -119,8 +119,8 @@ def _without_peak(fitter: LocalFitter, peak: Peak, batch: Batch, found: Minima) 
     if None in peak.factors or not has_background(peak):
         return start
     off, held = start.copy(), batch.held.copy()
-    off[:, peak.switches] = 0
-    held[:, peak.switches] = True
+    off[:, peak.strengths] = 0
+    held[:, peak.strengths] = True
     for one in fitter.peaks:
         if one is peak or has_background(one):
             held[:, one.shape] = True
@@ -148,7 +148,7 @@ def _peak_starts(
     most = np.where(batch.held, batch.start, fitter.upper)
 
     heights, places = [], []
-    columns: list[Any] = [*scan.widths, *peak.switches, peak.position]
+    columns: list[Any] = [*scan.widths, *peak.strengths, peak.position]
     for point in scan.points:
         positions = scan.positions(point)
         gain = np.zeros((len(base), len(positions)))
@@ -156,9 +156,13 @@ def _peak_starts(
         for factor in set(peak.factors):
             templates = scan.templates(point, positions, factor)
             templates.events[:] *= normalisation[0, templates.rows]
-            ends = np.ones((2, len(base))) if factor is None else (least.T[factor], most.T[factor])
+            ends = np.ones((2, len(base)))
+            if factor is not None:
+                ends = model.strengths[factor].size_at(np.array([least.T[factor], most.T[factor]]))
             rise, size = gains(templates, counts, background, response, *ends)
-            gain, moved[factor if factor is not None else -1] = gain + rise, size
+            gain += rise
+            if factor is not None:
+                moved[factor] = model.strengths[factor].value_for(size)
         if peak.position is not None and (sigma := parameters.sigma[peak.position]):
             centre = data.aux[:, np.searchsorted(parameters.constrained, peak.position), None]
             gain -= 0.5 * ((positions - centre) / sigma) ** 2
@@ -169,7 +173,7 @@ def _peak_starts(
     summits = np.hstack(heights)
     has_tails = not set(peak.shape) <= {peak.position, *peak.widths}
     brief = batch.toys or (summits.max(axis=1).min() > _UNMISTAKABLE and not has_tails)
-    few = brief and None not in peak.factors and not batch.held[:, peak.switches].any()
+    few = brief and None not in peak.factors and not batch.held[:, peak.strengths].any()
     owner, chosen = _highest(summits, *(_FEW_PLACES if few else _MANY_PLACES))
     starts = base[owner]
     for index, values in zip(columns, np.hstack(places)[owner, chosen].T, strict=True):
@@ -183,7 +187,7 @@ def _peak_starts(
 
 def _already_found(scan: PeakScan, starts: Floats, found: Minima) -> Any:
     """Say which starts are within a step of the grid of a minimum that has the peak on."""
-    same = found.converged & (found.values[:, scan.peak.switches] != 0).all(axis=1)
+    same = found.converged & (found.values[:, scan.peak.strengths] != 0).all(axis=1)
     same = same & (np.abs(np.log2(starts / found.values))[:, scan.widths] < 1).all(axis=1)
     if scan.peak.position is not None and len(starts):
         location = scan.peak.motions[0].location

@@ -170,7 +170,7 @@ class PeakScan:
     def templates(self, point: Floats, positions: Floats, factor: Any = ...) -> Templates:
         """Return the peak's yields for factors of 1: all its samples', or those of one `factor`."""
         peak, unit = self.peak, point.copy()
-        unit[peak.switches] = 1
+        unit[peak.strengths] = 1
         rows, events = [], []
         for motion, own in zip(peak.motions, peak.factors, strict=True):
             if factor is not ... and own != factor:

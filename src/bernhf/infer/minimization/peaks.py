@@ -20,7 +20,7 @@ class Peak(NamedTuple):
     """The samples that share one `position`, which is None if it is a number.
 
     `widths` are their unconstrained width parameters, and `shape` all that no other sample has.
-    `factors` gives for each sample the normfactor that can switch it off, or None.
+    `factors` gives for each sample the strength that can switch it off, or None.
     """
 
     position: int | None
@@ -40,8 +40,8 @@ class Peak(NamedTuple):
         return [formula.sample for formula in self.formulas]
 
     @property
-    def switches(self) -> list[int]:
-        """The normfactors among `factors`, each once."""
+    def strengths(self) -> list[int]:
+        """The strengths among `factors`, each once."""
         return sorted({i for i in self.factors if i is not None})
 
     @property
@@ -71,12 +71,12 @@ def find_peaks(model: Model) -> list[Peak]:
             groups.setdefault(motion.stated, []).append(motion)
     if not groups:
         return []
-    scaled: dict[int, set[int]] = {}
-    for sample, modifier in model.layout.uses["normfactor"]:
-        scaled.setdefault(parameters.index(modifier["name"]), set()).add(sample.index)
+    scaled = {i: {s.index for s in strength.samples} for i, strength in model.strengths.items()}
     peaked = {motion.formula.sample.index for motions in groups.values() for motion in motions}
-    switches = [i for i, samples in scaled.items() if samples <= peaked]
-    switches.sort(key=lambda i: (parameters.names[i] != model.poi, parameters.fixed[i]))
+    strengths = [
+        i for i, samples in scaled.items() if samples <= peaked and not parameters.sigma[i]
+    ]
+    strengths.sort(key=lambda i: (parameters.names[i] != model.poi, parameters.fixed[i]))
 
     peaks = []
     for motions in groups.values():
@@ -92,7 +92,7 @@ def find_peaks(model: Model) -> list[Peak]:
             ),
             shape=sorted({i for f in members for i in f.indices} - elsewhere),
             factors=[
-                next((i for i in switches if f.sample.index in scaled[i]), None) for f in members
+                next((i for i in strengths if f.sample.index in scaled[i]), None) for f in members
             ],
         )
         if peak.position is not None or peak.widths:
@@ -114,11 +114,11 @@ def bounds_on_axis(model: Model) -> tuple[Floats, Floats]:
 
     A formula is normalised over the axis, so a peak that leaves it becomes a spike at its end.
     """
-    parameters, signal = model.parameters, {sample.index for sample in model.signal_samples}
+    parameters = model.parameters
     lower, upper = parameters.lower.copy(), parameters.upper.copy()
     for peak in find_peaks(model):
         i, (lo, hi) = peak.position, peak.span
-        is_signal = any(sample.index in signal for sample in peak.samples)
+        is_signal = any(sample in model.signal for sample in peak.samples)
         if i is not None and is_signal and has_background(peak) and lo < parameters.start[i] < hi:
             lower[i] = lo if np.isinf(lower[i]) else lower[i]
             upper[i] = hi if np.isinf(upper[i]) else upper[i]

@@ -13,6 +13,7 @@ from bernhf.spec.editing.parameters import components_of
 from bernhf.spec.geometry import is_unbinned
 from bernhf.spec.locations import refuse
 from bernhf.spec.nominal import Starts, stated_starts, yields_at_start
+from bernhf.spec.strengths import strengths_of
 
 #: The parameter of the term that a review adds, and allows for.
 TERM = "spurious_signal"
@@ -31,16 +32,14 @@ def _sets_the_unit(modifier: Part, poi: str) -> bool:
     return modifier["name"] != poi and modifier["type"] in ("normfactor", "shapefactor", "lumi")
 
 
-def _signals(channel: Part, poi: str) -> list[Part]:
-    return [
-        sample
-        for sample in channel["samples"]
-        if any((m["name"], m["type"]) == (poi, "normfactor") for m in sample["modifiers"])
-    ]
+def _signals(channel: Part, config: Part) -> list[Part]:
+    """Return the samples of a channel that are proportional to the POI."""
+    starts = Starts([channel], config["parameters"])
+    return [s for s in channel["samples"] if strengths_of(s, starts).get(config["poi"]) == 1]
 
 
 def _with_terms(channel: Part, config: Part, starts: Starts, name: str, size: float) -> Part:
-    signals, terms = _signals(channel, config["poi"]), []
+    signals, terms = _signals(channel, config), []
     for signal in signals:
         shift = size * yields_at_start(signal, channel, starts)
         data = {"hi_data": shift.tolist(), "lo_data": (0 - shift).tolist()}
@@ -78,7 +77,7 @@ def with_moving_term(
     `parameter` is a name, or a key of the formula. A constant there becomes a fixed parameter.
     """
     config = workspace.measurement(measurement)["config"]
-    signals = [one for channel in workspace["channels"] for one in _signals(channel, config["poi"])]
+    signals = [one for channel in workspace["channels"] for one in _signals(channel, config)]
     if TERM in components_of(workspace):
         refuse([Problem(f"parameter {TERM!r}", "already exists", "Review the model without it.")])
     if not signals or not all("shape" in signal for signal in signals):
@@ -90,7 +89,7 @@ def with_moving_term(
         along = f"signal_{parameter}"
 
     def with_terms(channel: Part) -> Part:
-        own, samples = names_of(_signals(channel, config["poi"])), list(channel["samples"])
+        own, samples = names_of(_signals(channel, config)), list(channel["samples"])
         for k, sample in enumerate(channel["samples"]):
             if sample["name"] in own:
                 if constant:
@@ -131,7 +130,7 @@ class SpuriousSignalEdits(Editable):
         config = self.measurement(measurement)["config"]
         poi, named = config["poi"], [self._channel(channel) for channel in as_list(channels)]
         chosen = (
-            named if channels is not None else [c for c in self["channels"] if _signals(c, poi)]
+            named if channels is not None else [c for c in self["channels"] if _signals(c, config)]
         )
         problems = []
         if not chosen:
@@ -143,7 +142,7 @@ class SpuriousSignalEdits(Editable):
             place = f"channel {channel['name']!r}"
             if is_unbinned(channel):
                 problems.append(Problem(place, "is unbinned", "Use bin_events first."))
-            elif not _signals(channel, poi):
+            elif not _signals(channel, config):
                 problems.append(Problem(place, f"has no sample with the normfactor {poi!r}"))
         refuse(problems)
         starts = Starts(self["channels"], config["parameters"])

@@ -54,7 +54,7 @@ def default_candidates(fitter: Fitter) -> Candidates:
 def parameter_count(fitter: Fitter) -> int:
     """Count the independent unconstrained parameters, less a POI that scales a signal."""
     model, rank = fitter.model, flatness(fitter, generic_point(fitter, fitter.start)).rank
-    return rank - bool(model.signal_samples and not fitter.fixed[model.poi_index()])
+    return rank - bool(model.signal.samples and not fitter.fixed[model.poi_index()])
 
 
 def _obstacle(fitter: Fitter, parameter: str) -> str:

@@ -114,12 +114,12 @@ def _unused(fitter: Fitter, stem: str) -> str:
 
 
 def _has_free_scale(fitter: Fitter, samples: Sequence[Sample]) -> bool:
-    """Say whether a free normfactor scales just these samples."""
-    scaled: dict[str, set[int]] = {}
-    for sample, modifier in fitter.model.layout.uses["normfactor"]:
-        scaled.setdefault(modifier["name"], set()).add(sample.index)
-    own, index = {sample.index for sample in samples}, fitter.model.parameters.index
-    return any(which == own and not fitter.fixed[index(name)] for name, which in scaled.items())
+    """Say whether a free strength scales just these samples."""
+    indices = {sample.index for sample in samples}
+    return any(
+        {sample.index for sample in strength.samples} == indices and not fitter.fixed[index]
+        for index, strength in fitter.model.strengths.items()
+    )
 
 
 @dataclass(frozen=True)
@@ -359,7 +359,7 @@ def _replaceable(fitter: Fitter, polynomial: str, own: list[Spectrum]) -> bool:
     return (
         "axes" in sample.channel.spec
         and all(m["type"] in ("normfactor", "normsys", "lumi") for m in others)
-        and sample.index not in {signal.index for signal in model.signal_samples}
+        and sample not in model.signal
         and shape.isdisjoint([*elsewhere, *model.parameters.constrained])
         and model.poi not in {model.parameters.names[i] for i in shape}
     )

@@ -58,12 +58,6 @@ from bernhf.studies.runner import Inapplicable
 from bernhf.studies.signal_hypotheses import OWN, Signal, Signals, default_signals, read_signals
 
 
-def scales_signal(fitter: Fitter) -> bool:
-    """Say whether the POI is a normfactor."""
-    model = fitter.model
-    return model.poi is not None and model.parameters.kinds[model.poi_index()] == "normfactor"
-
-
 class StudyContext:
     """A workspace under review. Each fitter is made once.
 
@@ -180,7 +174,7 @@ class StudyContext:
                 held[TERM] = 0
             held = {name: value for name, value in held.items() if _has(model, name)}
             root = Fitter.of(model, data, replace(base.settings, fixed=held))
-            if self._unbounded and scales_signal(root):
+            if self._unbounded and root.model.signal.proportional:
                 root = root.bounded(model.poi_index(), -np.inf, np.inf)
             if generated and (shape := root.signal_shape()):
                 names = model.parameters.names
@@ -221,7 +215,7 @@ class StudyContext:
 
     def n_par(self, fitter: Fitter) -> int:
         """Count the independent unconstrained parameters, less a POI that scales a signal."""
-        free = scales_signal(fitter) and not fitter.fixed[fitter.model.poi_index()]
+        free = fitter.model.signal.proportional and not fitter.fixed[fitter.model.poi_index()]
         return self.flat(fitter).rank - free
 
     def require_poi(self, signal: Signal = OWN, scaling: bool = True) -> str:
@@ -232,8 +226,10 @@ class StudyContext:
             name = fitter.model.parameters.names[fitter.free_index()]
         except InputError as error:
             raise Inapplicable(*error.problems) from None
-        if scaling and not scales_signal(fitter):
-            raise Inapplicable(Problem(f"the POI {name!r}", "is not the normfactor of a signal"))
+        if scaling and not fitter.model.signal.proportional:
+            raise Inapplicable(
+                Problem(f"the POI {name!r}", "is not a strength to which a signal is proportional")
+            )
         return name
 
     def measurable(
@@ -386,7 +382,7 @@ class StudyContext:
 def _own_position(fitter: Fitter) -> float:
     """Return where the workspace has its signal's peak."""
     model = fitter.model
-    formula = next(f for f in model.formulas if f.sample is model.signal_samples[0])
+    formula = model.signal.formulas[0]
     return formula.arguments_at(model.parameters.start)[str(formula.shape.location)]
 
 

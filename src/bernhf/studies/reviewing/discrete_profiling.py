@@ -20,7 +20,7 @@ from bernhf.infer.profiling.scans import scan_grid
 from bernhf.keywords import public
 from bernhf.results import Cell, Result, Table, to_jsonable
 from bernhf.studies.plan import EnvelopePlan, ModelsLike, Plan, Reviewed
-from bernhf.studies.reviewing.context import StudyContext, scales_signal
+from bernhf.studies.reviewing.context import StudyContext
 from bernhf.studies.runner import Inapplicable
 
 
@@ -124,7 +124,7 @@ class EnvelopeResult(Result):
 
 def _tests(envelope: Envelope, cl: float, toys: int | None) -> dict[str, Any]:
     """Return the significance and the limits."""
-    if not scales_signal(envelope.fitter):
+    if not envelope.fitter.model.signal.proportional:
         return {"significance": None, "limit": None}
     return {
         "significance": profile_significance(envelope, toys),

@@ -16,7 +16,7 @@ from bernhf.model.model import translated
 from bernhf.spec.editing.spurious_signal import TERM
 from bernhf.studies.backgrounds.model_variants import Variant
 from bernhf.studies.plan import BiasPlan, CoveragePlan
-from bernhf.studies.reviewing.context import StudyContext, scales_signal
+from bernhf.studies.reviewing.context import StudyContext
 from bernhf.studies.signal_hypotheses import OWN, Signal
 
 _SAME = 1e-6  # a model that comes this close to a truth, in -2 ln L, contains it
@@ -75,7 +75,7 @@ class Truth:
         fitter = context.fitter(variant)
         if (term := fitter.model.parameters.positions.get(TERM)) is not None:
             fitter = fitter.holding({term: 0})
-        if scales_signal(fitter) and not fitter.fixed[poi := fitter.model.poi_index()]:
+        if fitter.model.signal.proportional and not fitter.fixed[poi := fitter.model.poi_index()]:
             floats = with_signal and not context.hidden and not context.flat(fitter).touches(poi)
             if floats and self._serves(fitter):
                 return

@@ -136,7 +136,7 @@ def scan_points(model: Model, scan: Scan) -> Points:
 
 def _unit(model: Model, values: list[float]) -> str:
     """Return the unit of the signal's axis, if the values lie on it."""
-    for sample in model.signal_samples:
+    for sample in model.signal.samples:
         channel = sample.channel
         for axis, edges in zip(channel.spec.get("axes", ()), channel.edges, strict=False):
             if edges[0] <= values[0] and values[-1] <= edges[-1]:

@@ -33,7 +33,7 @@ from bernhf.studies.sweeps.sweep import Patches, as_patchset, sweep
 
 def _require_peak_on_axis(fitter: Fitter) -> None:
     """A formula is normalised over its axis, so a peak that leaves it is a spike at the end."""
-    signal = {sample.index for sample in fitter.model.signal_samples}
+    signal = fitter.model.signal.indices
     for formula in fitter.model.formulas:
         if formula.sample.index in signal and formula.shape.location:
             low, *_, high = formula.sample.channel.edges[0]
