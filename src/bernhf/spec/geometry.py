@@ -118,14 +118,27 @@ def coordinates_at(
     return [evaluate(parse(text), values).value + 0 * points[0] for text in coordinates]
 
 
+def points_in_bins(edges: Sequence[Floats], positions: Sequence[float] = ()) -> list[Floats]:
+    """Return one point in each bin, in C order, as its value on each axis.
+
+    `positions` are shares of a bin's width, one for each axis. The default is the centre.
+    """
+    shares = [*positions, *[0.5] * len(edges)]
+    along = (
+        (1 - share) * axis[:-1] + share * axis[1:]
+        for axis, share in zip(edges, shares, strict=False)
+    )
+    return [values.ravel() for values in np.meshgrid(*along, indexing="ij")]
+
+
 def coordinates_in_use(channel: Json, modifier: Json) -> tuple[list[Floats], Bools]:
-    """Return the `coordinates` at every bin centre, or all over a range, and which are unmasked."""
+    """Return the `coordinates` in every bin, or all over a range, and which are unmasked."""
     edges = axis_edges(channel)
     if is_unbinned(channel):
         points, mask = [np.linspace(edges[0][0], edges[0][1], 1025)], ()
     else:
-        centres = np.meshgrid(*((own[:-1] + own[1:]) / 2 for own in edges), indexing="ij")
-        points, mask = [own.ravel() for own in centres], channel.get("mask", ())
+        points = points_in_bins(edges, modifier["data"].get("bin_position", ()))
+        mask = channel.get("mask", ())
     sound = len(mask) == len(points[0]) and set(map(type, mask)) == {bool}
     hidden = np.array(mask if sound else [False] * len(points[0]))
     kept = ~hidden | hidden.all()  # a channel that is wholly masked still needs a domain
@@ -133,11 +146,13 @@ def coordinates_in_use(channel: Json, modifier: Json) -> tuple[list[Floats], Boo
 
 
 def basis_in_bins(channel: Json, modifier: Json) -> Floats:
-    """Return a polynomial's basis at the centres of all bins, (coefficients, bins)."""
+    """Return a polynomial's basis in all bins, (coefficients, bins): by default at the centres."""
     orders = polynomial_of(channel, modifier).orders or ()
     domain = polynomial_domain(channel, modifier)
     if "coordinates" not in modifier["data"]:
-        return basis_at_centres(orders, axis_edges(channel), domain)
+        if not (positions := modifier["data"].get("bin_position")):
+            return basis_at_centres(orders, axis_edges(channel), domain)
+        return basis_at_points(orders, points_in_bins(axis_edges(channel), positions), domain)
     # In a masked bin a coordinate may have no value at all.
     pairs = zip(coordinates_in_use(channel, modifier)[0], domain, strict=True)
     points = [np.where(np.isfinite(own), own, lo) for own, (lo, _) in pairs]
