@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import pickle
+import pydoc
 import re
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import bernhf
+from bernhf.options import RANGES
 
 ROOT = Path(__file__).parent.parent
 FUNCTIONS = {
@@ -40,6 +42,25 @@ def test_a_misspelt_keyword_names_the_nearest(function):
     keyword = max(inspect.signature(function).parameters, key=len)
     with pytest.raises(bernhf.InputError, match=f"'{keyword}x'. Did you mean '{keyword}'"):
         function(**{f"{keyword}x": 1})
+
+
+@each_function
+def test_an_option_has_one_range_in_every_function(function):
+    for name in inspect.signature(function).parameters.keys() & RANGES.keys():
+        with pytest.raises(bernhf.InputError, match=f"^{name}: is nan"):
+            function(**{name: float("nan")})
+
+
+@each_function
+def test_help_shows_a_signature_without_types(function):
+    signature = pydoc.plain(pydoc.render_doc(function)).split("\n", 2)[2].split(")\n")[0]
+    assert "collections.abc" not in signature
+    assert all(name in signature for name in inspect.signature(function).parameters)
+
+
+def test_a_whole_number_may_be_written_as_a_float(examples):
+    workspace = bernhf.load(examples / "note_example.json")
+    assert bernhf.toys(workspace, 2e1).to_dict() == bernhf.toys(workspace, 20).to_dict()
 
 
 def test_arguments_that_mean_the_same_have_one_name():

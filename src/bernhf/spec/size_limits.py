@@ -1,7 +1,10 @@
 """The sizes beyond which input is refused.
 
-The limit on bytes is `files.MAX_FILE_BYTES`, and that on processes is `parallel.MAX_JOBS`.
+The limit on bytes is `files.MAX_FILE_BYTES`, and that on processes is `parallel.MAX_JOBS`. The
+ranges of options are in `bernhf.options`.
 """
+
+from bernhf.options import ORDER_LIMIT
 
 MAX_NESTING = 64
 MAX_CONTAINERS = 10_000_000  # lists and objects in one file
@@ -11,7 +14,7 @@ MAX_BINS = 2_000_000
 MAX_CELLS = 10_000_000  # bins summed over all samples
 MAX_BIN_PARAMETERS = 5_000_000  # of staterror, shapesys and shapefactor
 MAX_OTHER_PARAMETERS = 5_000
-MAX_ORDER = 40
+MAX_ORDER = ORDER_LIMIT
 MAX_EXPRESSION_NAMES = 50  # parameters in the shape, yield and factors of one sample
 MAX_TERMS = 10_000  # in the product of the polynomials on one sample
 MAX_BASIS_VALUES = 15_000_000  # bins times coefficients, summed over the uses of polynomials
