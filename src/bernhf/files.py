@@ -1,4 +1,4 @@
-"""Reading and writing bytes: gzip, `-` for the standard streams, and atomic replacement."""
+"""Reading and writing bytes: gzip, `-` for the standard streams, and no file lost."""
 
 import errno
 import gzip
@@ -7,8 +7,12 @@ import os
 import stat
 import sys
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
 from bernhf.errors import InputError, Problem
 
@@ -23,9 +27,84 @@ def source_name(path: FilePath) -> str:
     return "standard input" if os.fspath(path) == "-" else os.fspath(path)
 
 
+class Output(NamedTuple):
+    """A file that a command will write, and the inputs of its own kind that it `may_replace`."""
+
+    path: FilePath
+    may_replace: Collection[str] = ()
+
+
+_OUTPUTS: ContextVar[Sequence[Output]] = ContextVar("outputs", default=())
+
+
+def _why_unwritable(path: FilePath) -> str | None:
+    target = Path(os.path.realpath(path))
+    if target.is_dir():
+        return "it is a folder"
+    if target.exists() and not os.access(target, os.W_OK):
+        return "it is read-only"
+    if os.path.exists(path) and not target.is_file():  # a device or a pipe
+        return None
+    if not target.parent.is_dir():
+        return "its folder does not exist"
+    return None if os.access(target.parent, os.W_OK) else "its folder is read-only"
+
+
+def _are_one_file(first: FilePath, second: FilePath) -> bool:
+    if os.path.exists(first) and os.path.exists(second):
+        return os.path.isfile(first) and os.path.samefile(first, second)
+    return os.path.realpath(first) == os.path.realpath(second)
+
+
+@contextmanager
+def guarding(outputs: Sequence[Output]) -> Iterator[None]:
+    """Refuse outputs that cannot be written or share a name, and then any that is read as an input.
+
+    Inputs are read before the work starts, so it does not matter how they were named: on the
+    command line, or in a recipe, a plan or a datacard.
+    """
+    files = [output for output in outputs if os.fspath(output.path) != "-"]
+    problems = [
+        Problem(os.fspath(output.path), f"cannot be written: {why}")
+        for output in files
+        if (why := _why_unwritable(output.path))
+    ]
+    problems += [
+        Problem(os.fspath(second.path), "is named for two outputs", "Give each a file of its own.")
+        for first, second in combinations(outputs, 2)
+        if _are_one_file(first.path, second.path)
+    ]
+    if problems:
+        raise InputError(*problems)
+    token = _OUTPUTS.set([output for output in files if os.path.isfile(output.path)])
+    try:
+        yield
+    finally:
+        _OUTPUTS.reset(token)
+
+
+def _holds(path: FilePath, file: FilePath) -> bool:
+    """Say whether an input is a certain file, or a folder that holds it."""
+    with suppress(OSError, ValueError):
+        if os.fspath(path) == "-":
+            return os.path.samestat(os.fstat(sys.stdin.fileno()), os.stat(file))
+        resolved = Path(os.path.realpath(file))
+        return any(os.path.samefile(path, place) for place in (resolved, *resolved.parents))
+    return False
+
+
+def note_input(path: FilePath) -> None:
+    """Refuse to read what the running command would write over. Every reader calls this."""
+    for output in _OUTPUTS.get():
+        if os.fspath(path) not in output.may_replace and _holds(path, output.path):
+            cause = "is an input of this command, and the output is of another kind"
+            raise InputError(Problem(os.fspath(output.path), cause, "Name another file."))
+
+
 def read_bytes(path: FilePath) -> bytes:
     """Return what a file holds, decompressed if it is gzipped. `-` is standard input."""
     name = source_name(path)
+    note_input(path)
     try:
         if os.fspath(path) == "-":
             content = _read_within_limit(sys.stdin.buffer, name)  # type: ignore[arg-type]

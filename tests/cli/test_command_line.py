@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 import typer
@@ -102,8 +103,9 @@ def test_failures_go_to_standard_error_with_exit_code_1(capsys):
     assert capsys.readouterr() == ('{"value": null}\n', "failed: it did not converge\n")
 
 
-def test_a_result_is_still_shown_if_its_file_cannot_be_written(cli, path, tmp_path):
-    done = cli("inspect", path, "-o", tmp_path / "nowhere" / "out.json")
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no device that is always full")
+def test_a_result_is_still_shown_if_its_file_cannot_be_written(cli, path):
+    done = cli("inspect", path, "-o", "/dev/full")
     assert (done.exit_code, "Channels" in done.stdout) == (2, True)
 
 

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -40,6 +42,45 @@ def test_an_input_is_not_replaced(cli, folder, command):
     run = cli(*command.split())
     assert (run.exit_code, "is an input" in run.stderr) == (2, True)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_file_that_a_recipe_or_a_plan_names_is_not_replaced(cli, folder):
+    (folder / "recipe.yaml").write_text("data: spectrum.csv\n")
+    (folder / "plan.json").write_text('{"truths": [{"patch": "patch.json"}]}')
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    for command in (
+        "build --recipe recipe.yaml -o spectrum.csv",
+        "review in.json --plan plan.json --save-plan patch.json",
+    ):
+        run = cli(*command.split())
+        assert (run.exit_code, "is an input" in run.stderr) == (2, True)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_standard_input_is_an_input_too(folder):
+    before = (folder / "in.json").read_bytes()
+    with (folder / "in.json").open() as stream:
+        command = [sys.executable, "-m", "bernhf", "fit", "-o", "link.json"]
+        run = subprocess.run(command, stdin=stream, capture_output=True, text=True)
+    assert (run.returncode, (folder / "in.json").read_bytes()) == (2, before)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("toys missing.json --csv x -o x", "two outputs"),
+        ("toys missing.json --csv - -o -", "two outputs"),
+        ("review missing.json --save-workspace x -o ./x", "two outputs"),
+        ("review missing.json --save-plan link.json -o in.json", "two outputs"),
+        ("limit missing.json -o nowhere/limit.json", "folder does not exist"),
+        ("search missing.json --plot nowhere/search.png", "folder does not exist"),
+        ("build missing.csv -o nowhere/ws.json", "folder does not exist"),
+        ("select-order missing.json --save-workspace .", "is a folder"),
+    ],
+)
+def test_outputs_are_checked_before_anything_is_read(cli, folder, command, cause):
+    run = cli(*command.split())
+    assert (run.exit_code, cause in run.stderr) == (2, True)
 
 
 def test_a_workspace_may_be_edited_in_place(cli, folder):
