@@ -31,6 +31,7 @@ _FITTING = {
     "fix": (options.Fix, None),
     "asimov": (options.Asimov, False),
     "asimov_poi": (options.AsimovPoi, None),
+    "prefit": (options.Prefit, False),
     "backend": (options.Backend, options.DEFAULT_BACKEND),
     "restarts": (options.Restarts, defaults.RESTARTS),
     "seed": (options.Seed, defaults.SEED),
@@ -73,6 +74,8 @@ def analysis(
             if resumable and str(output_file) != "-":
                 given["output"], output_file = output_file, None
             keywords = options.passed_on(given, "patches")
+            if not keywords["prefit"]:
+                del keywords["prefit"]
             loaded = load(workspace, given["patches"] or ())
             for group in groups:
                 own = {name: keywords.pop(name, None) for name in signature(group).parameters}

@@ -76,7 +76,11 @@ def _root(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """HistFactory likelihoods with Bernstein-polynomial background corrections.
+    """Search for a peak, or measure one, on a background that is not known exactly.
+
+    An analysis goes **build** (a workspace from your data), **review** (is the background model
+    good enough?), **search** or **fit**, **report**, and **publish**. `bernhf VERB --help` explains
+    each. A Combine datacard or an HS3 file comes in through **convert**.
 
     Exit codes: 0, done; 1, no trustworthy result, or a check failed; 2, bad input.
     """

@@ -71,9 +71,6 @@ def toys(
         list[str] | None,
         Option(metavar="NAME=VALUE", help="Generate with a parameter at a value. May be repeated."),
     ] = None,
-    prefit: Annotated[
-        bool, Option("--prefit", help="Generate at the start values, not at the fit to the data.")
-    ] = False,
     parameter: options.Parameters = None,
     errors: Annotated[bool, Option(help="Also compute errors, pulls and coverage.")] = True,
     cl: options.OneSigma = defaults.INTERVAL_CL,
@@ -86,7 +83,6 @@ def toys(
         workspace,
         toys,
         truth=stated,
-        prefit=prefit,
         parameters=parameter,
         errors=errors,
         cl=cl,

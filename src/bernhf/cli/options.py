@@ -63,6 +63,10 @@ AsimovPoi = Annotated[
         help="The POI of the Asimov data; by default 0 for cls and limit, otherwise 1.",
     ),
 ]
+Prefit = Annotated[
+    bool,
+    Option("--prefit", help="Generate at the parameters' starts, with no look at the data."),
+]
 Backend = Annotated[BackendName, Option("--backend", help="The minimiser.")]
 Envelope = Annotated[
     bool, Option("--envelope", help="Profile the choice of order and function family too.")
