@@ -1,7 +1,7 @@
 """What inference needs from a fit engine. All arrays follow the model's parameter order."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,6 +9,10 @@ from bernhf.arrays import Bools, Floats
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.linalg.transform import Transform
 from bernhf.model import Data, Model
+from bernhf.model.data import take
+
+#: An edge is held by the curvature of a logarithmic barrier, as if it had this many counts.
+EDGE_COUNT = 1e-8
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,11 @@ class FitBatch:
     tolerance: float = 1e-11
     centre: Floats | None = None
 
+    def part(self, which: Any) -> "FitBatch":
+        """Return some of the problems."""
+        data = take(self.data, which)
+        return replace(self, data=data, start=self.start[which], fixed=self.fixed[which])
+
 
 class Minimum(NamedTuple):
     """Where one fit ended: one member of `Minima`."""
@@ -47,7 +56,7 @@ class Minima(NamedTuple):
 
     `values` is (batch, parameters). `deviance` is -2 ln L less `model.deviance_offset(data)`, which
     depends on the data alone: for a binned model it is measured against the saturated model,
-    constraint terms included. `converged` is true only at a minimum whose yields are all >= 0.
+    constraint terms included. `converged` is true only at a minimum inside the domain.
     Where it is false the first two mean nothing. `retried` marks fits whose first attempt failed.
     """
 
@@ -65,6 +74,11 @@ class Minima(NamedTuple):
             converged=np.zeros(len(start), dtype=bool),
             retried=np.zeros(len(start), dtype=bool),
         )
+
+    def update(self, which: Any, others: "Minima") -> None:
+        """Overwrite some members with other fits, in place."""
+        for whole, part in zip(self, others, strict=True):
+            whole[which] = part
 
     def member(self, index: int) -> Minimum:
         """Return one fit of the batch."""
@@ -98,5 +112,11 @@ class Backend(Protocol):
     def expected(self, values: Floats) -> Floats:
         """Return the expected counts, (batch, unmasked bins), at values, (batch, parameters)."""
 
-    def curvature(self, values: Floats, data: Data, fixed: Bools) -> Curvature:
-        """Return the curvature at values, (batch, parameters). `fixed` is (parameters,)."""
+    def curvature(
+        self, values: Floats, data: Data, fixed: Bools, *, hold_edges: bool = False
+    ) -> Curvature:
+        """Return the curvature at values, (batch, parameters). `fixed` is (parameters,).
+
+        With `hold_edges` it is all but infinite across any edge of the domain that a point lies
+        on, which is an empty bin's yield or a polynomial at 0. Its inverse then holds those.
+        """

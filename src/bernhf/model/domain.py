@@ -1,4 +1,4 @@
-"""Where a point touches the edge of the likelihood's domain, or a polynomial turns negative."""
+"""Where a point touches the edge of the likelihood's domain: a yield or a polynomial of 0."""
 
 import numpy as np
 
@@ -33,6 +33,12 @@ def _templates(model: Model) -> Floats:
     """Return each cell's nominal yield, or 0 for a formula, whose start may be far off."""
     formula = np.array(["shape" in sample.spec for sample in model.layout.samples])
     return np.abs(model.layout.nominal) * ~formula[model.layout.cell_sample]
+
+
+@np.errstate(all="ignore")
+def binding_polynomials(model: Model, values: Floats) -> dict[str, list[str]]:
+    """Name, for each polynomial that has fallen to 0, the bins (or the range of x) where it has."""
+    return model.positive_polynomials.places_at_zero(values)
 
 
 def negative_polynomial_bins(model: Model, values: Floats) -> dict[str, list[str]]:

@@ -1,8 +1,9 @@
 """-ln L of a batch of datasets, with its gradient and Hessian.
 
-Rows are the bins, followed by the positivity points of unbinned channels. A row adds
-w nu - n ln nu, where a bin has w = 1 and a point has w = n = 0. Derivatives take the `count_ratio`
-n/nu of each row as an argument, which lets a minimiser add a barrier or use its own estimate.
+Rows are the bins, then the positivity points of unbinned channels, and last, if a fit has asked for
+them, the values of the polynomials. A row adds w nu - n ln nu, where a bin has w = 1 and the others
+have w = n = 0: they only bound the domain. Derivatives take the `count_ratio` n/nu of each row as
+an argument, which lets a minimiser add a barrier or use its own estimate.
 Values leave out constants, so that in a binned model they are half the deviance.
 """
 
@@ -26,6 +27,7 @@ from bernhf.model.norm_factors import Scalars
 from bernhf.model.parameters import Parameters
 from bernhf.model.poisson import poisson_constant, poisson_terms, reciprocal
 from bernhf.model.polynomials import Factor
+from bernhf.model.positive_polynomials import PositivePolynomials
 from bernhf.model.unbinned.density import Density
 from bernhf.model.unbinned.likelihood import EventState, Prepared, Unbinned
 
@@ -113,6 +115,9 @@ class Likelihood:
         self._widths = (parameters.shapes & (parameters.lower > 0))[None]
         self._has_positive = self._widths.any() or self.constraints.counted.any()
         self.linear = self.linear_bins and not self.unbinned
+        #: The polynomials whose values are rows, if any are, and those rows.
+        self.polynomials: PositivePolynomials | None = None
+        self.polynomial_rows = slice(len(self.sizes), None)
 
     @cached_property
     def binned(self) -> Any:
@@ -140,6 +145,14 @@ class Likelihood:
             linear.linear, linear.has_shapes, linear._last_held = True, False, None
             self._last_held = values, linear
         return self._last_held[1]
+
+    def with_rows_for(self, polynomials: PositivePolynomials) -> "Likelihood":
+        """Return this likelihood on the domain where these polynomials are not negative."""
+        bounded = copy.copy(self)
+        bounded.binned, bounded.polynomials = self.binned, polynomials
+        bounded.sizes = np.append(self.sizes, np.ones(polynomials.size))
+        bounded._weights = np.pad(self._weights, [(0, 0), (0, polynomials.size)])
+        return bounded
 
     def observe(self, data: Data) -> PreparedData:
         """Prepare data."""
@@ -170,7 +183,10 @@ class Likelihood:
         pairs = zip(self.unbinned, observed.events, strict=True)
         channels = tuple(term.at(x, events) for term, events in pairs)
         if len(self.sizes) > self.n_bins:
-            rates = np.concatenate([rates, *(state.positivity_rates for state in channels)], axis=1)
+            parts = [rates, *(state.positivity_rates for state in channels)]
+            if self.polynomials:
+                parts.append(self.polynomials.at(x))
+            rates = np.concatenate(parts, axis=1)
         if observed.lift is not None:
             rates = rates + observed.lift
         value = np.zeros(len(x))
@@ -213,6 +229,8 @@ class Likelihood:
             if len(term.positivity_points):
                 product = state.positivity_jacobian @ rows[:, own_rows, None]
                 out[:, term.density.index] += product[:, :, 0]
+        if self.polynomials:
+            self.polynomials.add_gradient(out, rows[:, self.polynomial_rows])
         return out
 
     def gradient(
@@ -255,6 +273,9 @@ class Likelihood:
                 at_points = None if residual is None else residual[:, own_rows]
                 own = own + term.positivity_hessian(state, weight[:, own_rows], at_points)
             matrix.dense[:, *corner] += own
+        if self.polynomials:
+            in_rows = weight[:, self.polynomial_rows]
+            self.polynomials.add_hessian(matrix.dense, self.cells.columns, in_rows)
         if self._constrained:
             matrix.add_diagonal(self.constraints.curvature(point.x, observed.constraints))
         return matrix, jacobian
@@ -275,6 +296,8 @@ class Likelihood:
         parts = [self.binned.change(derivatives, jacobian, step)] if self.n_bins else []
         for term, state in zip(self.unbinned, point.channels, strict=True):
             parts.append((step[:, None, term.density.index] @ state.positivity_jacobian)[:, 0])
+        if self.polynomials:
+            parts.append(self.polynomials.change(step))
         if len(parts) == 1:
             return parts[0]
         return np.concatenate([np.empty((len(step), 0)), *parts], axis=1)

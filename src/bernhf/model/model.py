@@ -22,6 +22,7 @@ from bernhf.model.norm_factors import Scalars
 from bernhf.model.parameters import gather_parameters
 from bernhf.model.poisson import poisson_counts
 from bernhf.model.polynomials import Factor, conditioning, polynomial_factors, rebase
+from bernhf.model.positive_polynomials import PositivePolynomials
 from bernhf.model.signal import Signal, Strength, strengths_in
 from bernhf.spec import Workspace
 from bernhf.spec.geometry import is_blinded
@@ -78,6 +79,12 @@ class Model:
     def factors(self) -> list[Factor]:
         """Each use of a polynomial."""
         return polynomial_factors(self.layout, self.parameters)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def positive_polynomials(self) -> PositivePolynomials:
+        """The places at which polynomials must not be negative."""
+        return PositivePolynomials.of(self.factors)
 
     @cached_property
     def _categories(self) -> Categories:
@@ -284,14 +291,23 @@ class Model:
             self._variants[key] = likelihood, transform
         return self._variants[key]
 
-    @np.errstate(all="ignore")
     def twice_nll(self, values: Values = None, data: Any = None) -> float:
-        """Return -2 ln L with pyhf's constants. It is infinite where a yield is negative."""
-        data, x = self.dataset(data), self.vector(values)[None]
-        likelihood, _ = self.variant(lowest=x)
-        half_deviance = likelihood.at(x, likelihood.observe(data)).value
-        return float((2 * half_deviance + self.deviance_offset(data))[0])
+        """Return -2 ln L with pyhf's constants.
 
+        It is infinite where a bin's yield, a density or a polynomial is negative.
+        """
+        data = self.dataset(data)
+        deviance = self.deviances(self.vector(values)[None], data)
+        return float((deviance + self.deviance_offset(data))[0])
+
+    @np.errstate(all="ignore")
+    def deviances(self, points: Floats, data: Data) -> Floats:
+        """Return the deviance at a batch of points, for one dataset or for one each."""
+        likelihood, _ = self.variant(lowest=points)
+        deviances = 2 * likelihood.at(points, likelihood.observe(data)).value
+        return np.where(self.positive_polynomials.negative(points), np.inf, deviances)
+
+    @np.errstate(all="ignore")
     def deviance_offset(self, data: Data) -> Floats:
         """Return, for each dataset, -2 ln L less the deviance that a backend reports."""
         return 2 * self.likelihood.constant(data)

@@ -28,7 +28,8 @@ class Factor:
     `mean` is subtracted from the basis of a normalized polynomial. `transform` takes the
     coordinates in use to Bernstein coefficients. `weighted` is the design at the sample's unmasked
     bins or quadrature nodes, times the square root of the yield there. If `exponential`, the
-    factor on the sample is exp(s).
+    factor on the sample is exp(s). `basis_in_bins` has the Bernstein basis at the centres of all
+    bins, masked ones too.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Factor:
     mean: Floats | None
     weighted: Floats
     modifier: Json = field(repr=False)
+    basis_in_bins: Floats = field(repr=False)
     transform: Floats | None = None
 
     @property
@@ -66,7 +68,7 @@ class Factor:
 
     def at_bins(self) -> Floats:
         """Return the design at the centres of all bins, masked ones too."""
-        return self.design(basis_in_bins(self.sample.channel.spec, self.modifier))
+        return self.design(self.basis_in_bins)
 
     def at_points(self, x: Floats) -> Floats:
         """Return the design of a one-axis polynomial at any points."""
@@ -77,12 +79,23 @@ class Factor:
         return self.design(basis(self.orders[0], (x - lo) / (hi - lo)))
 
 
+def bins_with_yield(sample: Sample) -> Bools:
+    """Mark the bins, masked ones too, in which a binned sample has a yield or can get one."""
+    has_yield = (sample.nominal != 0) | ("shape" in sample.spec)
+    if not has_yield.all():
+        for modifier in (m for m in sample.spec["modifiers"] if m["type"] == "histosys"):
+            for side in ("lo_data", "hi_data"):
+                has_yield |= np.array(modifier["data"][side]) != 0
+    return has_yield
+
+
 def _factor(sample: Sample, modifier: Json, layout: Layout, parameters: Parameters) -> Factor:
     name, data, channel = modifier["name"], modifier["data"], sample.channel
     orders = tuple(int(order) for order in np.atleast_1d(data["order"]))
     domain = tuple((lo, hi) for lo, hi in polynomial_domain(channel.spec, modifier))
+    in_bins = np.empty(0) if channel.unbinned else basis_in_bins(channel.spec, modifier)
     factor = Factor(
-        name, sample, parameters.sets[name], orders, domain, None, np.empty(0), modifier
+        name, sample, parameters.sets[name], orders, domain, None, np.empty(0), modifier, in_bins
     )
     if channel.unbinned:
         shape, starts = start_arguments(sample.spec, channel.spec, layout.starts)
@@ -96,8 +109,8 @@ def _factor(sample: Sample, modifier: Json, layout: Layout, parameters: Paramete
         total = yields.sum()
         factor = replace(factor, mean=values @ yields / total if total else values.mean(axis=1))
     sizes = np.abs(yields)
-    moves = "shape" in sample.spec or any(m["type"] == "histosys" for m in sample.spec["modifiers"])
-    sizes = np.where((sizes > 0) | moves, np.maximum(sizes, 1e-10 * (sizes.max() or 1)), 0)
+    has_yield = channel.unbinned or bins_with_yield(sample)
+    sizes = np.where(has_yield, np.maximum(sizes, 1e-10 * (sizes.max() or 1)), 0)
     return replace(factor, weighted=(factor.design(values) * np.sqrt(sizes))[:, kept])
 
 

@@ -1,4 +1,8 @@
-"""The Newton backend behind the `Backend` protocol."""
+"""The Newton backend behind the `Backend` protocol.
+
+Few fits bring a polynomial near 0, so each is first done without the rows that keep it positive. A
+minimum at which no polynomial is negative is a minimum with them too. The other fits start again.
+"""
 
 from dataclasses import replace
 
@@ -8,12 +12,13 @@ from bernhf.arrays import Bools, Floats
 from bernhf.backends.newton.feasible_start import into_domain
 from bernhf.backends.newton.local_minima import lowest_dip
 from bernhf.backends.newton.quasi_newton import QuasiNewton
-from bernhf.backends.newton.solver import Solver
+from bernhf.backends.newton.solver import Abandon, Solver
 from bernhf.backends.newton.state import Box, some
-from bernhf.backends.protocol import Curvature, FitBatch, Minima
+from bernhf.backends.protocol import EDGE_COUNT, Curvature, FitBatch, Minima
+from bernhf.linalg.transform import Transform
 from bernhf.model import Data, Model
 from bernhf.model.data import take
-from bernhf.model.likelihood import Likelihood, PreparedData
+from bernhf.model.likelihood import Likelihood
 from bernhf.model.polynomials import rebase
 
 #: This power stands for infinity. Derivatives by 1/n lose their digits beyond it.
@@ -37,7 +42,7 @@ class NewtonBackend:
         A tail's power n is fitted as 1/n, in which ln L is smooth up to the exponential tail.
         """
         if not (powers := self.model.likelihood.powers).any():
-            return self._in_pieces(problems, inverse_powers=False)
+            return self._minimize(problems, inverse_powers=False)
         lower, upper, centre = problems.lower, problems.upper, problems.centre
         inverse = replace(
             problems,
@@ -46,38 +51,59 @@ class NewtonBackend:
             lower=np.where(powers, 1 / np.clip(_HIGHEST_POWER, lower, upper), lower),
             upper=np.where(powers, 1 / lower, upper),
         )
-        minima = self._in_pieces(inverse, inverse_powers=True)
+        minima = self._minimize(inverse, inverse_powers=True)
         values = np.where(powers, (1 / minima.values).clip(lower, upper), minima.values)
         return minima._replace(values=np.where(problems.fixed, problems.start, values))
 
-    def _in_pieces(self, problems: FitBatch, inverse_powers: bool) -> Minima:
-        """Solve a batch in pieces that fit the cache."""
+    def _minimize(self, problems: FitBatch, inverse_powers: bool) -> Minima:
         loose = np.isinf(problems.lower) & np.isinf(problems.upper) & ~problems.fixed.any(axis=0)
-        inside = np.minimum(np.maximum(problems.start, problems.lower), problems.upper)
-        start = np.where(problems.fixed, problems.start, inside)
+        start = _within_bounds(problems.start, problems)
         lowest = np.minimum(start, problems.lower)
         likelihood, transform = self.model.variant(loose, lowest, inverse_powers)
-        start = rebase(start, transform, inverse=True)
         likelihood = likelihood.specialised(start, problems.fixed)
+        minima = self._in_coordinates(likelihood, transform, replace(problems, start=start))
+        polynomials = self.model.positive_polynomials
+        if some(negative := polynomials.negative(minima.values)):
+            again = problems.part(negative)
+            start = _within_bounds(polynomials.well_inside(start[negative]), again)
+            likelihood = likelihood.with_rows_for(polynomials.in_coordinates(transform))
+            again = replace(again, start=start, warm=False, centre=None)
+            minima.update(negative, self._in_coordinates(likelihood, transform, again))
+        return minima
+
+    def _in_coordinates(
+        self, likelihood: Likelihood, transform: Transform | None, problems: FitBatch
+    ) -> Minima:
+        """Fit in the likelihood's coordinates u, given and returning the parameters x = T u."""
+        polynomials = self.model.positive_polynomials
+
+        def has_negative_polynomial(coordinates: Floats) -> Bools:
+            return polynomials.negative(rebase(coordinates, transform))
+
+        abandon = None
+        if polynomials.size and not likelihood.polynomials:
+            abandon = has_negative_polynomial
+        rebased = replace(problems, start=rebase(problems.start, transform, inverse=True))
         cheap_hessians = likelihood.linear or self.model.hessian_size < _WORTH_SHARING
         if problems.centre is None or cheap_hessians or likelihood.unbinned:
-            minima = self._by_newton(likelihood, replace(problems, start=start))
+            minima = self._by_newton(likelihood, rebased, abandon)
         else:
             centre = rebase(problems.centre[None], transform, inverse=True)
-            minima = self._near_centre(likelihood, replace(problems, start=start), centre)
+            minima = self._near_centre(likelihood, rebased, centre)
         if transform is not None:
             values = np.where(problems.fixed, problems.start, rebase(minima.values, transform))
             minima = minima._replace(values=values)
         return minima
 
-    def _by_newton(self, likelihood: Likelihood, problems: FitBatch) -> Minima:
-        size, pieces = self.model.batch_size(problems.data), []
-        for first in range(0, len(problems.start), size):
-            data, start, fixed = take(
-                (problems.data, problems.start, problems.fixed), slice(first, first + size)
-            )
-            pieces.append(_solve(likelihood, likelihood.observe(data), start, fixed, problems))
-        return _joined(pieces)
+    def _by_newton(
+        self, likelihood: Likelihood, problems: FitBatch, abandon: Abandon | None = None
+    ) -> Minima:
+        """Solve a batch in pieces that fit the cache."""
+        size = self.model.batch_size(problems.data)
+        if len(problems.start) <= size:
+            return _solve(likelihood, problems, abandon)
+        pieces = (problems.part(slice(i, i + size)) for i in range(0, len(problems.start), size))
+        return _joined([_solve(likelihood, piece, abandon) for piece in pieces])
 
     def _near_centre(self, likelihood: Likelihood, problems: FitBatch, centre: Floats) -> Minima:
         """Share the Hessian at the centre. Newton's method finishes what that leaves."""
@@ -93,8 +119,7 @@ class NewtonBackend:
         minima = _joined(pieces)
         if some(left := ~minima.converged):
             rest = replace(problems, start=minima.values[left], fixed=problems.fixed[left])
-            for whole, part in zip(minima, self._by_newton(likelihood, rest), strict=True):
-                whole[left] = part
+            minima.update(left, self._by_newton(likelihood, rest))
         return minima
 
     @np.errstate(all="ignore")
@@ -103,13 +128,21 @@ class NewtonBackend:
         return self.model.likelihood.cells.at(values).rates
 
     @np.errstate(all="ignore")
-    def curvature(self, values: Floats, data: Data, fixed: Bools) -> Curvature:
+    def curvature(
+        self, values: Floats, data: Data, fixed: Bools, *, hold_edges: bool = False
+    ) -> Curvature:
         """Return the exact Hessian."""
-        likelihood, transform = self.model.variant(~fixed)
+        likelihood, transform = self.model.variant(~fixed, values if hold_edges else None)
+        if hold_edges and some(self.model.positive_polynomials.binds(values)):
+            polynomials = self.model.positive_polynomials.in_coordinates(transform)
+            likelihood = likelihood.with_rows_for(polynomials)
         values = rebase(values, transform, inverse=True)
         observed = likelihood.observe(data)
-        point = likelihood.at(values, observed)
-        count_ratio = observed.counts / point.rates
+        point, counts = likelihood.at(values, observed), observed.counts
+        if hold_edges and observed.lift is not None:
+            rates = np.where(counts > 0, point.rates, np.maximum(point.rates, EDGE_COUNT))
+            point, counts = point._replace(rates=rates), np.where(counts > 0, counts, EDGE_COUNT)
+        count_ratio = counts / point.rates
         derivatives = likelihood.first_derivatives(point)
         matrix, _ = likelihood.hessian(point, derivatives, observed, count_ratio)
         return Curvature(matrix, transform, likelihood.excess_variance(point, data))
@@ -121,17 +154,21 @@ def _joined(pieces: list[Minima]) -> Minima:
     return Minima(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
-def _solve(
-    likelihood: Likelihood, observed: PreparedData, start: Floats, fixed: Bools, problems: FitBatch
-) -> Minima:
+def _within_bounds(start: Floats, problems: FitBatch) -> Floats:
+    inside = np.minimum(np.maximum(start, problems.lower), problems.upper)
+    return np.where(problems.fixed, problems.start, inside)
+
+
+def _solve(likelihood: Likelihood, problems: FitBatch, abandon: Abandon | None) -> Minima:
     box, tolerance = Box(problems.lower, problems.upper), problems.tolerance
-    minima = Solver(likelihood, box, tolerance, observed, start, fixed).run(problems.warm)
+    observed, start, fixed = likelihood.observe(problems.data), problems.start, problems.fixed
+    solver = Solver(likelihood, box, tolerance, observed, start, fixed)
+    minima = solver.run(problems.warm, abandon=abandon)
     if some(outside := np.isinf(minima.deviance)):
         seen, held = take(observed, outside), fixed[outside]
         x = into_domain(likelihood, box, seen, start[outside], held)
-        found = Solver(likelihood, box, tolerance, seen, x, held).run(warm=False)
-        for whole, part in zip(minima, found, strict=True):
-            whole[outside] = part
+        solver = Solver(likelihood, box, tolerance, seen, x, held)
+        minima.update(outside, solver.run(warm=False, abandon=abandon))
     if problems.explore and likelihood.cells.has_systematics:
         lowest_dip(likelihood, box, tolerance, observed, fixed, minima)
     return minima

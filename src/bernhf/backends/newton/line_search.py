@@ -63,10 +63,13 @@ def round_off(point: Point, observed: PreparedData) -> Floats:
     return 1e-14 * (np.abs(point.value) + (1000 + sum(own.x.shape[1] for own in observed.events)))
 
 
-def _merit(point: Point, observed: PreparedData, counts: Floats, barrier: bool) -> Floats:
-    if not barrier:
+def _merit(point: Point, barrier: tuple[Floats, Floats | None] | None) -> Floats:
+    """Return -ln L with any barrier, which is given by its count and its tilt in each row."""
+    if barrier is None:
         return point.value
-    return point.value - np.vecdot(counts - observed.counts, np.log(point.rates))
+    counts, tilt = barrier
+    merit = point.value - np.vecdot(counts, np.log(point.rates))
+    return merit if tilt is None else merit + np.vecdot(tilt, point.rates)
 
 
 def line_search(
@@ -79,7 +82,7 @@ def line_search(
 ) -> Move:
     """Move every problem that is not `done`."""
     start, observed, (step, change, fall, _) = local.point, local.observed, proposal
-    barrier = bool(some(state.barrier))
+    barrier = (local.counts - observed.counts, local.tilt) if some(state.barrier) else None
     margin: Any = settings.YIELD_MARGIN
     if barrier:
         closer = np.sqrt(state.barrier).clip(max=settings.BARRIER_YIELD_MARGIN)
@@ -88,10 +91,10 @@ def line_search(
     # -ln L cannot fall much below 0, whatever the slope predicts far from the minimum.
     gain = np.minimum(np.maximum(step.gain, 0), np.abs(start.value) + 1)
     slope = -2 * settings.SUFFICIENT_DECREASE * gain
-    ceiling = _merit(start, observed, local.counts, barrier) + round_off(start, observed)
+    ceiling = _merit(start, barrier) + round_off(start, observed)
     x = box.moved(start.x, step.direction * fraction[:, None])
     trial = likelihood.at(x, observed)
-    accepted = _merit(trial, observed, local.counts, barrier) <= ceiling + fraction * slope
+    accepted = _merit(trial, barrier) <= ceiling + fraction * slope
     blocked, reach = np.zeros(len(x), dtype=bool), np.ones(1)
     if some(fall > settings.STEEP_FALL) or (change.size and not every(accepted)):
         drop = -change / start.rates
@@ -111,7 +114,7 @@ def line_search(
         seen = observed if len(which) == len(x) else take(observed, which)
         x[which] = box.moved(start.x[which], part * (step.direction[which] + part * curve[which]))
         trial = likelihood.at(x[which], seen)
-        merit = _merit(trial, seen, take(local.counts, which), barrier)
+        merit = _merit(trial, take(barrier, which))
         which = which[~(merit <= ceiling[which] + part[:, 0] * slope[which])]
         if not len(which):
             break

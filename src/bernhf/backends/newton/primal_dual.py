@@ -6,6 +6,9 @@ step that leaves a narrow valley does not spoil the next Hessian. Near the minim
 
 When a step runs into nu = 0 in an empty row, all empty rows get a small count. That is a
 logarithmic barrier, and it shrinks each time the problem with it is nearly solved.
+
+The rows of a polynomial s have the same barrier. Nothing else need stop s from growing, as in a
+flat direction, so where s > 1 a linear term cancels the barrier's push.
 """
 
 import numpy as np
@@ -15,6 +18,13 @@ from bernhf.backends.newton import settings
 from bernhf.backends.newton.line_search import Move, Proposal
 from bernhf.backends.newton.state import Linearization, SolverState, every, some
 from bernhf.backends.newton.trust_region import Step
+
+
+def barrier_tilt(rates: Floats, barrier: Floats, polynomial_rows: slice) -> Floats:
+    """Return the slope of the linear term in each row, (batch, rows)."""
+    tilt = np.zeros(rates.shape)
+    tilt[:, polynomial_rows] = barrier[:, None] / np.maximum(rates[:, polynomial_rows], 1)
+    return tilt
 
 
 class Duals:

@@ -8,6 +8,8 @@ minimum, g H^-1 g / 2. Lengths are in the trust region's metric, where 1 is a pa
 
 #: A fit that needs more steps than this has failed.
 MAX_STEPS = 400
+#: A fit is slow after this many. If a polynomial is negative by then, it starts again without that.
+SLOW_STEPS = 12
 #: Within this EDM the Hessian hardly changes, so its factorisation can certify the minimum.
 REUSE_EDM = 0.02
 #: An old factorisation takes the next step only while each step cuts the EDM to this share.

@@ -5,6 +5,7 @@ bound holds, and the distance to the minimum that it implies is within tolerance
 minimum, the last factorisation serves again, for steps and for that test.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,16 @@ import numpy as np
 from bernhf.arrays import Bools, Floats
 from bernhf.backends.newton import settings
 from bernhf.backends.newton.line_search import Move, Proposal, line_search, propose, round_off
-from bernhf.backends.newton.primal_dual import Duals
+from bernhf.backends.newton.primal_dual import Duals, barrier_tilt
 from bernhf.backends.newton.state import Box, Linearization, SolverState, across, every, some
 from bernhf.backends.newton.trust_region import Region, Step, newton_step, past_saddles
 from bernhf.backends.protocol import Minima
 from bernhf.linalg.arrowhead import Arrow, Factorisation
 from bernhf.model.data import take
 from bernhf.model.likelihood import Likelihood, PreparedData
+
+#: Says which of a batch of points are not worth going on from.
+Abandon = Callable[[Floats], Bools]
 
 
 class Solver:
@@ -56,8 +60,13 @@ class Solver:
             pinned=fixed,
         )
 
-    def run(self, warm: bool, steps: int = settings.MAX_STEPS) -> Minima:
-        """Minimise. The first step uses the Fisher information, unless the starts are `warm`."""
+    def run(
+        self, warm: bool, steps: int = settings.MAX_STEPS, abandon: Abandon | None = None
+    ) -> Minima:
+        """Minimise. The first step uses the Fisher information, unless the starts are `warm`.
+
+        A fit that has met the domain's edge, or is slow, is given up where `abandon` says so.
+        """
         if warm:
             batch = len(self.state.member)
             self.state = self.state._replace(edm=np.zeros(batch), near=np.ones(batch, bool))
@@ -69,6 +78,10 @@ class Solver:
                 local = self._reuse(local, self.factor)
             if local:
                 self._advance(local, first=not count, scoring=not count and not warm)
+            if abandon and len(self.state.member):
+                hard = self.state.barrier > 0 if count < settings.SLOW_STEPS else np.True_
+                if some(hard):
+                    self._retire(hard & abandon(self.point.x), converged=False)
             if not len(self.state.member):
                 return self.out
         self._retire(np.ones(len(self.state.member), dtype=bool), converged=False)
@@ -97,9 +110,15 @@ class Solver:
         counts = np.maximum(observed.counts, barrier[:, None]) if some(barrier) else observed.counts
         count_ratio = counts / point.rates
         derivatives = self.likelihood.first_derivatives(point)
-        gradient = self.likelihood.gradient(point, derivatives, observed, count_ratio)
+        push, tilt = count_ratio, None
+        if self.likelihood.polynomials and some(barrier):
+            tilt = barrier_tilt(point.rates, barrier, self.likelihood.polynomial_rows)
+            push = count_ratio - tilt
+        gradient = self.likelihood.gradient(point, derivatives, observed, push)
         held = self.box.pressed(point.x, gradient) | self.state.fixed
-        return Linearization(point, observed, counts, count_ratio, derivatives, gradient, held)
+        return Linearization(
+            point, observed, counts, count_ratio, tilt, derivatives, gradient, held
+        )
 
     def _reuse(self, local: Linearization, factor: Factorisation) -> Linearization | None:
         """Finish, or step, with the last factorisation. Return what still needs a new one."""

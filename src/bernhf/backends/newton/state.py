@@ -41,12 +41,16 @@ class SolverState(NamedTuple):
 
 
 class Linearization(NamedTuple):
-    """A point with its first derivatives. `counts` has the barrier; `count_ratio` is n/nu."""
+    """A point with its first derivatives. `counts` has the barrier; `count_ratio` is n/nu.
+
+    `tilt` is the barrier's linear term in each row, if it has one: see `primal_dual`.
+    """
 
     point: Point
     observed: PreparedData
     counts: Floats
     count_ratio: Floats
+    tilt: Floats | None
     derivatives: Any
     gradient: Floats
     held: Bools  # fixed, or pressed against a bound

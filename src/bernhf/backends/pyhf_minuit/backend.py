@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
-from bernhf.backends.protocol import Curvature, FitBatch, Minima
+from bernhf.backends.protocol import EDGE_COUNT, Curvature, FitBatch, Minima
 from bernhf.backends.pyhf_minuit.deviance import Deviance
 from bernhf.backends.pyhf_minuit.finite_differences import Differences
 from bernhf.backends.pyhf_minuit.hesse import hessian
@@ -84,8 +84,25 @@ class PyhfBackend:
         fixed = np.broadcast_to(problems.fixed, values.shape)
         for i, deviance in enumerate(self._deviances(problems.data, batch)):
             task = Task(self._differences, deviance, ~fixed[i], problems.lower, problems.upper)
-            values[i], minima.deviance[i], minima.converged[i] = search(task, values[i])
+            values[i], minima.deviance[i], minima.converged[i] = self._search(task, values[i])
         return minima
+
+    def _polynomials(self) -> tuple[Floats, Floats]:
+        """Return the offsets and slopes of the polynomials' values, (parameters, rows)."""
+        polynomials, unit = self.model.positive_polynomials, np.eye(len(self.model.parameters))
+        return polynomials.at(0 * unit[:1])[0], polynomials.change(unit)
+
+    def _search(self, task: Task, start: Floats) -> tuple[Floats, float, bool]:
+        """Fit without the polynomials' inequalities, and with them if that breaks any."""
+        polynomials = self.model.positive_polynomials
+        point, deviance, converged = search(task, start)
+        if polynomials.size and (not converged or polynomials.negative(point[None])[0]):
+            point, deviance, converged = search(
+                replace(task, polynomials=self._polynomials()), start
+            )
+            if polynomials.negative(point[None])[0]:
+                return start, np.inf, False
+        return point, deviance, converged
 
     def expected(self, values: Floats) -> Floats:
         """Return the expected counts, (batch, unmasked bins)."""
@@ -93,9 +110,22 @@ class PyhfBackend:
         return self._compiled.expected(values)[:, self._bins]
 
     @np.errstate(all="ignore")
-    def curvature(self, values: Floats, data: Data, fixed: Bools) -> Curvature:
+    def curvature(
+        self, values: Floats, data: Data, fixed: Bools, *, hold_edges: bool = False
+    ) -> Curvature:
         """Return the second derivatives of -ln L."""
         self._check_constants(values, fixed)
-        pairs = zip(self._deviances(data, len(values)), values, strict=True)
-        matrices = [hessian(self._differences, deviance, x, ~fixed) for deviance, x in pairs]
-        return Curvature(Arrow(np.array(matrices) / 2))
+        matrices = []
+        for deviance, x in zip(self._deviances(data, len(values)), values, strict=True):
+            matrix = hessian(self._differences, deviance, x, ~fixed) / 2
+            matrices.append(matrix + self._edge_curvature(deviance, x) if hold_edges else matrix)
+        return Curvature(Arrow(np.array(matrices)))
+
+    def _edge_curvature(self, deviance: Deviance, x: Floats) -> Floats:
+        expected, jacobian = self._differences.first(x)
+        empty = (deviance.observed == 0) & (deviance.sigmas == 0)
+        room, normals = expected[empty], jacobian[:, empty]
+        if self.model.positive_polynomials.binds(x[None])[0]:
+            offsets, slopes = self._polynomials()
+            room, normals = np.append(room, offsets + x @ slopes), np.hstack([normals, slopes])
+        return (normals * EDGE_COUNT / np.maximum(room, EDGE_COUNT) ** 2) @ normals.T

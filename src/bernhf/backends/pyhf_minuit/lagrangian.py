@@ -1,7 +1,8 @@
-"""What MIGRAD minimises: the deviance, with bounds and yields >= 0 as an augmented Lagrangian.
+"""What MIGRAD minimises: the deviance, with the domain's inequalities as an augmented Lagrangian.
 
-Each inequality c >= 0, with multiplier m and stiffness r, adds max(0, m - r c)^2 / (2 r). After a
-minimisation the force max(0, m - r c) becomes the new multiplier, and the violation tends to 0.
+Those are the empty bins' yields, the polynomials and the bounds. Each inequality c >= 0, with
+multiplier m and stiffness r, adds max(0, m - r c)^2 / (2 r). After a minimisation the force
+max(0, m - r c) becomes the new multiplier, and the violation tends to 0.
 MINUIT's own limits cannot hold a yield, and their transformation has false minima at the ends.
 
 MIGRAD sees coordinates in which the curvature at its start is about 2 in every direction, so that
@@ -23,13 +24,17 @@ FLAT = 1e-8  # a direction with a smaller singular value has no scale of its own
 
 @dataclass(frozen=True)
 class Task:
-    """One fit. `lower` and `upper` may be infinite, and `free` marks what may move."""
+    """One fit. `lower` and `upper` may be infinite, and `free` marks what may move.
+
+    If there are `polynomials`, as (offsets, slopes), it keeps offsets + x @ slopes >= 0.
+    """
 
     differences: Differences
     deviance: Deviance
     free: Bools
     lower: Floats
     upper: Floats
+    polynomials: tuple[Floats, Floats] | None = None
 
     def expected(self, point: Floats) -> Floats:
         """Return the expected data at one point."""
@@ -61,6 +66,8 @@ class Lagrangian:
         self._has_lower = task.free & np.isfinite(task.lower)
         self._has_upper = task.free & np.isfinite(task.upper)
 
+        self._offsets, self._slopes = task.polynomials or (np.empty(0), np.empty((len(origin), 0)))
+
         expected, jacobian = task.differences.first(origin)
         self._filled = poisson & ~self._empty
         floor = np.where(expected > 0, np.minimum(expected, n) / 100, n / stiffness)
@@ -74,7 +81,8 @@ class Lagrangian:
         normals = self._normals(jacobian)
         spreads = np.linalg.norm(_whitening(roots).T @ normals, axis=0)
         self._spreads = np.where(spreads > 0, spreads, 1)  # each inequality's standard deviation
-        self._margins = MARGIN * spreads * (np.arange(len(spreads)) < self._empty.sum())
+        edges = self._empty.sum() + len(self._offsets)
+        self._margins = MARGIN * spreads * (np.arange(len(spreads)) < edges)
         self._stiffness = stiffness / self._spreads**2
         self._multipliers = np.zeros(len(spreads)) if forces is None else forces
         pressed = self.forces(origin, expected) > 0
@@ -85,13 +93,14 @@ class Lagrangian:
     def _normals(self, jacobian: Floats) -> Floats:
         """Return the gradients of the inequalities, (free parameters, inequalities)."""
         unit = np.eye(len(jacobian))
-        columns = [jacobian[:, self._empty], unit[:, self._has_lower], -unit[:, self._has_upper]]
-        return np.hstack(columns)[self._task.free]
+        bounds = unit[:, self._has_lower], -unit[:, self._has_upper]
+        return np.hstack([jacobian[:, self._empty], self._slopes, *bounds])[self._task.free]
 
     def forces(self, point: Floats, expected: Floats) -> Floats:
-        """Return the force on each inequality: empty bins, then lower bounds, then upper."""
+        """Return the force on each inequality: empty bins, polynomials, lower bounds, upper."""
         above, below = point - self._task.lower, self._task.upper - point
-        room = np.hstack([expected[self._empty], above[self._has_lower], below[self._has_upper]])
+        edges = expected[self._empty], self._offsets + point @ self._slopes
+        room = np.hstack([*edges, above[self._has_lower], below[self._has_upper]])
         return np.maximum(0, self._multipliers - self._stiffness * (room - self._margins))
 
     def holds(self, point: Floats, expected: Floats) -> bool:

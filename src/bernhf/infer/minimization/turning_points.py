@@ -10,7 +10,6 @@ from bernhf.arrays import Floats, Ints
 from bernhf.errors import InputError, Problem
 from bernhf.infer.minimization.local_fitter import LocalFitter
 from bernhf.model import Data
-from bernhf.model.rates import deviances
 from bernhf.model.sample_yields import turning_parameters
 
 #: In units of a parameter's scale. Steps of 1.4 cannot miss the barrier halfway to a second dip.
@@ -31,10 +30,10 @@ def dips(fitter: LocalFitter, index: int, values: Floats, data: Data) -> tuple[I
     along = np.arange(values.shape[1]) == index
     if data.size == 1:
         lines = (np.where(along, own[:, None], row) for own, row in zip(grid, values, strict=True))
-        heights = np.array([deviances(model, points, data) for points in lines])
+        heights = np.array([model.deviances(points, data) for points in lines])
     else:
         columns = (np.where(along, own[:, None], values) for own in grid.T)
-        heights = np.transpose([deviances(model, points, data) for points in columns])
+        heights = np.transpose([model.deviances(points, data) for points in columns])
     found = np.full(heights.shape, np.inf)
     for outwards in (slice(len(_SIDE), None), slice(len(_SIDE), None, -1)):
         line = heights[:, outwards]

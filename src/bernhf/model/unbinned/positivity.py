@@ -12,7 +12,8 @@ from bernhf.arrays import Floats
 from bernhf.model.unbinned.density import Density
 from bernhf.shapes.autodiff import Jet, lift, where
 
-_EVEN = 257
+#: How many points cover the range evenly.
+EVEN_POINTS = 257
 #: In units of a peak's width: out to 5, and so close at the top that it is missed by under 1e-4.
 _AROUND_A_PEAK = 0.5 * np.sinh(np.linspace(-3, 3, 161))
 
@@ -39,7 +40,7 @@ class PositivityPoints:
             close = nodes[::2]
             if negative_factors and (not peaks or peaks > len(self.carriers)):
                 close = subdivided(np.unique(nodes), 12)
-            self.still = np.union1d(np.linspace(*self._ends, _EVEN), close)
+            self.still = np.union1d(np.linspace(*self._ends, EVEN_POINTS), close)
 
     def __len__(self) -> int:
         return len(self.still) + len(self.carriers) * len(_AROUND_A_PEAK)
