@@ -4,8 +4,9 @@ This is facts alone. The model and the compiler each do their own arithmetic, be
 the two is the cross-check.
 """
 
+from collections.abc import Mapping
 from math import inf
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class ModifierType(NamedTuple):
@@ -22,21 +23,30 @@ class ModifierType(NamedTuple):
     linear: bool = True
     #: A constraint is centred on `start`.
     constraint: Literal["gaussian", "poisson"] | None = None
-    #: The keys of a measurement's setting that may state a constraint, and those it must have.
-    constraint_keys: tuple[str, ...] = ()
+    #: The kinds of `CONSTRAINTS` that a measurement's setting may give it instead.
+    other_constraints: tuple[str, ...] = ()
+    #: The keys that a measurement's setting must have.
     required_keys: tuple[str, ...] = ()
     #: Its group in a ranking. With None, each modifier is a group of its own.
     ranking_group: str | None = None
 
 
-_GAUSSIAN_KEYS = ("auxdata", "sigmas")
+#: The keys of a measurement's setting that state each kind of constraint.
+CONSTRAINTS = {
+    "none": (),
+    "gaussian": ("auxdata", "sigmas"),
+    "two-sided": ("auxdata", "sigmas", "sigmas_below"),
+    "correlated": ("auxdata", "covariance"),
+    "poisson": ("auxdata", "factors"),
+}
+_ON_ONE_PARAMETER = ("gaussian", "two-sided", "poisson")
 _FREE_FACTOR = ModifierType(bounds=(0.0, inf), pyhf_bounds=(0.0, 10.0))
 _SYSTEMATIC = ModifierType(
     start=0.0,
     pyhf_bounds=(-5.0, 5.0),
     linear=False,
     constraint="gaussian",
-    constraint_keys=("auxdata",),
+    other_constraints=("none", "two-sided"),
     ranking_group="systematics",
 )
 _GAMMA = ModifierType(
@@ -48,32 +58,33 @@ _GAMMA = ModifierType(
 
 #: The model numbers the per-bin parameters in this order of their types.
 MODIFIERS = {
-    "normfactor": _FREE_FACTOR._replace(ranking_group="free normalisations"),
+    "normfactor": _FREE_FACTOR._replace(
+        other_constraints=_ON_ONE_PARAMETER, ranking_group="free normalisations"
+    ),
     "lumi": ModifierType(
         bounds=(0.0, inf),
         pyhf_bounds=(0.0, inf),
         constraint="gaussian",
-        constraint_keys=_GAUSSIAN_KEYS,
-        required_keys=("inits", "bounds", *_GAUSSIAN_KEYS),
+        required_keys=("inits", "bounds", *CONSTRAINTS["gaussian"]),
         ranking_group="luminosity",
     ),
     "normsys": _SYSTEMATIC,
     "histosys": _SYSTEMATIC,
-    "bernstein": ModifierType(),
+    "bernstein": ModifierType(other_constraints=("gaussian", "correlated")),
     # A factor has no parameter under its own name. These are the new names in its expression.
     "factor": ModifierType(
         linear=False,
-        constraint_keys=_GAUSSIAN_KEYS,
+        other_constraints=_ON_ONE_PARAMETER,
         ranking_group="parameters of factors",
     ),
     "shapefactor": _FREE_FACTOR._replace(per_bin=True, ranking_group="free per-bin factors"),
-    "shapesys": _GAMMA._replace(constraint="poisson", constraint_keys=("auxdata", "factors")),
-    "staterror": _GAMMA._replace(constraint="gaussian", constraint_keys=_GAUSSIAN_KEYS),
+    "shapesys": _GAMMA._replace(constraint="poisson"),
+    "staterror": _GAMMA._replace(constraint="gaussian", other_constraints=("poisson",)),
 }
 #: A free argument of a formula is no modifier, but it has the same facts.
 SHAPE_PARAMETER = ModifierType(
     linear=False,
-    constraint_keys=_GAUSSIAN_KEYS,
+    other_constraints=_ON_ONE_PARAMETER,
     required_keys=("inits",),
     ranking_group="shape parameters",
 )
@@ -83,3 +94,14 @@ PARAMETER_KINDS = MODIFIERS | {"shape": SHAPE_PARAMETER}
 PER_BIN = tuple(name for name, facts in MODIFIERS.items() if facts.per_bin)
 #: The only two types that may have one name, and so one parameter.
 MAY_SHARE_A_NAME = frozenset({"histosys", "normsys"})
+
+
+def constraint_of(setting: Mapping[str, Any], facts: ModifierType) -> str:
+    """Return the kind of `CONSTRAINTS` that a parameter has, given its setting and its type."""
+    if "constraint" in setting:
+        return setting["constraint"]
+    if "covariance" in setting:
+        return "correlated"
+    if "sigmas_below" in setting:
+        return "two-sided"
+    return facts.constraint or ("gaussian" if setting.keys() & {"auxdata", "sigmas"} else "none")

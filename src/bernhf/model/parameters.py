@@ -23,13 +23,14 @@ from bernhf.shapes.quantities import Quantity, names_in, value_of
 from bernhf.shapes.scales import argument_scales, function_scale
 from bernhf.spec.nominal import shape_of, start_arguments
 
-_COLUMNS = ("start", "lower", "upper", "fixed", "aux", "sigma", "tau", "scale")
+_COLUMNS = ("start", "lower", "upper", "fixed", "aux", "sigma", "sigma_below", "tau", "scale")
 _ROW = {column: i for i, column in enumerate(_COLUMNS)}
 _SETTINGS = {
     "inits": "start",
     "fixed": "fixed",
     "auxdata": "aux",
     "sigmas": "sigma",
+    "sigmas_below": "sigma_below",
     "factors": "tau",
 }
 #: A shape's argument that must be positive stays above this share of its start.
@@ -60,6 +61,7 @@ class _Set:
             "fixed": False,
             "aux": facts.start if facts.constraint else np.nan,
             "sigma": facts.constraint == "gaussian",
+            "sigma_below": 0.0,
             "tau": facts.constraint == "poisson",
             "scale": 1.0,
         }
@@ -70,6 +72,12 @@ class _Set:
         for key, column in _SETTINGS.items():
             if key in setting:
                 self.table[_ROW[column], where] = setting[key]
+        if "covariance" in setting:
+            self.table[_ROW["sigma"]] = np.sqrt(np.diagonal(setting["covariance"]))
+        if setting.get("constraint") == "none":
+            self.table[_ROW["sigma"]], self.table[_ROW["aux"]] = 0, np.nan
+        elif setting.get("constraint") == "poisson":
+            self.table[_ROW["lower"]] = self.table[_ROW["lower"]].clip(0)
         if "bounds" in setting:
             self.table[1:3, where] = np.transpose(setting["bounds"])
 
@@ -78,7 +86,8 @@ class _Set:
 class Parameters:
     """One entry per scalar parameter.
 
-    A Gaussian constraint has `sigma` > 0 and a Poisson one `tau` > 0; `aux` is its observed value.
+    `is_constrained` and `width` describe a constraint of any kind, and `aux` is its observed value.
+    `sigma`, `sigma_below`, `tau` and `correlated` are for `Constraints`, which has the kinds.
     `scale` is a change over which the model stays roughly linear. `sets` gives the slice of each
     modifier name, and `bins[name, channel]` the parameter of each unmasked bin.
     """
@@ -91,6 +100,7 @@ class Parameters:
     fixed: Bools
     aux: Floats
     sigma: Floats
+    sigma_below: Floats
     tau: Floats
     scale: Floats
     sets: Mapping[str, slice]
@@ -100,6 +110,10 @@ class Parameters:
     inverted: tuple[int, ...] = ()
     #: The coefficients of polynomials that stand in an exponent.
     exponents: tuple[int, ...] = ()
+    #: The members of each correlated constraint, and the Cholesky factor of their covariance.
+    correlated: tuple[tuple[Ints, Floats], ...] = ()
+    #: The members of each of the measurement's `groups` that has any in this model.
+    groups: Mapping[str, Ints] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -110,9 +124,28 @@ class Parameters:
         return {name: i for i, name in enumerate(self.names)}
 
     @cached_property
+    def width(self) -> Floats:
+        """The width of each parameter's constraint, or 0 if it has none.
+
+        A two-sided one has the mean of its sides, and a correlated one its marginal width. That of
+        a count is taken at the parameter's start or, for a per-bin factor, at 1.
+        """
+        width = np.where(self.sigma_below > 0, (self.sigma + self.sigma_below) / 2, self.sigma)
+        counted = self.tau > 0
+        tau, start = self.tau[counted], self.start[counted]
+        mean = np.where(np.flatnonzero(counted) < self.n_global, np.maximum(start * tau, 1), tau)
+        width[counted] = np.sqrt(mean) / tau
+        return width
+
+    @cached_property
+    def is_constrained(self) -> Bools:
+        """Which parameters have a constraint, of any kind."""
+        return self.width > 0
+
+    @cached_property
     def constrained(self) -> Ints:
-        """The parameters that have auxiliary data."""
-        return np.flatnonzero((self.sigma > 0) | (self.tau > 0))
+        """The indices of those, in the order of the auxiliary data."""
+        return np.flatnonzero(self.is_constrained)
 
     @cached_property
     def aux_positions(self) -> Mapping[str, int]:
@@ -127,7 +160,7 @@ class Parameters:
     @cached_property
     def free_factors(self) -> Bools:
         """Which of those have no constraint."""
-        return self.linear & (self.sigma == 0) & (self.tau == 0)
+        return self.linear & ~self.is_constrained
 
     @cached_property
     def shapes(self) -> Bools:
@@ -266,8 +299,35 @@ def _drop_masked(members: _Set, kept: Mapping[str, Ints], first: int) -> dict[An
     return {(members.name, c): first + np.searchsorted(alive, at) for c, at in used.items()}
 
 
-def gather_parameters(layout: Layout) -> Parameters:
-    """Collect the parameters, and apply the measurement's settings."""
+def _correlated(layout: Layout, sets: Mapping[str, slice]) -> Iterator[tuple[Ints, Floats]]:
+    for name, setting in layout.settings.items():
+        if "covariance" in setting and name in sets:
+            cholesky = np.linalg.cholesky(np.array(setting["covariance"], dtype=float))
+            yield np.arange(sets[name].start, sets[name].stop), cholesky
+
+
+def _group_members(
+    layout: Layout, groups: Mapping[str, list[str]], names: list[str], sets: Mapping[str, slice]
+) -> Iterator[tuple[str, Ints]]:
+    """Yield each group's parameters. A `factor` modifier stands for those of its function."""
+    if not groups:
+        return
+    meanings: dict[str, set[int]] = defaultdict(set)
+    for i, name in enumerate(names):
+        meanings[name].add(i)
+    for name, span in sets.items():
+        meanings[name].update(range(span.start, span.stop))
+    for _, modifier in layout.uses["factor"]:
+        if modifier["name"] not in sets:
+            named = (sets[name].start for name in names_in(modifier["data"]) if name in sets)
+            meanings[modifier["name"]].update(named)
+    for group, members in groups.items():
+        if indices := set().union(*(meanings[name] for name in members)):
+            yield group, np.array(sorted(indices), dtype=np.intp)
+
+
+def gather_parameters(layout: Layout, groups: Mapping[str, list[str]] | None = None) -> Parameters:
+    """Collect the parameters, and apply the measurement's settings and `groups`."""
     kept = {channel.name: channel.kept for channel in layout.channels}
     names: list[str] = []
     kinds: list[str] = []
@@ -301,4 +361,6 @@ def gather_parameters(layout: Layout) -> Parameters:
         bins=bins,
         n_global=n_global,
         exponents=exponents,
+        correlated=tuple(_correlated(layout, sets)),
+        groups=dict(_group_members(layout, groups or {}, names, sets)),
     )

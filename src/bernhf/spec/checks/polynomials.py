@@ -58,6 +58,10 @@ def _own_problems(
     if len(orders) != n_axes:
         cause = f"has {counted(len(orders), 'order')}, but the channel has {axes}"
         yield Problem(place, cause, "Give one for each axis: 2, or [2, 1].")
+    if (positions := len(modifier["data"].get("bin_position", range(n_axes)))) != n_axes:
+        cause = f"'bin_position' has {counted(positions, 'value')}, but the channel has {axes}"
+        yield Problem(place, cause, "Give one for each axis.")
+        return
     if max(orders) > MAX_ORDER:
         cause = f"order {max(orders):g} is over the limit of {MAX_ORDER}"
         yield Problem(place, cause, "Lower it, or use a shapefactor to free every bin.")

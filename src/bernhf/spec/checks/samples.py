@@ -17,7 +17,7 @@ from bernhf.spec.checks.magnitudes import too_large, too_small
 from bernhf.spec.geometry import Json
 from bernhf.spec.locations import counted, flagged, place_of
 from bernhf.spec.size_limits import MAX_MAGNITUDE, MIN_SCALE
-from bernhf.spec.versions import sample_needs_format_2
+from bernhf.spec.versions import sample_version
 
 _SIDES = ("lo_data", "hi_data")
 
@@ -33,8 +33,13 @@ class SampleSummary:
     negative: bool  # whether any nominal yield is below zero
     fills: Bools | bool  # where it can have a yield
     problems: tuple[Problem, ...]  # their places are within the sample
-    format_2: bool
+    version: int  # the lowest format that holds it
     readable: bool  # whether its expressions can be parsed
+
+    @property
+    def format_2(self) -> bool:
+        """Whether it needs more than format 1, and so may have expressions."""
+        return self.version > 1
 
     def of_type(self, *types: str) -> list[Json]:
         """Return the per-bin or `bernstein` modifiers of these types."""
@@ -49,8 +54,8 @@ def summary_of(sample: Json, n_bins: int) -> SampleSummary:
     modifiers = sample["modifiers"]
     uses = frozenset((modifier["name"], modifier["type"]) for modifier in modifiers)
     vectors = tuple(m for m in modifiers if m["type"] in PER_BIN or m["type"] == "bernstein")
-    format_2 = sample_needs_format_2(sample)
-    unreadable = tuple(_quantity_problems(sample)) if format_2 else ()
+    version = sample_version(sample)
+    unreadable = tuple(_quantity_problems(sample)) if version > 1 else ()
     problems = (*unreadable, *_problems(sample, n_bins, len(uses)))
     nominal: Floats | None = None
     fills: Bools | bool
@@ -62,7 +67,7 @@ def summary_of(sample: Json, n_bins: int) -> SampleSummary:
         negative = bool(nominal.min() < 0)
         fills = True if problems or not n_bins or nominal.all() else _fills(nominal, modifiers)
     return SampleSummary(
-        n_bins, uses, vectors, nominal, negative, fills, problems, format_2, not unreadable
+        n_bins, uses, vectors, nominal, negative, fills, problems, version, not unreadable
     )
 
 

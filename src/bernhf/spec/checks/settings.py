@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bernhf.errors import Problem
-from bernhf.modifiers import MODIFIERS, SHAPE_PARAMETER
+from bernhf.modifiers import CONSTRAINTS, MODIFIERS, SHAPE_PARAMETER, constraint_of
 from bernhf.spec.checks.magnitudes import too_large, too_small
 from bernhf.spec.checks.parameters import EXPRESSION, SHAPE, DeclaredParameters, member_of
 from bernhf.spec.geometry import Json
 from bernhf.spec.locations import counted, flagged, place_of
+from bernhf.spec.size_limits import MAX_MAGNITUDE, MIN_SCALE
 
 _Complaint = tuple[str, str]  # a cause and its remedy
 
@@ -20,6 +21,17 @@ _EXAMPLES = {
     "auxdata": "[measured value]",
     "sigmas": "[uncertainty]",
 }
+_CONSTRAINT_KEYS = tuple(dict.fromkeys(key for keys in CONSTRAINTS.values() for key in keys))
+_SCALES = ("sigmas", "sigmas_below", "factors")
+#: The key that chooses each kind of constraint.
+_CHOSEN_BY = {
+    "none": "constraint",
+    "poisson": "constraint",
+    "two-sided": "sigmas_below",
+    "correlated": "covariance",
+}
+#: A correlation matrix with an eigenvalue below this is singular within round-off.
+_LEAST_EIGENVALUE = 1e-13
 
 
 def setting_problems(
@@ -41,9 +53,9 @@ def setting_problems(
 
 def _magnitude_problems(setting: Json, place: str) -> Iterator[Problem]:
     """Bounds may be as wide as one likes, but must not push a start beyond the limit."""
-    for key in ("inits", "auxdata", "sigmas", "factors"):
+    for key in ("inits", "auxdata", *_SCALES):
         yield from too_large(setting.get(key, ()), f"{place}, {key}", "item")
-    for key in ("sigmas", "factors"):
+    for key in _SCALES:
         yield from too_small(setting.get(key, [1]), f"{place}, {key}")
     nearest = [max(lo, -hi, 0) for lo, hi in setting.get("bounds", ())]
     yield from too_large(nearest, f"{place}, bounds", "item")
@@ -104,6 +116,10 @@ def _member_complaints(
         yield from malformed
     else:
         k, of_set = names.index(setting["name"]), by_name.get(entry.polynomial.name, {})
+        yield from _constraint_complaints(setting, "bernstein")
+        if "covariance" in setting or ("covariance" in of_set and "sigmas" in setting):
+            cause = "a covariance is a constraint on the whole polynomial"
+            yield cause, "State it under the polynomial's name alone."
         lists = [key for key in ("inits", "bounds") if len(of_set.get(key, ())) == len(names)]
         inherited = {key: of_set[key][k : k + 1] for key in lists}
         yield from _range_complaints(
@@ -112,31 +128,69 @@ def _member_complaints(
 
 
 def _form_complaints(setting: Json, kind: str, size: int) -> Iterator[_Complaint]:
-    constraint_keys = _FACTS[kind].constraint_keys
-    if "constraint" in setting and kind == "staterror":
-        kind, constraint_keys = "Poisson staterror", _FACTS["shapesys"].constraint_keys
+    facts = _FACTS[kind]
+    constraint, usual = constraint_of(setting, facts), facts.constraint or "none"
+    if constraint != usual and constraint not in facts.other_constraints:
+        if key := _CHOSEN_BY.get(constraint):
+            yield f"{key!r} does not apply to a {kind}", f"Remove it: {_choices(kind)}."
+            setting = {other: value for other, value in setting.items() if other != key}
+        constraint = usual
     elif "constraint" in setting:
-        yield f"'constraint' does not apply to a {kind}", "Remove it: only a staterror takes it."
-    lists = ("inits", "bounds", *constraint_keys)
+        kind = f"Poisson {kind}" if constraint == "poisson" else f"{kind} with no constraint"
+    lists = ("inits", "bounds", *CONSTRAINTS[constraint])
     for key, values in setting.items():
         if key in lists and len(values) != size:
             cause = f"{key!r} has {counted(len(values), 'item')} for {counted(size, 'parameter')}"
             yield cause, "Give one for each." if size else "Remove it."
-        elif key not in lists and key in ("auxdata", "sigmas", "factors"):
+        elif key not in lists and key in _CONSTRAINT_KEYS:
             keys = ", ".join(map(repr, lists))
             yield f"{key!r} does not apply to a {kind}", f"Remove it: it takes {keys} and 'fixed'."
 
 
+def _choices(kind: str) -> str:
+    facts = _FACTS[kind]
+    kinds = [facts.constraint or "none", *facts.other_constraints]
+    return f"its constraint can be {' or '.join(kinds)}"
+
+
 def _constraint_complaints(setting: Json, kind: str) -> Iterator[_Complaint]:
-    for key in ("sigmas", "factors"):
+    for key in _SCALES:
         if key in setting and min(setting[key]) <= 0:
             where = _where(np.array(setting[key], dtype=float) <= 0)
             yield f"{key!r} must be above 0{where}", 'For no uncertainty, set "fixed": true.'
-    counted_aux = kind == "shapesys" or "constraint" in setting
-    if counted_aux and min(setting.get("auxdata", [0])) < 0:
+    facts = _FACTS[kind]
+    constraint = constraint_of(setting, facts)
+    if constraint == "poisson" and min(setting.get("auxdata", [0])) < 0:
         yield "'auxdata' holds a negative count", "Give counts of 0 or more."
-    if kind in (SHAPE, EXPRESSION) and ("auxdata" in setting) != ("sigmas" in setting):
-        yield "a constraint needs both 'auxdata' and 'sigmas'", "Give both, or neither."
+    lowest = min(setting.get("inits", [0])[0], setting.get("bounds", [[0]])[0][0])
+    if constraint == "poisson" and not facts.per_bin and lowest < 0:
+        yield "a Poisson mean cannot be negative", "Keep 'inits' and 'bounds' at 0 or above."
+    keys = CONSTRAINTS[constraint]
+    if facts.constraint is None and not setting.keys() >= set(keys):
+        needed = f"{', '.join(map(repr, keys[:-1]))} and {keys[-1]!r}"
+        if len(keys) == 2:
+            yield f"a constraint needs both {needed}", "Give both, or neither."
+        else:
+            yield f"a {constraint} constraint needs {needed}", "Give them all."
+    if "covariance" in setting:
+        yield from _covariance_complaints(setting["covariance"])
+
+
+def _covariance_complaints(rows: list[list[float]]) -> Iterator[_Complaint]:
+    if any(len(row) != len(rows) for row in rows):
+        yield "'covariance' is not square", f"Give {counted(len(rows), 'item')} in each row."
+        return
+    covariance = np.array(rows, dtype=float)
+    widths = np.sqrt(covariance.diagonal().clip(0))
+    if not ((widths >= MIN_SCALE) & (widths <= MAX_MAGNITUDE)).all():
+        cause = f"'covariance' needs widths from {MIN_SCALE:g} to {MAX_MAGNITUDE:g} on its diagonal"
+        yield cause, 'For no uncertainty, set "fixed": true.'
+        return
+    correlation = (covariance / widths / widths[:, None]).clip(-2, 2)
+    if np.abs(correlation - correlation.T).max() > 1e-8:
+        yield "'covariance' is not symmetric", "Average it with its transpose."
+    elif np.linalg.eigvalsh(correlation)[0] < _LEAST_EIGENVALUE:
+        yield "'covariance' is not positive definite", "Give all its digits, or lower the order."
 
 
 def _range_complaints(

@@ -19,8 +19,18 @@ def notes(
         yield f"These observations have no channel, and are ignored: {_some(spare)}."
     for names in _look_alikes(sets):
         yield f"These names look alike, but are independent parameters: {_some(names)}."
+    samples = [sample for channel in workspace["channels"] for sample in channel["samples"]]
+    factors = {
+        m["name"] for sample in samples for m in sample["modifiers"] if m["type"] == "factor"
+    }
     for measurement in measurements:
-        yield from _absences(measurement, sets)
+        yield from _absences(measurement, sets, factors)
+    axes = [axis for channel in workspace["channels"] for axis in channel.get("axes", ())]
+    groups = (group for m in workspace["measurements"] for group in m["config"].get("groups", ()))
+    known = {*channels, *sets, *factors, *groups, *(part.get("name") for part in samples + axes)}
+    labelled = workspace.get("labels", ())
+    if unused := [name for name in labelled if name not in known and not member_of(name, sets)]:
+        yield f"These labels match no name, and are ignored: {_some(unused)}."
 
 
 def _look_alikes(names: Iterable[str]) -> list[list[str]]:
@@ -32,7 +42,9 @@ def _look_alikes(names: Iterable[str]) -> list[list[str]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _absences(measurement: Json, sets: dict[str, DeclaredParameters]) -> Iterator[str]:
+def _absences(
+    measurement: Json, sets: dict[str, DeclaredParameters], factors: set[str]
+) -> Iterator[str]:
     def is_absent(name: str) -> bool:
         return name not in sets and member_of(name, sets) is None
 
@@ -44,6 +56,9 @@ def _absences(measurement: Json, sets: dict[str, DeclaredParameters]) -> Iterato
         yield f"In {place}, no sample has the POI {quoted(poi)}: a signal patch is missing{near}."
     if unused := [s["name"] for s in config["parameters"] if is_absent(s["name"])]:
         yield f"In {place}, these settings match no parameter, and are ignored: {_some(unused)}."
+    for group, members in config.get("groups", {}).items():
+        if unknown := [name for name in members if is_absent(name) and name not in factors]:
+            yield f"In {place}, the group {quoted(group)} has unknown members: {_some(unknown)}."
 
 
 def _some(names: list[str]) -> str:

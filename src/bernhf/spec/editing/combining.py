@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bernhf.errors import InputError, Problem
+from bernhf.modifiers import PER_BIN
+from bernhf.spec.editing.annotations import with_joined_annotations
 from bernhf.spec.editing.base import Part, each_config, modifiers_of, unknown
 from bernhf.spec.editing.parameters import components_of, named_parameters, owner
 from bernhf.spec.locations import refuse
@@ -67,12 +69,15 @@ class _Join:
 
 
 def _with_needed_settings(joined: Part, source: Part, other: Part) -> Part:
-    """Give every measurement `source`'s settings for its own shapes, polynomials and lumi."""
+    """Give every measurement `source`'s settings for its shapes, polynomials and constraints."""
     needy = set(named_parameters(source))
+    scalars = {m["name"] for m in modifiers_of(source) if m["type"] not in PER_BIN}
     needy |= {m["name"] for m in modifiers_of(source) if m["type"] in ("bernstein", "lumi")}
+    configs = {m["name"]: m["config"] for m in source["measurements"]}
+    settings = (setting for config in configs.values() for setting in config["parameters"])
+    needy |= {s["name"] for s in settings if s.keys() & {"constraint", "sigmas"}} & scalars
     known = components_of(joined)
     needy = (needy & set(known)) - set(components_of(other))
-    configs = {m["name"]: m["config"] for m in source["measurements"]}
 
     def lend(measurement: str, config: Part) -> Part:
         stated = {owner(setting["name"], known) for setting in config["parameters"]}
@@ -107,4 +112,5 @@ def combined(left: Part, right: Part, how: str, merge_channels: bool) -> Part:
             f"the workspaces differ, and the {side} one was kept, in: {'; '.join(join.dropped)}"
         )
         warnings.warn(message, stacklevel=4)
-    return _with_needed_settings(_with_needed_settings(joined, first, second), second, first)
+    annotated = with_joined_annotations(joined, first, second)
+    return _with_needed_settings(_with_needed_settings(annotated, first, second), second, first)

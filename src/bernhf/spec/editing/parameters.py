@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from bernhf.errors import Problem
 from bernhf.spec.checks.parameters import coefficient_count
+from bernhf.spec.editing.annotations import without_parameters
 from bernhf.spec.editing.base import Part, each, each_config
 from bernhf.spec.geometry import bin_count, polynomial_of
 from bernhf.spec.locations import refuse
@@ -57,7 +58,7 @@ def _size(channel: Part, modifier: Part, bins: int) -> int:
 
 
 def update_settings(edited: Part, before: Components, background_only: bool = False) -> Part:
-    """Drop the settings of parameters that an edit removed, and realign those of staterrors.
+    """Drop the parameters that an edit removed from settings and groups, and realign staterrors.
 
     Losing the POI is refused. With `background_only` its name and settings stay instead, as they
     do in a published background-only workspace.
@@ -82,7 +83,7 @@ def update_settings(edited: Part, before: Components, background_only: bool = Fa
 
     result = each_config(edited, settle)
     refuse(problems)
-    return result
+    return without_parameters(result, lambda name: owner(name, before) in lost)
 
 
 def _realigned(setting: Part, old: list[tuple[str, int]], new: list[tuple[str, int]]) -> Part:

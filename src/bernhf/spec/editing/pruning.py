@@ -1,12 +1,13 @@
 """Removing and renaming by name, with pyhf's options."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Self
 
 from bernhf.errors import Problem
 from bernhf.keywords import public
-from bernhf.modifiers import MODIFIERS
+from bernhf.modifiers import MODIFIERS, constraint_of
+from bernhf.spec.editing.annotations import with_renamed_annotations, without_lost_labels
 from bernhf.spec.editing.base import (
     Editable,
     Names,
@@ -62,13 +63,20 @@ def _collisions(
     ]
 
 
-def _with_renamed_parameters(workspace: Part, names: Renames) -> Part:
-    """Rename modifiers and shape parameters, in samples and in measurements."""
-    known, problems = {**components_of(workspace), **names}, []
+def _parameter_renamer(workspace: Part, names: Renames) -> Callable[[str], str]:
+    """Return the function that gives the new name of a parameter, or of one member of a set."""
+    known = {**components_of(workspace), **names}
 
     def new_name(name: str) -> str:
         stem = owner(name, known)
         return names[stem] + name[len(stem) :] if stem in names else name
+
+    return new_name
+
+
+def _with_renamed_parameters(workspace: Part, names: Renames) -> Part:
+    """Rename modifiers and shape parameters, in samples and in measurements."""
+    new_name, problems = _parameter_renamer(workspace, names), []
 
     def in_config(measurement: str, config: Part) -> Part:
         settings: dict[str, Part] = {}
@@ -104,10 +112,10 @@ def _with_orphans(edited: Part, before: Part, names: set[str], kinds: list[str])
         settings = {setting["name"]: setting for setting in config["parameters"]}
         for name, kind in orphans.items():
             facts, defaults = MODIFIERS[kind], {"name": name, "inits": [float(own[name])]}
-            if facts.constraint:
+            if facts.constraint and constraint_of(settings.get(name, {}), facts) != "none":
                 defaults |= {"auxdata": [facts.start], "sigmas": [1.0]}
             else:
-                defaults["bounds"] = [[facts.bounds[0], MAX_MAGNITUDE]]
+                defaults["bounds"] = [[max(facts.bounds[0], -MAX_MAGNITUDE), MAX_MAGNITUDE]]
             settings[name] = {**defaults, **settings.get(name, {})}
         return {**config, "parameters": list(settings.values())}
 
@@ -153,7 +161,10 @@ class PruningEdits(Editable):
         )
         refuse(emptied(edited))
         before, edited = components_of(self), _with_orphans(edited, self, gone_modifiers, kinds)
-        return self._rebuilt(update_settings(edited, before, background_only))
+        edited = update_settings(edited, before, background_only)
+        if not background_only:  # else a patch is about to bring the names back
+            edited = without_lost_labels(edited, self, components_of(edited), before)
+        return self._rebuilt(edited)
 
     @public
     def rename(
@@ -167,8 +178,9 @@ class PruningEdits(Editable):
     ) -> Self:
         """Return the workspace with parts renamed, each argument being {old: new}.
 
-        `modifiers` renames the parameters of shapes and expressions too, and the POI and settings
-        follow. Giving two parameters one name makes them one, and is refused without `correlate`.
+        `modifiers` renames the parameters of shapes and expressions too, and the POI, settings,
+        groups and labels follow. Giving two parameters one name makes them one, and is refused
+        without `correlate`.
         """
         modifiers, samples = modifiers or {}, samples or {}
         channels, measurements = channels or {}, measurements or {}
@@ -197,4 +209,6 @@ class PruningEdits(Editable):
         for key in ("channels", "observations"):
             edited = each(edited, key, lambda part: _renamed(part, channels))
         edited = each(edited, "measurements", lambda part: _renamed(part, measurements))
+        new_name = _parameter_renamer(self, modifiers)
+        edited = with_renamed_annotations(edited, before, new_name, [channels, samples])
         return self._rebuilt(update_settings(edited, before))
