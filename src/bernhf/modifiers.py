@@ -19,6 +19,8 @@ class ModifierType(NamedTuple):
     pyhf_bounds: tuple[float, float] = (-inf, inf)
     #: Whether it has one parameter for each bin.
     per_bin: bool = False
+    #: Whether a bin has no parameter if its entry in the modifier's data is 0.
+    sparse: bool = False
     #: Whether yields are linear in each of its parameters.
     linear: bool = True
     #: A constraint is centred on `start`.
@@ -80,6 +82,10 @@ MODIFIERS = {
     "shapefactor": _FREE_FACTOR._replace(per_bin=True, ranking_group="free per-bin factors"),
     "shapesys": _GAMMA._replace(constraint="poisson"),
     "staterror": _GAMMA._replace(constraint="gaussian", other_constraints=("poisson",)),
+    "bincount": _GAMMA._replace(constraint="poisson", sparse=True),
+    "binshift": _GAMMA._replace(
+        start=0.0, bounds=(-inf, inf), pyhf_bounds=(-5.0, 5.0), constraint="gaussian", sparse=True
+    ),
 }
 #: A free argument of a formula is no modifier, but it has the same facts.
 SHAPE_PARAMETER = ModifierType(

@@ -1,4 +1,9 @@
-"""Factors that scale a whole sample: normfactor, lumi and normsys (pyhf's code4)."""
+"""Factors that scale a whole sample: normfactor, lumi and normsys.
+
+Beyond one sigma a normsys is hi^alpha or lo^-alpha. Within it, pyhf's code4 joins the two by a
+polynomial. The `logarithmic` interpolation joins their logarithms instead, within half a sigma, as
+a histosys joins yields. If lo = 1/hi it is hi^alpha everywhere, which is a log-normal uncertainty.
+"""
 
 from typing import Any, NamedTuple
 
@@ -20,6 +25,9 @@ _MATCH = np.linalg.inv(
         [d * _ENDS ** (_POWERS - n) for n, d in enumerate([1, _POWERS, _POWERS**2 - _POWERS])]
     )[:, 1:]
 )
+#: How far the logarithmic interpolation reaches, and its even term's coefficients of alpha^0 ...
+_LOG_REACH = 0.5
+_LOG_EVEN = np.array([0, 0, 15, 0, -10, 0, 3]) / 16 * _LOG_REACH ** (1.0 - _POWERS)
 
 
 def nonzero(x: Floats) -> Floats:
@@ -39,7 +47,8 @@ class ScalarState(NamedTuple):
 class Scalars:
     """Each entry is one factor f on one sample, a polynomial in its parameter.
 
-    A normfactor is the polynomial f = x. Beyond |alpha| = 1 a normsys is an exponential instead.
+    A normfactor is the polynomial f = x. With the logarithmic interpolation it is ln f that is a
+    polynomial. Outside that polynomial's reach a normsys is an exponential.
     """
 
     def __init__(self, layout: Layout, parameters: Parameters) -> None:
@@ -51,23 +60,32 @@ class Scalars:
         hi, lo = (np.array([m["data"][k] for _, m in uses], dtype=float) for k in ("hi", "lo"))
         live = (hi != 1) | (lo != 1)
         hi, lo = hi[live], lo[live]
+        in_logs = np.array(["interpolation" in m["data"] for _, m in uses], dtype=bool)[live]
         curved = np.array([[s.index for s, _ in uses], [at[m["name"]] for _, m in uses]], np.intp)
         pairs = np.hstack([np.array(linear, np.intp).reshape(-1, 2).T, curved[:, live]])
         self.n_samples = len(layout.samples)
         self.n_linear = len({index for _, index in linear})
         self.size = self.n_linear + parameters.kinds.count("normsys")
 
-        self._inside = np.where(np.arange(self.size) < self.n_linear, np.inf, 1)
+        reach = np.append(np.full(len(linear), np.inf), np.where(in_logs, _LOG_REACH, 1))
+        #: How far each parameter may go with all its entries within their reach.
+        self._inside = np.full(self.size, np.inf)
+        np.minimum.at(self._inside, pairs[1], reach)
         up, down = np.log(hi), -np.log(lo)
         coefficients = np.zeros((7, pairs.shape[1]))
         coefficients[1, : len(linear)] = coefficients[0, len(linear) :] = 1
         ends = [hi - 1, lo - 1, hi * up, lo * down, hi * up**2, lo * down**2]
         coefficients[1:, len(linear) :] = _MATCH @ ends
+        of_logs = _LOG_EVEN[:, None] * (up - down)
+        of_logs[1] = (up + down) / 2
+        coefficients[:, len(linear) :][:, in_logs] = of_logs[:, in_logs]
         logs = np.hstack([np.zeros((2, len(linear))), [up, down]])
 
         order = np.argsort(pairs[0], kind="stable")
         self.sample: Ints = pairs[0, order]
         self.parameter: Ints = pairs[1, order]
+        self._reach: Floats = reach[order]
+        self._in_logs = self._reach == _LOG_REACH if in_logs.any() else None
         self._up: Floats = logs[0, order]
         self._down: Floats = logs[1, order]
         self._value = np.ascontiguousarray(coefficients[: 7 if len(hi) else 2, order])
@@ -82,8 +100,10 @@ class Scalars:
         head = nonzero(x[:, : self.size])
         alpha: Floats = head.take(self.parameter, axis=1)
         factor, outside = _horner(self._value, alpha) if len(self._second) else alpha, None
-        if self.size > self.n_linear and np.count_nonzero(far := np.abs(head) > self._inside):
-            outside = far.take(self.parameter, axis=1)
+        if self._in_logs is not None:
+            np.exp(factor, out=factor, where=self._in_logs)
+        if self.size > self.n_linear and np.count_nonzero(np.abs(head) > self._inside):
+            outside = np.abs(alpha) > self._reach
             np.exp(alpha * self._logs(alpha), out=factor, where=outside)
         if len(self._scaled) == self.n_samples:
             product = np.multiply.reduceat(factor, self._first, axis=1)
@@ -96,9 +116,16 @@ class Scalars:
     def _logs(self, alpha: Floats) -> Floats:
         return np.where(alpha > 0, self._up, self._down)
 
+    def _relative(self, coefficients: Floats, state: ScalarState) -> Floats:
+        """Return a derivative of each polynomial, over f unless the polynomial is ln f."""
+        divisor = (
+            state.factor if self._in_logs is None else np.where(self._in_logs, 1, state.factor)
+        )
+        return _horner(coefficients, state.alpha) / divisor
+
     def first_derivatives(self, state: ScalarState) -> Floats:
         """Return f'/f for each entry."""
-        ratio = _horner(self._derivative, state.alpha) / state.factor
+        ratio = self._relative(self._derivative, state)
         if state.outside is not None:
             np.copyto(ratio, self._logs(state.alpha), where=state.outside)
         return ratio
@@ -111,7 +138,9 @@ class Scalars:
         """Return f''/f for each entry."""
         if not len(self._second):
             return np.zeros(state.factor.shape)
-        ratio = _horner(self._second, state.alpha) / state.factor
+        ratio = self._relative(self._second, state)
+        if self._in_logs is not None:
+            ratio += self._in_logs * _horner(self._derivative, state.alpha) ** 2
         if state.outside is not None:
             np.copyto(ratio, self._logs(state.alpha) ** 2, where=state.outside)
         return ratio

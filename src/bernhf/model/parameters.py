@@ -51,6 +51,8 @@ class _Set:
     table: Floats = field(init=False)
     #: For a per-bin set: the first element that each channel uses.
     offsets: dict[str, int] = field(default_factory=dict)
+    #: For a sparse per-bin set: which elements exist.
+    present: Bools | None = None
 
     def __post_init__(self) -> None:
         facts = PARAMETER_KINDS[self.kind]
@@ -89,7 +91,8 @@ class Parameters:
     `is_constrained` and `width` describe a constraint of any kind, and `aux` is its observed value.
     `sigma`, `sigma_below`, `tau` and `correlated` are for `Constraints`, which has the kinds.
     `scale` is a change over which the model stays roughly linear. `sets` gives the slice of each
-    modifier name, and `bins[name, channel]` the parameter of each unmasked bin.
+    modifier name, and `bins[name, channel]` the parameter of each unmasked bin, or one past the
+    last if the bin has none.
     """
 
     names: tuple[str, ...]
@@ -263,6 +266,12 @@ def _per_bin_set(name: str, kind: str, uses: list[tuple[Sample, Json]], setting:
     members = _Set(name, kind, [f"{name}[{i}]" for i in range(size)], offsets)
     if kind == "shapefactor":
         return members
+    if PARAMETER_KINDS[kind].sparse:
+        entries = np.max([modifier["data"] for _, modifier in uses], axis=0)
+        members.present = entries > 0
+        if kind == "bincount":
+            members.table[[_ROW["tau"], _ROW["aux"]]] = entries
+        return members
     total, variance = np.zeros(size), np.zeros(size)
     for sample, modifier in uses:
         first = offsets[sample.channel.name]
@@ -291,12 +300,19 @@ def _per_bin_sets(layout: Layout) -> Iterator[_Set]:
 
 
 def _drop_masked(members: _Set, kept: Mapping[str, Ints], first: int) -> dict[Any, Ints]:
-    """Remove the parameters that touch masked bins alone. Return those of each channel's bins."""
+    """Remove the parameters that touch masked bins alone, and those that a sparse set lacks.
+
+    Return the parameter of each channel's bins, or -1.
+    """
     used = {channel: offset + kept[channel] for channel, offset in members.offsets.items()}
     alive = np.unique(np.concatenate(list(used.values())))
+    if members.present is not None:
+        alive = alive[members.present[alive]]
+    place = np.full(len(members.names), -1)
+    place[alive] = first + np.arange(len(alive))
     if len(alive) < len(members.names):
         members.names, members.table = [members.names[i] for i in alive], members.table[:, alive]
-    return {(members.name, c): first + np.searchsorted(alive, at) for c, at in used.items()}
+    return {(members.name, channel): place[at] for channel, at in used.items()}
 
 
 def _correlated(layout: Layout, sets: Mapping[str, slice]) -> Iterator[tuple[Ints, Floats]]:
@@ -358,7 +374,7 @@ def gather_parameters(layout: Layout, groups: Mapping[str, list[str]] | None = N
         tuple(kinds),
         **columns,
         sets=sets,
-        bins=bins,
+        bins={key: np.where(at < 0, len(names), at) for key, at in bins.items()},
         n_global=n_global,
         exponents=exponents,
         correlated=tuple(_correlated(layout, sets)),

@@ -9,7 +9,7 @@ import numpy as np
 
 from bernhf.arrays import Bools
 from bernhf.keywords import public
-from bernhf.modifiers import PER_BIN
+from bernhf.modifiers import MODIFIERS, PER_BIN
 from bernhf.results import Result, Table
 from bernhf.shapes.quantities import value_of
 from bernhf.spec.checks.parameters import DeclaredParameters, parameter_sets
@@ -204,7 +204,8 @@ def _parameter_rows(
     for channel, _, modifier in parts.modifiers(*PER_BIN):
         by_channel = live.setdefault(modifier["name"], {})
         key = "" if modifier["type"] == "shapefactor" else channel.json["name"]
-        by_channel[key] = by_channel.get(key, False) | channel.unmasked()
+        present = np.array(modifier["data"]) > 0 if MODIFIERS[modifier["type"]].sparse else True
+        by_channel[key] = by_channel.get(key, False) | (channel.unmasked() & present)
     for name, entry in sets.items():
         size = sum(int(bins.sum()) for bins in live[name].values()) if name in live else entry.size
         yield ParameterRow(name, " + ".join(entry.types), size)

@@ -1,7 +1,8 @@
-"""Per-bin factors: shapefactor, shapesys and staterror.
+"""Per-bin factors: shapefactor, shapesys, staterror and bincount.
 
 Such a parameter couples to the others of its kind only through the bins that they share. So they
-fall into small groups, and their corner of the Hessian is block diagonal.
+fall into small groups, and their corner of the Hessian is block diagonal. The parameters of
+`bin_shifts` are in those groups too.
 """
 
 from collections import Counter
@@ -18,11 +19,11 @@ from bernhf.model.parameters import Parameters
 from bernhf.modifiers import PER_BIN
 
 
-def _layers(layout: Layout, parameters: Parameters) -> Ints:
-    """Return (layers, cells): the local index of each factor on each cell, or one past the last."""
+def _layers(layout: Layout, parameters: Parameters, kinds: list[str]) -> Ints:
+    """Return (layers, cells): the local index of each parameter on a cell, or one past the last."""
     depth: Counter[int] = Counter()
-    layers: list[Ints] = []
-    for sample, modifier in (use for kind in PER_BIN for use in layout.uses[kind]):
+    layers: list[Ints] = [np.full(len(layout.nominal), len(parameters))]
+    for sample, modifier in (use for kind in kinds for use in layout.uses[kind]):
         if depth[sample.index] == len(layers):
             layers.append(np.full(len(layout.nominal), len(parameters)))
         indices = parameters.bins[modifier["name"], sample.channel.name]
@@ -50,9 +51,11 @@ class BinFactors:
     def __init__(self, layout: Layout, parameters: Parameters) -> None:
         self._first, n_rows = parameters.n_global, layout.n_rows
         self.size = len(parameters) - self._first
-        self._layers = _layers(layout, parameters)
+        self._layers = _layers(layout, parameters, [k for k in PER_BIN if k != "binshift"])
         keys = self._layers * n_rows + layout.cell_row
-        links = np.unique(keys[self._layers < self.size])
+        shifts = _layers(layout, parameters, ["binshift"])
+        shift_keys = (shifts * n_rows + layout.cell_row)[shifts < self.size]
+        links = np.union1d(keys[self._layers < self.size], shift_keys)
         self.n_links = len(links)
         #: (layers, cells): the link that each cell belongs to, or one past the last.
         self.cell_link = np.searchsorted(links, keys)
@@ -75,7 +78,7 @@ class BinFactors:
 
         stacked = []  # two factors on one cell give it a mixed second derivative
         for one, other in combinations(self._layers, 2):
-            cell = np.flatnonzero(other < self.size)
+            cell = np.flatnonzero((one < self.size) & (other < self.size))
             stacked += [[cell, one[cell], other[cell]], [cell, other[cell], one[cell]]]
         self._stacked = np.hstack([np.empty((3, 0), np.intp), *stacked])
         self._stacked_place = self.blocks.slot[self._stacked[1]] * width + rank[self._stacked[2]]

@@ -131,14 +131,17 @@ def _first_use(parts: PartialWorkspace, name: str, kind: str) -> str:
 
 def _sharing_problems(parts: PartialWorkspace) -> Iterator[Problem]:
     first_uses = {}
-    for channel, sample, modifier in parts.modifiers("shapesys", "shapefactor"):
-        key = modifier["name"], modifier["type"]
+    for channel, sample, modifier in parts.modifiers(*(set(PER_BIN) - {"staterror"})):
+        key = _, kind = modifier["name"], modifier["type"]
         if key not in first_uses:
             first_uses[key] = channel, sample
             continue
         other, other_sample = first_uses[key]
-        if modifier["type"] == "shapesys" and (other is not channel or other_sample is not sample):
-            cause = f"a shapesys cannot be shared, and {other.place(other_sample)} has this one"
+        if kind == "binshift" and other is not channel:
+            cause = f"a binshift belongs to one channel, and {other.place()} has this one"
+            yield Problem(channel.place(sample, modifier), cause, "Give each its own name.")
+        elif kind in ("shapesys", "bincount") and not (other is channel and other_sample is sample):
+            cause = f"a {kind} cannot be shared, and {other.place(other_sample)} has this one"
             remedy = "Give each its own name, or use a staterror, which samples can share."
             yield Problem(channel.place(sample, modifier), cause, remedy)
         elif other.n_bins != channel.n_bins:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import Problem
-from bernhf.modifiers import PER_BIN
+from bernhf.modifiers import MODIFIERS, PER_BIN
 from bernhf.shapes.expression import ExpressionError, parse
 from bernhf.shapes.quantities import Quantity, is_derived
 from bernhf.spec.checks.magnitudes import too_large, too_small
@@ -20,6 +20,8 @@ from bernhf.spec.size_limits import MAX_MAGNITUDE, MIN_SCALE
 from bernhf.spec.versions import sample_version
 
 _SIDES = ("lo_data", "hi_data")
+#: The modifiers whose data are one number for each bin.
+_LISTS = ("staterror", "shapesys", "binshift", "bincount")
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,10 @@ def _problems(sample: Json, n_bins: int, n_distinct: int) -> Iterator[Problem]:
     if not is_derived(total := sample.get("yield", 0)):
         yield from too_large([total], "yield")
     yield from _modifier_magnitudes(sample["modifiers"])
+    if "morphing" in sample:
+        yield from _morphing_problems(sample)
+    if any(modifier["type"] == "binshift" for modifier in sample["modifiers"]):
+        yield from _shift_problems(sample["modifiers"], n_bins)
     if n_distinct < len(sample["modifiers"]):
         uses = Counter((modifier["name"], modifier["type"]) for modifier in sample["modifiers"])
         for (name, kind), count in uses.items():
@@ -143,6 +149,29 @@ def _problems(sample: Json, n_bins: int, n_distinct: int) -> Iterator[Problem]:
             yield Problem(place_of(modifier=modifier["name"]) + within, cause, remedy)
 
 
+def _morphing_problems(sample: Json) -> Iterator[Problem]:
+    if sample["morphing"].get("normalized") and not sum(sample["data"]) > 0:
+        cause = "the nominal total is not above 0, so the sample cannot be normalized to it"
+        yield Problem("morphing", cause, "Remove 'normalized'.")
+    if "floor" in sample["morphing"] and "clip" in sample:
+        yield Problem("morphing", "'floor' and 'clip' both set the least yield", "Keep one.")
+
+
+def _shift_problems(modifiers: list[Json], n_bins: int) -> Iterator[Problem]:
+    """A bin of a sample that a binshift moves can have no other per-bin parameter."""
+    counts, shifted = np.zeros(n_bins), np.zeros(n_bins, dtype=bool)
+    for modifier in (m for m in modifiers if m["type"] in PER_BIN):
+        if not MODIFIERS[modifier["type"]].sparse:
+            counts += 1
+        elif len(modifier["data"]) == n_bins:
+            present = np.array(modifier["data"]) > 0
+            counts += present
+            shifted |= present & (modifier["type"] == "binshift")
+    if (crowded := shifted & (counts > 1)).any():
+        cause = "has a binshift and another per-bin parameter"
+        yield Problem(flagged(crowded), cause, "Keep one: a binshift leaves out bins that have 0.")
+
+
 def _modifier_magnitudes(modifiers: list[Json]) -> Iterator[Problem]:
     """Check all of a sample's numbers at once, and look for the culprits only if there are any."""
     numbers: list[float] = []
@@ -150,25 +179,25 @@ def _modifier_magnitudes(modifiers: list[Json]) -> Iterator[Problem]:
     for modifier in modifiers:
         kind, data = modifier["type"], modifier["data"]
         if kind == "normsys":
-            factors += data.values()
+            factors += data["lo"], data["hi"]
         elif kind == "histosys":
             numbers += data["lo_data"]
             numbers += data["hi_data"]
-        elif kind in ("staterror", "shapesys"):
+        elif kind in _LISTS:
             numbers += data
     if hypot(*numbers, *factors) <= MAX_MAGNITUDE and min(factors) >= MIN_SCALE:
         return
     for modifier in modifiers:
         kind, data, place = modifier["type"], modifier["data"], place_of(modifier=modifier["name"])
-        if kind in ("staterror", "shapesys"):
+        if kind in _LISTS:
             yield from too_large(data, place)
         elif kind == "histosys":
-            for side, yields in data.items():
-                yield from too_large(yields, f"{place}, {side}")
+            for side in _SIDES:
+                yield from too_large(data[side], f"{place}, {side}")
         elif kind == "normsys":
-            for side, factor in data.items():
-                yield from too_large([factor], f"{place}, {side}")
-                yield from too_small([factor], f"{place}, {side}")
+            for side in ("lo", "hi"):
+                yield from too_large([data[side]], f"{place}, {side}")
+                yield from too_small([data[side]], f"{place}, {side}")
 
 
 def _modifier_problems(
@@ -186,7 +215,7 @@ def _modifier_problems(
     elif kind in PER_BIN and not n_bins:
         remedy = "Use normfactor, normsys, lumi, factor or bernstein, or give the axis edges."
         yield "", f"a {kind} needs bins, and this channel is unbinned", remedy
-    elif kind in ("histosys", "staterror", "shapesys") and n_bins:
+    elif kind in ("histosys", *_LISTS) and n_bins:
         lists = {side: data[side] for side in _SIDES} if kind == "histosys" else {"data": data}
         for key, values in lists.items():
             if len(values) != n_bins:

@@ -3,9 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 from math import prod
+from typing import Any
+
+import numpy as np
 
 from bernhf.errors import Problem
-from bernhf.modifiers import PER_BIN
+from bernhf.modifiers import MODIFIERS, PER_BIN
 from bernhf.spec.checks.parameters import DeclaredParameters
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
 from bernhf.spec.checks.samples import SampleSummary
@@ -44,7 +47,7 @@ def _sizes(parts: PartialWorkspace, sets: _Sets) -> Iterator[_Size]:
     others = sum(entry.size for entry in sets.values()) - per_bin
     yield per_bin, MAX_BIN_PARAMETERS, "per-bin parameters", _PRUNE
     yield others, MAX_OTHER_PARAMETERS, "parameters other than per-bin ones", _PRUNE
-    lines = sum(c.n_bins * (1 + len(_per_bin_uses(c))) + len(c.samples) for c in parts.channels)
+    lines = sum(c.n_bins * (1 + _in_one_bin(c)) + len(c.samples) for c in parts.channels)
     yield lines * others, MAX_MATRIX, f"derivatives of bins by {others:,} parameters", _MERGE
     yield from _coupling_sizes(parts, others)
     yield from _polynomial_sizes(parts, sets)
@@ -53,6 +56,16 @@ def _sizes(parts: PartialWorkspace, sets: _Sets) -> Iterator[_Size]:
 
 def _per_bin_uses(channel: ChannelView) -> set[tuple[str, str]]:
     return {(m["name"], m["type"]) for _, s in channel.samples for m in s.of_type(*PER_BIN)}
+
+
+def _in_one_bin(channel: ChannelView) -> int:
+    """Return the most per-bin parameters that any one bin of a channel has."""
+    present: dict[str, Any] = {}
+    for modifier in (m for _, summary in channel.samples for m in summary.of_type(*PER_BIN)):
+        sparse = MODIFIERS[modifier["type"]].sparse and len(modifier["data"]) == channel.n_bins
+        bins = np.array(modifier["data"]) > 0 if sparse else True
+        present[modifier["name"]] = present.get(modifier["name"], False) | bins
+    return int(np.max(sum(present.values())))
 
 
 def _coupling_sizes(parts: PartialWorkspace, others: int) -> Iterator[_Size]:
@@ -69,8 +82,9 @@ def _coupling_sizes(parts: PartialWorkspace, others: int) -> Iterator[_Size]:
     own: Counter[int] = Counter()
     pairs = 0
     for i, channel in enumerate(parts.channels):
-        uses = _per_bin_uses(channel)
-        pairs += channel.n_bins * len(uses) ** 2
+        uses, most = _per_bin_uses(channel), _in_one_bin(channel)
+        pairs += channel.n_bins * most**2
+        own[i] -= len(uses) - most
         for name, kind in uses:
             owner = first_user.setdefault(name, i) if kind == "shapefactor" else i
             own[i] += owner == i

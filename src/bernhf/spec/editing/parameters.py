@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from bernhf.errors import Problem
+from bernhf.modifiers import PER_BIN
 from bernhf.spec.checks.parameters import coefficient_count
 from bernhf.spec.editing.annotations import without_parameters
 from bernhf.spec.editing.base import Part, each, each_config
@@ -53,7 +54,7 @@ def named_parameters(workspace: Part) -> list[str]:
 
 def _size(channel: Part, modifier: Part, bins: int) -> int:
     if modifier["type"] != "bernstein":
-        return bins if modifier["type"] in ("shapesys", "shapefactor") else 1
+        return bins if modifier["type"] in PER_BIN else 1
     return coefficient_count(polynomial_of(channel, modifier))
 
 
