@@ -111,7 +111,7 @@ class Likelihood:
             self.powers[
                 [i for f in functions_of(layout.samples, parameters) for i in f.indices]
             ] = False
-        self.powers &= parameters.sigma == 0
+        self.powers &= ~parameters.is_constrained
         self._widths = (parameters.shapes & (parameters.lower > 0))[None]
         self._has_positive = self._widths.any() or self.constraints.counted.any()
         self.linear = self.linear_bins and not self.unbinned
@@ -277,7 +277,8 @@ class Likelihood:
             in_rows = weight[:, self.polynomial_rows]
             self.polynomials.add_hessian(matrix.dense, self.cells.columns, in_rows)
         if self._constrained:
-            matrix.add_diagonal(self.constraints.curvature(point.x, observed.constraints))
+            columns = self.cells.columns
+            self.constraints.add_curvature(matrix, columns, point.x, observed.constraints)
         return matrix, jacobian
 
     def excess_variance(self, point: Point, data: Data) -> Floats | None:

@@ -58,7 +58,7 @@ class Model:
         if not any(channel.unbinned or len(channel.kept) for channel in self.layout.channels):
             raise InputError(Problem("workspace", "every bin is masked", "Unmask some."))
         with np.errstate(all="ignore"):
-            self.parameters = gather_parameters(self.layout)
+            self.parameters = gather_parameters(self.layout, chosen["config"].get("groups"))
             self._scalars = Scalars(self.layout, self.parameters)
         self.stated_poi: str = chosen["config"]["poi"]
         try:
@@ -274,7 +274,9 @@ class Model:
         negative = False
         if self.data.events and lowest is not None:
             negative = bool((lowest[..., : self._scalars.n_linear] < 0).any())
-        mixed = loose[: self.parameters.n_global] if self.factors and loose is not None else None
+        mixed = None
+        if self.factors and loose is not None:  # a constraint is on the coefficients themselves
+            mixed = (loose & ~self.parameters.is_constrained)[: self.parameters.n_global]
         key = (negative, inverse_powers, None if mixed is None else mixed.tobytes())
         if key not in self._variants:
             factors, transform = self.factors, None

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +30,7 @@ class Factor:
     `mean` is subtracted from the basis of a normalized polynomial. `transform` takes the
     coordinates in use to Bernstein coefficients. `weighted` is the design at the sample's unmasked
     bins or quadrature nodes, times the square root of the yield there. If `exponential`, the
-    factor on the sample is exp(s). `basis_in_bins` has the Bernstein basis at the centres of all
-    bins, masked ones too.
+    factor on the sample is exp(s).
     """
 
     name: str
@@ -40,7 +41,6 @@ class Factor:
     mean: Floats | None
     weighted: Floats
     modifier: Json = field(repr=False)
-    basis_in_bins: Floats = field(repr=False)
     transform: Floats | None = None
 
     @property
@@ -65,6 +65,18 @@ class Factor:
             centred = full_basis.T - self.mean
             out = np.where(np.abs(centred) > _ROUND_OFF * np.abs(self.mean), centred, 0).T[1:]
         return out if self.transform is None else np.tensordot(self.transform.T, out, 1)
+
+    @cached_property
+    def basis_in_bins(self) -> Floats:
+        """The Bernstein basis at the centres of all bins, masked ones too."""
+        return basis_in_bins(self.sample.channel.spec, self.modifier)
+
+    def with_same_basis(self, **changes: Any) -> "Factor":
+        """Return a copy with other fields, which shares the basis if that has been computed."""
+        changed = replace(self, **changes)
+        if "basis_in_bins" in vars(self):
+            vars(changed)["basis_in_bins"] = self.basis_in_bins
+        return changed
 
     def at_bins(self) -> Floats:
         """Return the design at the centres of all bins, masked ones too."""
@@ -93,9 +105,8 @@ def _factor(sample: Sample, modifier: Json, layout: Layout, parameters: Paramete
     name, data, channel = modifier["name"], modifier["data"], sample.channel
     orders = tuple(int(order) for order in np.atleast_1d(data["order"]))
     domain = tuple((lo, hi) for lo, hi in polynomial_domain(channel.spec, modifier))
-    in_bins = np.empty(0) if channel.unbinned else basis_in_bins(channel.spec, modifier)
     factor = Factor(
-        name, sample, parameters.sets[name], orders, domain, None, np.empty(0), modifier, in_bins
+        name, sample, parameters.sets[name], orders, domain, None, np.empty(0), modifier
     )
     if channel.unbinned:
         shape, starts = start_arguments(sample.spec, channel.spec, layout.starts)
@@ -107,11 +118,12 @@ def _factor(sample: Sample, modifier: Json, layout: Layout, parameters: Paramete
         values, yields, kept = factor.at_bins(), sample.nominal, channel.kept
     if data.get("normalized"):
         total = yields.sum()
-        factor = replace(factor, mean=values @ yields / total if total else values.mean(axis=1))
+        mean = values @ yields / total if total else values.mean(axis=1)
+        factor = factor.with_same_basis(mean=mean)
     sizes = np.abs(yields)
     has_yield = channel.unbinned or bins_with_yield(sample)
     sizes = np.where(has_yield, np.maximum(sizes, 1e-10 * (sizes.max() or 1)), 0)
-    return replace(factor, weighted=(factor.design(values) * np.sqrt(sizes))[:, kept])
+    return factor.with_same_basis(weighted=(factor.design(values) * np.sqrt(sizes))[:, kept])
 
 
 def polynomial_factors(layout: Layout, parameters: Parameters) -> list[Factor]:
@@ -151,7 +163,8 @@ def conditioning(factors: list[Factor], loose: Bools) -> tuple[list[Factor], Tra
             effects[name][np.ix_(members, members)] = matrix * live
     if not blocks:
         return factors, None
-    return [replace(f, transform=effects.get(f.name)) for f in factors], Transform(tuple(blocks))
+    conditioned = [f.with_same_basis(transform=effects.get(f.name)) for f in factors]
+    return conditioned, Transform(tuple(blocks))
 
 
 def rebase(values: Floats, transform: Transform | None, inverse: bool = False) -> Floats:

@@ -49,7 +49,7 @@ def make_fitter(
 
 def _places_a_peak(model: Model, index: int) -> bool:
     """Say whether a parameter is a peak's mass or width, for which 0 and 1 mean nothing."""
-    return not model.parameters.sigma[index] and any(
+    return not model.parameters.is_constrained[index] and any(
         index in formula.indices_of([formula.shape.location, *formula.shape.widths])
         for formula in model.formulas
     )

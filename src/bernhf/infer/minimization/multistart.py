@@ -163,8 +163,9 @@ def _peak_starts(
             gain += rise
             if factor is not None:
                 moved[factor] = model.strengths[factor].value_for(size)
-        if peak.position is not None and (sigma := parameters.sigma[peak.position]):
-            centre = data.aux[:, np.searchsorted(parameters.constrained, peak.position), None]
+        if peak.position is not None and (sigma := parameters.width[peak.position]):
+            centres = model.likelihood.constraints.centres(data.aux)
+            centre = centres[:, np.searchsorted(parameters.constrained, peak.position), None]
             gain -= 0.5 * ((positions - centre) / sigma) ** 2
         padded = np.pad(gain, [(0, 0), (1, 1)], constant_values=-np.inf)
         heights.append(np.where((gain > padded[:, :-2]) & (gain >= padded[:, 2:]), gain, -np.inf))

@@ -140,7 +140,7 @@ class PeakScan:
         parameters = self.model.parameters
         free = ~self._held
         free[self.peak.shape] = False
-        precision = np.where(parameters.sigma > 0, parameters.sigma**-2.0, parameters.tau)
+        precision = np.where(parameters.is_constrained, parameters.width**-2.0, 0)
         per_bin = (np.arange(len(free)) >= parameters.n_global) & (precision > 0)
         columns = np.flatnonzero(free & ~per_bin)
         sets = [span for span in parameters.sets.values() if (free & per_bin)[span].any()]

@@ -74,7 +74,7 @@ def find_peaks(model: Model) -> list[Peak]:
     scaled = {i: {s.index for s in strength.samples} for i, strength in model.strengths.items()}
     peaked = {motion.formula.sample.index for motions in groups.values() for motion in motions}
     strengths = [
-        i for i, samples in scaled.items() if samples <= peaked and not parameters.sigma[i]
+        i for i, samples in scaled.items() if samples <= peaked and not parameters.is_constrained[i]
     ]
     strengths.sort(key=lambda i: (parameters.names[i] != model.poi, parameters.fixed[i]))
 
@@ -88,7 +88,7 @@ def find_peaks(model: Model) -> list[Peak]:
             position=position,
             motions=motions,
             widths=sorted(
-                i for i in indices if not parameters.sigma[i] and parameters.start[i] > 0
+                i for i in indices if not parameters.is_constrained[i] and parameters.start[i] > 0
             ),
             shape=sorted({i for f in members for i in f.indices} - elsewhere),
             factors=[
@@ -134,7 +134,7 @@ def has_background(peak: Peak) -> bool:
 def position_range(model: Model, peak: Peak, lower: Floats, upper: Floats) -> tuple[float, float]:
     """Return where a peak is looked for: on the axis, within its bounds and its constraint."""
     parameters, i, (lo, hi) = model.parameters, peak.position, peak.span
-    if reach := _PLAUSIBLE * float(parameters.sigma[i]):
+    if reach := _PLAUSIBLE * float(parameters.width[i]):
         lo, hi = np.clip(parameters.aux[i] + np.array([-reach, reach]), lo, hi)
     lo, hi = np.clip([lo, hi], lower[i], upper[i])
     return lo, hi
