@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from functools import partial
 from operator import mul
 from pathlib import Path
@@ -36,6 +38,18 @@ def bundle(originals, tmp_path):
 @pytest.fixture
 def gridded(originals, tmp_path):
     return Path(shutil.copytree(originals / "grid", tmp_path / "grid"))
+
+
+def test_the_readme_of_a_background_alone_has_a_command_that_works(gridded):
+    readme, record = (gridded / "README.md").read_text(), read(gridded / "record.json")
+    assert "Neither" not in readme
+    (command,) = (line.strip() for line in readme.splitlines() if "pyhf fit" in line)
+    last = read(gridded / "pyhf-workspace.json")["measurements"][-1]
+    command = command.replace("NAME", last["name"])
+    command = command.replace("pyhf fit", f"{Path(sys.executable).with_name('pyhf')} fit")
+    printed = subprocess.run(command, shell=True, cwd=gridded, capture_output=True, check=True)
+    minimum = record["results"]["fit"]["twice_nll"]
+    assert json.loads(printed.stdout)["twice_nll"] == pytest.approx(minimum, abs=0.01)
 
 
 def test_a_bundle_of_the_first_format_still_verifies():
@@ -239,5 +253,5 @@ def test_damaged_missing_and_unlisted_files_fail(cli, bundle, tmp_path):
     for words in ("not valid JSON", "README.md: is missing", "patchset.json is not in the record"):
         assert words in failures
     assert cli("verify", tmp_path).exit_code == 2
-    edit(bundle, "record.json", ("format",), lambda _: 3)
+    edit(bundle, "record.json", ("format",), lambda _: 4)
     assert "Upgrade" in cli("verify", bundle).stderr

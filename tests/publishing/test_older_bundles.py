@@ -1,4 +1,4 @@
-"""Bundles that release 0.1.0 wrote, with results that corrected methods have since changed."""
+"""Bundles that earlier releases wrote verify, though methods and random streams have changed."""
 
 import shutil
 from pathlib import Path
@@ -8,90 +8,100 @@ from helpers.bundle_edits import edit, read
 from helpers.counting import counting_experiment
 
 import bernhf
+from bernhf.publishing.methods import METHODS
+
+HERE = Path(__file__).parent
+RELEASED = sorted(path.name.removeprefix("bundle_format_") for path in HERE.glob("bundle_format_*"))
 
 
 @pytest.fixture
 def released(tmp_path):
-    def copy(name):
-        return shutil.copytree(Path(__file__).parent / f"bundle_format_1_{name}", tmp_path / name)
-
-    return copy
+    return lambda name: shutil.copytree(HERE / f"bundle_format_{name}", tmp_path / name)
 
 
-def superseded(result):
-    return {
-        line.split()[0]: (reason, line)
-        for check in result.checks
-        for reason, lines in check.superseded.items()
-        for line in lines
-    }
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_released_bundle_verifies(name):
+    result = bernhf.verify(HERE / f"bundle_format_{name}")
+    assert result.failures == ()
+    compared = {check.name: check.compared for check in result.checks}
+    assert compared["likelihood at the best fit"] == 1
+    assert compared["results/fit"] > 5
 
 
-def test_a_result_that_a_default_bound_shaped_is_superseded(released, cli):
-    folder = released("bound_normsys")
-    result = bernhf.verify(folder)
-    reason, line = superseded(result)["results/significance/z"]
-    assert result.verified
-    assert "default bounds" in reason
-    assert "is 8.38" in line
-    assert "gives 7.110" in line
-    printed = cli("verify", folder)
+def test_a_superseded_result_is_listed_with_both_numbers(cli):
+    printed = cli("verify", HERE / "bundle_format_1_bound_normsys")
     assert (printed.exit_code, "is superseded" in printed.stdout) == (0, True)
+    assert "results/significance/z is 8.38" in printed.stdout
+    assert "but the replay gives 7.110" in printed.stdout
 
 
-def test_a_local_significance_is_superseded(released):
-    result = bernhf.verify(released("global_p_value"))
-    assert result.verified
-    assert "global" in superseded(result)["results/significance/z"][0]
+def test_an_excess_on_a_negative_background_is_superseded():
+    checks = bernhf.verify(HERE / "bundle_format_2_negative_polynomial").checks
+    lines = {check.name: str(check.superseded) for check in checks}
+    assert "results/significance/z is 3.39" in lines["results/significance"]
+    assert "gives inf" in lines["likelihood at the best fit"]
+
+
+@pytest.mark.parametrize("name", ["1_bound_normsys", "1_global_p_value"])
+@pytest.mark.parametrize("path", [("twice_nll",), ("parameters", "mu", "value")])
+def test_no_newer_method_excuses_a_likelihood_that_is_not_the_recorded_one(released, name, path):
+    folder = released(name)
+    edit(folder, "record.json", ("results", "fit", *path), lambda value: value * 1.02)
+    assert any("results/fit/twice_nll" in line for line in bernhf.verify(folder).failures)
 
 
 @pytest.mark.parametrize(
-    ("name", "path"),
+    ("file", "path", "named"),
     [
-        ("bound_normsys", ("significance", "z")),
-        ("bound_normsys", ("limit", "observed")),
-        ("global_p_value", ("significance", "z")),
-        ("global_p_value", ("significance", "p0")),
-        ("global_p_value", ("fit", "twice_nll")),
+        ("workspace.json", ("observations", 0, "data", 0), "twice_nll"),
+        ("pyhf-workspace.json", ("channels", 0, "samples", 0, "data", 0), "pyhf's -2 ln L"),
+        ("hs3.json", ("data", 0, "contents", 0), "hs3.json/"),
     ],
 )
-def test_a_correction_does_not_excuse_a_forgery(released, name, path):
-    folder = released(name)
-    edit(folder, "record.json", ("results", *path), lambda value: value * 1.01)
-    assert any("/".join(path) in line for line in bernhf.verify(folder).failures)
+def test_no_newer_method_excuses_a_changed_likelihood_file(released, file, path, named):
+    folder = released("2_toys")
+    edit(folder, "record.json", ("settings", "toys"), lambda _: 0)  # for a quick replay
+    edit(folder, file, path, lambda value: value + 1)
+    assert any(named in line for line in bernhf.verify(folder).failures)
 
 
-def test_the_redefined_steps_of_a_review_are_superseded(released):
-    folder = released("review")
-    result = bernhf.verify(folder)
-    assert result.verified
-    assert "redefined" in superseded(result)["results/review/criteria/bias/value"][0]
-    edit(folder, "record.json", ("results", "review", "absorption", "cl"), lambda _: 0.9)
-    assert not bernhf.verify(folder).verified
+def test_a_changed_number_breaks_the_digest_of_an_old_bundle(released):
+    folder = released("1_bound_normsys")
+    edit(folder, "record.json", ("results", "limit", "observed"), lambda x: x * 1.01, forge=False)
+    (failure,) = bernhf.verify(folder).failures
+    assert failure.startswith("record.json has the digest")
 
 
-def test_a_deleted_result_is_missed(released):
-    folder = released("bound_normsys")
-    rest = read(folder / "record.json")["results"]["limit"]
-    del rest["observed"]
-    edit(folder, "record.json", ("results", "limit"), lambda _: rest)
-    assert any("limit/observed is nothing" in line for line in bernhf.verify(folder).failures)
+@pytest.fixture
+def new(tmp_path):
+    bernhf.publish(counting_experiment(1, 0.5, 0), tmp_path / "new", toys=0)
+    return tmp_path / "new"
+
+
+def test_a_key_that_a_later_release_adds_is_no_difference(new):
+    limit = read(new / "record.json")["results"]["limit"]
+    del limit["test_stat"]
+    edit(new, "record.json", ("results", "limit"), lambda _: limit)
+    assert not bernhf.verify(new).verified
+    edit(new, "record.json", ("versions", "bernhf"), lambda _: "0.2.9")
+    assert bernhf.verify(new).verified
+    edit(new, "record.json", ("results", "limit", "observed"), lambda value: value * 1.01)
+    assert not bernhf.verify(new).verified
+
+
+def test_a_record_names_its_methods_and_a_later_one_is_refused(new):
+    record = read(new / "record.json")
+    assert (record["format"], record["methods"]) == (3, dict(METHODS))
+    assert record["results"].keys() <= METHODS.keys()
+    edit(new, "record.json", ("methods", "limit"), lambda version: version + 1)
+    with pytest.raises(bernhf.InputError, match=r"newer method .* limit"):
+        bernhf.verify(new)
 
 
 @pytest.mark.parametrize(("toys", "limit"), [(None, 3.0), (0, 2.03)])
 def test_a_new_bundle_has_the_default_tests_and_replays_its_own(tmp_path, toys, limit):
     record = bernhf.publish(counting_experiment(1, 0.5, 0), tmp_path / "out", toys=toys).record
-    assert (record["format"], record["settings"]["margin"]) == (2, 3)
-    found = record["results"]["limit"]
-    assert found["observed"] == pytest.approx(limit, rel=0.1)
-    assert (found["observed"] == found["asymptotic"]["observed"]) == (toys == 0)
+    recorded = record["results"]["limit"]
+    assert recorded["observed"] == pytest.approx(limit, rel=0.1)
+    assert (recorded["observed"] == recorded["asymptotic"]["observed"]) == (toys == 0)
     assert bernhf.verify(tmp_path / "out").verified
-
-
-def test_the_joint_selection_of_three_categories_is_superseded(released):
-    folder = released("categories")
-    result = bernhf.verify(folder)
-    assert result.verified
-    assert any("one by one" in reason for reason, _ in superseded(result).values())
-    edit(folder, "record.json", ("results", "fit", "twice_nll"), lambda value: value * 1.01)
-    assert not bernhf.verify(folder).verified

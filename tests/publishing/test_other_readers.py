@@ -1,16 +1,25 @@
 """What a bundle holds for others: pyhf's commands, the HS3 file and the HEPData submission."""
 
+import gzip
 import shlex
 import sys
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from threading import Thread
 
 import numpy as np
 import pytest
 import yaml
 from helpers.bundle_edits import edit, read
-from hepdata_validator.full_submission_validator import FullSubmissionValidator
+from hepdata_validator.full_submission_validator import (
+    INDIVIDUAL_FILE_SIZE_LIMIT,
+    FullSubmissionValidator,
+)
+from pyhf.contrib.utils import download
 
 import bernhf
 from bernhf.publishing import contents
+from bernhf.publishing.hepdata import MAX_UPLOAD_BYTES, check_sizes
 
 QUICK = {"toys": 0, "max_order": 1}
 
@@ -54,7 +63,8 @@ def test_a_search_and_its_review_are_tabulated(peak, tmp_path, monkeypatch):
     names = ["Spectrum 1", "Fit 1", "Parameters", "Limit", "Search", "Largest excess", "Review"]
     assert [table["name"] for table in tables] == names
     types = {one["location"]: one.get("type") for one in head["additional_resources"]}
-    assert (types["pyhf-workspace.json"], types["hs3.json"]) == ("HistFactory", "HS3")
+    assert (types["pyhf-likelihood.tar.gz"], types["hs3.json"]) == ("HistFactory", "HS3")
+    assert all(types.values())
     results, folder = record["results"], tmp_path / "b/hepdata"
     limits = [point["observed"] for point in results["search"]["points"]]
     assert columns(folder / "search.yaml")["Observed limit"] == pytest.approx(limits)
@@ -65,6 +75,33 @@ def test_a_search_and_its_review_are_tabulated(peak, tmp_path, monkeypatch):
     assert sum(columns(folder / "fit_1.yaml")["Total"]) == pytest.approx(total)
     assert results["review"]["verdict"] in (tmp_path / "b/README.md").read_text()
     assert [path.name for path in tmp_path.iterdir()] == ["b"]
+
+
+def test_pyhf_downloads_the_likelihood_as_one_archive(background, points, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    submitted(background, tmp_path / "b", patchset=points)
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "b/hepdata")
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.handle_request, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/pyhf-likelihood.tar.gz"
+        download(url, tmp_path / "downloaded", force=True)
+    for name in ("pyhf-workspace.json", "pyhf-patchset.json", "pyhf-names.json"):
+        assert read(tmp_path / "downloaded" / name) == read(tmp_path / "b" / name)
+
+
+def test_a_damaged_archive_is_a_difference(search, tmp_path):
+    bernhf.publish(search, tmp_path, hepdata=True, **QUICK)
+    (tmp_path / "hepdata/pyhf-likelihood.tar.gz").write_bytes(gzip.compress(b"no archive" * 99))
+    assert "is no archive" in bernhf.verify(tmp_path).failures[0]
+
+
+def test_a_submission_over_hepdatas_limits_is_refused():
+    noise = np.random.default_rng(0).bytes(MAX_UPLOAD_BYTES // 2 + 1)
+    check_sizes({"hepdata/a.tar.gz": noise, "workspace.json": noise})
+    with pytest.raises(bernhf.InputError, match="when zipped"):
+        check_sizes({"hepdata/a.tar.gz": noise, "hepdata/b.json": noise})
+    with pytest.raises(bernhf.InputError, match=r"fit_1\.yaml"):
+        check_sizes({"hepdata/fit_1.yaml": bytes(INDIVIDUAL_FILE_SIZE_LIMIT + 1)})
 
 
 @pytest.mark.parametrize("name", ["peak_search", "transfer_factor", "multi_channel"])

@@ -10,11 +10,11 @@ import pytest
 from helpers.bundle_edits import edit, read
 
 import bernhf
-from bernhf.publishing import completeness, contents, verification
+from bernhf.publishing import contents
+from bernhf.publishing.comparison import Comparison
 
 HERE = Path(__file__).parent
 RELEASED = sorted(path.name for path in HERE.glob("bundle_format_1*"))
-PROSE = {"notes", "reasons", "left_out"}
 
 
 def places(document, path=()):
@@ -59,19 +59,7 @@ def test_every_place_in_the_results_is_missed(bundle):
     for step, *rest in paths:
         whole = record["results"][step]
         cut = without(whole, rest) if rest else None
-        assert verification._compare_part(step, cut, whole, record).differences, (step, rest)
-
-
-@pytest.mark.parametrize("name", RELEASED)
-def test_every_fixed_key_of_format_1_is_missed_without_a_replay(name):
-    record = read(HERE / name / "record.json")
-    assert not list(completeness.gaps(HERE / name, {}, record))
-    users = {"parameters", "results", "selected", "model", "against", "order", "chosen", *PROSE}
-    for path in places(record["results"], ("results",)):
-        named_by_user = len(path) > 2 and (path[-2] in users or "plan" in path[:-3])
-        first = all(key == 0 or isinstance(key, str) for key in path)
-        if first and isinstance(path[-1], str) and not named_by_user and path[-1] != "selected":
-            assert list(completeness.gaps(HERE / name, {}, without(record, path))), path
+        assert Comparison(step, cut, whole, "results").differences, (step, rest)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +70,7 @@ def test_every_fixed_key_of_format_1_is_missed_without_a_replay(name):
         (None, ("results", "review")),
         (None, ("settings", "search_patchset")),
         (None, ("notes", 0)),
-        ("bundle_format_1", ("results", "selection", "selected")),
+        ("bundle_format_1", ("results", "selection", "ladder")),
         ("bundle_format_1", ("results", "grid", "results", "peak_1")),
         ("bundle_format_1", ("results", "fit", "parameters", "mu", "error")),
         ("bundle_format_1_bound_normsys", ("results", "significance", "z")),
@@ -91,7 +79,7 @@ def test_every_fixed_key_of_format_1_is_missed_without_a_replay(name):
         ("bundle_format_1_global_p_value", ("results", "interval", "parameters", "mu")),
     ],
 )
-def test_a_removal_fails_even_where_a_method_was_corrected(original, tmp_path, name, path):
+def test_a_removal_fails_even_where_a_method_is_superseded(original, tmp_path, name, path):
     folder = shutil.copytree(HERE / name if name else original, tmp_path / "bundle")
     rewrite(folder, without(read(folder / "record.json"), path))
     named = "/".join(key for key in path if isinstance(key, str))

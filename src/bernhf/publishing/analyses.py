@@ -83,19 +83,28 @@ def _search(
 
 
 def analyse(
-    workspace: Workspace, patchset: PatchSet | None, settings: BundleSettings, workers: Workers
+    workspace: Workspace,
+    patchset: PatchSet | None,
+    settings: BundleSettings,
+    workers: Workers,
+    *,
+    replaying: bool,
 ) -> Findings:
-    """Run every step that the workspace allows."""
+    """Run every step that the workspace allows.
+
+    A review or a search that was asked for and is refused ends `publish`. When `replaying` it is
+    only left out, since an older method may have allowed it.
+    """
     findings, options = Findings(), settings.options(workers)
     if settings.plan is not None:  # first, so that a bad plan is refused at once
         check_self_contained(settings.plan)
         planned = {key: value for key, value in options.items() if key != "seed"}
-        findings.run(
-            "review", partial(bernhf.review, workspace, settings.review_plan, **planned), True
-        )
+        review = partial(bernhf.review, workspace, settings.review_plan, **planned)
+        findings.run("review", review, required=not replaying)
     if settings.scan is not None or settings.search_patchset:  # early, for the same reason
         searched = patchset if settings.search_patchset else None
-        findings.run("search", partial(_search, workspace, searched, settings, workers), True)
+        search = partial(_search, workspace, searched, settings, workers)
+        findings.run("search", search, required=not replaying)
     for name, step in _steps(workspace, settings, workers):
         findings.run(name, step)
     findings.results.get("fit", {}).pop("covariance", None)  # it grows as the square of the model

@@ -12,13 +12,13 @@ from bernhf.keywords import public
 from bernhf.parallel import Workers
 from bernhf.publishing import contents
 from bernhf.publishing.blinding import blinded_plan
-from bernhf.publishing.folders import check_destination, write_folder
-from bernhf.publishing.hepdata import library, submission_files
+from bernhf.publishing.folders import check_destination, encoded, write_folder
+from bernhf.publishing.hepdata import check_sizes, library, submission_files
 from bernhf.publishing.pyhf_trials import trials
 from bernhf.publishing.readme import readme
 from bernhf.publishing.settings import BundleSettings
 from bernhf.results import Result, Table
-from bernhf.spec import Workspace, json_bytes, read_json, schema_path
+from bernhf.spec import Workspace, read_json, schema_path
 from bernhf.spec.patchset import PatchSet
 from bernhf.studies.plan import read_plan
 from bernhf.studies.sweeps.resonance_search.points import Scan, read_scan
@@ -190,8 +190,9 @@ def publish(
     record["files"] = {name: contents.file_digest(files[name]) for name in sorted(files)}
     record["digest"] = contents.record_digest(record)
     files[contents.RECORD] = record
-    encoded = {n: c.encode() if isinstance(c, str) else json_bytes(c) for n, c in files.items()}
-    write_folder(Path(folder), encoded)
+    content = {name: encoded(name, document) for name, document in files.items()}
+    check_sizes(content)
+    write_folder(Path(folder), content)
     notes = [
         f"Neither of pyhf's optimisers gives results/{step}, so the README has no command for it."
         for step, trial in tried.items()

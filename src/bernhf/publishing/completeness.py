@@ -1,14 +1,15 @@
 """Check that a record still holds all that its format, and the bundle's other files, show it had.
 
-This needs no replay, so neither edited settings nor a corrected method can excuse a gap.
+Neither edited settings nor a superseded method can excuse such a gap.
 """
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from bernhf.publishing import contents, format_1
+from bernhf.publishing import contents
 from bernhf.publishing.readme import review_outcome
 from bernhf.spec.geometry import Json
 
@@ -20,6 +21,19 @@ _STEP_OF = {
     "schemas/review_plan.json": "review",
 }
 _SCHEMAS = [f"schemas/{name}.json" for name in ("workspace", "record", "patchset", "review_plan")]
+#: What each step's result has in every format. A * stands for each entry that the replay has.
+_ESSENTIAL = {
+    "selection": ("ladder",),
+    "fit": ("valid", "twice_nll", "parameters/*/value", "parameters/*/error"),
+    "interval": ("parameters/*/value", "parameters/*/lower", "parameters/*/upper"),
+    "cls": ("CLs_obs", "CLs_exp/*"),
+    "approximate_cls": ("CLs_obs", "CLs_exp/*"),
+    "limit": ("observed", "expected/*"),
+    "significance": ("p0", "z"),
+    "grid": ("results/*/CLs_obs", "results/*/CLs_exp"),
+    "search": ("points/*/observed", "points/*/expected", "points/*/z", "best", "global"),
+    "review": ("verdict", "criteria"),
+}
 
 
 def _files(folder: Path, readme: str, record: Json) -> Iterator[str]:
@@ -49,10 +63,31 @@ def gaps(folder: Path, files: Json, record: Json) -> Iterator[str]:
     yield from _steps(readme, record)
     if readme and f"in bundle format {record['format']}." not in readme:
         yield f"the record has the format {record['format']}, and the README another"
-    if record["format"] == 1:
-        parts = {f"results/{step}": result for step, result in record["results"].items()}
-        for place, part in (parts | {"settings": record["settings"]}).items():
-            shape = format_1.SHAPES.get(place.removeprefix("results/"), {})
-            yield from (f"{key} has been removed" for key in format_1.lacking(shape, part, place))
-    elif readme and review_outcome(record) not in readme:
+    if record["format"] > 1 and readme and review_outcome(record) not in readme:
         yield "the README and the record disagree on the review's outcome"
+
+
+def _entries(part: Any) -> Mapping[Any, Any]:
+    if isinstance(part, list | tuple):
+        return dict(enumerate(part))
+    return part if isinstance(part, Mapping) else {}
+
+
+def _missing(path: Sequence[str], recorded: Any, replayed: Any, place: str) -> Iterator[str]:
+    if not path or recorded is None:
+        return
+    old, new = _entries(recorded), _entries(replayed)
+    for key in new if path[0] == "*" else path[:1]:
+        if key in old:
+            yield from _missing(path[1:], old[key], new.get(key), f"{place}/{key}")
+        else:
+            yield f"{place}/{key} has been removed"
+
+
+def missing_entries(step: str, recorded: Any, replayed: Any) -> list[str]:
+    """Return a sentence for each of a step's main results that its record lacks."""
+    paths = (path.split("/") for path in _ESSENTIAL.get(step, ()))
+    lines = (
+        line for path in paths for line in _missing(path, recorded, replayed, f"results/{step}")
+    )
+    return list(dict.fromkeys(lines))

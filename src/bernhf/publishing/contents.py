@@ -13,6 +13,7 @@ from bernhf.parallel import Workers
 from bernhf.publishing.analyses import Findings, analyse
 from bernhf.publishing.blinding import blinded_patchset
 from bernhf.publishing.comparison import TOLERANCES
+from bernhf.publishing.methods import METHODS
 from bernhf.publishing.pyhf_files import exported, stock_patchset, stock_workspace
 from bernhf.publishing.settings import BundleSettings
 from bernhf.results import to_jsonable
@@ -107,7 +108,12 @@ def _notes(workspace: Workspace, record: Mapping[str, Any]) -> Iterator[str]:
 
 
 def assemble(
-    workspace: Workspace, patchset: PatchSet | None, settings: BundleSettings, workers: Workers
+    workspace: Workspace,
+    patchset: PatchSet | None,
+    settings: BundleSettings,
+    workers: Workers,
+    *,
+    replaying: bool = False,
 ) -> tuple[Json, Json]:
     """Return the likelihood's documents by file name, and the record without its digests.
 
@@ -118,7 +124,7 @@ def assemble(
     if patchset is not None:
         files[PATCHSET] = blinded_patchset(patchset, workspace)
         patchset = PatchSet(files[PATCHSET])
-    findings = analyse(blinded, patchset, settings, workers)
+    findings = analyse(blinded, patchset, settings, workers, replaying=replaying)
     stock = _compile_into(files, findings, blinded, patchset, settings)
     if settings.format > 1:
         try:
@@ -128,6 +134,7 @@ def assemble(
     record = {
         "format": settings.format,
         "versions": versions(),
+        "methods": dict(METHODS),
         "settings": to_jsonable(settings),
         "tolerances": dict(TOLERANCES),
         **vars(findings),

@@ -8,8 +8,9 @@ from typing import Any
 
 from bernhf.errors import InputError, Problem
 from bernhf.files import read_bytes, write_atomic
+from bernhf.publishing import archive
 from bernhf.publishing.contents import RECORD
-from bernhf.spec import read_json
+from bernhf.spec import json_bytes, read_json
 from bernhf.spec.frozen import freeze
 from bernhf.spec.locations import refuse
 
@@ -32,6 +33,13 @@ def check_destination(folder: Path) -> None:
             raise _occupied(folder, "holds other files")
         if folder.samefile("."):
             raise _occupied(folder, "is the current folder, which cannot be replaced")
+
+
+def encoded(name: str, content: Any) -> bytes:
+    """Return the bytes of one of a bundle's files: the inverse of `read_member`."""
+    if name.endswith(archive.ENDING):
+        return archive.packed(content)
+    return content.encode() if isinstance(content, str) else json_bytes(content)
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -58,12 +66,14 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def read_member(folder: Path, name: str) -> Any:
-    """Return the strict JSON, or else the text, of a regular file that lies inside the folder."""
+    """Return the JSON, the archived documents or the text of a regular file inside the folder."""
     path = Path(os.path.realpath(folder / name))
     if not path.is_relative_to(os.path.realpath(folder)):
         raise InputError(Problem(name, "leads outside the bundle", "Put the file itself there."))
     if not path.is_file():
         raise InputError(Problem(name, "is missing, or is not a regular file"))
+    if name.endswith(archive.ENDING):
+        return archive.unpacked(name, read_bytes(path))
     if not name.endswith(".json"):
         try:
             return read_bytes(path).decode("utf-8-sig")

@@ -1,25 +1,23 @@
 """The part of a bundle that needs stock pyhf alone."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from bernhf.compiler import compile_workspace
 from bernhf.compiler.naming import Json, Namer
 from bernhf.compiler.settings import by_name
 from bernhf.errors import BernhfError, InputError
 from bernhf.interop.pyhf_export import Export, compile
-from bernhf.model import Model
 from bernhf.parallel import progress
 from bernhf.publishing.blinding import reissued
 from bernhf.publishing.settings import BundleSettings
 from bernhf.spec import Workspace
 from bernhf.spec.json_patch import diff
+from bernhf.spec.nominal import modifier_kinds
 from bernhf.spec.patchset import PatchSet
 
 
 def exported(workspace: Workspace, settings: BundleSettings) -> Export:
     """Compile a workspace as a bundle's settings say."""
-    export = compile(
+    return compile(
         workspace,
         measurement=settings.measurement,
         freeze_shapes=settings.freeze_shapes,
@@ -28,20 +26,6 @@ def exported(workspace: Workspace, settings: BundleSettings) -> Export:
         cl=settings.cl,
         tune=settings.format > 1,
     )
-    if settings.format > 1:
-        return export
-    # Format 1 left the bounds of constrained parameters to pyhf.
-    parameters = Model(export.source, settings.measurement).parameters
-    constrained = {parameters.names[i] for i in parameters.constrained} - {
-        export.source.measurement(settings.measurement)["config"]["poi"]
-    }
-    bounds = {name: pair for name, pair in export.bounds.items() if name not in constrained}
-    if bounds == export.bounds:
-        return export
-    compiled = compile_workspace(
-        export.source, measurement=settings.measurement, bounds=bounds, note=export.approximation
-    )
-    return replace(export, spec=compiled.spec, bounds=bounds)
 
 
 def _poi_setting(spec: Json, measurement: Json) -> Json:
@@ -66,11 +50,24 @@ def _floored(spec: Json, measurement: Json) -> list[Json]:
     return [{"name": name, "config": config | {"parameters": parameters}}]
 
 
+def _without_poi(spec: Json, measurement: Json) -> list[Json]:
+    """Return a copy with no POI, if no sample has it yet: pyhf refuses to fit a background else."""
+    config = measurement["config"]
+    if not config["poi"] or config["poi"] in modifier_kinds(spec["channels"]):
+        return []
+    name = Namer(other["name"] for other in spec["measurements"])(f"{measurement['name']}_no_poi")
+    return [{"name": name, "config": config | {"poi": ""}}]
+
+
 def stock_workspace(export: Export) -> Json:
-    """Return the compiled workspace, led by the measurement with which `pyhf cls` gives our CLs."""
+    """Return the compiled workspace, led by the measurement with which `pyhf cls` gives our CLs.
+
+    A background-only workspace ends with the measurement with which `pyhf fit` gives our fit.
+    """
     spec = export.spec
     measurements = sorted(spec["measurements"], key=lambda m: m["name"] != export.measurement)
-    return spec | {"measurements": _floored(spec, measurements[0]) + measurements}
+    first, last = _floored(spec, measurements[0]), _without_poi(spec, measurements[0])
+    return spec | {"measurements": first + measurements + last}
 
 
 def _share_samples(background: Json, patched: Json) -> Json:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bernhf.infer.minimization.datasets import blind_values, make_fitter
 from bernhf.infer.options import Settings
+from bernhf.model import Model
 from bernhf.publishing import contents
 from bernhf.spec.frozen import thaw
 from bernhf.spec.geometry import Json
@@ -119,6 +120,12 @@ def _is_blinded(files: Json, measurement: str) -> bool:
     return bool(blind_values(fitter))
 
 
+def lacks_poi(files: Json, record: Json) -> bool:
+    """Say whether the workspace is a background, whose POI only a signal patch will bring."""
+    model = Model(files[contents.WORKSPACE], record["settings"]["measurement"])
+    return bool(model.stated_poi) and model.poi is None
+
+
 def trials(files: Json, record: Json) -> dict[str, Trial]:
     """Try the command that goes with each recorded step. Return the outcomes by step."""
     if record["pyhf"] is None:
@@ -128,7 +135,8 @@ def trials(files: Json, record: Json) -> dict[str, Trial]:
     fitted = "fit" in results and "fit" not in record["failed"]
     if exact and fitted and not _is_blinded(files, settings["measurement"]):
         minimum = results["fit"]["twice_nll"]
-        found["fit"] = _try(lambda: _gives_minimum(spec, settings["measurement"], minimum))
+        name = spec["measurements"][-1]["name"] if lacks_poi(files, record) else None
+        found["fit"] = _try(lambda: _gives_minimum(spec, name or settings["measurement"], minimum))
     if (step := "cls" if exact else "approximate_cls") in results:
         found[step] = _try(lambda: _gives_cls(spec, test_poi, results[step]))
     if contents.STOCK_PATCHSET in files and "grid" in results:

@@ -1,10 +1,10 @@
 """A bundle's README. It holds no number and none of the user's text: the record has those."""
 
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 from bernhf.publishing import contents
-from bernhf.publishing.pyhf_trials import Trial
+from bernhf.publishing.pyhf_trials import Trial, lacks_poi
+from bernhf.spec.geometry import Json
 
 _VERDICTS = {
     "pass": "The model passes its review.",
@@ -14,7 +14,7 @@ _VERDICTS = {
 }
 
 
-def review_outcome(record: Mapping[str, Any]) -> str:
+def review_outcome(record: Json) -> str:
     """Say in a sentence what the review found."""
     if record["settings"]["plan"] is None:
         return "The bundle has no review of the model."
@@ -22,16 +22,16 @@ def review_outcome(record: Mapping[str, Any]) -> str:
     return _VERDICTS.get(str(verdict), "**The model's review gave no result.**")
 
 
-def _command(step: str, optimizer: str, record: Mapping[str, Any]) -> Iterator[str]:
+def _command(step: str, optimizer: str, files: Json, record: Json) -> Iterator[str]:
     """Introduce and give the command of pyhf that computes a step."""
     poi = record["settings"]["test_poi"]
     option = "" if optimizer == "scipy" else f" --optimizer {optimizer}"
     cls = f"pyhf cls{option}" if poi == 1 else f"pyhf cls{option} --test-poi {poi!r}"
     if step == "fit":
-        yield (
-            "With pyhf alone, this finds the minimum of `results/fit`. NAME is "
-            "`settings/measurement` in the record:"
-        )
+        name = "`settings/measurement` in the record"
+        if lacks_poi(files, record):
+            name = "that of the last measurement, which has no POI since there is no signal yet"
+        yield f"With pyhf alone, this finds the minimum of `results/fit`. NAME is {name}:"
         yield f"    pyhf fit{option} --value --measurement NAME {contents.STOCK}"
     elif step == "grid":
         yield (
@@ -45,13 +45,13 @@ def _command(step: str, optimizer: str, record: Mapping[str, Any]) -> Iterator[s
         yield f"    {cls} {contents.STOCK}"
 
 
-def _with_pyhf(record: Mapping[str, Any], tried: Mapping[str, Trial]) -> Iterator[str]:
+def _with_pyhf(files: Json, record: Json, tried: Mapping[str, Trial]) -> Iterator[str]:
     if (stock := record["pyhf"]) is None:
         yield "There is no version for stock pyhf: `omitted` or `failed` in the record says why."
         return
     for step, trial in tried.items():
         if trial.optimizer:
-            yield from _command(step, trial.optimizer, record)
+            yield from _command(step, trial.optimizer, files, record)
         elif trial.tried:
             yield f"**Neither of pyhf's optimisers gave `results/{step}`** with its defaults."
         else:
@@ -71,12 +71,12 @@ def _with_pyhf(record: Mapping[str, Any], tried: Mapping[str, Trial]) -> Iterato
         )
     if any(caveat["on_edge"] for caveat in caveats):
         yield (
-            "**pyhf's fits can give other results**: they let a yield go negative where ours stop "
-            "at 0. `pyhf` in the record lists the bins."
+            "**pyhf's fits can give other results**: they let a yield or a polynomial go negative "
+            "where ours stop at 0. `pyhf` in the record lists the bins."
         )
 
 
-def readme(files: Collection[str], record: Mapping[str, Any], tried: Mapping[str, Trial]) -> str:
+def readme(files: Json, record: Json, tried: Mapping[str, Trial]) -> str:
     """Describe the files and how to check them, with the commands of pyhf that worked."""
     described = contents.DESCRIPTIONS | {
         contents.SUBMISSION: "with its folder, a HEPData submission"
@@ -92,7 +92,7 @@ def readme(files: Collection[str], record: Mapping[str, Any], tried: Mapping[str
         f"The record holds {steps or 'no result'}. {review_outcome(record)}",
         "In this folder, this checks the digests and computes every result again:",
         "    bernhf verify .",
-        *_with_pyhf(record, tried),
+        *_with_pyhf(files, record, tried),
     ]
     if record["failed"]:
         paragraphs.append("**Some steps failed**: `failed` in the record says which, and why.")

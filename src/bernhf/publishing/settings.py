@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from bernhf.errors import InputError, Problem
-from bernhf.infer.options import TOY_LIMIT, Settings, check_count, check_fraction
+from bernhf.options import Count, checked
 from bernhf.parallel import Workers
-from bernhf.spec.size_limits import MAX_BINS, MAX_ORDER
+from bernhf.spec.size_limits import MAX_BINS
 from bernhf.studies.order_selection.rules import Rule
 
 #: The version of the record that `publish` writes.
-FORMAT = 2
+FORMAT = 3
 #: Fewer toys can choose an order, but not place a limit. The tests then choose their own number.
 _FEWEST_TEST_TOYS = 1000
 
@@ -50,14 +50,11 @@ class BundleSettings:
 
     def __post_init__(self) -> None:
         """Refuse bad settings now, so that a later refusal can only be about the workspace."""
-        Settings(seed=self.seed, restarts=self.restarts)
+        for name, value in vars(self).items():
+            checked(name, value)
         Rule(self.rule, self.p_cut)
-        check_count("max_order", self.max_order, 0, MAX_ORDER - 1)
-        check_count("margin", self.margin, 0, MAX_ORDER)
-        check_count("toys", self.toys or 0, 0, TOY_LIMIT)
         if self.bin_events is not None:
-            check_count("bin_events", self.bin_events, 1, MAX_BINS)
-        check_fraction("cl", self.cl)
+            Count(1, MAX_BINS)("bin_events", self.bin_events)
         if not 0 <= self.test_poi < np.inf:
             raise InputError(Problem("test_poi", f"is {self.test_poi}", "Give 0 or more."))
 
