@@ -14,6 +14,7 @@ from bernhf.linalg.arrowhead import Arrow
 from bernhf.linalg.transform import Transform
 from bernhf.model.column_groups import Categories, categories_of
 from bernhf.model.data import Data, Events
+from bernhf.model.forms import Forms
 from bernhf.model.formula import Formula
 from bernhf.model.functions import Function, functions_of
 from bernhf.model.layout import Channel, Layout, lay_out
@@ -43,15 +44,24 @@ class Model:
     `parameters` has names, starts and bounds; `data` is the observed dataset; `poi` is the name
     of the parameter of interest, or None if the model has none. With `masks=False` blinded bins
     and ranges are part of the model, and are empty: that serves for generated data alone.
+
+    Of samples with alternative `forms` a model has one combination, by default the stored one.
+    Fits look through the others too.
     """
 
     def __init__(
-        self, workspace: Mapping[str, Any], measurement: str | None = None, *, masks: bool = True
+        self,
+        workspace: Mapping[str, Any],
+        measurement: str | None = None,
+        *,
+        masks: bool = True,
+        forms: Forms | None = None,
     ) -> None:
         self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
         chosen = self.workspace.measurement(measurement)
         self.masks = masks
         self.measurement: str = chosen["name"]
+        self.forms = forms or Forms(self.workspace, chosen)
         #: Its relatives, and the large ones among them. All of them share these sets.
         self._relatives: WeakSet[Model] = WeakSet()
         self._large: WeakSet[Model] = WeakSet()
@@ -72,7 +82,8 @@ class Model:
         """The channels and samples, as cells."""
         for other in self._large if self in self._large else ():
             other.release()
-        return lay_out(self.workspace, self.workspace.measurement(self.measurement), self.masks)
+        measurement = self.workspace.measurement(self.measurement)
+        return lay_out(self.forms.document(), measurement, self.masks)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -111,7 +122,9 @@ class Model:
 
         Of large relatives, only the one that was last made or rebuilt holds its arrays.
         """
-        model = Model(workspace, self.measurement, masks=self.masks if masks is None else masks)
+        forms = self.forms.carried_to(workspace, self.measurement) if self.forms else None
+        masks = self.masks if masks is None else masks
+        model = Model(workspace, self.measurement, masks=masks, forms=forms)
         model._relatives, model._large, layout = self._relatives, self._large, model.layout
         self._relatives.add(model)
         many_channels = len(layout.channels) > _MANY_CHANNELS
@@ -120,6 +133,13 @@ class Model:
                 other.release()
             self._large.add(model)
         return model
+
+    def with_forms(self, indices: Mapping[str, float], *, held: bool = False) -> "Model":
+        """Return the model with other forms, given by choice. Fits keep those that are `held`."""
+        forms = self.forms.at(indices, held=held)
+        if (forms.indices, forms.held) == (self.forms.indices, self.forms.held):
+            return self
+        return Model(self.workspace, self.measurement, masks=self.masks, forms=forms)
 
     def release_relatives(self) -> None:
         """If any relative is large, free the arrays of all: hundreds of small ones add up too."""
@@ -151,7 +171,10 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Travel as the workspace, and be built anew."""
-        return partial(Model, masks=self.masks), (self.workspace, self.measurement)
+        return partial(Model, masks=self.masks, forms=self.forms), (
+            self.workspace,
+            self.measurement,
+        )
 
     @cached_property
     def formulas(self) -> list[Formula]:
@@ -181,8 +204,9 @@ class Model:
     @cached_property
     def unmasked(self) -> "Model":
         """The model with the blinded bins and ranges too, for generated data."""
-        masked = self.masks and any(is_blinded(c.spec) for c in self.layout.channels)
-        return Model(self.workspace, self.measurement, masks=False) if masked else self
+        if self.masks and any(is_blinded(c.spec) for c in self.layout.channels):
+            return Model(self.workspace, self.measurement, masks=False, forms=self.forms)
+        return self
 
     @property
     def unbinned_channels(self) -> list[Channel]:
@@ -220,12 +244,18 @@ class Model:
             remedy = "Name one in config.poi, or add the missing signal patch with -p PATCH."
         raise InputError(Problem(f"measurement {self.measurement!r}", cause, remedy))
 
+    def is_of_other_forms(self, name: str) -> bool:
+        """Say whether a name is that of a choice, or of a parameter that only other forms have."""
+        known = name in self.parameters.positions or name in self.parameters.sets
+        return not known and self.forms.knows(name)
+
     def vector(self, values: Values = None) -> Floats:
         """Return values in the model's order. What a mapping leaves out is at its start."""
         out = self.parameters.start.copy()
         if isinstance(values, Mapping):
             for name, value in values.items():
-                out[self.parameters.index(name)] = value
+                if not self.is_of_other_forms(name):
+                    out[self.parameters.index(name)] = value
         elif values is not None:
             out = np.array(values, dtype=float)
         if out.shape != self.parameters.start.shape or not np.isfinite(out).all():
@@ -296,8 +326,11 @@ class Model:
     def twice_nll(self, values: Values = None, data: Any = None) -> float:
         """Return -2 ln L with pyhf's constants.
 
-        It is infinite where a bin's yield, a density or a polynomial is negative.
+        It is infinite where a bin's yield, a density or a polynomial is negative. With alternative
+        forms it is that of this model's, or of those that `values` names, and has their penalty.
         """
+        if isinstance(values, Mapping) and (other := self.with_forms(values)) is not self:
+            return other.twice_nll(values, restricted(self.dataset(data), self, other))
         data = self.dataset(data)
         deviance = self.deviances(self.vector(values)[None], data)
         return float((deviance + self.deviance_offset(data))[0])
@@ -312,7 +345,7 @@ class Model:
     @np.errstate(all="ignore")
     def deviance_offset(self, data: Data) -> Floats:
         """Return, for each dataset, -2 ln L less the deviance that a backend reports."""
-        return 2 * self.likelihood.constant(data)
+        return 2 * self.likelihood.constant(data) + self.forms.penalty
 
     def constraint_deviance(self, points: Floats, data: Data) -> Floats:
         """Return the constraint terms' part of the deviance, for a batch of points."""

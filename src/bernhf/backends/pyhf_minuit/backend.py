@@ -18,6 +18,8 @@ from bernhf.compiler import compile_workspace
 from bernhf.errors import InputError, Problem
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.model import Data, Model
+from bernhf.spec import Workspace
+from bernhf.spec.forms import as_plain_workspace
 
 MAX_PARAMETERS = 2000  # MINUIT's matrices are dense
 _USE_NEWTON = "Use the default backend, newton."
@@ -25,9 +27,12 @@ _USE_NEWTON = "Use the default backend, newton."
 
 def _workspace_of(model: Model) -> Mapping[str, Any]:
     """Return the workspace with the model's bins. One for generated data has the blinded ones."""
+    workspace = model.workspace
+    if model.forms:
+        workspace = Workspace(as_plain_workspace(workspace, model.forms.indices))
     if model.masks:
-        return model.workspace
-    workspace = model.workspace.blinded()
+        return workspace
+    workspace = workspace.blinded()
     for channel in model.workspace["channels"]:
         if "mask" in channel:
             workspace = workspace.with_mask(channel["name"], None)
