@@ -1,84 +1,85 @@
-"""Pool the weights of neighbouring bins that differ by no more than their noise.
+"""Pool the weights of neighbouring bins, unless the data show that they differ.
 
 A bin's own weight s = sum w^2 / sum w rises whenever a heavy event raises its sum. A fit to
-sum w / s then trusts upward fluctuations less than downward ones, which lowers a yield by
-<w><w^3>/<w^2>^2 - 1 effective events for each s that is measured. So a run of bins shares one s,
-and a run ends where the weights really change, as at a prescale's step. A smooth trend is divided
-out first, if that leaves fewer numbers to measure.
+sum w / s would then trust upward fluctuations less than downward ones, and a bin that happens to
+hold no heavy event would look finely measured. So a channel starts as one pool with one s. A pool
+is cut at a step, such as a prescale's, or given a smooth trend, only on evidence.
+
+The evidence must survive heavy tails. With rare heavy events, sum w^2 counts those events, so it
+is treated as a scaled Poisson count whose exposure is sum w. The scale is the mean squared scatter
+between neighbours, which the heavy events dominate too. A run of light bins is then distinct only
+if it lacks many heavy events that the rest of the pool promises.
 """
 
-import heapq
-from math import log
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from bernhf.arrays import Floats, Ints
 
-#: Two pools stay apart above this chi-square. It is high since the noise is itself an estimate.
-_DISTINCT = 20.0
-
-#: In fewer bins than this, noise cannot be told from a real change.
-_FEWEST_BINS = 6
-
-#: The highest degree of a trend in ln s. Each degree needs `_FEWEST_BINS` bins.
-_HIGHEST_DEGREE = 3
-
-#: The variance of ln s times the effective count is 1 for exponential weights. More than this is
-#: taken as a real change, and less than the other as weights that hardly spread.
-_MOST_NOISE, _SLIGHT_NOISE = 2.0, 0.02
-
-#: Where weights spread, a pool needs this many effective events. One light event alone would make
-#: its bin look finely measured, and nearly empty.
-_FEWEST_EVENTS = 5.0
-
-#: A bin keeps its own s if it has this many effective events times the root of those in all bins.
-#: With exponential weights, such bins together move a yield by at most 0.05 of its error.
+#: A step or a trend is real above this chi-square, which noise reaches in 1% to 2% of pools.
+_REAL = 18.0
+#: A trend must gain this much more chi-square for each further degree.
+_PER_DEGREE = 4.0
+#: A step that cuts off fewer bins than this must gain this much more: one heavy event can make it.
+_SHORT_RUN, _FOR_SHORT_RUN = 3, 5.0
+#: Weights that differ by this factor, over this many effective events on each side, are distinct
+#: anyway. No tail is so heavy, and in a steep spectrum the light side promises no heavy event.
+_BEYOND_ANY_TAIL, _EVENTS_TO_TELL = 100.0, 10.0
+#: In fewer bins than this, noise cannot be told from a real change. A trend needs as many for each
+#: degree, up to the highest.
+_FEWEST_BINS, _HIGHEST_DEGREE = 6, 3
+#: A pair of bins with more effective events than this measures the scatter no better.
+_FULL_PAIR = 20.0
+#: A bin keeps its own s if it has this many effective events times the root of those in all bins,
+#: and more if the weights spread more than exponential ones. Such bins together move a yield by at
+#: most 0.05 of its error.
 _WELL_FILLED = 10.0
+_TREND_STEPS, _TREND_PRECISION = 30, 1e-4
 
 
-class _Pool(NamedTuple):
-    """The bins from `first` up to `end`, with their sums of weights and of squared weights."""
+class _Bins(NamedTuple):
+    """Filled bins: their numbers, their sums of weights, and their sums of squared weights."""
 
-    first: int
-    end: int
-    total: float
-    squares: float
+    places: Ints
+    sums: Floats
+    squares: Floats
+
+    def part(self, which: slice) -> "_Bins":
+        return _Bins(self.places[which], self.sums[which], self.squares[which])
+
+    def in_units_of(self, weights: Floats | float) -> "_Bins":
+        return _Bins(self.places, self.sums / weights, self.squares / weights**2)
 
     @property
     def weight(self) -> float:
-        return self.squares / self.total
+        return float(self.squares.sum() / self.sums.sum())
 
     @property
-    def events(self) -> float:
-        return self.total / self.weight
+    def events(self) -> Floats:
+        return self.sums**2 / self.squares
+
+
+class _Change(NamedTuple):
+    """A `factor` on a pool's weight in each bin: a step before the bin `cut`, or a trend."""
+
+    factor: Floats
+    numbers: int
+    cut: int | None = None
 
 
 def pooled_weights(sums: Floats, squares: Floats, places: Ints) -> Floats:
     """Return the weight of one effective count in the bins numbered `places`. None is empty."""
-    own = squares / sums
-    events = sums / own
-    if len(own) < _FEWEST_BINS or _equal_within_bins(events):
-        return own
-    noise, candidates = _noise(own, events), []
-    for degree in range(1 + min(_HIGHEST_DEGREE, len(own) // _FEWEST_BINS)):
-        trend = _trend(places, own, events, degree)
-        pools = _pools(sums / trend, squares / trend**2, noise)
-        levels = np.repeat([pool.weight for pool in pools], [p.end - p.first for p in pools])
-        candidates.append((len(pools) + degree, trend * levels))
-    _, weights = min(candidates, key=lambda candidate: candidate[0])
-    well_filled = events >= _WELL_FILLED * events.sum() ** 0.5
+    bins, unpooled = _Bins(places, sums, squares), squares / sums
+    if len(sums) < _FEWEST_BINS or _equal_within_bins(bins.events):
+        return unpooled
+    weights = _pooled(bins)
+    counts = bins.in_units_of(weights)
+    spread = max(_scatter(counts, np.ones(len(sums))), 1)
+    well_filled = counts.sums >= _WELL_FILLED * spread * counts.sums.sum() ** 0.5
     # A weight that pooling only rounds stays as it is, so that weights of 1 change no digit.
-    return np.where(well_filled | np.isclose(weights, own, rtol=1e-12, atol=0), own, weights)
-
-
-def _trend(places: Ints, weights: Floats, events: Floats, degree: int) -> Floats:
-    """Return the exponential of a polynomial that is fitted to the logarithms of the weights."""
-    powers = np.vander((places - places.mean()) / np.ptp(places), degree + 1)
-    precision = np.sqrt(events)
-    coefficients = np.linalg.lstsq(powers * precision[:, None], np.log(weights) * precision)[0]
-    return np.exp(powers @ coefficients).clip(weights.min(), weights.max())
+    rounded = np.isclose(weights, unpooled, rtol=1e-12, atol=0)
+    return np.where(well_filled | rounded, unpooled, weights)
 
 
 def _equal_within_bins(events: Floats) -> bool:
@@ -87,54 +88,96 @@ def _equal_within_bins(events: Floats) -> bool:
     return bool((whole > 1).any() and np.abs(events - whole).max() < 0.01)
 
 
-def _noise(weights: Floats, events: Floats) -> float:
-    """Return the variance of ln s in a bin of one effective event.
+def _pooled(bins: _Bins) -> Floats:
+    """Cut pools and divide out their trends, until none shows a real change."""
+    weights, pending = np.ones(len(bins.sums)), [(0, len(bins.sums), True)]
+    while pending:
+        first, end, may_have_trend = pending.pop()
+        pool, in_pool = bins.part(slice(first, end)), weights[first:end]
+        in_pool *= pool.in_units_of(in_pool).weight
+        if (change := _real_change(pool.in_units_of(in_pool), may_have_trend)) is None:
+            continue
+        if change.cut is None:
+            in_pool *= change.factor
+            pending.append((first, end, False))
+        else:
+            pending += [(first, first + change.cut, True), (first + change.cut, end, True)]
+    return weights
 
-    Second differences do not see a trend, and their median does not see a step.
-    """
-    variances = np.convolve(1 / events, [1, 4, 1], mode="valid")
-    scatter = (
-        np.median(np.diff(np.log(weights), 2) ** 2 / variances) / NormalDist().inv_cdf(0.75) ** 2
+
+def _real_change(pool: _Bins, may_have_trend: bool) -> _Change | None:
+    """Return the step or trend that best describes a pool of weight 1, if any is real."""
+    if len(pool.sums) < 3 or np.allclose(pool.squares, pool.sums, rtol=1e-9, atol=0):
+        return None
+    degrees = min(_HIGHEST_DEGREE, len(pool.sums) // _FEWEST_BINS) if may_have_trend else 0
+    changes = [*_steps(pool), *(_trend(pool, degree + 1) for degree in range(degrees))]
+    evidence = [_evidence(pool, change) for change in changes]
+    if max(evidence) > _REAL:
+        return changes[int(np.argmax(evidence))]
+    vast = [change for change in changes if _beyond_any_tail(pool, change.factor)]
+    return min(vast, key=lambda change: _misfit(pool, change), default=None)
+
+
+def _steps(pool: _Bins) -> list[_Change]:
+    """Return the best step as the heavy events see it, and the best as the light ones do."""
+    sums, squares = (
+        np.array([values.cumsum()[:-1], values[::-1].cumsum()[-2::-1]]) for values in pool[1:]
     )
-    return min(float(scatter), _MOST_NOISE)
+    levels, steps = squares / sums, []
+    for gains in (squares * np.log(levels), -sums / levels * np.log(levels)):
+        cut = int(gains.sum(axis=0).argmax())
+        factor = np.repeat(levels[:, cut], [cut + 1, len(pool.sums) - cut - 1])
+        steps.append(_Change(factor, numbers=1, cut=cut + 1))
+    return steps
 
 
-def _difference(left: _Pool, right: _Pool) -> float:
-    """Return -2 ln of the likelihood ratio for one weight against two, at a noise of 1.
+def _trend(pool: _Bins, degree: int) -> _Change:
+    """Fit the exponential of a polynomial, such that sum w^2 - s sum w is 0 on average."""
+    powers = np.vander((pool.places - pool.places.mean()) / np.ptp(pool.places), degree + 1)
+    logs = np.log(pool.squares / pool.sums)
+    target, events = logs, pool.events
+    for _ in range(_TREND_STEPS):
+        root = np.sqrt(events)
+        fitted = powers @ np.linalg.lstsq(powers * root[:, None], target * root)[0]
+        fitted, before = fitted.clip(logs.min(), logs.max()), target
+        target, events = fitted + np.expm1(logs - fitted), pool.sums / np.exp(fitted)
+        if np.abs(target - before).max() < _TREND_PRECISION:
+            break
+    return _Change(np.exp(fitted), numbers=degree)
 
-    Each s is taken as gamma distributed, with the effective count for its shape.
+
+def _scatter(pool: _Bins, factor: Floats) -> float:
+    """Return the variance of sum w^2 - s sum w for each effective count, given s in each bin.
+
+    It is 1 for exponential weights. Differences between neighbours do not see a slow change.
     """
-    mean = (left.total + right.total) / (left.events + right.events)
-    return 2 * sum(pool.events * log(mean / pool.weight) for pool in (left, right))
+    exposure = 1 / (1 / pool.sums[1:] + 1 / pool.sums[:-1])
+    variances = np.diff(pool.squares / pool.sums - factor) ** 2 * exposure
+    return float(np.average(variances, weights=np.minimum(exposure, _FULL_PAIR)))
 
 
-def _pools(sums: Floats, squares: Floats, noise: float) -> list[_Pool]:
-    """Join the most alike pair of neighbours, again and again, until all pairs are distinct."""
-    bins = enumerate(zip(sums.tolist(), squares.tolist(), strict=True))
-    starting = {i: _Pool(i, i + 1, total, square) for i, (total, square) in bins}
-    ending = {pool.end: pool for pool in starting.values()}
-    fewest = _FEWEST_EVENTS if noise > _SLIGHT_NOISE else 0
-    queue: list[tuple[float, _Pool, _Pool]] = []
+def _evidence(pool: _Bins, change: _Change) -> float:
+    """Return the chi-square of a change, allowing for a scatter that is itself an estimate."""
+    gain = 2 * (pool.squares @ np.log(change.factor) - pool.sums @ (change.factor - 1))
+    dof = len(pool.sums) - 1 - change.numbers
+    ratio = max(gain, 0) / (_scatter(pool, change.factor) + 1e-20)
+    short = change.cut is not None and min(change.cut, len(pool.sums) - change.cut) < _SHORT_RUN
+    penalty = _FOR_SHORT_RUN if short else _PER_DEGREE * (change.numbers - 1)
+    return float(dof * np.log1p(ratio / dof)) - penalty
 
-    def consider(boundary: int) -> None:
-        if boundary in starting and boundary in ending:
-            left, right = ending[boundary], starting[boundary]
-            difference = _difference(left, right)
-            if difference < _DISTINCT * noise or min(left.events, right.events) < fewest:
-                heapq.heappush(queue, (difference, left, right))
 
-    for boundary in range(len(sums)):
-        consider(boundary)
-    while queue:
-        _, left, right = heapq.heappop(queue)
-        if starting.get(left.first) is left and starting.get(right.first) is right:
-            del starting[right.first], ending[left.end]
-            starting[left.first] = ending[right.end] = _Pool(
-                first=left.first,
-                end=right.end,
-                total=left.total + right.total,
-                squares=left.squares + right.squares,
-            )
-            consider(left.first)
-            consider(right.end)
-    return sorted(starting.values())
+def _beyond_any_tail(pool: _Bins, factor: Floats) -> bool:
+    order = np.argsort(factor)
+    events = pool.events[order].cumsum()
+    if events[-1] < 2 * _EVENTS_TO_TELL:
+        return False
+    light, heavy = factor[order][
+        np.searchsorted(events, [_EVENTS_TO_TELL, events[-1] - _EVENTS_TO_TELL])
+    ]
+    return bool(heavy > _BEYOND_ANY_TAIL * light)
+
+
+def _misfit(pool: _Bins, change: _Change) -> float:
+    """Return the chi-square of the bins' own ln s about a change, for exponential weights."""
+    residuals = np.log(pool.squares / pool.sums / change.factor)
+    return float(pool.events @ residuals**2) + _PER_DEGREE * change.numbers
