@@ -70,12 +70,21 @@ def prune(
     background_only: Annotated[
         bool, Option("--background-only", help="Let the POI go; the measurement still names it.")
     ] = False,
+    other_forms: Annotated[
+        bool, Option("--other-forms", help="Keep only the stored forms of an envelope.")
+    ] = False,
     patches: Patches = None,
     output_file: OutputFile = None,
 ) -> None:
     """Remove channels, samples, modifiers or measurements."""
     pruned = load(workspace, patches or ()).prune(
-        modifier, modifier_type, sample, channel, measurement, background_only=background_only
+        modifier,
+        modifier_type,
+        sample,
+        channel,
+        measurement,
+        background_only=background_only,
+        other_forms=other_forms,
     )
     write_workspace(pruned, output_file)
 

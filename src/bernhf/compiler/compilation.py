@@ -19,6 +19,7 @@ from bernhf.errors import InputError, Problem, suggest
 from bernhf.keywords import public
 from bernhf.results import Result, Table
 from bernhf.spec import Workspace
+from bernhf.spec.forms import refuse_forms
 
 if TYPE_CHECKING:
     import pyhf
@@ -155,6 +156,7 @@ def compile_workspace(
     ('mu', 0)
     """
     workspace = Workspace(workspace)
+    refuse_forms(workspace, "pyhf has no discrete parameter to choose among them")
     source, chosen_name = workspace.to_dict(), workspace.measurement(measurement)["name"]
     chosen = next(m for m in source["measurements"] if m["name"] == chosen_name)
     settings = by_name(chosen)

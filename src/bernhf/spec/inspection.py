@@ -15,6 +15,7 @@ from bernhf.shapes.quantities import value_of
 from bernhf.spec.checks.parameters import DeclaredParameters, parameter_sets
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace, partial_workspace
 from bernhf.spec.checks.warnings import notes
+from bernhf.spec.forms import choices_of
 from bernhf.spec.geometry import Json, Polynomial, masked_ranges
 from bernhf.spec.locations import counted
 from bernhf.spec.nominal import Starts
@@ -73,6 +74,16 @@ class ParameterRow:
 
 
 @dataclass(frozen=True)
+class FormRow:
+    """One of the alternative forms of a choice, and what it adds to -2 ln L."""
+
+    choice: str
+    index: int
+    name: str
+    penalty: float
+
+
+@dataclass(frozen=True)
 class MeasurementRow:
     """A measurement, and the number of its settings."""
 
@@ -91,6 +102,7 @@ class Inspection(Result):
     polynomials: tuple[Polynomial, ...]
     measurements: tuple[MeasurementRow, ...]
     notes: tuple[str, ...]
+    forms: tuple[FormRow, ...] = ()
 
     def tables(self) -> list[Table]:
         orders = [
@@ -102,6 +114,7 @@ class Inspection(Result):
             _table("Samples", self.samples),
             _table("Parameters", self.parameters),
             Table("Polynomials", ("name", "order", "normalized"), orders),
+            _table("Alternative forms", self.forms),
             _table("Measurements", self.measurements, self.notes),
         ]
         return [table for table in tables if table.rows]
@@ -177,6 +190,11 @@ def inspect(workspace: Json, *, measurement: str | None = None) -> Inspection:
             for m in chosen
         ),
         tuple(notes(checked, sets, chosen)),
+        tuple(
+            FormRow(name, index, *form)
+            for name, choice in choices_of(checked).items()
+            for index, form in choice.forms.items()
+        ),
     )
 
 

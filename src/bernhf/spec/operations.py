@@ -47,6 +47,7 @@ def prune(
     measurements: Names | None = None,
     *,
     background_only: bool = False,
+    other_forms: bool = False,
 ) -> Workspace:
     """Remove parts by name, wherever they occur, and the settings of parameters that vanish.
 
@@ -58,6 +59,9 @@ def prune(
         A name, or several, to remove.
     background_only
         Allows the POI to be removed. The measurement still names it, ready for a signal patch.
+    other_forms
+        Of a stored envelope's alternative forms, keep only those at which it starts. In one that
+        `envelope` saved these are the best.
 
     Returns
     -------
@@ -71,7 +75,13 @@ def prune(
     <Workspace with channels ['sideband', 'signal_region']>
     """
     return Workspace(workspace).prune(
-        modifiers, modifier_types, samples, channels, measurements, background_only=background_only
+        modifiers,
+        modifier_types,
+        samples,
+        channels,
+        measurements,
+        background_only=background_only,
+        other_forms=other_forms,
     )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from bernhf.errors import InputError, Problem
 from bernhf.spec.checks.channels import channel_problems
 from bernhf.spec.checks.expressions import expression_problems
+from bernhf.spec.checks.forms import form_problems
 from bernhf.spec.checks.formulas import formula_problems
 from bernhf.spec.checks.observations import observation_problems
 from bernhf.spec.checks.parameters import parameter_problems, parameter_sets
@@ -109,6 +110,7 @@ def _semantic_problems(parts: PartialWorkspace) -> Iterator[Problem]:
     yield from polynomial_problems(parts)
     sets = parameter_sets(parts)
     yield from parameter_problems(parts, sets)
+    yield from form_problems(parts, sets)
     yield from size_problems(parts, sets)
     yield from expression_problems(parts, sets)
     for measurement in parts.document["measurements"]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bernhf.errors import Problem
+from bernhf.spec.checks.forms import rivals_by_name
 from bernhf.spec.checks.magnitudes import too_large, too_small
 from bernhf.spec.checks.partial_workspace import ChannelView, repeated_names
 from bernhf.spec.checks.samples import wrong_length
@@ -18,7 +19,7 @@ def channel_problems(channel: ChannelView) -> Iterator[Problem]:
         label = quoted(axis["name"]) if "name" in axis else f"at index {i}"
         yield from _axis_problems(axis, f"{channel.place()}, axis {label}")
     yield from _binned_problems(channel) if channel.n_bins else _unbinned_problems(channel)
-    yield from repeated_names(channel.json["samples"], "sample", channel.place())
+    yield from repeated_names(rivals_by_name(channel.json["samples"]), "sample", channel.place())
     for sample, summary in channel.samples:
         for problem in summary.problems:
             place = f"{channel.place(sample)}, {problem.place}"

@@ -10,6 +10,7 @@ from bernhf.errors import Problem
 from bernhf.modifiers import MAY_SHARE_A_NAME, PER_BIN
 from bernhf.spec.checks.formulas import Floor, floors
 from bernhf.spec.checks.partial_workspace import PartialWorkspace
+from bernhf.spec.forms import are_alternatives
 from bernhf.spec.geometry import Polynomial, polynomial_of
 from bernhf.spec.locations import counted, place_of, quoted
 from bernhf.spec.nominal import parameters_in, shape_parameters
@@ -137,6 +138,8 @@ def _sharing_problems(parts: PartialWorkspace) -> Iterator[Problem]:
             first_uses[key] = channel, sample
             continue
         other, other_sample = first_uses[key]
+        if other is channel and are_alternatives(sample, other_sample):
+            continue
         if kind == "binshift" and other is not channel:
             cause = f"a binshift belongs to one channel, and {other.place()} has this one"
             yield Problem(channel.place(sample, modifier), cause, "Give each its own name.")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
 from bernhf.spec.checks.parameters import DeclaredParameters, member_of
+from bernhf.spec.forms import choices_of
 from bernhf.spec.geometry import Json
 from bernhf.spec.locations import place_of, quoted
 
@@ -23,6 +24,7 @@ def notes(
     factors = {
         m["name"] for sample in samples for m in sample["modifiers"] if m["type"] == "factor"
     }
+    sets = {**sets, **dict.fromkeys(choices_of(workspace), DeclaredParameters())}
     for measurement in measurements:
         yield from _absences(measurement, sets, factors)
     axes = [axis for channel in workspace["channels"] for axis in channel.get("axes", ())]

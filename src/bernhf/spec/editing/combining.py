@@ -10,6 +10,7 @@ from bernhf.modifiers import PER_BIN
 from bernhf.spec.editing.annotations import with_joined_annotations
 from bernhf.spec.editing.base import Part, each_config, modifiers_of, unknown
 from bernhf.spec.editing.parameters import components_of, named_parameters, owner
+from bernhf.spec.forms import choices_of, conditions
 from bernhf.spec.locations import refuse
 
 JOINS = ("none", "outer", "left outer", "right outer")
@@ -27,9 +28,9 @@ class _Join:
     def lists(
         self, kind: str, first: Iterable[Part], second: Iterable[Part], merge: Merge | None = None
     ) -> list[Part]:
-        joined = {part["name"]: part for part in first}
+        joined = {(part["name"], *conditions(part)): part for part in first}
         for part in second:
-            name, place = part["name"], f"{kind} {part['name']!r}"
+            name, place = (part["name"], *conditions(part)), f"{kind} {part['name']!r}"
             if name not in joined:
                 joined[name] = part
             elif self.how == "none":
@@ -70,7 +71,7 @@ class _Join:
 
 def _with_needed_settings(joined: Part, source: Part, other: Part) -> Part:
     """Give every measurement `source`'s settings for its shapes, polynomials and constraints."""
-    needy = set(named_parameters(source))
+    needy = {*named_parameters(source), *choices_of(source)}
     scalars = {m["name"] for m in modifiers_of(source) if m["type"] not in PER_BIN}
     needy |= {m["name"] for m in modifiers_of(source) if m["type"] in ("bernstein", "lumi")}
     configs = {m["name"]: m["config"] for m in source["measurements"]}

@@ -7,6 +7,7 @@ from bernhf.modifiers import PER_BIN
 from bernhf.spec.checks.parameters import coefficient_count
 from bernhf.spec.editing.annotations import without_parameters
 from bernhf.spec.editing.base import Part, each, each_config
+from bernhf.spec.forms import choices_of
 from bernhf.spec.geometry import bin_count, polynomial_of
 from bernhf.spec.locations import refuse
 from bernhf.spec.nominal import parameters_in
@@ -30,7 +31,7 @@ def owner(parameter: str, known: Mapping[str, object]) -> str:
 
 def components_of(workspace: Part) -> Components:
     """Return the components of every parameter. A staterror's follow the channels' sorted names."""
-    found: Components = {}
+    found: Components = {name: [("", 0)] for name in choices_of(workspace)}
     for channel in sorted(workspace["channels"], key=lambda channel: channel["name"]):
         bins, staterrors = bin_count(channel), set()
         for sample in channel["samples"]:

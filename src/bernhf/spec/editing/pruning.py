@@ -24,6 +24,7 @@ from bernhf.spec.editing.base import (
     unknown,
 )
 from bernhf.spec.editing.parameters import components_of, named_parameters, owner, update_settings
+from bernhf.spec.forms import as_plain_workspace, choices_of, stored_indices, with_renamed_choices
 from bernhf.spec.locations import refuse
 from bernhf.spec.nominal import Starts, modifier_kinds, with_substitutes
 from bernhf.spec.size_limits import MAX_MAGNITUDE
@@ -89,6 +90,7 @@ def _with_renamed_parameters(workspace: Part, names: Renames) -> Part:
 
     edited = each_modifier(workspace, lambda m: _renamed(m, names))
     edited = each_sample(edited, lambda channel, sample: with_substitutes(sample, channel, names))
+    edited = each_sample(edited, lambda _, sample: with_renamed_choices(sample, names))
     edited = each_config(edited, in_config)
     refuse(problems)
     return edited
@@ -136,11 +138,13 @@ class PruningEdits(Editable):
         measurements: Names | None = None,
         *,
         background_only: bool = False,
+        other_forms: bool = False,
     ) -> Self:
         """Return the workspace without the named parts, wherever they occur.
 
         The settings of parameters that vanish go too. Removing the POI is refused, unless
         `background_only` is set: the measurement then still names it, ready for a signal patch.
+        With `other_forms`, each choice keeps only the form that the first measurement stores.
         """
         modifiers, kinds, samples = as_list(modifiers), as_list(modifier_types), as_list(samples)
         channels, measurements = as_list(channels), as_list(measurements)
@@ -153,6 +157,10 @@ class PruningEdits(Editable):
         )
         gone_modifiers, gone_samples = set(modifiers), set(samples)
         edited = _without(self, "measurements", set(measurements))
+        if other_forms:
+            edited = as_plain_workspace(
+                edited, stored_indices(choices_of(self), self.measurement())
+            )
         for key in ("channels", "observations"):
             edited = _without(edited, key, set(channels))
         edited = each(edited, "channels", lambda c: _without(c, "samples", gone_samples))
