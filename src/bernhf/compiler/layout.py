@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 
+import numpy as np
+
 from bernhf.compiler.naming import Json, Namer
 from bernhf.compiler.parameter_sets import coefficient_sets, per_bin_sets, scalar_sets
 from bernhf.compiler.per_bin import per_bin_modifiers
@@ -12,7 +14,7 @@ from bernhf.compiler.split_samples import split_sample
 from bernhf.errors import InputError, Problem
 from bernhf.modifiers import PER_BIN
 from bernhf.spec import Workspace
-from bernhf.spec.observed import count_weights
+from bernhf.spec.observed import count_scale
 
 
 class PyhfLayout:
@@ -37,8 +39,9 @@ class PyhfLayout:
         name_channel = Namer(entry["name"] for entry in channels + source["observations"])
 
         observed = {observation["name"]: observation for observation in source["observations"]}
-        weights = {c["name"]: count_weights(c, observed[c["name"]]) for c in channels}
-        self.count_weights = {name: own for name, own in weights.items() if own is not None}
+        scales = {c["name"]: count_scale(c, observed[c["name"]]) for c in channels}
+        self._scales = {name: scale for name, scale in scales.items() if scale}
+        self.count_weights = {name: scale.weights for name, scale in self._scales.items()}
 
         self.sets = list(coefficient_sets(workspace, self.name_parameter))
         normfactors = {group.members[0]: group.name for group in self.sets}
@@ -100,13 +103,28 @@ class PyhfLayout:
         sample = {"name": self._name_sample("masked"), "data": data, "modifiers": modifiers}
         return [deepcopy(sample)] if modifiers else []
 
+    def _pedestal(self, segment: Segment) -> list[Json]:
+        """Return a sample for the counts that are added where some weights are negative."""
+        if (scale := self._scales.get(segment.channel)) is None or scale.pedestal is None:
+            return []
+        data = self._counts(segment, scale.pedestal.tolist())
+        return [{"name": self._name_sample("pedestal"), "data": data, "modifiers": []}]
+
+    def _observed(self, name: str, counts: list[float], segments: list[Segment]) -> list[float]:
+        """Return a channel's data with any pedestal, which leaves no negative sum of weights."""
+        if (scale := self._scales.get(name)) is None or scale.pedestal is None:
+            return counts
+        sums, kept = np.array(counts, dtype=float), np.sort([i for s in segments for i in s.bins])
+        sums[kept] = scale.shifted(sums[kept], kept)
+        return sums.tolist()
+
     def channels(self, settings: Mapping[str, Json]) -> list[Json]:
         """Return the user's channels in their order, then those that hold constraints."""
         channels: list[Json] = []
         for segment in self.segments:
             pieces = [piece for split in self._pieces[segment.channel] for piece in split]
             samples = [self._sample(piece, segment) for piece in pieces]
-            channels.append({"name": segment.name, "samples": samples})
+            channels.append({"name": segment.name, "samples": samples + self._pedestal(segment)})
         channels[0]["samples"] += self._placeholder(channels)
         for name, group in self.constraints.items():
             sample = {
@@ -125,8 +143,9 @@ class PyhfLayout:
         for observation in self.source["observations"]:
             if observation["name"] not in segments:
                 yield {key: observation[key] for key in observation if key != "variances"}
-            for segment in segments.get(observation["name"], ()):
-                yield {"name": segment.name, "data": self._counts(segment, observation["data"])}
+            elif parts := segments[observation["name"]]:
+                counts = self._observed(observation["name"], observation["data"], parts)
+                yield from ({"name": s.name, "data": self._counts(s, counts)} for s in parts)
         for name, group in self.constraints.items():
             yield {"name": name, "data": poisson_constraint(group, settings)["auxdata"].copy()}
 
