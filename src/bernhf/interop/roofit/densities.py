@@ -1,0 +1,77 @@
+"""What a pdf comes to: a curve, bins of terms, a sum of pdfs, or a choice among pdfs."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from bernhf.interop.roofit.components import Axis
+from bernhf.interop.roofit.terms import Operand, Term
+
+
+class Shape(NamedTuple):
+    """One of our named shapes, with a term for each of its keys."""
+
+    type: str
+    arguments: dict[str, Term]
+
+
+class Polynomial(NamedTuple):
+    """A curve as a Bernstein polynomial over the axis, times the `rest`, if there is any."""
+
+    name: str
+    coefficients: list[Term]
+    rest: "Curve | None" = None
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A density in one observable, up to a constant.
+
+    `value` is None if no expression has it, and `integral`, that of `value` over the axis, is None
+    if it has no closed form. With `integrated`, a bin holds its integral and not its central value.
+    """
+
+    value: Term | None
+    integral: Term | None = None
+    shape: Shape | None = None
+    polynomial: Polynomial | None = None
+    integrated: Axis | None = None
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A density that is constant in each bin. The bins' `contents` are flat, up to a constant."""
+
+    axes: tuple[Axis, ...]
+    contents: list[Operand] = field(repr=False)
+    #: RooFit normalises a histogram over the data's range, and other steps over all their bins.
+    is_histogram: bool = False
+    #: Whether it had negative bins, which are now 0.
+    clipped: bool = False
+
+
+class Part(NamedTuple):
+    """One pdf of a sum or a choice. Its `weight` is its share, or its penalty in -2 ln L."""
+
+    name: str
+    weight: Term
+    density: "Density"
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A sum of pdfs, each normalised over the axis, whose shares add up to 1."""
+
+    parts: list[Part]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Pdfs of which a discrete parameter picks one."""
+
+    index: str
+    start: int
+    fixed: bool
+    parts: list[Part]
+
+
+Density = Curve | Steps | Mixture | Choice
