@@ -124,7 +124,7 @@ def early_stop(early_stop: _EarlyStop = True) -> Keywords:
 
 def ladder(
     modifier: options.Modifiers = None,
-    max_order: options.MaxOrder = defaults.MAX_ORDER,
+    max_order: options.PlannedMaxOrder = None,
     margin: options.Margin = defaults.MARGIN,
 ) -> Keywords:
     return {"modifier": modifier, "max_order": max_order, "margin": margin}

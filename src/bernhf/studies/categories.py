@@ -5,8 +5,8 @@ fitted alone, so the cost of choosing its continuum does not depend on how many 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,39 +14,17 @@ import numpy as np
 from bernhf.infer.minimization.datasets import blinded
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model.column_groups import tied_together
-from bernhf.model.model import restricted
 from bernhf.modifiers import PER_BIN
 from bernhf.spec import Workspace
 from bernhf.spec.editing.parameters import set_name
 from bernhf.spec.nominal import parameters_in
+from bernhf.studies.related_fitter import own_measurement, related_fitter
 
+refitted = related_fitter  # until `Continuum` has gone
 
-def own_measurement(fitter: Fitter) -> Workspace:
-    """Return a fitter's workspace without its other measurements."""
-    workspace = fitter.model.workspace
-    if len(workspace["measurements"]) == 1:
-        return workspace
-    return Workspace(
-        {**workspace, "measurements": [workspace.measurement(fitter.model.measurement)]}
-    )
-
-
-def refitted(base: Fitter, workspace: Workspace, renewed: Collection[str] = ()) -> Fitter:
-    """Return the fitter of a related workspace, with the data, starts and bounds of `base`.
-
-    The coefficients of the `renewed` polynomials take theirs from the workspace.
-    """
-    model = base.model.relative(workspace)
-    places, known = model.parameters.positions, base.model.parameters.positions
-    stated = {name: value for name, value in (base.settings.fixed or {}).items() if name in places}
-    data = restricted(base.data, base.model, model)
-    own = Fitter.of(model, data, replace(base.settings, fixed=stated))
-    kept = [name for name in places if name in known and name.partition("[")[0] not in renewed]
-    new, old = [places[name] for name in kept], [known[name] for name in kept]
-    columns = {key: getattr(own, key).copy() for key in ("start", "fixed", "lower", "upper")}
-    for key, column in columns.items():
-        column[new] = getattr(base, key)[old]
-    return replace(own, **columns)
+#: The peaks that categories share are placed by a fit of all of them at this order. It is not the
+#: stated order, so that selecting again changes nothing.
+_PLACING_ORDER = 4
 
 
 @dataclass(frozen=True)
@@ -54,35 +32,64 @@ class Whole:
     """The `fitter` of all channels, with what each category needs to know of it."""
 
     fitter: Fitter
+    polynomials: Sequence[str]
 
     @cached_property
     def held_to_select(self) -> dict[str, float]:
         """The values that are held while a category's continuum is selected.
 
-        What masks hide is held. So is a signal's free shape, at the fit of the whole model: in one
-        category alone, a peak would go to a fluctuation.
+        What masks hide is held. So are the free shapes of the signals, at the fit of the whole
+        model: in one category alone, a peak would go to a fluctuation. The other signals' shared
+        strengths are held there too, as one category cannot tell them from the POI.
         """
         whole = blinded(self.fitter)
-        held = {
-            i: whole.start[i] for i in np.flatnonzero(whole.fixed & ~self.fitter.fixed).tolist()
+        names = whole.model.parameters.names
+        held = {names[i]: whole.start[i] for i in np.flatnonzero(whole.fixed & ~self.fitter.fixed)}
+        if placed := [names[i] for i in self._peak_parameters(whole)]:
+            known = whole.model.workspace.polynomials
+            orders = {
+                name: [max(_PLACING_ORDER, known[name].min_order or 0)] * known[name].n_axes
+                for name in self.polynomials
+            }
+            placing = related_fitter(whole, own_measurement(whole).with_orders(orders), orders)
+            values = placing.best.values if placing.best.converged else placing.start
+            held |= {name: values[placing.model.parameters.index(name)] for name in placed}
+        return held
+
+    def _peak_parameters(self, fitter: Fitter) -> list[int]:
+        """Return the signal's free shape, and what else the signals have in several channels."""
+        model = fitter.model
+        peaks, parameters = model.signal.with_other_signals, model.parameters
+        shapes = {i for f in model.formulas if f.sample.index in peaks for i in f.indices}
+        for part in (*model.formulas, *model.functions):
+            if part.sample.index not in peaks:
+                shapes.difference_update(part.indices)
+        strengths = {
+            index
+            for index, strength in model.strengths.items()
+            if all(sample.index in peaks for sample in strength.samples)
         }
-        for i in whole.signal_shape():
-            held[i] = whole.best.values[i] if whole.best.converged else whole.start[i]
-        return {whole.model.parameters.names[i]: value for i, value in held.items()}
+        shared = {
+            index
+            for index in (shapes | strengths) - {model.signal.strength}
+            if not (fitter.fixed[index] or parameters.is_constrained[index])
+            and self.channel_counts[parameters.names[index]] > 1
+        }
+        return sorted(shared.union(fitter.signal_shape()))
 
     @cached_property
     def names(self) -> dict[str, set[str]]:
         """For each channel, the names of its modifiers and of its formulas' parameters."""
-        found: dict[str, set[str]] = defaultdict(set)
+        names: dict[str, set[str]] = defaultdict(set)
         for sample in self.fitter.model.layout.samples:
-            found[sample.channel.name].update(m["name"] for m in sample.spec["modifiers"])
-            found[sample.channel.name].update(parameters_in(sample.spec, sample.channel.spec))
-        return dict(found)
+            names[sample.channel.name].update(m["name"] for m in sample.spec["modifiers"])
+            names[sample.channel.name].update(parameters_in(sample.spec, sample.channel.spec))
+        return dict(names)
 
     @cached_property
     def channel_counts(self) -> Counter[str]:
         """In how many channels each of those names is."""
-        return Counter(name for own in self.names.values() for name in own)
+        return Counter(name for names in self.names.values() for name in names)
 
 
 @dataclass(frozen=True)
@@ -113,7 +120,7 @@ class Category:
         settings = [s for s in measurement["config"]["parameters"] if set_name(s["name"]) in names]
         config = {**measurement["config"], "parameters": settings}
         parts["measurements"] = [{**measurement, "config": config}]
-        return refitted(self.whole.fitter, Workspace({**workspace, **parts}))
+        return related_fitter(self.whole.fitter, Workspace({**workspace, **parts}))
 
     @cached_property
     def selecting(self) -> Fitter:
@@ -136,7 +143,7 @@ class Category:
 
 def find_categories(fitter: Fitter, polynomials: Sequence[str]) -> list[Category]:
     """Return the categories of some polynomials, in the order of the workspace's channels."""
-    whole, place = Whole(fitter), {name: k for k, name in enumerate(polynomials)}
+    whole, place = Whole(fitter, polynomials), {name: k for k, name in enumerate(polynomials)}
     ties: dict[str, set[str]] = {}
     for channel in fitter.model.workspace["channels"]:
         modifiers = (m for sample in channel["samples"] for m in sample["modifiers"])
@@ -146,10 +153,10 @@ def find_categories(fitter: Fitter, polynomials: Sequence[str]) -> list[Category
     groups = defaultdict(list)
     for name, group in zip(ties, tied_together(list(ties.values())), strict=True):
         groups[group].append(name)
-    found = []
+    categories = []
     for channels in groups.values():
-        if own := {tie for name in channels for tie in ties[name] if tie in place}:
-            found.append(
-                Category(whole, tuple(channels), tuple(sorted(own, key=place.__getitem__)))
+        if acting := {tie for name in channels for tie in ties[name] if tie in place}:
+            categories.append(
+                Category(whole, tuple(channels), tuple(sorted(acting, key=place.__getitem__)))
             )
-    return found
+    return categories

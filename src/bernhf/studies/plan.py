@@ -41,12 +41,17 @@ class SelectionPlan:
     """The keywords of `select_order`."""
 
     modifier: str | Sequence[str] | None = None
-    max_order: int = defaults.MAX_ORDER
+    max_order: int | None = defaults.MAX_ORDER
     margin: int = defaults.MARGIN
     p_cut: float = defaults.P_CUT
     rule: str = defaults.RULE
     toys: int | None = None
     max_toys: int = defaults.MAX_TOYS
+
+    @property
+    def highest_order(self) -> int:
+        """The highest order on a ladder that does not grow."""
+        return defaults.MAX_ORDER if self.max_order is None else self.max_order
 
 
 @dataclass(frozen=True)

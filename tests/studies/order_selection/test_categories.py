@@ -21,8 +21,9 @@ def test_each_category_gets_the_ladder_that_it_has_alone():
     found = bernhf.select_order(workspace, max_order=5)
     for k, own in enumerate(found.categories.values()):
         wanted = bernhf.select_order(alone(workspace, k), max_order=5)
-        assert own.selected == wanted.selected == {f"shape{k}": found.selected[f"shape{k}"]}
-        assert found.used[f"shape{k}"] == wanted.used[f"shape{k}"]
+        assert own.selected == {f"shape{k}": found.selected[f"shape{k}"]}
+        assert found.selected[f"shape{k}"] == max(wanted.selected[f"shape{k}"], found.shared_order)
+        assert found.used[f"shape{k}"] == found.selected[f"shape{k}"] + 3
         assert [row.q for row in own.ladder] == pytest.approx(
             [r.q for r in wanted.ladder], abs=1e-6
         )
@@ -37,9 +38,9 @@ def test_the_size_of_the_models_built_is_linear(shared, monkeypatch, name):
 
     relative = bernhf.Model.relative
 
-    def counted(model, own):
-        sizes.append(len(own["channels"]))
-        return relative(model, own)
+    def counted(model, edited, **options):
+        sizes.append(len(edited["channels"]))
+        return relative(model, edited, **options)
 
     monkeypatch.setattr(bernhf.Model, "relative", counted)
     assert not bernhf.select_order(workspace).failures
@@ -115,4 +116,5 @@ def test_large_models_take_turns_to_hold_their_arrays(monkeypatch):
     monkeypatch.setattr("bernhf.model.model._MANY_CELLS", 0)
     found = bernhf.select_order(workspace)
     assert found.to_dict() == wanted
-    assert sum("layout" in vars(row.fit.model) for row in found.ladder) <= 1
+    relatives = [row.fit.model for row in found.ladder if row.fit.model.workspace != workspace]
+    assert sum("layout" in vars(model) for model in relatives) <= 1

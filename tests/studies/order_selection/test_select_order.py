@@ -14,7 +14,8 @@ from bernhf.bernstein import basis
 from bernhf.infer.estimation.goodness_of_fit import chi2_p
 from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Settings
-from bernhf.studies.order_selection.nested_models import Fits, NestedModels
+from bernhf.studies.order_selection.ladder import Fits
+from bernhf.studies.order_selection.nested_models import NestedModels
 from bernhf.studies.order_selection.rules import LikelihoodRatioTests, Rule, choose
 
 X = (np.arange(50) + 0.5) / 50
@@ -45,14 +46,16 @@ def test_reference_ladders(request, cases, name):
         found = bernhf.select_order(workspace, rule=rule, toys=0)
         assert found.selected == {"shape": wanted[rule]}
     for order_row, row in zip(found.ladder, wanted["ladder"], strict=True):
-        assert (order_row.order, order_row.deviance) == (
-            row["order"],
-            pytest.approx(row["deviance"], abs=1e-3),
-        )
+        assert order_row.order == row["order"]
+        if order_row.fit.model.positive_polynomials.binds(order_row.fit.best.values[None])[0]:
+            assert order_row.deviance > row["deviance"] - 1e-3  # the reference may be negative
+            continue
+        assert order_row.deviance == pytest.approx(row["deviance"], abs=1e-3)
         assert order_row.poi == pytest.approx(row.get("mu"), abs=1e-3)
     calibrated = bernhf.select_order(workspace)
     assert calibrated.selected == {"shape": wanted["guarded"]}
-    assert any(test.toys for test in calibrated.decisions) == name.startswith("spectra")
+    by_toys = bernhf.select_order(workspace, toys=300, max_toys=300)
+    assert by_toys.selected == calibrated.selected
 
 
 def test_the_published_p_values_follow_from_their_statistics():
@@ -250,7 +253,8 @@ def test_a_free_slope_under_a_polynomial_hides_no_gain(unbinned):
     )
     workspace = workspace if unbinned else workspace.bin_events(edges)
     found = bernhf.select_order(workspace, max_order=2, max_toys=20)
-    assert all(test.toys for test in found.decisions if test.against)
+    for test in (test for test in found.decisions if test.against):
+        assert bool(test.toys) == (0.5 < test.statistic / stats.chi2.isf(test.cut, test.dof) < 2)
     for order_row in found.ladder[1:]:
         at_order = bernhf.Model(workspace.with_order("shape", order_row.order))
         profile = [

@@ -4,22 +4,19 @@ A ladder cannot see a distortion of one or two sigma, and such a distortion stil
 So intervals at the selected order are too short. Three more orders restore their coverage.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
-import numpy as np
-
 from bernhf import defaults
 from bernhf.infer.estimation.identifiability import flatness, generic_point
 from bernhf.infer.minimization.fitter import Fitter
-from bernhf.infer.options import check_count
-from bernhf.model.layout import Json
-from bernhf.spec import MAX_ORDER, axis_edges
-from bernhf.spec.geometry import is_unbinned
-from bernhf.studies.order_selection.nested_models import Direction, Fits, NestedModels, Orders
+from bernhf.spec import MAX_ORDER
+from bernhf.studies.order_selection.ladder import Direction, LadderFits, Orders
+from bernhf.studies.order_selection.nested_models import NestedModels
 from bernhf.studies.order_selection.rules import describe
+from bernhf.studies.order_selection.settings import BINS_PER_COEFFICIENT
+from bernhf.studies.related_fitter import related_fitter
 
 
 class Used(NamedTuple):
@@ -44,12 +41,11 @@ class Margin:
         poi_held: bool = False,
         keep_poi: bool = True,
     ) -> None:
-        check_count("margin", size, 0, MAX_ORDER)
         self.nested, self.size, self.poi_held = nested, size, poi_held
         self._keep_poi = keep_poi
         self._paths: dict[Orders, tuple[list[Orders], list[str]]] = {}
 
-    def used(self, selected: Orders, fits: Fits, member: int = 0) -> Used:
+    def used(self, selected: Orders, fits: LadderFits, member: int = 0) -> Used:
         """Return the highest model on the way up from `selected` whose fit to a dataset works."""
         if selected not in self._paths:
             path, stops = self._path(selected, keep_poi=False)
@@ -68,17 +64,14 @@ class Margin:
     def categories(self) -> dict[str, "Margin"]:
         """The margin of each category, if their orders are chosen one by one."""
         margin = partial(Margin, size=self.size, poi_held=self.poi_held)
-        keep_poi = not any(
-            margin(own)._always_measures() for own in self.nested.categories.values()
-        )
-        return {
-            name: margin(own, keep_poi=keep_poi) for name, own in self.nested.categories.items()
-        }
+        ladders = self.nested.categories
+        keep_poi = not any(margin(ladder)._always_measures() for ladder in ladders.values())
+        return {name: margin(ladder, keep_poi=keep_poi) for name, ladder in ladders.items()}
 
     def _always_measures(self) -> bool:
         """Say whether the POI can be measured at the highest orders that there may be."""
         model, order = self.nested.base.model, min(self.nested.max_order + self.size, MAX_ORDER)
-        highest = tuple((order,) * len(axes) for axes in self._bins)
+        highest = tuple((order,) * axes for axes in self.nested.axes)
         return model.poi is not None and self._measurable(highest)
 
     def measuring(self, key: Orders) -> Fitter:
@@ -86,8 +79,7 @@ class Margin:
         fitter = self.nested.fitter(key)
         if not self.poi_held:
             return fitter
-        whole = fitter.model.unmasked
-        return Fitter.of(whole, whole.data, fitter.settings)
+        return related_fitter(fitter, fitter.model.unmasked.workspace, None, unmasked=True)
 
     def _path(self, selected: Orders, keep_poi: bool) -> tuple[list[Orders], list[str]]:
         """Raise the directions in turn, so that a limit that they share is shared evenly."""
@@ -97,7 +89,7 @@ class Margin:
             for direction in list(self._open_directions(path[-1])):
                 if direction in stops:
                     continue
-                higher = self._raised(path[-1], direction)
+                higher = self.nested.raised(path[-1], direction)
                 if obstacle := self._obstacle(higher, direction, keep_poi):
                     stops[direction] = f"{self._stop(path[-1], direction)}: {obstacle}."
                 else:
@@ -107,14 +99,6 @@ class Margin:
     def _open_directions(self, key: Orders) -> Iterator[Direction]:
         """Null counts as order -1 on every axis, so one step switches a polynomial on."""
         return ((k, axis) for k, axis in self.nested.directions if key[k] or axis == 0)
-
-    def _raised(self, key: Orders, direction: Direction) -> Orders:
-        k, axis = direction
-        if (orders := key[k]) is None:
-            orders = (0,) * len(self._bins[k])
-        else:
-            orders = (*orders[:axis], orders[axis] + 1, *orders[axis + 1 :])
-        return (*key[:k], orders, *key[k + 1 :])
 
     def _stop(self, key: Orders, direction: Direction) -> str:
         k, axis = direction
@@ -129,10 +113,10 @@ class Margin:
         k, axis = direction
         order = (key[k] or ())[axis]
         # Order 0 is one coefficient for all the axes, so the longest decides.
-        bins = self._bins[k][axis] if order else max(self._bins[k])
+        bins = self.nested.axis_bins[k][axis] if order else max(self.nested.axis_bins[k])
         if order > MAX_ORDER:
             return "that is the highest order there is"
-        if order + 1 > bins / 2:
+        if order + 1 > bins / BINS_PER_COEFFICIENT:
             return f"it would have more coefficients than half its unmasked bins ({bins:g})"
         if keep_poi and not self._measurable(key):
             return f"{self.nested.base.model.poi} could not be measured beyond that"
@@ -144,31 +128,3 @@ class Margin:
         fitter = self.measuring(key)
         flat = flatness(fitter, generic_point(fitter, fitter.start))
         return not flat.touches(fitter.model.poi_index())
-
-    @cached_property
-    def _bins(self) -> list[list[float]]:
-        model = self.nested.base.model
-        channels = defaultdict(list)
-        for channel in model.workspace["channels"]:
-            modifiers = (m for sample in channel["samples"] for m in sample["modifiers"])
-            for name in {m["name"] for m in modifiers if m["type"] == "bernstein"}:
-                channels[name].append(channel)
-        return [_unmasked_bins(channels[name], model.masks) for name in self.nested.names]
-
-
-def _unmasked_bins(channels: list[Json], masks: bool) -> list[float]:
-    """Count, along each axis, the places where a polynomial meets an unmasked bin.
-
-    Channels that share it count once where their bins coincide. Events set no limit.
-    """
-    centres: list[set[float]] = [set() for _ in axis_edges(channels[0])]
-    for channel in channels:
-        if is_unbinned(channel):
-            return [np.inf] * len(centres)
-        edges = axis_edges(channel)
-        seen = np.ones([len(own) - 1 for own in edges], dtype=bool)
-        if mask := channel.get("mask" if masks else "kinematic_mask"):
-            seen = ~np.reshape(mask, seen.shape).astype(bool)
-        for found, own, indices in zip(centres, edges, np.nonzero(seen), strict=True):
-            found.update(((own[:-1] + own[1:]) / 2)[indices].tolist())
-    return [len(found) for found in centres]

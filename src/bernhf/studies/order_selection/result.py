@@ -72,7 +72,11 @@ class SelectionResult(Result):
     is None if the selection failed. `chosen` and `in_use` are the rows of the two.
 
     If `categories` were selected one by one, it has each one's result, with its ladder. The
-    `ladder` here is then the selected model alone.
+    `ladder` here is then the selected model alone. `shared_order` is the order of a distortion that
+    they share, below which none is selected, or None if the data show none.
+
+    `best_attempt` is `workspace` if the selection worked. Otherwise it is at the selected order
+    with its margin or, if none was selected, at the highest order that was fitted.
     """
 
     selected: dict[str, Any] | None
@@ -83,6 +87,7 @@ class SelectionResult(Result):
     ladder: list[OrderRow]
     decisions: list[Decision]
     categories: dict[str, "SelectionResult"]
+    shared_order: int | None
     modifiers: tuple[str, ...]
     rule: str
     p_cut: float
@@ -94,6 +99,7 @@ class SelectionResult(Result):
     reasons: tuple[str, ...]
     chosen: OrderRow | None = field(repr=False, compare=False)
     in_use: OrderRow | None = field(repr=False, compare=False)
+    best_attempt: Workspace = field(repr=False, compare=False)
 
     @property
     def failures(self) -> tuple[str, ...]:
@@ -153,7 +159,7 @@ class SelectionResult(Result):
             ]
             for order_row in order_rows
         )
-        columns[""] = [", ".join(word for word, applies in own if applies) for own in marks]
+        columns[""] = [", ".join(word for word, applies in row if applies) for row in marks]
         title = f"Likelihood ratios for {', '.join(self.modifiers)}"
         return Table(title, list(columns), list(zip(*columns.values(), strict=True)))
 
@@ -192,15 +198,21 @@ class SelectionResult(Result):
     def _categories(self) -> Table:
         """Return a line for each category: its selected model, and the step that it refused."""
         rows: list[list[Cell]] = []
-        for name, own in self.categories.items():
-            if (row := own.chosen) is None:
+        for name, category in self.categories.items():
+            if (row := category.chosen) is None:
                 rows.append([name, *[None] * 6])
                 continue
-            used = None if own.in_use is None else own.label(own.in_use.order)
+            used = None if category.in_use is None else category.label(category.in_use.order)
             fit = row.deviance, row.dof, _rounded(row.p_gof)
-            rows.append([name, own.label(row.order), used, *fit, _rounded(row.p_toys or row.p)])
+            rows.append(
+                [name, category.label(row.order), used, *fit, _rounded(row.p_toys or row.p)]
+            )
         columns = ["category", "selected", "used", "deviance", "dof", "p_gof", "p of the next step"]
-        notes = [f"{name}: {note}" for name, own in self.categories.items() for note in own.notes]
+        notes = [
+            f"{name}: {note}"
+            for name, category in self.categories.items()
+            for note in category.notes
+        ]
         notes[_MOST_NOTES:] = ["The JSON has each category's ladder, and all its notes."]
         return Table(f"Each category alone ({self.rule} rule)", columns, rows, notes)
 

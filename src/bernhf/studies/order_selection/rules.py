@@ -14,12 +14,11 @@ from scipy.special import chdtrc, fdtrc
 from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem, ResultError, suggest
-from bernhf.infer.options import check_fraction
-from bernhf.studies.order_selection.nested_models import Fits, Orders
+from bernhf.options import fraction
+from bernhf.studies.order_selection.ladder import LadderFits, Orders
+from bernhf.studies.order_selection.settings import GUARD as GUARD
 
 RULES = ("guarded", "sequential", "f-test", "aic", "bic")
-#: The guard rejects a model if any higher order, tested against it, has a p-value below this.
-GUARD = 0.01
 #: A model with more polynomials goes by their orders alone, in the workspace's sequence.
 _MOST_NAMED = 4
 
@@ -32,7 +31,7 @@ class Rule:
     p_cut: float = defaults.P_CUT
 
     def __post_init__(self) -> None:
-        check_fraction("p_cut", self.p_cut)
+        fraction("p_cut", self.p_cut)
         if self.name not in RULES:
             raise InputError(
                 Problem("rule", f"{self.name!r} is unknown", suggest(self.name, RULES))
@@ -42,8 +41,8 @@ class Rule:
 class LikelihoodRatioTests:
     """Test statistics and their large-sample p-values, for every dataset of a batch at once."""
 
-    def __init__(self, fits: Fits, rule: Rule) -> None:
-        self.fits, self.nested, self.rule = fits, fits.nested, rule
+    def __init__(self, fits: LadderFits, rule: Rule) -> None:
+        self.fits, self.ladder, self.rule = fits, fits.ladder, rule
         self._tests: dict[tuple[Orders, Orders], list[tuple[float, float]]] = {}
 
     def statistic(self, low: Orders, high: Orders) -> Floats:
@@ -51,12 +50,12 @@ class LikelihoodRatioTests:
         q = self.fits.q(low, high)
         if self.rule.name != "f-test":
             return q
-        gained, left = self.dof(low, high), self.nested.bins - self.nested.rank(high)
+        gained, left = self.dof(low, high), self.ladder.bins - self.ladder.rank(high)
         return q / gained * left / np.maximum(self.fits.saturated(high), 1e-300)
 
     def dof(self, low: Orders, high: Orders) -> int:
         """Return the rank that a step gains."""
-        return self.nested.rank(high) - self.nested.rank(low)
+        return self.ladder.rank(high) - self.ladder.rank(low)
 
     def test(self, low: Orders, high: Orders, member: int) -> tuple[float, float]:
         """Return the p-value of a step, and minus its statistic: the least pair is strongest."""
@@ -64,7 +63,7 @@ class LikelihoodRatioTests:
             statistic, gained = self.statistic(low, high), self.dof(low, high)
             p = chdtrc(gained, statistic)
             if self.rule.name == "f-test":
-                left = self.nested.bins - self.nested.rank(high)
+                left = self.ladder.bins - self.ladder.rank(high)
                 p = fdtrc(gained, left, statistic) if left > 0 else np.ones_like(p)
             self._tests[low, high] = list(zip(p.tolist(), (-statistic).tolist(), strict=True))
         outcome = self._tests[low, high][member]
@@ -79,16 +78,16 @@ class LikelihoodRatioTests:
     def criterion(self, key: Orders, member: int) -> float:
         """Return AIC or BIC, up to a constant."""
         if not self.fits[key].converged[member]:
+            if self.ladder.forgiving and key != self.ladder.floor:
+                return np.inf
             raise self.failure(key, member)
-        penalty = log(self.nested.bins) if self.rule.name == "bic" else 2
-        return float(self.fits[key].deviance[member]) + penalty * self.nested.rank(key)
+        penalty = log(self.ladder.bins) if self.rule.name == "bic" else 2
+        return float(self.fits[key].deviance[member]) + penalty * self.ladder.rank(key)
 
     def failure(self, key: Orders, member: int) -> ResultError:
         """Return the error for a fit that the rule needs and does not have."""
-        why = self.nested.fitter(key).failure(
-            self.fits[key].deviance[member], self.fits[key].values[member]
-        )
-        return ResultError(f"the fit at {describe(self.nested.orders(key))} failed: {why}")
+        why = self.fits.failure(key, member)
+        return ResultError(f"the fit at {describe(self.ladder.orders(key))} failed: {why}")
 
 
 def describe(orders: dict[str, object]) -> str:
@@ -101,22 +100,30 @@ def describe(orders: dict[str, object]) -> str:
     return ", ".join(f"{name} {order}" for name, order in words.items())
 
 
-def choose(tests: LikelihoodRatioTests, member: int = 0) -> Orders | None:
+def select_on(fits: LadderFits, rule: Rule) -> Orders | None:
+    """Return the model that a rule picks for one dataset by chi-square, as `choose` does."""
+    return choose(LikelihoodRatioTests(fits, rule))
+
+
+def choose(
+    tests: LikelihoodRatioTests, member: int = 0, start: Orders | None = None
+) -> Orders | None:
     """Return the model that the rule picks, or None if the search runs past the maximum order.
 
-    Raises ResultError if a fit that it needs has failed.
+    It starts at the ladder's floor, or at `start`. Raises ResultError if a fit that it needs has
+    failed.
     """
-    current = tests.nested.floor
+    current = start or tests.ladder.floor
     move = _lowest if tests.rule.name in ("aic", "bic") else _step
     while (following := move(tests, current, member)) is not None:
-        if not tests.nested.within(following):
+        if not tests.ladder.within(following):
             return None
         current = following
     return current
 
 
 def _step(tests: LikelihoodRatioTests, current: Orders, member: int) -> Orders | None:
-    nested = tests.nested
+    ladder = tests.ladder
 
     def strongest(candidates: Iterable[tuple[Orders, Orders]], cut: float) -> Orders | None:
         """Of (model to test, step towards it), return the most significant step, if any is."""
@@ -127,22 +134,21 @@ def _step(tests: LikelihoodRatioTests, current: Orders, member: int) -> Orders |
             (to for far, to in ranked if tests.significant(current, far, cut, member)), None
         )
 
-    steps = {d: to for d in nested.directions if (to := next(nested.gains(current, d), None))}
-    found = strongest(((to, to) for to in steps.values()), tests.rule.p_cut)
-    if found or tests.rule.name != "guarded":
-        return found
-    guards = ((far, to) for d, to in steps.items() for far in nested.gains(current, d))
+    steps = {d: to for d in ladder.directions if (to := next(ladder.gains(current, d), None))}
+    step = strongest(((to, to) for to in steps.values()), tests.rule.p_cut)
+    if step or tests.rule.name != "guarded":
+        return step
+    guards = ((far, to) for d, to in steps.items() for far in ladder.gains(current, d))
     tested = tests.rule.p_cut >= GUARD  # then the next step has passed a stricter test already
     return strongest(
-        ((far, to) for far, to in guards if nested.within(far) and not (tested and far == to)),
+        ((far, to) for far, to in guards if ladder.within(far) and not (tested and far == to)),
         GUARD,
     )
 
 
 def _lowest(tests: LikelihoodRatioTests, current: Orders, member: int) -> Orders | None:
-    nested = tests.nested
-    others = (
-        far for d in nested.directions for far in nested.line(current, d) if nested.within(far)
-    )
+    ladder = tests.ladder
+    lines = (ladder.line(current, d)[: ladder.guard_reach] for d in ladder.directions)
+    others = (far for line in lines for far in line if ladder.within(far))
     best = min([current, *others], key=lambda key: round(tests.criterion(key, member), 5))
     return None if best == current else best

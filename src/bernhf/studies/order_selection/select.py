@@ -9,21 +9,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bernhf import defaults
+from bernhf.arrays import Floats
 from bernhf.errors import ResultError
 from bernhf.infer.estimation.covariance import covariance_at
 from bernhf.infer.estimation.goodness_of_fit import BAD_FIT, chi2_p
 from bernhf.infer.estimation.identifiability import flatness
-from bernhf.infer.estimation.mle import cautions
+from bernhf.infer.estimation.imitation import imitated_signal
+from bernhf.infer.estimation.mle import FitResult, cautions, unmeasurable
 from bernhf.infer.minimization.datasets import blind_values, blinded, describe_held, make_fitter
+from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.infer.toy_mc.toy_engine import too_many_failed
 from bernhf.keywords import public
 from bernhf.parallel import progress
 from bernhf.results import to_jsonable
+from bernhf.studies.order_selection.ladder import Direction, Orders
 from bernhf.studies.order_selection.margin import Margin
-from bernhf.studies.order_selection.nested_models import NestedModels, Orders
+from bernhf.studies.order_selection.nested_models import NestedModels
 from bernhf.studies.order_selection.result import MarginCost, OrderRow, SelectionResult
 from bernhf.studies.order_selection.rules import Rule, choose, describe
+from bernhf.studies.order_selection.settings import LADDER_GROWTH
+from bernhf.studies.order_selection.shared_distortion import (
+    CategoryFits,
+    lowest_model,
+    shared_orders,
+)
 from bernhf.studies.order_selection.toy_calibration import CalibratedTests
 
 
@@ -32,7 +42,7 @@ def select_order(
     model: Source,
     *,
     modifier: str | Sequence[str] | None = None,
-    max_order: int = defaults.MAX_ORDER,
+    max_order: int | None = None,
     p_cut: float = defaults.P_CUT,
     rule: str = defaults.RULE,
     margin: int = defaults.MARGIN,
@@ -45,6 +55,7 @@ def select_order(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
@@ -56,6 +67,9 @@ def select_order(
     ----------
     model
         A workspace, or a `Model`.
+    max_order
+        The highest order that may be selected. By default the ladder ends at 6, and goes on as far
+        as the bins allow if no order up to there describes the data.
     toys
         By default, toys calibrate the deciding p-values where chi-square fails. A number draws
         that many for every step, and 0 none.
@@ -68,7 +82,8 @@ def select_order(
         `.selected` is the rule's choice. Results belong at `.used`, which is `margin` orders
         higher: intervals at the selected order are too short. Check `.failures`, or use
         `.workspace`, which is at `.used` and refuses if there are any. Three or more categories
-        are selected one by one, and `.categories` has the result of each.
+        are selected one by one, and `.categories` has the result of each. None of them is selected
+        below the `.shared_order` of a distortion that they share.
 
     Examples
     --------
@@ -85,78 +100,112 @@ def select_order(
     calibrated = partial(CalibratedTests, rule=Rule(rule, p_cut), toys=toys, most=max_toys)
     tests, above = calibrated(nested), Margin(nested, margin, poi_held=base.model.poi in hidden)
     notes = [describe_held(hidden)] if hidden else []
+    may_grow = max_order is None
     if not nested.categories:
-        return _result(tests, above, _climb(tests, above), notes)
-    choices, results = {}, {}
-    with progress("order selection: categories", len(nested.categories)) as advance:
-        for name, own in above.categories.items():
-            own_tests = calibrated(own.nested)
-            choices[name] = _climb(own_tests, own, n_categories=len(nested.categories))
-            results[name] = _result(own_tests, own, choices[name], [])
+        with progress("order selection"):
+            return _result(tests, above, _climb(tests, above, nested.floor, may_grow), notes)
+    margins, choices, results = above.categories, {}, {}
+    alone = {name: calibrated(margin.nested) for name, margin in margins.items()}
+    with progress("order selection", 2 * len(alone) + 1) as advance:
+        for category in alone.values():
+            _fit_ladder(category)
             advance(1)
-    whole = _result(tests, above, _joined(tests, choices), notes)
-    decisions = [test for own in results.values() for test in own.decisions] + whole.decisions
-    return replace(whole, decisions=decisions, categories=results)
+        fits = [CategoryFits(category.nested, category.fits) for category in alone.values()]
+        (shared,) = shared_orders(fits, tests.rule)
+        for name, category in alone.items():
+            start = lowest_model(category.nested, shared)
+            choices[name] = _climb(category, margins[name], start, may_grow, len(alone))
+            results[name] = _result(category, margins[name], choices[name], [])
+            advance(1)
+        nested.max_order = max(category.nested.max_order for category in alone.values())
+        whole = _result(tests, above, _joined(tests, above, choices), notes + _shared_notes(shared))
+    decisions = [test for one in results.values() for test in one.decisions] + whole.decisions
+    order = max(shared.values(), default=None)
+    return replace(whole, decisions=decisions, categories=results, shared_order=order)
 
 
 class _Choice(NamedTuple):
-    """What a rule has selected, what the margin makes of it, and the `rows` to show."""
+    """What a rule has selected, what the margin makes of it, and the `rows` to show.
+
+    `nearest` is the model that is `used` or, if there is none, the one that comes nearest to it.
+    """
 
     selected: Orders | None
     used: Orders | None
+    nearest: Orders
     margin_stops: list[str]
     reasons: tuple[str, ...]
     rows: dict[Orders, OrderRow]
 
 
-def _climb(tests: CalibratedTests, margin: Margin, n_categories: int = 1) -> _Choice:
-    """Select among the nested models of a workspace, or of one of its `n_categories`."""
+def _fit_ladder(tests: CalibratedTests) -> list[Orders]:
+    """Fit and return every model on a straight ladder. One with several directions has none."""
     nested = tests.nested
     ladder = [nested.root, *nested.line(nested.root, nested.directions[0])]
-    straight = len(nested.directions) == 1
     nested.workspace(ladder[-1])  # one that is past a limit on size is refused before any fit
-    with progress("order selection: fits", len(ladder)) as advance:
-        for key in ladder if straight else ():
-            # All that needs a model's arrays is done at once: a large one does not keep them.
-            _ = tests.result(key).doubts, tests.result(key).errors
-            advance(1)
-    with progress("order selection: tests"):
-        selected, reasons = _select(tests, n_categories)
-    steps = dict(pairwise(ladder)) if straight else _steps_tried(tests)
+    if len(nested.directions) > 1:
+        return []
+    for key in ladder:
+        # All that needs a model's arrays is done at once: a large one does not keep them.
+        _ = tests.result(key).chi_square, tests.result(key).errors
+    return ladder
+
+
+def _climb(
+    tests: CalibratedTests, margin: Margin, start: Orders, may_grow: bool, n_categories: int = 1
+) -> _Choice:
+    """Select among the nested models of a workspace, or of one of its `n_categories`.
+
+    A ladder that `may_grow` is made longer, and climbed again, until an order describes the data.
+    """
+    nested = tests.nested
+    while True:
+        ladder = _fit_ladder(tests)
+        selected, reasons, too_short = _select(tests, start, n_categories, may_grow)
+        if not (too_short and may_grow and nested.max_order < nested.highest_allowed):
+            break
+        nested.max_order = min(LADDER_GROWTH * nested.max_order, nested.highest_allowed)
+        tests.decisions.clear()
+    steps = dict(pairwise(ladder)) if ladder else _steps_tried(tests)
     rows = {key: _order_row(tests, key, following) for key, following in steps.items()}
     for row in rows.values():
         if tests.toys and row.toys:
             reasons += too_many_failed(row.toys.failed, tests.toys)
-    if selected is None or reasons:
-        return _Choice(selected, None, [], reasons, rows)
-    with progress("order selection: margin"):
-        used, stops = margin.used(selected, tests.fits)
-    return _Choice(selected, used, stops, _failures(tests, used, n_categories), rows)
+    if selected is None:
+        fitted = (key for key in rows if tests.fits[key].converged[0])
+        return _Choice(None, None, max(fitted, key=nested.rank, default=start), [], reasons, rows)
+    used, stops = margin.used(selected, tests.fits)
+    if reasons:
+        return _Choice(selected, None, used, [], reasons, rows)
+    reasons = _failures(tests.result(used), n_categories)
+    if not reasons and n_categories == 1:
+        reasons = imitated_signal(*_measuring(tests, margin, used))
+    return _Choice(selected, used, used, stops, reasons, rows)
 
 
-def _joined(tests: CalibratedTests, choices: Mapping[str, _Choice]) -> _Choice:
+def _joined(tests: CalibratedTests, margin: Margin, choices: Mapping[str, _Choice]) -> _Choice:
     """Put the categories' choices together. The model in use must describe all data at once."""
     nested = tests.nested
-    reasons = tuple(f"in {name}, {why}" for name, own in choices.items() for why in own.reasons)
-    keys = [own.selected for own in choices.values() if own.selected is not None]
+    reasons = tuple(f"in {name}, {why}" for name, one in choices.items() for why in one.reasons)
+    used = nested.joined([one.nearest for one in choices.values()])
+    keys = [one.selected for one in choices.values() if one.selected is not None]
     if len(keys) < len(choices):
-        return _Choice(None, None, [], reasons, {})
+        return _Choice(None, None, used, [], reasons, {})
     selected = nested.joined(keys)
     rows = {selected: _order_row(tests, selected, None)}
     if reasons:
-        return _Choice(selected, None, [], reasons, rows)
-    used = nested.joined([own.used or key for own, key in zip(choices.values(), keys, strict=True)])
-    reasons = tests.result(used).failures
+        return _Choice(selected, None, used, [], reasons, rows)
+    reasons = _failures(tests.result(used)) or imitated_signal(*_measuring(tests, margin, used))
     if not reasons and not tests.describes(used):
         reasons = ("each category is described alone, but the fit of all together is bad",)
-    stops = [stop for own in choices.values() for stop in own.margin_stops]
-    return _Choice(selected, used, stops, reasons, rows)
+    stops = [stop for one in choices.values() for stop in one.margin_stops]
+    return _Choice(selected, used, used, stops, reasons, rows)
 
 
 def _result(
     tests: CalibratedTests, margin: Margin, choice: _Choice, notes: list[str]
 ) -> SelectionResult:
-    nested, (selected, used, stops, reasons, rows) = tests.nested, choice
+    nested, (selected, used, nearest, stops, reasons, rows) = tests.nested, choice
     notes, cost = [*notes, *_notes(tests, selected)], None
     if selected is not None and used is not None:
         cost = _cost(tests, margin, selected, used)
@@ -170,6 +219,7 @@ def _result(
         ladder=list(rows.values()),
         decisions=list(tests.decisions.values()),
         categories={},
+        shared_order=None,
         modifiers=nested.names,
         rule=tests.rule.name,
         p_cut=tests.rule.p_cut,
@@ -181,6 +231,7 @@ def _result(
         reasons=reasons,
         chosen=None if selected is None else rows[selected],
         in_use=None if used is None else rows.get(used) or _order_row(tests, used, None),
+        best_attempt=nested.fitter(nearest).model.workspace,
     )
 
 
@@ -194,14 +245,20 @@ def _cost(
     return MarginCost(selected_error=low, used_error=high, ratio=high / low)
 
 
+def _measuring(tests: CalibratedTests, margin: Margin, key: Orders) -> tuple[Fitter, Floats]:
+    """Return the fitter that will measure the POI, and a model's fit as a point of it."""
+    fitter = margin.measuring(key)
+    return fitter, fitter.model.vector(dict(tests.result(key).values))
+
+
 def _poi_error(tests: CalibratedTests, margin: Margin, key: Orders) -> float | None:
     """Return the fitted error or, while masks hide the signal, the one expected without them."""
-    fit, fitter = tests.result(key), margin.measuring(key)
+    fit = tests.result(key)
     if fit.model.poi is None:
         return None
-    if fitter is fit.fitter:
+    if not margin.poi_held:
         return fit.errors[fit.model.poi]
-    values = fitter.model.vector(dict(fit.values))
+    fitter, values = _measuring(tests, margin, key)
     try:
         expected = fitter.expected_data(values)
     except ResultError:  # the sidebands' fit is negative under the mask
@@ -211,29 +268,38 @@ def _poi_error(tests: CalibratedTests, margin: Margin, key: Orders) -> float | N
     return error if np.isfinite(error) else None
 
 
-def _failures(tests: CalibratedTests, key: Orders, n_categories: int) -> tuple[str, ...]:
-    """Return what is wrong with a fit. One category of several need not measure the POI."""
-    fit = tests.result(key)
-    return () if n_categories > 1 and fit.converged else fit.failures
+def _failures(fit: FitResult, n_categories: int = 1) -> tuple[str, ...]:
+    """Return why a fit gives no POI. One category of several need not measure it."""
+    if not fit.converged:
+        return fit.failures
+    if n_categories == 1 and fit.model.poi and fit.flatness.touches(poi := fit.model.poi_index()):
+        return (unmeasurable(fit.fitter, fit.flatness, poi),)
+    return ()
 
 
-def _select(tests: CalibratedTests, n_categories: int) -> tuple[Orders | None, tuple[str, ...]]:
-    """Return the choice, and any reasons not to use it."""
+def _select(
+    tests: CalibratedTests, start: Orders, n_categories: int, may_grow: bool
+) -> tuple[Orders | None, tuple[str, ...], bool]:
+    """Return the choice, any reasons not to use it, and whether higher orders might mend them."""
     nested = tests.nested
     try:
-        if (selected := choose(tests)) is None:
-            limit = f"the data want more than the maximum order, {nested.max_order}"
-            return None, (
-                f"no order was selected: {limit}. Raise --max-order, or mend the template",
-            )
-        reasons = _failures(tests, selected, n_categories)
+        if (selected := choose(tests, start=start)) is None:
+            cause = f"the data want more than the maximum order, {nested.max_order}"
+            remedy = "Raise --max-order, or mend the template"
+            if may_grow:
+                cause = f"the data want more than order {nested.max_order}, which the bins allow"
+                remedy = "Look for a peak or a step that the model lacks, or narrow the range"
+            return None, (f"no order was selected: {cause}. {remedy}",), True
+        reasons = _failures(tests.result(selected), n_categories)
         # Among many categories, one would often fall below the usual cut by chance.
-        if not tests.describes(selected, BAD_FIT / n_categories):
-            worst = describe(nested.orders(selected))
-            reasons += (f"no order describes the data: the rule picks {worst}, whose fit is bad",)
+        if tests.describes(selected, BAD_FIT / n_categories):
+            return selected, reasons, False
     except ResultError as error:
-        return None, (f"no order was selected: {error}",)
-    return selected, reasons
+        return None, (f"no order was selected: {error}",), False
+    worst = describe(nested.orders(selected))
+    bad_fit = f"no order describes the data: the rule picks {worst}, whose fit is bad"
+    looks_ahead = tests.rule.name not in ("sequential", "f-test")
+    return selected, (*reasons, bad_fit), looks_ahead
 
 
 def _steps_tried(tests: CalibratedTests) -> dict[Orders, Orders | None]:
@@ -278,7 +344,7 @@ def _order_row(tests: CalibratedTests, key: Orders, following: Orders | None) ->
     goodness, dof = fit.chi_square, max(nested.bins - nested.rank(key), 0)
     poi = (
         fit.model.poi
-        if fit.valid and fit.model.poi and not fit.fitter.fixed[fit.model.poi_index()]
+        if not _failures(fit) and fit.model.poi and not fit.fitter.fixed[fit.model.poi_index()]
         else None
     )
     return OrderRow(
@@ -308,13 +374,25 @@ def _used_notes(tests: CalibratedTests, used: Orders) -> list[str]:
     return cautions(fit) + left_out
 
 
+def _shared_notes(shared: Mapping[Direction, int]) -> list[str]:
+    if not shared:
+        return []
+    orders = ", ".join(map(str, shared.values()))
+    return [f"The categories share a distortion of order {orders}, so none is selected lower."]
+
+
 def _notes(tests: CalibratedTests, selected: Orders | None) -> list[str]:
     nested, notes = tests.nested, []
-    involved = {key for low, high, _ in tests.decisions if high for key in (low, high)}
-    if doubts := tests.doubts(*involved):
+    involved = {
+        key
+        for (low, high, _), test in tests.decisions.items()
+        if high and (test.toys or tests.toys == 0)
+        for key in (low, high)
+    }
+    if violations := tests.wilks_violations(*involved):
         remedy = "but it decided, as toys are off" if tests.toys == 0 else "so toys decided"
-        notes.append(f"Chi-square is unreliable here ({', '.join(doubts)}), {remedy}.")
-    if failed := [key for key, found in tests.fits.done.items() if not found.converged[0]]:
+        notes.append(f"Chi-square is unreliable here ({', '.join(violations)}), {remedy}.")
+    if failed := [key for key, fit in tests.fits.done.items() if not fit.converged[0]]:
         notes.append(
             f"These fits failed: {'; '.join(describe(nested.orders(key)) for key in failed)}."
         )
@@ -323,6 +401,8 @@ def _notes(tests: CalibratedTests, selected: Orders | None) -> list[str]:
     if nested.floor != nested.root:
         least = describe(nested.orders(nested.floor))
         notes.append(f"The search starts at {least}: the workspace allows no less.")
+    if max((max(orders) for orders in selected if orders), default=0) > defaults.MAX_ORDER:
+        notes.append("So high an order may follow a peak that the model lacks: look at the fit.")
     fit = tests.result(selected)
     if fit.chi_square:
         counted = fit.chi_square.event_bins.items()

@@ -1,22 +1,29 @@
 """The evidence from the observed data, calibrated with toys where chi-square is not to be trusted.
 
 Toys come from the fitted simpler model. By default there are only as many as put the p-value
-clearly on one side of its cut.
+clearly on one side of its cut, and none for a statistic that is far from its critical value.
 """
 
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from scipy.special import chdtri, fdtri
+
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
 from bernhf.infer.estimation.goodness_of_fit import BAD_FIT
 from bernhf.infer.estimation.mle import FitResult
-from bernhf.infer.options import TOY_LIMIT, check_count
 from bernhf.infer.toy_mc.toy_engine import ToyP, ToySample
 from bernhf.model import Data
-from bernhf.studies.order_selection.nested_models import Fits, NestedModels, Orders
+from bernhf.options import TOY_LIMIT, Count
+from bernhf.studies.order_selection.ladder import Fits, Orders
+from bernhf.studies.order_selection.linearised import has_few_events
+from bernhf.studies.order_selection.nested_models import NestedModels
 from bernhf.studies.order_selection.rules import LikelihoodRatioTests, Rule
+from bernhf.studies.order_selection.settings import CRITICAL_VALUE_RANGE
+
+_LOW_COUNTS = "low counts"
 
 
 @dataclass(frozen=True)
@@ -53,16 +60,15 @@ class CalibratedTests(LikelihoodRatioTests):
 
     def __init__(self, nested: NestedModels, rule: Rule, toys: int | None, most: int) -> None:
         super().__init__(Fits(nested), rule)
-        if toys is not None:
-            check_count("toys", toys, 0, TOY_LIMIT)
+        self.nested = nested
         if toys and (1 + toys) * rule.p_cut <= 1:
             cause = f"{toys} toys cannot give a p-value below the cut of {rule.p_cut:g}"
             raise InputError(Problem("toys", cause, "Use more."))
-        check_count("max_toys", most, 1, TOY_LIMIT)
-        self.toys, self._most = toys, most
+        self.toys, self._most = toys, Count(1, TOY_LIMIT)("max_toys", most)
         self.decisions: dict[tuple[Orders, Orders | None, float], Decision] = {}
         self.samples: dict[tuple[Orders, Orders], ToySample] = {}
         self._results: dict[Orders, FitResult] = {}
+        self._violations: dict[Orders, list[str]] = {}
 
     def result(self, key: Orders) -> FitResult:
         """Return one member's fit in full."""
@@ -77,9 +83,31 @@ class CalibratedTests(LikelihoodRatioTests):
             )
         return self._results[key]
 
-    def doubts(self, *keys: Orders) -> list[str]:
-        """Return the reasons not to trust chi-square for some models."""
-        return list(dict.fromkeys(reason for key in keys for reason in self.result(key).doubts))
+    def wilks_violations(self, *keys: Orders) -> list[str]:
+        """Return the reasons not to trust chi-square for a step between some models.
+
+        Low counts in each bin spoil the deviance that F divides by, but not q itself while each
+        coefficient rests on many events.
+        """
+        for key in keys:
+            if key not in self._violations:
+                fit = self.result(key)
+                reasons = self._violations[key] = list(fit.doubts)
+                sparse = _LOW_COUNTS in reasons and self.rule.name != "f-test"
+                if sparse and not has_few_events(fit.fitter, fit.best.values):
+                    reasons.remove(_LOW_COUNTS)
+        return list(dict.fromkeys(reason for key in keys for reason in self._violations[key]))
+
+    def _toys_could_matter(self, low: Orders, high: Orders, statistic: float, cut: float) -> bool:
+        """Say whether chi-square fails, and the statistic is near enough to its critical value."""
+        gained = self.dof(low, high)
+        critical = chdtri(gained, cut)
+        if self.rule.name == "f-test":
+            if _LOW_COUNTS in self.wilks_violations(low, high):
+                return True
+            critical = fdtri(gained, self.nested.bins - self.nested.rank(high), 1 - cut)
+        near = 1 / CRITICAL_VALUE_RANGE < statistic / critical < CRITICAL_VALUE_RANGE
+        return bool(near and self.wilks_violations(low, high))
 
     def sample(self, low: Orders, high: Orders) -> ToySample:
         """Return the toys of a step."""
@@ -91,7 +119,9 @@ class CalibratedTests(LikelihoodRatioTests):
         return self.samples[low, high]
 
     def _calibrated(self, low: Orders, high: Orders, statistic: float, cut: float) -> ToyP | None:
-        if self.toys == 0 or (self.toys is None and not self.doubts(low, high)):
+        if not (
+            self._toys_could_matter(low, high, statistic, cut) if self.toys is None else self.toys
+        ):
             return None
         # A stated number is for the steps. The guard's lower cut may need more.
         most = self.toys if self.toys and cut == self.rule.p_cut else self._most

@@ -21,8 +21,6 @@ from bernhf.infer.estimation.mle import unmeasurable
 from bernhf.infer.minimization.datasets import blinded, hidden_signal, make_fitter
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Settings, Source
-from bernhf.model import Model
-from bernhf.model.model import translated
 from bernhf.spec import Workspace
 from bernhf.spec.editing.spurious_signal import TERM
 from bernhf.studies.backgrounds.envelope_candidates import Candidates, build_envelope
@@ -35,13 +33,12 @@ from bernhf.studies.backgrounds.model_variants import (
     Variant,
     distinct,
     ladder,
-    raised,
     read_variant,
     stated_orders,
 )
 from bernhf.studies.budget import require_reviewable
 from bernhf.studies.order_selection import SelectionResult, select_order
-from bernhf.studies.order_selection.nested_models import NestedModels
+from bernhf.studies.order_selection.nested_models import NestedModels, selectable
 from bernhf.studies.plan import (
     NOMINAL,
     AbsorptionPlan,
@@ -53,6 +50,7 @@ from bernhf.studies.plan import (
     SpuriousPlan,
     read_plan,
 )
+from bernhf.studies.related_fitter import related_fitter
 from bernhf.studies.reviewing.judged_model import marked, to_judge
 from bernhf.studies.runner import Inapplicable
 from bernhf.studies.signal_hypotheses import OWN, Signal, Signals, default_signals, read_signals
@@ -61,8 +59,8 @@ from bernhf.studies.signal_hypotheses import OWN, Signal, Signals, default_signa
 class StudyContext:
     """A workspace under review. Each fitter is made once.
 
-    With `unbounded`, a POI that scales a signal has no bounds. With `fall_back`, the stated model
-    is judged if no order can be selected.
+    A POI that scales a signal has no bounds here. With `fall_back`, the stated model is
+    judged if no order can be selected.
     """
 
     def __init__(
@@ -72,11 +70,10 @@ class StudyContext:
         settings: Settings,
         *,
         asimov_poi: float = 1,
-        unbounded: bool = True,
         fall_back: bool = False,
     ) -> None:
         self._source, self._settings = source, settings
-        self._unbounded, self._fall_back = unbounded, fall_back
+        self._fall_back = fall_back
         self.base = make_fitter(source, settings, asimov_poi)
         self.workspace, self.hidden = self.base.model.workspace, hidden_signal(self.base)
         self._asked = plan.reviewed
@@ -84,9 +81,10 @@ class StudyContext:
         self.plan = replace(plan, seed=int(settings.seed), reviewed=reviewed)
         chosen = plan.selection.modifier or ()
         chosen = [chosen] if isinstance(chosen, str) else chosen
-        wanted = chosen or self.workspace.polynomials
+        wanted = chosen or selectable(self.base.model)
         self.names = NestedModels(self.base, chosen).names if wanted else ()
         self.stated = Variant.at(stated_orders(self.workspace, self.names))
+        self._edits: list[Any] = []
         self._roots: dict[Any, Fitter] = {}
         self._nested: dict[Any, NestedModels] = {}
         self._flat: dict[Fitter, Flatness] = {}
@@ -104,7 +102,13 @@ class StudyContext:
         plan = {name: {key: arguments[key] for key in keys[name]} for name in keys}
         shared = ("reviewed", "standard_errors", "default_truths", "early_stop")
         plan |= {key: arguments[key] for key in shared if key in arguments}
-        return cls(arguments["model"], read_plan(plan), Settings.of(arguments))
+        context = cls(arguments["model"], read_plan(plan), Settings.of(arguments))
+        if study == "envelope" and arguments["max_order"] is None:
+            # It selects nothing, so the stated orders say how high the data have needed to go.
+            stated = (max(orders) for orders in context.stated.key if orders)
+            highest = max(stated, default=0) - arguments["margin"]
+            context.max_order = max(context.plan.selection.highest_order, highest)
+        return context
 
     def with_plan(self, plan: Plan) -> "StudyContext":
         """Return a context that shares this one's selection and fitters."""
@@ -159,22 +163,30 @@ class StudyContext:
     def blinded_models(self) -> NestedModels:
         """The reviewed model at every order, with whatever the masks hide held."""
         base = blinded(self._root(self.reviewed, OWN, False))
-        return NestedModels(base, list(self.reviewed.orders), self.plan.selection.max_order)
+        return NestedModels(base, list(self.reviewed.orders), self.max_order)
+
+    @cached_property
+    def max_order(self) -> int:
+        """The highest order on the studies' ladders: the plan's, or what the selection reached."""
+        if self.plan.selection.max_order is None and self.selection:
+            return self.selection.max_order
+        return self.plan.selection.highest_order
 
     def _root(self, variant: Variant, signal: Signal, generated: bool) -> Fitter:
-        if (key := (repr(list(variant.patch)), signal, generated)) not in self._roots:
-            base, workspace = self.base, signal.edit(variant.patched(self.workspace))
-            blind = base.model.unmasked is not base.model
-            model = base.model.unmasked if generated else base.model
-            if variant.patch or signal is not OWN:
-                model = base.model.relative(workspace, masks=model.masks)
-            data = model.data if generated and blind else translated(base.data, base.model, model)
-            held = {**(base.settings.fixed or {}), **{n: v[0] for n, v in signal.held.items()}}
+        """Return the fitter of a variant's edit, at the workspace's own orders."""
+        if variant.edit not in self._edits:
+            self._edits.append(variant.edit)
+        if (key := (self._edits.index(variant.edit), signal, generated)) not in self._roots:
+            workspace = variant.patched(self.workspace)
+            workspace = workspace if signal is OWN else signal.edit(workspace)
+            root = related_fitter(self.base, workspace, renewed=None, unmasked=generated)
+            model = root.model
+            held = {name: values[0] for name, values in signal.held.items()}
             if generated:  # the studies compare a spurious-signal term with what they find
                 held[TERM] = 0
-            held = {name: value for name, value in held.items() if _has(model, name)}
-            root = Fitter.of(model, data, replace(base.settings, fixed=held))
-            if self._unbounded and root.model.signal.proportional:
+            places = model.parameters.positions
+            root = root.holding({places[name]: held[name] for name in held if name in places})
+            if model.signal.proportional:
                 root = root.bounded(model.poi_index(), -np.inf, np.inf)
             if generated and (shape := root.signal_shape()):
                 names = model.parameters.names
@@ -197,8 +209,7 @@ class StudyContext:
         """Return the nested models of which a variant is one."""
         root = self._root(variant, signal, generated)
         if (key := (root, *variant.orders)) not in self._nested:
-            most = self.plan.selection.max_order
-            self._nested[key] = NestedModels(root, list(variant.orders), most)
+            self._nested[key] = NestedModels(root, list(variant.orders), self.max_order)
         return self._nested[key]
 
     def fitter(self, variant: Variant, signal: Signal = OWN, generated: bool = False) -> Fitter:
@@ -258,10 +269,14 @@ class StudyContext:
         if self.selection is None:
             return []
         nested = self.nested_models(self.stated)
-        top = {"order": self.plan.selection.max_order}
+        top = {"order": self.max_order}
         chosen = self.selection.selected or read_variant(top, self.workspace, self.names).orders
-        second = raised(nested, first := Variant.at(chosen).key)
-        return [Variant.at(nested.orders(key)) for key in (first, second, raised(nested, second))]
+        keys = [Variant.at(chosen).key]
+        for _ in range(2):
+            higher = nested.raised(keys[-1])
+            gains = nested.rank(higher) > nested.rank(keys[-1])
+            keys.append(higher if gains else nested.raised(higher))
+        return [Variant.at(nested.orders(key)) for key in keys]
 
     @cached_property
     def categories(self) -> list[CategoryFamilies]:
@@ -271,7 +286,9 @@ class StudyContext:
         fitter = self._root(self.stated, OWN, False)
         if (term := fitter.model.parameters.positions.get(TERM)) is not None:
             fitter = fitter.holding({term: 0})
-        return category_families(fitter, self.names, self.plan.selection)
+        return category_families(
+            fitter, self.names, replace(self.plan.selection, max_order=self.max_order)
+        )
 
     @cached_property
     def _family_truths(self) -> tuple[list[Variant], list[str]]:
@@ -384,10 +401,6 @@ def _own_position(fitter: Fitter) -> float:
     model = fitter.model
     formula = model.signal.formulas[0]
     return formula.arguments_at(model.parameters.start)[str(formula.shape.location)]
-
-
-def _has(model: Model, name: str) -> bool:
-    return name in model.parameters.positions or name in model.parameters.sets
 
 
 def _entries(variants: Iterable[Variant]) -> Entries:

@@ -29,8 +29,8 @@ from bernhf.model.data import take
 from bernhf.model.model import restricted, translated
 from bernhf.results import Cell, Result, Table
 from bernhf.studies.backgrounds.model_variants import Variant
+from bernhf.studies.order_selection.ladder import Fits, Orders
 from bernhf.studies.order_selection.margin import Margin
-from bernhf.studies.order_selection.nested_models import Fits, Orders
 from bernhf.studies.order_selection.rules import LikelihoodRatioTests, Rule, choose
 from bernhf.studies.plan import CoveragePlan, EnvelopePlan, ModelsLike, Plan, Reviewed
 from bernhf.studies.reviewing.context import StudyContext
@@ -322,7 +322,7 @@ def _procedure(context: StudyContext, injection: InjectedTruth, notes: list[str]
         if (
             nested
             and not nested.categories
-            and not model.patch
+            and not model.edit
             and tuple(model.orders) == nested.names
         ):
             name = Variant.at(model.orders).name
@@ -419,7 +419,7 @@ def coverage(
     early_stop: bool = Plan.early_stop,
     standard_errors: float = Plan.standard_errors,
     modifier: str | Sequence[str] | None = None,
-    max_order: int = defaults.MAX_ORDER,
+    max_order: int | None = None,
     p_cut: float = defaults.P_CUT,
     rule: str = defaults.RULE,
     margin: int = defaults.MARGIN,
@@ -430,6 +430,7 @@ def coverage(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,

@@ -241,7 +241,7 @@ def _next_step(
         return NextStep(sentence, invocation.save())
     if selection is not None and selection.failures:
         sentence = "No order describes the data. Mend the template, or allow higher orders:"
-        higher = min(plan.selection.max_order + _MORE_ORDERS, MAX_ORDER - 2)
+        higher = min(context.max_order + _MORE_ORDERS, MAX_ORDER - 2)
         return NextStep(sentence, invocation.review(max_order=higher))
     if set(_TESTS) <= set(plan.skip):
         sentence = "The model has not been tested for bias. Review it:"
@@ -289,6 +289,7 @@ def review(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int | None = None,
     jobs: int = defaults.JOBS,

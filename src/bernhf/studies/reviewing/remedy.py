@@ -9,8 +9,8 @@ from bernhf.errors import InputError, ResultError
 from bernhf.parallel import progress
 from bernhf.spec import Workspace
 from bernhf.studies.backgrounds.model_variants import Variant
+from bernhf.studies.order_selection.ladder import Fits
 from bernhf.studies.order_selection.margin import Margin
-from bernhf.studies.order_selection.nested_models import Fits
 from bernhf.studies.reviewing.bias_study import BiasResult, study_bias
 from bernhf.studies.reviewing.context import StudyContext
 from bernhf.studies.reviewing.coverage_study import CoverageResult, study_coverage

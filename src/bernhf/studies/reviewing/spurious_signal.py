@@ -204,7 +204,7 @@ def _judged(
 
 def _workspace_of(workspace: Workspace, models: list[Variant], name: str) -> Workspace:
     (model,) = (model for model in models if model.name == name)
-    return marked(model.patched(workspace).with_orders(model.orders))
+    return marked(model.applied(workspace))
 
 
 def with_term(
@@ -268,9 +268,8 @@ def spurious(
     expected: float = SpuriousPlan.expected,
     reviewed: Reviewed = Plan.reviewed,
     default_truths: bool = Plan.default_truths,
-    standard_errors: float = Plan.standard_errors,
     modifier: str | Sequence[str] | None = None,
-    max_order: int = defaults.MAX_ORDER,
+    max_order: int | None = None,
     p_cut: float = defaults.P_CUT,
     rule: str = defaults.RULE,
     margin: int = defaults.MARGIN,
@@ -281,6 +280,7 @@ def spurious(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
