@@ -26,9 +26,9 @@ sys.stdin.read()
 """
 #: The command line, with less patience for a cluster.
 IMPATIENT = """
-from bernhf import parallel
+from bernhf.parallel import cluster
 from bernhf.cli import main
-parallel._CLUSTER_SECONDS = 3
+cluster._CONNECT_SECONDS = 3
 main()
 """
 

@@ -9,7 +9,7 @@ from helpers.random_workspaces import random_workspace
 
 import bernhf
 from bernhf.backends.newton import backend
-from bernhf.infer.hypotests import toy_hypotest
+from bernhf.infer.hypotests import settings
 from bernhf.model.likelihood import Likelihood
 
 SHIFTS = ("postfit_up", "postfit_down", "prefit_up", "prefit_down")
@@ -65,7 +65,7 @@ def few_events(signal=1.0):
 
 def test_a_band_is_that_of_toys_fitted_at_every_value(monkeypatch):
     found = bernhf.limit(few_events(), toys=20_000)
-    monkeypatch.setattr(toy_hypotest, "_SAME_STATISTIC", 1)
+    monkeypatch.setattr(settings, "SAME_STATISTIC", 1)
     wanted = bernhf.limit(few_events(), toys=20_000)
     assert found.observed == pytest.approx(wanted.observed, rel=0.015)
     assert found.expected == pytest.approx(wanted.expected, rel=0.03)

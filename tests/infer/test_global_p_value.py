@@ -6,7 +6,9 @@ from helpers import bumps
 from scipy.special import ndtr, ndtri
 
 import bernhf
-from bernhf.infer.discovery.look_elsewhere import global_p, range_sizes, z_of
+from bernhf.infer.discovery.global_p_value import global_p, z_of
+from bernhf.infer.discovery.peak_range import PeakRange, range_sizes
+from bernhf.infer.profiling.profile import FitProfile
 
 
 def known_background(total, bins, sigma, settings=()):
@@ -45,11 +47,12 @@ def test_the_tail_agrees_with_brute_force_toys(total):
     templates = np.diff(ndtr((edges - np.linspace(0, 60, 61)[:, None]) / 2))
     templates /= templates.sum(axis=1, keepdims=True)
     q0 = bumps.counted_q0(np.random.default_rng(1), np.full(30, total / 30), templates, 10_000)
-    fitter, null = known_background(total, 30, 2.0)
+    fitter, _ = known_background(total, 30, 2.0)
+    searched = PeakRange(FitProfile(fitter, fitter.model.poi_index()), many_events=True)
     far = "toys and upcrossings" if total > 100 else "toys"  # a sparse tail is never extrapolated
     for p0, method in [(0.1, "toys"), (0.005, far)]:
         level = np.quantile(q0, 1 - p0)
-        found = global_p(fitter, null, level, toys=1000, many_events=True)
+        found = global_p(searched, level, toys=1000)
         assert found.method == method
         assert z_of(found.log_p0) == pytest.approx(-ndtri(p0), abs=0.15)
         if total > 100:

@@ -12,7 +12,7 @@ from helpers.counting import counting_experiment, modifier, one_channel, sample
 from scipy import stats
 
 import bernhf
-from bernhf.infer.toy_mc.toy_engine import ToyP
+from bernhf.infer.toy_mc.tail import Tail
 
 
 @pytest.fixture(scope="module")
@@ -110,13 +110,13 @@ def test_the_csv_holds_every_toy_and_no_formula(cli, tmp_path):
 
 
 def test_failed_toys_widen_the_interval_of_a_p_value():
-    statistics, converged = np.arange(100.0), np.ones(100, dtype=bool)
-    clean = ToyP.of(statistics, converged, 90)
+    statistics = np.arange(100.0)
+    clean = Tail.counted(statistics, 90)
     assert (clean.p, clean.lower, clean.upper) == pytest.approx(
         (11 / 101, *stats.binomtest(10, 100).proportion_ci(0.6827))
     )
-    converged[:5] = False
-    dirty = ToyP.of(statistics, converged, 90)
+    statistics[:5] = np.nan
+    dirty = Tail.counted(statistics, 90)
     assert dirty.upper == pytest.approx(stats.binomtest(15, 100).proportion_ci(0.6827).high)
     assert "5 failed" in str(dirty)
 

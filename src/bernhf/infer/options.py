@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from bernhf import defaults
 from bernhf.errors import InputError, Problem
 from bernhf.model import Data, Model
-from bernhf.parallel import Workers
+from bernhf.parallel import Scheduler, Workers
 from bernhf.spec import Workspace
 from bernhf.spec.size_limits import MAX_RESTARTS
 
@@ -37,10 +37,11 @@ class Settings:
     backend: str = defaults.BACKEND
     asimov: bool = False
     asimov_poi: float | None = None
+    prefit: bool = False
     restarts: int = defaults.RESTARTS
     seed: int = defaults.SEED
     jobs: int = defaults.JOBS
-    scheduler: str | None = None
+    scheduler: Scheduler | None = None
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Settings":
@@ -49,7 +50,12 @@ class Settings:
 
     def keywords(self) -> dict[str, Any]:
         """Return the options as keywords, to pass on to a public function."""
-        return {f.name: getattr(self, f.name) for f in fields(self)}
+        stated = {f.name: getattr(self, f.name) for f in fields(self)}
+        return {name: value for name, value in stated.items() if name != "prefit" or value}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Travel without the workers: they change no result, and a worker runs its task alone."""
+        return {**vars(self), "fixed": dict(self.fixed or {}), "jobs": 1, "scheduler": None}
 
     def with_poi(self, workspace: Mapping[str, Any]) -> Workspace:
         """Return the workspace, with `poi` as the POI of the chosen measurement if it is given."""
@@ -64,6 +70,8 @@ class Settings:
         check_count("restarts", self.restarts, 0, MAX_RESTARTS)
         if self.asimov_poi is not None and not self.asimov:
             raise InputError(Problem("asimov_poi", "is for Asimov data", "Add --asimov."))
+        if self.prefit and not self.asimov:
+            raise InputError(Problem("prefit", "is for Asimov data", "Add --asimov."))
 
     @property
     def workers(self) -> Workers:

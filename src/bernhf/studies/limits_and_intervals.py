@@ -18,6 +18,7 @@ from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.infer.profiling.profile import Profile
 from bernhf.keywords import public
+from bernhf.parallel import Scheduler
 
 Test = TypeVar("Test", CLsResult, LimitResult, SignificanceResult)
 
@@ -53,10 +54,11 @@ def interval(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> IntervalResult:
     """Return asymmetric intervals from the profile likelihood.
 
@@ -111,10 +113,11 @@ def limit(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> LimitResult:
     """Return the observed and expected CLs upper limits on the POI. There is no range to give.
 
@@ -162,10 +165,11 @@ def cls(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> CLsResult:
     """Return the observed and expected CLs at one value of the POI.
 
@@ -226,10 +230,11 @@ def significance(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> SignificanceResult:
     """Return the significance of a positive POI, from q0. With `asimov`, the expected one.
 

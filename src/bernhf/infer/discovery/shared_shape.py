@@ -9,12 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bernhf.arrays import Floats
+from bernhf.infer.discovery import settings
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.minimization.peaks import Peak
-
-#: A peak that has moved by so many widths, or whose width has changed by such a factor, is
-#: elsewhere: it overlaps little with what it was.
-_FAR_IN_WIDTHS, _FAR_FACTOR = 3.0, 4.0
 
 
 class SharedShape(NamedTuple):
@@ -37,14 +34,14 @@ class SharedShape(NamedTuple):
 
 def shared_shape(fitter: Fitter, null: Floats) -> SharedShape:
     """Return what the signal shares, and how free that is in the fit with no signal, `null`."""
-    poi, own = fitter.model.poi_index(), fitter.signal_shape()
-    settled = fitter.fixed | (fitter.model.parameters.sigma > 0)
+    poi, unshared = fitter.model.poi_index(), fitter.signal_shape()
+    held_or_constrained = fitter.fixed | (fitter.model.parameters.sigma > 0)
     moves = [
         (i, value)
         for peak in fitter.peaks
         if poi in peak.strengths
         for i, values in _elsewhere(peak, null).items()
-        if not settled[i] and i not in own
+        if not held_or_constrained[i] and i not in unshared
         for value in values
     ]
     if not moves:
@@ -52,11 +49,11 @@ def shared_shape(fitter: Fitter, null: Floats) -> SharedShape:
     # The first fit moves nothing, and each of the others one parameter.
     starts = np.tile(null, (1 + len(moves), 1))
     held = np.zeros(starts.shape, dtype=bool)
-    held[:, [poi, *own, *(i for i, _ in moves)]] = True
+    held[:, [poi, *unshared, *(i for i, _ in moves)]] = True
     for start, (i, value) in zip(starts[1:], moves, strict=True):
         start[i] = value
-    found = fitter.solve(starts, toys=fitter.expected_data(null), fixed=held, retry=False)
-    costs = found.deviance[1:] - found.deviance[0]
+    fits = fitter.solve(starts, toys=fitter.expected_data(null), fixed=held, retry=False)
+    costs = fits.deviance[1:] - fits.deviance[0]
     cost = np.min(costs, where=np.isfinite(costs), initial=np.inf)
     return SharedShape(parameters=sorted({i for i, _ in moves}), cost=max(float(cost), 0.0))
 
@@ -82,10 +79,12 @@ def without_chance_excess(fitter: Fitter, null: Floats, cost: float, length: flo
 
 def _elsewhere(peak: Peak, point: Floats) -> dict[int, Floats]:
     """Return, for a peak's position and each of its widths, a value far to either side."""
-    values = {i: point[i] * np.array([1 / _FAR_FACTOR, _FAR_FACTOR]) for i in peak.widths}
+    values = {
+        i: point[i] * np.array([1 / settings.FAR_FACTOR, settings.FAR_FACTOR]) for i in peak.widths
+    }
     if peak.position is not None:
         motion = peak.motions[0]
-        shifts = _FAR_IN_WIDTHS * motion.width(point[None]) * np.array([-1, 1])
+        shifts = settings.FAR_IN_WIDTHS * motion.width(point[None]) * np.array([-1, 1])
         places = motion.location(point[None]) + shifts
         on_axis = (places > peak.axis[0]) & (places < peak.axis[1])
         values[peak.position] = motion.positions_at(places[on_axis] if on_axis.any() else places)

@@ -4,24 +4,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from bernhf.errors import ResultError
-from bernhf.infer.discovery.look_elsewhere import GlobalP, global_p, searched_shape, z_of
+from bernhf.infer.discovery import settings
+from bernhf.infer.discovery.global_p_value import GlobalP, global_p, z_error, z_of
+from bernhf.infer.discovery.peak_range import PeakRange, searched_shape
+from bernhf.infer.hypotests.claims import Claim, goodness_notes
 from bernhf.infer.hypotests.hypotest import bound_notes, failed_toy_notes, past_bound_notes
-from bernhf.infer.hypotests.toy_ensemble import Ensemble, Estimate, ToySource, at_least
+from bernhf.infer.hypotests.toy_ensemble import Ensemble
 from bernhf.infer.minimization.datasets import require_unblinded
 from bernhf.infer.profiling.profile import Profile
 from bernhf.infer.toy_mc.formulae_or_toys import describe_method, needs_toys
-from bernhf.infer.toy_mc.toy_engine import TIE, ToyP
-from bernhf.results import Cell, Result, Table
-
-#: Default toys go on until z has this error, a fifth of the 0.15 that it must keep to.
-_Z_PRECISION = 0.03
-
-#: Beyond this z, p-values and the weights of toys underflow. The formula's error, which falls as
-#: the count grows, is no more than 0.03 there.
-_HIGHEST_Z = 35.0
+from bernhf.infer.toy_mc.settings import TIE
+from bernhf.infer.toy_mc.tail import Tail
+from bernhf.infer.toy_mc.toy_run import ToySource
+from bernhf.results import Cell, Table
 
 
 @dataclass(frozen=True)
@@ -32,18 +30,13 @@ class PValue:
     z: float
 
     @classmethod
-    def of(cls, p0: float) -> "PValue":
-        """Return a p-value with its z."""
-        return cls(p0, max(-float(ndtri(p0)), 0.0))
-
-    @classmethod
     def of_log(cls, log_p0: float) -> "PValue":
         """Return a p-value from its logarithm, which gives z even where p0 underflows."""
         return cls(float(np.exp(log_p0)), z_of(log_p0))
 
 
 @dataclass(frozen=True, repr=False)
-class SignificanceResult(Result):
+class SignificanceResult(Claim):
     """The one-sided p-value of no signal, and its Gaussian equivalent `z`, which is at least 0.
 
     `method` is "asymptotic", "toys" or "exact". With toys, `error` is what they leave on z.
@@ -59,7 +52,7 @@ class SignificanceResult(Result):
     poi: str
     best: float
     method: str
-    toys: ToyP | None
+    toys: Tail | None
     error: float | None
     asymptotic: PValue
     notes: list[str]
@@ -75,12 +68,13 @@ class SignificanceResult(Result):
         others = {} if self.method == "asymptotic" else {"asymptotic": self.asymptotic}
         if self.local:
             others["local"] = self.local
+        notes = [*self.notes, *goodness_notes(self.goodness_of_fit)]
         if not others:
-            return [Table(title, columns, [row], self.notes)]
+            return [Table(title, columns, [row], notes)]
         rows: list[list[Cell]] = [["global" if self.local else self.method, *row]]
         rows += [[name, other.p0, other.z, *row[2:]] for name, other in others.items()]
         error = [f"z has a toy error of {self.error:.2g}."] if self.toys else []
-        return [Table(title, ["", *columns], rows, [*error, *self.notes])]
+        return [Table(title, ["", *columns], rows, [*error, *notes])]
 
 
 def _q0(profile: Profile) -> float:
@@ -94,40 +88,27 @@ def _q0(profile: Profile) -> float:
     return max(float(null) - profile.minimum, 0.0) if profile.fitted > 0 else 0.0
 
 
-def _z_error(p0: Estimate) -> float:
-    return PValue.of(p0.value).z - PValue.of(min(p0.value + p0.error, 1)).z
-
-
-def _toy_p_value(profile: Profile, q0: float, toys: int | None) -> tuple[ToyP, float, Ensemble]:
-    """Return p0 and the error of z. Toys from the best fit fill the tail, however far it is."""
+def _toy_p_value(profile: Profile, q0: float, toys: int | None) -> tuple[Tail, Ensemble]:
+    """Return p0. Toys from the best fit fill the tail, however far it is."""
     null, best = profile.point(0.0), profile.fitter.valid_best_fit().values
-    sources = [
-        ToySource(best, 0.5),
-        ToySource(null, 0.3),
-        ToySource(profile.point(profile.fitted / 2), 0.2),
-    ]
+    halfway = profile.point(profile.fitted / 2)
+    sources = [ToySource(best, 0.5), ToySource(null, 0.3), ToySource(halfway, 0.2)]
     ensemble = Ensemble(profile, tested=[0.0], truths=[null, best], sources=sources, toys=toys)
 
-    def tail() -> tuple[Estimate, int]:
-        statistic, observed = ensemble.ratio[:, 0], q0
+    def tail() -> Tail:
+        statistics, observed = ensemble.ratio[:, 0], q0
         if profile.fitter.settings.asimov:  # expected counts are not whole: take the median toy
-            (observed,) = ensemble.quantiles(statistic, 1, np.array([0.5]))
-        beyond = at_least(statistic, observed)
-        if not beyond.any():
-            raise ResultError("no toy reached the data. Use more")
-        return Estimate(1.0, 0.0) if beyond.all() else ensemble.probability(beyond, 0), beyond.sum()
+            observed = ensemble.median(statistics, truth=1)
+        return ensemble.tail(statistics, observed, ensemble.log_weights[:, 0])
 
-    ensemble.grow_until(lambda: _z_error(tail()[0]) <= _Z_PRECISION, toys)
-    p0, above = tail()
-    counted = ToyP(
-        p=p0.value,
-        lower=max(p0.value - p0.error, 0.0),
-        upper=min(p0.value + p0.error, 1.0),
-        n=len(ensemble.fitted),
-        above=int(above),
-        failed=ensemble.failed,
-    )
-    return counted, _z_error(p0), ensemble
+    def precise() -> bool:
+        so_far = tail()
+        return z_error(so_far.log_p, so_far.relative_error) <= settings.Z_PRECISION
+
+    ensemble.grow_until(precise, toys)
+    if not (p0 := tail()).above:
+        raise ResultError("no toy reached the data. Use more")
+    return p0, ensemble
 
 
 def _local_significance(profile: Profile, toys: int | None) -> SignificanceResult:
@@ -137,10 +118,10 @@ def _local_significance(profile: Profile, toys: int | None) -> SignificanceResul
     method, counted, error = "asymptotic", None, None
     notes = [*past_bound_notes(profile, profile.fitted), *bound_notes(profile)]
     compared = [(profile.point(0.0), profile.fitter.valid_best_fit().values)] if q0 > TIE else []
-    if needs_toys(toys, profile.fitter, compared) and asymptotic.z < _HIGHEST_Z:
-        found, error, ensemble = _toy_p_value(profile, q0, toys)
-        answer, method = PValue.of(found.p), ensemble.method
-        counted = None if ensemble.exact else found
+    if needs_toys(toys, profile.fitter, compared) and asymptotic.z < settings.HIGHEST_Z:
+        tail, ensemble = _toy_p_value(profile, q0, toys)
+        answer, error = PValue.of_log(tail.log_p), z_error(tail.log_p, tail.relative_error)
+        method, counted = ensemble.method, None if ensemble.exact else tail
         notes += failed_toy_notes(ensemble)
     return SignificanceResult(
         p0=answer.p0,
@@ -156,13 +137,13 @@ def _local_significance(profile: Profile, toys: int | None) -> SignificanceResul
     )
 
 
-def global_answer(found: GlobalP, local: PValue) -> tuple[PValue, float | None]:
+def global_answer(overall: GlobalP, local: PValue) -> tuple[PValue, float | None]:
     """Return a global p-value, and the error that toys leave on its z."""
-    answer = PValue.of_log(found.log_p0)
-    error = answer.z - z_of(min(found.log_p0 + np.log1p(found.relative_error), 0))
+    answer = PValue.of_log(overall.log_p0)
+    error = z_error(overall.log_p0, overall.relative_error)
     if answer.p0 < local.p0:  # toy noise: looking in more places cannot make an excess rarer
         answer = local
-    return answer, error if found.toys else None
+    return answer, error if overall.toys else None
 
 
 def _global_significance(
@@ -173,22 +154,20 @@ def _global_significance(
     names, best = fitter.model.parameters.names, fitter.valid_best_fit().values
     fitted = {names[i]: float(best[i]) for i in searched}
     local = _local_significance(profile.holding(fitted), toys)
-    if toys is None and q0 <= TIE:  # there is no excess anywhere, so none to calibrate
-        toys = 0
-    found = global_p(fitter, profile.point(0.0), q0, toys, many_events=local.method == "asymptotic")
-    answer, error = global_answer(found, PValue(local.p0, local.z))
+    overall = global_p(PeakRange(profile, many_events=local.method == "asymptotic"), q0, toys)
+    answer, error = global_answer(overall, PValue(local.p0, local.z))
     notes = [*past_bound_notes(profile, profile.fitted), *bound_notes(profile)]
-    if found.toys and found.toys.failed:
-        notes.append(f"The fits of {found.toys.failed} toys failed, and are left out.")
+    if overall.toys and overall.toys.failed:
+        notes.append(f"The fits of {overall.toys.failed} toys failed, and are left out.")
     return replace(
         local,
         p0=answer.p0,
         z=answer.z,
         q0=q0,
-        method=found.method,
-        toys=found.toys,
+        method=overall.method,
+        toys=overall.toys,
         error=error,
-        asymptotic=PValue.of_log(found.log_asymptotic),
+        asymptotic=PValue.of_log(overall.log_asymptotic),
         notes=notes,
         local=PValue(local.p0, local.z),
     )

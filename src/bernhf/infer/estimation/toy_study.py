@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -20,10 +20,15 @@ from bernhf.infer.estimation.mle import unmeasurable, without_flat
 from bernhf.infer.minimization.datasets import blinded, make_fitter
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import TOY_LIMIT, Counts, Settings, Source, check_count, check_fraction
-from bernhf.infer.toy_mc.toy_engine import run_toys, too_many_failed
+from bernhf.infer.toy_mc.checkpoint import resuming
+from bernhf.infer.toy_mc.tail import too_many_failed
+from bernhf.infer.toy_mc.toy_fitter import ToyFitter
+from bernhf.infer.toy_mc.toy_run import Columns, ToyRun
 from bernhf.keywords import public
 from bernhf.model import Data
+from bernhf.parallel import Scheduler
 from bernhf.results import Result, Table, spreadsheet_text, to_jsonable
+from bernhf.spec import save
 from bernhf.spec.size_limits import MAX_TOY_VALUES
 
 #: Toys are summed and written in pieces of this many numbers, so that none is held twice.
@@ -53,7 +58,8 @@ class Estimator:
 class ToysResult(Result):
     """`values[name]` and `errors[name]` are arrays over all toys, masked where there is none.
 
-    `poi_coverage` is that of the POI's profile-likelihood interval.
+    `poi_coverage` is that of the POI's profile-likelihood interval. `resumed` counts the toys that
+    an interrupted run had finished.
     """
 
     n: int
@@ -67,6 +73,7 @@ class ToysResult(Result):
     values: Mapping[str, Floats] = field(repr=False)
     errors: Mapping[str, Floats] = field(repr=False)
     converged: Bools = field(repr=False)
+    resumed: int = field(default=0, repr=False, compare=False)
 
     @property
     def failures(self) -> tuple[str, ...]:
@@ -110,6 +117,8 @@ class ToysResult(Result):
             notes.append(
                 f"The profile-likelihood interval of {self.poi} covers {self.poi_coverage:.4g}."
             )
+        if self.resumed:
+            notes.append(f"{self.resumed} of these toys come from an interrupted run.")
         return [Table(f"Estimators in {self.n} toys (seed {self.seed})", columns, rows, notes)]
 
     def to_csv(self, path: FilePath) -> None:
@@ -132,23 +141,16 @@ def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
     return text.getvalue().encode()
 
 
-def _fit_toys(
-    fitter: Fitter,
-    truth: Floats,
-    kept: list[int],
-    flat: Flatness | None,
-    poi: int | None,
-    toys: Data,
-) -> dict[str, Any]:
-    found = fitter.search(truth, toys=toys)
-    out = {"values": found.values[:, kept], "converged": found.converged, "retried": found.retried}
+def _fit_toys(fit: ToyFitter, kept: list[int], flat: Flatness | None, toys: Data) -> Columns:
+    """Return the estimates and, if the model's `flat` directions are given, their errors."""
+    profiles = fit(toys)
+    free = profiles.free
+    assert free is not None
+    out = {"values": free.values[:, kept], "converged": profiles.converged, "retried": free.retried}
     if flat is not None:
-        out["errors"] = covariance_at(fitter, found.values, flat.anchors, toys).errors()[:, kept]
-    if poi is not None:
-        held = fitter.search(truth, {poi: truth[poi]}, toys=toys)
-        with np.errstate(invalid="ignore"):
-            out["ratio"] = held.deviance - found.deviance
-        out["converged"] = found.converged & held.converged
+        out["errors"] = covariance_at(fit.fitter, free.values, flat.anchors, toys).errors()[:, kept]
+    if fit.values:
+        out["ratio"] = profiles.ratio[:, 0]
     return out
 
 
@@ -173,8 +175,8 @@ def _estimator(
     def pulls() -> Iterator[Floats]:
         if errors is not None:
             for piece, fitted in zip(pieces, estimates(), strict=True):
-                found = (fitted - truth) / errors[piece][converged[piece]]
-                yield found[np.isfinite(found)]
+                ratios = (fitted - truth) / errors[piece][converged[piece]]
+                yield ratios[np.isfinite(ratios)]
 
     size, mean, spread = _moments(estimates)
     n_pulls, pull_mean, pull_width = _moments(pulls)
@@ -206,6 +208,7 @@ def toys(
     parameters: Sequence[str] | None = None,
     errors: bool = True,
     cl: float = defaults.INTERVAL_CL,
+    output: FilePath | None = None,
     measurement: str | None = None,
     poi: str | None = None,
     data: Counts | None = None,
@@ -216,7 +219,7 @@ def toys(
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> ToysResult:
     """Fit toys, counts and auxiliary data both, and study the estimators.
 
@@ -237,6 +240,9 @@ def toys(
         Also compute errors, and so pulls and coverage.
     cl
         The confidence level at which coverage is counted.
+    output
+        A JSON file for the result. Finished toys are kept beside it meanwhile, and the same call
+        goes on from them if this one is interrupted.
 
     Returns
     -------
@@ -252,52 +258,63 @@ def toys(
     """
     check_count("toys", toys, 1, TOY_LIMIT)
     check_fraction("cl", cl)
-    fitter = make_fitter(model, Settings.of(locals()))
-    point, names = _truth(fitter, truth or {}, prefit), fitter.model.parameters.names
-    flat = flatness(fitter, generic_point(fitter, point))
-    poi_index = (
-        None
-        if fitter.model.poi is None or fitter.fixed[fitter.model.poi_index()]
-        else fitter.free_index()
-    )
-    kept = [fitter.free_index(name) for name in parameters or ()]
-    for index in (i for i in [*kept, poi_index] if i is not None and flat.touches(i)):
+    # Without Asimov data, `prefit` concerns the toys' truth alone.
+    settings = Settings.of(locals() | {"prefit": prefit and asimov})
+    fitter = make_fitter(model, settings)
+    point = _truth(fitter, truth or {}, prefit)
+    inputs = dict(fitter.model.workspace), settings, list(parameters or ()), errors
+    with resuming(output, "toys", *inputs) as checkpoint:
+        result = _study(fitter, point, toys, parameters or (), errors, cl)
+        result = replace(result, resumed=checkpoint.resumed_toys if checkpoint else 0)
+        if output is not None:
+            save(result.to_dict(), output)
+    return result
+
+
+def _kept(fitter: Fitter, flat: Flatness, poi: int | None, parameters: Sequence[str]) -> list[int]:
+    """Return the parameters to study, and refuse any that the data cannot measure."""
+    asked = [fitter.free_index(name) for name in parameters]
+    for index in (i for i in [*asked, poi] if i is not None and flat.touches(i)):
         raise ResultError(unmeasurable(fitter, flat, index))
     free = [int(i) for i in np.flatnonzero(~fitter.fixed) if not flat.touches(i)]
-    kept = (
-        kept or [i for i in free if i < fitter.model.parameters.n_global or i == poi_index] or free
-    )
+    return asked or [i for i in free if i < fitter.model.parameters.n_global or i == poi] or free
+
+
+def _study(
+    fitter: Fitter, truth: Floats, toys: int, parameters: Sequence[str], errors: bool, cl: float
+) -> ToysResult:
+    model, flat = fitter.model, flatness(fitter, generic_point(fitter, truth))
+    poi = None if model.poi is None or fitter.fixed[model.poi_index()] else fitter.free_index()
+    kept, names = _kept(fitter, flat, poi, parameters), model.parameters.names
     # With errors, a toy also keeps the likelihood ratio at the true POI.
-    per_toy = 2 * len(kept) + (poi_index is not None) if errors else len(kept)
+    tested = [float(truth[poi])] if errors and poi is not None else []
+    per_toy = (2 if errors else 1) * len(kept) + len(tested)
     if toys * per_toy > MAX_TOY_VALUES:
         cause = f"{toys:,} toys of {per_toy:,} values are over the limit of {MAX_TOY_VALUES:,}"
         raise InputError(Problem("toys", cause, "Keep fewer with --parameter or --no-errors."))
 
-    work = partial(_fit_toys, fitter, point, kept, *((flat, poi_index) if errors else (None, None)))
-    drawn = run_toys(fitter, point, toys, work)
+    fit = ToyFitter(fitter, poi or 0, tested, start=truth, held_starts=truth[None])
+    work = partial(_fit_toys, fit, kept, flat if errors else None)
+    drawn = ToyRun(fitter, truth, work).grow(toys)
     ok, z = drawn["converged"], float(ndtri((1 + cl) / 2))
-    bounds = without_flat(expected_covariance(fitter, point, flat.anchors).errors(), flat)[0]
+    bounds = without_flat(expected_covariance(fitter, truth, flat.anchors).errors(), flat)[0]
     values = {names[i]: drawn["values"][:, k] for k, i in enumerate(kept)}
     sigmas = {names[i]: drawn["errors"][:, k] for k, i in enumerate(kept) if errors}
     estimators = {
-        names[i]: _estimator(point[i], values[names[i]], sigmas.get(names[i]), ok, bounds[i], z)
+        names[i]: _estimator(truth[i], values[names[i]], sigmas.get(names[i]), ok, bounds[i], z)
         for i in kept
     }
-    covered = (
-        float((drawn["ratio"] <= chdtri(1, 1 - cl))[ok].mean())
-        if "ratio" in drawn and ok.any()
-        else None
-    )
+    covered = (drawn["ratio"] <= chdtri(1, 1 - cl))[ok].mean() if tested and ok.any() else None
     return ToysResult(
-        toys,
-        fitter.settings.seed,
-        int(drawn["retried"].sum()),
-        int((~ok).sum()),
-        cl,
-        estimators,
-        fitter.model.poi,
-        covered,
-        {name: _masked(array, ~ok) for name, array in values.items()},
-        {name: _masked(array, ~ok | np.isnan(array)) for name, array in sigmas.items()},
-        ok,
+        n=toys,
+        seed=fitter.settings.seed,
+        retried=int(drawn["retried"].sum()),
+        failed=int((~ok).sum()),
+        cl=cl,
+        parameters=estimators,
+        poi=model.poi,
+        poi_coverage=to_jsonable(covered),
+        values={name: _masked(array, ~ok) for name, array in values.items()},
+        errors={name: _masked(array, ~ok | np.isnan(array)) for name, array in sigmas.items()},
+        converged=ok,
     )

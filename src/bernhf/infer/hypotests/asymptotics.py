@@ -8,6 +8,7 @@ from scipy.special import erfcx, log_ndtr, ndtr, ndtri
 
 from bernhf.arrays import Floats, Ints
 from bernhf.errors import InputError, Problem, ResultError, suggest
+from bernhf.infer.hypotests import settings
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.minimization.turning_points import require_steady_signal
 from bernhf.infer.profiling.profile import FitProfile, Profile
@@ -17,9 +18,8 @@ from bernhf.model.sample_yields import turning_parameters
 
 #: The expected band, in pyhf's order: from the strongest exclusion to the weakest.
 BAND = np.array([2.0, 1.0, 0.0, -1.0, -2.0])
-
-#: CLs near 1 rests on the square root of a small difference of deviances.
-TEST_TOLERANCE = 1e-14
+#: A result has six numbers: the band, and then the observed one. These are their places.
+MEDIAN, OBSERVED = 2, 5
 
 
 def log_tails(q: Floats, q_asimov: Floats, tilde: bool) -> tuple[Floats, Floats]:
@@ -46,7 +46,7 @@ def poi_profile(fitter: Fitter) -> FitProfile:
     poi = fitter.free_index()
     require_measurable(fitter, poi)
     require_steady_signal(fitter, poi)
-    return FitProfile(replace(fitter, tolerance=TEST_TOLERANCE), poi)
+    return FitProfile(replace(fitter, tolerance=settings.TEST_TOLERANCE), poi)
 
 
 class UpperTest:
@@ -93,10 +93,10 @@ class UpperTest:
         return q, q_asimov
 
     def _excess(self, alpha: float, values: Floats, which: Ints) -> Floats:
-        """Return functions that rise through 0 at the limits: 0 to 4 expected, and 5 observed."""
+        """Return functions that rise through 0 at the limits, `which` of the six."""
         q_asimov = self.q_asimov(values)
         out = np.sqrt(q_asimov) - np.append(band_separations(alpha), 0)[which]
-        if (observed := which == 5).any():
+        if (observed := which == OBSERVED).any():
             q, q_asimov = self.q(values[observed]), q_asimov[observed]
             with np.errstate(all="ignore"):
                 log_cls = log_tails(q, q_asimov, self.tilde)[0]
@@ -105,7 +105,11 @@ class UpperTest:
         return out
 
     def limits(self, alpha: float) -> Floats:
-        """Return the highest POI at which CLs = alpha: five expected values, then the observed."""
+        """Return the highest POI at which CLs = alpha: five expected values, then the observed.
+
+        Each stands alone. One that does not exist is infinite: CLs may level off above alpha, or a
+        yield may turn negative first. It is an error only if none exists.
+        """
         targets, sigma = band_separations(alpha), self.asimov.error
         parameters = self.profile.fitter.model.parameters
         if self.profile.index in turning_parameters(self.profile.fitter.model):
@@ -119,18 +123,19 @@ class UpperTest:
             for value in sorted(value for value in minima if value > 0):
                 excess = self._excess(alpha, np.full(6, value), np.arange(6))
                 origin[excess < 0], at_origin[excess < 0] = value, excess[excess < 0]
-        guess = np.append(targets * sigma, max(self.profile.fitted, 0) + targets[2] * sigma)
-        found = crossings(
+        guess = np.append(targets * sigma, max(self.profile.fitted, 0) + targets[MEDIAN] * sigma)
+        roots = crossings(
             lambda t, which: self._excess(alpha, origin[which] + t, which),
             at_zero=at_origin,
             guess=np.maximum(guess - origin, 0.1 * sigma),
             reach=np.full(6, np.inf),
         )
-        if found.at_end.any():
+        missing = roots.at_end | roots.at_edge
+        if roots.at_end.all():
             raise ResultError(f"CLs stays above {alpha:.3g} however large {self.poi} is")
-        if found.at_edge.any():
-            where = (origin + found.t)[found.at_edge].min()
+        if missing.all():
+            where = (origin + roots.t)[roots.at_edge].min()
             raise ResultError(
                 f"a yield turns negative at {self.poi} = {where:.5g}, before CLs is {alpha:.3g}"
             )
-        return origin + found.t
+        return np.where(missing, np.inf, origin + roots.t)

@@ -7,16 +7,25 @@ from functools import partial
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.errors import InputError, Problem
+from bernhf.errors import InputError, Problem, ResultError
 from bernhf.infer.estimation.covariance import at_bounds
-from bernhf.infer.hypotests.asymptotics import UpperTest, expected_cls, log_tails, poi_profile
+from bernhf.infer.hypotests.asymptotics import (
+    MEDIAN,
+    OBSERVED,
+    UpperTest,
+    expected_cls,
+    log_tails,
+    poi_profile,
+)
+from bernhf.infer.hypotests.claims import Claim, goodness_notes
+from bernhf.infer.hypotests.toy_cls import ToyCLs, toy_cls
 from bernhf.infer.hypotests.toy_ensemble import Ensemble
-from bernhf.infer.hypotests.toy_hypotest import ToyCLs, toy_cls, toy_limits
+from bernhf.infer.hypotests.toy_limits import toy_limits
 from bernhf.infer.minimization.datasets import make_fitter, require_unblinded
-from bernhf.infer.options import Settings, Source, check_fraction
+from bernhf.infer.options import Settings, Source
 from bernhf.infer.profiling.profile import Profile
 from bernhf.infer.toy_mc.formulae_or_toys import describe_method, needs_toys
-from bernhf.results import Cell, Result, Table, join_names
+from bernhf.results import Cell, Table, join_names, to_jsonable
 
 BAND_TITLES = ["-2 sigma", "-1 sigma", "expected", "+1 sigma", "+2 sigma"]
 
@@ -35,16 +44,16 @@ class AsymptoticCLs:
 class AsymptoticLimit:
     """What the formulae give, under the names of `LimitResult`."""
 
-    observed: float
-    expected: list[float]
+    observed: float | None
+    expected: list[float | None]
 
 
 @dataclass(frozen=True, repr=False)
-class CLsResult(Result):
+class CLsResult(Claim):
     """CLs at one value of the POI. `CLs_exp` runs from -2 to +2 sigma.
 
     `method` is "asymptotic", "toys" or "exact". With toys, `toys` is their number under each
-    hypothesis, and `error` is what they leave on `CLs_obs`.
+    hypothesis. They leave an `error` on `CLs_obs`, and `expected_errors` on `CLs_exp`.
     """
 
     CLs_obs: float
@@ -57,31 +66,33 @@ class CLsResult(Result):
     method: str
     toys: int | None
     error: float | None
+    expected_errors: list[float | None] | None
     asymptotic: AsymptoticCLs
     notes: list[str]
 
     def tables(self) -> list[Table]:
         """Describe the test for people."""
-        rows = [[self.CLs_obs, *self.CLs_exp], [self.asymptotic.CLs_obs, *self.asymptotic.CLs_exp]]
+        rows: list[list[Cell]] = [[one.CLs_obs, *one.CLs_exp] for one in (self, self.asymptotic)]
         return [_band_table(f"CLs at {self.poi} = {self.test_poi:g} (", self, rows)]
 
 
 @dataclass(frozen=True, repr=False)
-class LimitResult(Result):
-    """Upper limits on the POI. `expected` runs from -2 to +2 sigma.
+class LimitResult(Claim):
+    """Upper limits on the POI. `expected` runs from -2 to +2 sigma. A missing one is None.
 
     `method` is "asymptotic", "toys" or "exact". With toys, `toys` is their number with a signal
-    and without, and `error` is what they leave on `observed`.
+    and without. They leave an `error` on `observed`, and `expected_errors` on `expected`.
     """
 
-    observed: float
-    expected: list[float]
+    observed: float | None
+    expected: list[float | None]
     poi: str
     cl: float
     test_stat: str
     method: str
     toys: int | None
     error: float | None
+    expected_errors: list[float | None] | None
     asymptotic: AsymptoticLimit
     notes: list[str]
     test: UpperTest = field(repr=False, compare=False)
@@ -89,25 +100,31 @@ class LimitResult(Result):
 
     def curve(self, points: int = 25) -> list[CLsResult]:
         """Return CLs against the POI: where toys were run, or else over the range of the limits."""
-        grid = np.linspace(0, 1.25 * max(self.observed, *self.expected), points + 1)[1:].tolist()
+        highest = max(value for value in (self.observed, *self.expected) if value is not None)
+        grid = np.linspace(0, 1.25 * highest, points + 1)[1:].tolist()
         return self.tested or [_asymptotic_cls(self.test, value) for value in grid]
 
     def tables(self) -> list[Table]:
         """Describe the limits for people."""
-        rows = [[one.observed, *one.expected] for one in (self, self.asymptotic)]
+        rows: list[list[Cell]] = [[one.observed, *one.expected] for one in (self, self.asymptotic)]
         return [
             _band_table(f"Upper limit on {self.poi} at {100 * self.cl:.4g}% (CLs, ", self, rows)
         ]
 
 
-def _band_table(opening: str, result: CLsResult | LimitResult, rows: list[list[float]]) -> Table:
+def _band_table(opening: str, result: CLsResult | LimitResult, rows: list[list[Cell]]) -> Table:
     """Show the answer and, unless it is the same, the asymptotic one."""
     title = f"{opening}{result.test_stat}, {describe_method(result.method, result.toys)})"
+    notes = [*result.notes, *goodness_notes(result.goodness_of_fit)]
     if result.method == "asymptotic":
-        return Table(title, ["observed", *BAND_TITLES], rows[:1], result.notes)
+        return Table(title, ["observed", *BAND_TITLES], rows[:1], notes)
     named: list[list[Cell]] = [[result.method, *rows[0]], ["asymptotic", *rows[1]]]
-    error = [f"The observed value has a toy error of {result.error:.2g}."] if result.toys else []
-    return Table(title, ["", "observed", *BAND_TITLES], named, [*error, *result.notes])
+    if result.toys and result.expected_errors:
+        errors = (
+            error and float(f"{error:.2g}") for error in (result.error, *result.expected_errors)
+        )
+        named.insert(1, ["toy error", *errors])
+    return Table(title, ["", "observed", *BAND_TITLES], named, notes)
 
 
 def bound_notes(profile: Profile) -> list[str]:
@@ -159,21 +176,25 @@ def _asymptotic_cls(test: UpperTest, value: float) -> CLsResult:
         method="asymptotic",
         toys=None,
         error=None,
+        expected_errors=None,
         asymptotic=numbers,
         notes=[*past_bound_notes(test.profile, value), *bound_notes(test.profile)],
     )
 
 
-def _with_toys(asymptotic: CLsResult, found: ToyCLs, ensemble: Ensemble) -> CLsResult:
+def _with_toys(asymptotic: CLsResult, point: ToyCLs, ensemble: Ensemble) -> CLsResult:
+    *expected, observed = point.cls.tolist()
+    *expected_errors, error = point.total_errors.tolist()
     return replace(
         asymptotic,
-        CLs_obs=found.observed,
-        CLs_exp=found.expected.tolist(),
-        CLsb=found.observed * found.background,
-        CLb=found.background,
+        CLs_obs=observed,
+        CLs_exp=expected,
+        CLsb=observed * point.clb,
+        CLb=point.clb,
         method=ensemble.method,
         toys=ensemble.size and ensemble.size // 2,
-        error=float(found.errors[-1]),
+        error=error,
+        expected_errors=expected_errors,
         notes=[*asymptotic.notes, *failed_toy_notes(ensemble)],
     )
 
@@ -189,35 +210,51 @@ def profile_cls(
     asymptotic = _asymptotic_cls(test, value)
     if not _needs_toys(test, toys, expected=value, observed=value):
         return asymptotic
-    draw = partial(toy_cls, test, value, toys, alpha)
-    (found,), ensemble = test.profile.until_minimum_is_stable(draw)
-    return _with_toys(asymptotic, found, ensemble)
+    drawn = test.profile.until_minimum_is_stable(partial(toy_cls, test, value, toys, alpha))
+    return _with_toys(asymptotic, drawn.points()[0], drawn.ensemble)
+
+
+def _missing_notes(limits: Floats, poi: str, alpha: float) -> list[str]:
+    """Name the limits that do not exist."""
+    titles = np.array([*BAND_TITLES, "observed"])[np.isinf(limits)].tolist()
+    why = f"CLs stays above {alpha:.3g} at every possible {poi}"
+    return [f"There is no limit for {', '.join(titles)}: {why}."] if titles else []
 
 
 def profile_limit(profile: Profile, cl: float, statistic: str, toys: int | None) -> LimitResult:
     """Return the upper limits, from the formulae or from toys."""
-    check_fraction("cl", cl)
     require_unblinded(profile.fitter)
     test = UpperTest(profile, statistic)
     limits = test.profile.until_minimum_is_stable(partial(test.limits, 1 - cl))
-    asymptotic = AsymptoticLimit(float(limits[-1]), limits[:-1].tolist())
-    method, size, error, tested, notes = "asymptotic", None, None, [], []
-    if _needs_toys(test, toys, expected=asymptotic.expected[2], observed=asymptotic.observed):
+    *expected, observed = to_jsonable(limits)
+    asymptotic = AsymptoticLimit(observed, expected)
+    method, size, errors, tested, notes = "asymptotic", None, None, [], []
+    compared = limits.clip(max=limits[limits < np.inf].max())[[MEDIAN, OBSERVED]].tolist()
+    if _needs_toys(test, toys, *compared):
         search = partial(toy_limits, test, 1 - cl, limits, toys)
-        limits, error, (points, ensemble) = test.profile.until_minimum_is_stable(search)
+        limits, toy_errors, drawn = test.profile.until_minimum_is_stable(search)
+        ensemble, errors, points = drawn.ensemble, to_jsonable(toy_errors), drawn.points()
+        if np.isinf(limits).all():
+            raise ResultError(f"CLs stays above {1 - cl:.3g} however large {test.poi} is")
+        # The farthest value only shows that a limit is missing, and would flatten a figure.
+        points = points[: len(points) - bool(np.isinf(limits).any())] or points
         tested = [_with_toys(_asymptotic_cls(test, p.value), p, ensemble) for p in points]
         method, size, notes = ensemble.method, tested[0].toys, failed_toy_notes(ensemble)
+        *expected, observed = to_jsonable(limits)
+    notes += _missing_notes(limits, test.poi, 1 - cl)
+    notes += past_bound_notes(test.profile, limits[limits < np.inf].max())
     return LimitResult(
-        observed=float(limits[-1]),
-        expected=limits[:-1].tolist(),
+        observed=observed,
+        expected=expected,
         poi=test.poi,
         cl=cl,
         test_stat=statistic,
         method=method,
         toys=size,
-        error=error,
+        error=errors[OBSERVED] if errors else None,
+        expected_errors=errors[:OBSERVED] if errors else None,
         asymptotic=asymptotic,
-        notes=[*notes, *past_bound_notes(test.profile, limits.max()), *bound_notes(test.profile)],
+        notes=[*notes, *bound_notes(test.profile)],
         test=test,
         tested=tested,
     )

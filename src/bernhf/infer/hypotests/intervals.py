@@ -8,23 +8,17 @@ import numpy as np
 from scipy.special import chdtri
 
 from bernhf.infer.estimation.identifiability import flatness, generic_point
+from bernhf.infer.hypotests import settings
+from bernhf.infer.hypotests.claims import Claim, goodness_notes
 from bernhf.infer.hypotests.feldman_cousins import bounded_gaussian_interval, toy_interval
 from bernhf.infer.minimization.datasets import require_unblinded
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.minimization.turning_points import other_minima
-from bernhf.infer.options import check_fraction
 from bernhf.infer.profiling.profile import FitProfile, Interval, Profile, profile_intervals
 from bernhf.infer.profiling.rays import require_measurable
-from bernhf.infer.toy_mc.formulae_or_toys import (
-    FEWEST_FOR_INTERVALS,
-    FEWEST_NEAR_A_BOUND,
-    describe_method,
-    needs_toys,
-)
-from bernhf.results import Cell, Result, Table
-
-#: Near a bound, the chi-square interval stands while its length is right to within this.
-_BOUND_TOLERANCE = 0.07
+from bernhf.infer.toy_mc.formulae_or_toys import describe_method, needs_toys
+from bernhf.infer.toy_mc.settings import FEWEST_FOR_INTERVALS, FEWEST_NEAR_A_BOUND
+from bernhf.results import Cell, Table
 
 _END_WORDS = {"bound": "ends at a bound", "edge": "ends where a yield is 0", "none": "has no end"}
 
@@ -37,7 +31,7 @@ class AsymptoticIntervals:
 
 
 @dataclass(frozen=True, repr=False)
-class IntervalResult(Result):
+class IntervalResult(Claim):
     """Intervals at one confidence level. Each of the `parameters` names its own `method` too.
 
     An interval spans all minima. `gaps` gives, by name, any ranges between them that are rejected.
@@ -48,6 +42,7 @@ class IntervalResult(Result):
     method: str
     asymptotic: AsymptoticIntervals
     gaps: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -59,7 +54,7 @@ class IntervalResult(Result):
 
     def tables(self) -> list[Table]:
         """Describe the intervals for people."""
-        rows, notes = [], []
+        rows, notes = [], list(self.notes)
         for name, one in self.parameters.items():
             rows.append(_row(name, one))
             for lo, hi in self.gaps.get(name, ()):
@@ -71,7 +66,7 @@ class IntervalResult(Result):
                 notes.append(f"{name}: Feldman and Cousins' interval ({method}){error}.")
         columns = ["parameter", "value", "lower", "upper", "minus", "plus", ""]
         title = f"Profile-likelihood intervals at {100 * self.cl:.4g}% ({self.method})"
-        return [Table(title, columns, rows, notes)]
+        return [Table(title, columns, rows, [*notes, *goodness_notes(self.goodness_of_fit)])]
 
 
 def _row(name: str, one: Interval) -> list[Cell]:
@@ -87,15 +82,21 @@ def calibrated_interval(profile: Profile, wilks: Interval, cl: float, toys: int 
     fitter, (best, *ends) = profile.fitter, wilks.fits
     crossed = (wilks.lower_end == "crossing", wilks.upper_end == "crossing")
     compared = [(best, end) for end, counts in zip(ends, crossed, strict=True) if counts]
-    if needs_toys(toys, fitter, compared, fewest=FEWEST_FOR_INTERVALS):
+    room = 0.0
+    if wilks.lower is not None and wilks.upper is not None:
+        index = profile.index
+        room = min(wilks.lower - fitter.lower[index], fitter.upper[index] - wilks.upper)
+    # A test of an end has two tails only if a fit can fall as far beyond it as the data's is
+    # inside.
+    two_sided = all(crossed) and room > wilks.length / 2
+    if needs_toys(toys, fitter, compared, fewest=FEWEST_FOR_INTERVALS, two_sided=two_sided):
         return toy_interval(profile, wilks, cl, toys)
     if toys == 0 or wilks.lower is None or wilks.upper is None:
         return wilks
-    room = min(wilks.lower - fitter.lower[profile.index], fitter.upper[profile.index] - wilks.upper)
     if room > wilks.length or not wilks.length:
         return wilks
     bounded = bounded_gaussian_interval(profile, wilks, cl)
-    if abs(bounded.length / wilks.length - 1) <= _BOUND_TOLERANCE:
+    if abs(bounded.length / wilks.length - 1) <= settings.BOUND_TOLERANCE:
         return wilks
     if needs_toys(toys, fitter, compared, fewest=FEWEST_NEAR_A_BOUND):
         return toy_interval(profile, wilks, cl, toys)
@@ -143,7 +144,6 @@ def fit_intervals(
     fitter: Fitter, parameters: str | Sequence[str] | None, cl: float, toys: int | None
 ) -> IntervalResult:
     """Return the intervals of `bernhf.interval` for one model."""
-    check_fraction("cl", cl)
     names = [parameters] if isinstance(parameters, str) else parameters or ()
     indices = list(dict.fromkeys(i for name in names for i in set_members(fitter, name)))
     indices = indices or _default_indices(fitter)
@@ -155,9 +155,6 @@ def fit_intervals(
         name = fitter.model.parameters.names[index]
         asymptotic[name] = wilks
         intervals[name] = calibrated_interval(FitProfile(fitter, index), wilks, cl, toys)
-    gaps = {
-        name: own
-        for name, i in zip(intervals, indices, strict=True)
-        if (own := _gaps(fitter, i, cl))
-    }
+    gaps = {name: _gaps(fitter, i, cl) for name, i in zip(intervals, indices, strict=True)}
+    gaps = {name: ranges for name, ranges in gaps.items() if ranges}
     return replace(IntervalResult.of(cl, intervals, asymptotic), gaps=gaps)

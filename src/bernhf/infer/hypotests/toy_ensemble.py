@@ -11,50 +11,30 @@ Where the data are just a few small counts, every possible outcome is taken in p
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, logsumexp, pdtrik
 
-from bernhf.arrays import Bools, Floats
+from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import ResultError
-from bernhf.infer.profiling.profile import Profile, ToyProfiles
-from bernhf.infer.toy_mc.toy_engine import TIE, run_toys, too_many_failed
+from bernhf.infer.hypotests import settings
+from bernhf.infer.profiling.profile import Profile
+from bernhf.infer.toy_mc.tail import Tail
+from bernhf.infer.toy_mc.toy_fitter import ToyProfiles
+from bernhf.infer.toy_mc.toy_run import Columns, ToyRun, ToySource, require_few_failed
 from bernhf.model import Data, Model
 from bernhf.model.rates import LogLikelihoods, bin_yields
-
-#: Default toys start with this many, and double until they are precise enough or reach the most.
-FIRST_TOYS = 1000
-MOST_TOYS = 64_000
-
-#: Outcomes are summed if there are no more than this, which costs about what toys would.
-_MOST_OUTCOMES = 4000
-
-#: The sum over outcomes leaves out this probability in each tail of each source's counts.
-_TAIL_LEFT_OUT = 1e-9
-
-
-class ToySource(NamedTuple):
-    """The parameters from which a share of the toys is drawn."""
-
-    point: Floats
-    share: float
-
-
-class Estimate(NamedTuple):
-    """A number with its error from finite toys."""
-
-    value: float
-    error: float
 
 
 class Ensemble:
     """Toys that are profiled at the `tested` values, and weighted for the `truths`.
 
     `fitted` is each toy's best value, `ratio` (toys, tested) its -2 ln of the profile likelihood
-    ratio, and `weights` (toys, truths) its probability. Toys whose fits failed are left out.
-    With `toys=None` the ensemble is `exact` if it can be; otherwise `grow` draws the toys.
+    ratio, `log_weights` (toys, truths) ln of the probability that it stands for, and `source` where
+    it was drawn. Toys whose fits `failed` are left out. With `toys=None` the ensemble is `exact` if
+    it can be, and then has no `source`; otherwise `grow` draws the toys.
     """
 
     def __init__(
@@ -67,20 +47,16 @@ class Ensemble:
         toys: int | None,
         only_above_fit: bool = False,
     ) -> None:
-        self._fitter, self._sources, self.tested = profile.fitter, sources, tested
+        model, self.tested, self._n_truths = profile.fitter.model, tested, len(truths)
         points = np.array([*truths, *(source.point for source in sources)])
         fit_toys = profile.toy_fitter(tested, only_above_fit=only_above_fit)
-        self._work = partial(_examine, fit_toys, LogLikelihoods(self._fitter.model, points))
-        self._n_truths = len(truths)
-        self._runs: list[dict[str, Any]] = []
-        self._drawn = np.zeros(len(sources), dtype=int)
-        outcomes = _all_outcomes(self._fitter.model, points) if toys is None else None
+        work = partial(_examine, fit_toys, LogLikelihoods(model, points))
+        self._run = ToyRun(profile.fitter, sources, work)
+        outcomes = all_outcomes(model, points) if toys is None else None
         self.exact = outcomes is not None
+        self.source: Ints | None = None
         if outcomes is not None:
-            run = {**self._work(outcomes), "source": np.zeros(outcomes.size, int)}
-            run["log_probability"] -= gammaln(outcomes.counts + 1).sum(axis=1, keepdims=True)
-            self._runs.append(run)
-            self._gather()
+            self._take_outcomes(work(outcomes), gammaln(outcomes.counts + 1).sum(axis=1))
 
     @property
     def method(self) -> str:
@@ -90,94 +66,91 @@ class Ensemble:
     @property
     def size(self) -> int | None:
         """The number of toys drawn, or None if there are none."""
-        return int(self._drawn.sum()) or None
+        return self._run.size or None
 
     def grow(self, size: int) -> None:
         """Draw toys until there are `size`."""
-        if self.exact:
-            return
-        shares = np.cumsum([0, *(source.share for source in self._sources)])
-        wanted = np.diff(np.ceil(size * shares / shares[-1])).astype(int)
-        for k, source in enumerate(self._sources):
-            if (more := int(wanted[k] - self._drawn[k])) > 0:
-                stream = [k, int(self._drawn[k])]
-                run = run_toys(self._fitter, source.point, more, self._work, stream)
-                self._runs.append({**run, "source": np.full(more, k)})
-                self._drawn[k] += more
-        self._gather()
+        self.grow_until(lambda: True, size)
 
-    def grow_until(self, precise: Callable[[], bool], toys: int | None) -> None:
+    def grow_until(
+        self, precise: Callable[[], bool], toys: int | None, first: int = settings.FIRST_TOYS
+    ) -> None:
         """Draw the number of `toys` that was asked for, or else as many as precision needs."""
-        self.grow(toys or FIRST_TOYS)
-        while toys is None and self.size and self.size < MOST_TOYS and not precise():
-            self.grow(2 * self.size)
 
-    def _gather(self) -> None:
-        drawn = {key: np.concatenate([run[key] for run in self._runs]) for key in self._runs[0]}
-        good, log_truth = drawn["converged"], drawn["log_probability"][:, : self._n_truths]
+        def done() -> bool:
+            self._take_toys(self._run.drawn)
+            return bool(toys) or precise()
+
+        if not self.exact:
+            self._run.grow_until(done, first=toys or first, most=toys or settings.MOST_TOYS)
+
+    def _take_outcomes(self, columns: Columns, log_factorials: Floats) -> None:
+        log_probability = columns["log_likelihood"][:, : self._n_truths] - log_factorials[:, None]
+        good = self._take_fits(columns)
+        if np.exp(log_probability[~good]).sum() > settings.TAIL_LEFT_OUT**0.5:
+            raise ResultError(f"the fits of {self.failed} possible outcomes failed")
+        self.log_weights = log_probability[good]
+
+    def _take_toys(self, columns: Columns) -> None:
+        good = self._take_fits(columns)
+        require_few_failed(self.failed, len(good))
+        self.source = source = columns["source"][good]
+        at_truths, at_sources = np.hsplit(columns["log_likelihood"][good], [self._n_truths])
+        drawn = np.bincount(source, minlength=at_sources.shape[1])
+        self.log_weights = at_truths - logsumexp(at_sources, b=drawn, axis=1, keepdims=True)
+
+    def _take_fits(self, columns: Columns) -> Bools:
+        good = columns["converged"]
         self.failed = int((~good).sum())
-        if self.exact:
-            if np.exp(log_truth[~good]).sum() > _TAIL_LEFT_OUT**0.5:
-                raise ResultError(f"the fits of {self.failed} possible outcomes failed")
-            log_mixture = np.zeros((good.sum(), 1))
-        else:
-            if failure := too_many_failed(self.failed, len(good)):
-                raise ResultError(*failure)
-            kept = np.bincount(drawn["source"][good], minlength=len(self._sources))
-            log_source = drawn["log_probability"][good, self._n_truths :]
-            log_mixture = logsumexp(log_source, b=kept, axis=1, keepdims=True)
-        self.fitted, self.ratio = drawn["fitted"][good], drawn["ratio"][good]
-        self.weights = np.exp(log_truth[good] - log_mixture)
-        self._source = drawn["source"][good]
+        self.fitted, self.ratio = columns["fitted"][good], columns["ratio"][good]
+        return good
 
-    def total(self, terms: Floats) -> Estimate:
-        """Sum a weighted term per toy. Sources have fixed sizes, so only spread within counts."""
-        if self.exact:
-            return Estimate(float(terms.sum()), 0.0)
-        means = np.bincount(self._source, terms) / np.bincount(self._source).clip(1)
-        return Estimate(float(terms.sum()), float(np.linalg.norm(terms - means[self._source])))
+    def tail(self, statistics: Floats, observed: float, log_weights: Floats) -> Tail:
+        """Return the chance of a statistic as high as the observed one, under one truth."""
+        tail = Tail.weighted(statistics, observed, log_weights, self.source)
+        return replace(tail, failed=self.failed)
 
-    def probability(self, chosen: Bools, truth: int) -> Estimate:
-        """Return the probability of some of the toys under one of the truths."""
-        value, error = self.total(self.weights[:, truth] * chosen)
-        return Estimate(min(value, 1.0), error)
-
-    def quantiles(self, statistic: Floats, truth: int, levels: Floats) -> Floats:
-        """Return quantiles of a statistic under one of the truths."""
-        weights = self.weights[:, truth]
-        return np.quantile(statistic, levels, weights=weights, method="inverted_cdf")
+    def median(self, statistics: Floats, truth: int) -> float:
+        """Return the median of a statistic under one of the truths."""
+        weights = np.exp(self.log_weights[:, truth])
+        return float(np.quantile(statistics, 0.5, weights=weights, method="inverted_cdf"))
 
 
-def at_least(statistics: Floats, observed: float) -> Bools:
-    """Say which toys are at least as extreme as the data. Equal counts tie."""
-    return statistics >= observed - TIE
+def error_from_shifts(central: Floats, shifted: Floats) -> Floats:
+    """Return the errors of some results, given them again at each of `settings.SHIFTS`."""
+    far_down, down, up, far_up = shifted
+    with np.errstate(invalid="ignore"):
+        far = np.fmax(np.abs(far_down - central), np.abs(far_up - central))
+        return np.fmax(np.abs(up - down) / 2, far / settings.SHIFTS[-1])
 
 
 def _examine(
     fit_toys: Callable[[Data], ToyProfiles], log_likelihoods: LogLikelihoods, toys: Data
-) -> dict[str, Any]:
-    found = fit_toys(toys)
-    with np.errstate(invalid="ignore"):
-        ratio = (found.deviance - found.minimum[:, None]).clip(0)
+) -> Columns:
+    profiles = fit_toys(toys)
     return {
-        "fitted": found.fitted,
-        "ratio": ratio,
-        "converged": found.converged,
-        "log_probability": log_likelihoods(toys),
+        "fitted": profiles.fitted,
+        "ratio": profiles.ratio,
+        "converged": profiles.converged,
+        "log_likelihood": log_likelihoods(toys),
     }
 
 
-def _all_outcomes(model: Model, points: Floats) -> Data | None:
+def all_outcomes(model: Model, points: Floats) -> Data | None:
     """Return every dataset that the points can give, if those are counts alone, and few."""
     if model.data.events or model.data.aux.size:
         return None
-    rates = bin_yields(model, points)
+    rates, allowed, left_out = (
+        bin_yields(model, points),
+        settings.MOST_OUTCOMES,
+        settings.TAIL_LEFT_OUT,
+    )
     low, high = rates.min(axis=0), rates.max(axis=0)
-    if np.log1p(high).sum() > 3 * np.log(_MOST_OUTCOMES) or high.max() > _MOST_OUTCOMES:
+    if np.log1p(high).sum() > 3 * np.log(allowed) or high.max() > allowed:
         return None
-    least = np.floor(np.nan_to_num(pdtrik(_TAIL_LEFT_OUT, low)))
-    most = np.where(high > 0, np.ceil(np.nan_to_num(pdtrik(1 - _TAIL_LEFT_OUT, high))) + 1, 0)
-    if np.log(most - least + 1).sum() > np.log(_MOST_OUTCOMES):
+    least = np.floor(np.nan_to_num(pdtrik(left_out, low)))
+    most = np.where(high > 0, np.ceil(np.nan_to_num(pdtrik(1 - left_out, high))) + 1, 0)
+    if np.log(most - least + 1).sum() > np.log(allowed):
         return None
     counts = np.array(list(itertools.product(*map(np.arange, least, most + 1))))
     return Data(counts, np.empty((len(counts), 0)))

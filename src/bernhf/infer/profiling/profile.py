@@ -5,21 +5,20 @@ One fit has a profile, and so has an envelope of several models.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import NamedTuple, Protocol, Self, TypeVar
+from functools import cached_property
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 from scipy.special import chdtri
 
-from bernhf.arrays import Bools, Floats
+from bernhf.arrays import Floats
 from bernhf.errors import ResultError
 from bernhf.infer.estimation.identifiability import generic_point
 from bernhf.infer.minimization.fitter import Fitter
-from bernhf.infer.minimization.local_fitter import keep_lower
 from bernhf.infer.profiling.rays import Rays, linear_response
-from bernhf.infer.toy_mc.toy_engine import TIE
+from bernhf.infer.toy_mc.settings import INCONSISTENT
+from bernhf.infer.toy_mc.toy_fitter import ToyFitter, ToyProfiles
 from bernhf.model import Data
-from bernhf.model.data import take
 from bernhf.model.rates import without_impossible_events
 
 T = TypeVar("T")
@@ -30,8 +29,7 @@ _DISTINCT = 1e-3
 #: For more first fits than this, better starts repay the cost of a covariance.
 _WORTH_A_COVARIANCE = 2
 
-#: A toy whose held fit stays this far below its free fit, in -2 ln L, has failed.
-INCONSISTENT = 1e-3
+__all__ = ["INCONSISTENT", "FitProfile", "Interval", "Profile", "ToyProfiles", "profile_intervals"]
 
 
 @dataclass(frozen=True)
@@ -57,15 +55,6 @@ class Interval:
     def length(self) -> float:
         """The distance between the ends, which is infinite if one is missing."""
         return np.inf if self.lower is None or self.upper is None else self.upper - self.lower
-
-
-class ToyProfiles(NamedTuple):
-    """The profile of each toy: the `fitted` value, its `minimum`, and (toys, values) `deviance`."""
-
-    fitted: Floats
-    minimum: Floats
-    deviance: Floats
-    converged: Bools
 
 
 class Profile(Protocol):
@@ -248,45 +237,7 @@ class FitProfile:
         starts = None
         if not self.regular or self.fitter.model.functions:
             starts = np.array([self._fits[value][0] for value in values])
-        return partial(_profile_toys, self.fitter, self.index, best, values, starts, only_above_fit)
-
-
-def _profile_toys(
-    fitter: Fitter,
-    index: int,
-    best: Floats,
-    values: Sequence[float],
-    starts: Floats | None,
-    only_above_fit: bool,
-    toys: Data,
-) -> ToyProfiles:
-    """Fit each toy freely, and then at each value. All pairs of the two share batches.
-
-    A held fit goes on from the toy's free fit, unless that may be on another branch than the
-    `starts`, which are the data's fits at each value.
-    """
-    free, tested = fitter.search(best, toys=toys), np.array(values)
-    fitted = free.values[:, [index]]
-    needed = fitted < tested if only_above_fit else fitted != tested
-    pairs = np.argwhere(needed & free.converged[:, None])
-    deviance = np.tile(free.deviance[:, None], len(values))
-    converged, step = np.ones(toys.size, dtype=bool), max(toys.size, fitter.model.batch_size(toys))
-    for first in range(0, len(pairs), step):
-        toy, value = pairs[first : first + step].T
-        start = free.values[toy] if starts is None else starts[value]
-        held = fitter.search(
-            start, {index: tested[value]}, toys=take(toys, toy), warm=starts is None
-        )
-        deviance[toy, value] = held.deviance
-        # An infinite deviance is an answer: that toy rules the value out.
-        converged[toy[~held.converged & np.isfinite(held.deviance)]] = False
-        below = np.flatnonzero(held.converged & (held.deviance < free.deviance[toy] - TIE))
-        for k in below[np.argsort(held.deviance[below])]:
-            if held.deviance[k] < free.deviance[toy[k]] - TIE:  # the free fit missed this minimum
-                again = fitter.solve(held.values[k], toys=take(toys, toy[[k]]), warm=True)
-                keep_lower(free, again, toy[[k]])
-    converged &= free.converged & (deviance.min(axis=1) > free.deviance - INCONSISTENT)
-    return ToyProfiles(free.values[:, index], free.deviance, deviance, converged)
+        return ToyFitter(self.fitter, self.index, values, best, starts, only_above_fit)
 
 
 def profile_intervals(fitter: Fitter, indices: list[int], cl: float) -> list[Interval]:

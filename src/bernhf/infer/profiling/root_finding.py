@@ -13,6 +13,10 @@ from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import ResultError
 
 _STEPS = 100
+#: A function that is still negative at this multiple of its guess never crosses zero.
+_ENDLESS = 1e9
+#: A bracket this narrow, relatively, holds a jump or the edge of the domain.
+_NARROWEST = 1e-7
 
 
 class Crossings(NamedTuple):
@@ -57,14 +61,19 @@ def crossings(
         fallback = np.where(np.isfinite(high), middle, 4 * t)
         following = np.minimum(np.where(inside, np.minimum(aim, 30 * t), fallback), reach)
 
-        close = live & (np.abs(f) < tolerance)
-        ended = live & ~close & (f < 0) & ((t >= reach) | (t > 1e9 * guess))
-        closed = live & ~close & (high - low < 1e-7 * np.where(low > 0, low, guess))
-        at_end |= ended
-        at_edge |= closed & outside
-        t = np.where(live & ~(close | ended | closed) | close & inside, following, t)
-        t = np.where(ended, np.where(t < reach, np.inf, reach), np.where(closed, low, t))
-        live &= ~(close | ended | closed)
+        # A search ends in one of three ways.
+        at_root = live & (np.abs(f) < tolerance)
+        never_crosses = live & ~at_root & (f < 0) & ((t >= reach) | (t > _ENDLESS * guess))
+        # A poor guess must not close a bracket from 0, unless the domain itself ends there.
+        scale = np.where(low > 0, low, guess * np.where(outside, 1, _NARROWEST))
+        bracket_closed = live & ~at_root & (high - low < _NARROWEST * scale)
+        at_end |= never_crosses
+        at_edge |= bracket_closed & outside
+        live &= ~(at_root | never_crosses | bracket_closed)
+
+        t = np.where(live | (at_root & inside), following, t)  # a root gets one last correction
+        t = np.where(never_crosses, np.where(t < reach, np.inf, reach), t)
+        t = np.where(bracket_closed, low, t)
     raise ResultError("the search for a crossing of the profile likelihood did not converge")
 
 

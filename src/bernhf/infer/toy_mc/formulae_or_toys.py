@@ -8,34 +8,70 @@ sum s^2/nu, and its third moment at most sum |s|^3/nu^2. So
 
 is the mean of the single count that would be as skewed. Bins that carry none of the test do not
 enter it, however empty they are, and Gaussian constraints add to the variance alone.
+
+The test behind an interval has two tails, whose errors from skewness cancel. What is left is that
+counts come in steps, and many unlike bins, or a Gaussian constraint, smooth those away.
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.infer.minimization.fitter import Fitter
-from bernhf.infer.options import TOY_LIMIT, check_count
+from bernhf.infer.toy_mc import settings
 from bernhf.model.poisson import reciprocal
 from bernhf.model.rates import poisson_means
 
-#: The least effective counts at which the formulae meet their tolerance against exact Poisson
-#: sums, 10% for each limit of the band and for an interval's length, and 0.15 for z.
-FEWEST_FOR_TESTS = 55.0
-FEWEST_FOR_INTERVALS = 100.0
-#: A deficit next to a bound leaves a short interval, which one event more or less changes much.
-FEWEST_NEAR_A_BOUND = 500.0
+#: A ratio's characteristic function is looked at between these frequencies, in inverse widths:
+#: from beyond its central peak, in steps that miss no other, up to steps too fine to matter.
+_FREQUENCIES = np.arange(4, 2 * np.pi * settings.FEWEST_FOR_INTERVALS**0.5 + 1, 0.25)
+
+
+class _Ratio(NamedTuple):
+    """The log-likelihood ratio of two points, as a sum of Poisson counts and a Gaussian.
+
+    Each count has a mean, midway between the points, and a `step` by which an event moves the sum.
+    """
+
+    means: Floats
+    steps: Floats
+    gaussian_variance: float
+
+    @classmethod
+    def of(cls, fitter: Fitter, one: Floats, other: Floats) -> "_Ratio":
+        both = poisson_means(fitter.model, np.array([one, other]), fitter.data)
+        means, pulls = both.mean(axis=0), (other - one) * reciprocal(fitter.model.parameters.sigma)
+        return cls(means, np.abs(both[1] - both[0]) * reciprocal(means), float(pulls @ pulls))
+
+    @property
+    def variance(self) -> float:
+        return float(self.means @ self.steps**2) + self.gaussian_variance
+
+    @property
+    def effective_count(self) -> float:
+        third_moment = float(self.means @ self.steps**3)
+        return self.variance**3 / third_moment**2 if third_moment > 1e-100 else np.inf
+
+    @property
+    def count_with_like_steps(self) -> float:
+        """The mean of the single count whose distribution is as much of a staircase.
+
+        Steps of a size h, in widths, make the characteristic function rise again at 2 pi / h: for
+        one count to 1, with h = 1/sqrt(mean).
+        """
+        scaled = _FREQUENCIES / self.variance**0.5
+        decay = np.array(
+            [self.means @ (1 - np.cos(frequency * self.steps)) for frequency in scaled]
+        )
+        heights = np.exp(-decay - self.gaussian_variance * scaled**2 / 2)
+        return float(max((heights * 2 * np.pi / _FREQUENCIES).max(), 1e-100) ** -2)
 
 
 def effective_count(fitter: Fitter, one: Floats, other: Floats) -> float:
     """Return the count that carries a test between two points, with nu midway between them."""
-    means = poisson_means(fitter.model, np.array([one, other]), fitter.data)
-    change = np.abs(means[1] - means[0])
-    relative = change * reciprocal(means.mean(axis=0))
-    pulls = (other - one) * reciprocal(fitter.model.parameters.sigma)
-    variance, third_moment = change @ relative + pulls @ pulls, change @ relative**2
-    return float(variance**3 / third_moment**2) if third_moment > 1e-100 else np.inf
+    return _Ratio.of(fitter, one, other).effective_count
 
 
 def needs_toys(
@@ -43,8 +79,9 @@ def needs_toys(
     fitter: Fitter,
     compared: Iterable[tuple[Floats, Floats]],
     *,
-    fewest: float = FEWEST_FOR_TESTS,
+    fewest: float = settings.FEWEST_FOR_TESTS,
     regular: bool = True,
+    two_sided: bool = False,
 ) -> bool:
     """Say whether a result comes from toys, given the pairs of points that it compares.
 
@@ -53,9 +90,15 @@ def needs_toys(
     fluctuation for a free peak or a rival model to follow, give too strong an expected limit.
     """
     if toys is not None:
-        check_count("toys", toys, 0, TOY_LIMIT)
         return toys > 0
-    return not regular or any(effective_count(fitter, *pair) < fewest for pair in compared)
+
+    def formulae_fail(one: Floats, other: Floats) -> bool:
+        ratio = _Ratio.of(fitter, one, other)
+        if two_sided and settings.FEWEST_IF_SMOOTH <= ratio.effective_count < fewest:
+            return ratio.count_with_like_steps < fewest
+        return ratio.effective_count < fewest
+
+    return not regular or any(formulae_fail(*pair) for pair in compared)
 
 
 def describe_method(method: str, toys: int | None) -> str:

@@ -7,20 +7,18 @@ checkpoint. A point that fails has the one key "failure", and does not stop the 
 import csv
 import io
 import os
-import pickle
-import zlib
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from bernhf import __version__
 from bernhf.errors import BernhfError, InputError, ResultError
 from bernhf.files import FilePath, write_atomic
+from bernhf.infer.toy_mc.checkpoint import Checkpoint, Outcome, fingerprint
 from bernhf.parallel import Workers, progress
 from bernhf.results import Cell, Result, spreadsheet_text
 from bernhf.spec import Workspace, save
 from bernhf.spec.patchset import Patch, PatchSet, load_patchset
-from bernhf.studies.sweeps.checkpoint import Checkpoint, Outcome, fingerprint
 
 #: Takes a patched workspace to its outcome. It must be picklable.
 Test = Callable[[Workspace], Outcome]
@@ -69,29 +67,10 @@ def as_patchset(patches: Patches) -> PatchSet:
     return patches if isinstance(patches, PatchSet) else PatchSet(patches)
 
 
-class _Background:
-    """A workspace that is packed once for all tasks, and unpacked once by each worker."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
-
-    @cached_property
-    def _packed(self) -> bytes:
-        return zlib.compress(pickle.dumps(self.workspace), 1)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpacked, (self._packed,)
-
-
-@lru_cache(maxsize=1)
-def _unpacked(packed: bytes) -> _Background:
-    return _Background(pickle.loads(zlib.decompress(packed)))
-
-
-def _evaluate(background: _Background, test: Test, patch: Patch) -> Outcome | InputError:
+def _evaluate(background: Workspace, test: Test, patch: Patch) -> Outcome | InputError:
     """Return an outcome, or the test's refusal: that may be about the options, not the point."""
     try:
-        workspace = background.workspace.patch(patch.operations)
+        workspace = background.patch(patch.operations)
     except BernhfError as error:
         return {"failure": str(error)}
     try:
@@ -114,9 +93,9 @@ def sweep(
     if checkpoint:
         shared = fingerprint(__version__, dict(background), test)
         keys = [fingerprint(shared, patch.values, patch.operations) for patch in patches]
-        done = {k: checkpoint.points[key] for k, key in enumerate(keys) if key in checkpoint.points}
+        done = {k: checkpoint.parts[key] for k, key in enumerate(keys) if key in checkpoint.parts}
     resumed, waiting = len(done), [k for k in range(len(patches)) if k not in done]
-    evaluate, refusals = partial(_evaluate, _Background(background), test), []
+    evaluate, refusals = partial(_evaluate, background, test), []
     with progress("signal points", len(patches)) as advance:
         advance(resumed)
         for task, outcome in workers.run(evaluate, [patches[k] for k in waiting]):

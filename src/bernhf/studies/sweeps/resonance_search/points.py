@@ -169,7 +169,7 @@ def masks_hide_a_point(workspace: Workspace, points: Points, settings: Settings)
     """Say whether a search is blinded, and so can only give expected results."""
     if not any(any(channel.get("mask", ())) for channel in workspace["channels"]):
         return False
-    observed = replace(settings, asimov=False, asimov_poi=None)
+    observed = replace(settings, asimov=False, asimov_poi=None, prefit=False)
     for patch in points.patches:
         with suppress(BernhfError):  # the search will list this point as failed
             if hidden_signal(make_fitter(workspace.patch(patch.operations), observed)):

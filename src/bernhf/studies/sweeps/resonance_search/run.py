@@ -8,20 +8,22 @@ from typing import Any
 from bernhf import defaults
 from bernhf.errors import BernhfError, InputError, Problem, ResultError
 from bernhf.files import FilePath
-from bernhf.infer.discovery.scan_p_value import scan_p_value
+from bernhf.infer.discovery.global_p_value import global_p
+from bernhf.infer.discovery.scan_range import ScanPoint, ScanRange
 from bernhf.infer.discovery.significance import PValue, global_answer, profile_significance
 from bernhf.infer.hypotests.hypotest import profile_limit, tested_profile
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import TOY_LIMIT, Counts, Settings, check_count, check_fraction
 from bernhf.infer.profiling.profile import Profile
+from bernhf.infer.toy_mc.checkpoint import Outcome, resuming
 from bernhf.keywords import public
+from bernhf.parallel import Scheduler
 from bernhf.results import to_jsonable
 from bernhf.spec import Workspace
 from bernhf.spec.patchset import Patch
 from bernhf.studies.backgrounds.envelope_candidates import default_envelope
 from bernhf.studies.backgrounds.model_variants import stated_orders
 from bernhf.studies.order_selection import select_order
-from bernhf.studies.sweeps.checkpoint import Outcome, open_checkpoint
 from bernhf.studies.sweeps.resonance_search.points import Scan, search_points
 from bernhf.studies.sweeps.resonance_search.result import (
     GlobalSignificance,
@@ -84,8 +86,8 @@ def _global_significance(
     points = [point for _, point in tested]
     profiles = [_profile(workspace.patch(p.operations), settings, envelope, 0) for p, _ in tested]
     formulae = all(p.method and p.method["significance"] == "asymptotic" for p in points)
-    formulae = formulae and all(profile.regular for profile in profiles)
-    found = scan_p_value(profiles, max(point.q0 or 0 for point in points), toys, formulae)
+    scanned = ScanRange([ScanPoint(profile) for profile in profiles], formulae, settings)
+    found = global_p(scanned, max(point.q0 or 0 for point in points), toys)
     best = max(points, key=_strength)
     answer, error = global_answer(found, PValue(best.p0 or 0.0, best.z or 0.0))
     return GlobalSignificance(
@@ -122,10 +124,11 @@ def search(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> SearchResult:
     """Return the limits and the local p0 at each point of a scan, and the global significance.
 
@@ -184,7 +187,7 @@ def search(
 
     at_one_point = replace(settings, jobs=1, scheduler=None, fixed=dict(settings.fixed or {}))
     test = partial(_test_point, at_one_point, envelope, cl, 0 if toys == 0 else point_toys)
-    with open_checkpoint(output) as checkpoint:
+    with resuming(output, dict(model), test, [p.operations for p in scanned.patches]) as checkpoint:
         outcomes, resumed = sweep(model, test, scanned.patches, settings.workers, checkpoint)
         points = [
             SearchPoint(

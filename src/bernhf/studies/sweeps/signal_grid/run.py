@@ -10,12 +10,13 @@ from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath
 from bernhf.infer.hypotests.hypotest import AsymptoticCLs, AsymptoticLimit, CLsResult, LimitResult
 from bernhf.infer.options import Counts, Settings, check_fraction
+from bernhf.infer.toy_mc.checkpoint import Outcome, resuming
 from bernhf.keywords import public
+from bernhf.parallel import Scheduler
 from bernhf.spec import Workspace
 from bernhf.spec.locations import refuse
 from bernhf.spec.patchset import Key, Patch, PatchSet
 from bernhf.studies.limits_and_intervals import exclusion_test, limit
-from bernhf.studies.sweeps.checkpoint import Outcome, open_checkpoint
 from bernhf.studies.sweeps.signal_grid.result import GridPoint, GridResult
 from bernhf.studies.sweeps.sweep import Patches, as_patchset, sweep
 
@@ -69,10 +70,11 @@ def grid(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> GridResult:
     """Return CLs, or the upper limits, at the points of a patchset.
 
@@ -126,11 +128,11 @@ def grid(
     each = replace(settings, jobs=1, scheduler=None, fixed=dict(settings.fixed or {}))
     how: dict[str, Any] = {"test_stat": test_stat, "toys": toys, "envelope": envelope}
     test: Callable[[Workspace], CLsResult | LimitResult] = (
-        partial(limit, cl=cl, **how, **vars(each))
+        partial(limit, cl=cl, **how, **each.keywords())
         if limits
         else partial(exclusion_test, settings=each, test_poi=test_poi, alpha=1 - cl, **how)
     )
-    with open_checkpoint(output) as checkpoint:
+    with resuming(output) as checkpoint:
         outcomes, resumed = sweep(background, partial(_outcome, test), chosen, workers, checkpoint)
         found = {p.name: GridPoint(p.values, **o) for p, o in zip(chosen, outcomes, strict=True)}
         result = GridResult(
