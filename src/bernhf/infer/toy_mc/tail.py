@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import betaincinv
 
-from bernhf import defaults
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.infer.toy_mc import settings
+
+_ONE_SIGMA = 0.6827
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Tail:
         failed = int(np.isnan(statistics).sum())
         n, above = len(statistics) - failed, int(at_least(statistics, observed).sum())
         p = (1 + above) / (1 + n)
-        lower, upper = binomial_interval(above, n, defaults.INTERVAL_CL, failed)
+        lower, upper = binomial_interval(above, n, _ONE_SIGMA, failed)
         relative_error = ((1 - p) / max(above, 1)) ** 0.5
         return cls(p, lower, upper, n, above, failed, float(np.log(p)), relative_error)
 
