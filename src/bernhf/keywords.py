@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 from bernhf.errors import InputError, Problem, suggest
@@ -27,11 +27,18 @@ class _ReadableSignature(inspect.Signature):
         return self._untyped().format(**how)  # type: ignore[attr-defined,unused-ignore]
 
 
+def _labels_of(source: Any) -> Mapping[str, str] | None:
+    """Return the display labels of a workspace, or of a model's."""
+    workspace = getattr(source, "workspace", source)
+    labels = workspace.get("labels") if isinstance(workspace, Mapping) else None
+    return labels if isinstance(labels, Mapping) else None
+
+
 def public(function: Callable[P, R]) -> Callable[P, R]:
     """Refuse a misspelt keyword, or an option outside its range, and complete the docstring.
 
     Each option of `bernhf.options.MEANINGS` that the function takes, and does not describe itself,
-    is described under "Other Parameters".
+    is described under "Other Parameters". A result gets the display labels of its workspace.
     """
     signature = _ReadableSignature.from_callable(function)
     known = signature.parameters
@@ -45,7 +52,12 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
             )
         named = [checked(name, value) for name, value in zip(known, args, strict=False)]
         keywords = {name: checked(name, value) for name, value in keywords.items()}
-        return function(*named, *args[len(named) :], **keywords)
+        result = function(*named, *args[len(named) :], **keywords)
+        if hasattr(result, "with_display_labels"):
+            source = args[0] if args else keywords.get(next(iter(known)))
+            if labels := _labels_of(source):
+                result.with_display_labels(labels)
+        return result
 
     call.__signature__ = signature  # type: ignore[attr-defined]
     doc = inspect.cleandoc(function.__doc__ or "")

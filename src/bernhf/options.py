@@ -82,7 +82,8 @@ MEANINGS = {
     "jobs": "The number of processes that run toys.",
     "scheduler": "A Dask `Client`, or the address of a Dask scheduler, on which to run toys.",
     "modifier": "The polynomials whose order is chosen; by default all of them together.",
-    "max_order": "The highest order that may be selected.",
+    "max_order": "The highest order that may be selected. "
+    "By default it is 6, or more if the data need it.",
     "p_cut": "A step to a higher order is significant below this p-value.",
     "rule": 'What selects the order: "guarded", "sequential", "f-test", "aic" or "bic".',
     "margin": "How many orders results use above the selected one, on each polynomial and axis.",

@@ -8,9 +8,10 @@ import html
 import io
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -18,6 +19,52 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 Cell = str | int | float | bool | None
+#: Tables are printed at their natural width, so that no name or number is ever cut or folded.
+UNLIMITED_WIDTH = 100_000
+#: An error below this share of its value is round-off.
+_ROUND_OFF = 1e-10
+
+
+class Label(str):
+    """A display label of the workspace. What stands between two $ signs is mathematics."""
+
+
+class Rounded(str):
+    """A value with its error, as text. It is aligned like a number."""
+
+
+def _decimals(error: float) -> int:
+    """Return the place of the last digit that the Particle Data Group keeps of an error.
+
+    With the leading digits 100 to 354 it keeps two, with 355 to 949 one, and the rest become 1000.
+    """
+    mantissa, _, exponent = f"{error:.2e}".partition("e")
+    return int(float(mantissa) < 3.55) - int(exponent)
+
+
+def with_errors(value: float, *errors: float | tuple[float, float] | None) -> Rounded:
+    """Write a value and its errors, all rounded as the Particle Data Group rounds the smallest.
+
+    An error is one number, or (minus, plus) with both at least 0. None is left out.
+    """
+    pairs = [e if isinstance(e, tuple) else (e, e) for e in errors if e is not None]
+    sizes = [size for pair in pairs for size in pair if _ROUND_OFF * abs(value) < size < math.inf]
+    if not sizes:
+        return Rounded(format_cell(float(value)))
+    if not 1e-7 < max(abs(value), *sizes) < 1e12:
+        power = math.floor(math.log10(max(abs(value), *sizes)))
+        scaled = ((minus / 10**power, plus / 10**power) for minus, plus in pairs)
+        return Rounded(f"({with_errors(value / 10**power, *scaled)})e{power}")
+    # A part that is negligible beside the largest must not add digits to all the others.
+    places = min(_decimals(min(sizes)), _decimals(max(sizes)) + 1)
+
+    def digits(number: float) -> str:
+        return f"{round(number, places) + 0.0:.{max(places, 0)}f}"
+
+    words = [digits(value)]
+    for minus, plus in (map(digits, pair) for pair in pairs):
+        words.append(f"+- {plus}" if minus == plus else f"+{plus} -{minus}")
+    return Rounded(" ".join(words))
 
 
 def printable(text: str) -> str:
@@ -58,7 +105,17 @@ class Table:
 
     def is_text(self, column: int) -> bool:
         """Say whether a column holds words, which align left."""
-        return any(isinstance(row[column], str) for row in self.rows)
+        cells = (row[column] for row in self.rows)
+        return any(isinstance(cell, str) and not isinstance(cell, Rounded) for cell in cells)
+
+    def labelled(self, labels: Mapping[str, str]) -> "Table":
+        """Return the table with a `Label` for each heading and cell that is a name with one."""
+
+        def shown(cell: Any) -> Any:
+            return Label(labels[cell]) if type(cell) is str and cell in labels else cell
+
+        rows = [[shown(cell) for cell in row] for row in self.rows] if labels else self.rows
+        return replace(self, columns=[shown(head) for head in self.columns], rows=rows)
 
     def show(self, console: "Console") -> None:
         """Print to a terminal."""
@@ -116,6 +173,20 @@ def _shown_fields(value: Any) -> dict[str, Any]:
 class Result:
     """The base of the frozen dataclasses that verbs return. Declare them with `repr=False`."""
 
+    @property
+    def display_labels(self) -> Mapping[str, str]:
+        """The workspace's `labels`. Figures, pages and LaTeX show them, and terminals the names."""
+        return MappingProxyType(vars(self).get("_display_labels", {}))
+
+    def with_display_labels(self, labels: Mapping[str, str]) -> Self:
+        """Give the result its workspace's labels, as every verb does, and return it."""
+        vars(self)["_display_labels"] = dict(labels)
+        return self
+
+    def paper_tables(self) -> list[Table]:
+        """Return the tables for a page or a paper, with display labels in place of names."""
+        return [table.labelled(self.display_labels) for table in self.tables()]
+
     def tables(self) -> list[Table]:
         """Describe the result for people."""
         raise NotImplementedError
@@ -142,13 +213,14 @@ class Result:
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle the fields alone. What was computed on first use is computed again."""
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}  # type: ignore[attr-defined]
+        kept = {*self.__dataclass_fields__, "_display_labels"}  # type: ignore[attr-defined]
+        return {name: value for name, value in vars(self).items() if name in kept}
 
     def __repr__(self) -> str:
         from rich.console import Console
 
         text = io.StringIO()
-        self.show(Console(file=text, width=160, force_jupyter=False, color_system=None))
+        self.show(Console(file=text, width=UNLIMITED_WIDTH, force_jupyter=False, color_system=None))
         lines = [line.rstrip() for line in text.getvalue().splitlines()]
         last = (printable(line) for one in self.closing() for line in (one.title, *one.notes))
         return "\n".join([*lines, *self.failures, *last])

@@ -20,6 +20,7 @@ from bernhf import defaults
 from bernhf.cli import figures, options
 from bernhf.cli.output import emit
 from bernhf.errors import BernhfError, InputError, Problem
+from bernhf.files import write_atomic
 from bernhf.results import Result
 from bernhf.spec import load
 
@@ -38,7 +39,11 @@ _FITTING = {
 }
 _WORKERS = {"jobs": (options.Jobs, defaults.JOBS), "scheduler": (options.Scheduler, None)}
 _PLOT = {"plot": (options.PlotFile, None), "label": (figures.Label, None)}
-_OUTPUT = {"as_json": (options.AsJson, False), "output_file": (options.OutputFile, None)}
+_OUTPUT = {
+    "latex": (options.LatexFile, None),
+    "as_json": (options.AsJson, False),
+    "output_file": (options.OutputFile, None),
+}
 
 _PyhfValue = Annotated[
     bool, Option("--value", help="As in pyhf: print JSON with mle_parameters and twice_nll.")
@@ -70,6 +75,7 @@ def analysis(
         def command(workspace: str, as_json: bool, output_file: Path | None, **given: Any) -> None:
             figure, presentation = given.pop("plot", None), figures.take_presentation(given)
             _check_figure(figure, presentation)
+            latex = given.pop("latex")
             as_json |= given.pop("pyhf_value", False)
             if resumable and str(output_file) != "-":
                 given["output"], output_file = output_file, None
@@ -82,6 +88,8 @@ def analysis(
                 keywords |= group(**own)
             result = verb(loaded, **keywords)
             try:
+                if latex:
+                    write_atomic(latex, bernhf.to_latex(result).encode())
                 if figure:
                     bernhf.plot.save(result, figure, **presentation)
             except BernhfError:

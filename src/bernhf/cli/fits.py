@@ -27,10 +27,37 @@ def fit(
     return bernhf.fit(workspace, toys=toys, full_covariance=full_covariance, **shared)
 
 
+def _window(text: str) -> tuple[float, float]:
+    try:
+        lo, hi = map(float, text.split(":"))
+    except ValueError:
+        remedy = "Write it like 120:130."
+        raise InputError(Problem("--window", f"cannot read {text!r}", remedy)) from None
+    return lo, hi
+
+
 @analysis()
-def yields(workspace: Workspace, **shared: Any) -> Result:
-    """List the yields per sample and bin, before and after the fit, with their errors."""
-    return bernhf.yields(workspace, **shared)
+def yields(
+    workspace: Workspace,
+    window: Annotated[
+        str | None, Option(metavar="LO:HI", help="Count only this part of the axis in the totals.")
+    ] = None,
+    merge: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=A,B", help="List some samples as one. May be repeated."),
+    ] = None,
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Write the totals as CSV.")] = None,
+    **shared: Any,
+) -> Result:
+    """List each sample's yield by bin and by channel, before and after the fit, with errors."""
+    merged: dict[str, list[str]] = {}
+    for name, samples in options.parse_assignments(merge, "top=ttbar,single_top"):
+        merged.setdefault(name, []).extend(sample.strip() for sample in samples.split(","))
+    ends = None if window is None else _window(window)
+    result = bernhf.yields(workspace, window=ends, merge=merged, **shared)
+    if csv is not None:
+        result.to_csv(csv)
+    return result
 
 
 @analysis(plot=False)
@@ -42,25 +69,14 @@ def cramer_rao(workspace: Workspace, **shared: Any) -> Result:
 @analysis()
 def ranking(
     workspace: Workspace,
-    group: Annotated[
-        list[str] | None,
-        Option(
-            metavar="LABEL=PATTERN", help="Group modifiers, as in 'jets=JES*'. May be repeated."
-        ),
-    ] = None,
+    group: options.Groups = None,
     refits: Annotated[
         int, Option(metavar="N", help="Refit the N largest impacts, and estimate the rest.")
     ] = defaults.REFITS,
     **shared: Any,
 ) -> Result:
     """Rank the nuisance parameters by their impact on the POI, and split its error by group."""
-    groups: dict[str, list[str]] = {}
-    for word in group or ():
-        label, _, pattern = word.partition("=")
-        if not label or not pattern:
-            raise InputError(Problem(repr(word), "is not a group", "Write it like 'jets=JES*'."))
-        groups.setdefault(label, []).append(pattern)
-    return bernhf.ranking(workspace, groups=groups, refits=refits, **shared)
+    return bernhf.ranking(workspace, groups=options.parse_groups(group), refits=refits, **shared)
 
 
 @analysis(workers=True)
@@ -151,7 +167,7 @@ def contour(
 def select_order(
     workspace: Workspace,
     modifier: options.Modifiers = None,
-    max_order: options.MaxOrder = defaults.MAX_ORDER,
+    max_order: options.PlannedMaxOrder = None,
     p_cut: options.PCut = defaults.P_CUT,
     rule: options.Rule = defaults.RULE,
     margin: options.Margin = defaults.MARGIN,

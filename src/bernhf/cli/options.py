@@ -90,6 +90,17 @@ Scheduler = Annotated[
 PlotFile = Annotated[
     Path | None, Option("--plot", metavar="FILE", help="Draw the result: .pdf, .png or .svg.")
 ]
+LatexFile = Annotated[
+    Path | None, Option("--latex", metavar="FILE", help="Also write the tables as LaTeX.")
+]
+Groups = Annotated[
+    list[str] | None,
+    Option(
+        "--group",
+        metavar="LABEL=PATTERN",
+        help="A group of parameters beside the workspace's, as in 'jets=JES*'. May be repeated.",
+    ),
+]
 
 Parameters = Annotated[
     list[str] | None, Option("--parameter", metavar="NAME", help="A parameter. May be repeated.")
@@ -130,7 +141,11 @@ LimitLevel = Annotated[float, Option(help="The confidence level of the limit.")]
 Plan = Annotated[Path | None, Option(metavar="FILE", help="The review plan.")]
 # Options of the selection that a plan may state too: None leaves them to it.
 PlannedMaxOrder = Annotated[
-    int | None, Option(metavar="N", show_default=str(defaults.MAX_ORDER), help="The highest order.")
+    int | None,
+    Option(
+        metavar="N",
+        help=f"The highest order; by default {defaults.MAX_ORDER}, or what the data need.",
+    ),
 ]
 PlannedPCut = Annotated[
     float | None,
@@ -164,6 +179,25 @@ def parse_fixed(settings: Iterable[str] | None) -> dict[str, float]:
     if problems:
         raise InputError(*problems)
     return values
+
+
+def parse_assignments(words: Iterable[str] | None, example: str) -> list[tuple[str, str]]:
+    """Split each `NAME=TEXT` word of an option at its first equals sign."""
+    pairs = [(word, *word.partition("=")[::2]) for word in words or ()]
+    if bad := [word for word, name, text in pairs if not name.strip() or not text.strip()]:
+        remedy = f"Write it like {example!r}."
+        raise InputError(
+            *(Problem(repr(word), "is not a name, '=' and more", remedy) for word in bad)
+        )
+    return [(name.strip(), text.strip()) for _, name, text in pairs]
+
+
+def parse_groups(words: Iterable[str] | None) -> dict[str, list[str]]:
+    """Turn the words of `--group` into the patterns of each label."""
+    groups: dict[str, list[str]] = {}
+    for label, pattern in parse_assignments(words, "jets=JES*"):
+        groups.setdefault(label, []).append(pattern)
+    return groups
 
 
 def source_words(workspace: str, patches: Iterable[str] | None) -> list[str]:

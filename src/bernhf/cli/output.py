@@ -8,10 +8,8 @@ import typer
 
 from bernhf.errors import ResultError
 from bernhf.files import FilePath
-from bernhf.results import Result, printable, to_jsonable
+from bernhf.results import UNLIMITED_WIDTH, Result, printable, to_jsonable
 from bernhf.spec import save
-
-_UNLIMITED_WIDTH = 100_000
 
 
 def tell(message: str) -> None:
@@ -46,7 +44,7 @@ def _show(show: Callable[[Any], None]) -> None:
     """Print tables at their natural width, so that no number is cut or folded."""
     from rich.console import Console
 
-    console = Console(width=_UNLIMITED_WIDTH, highlight=False)
+    console = Console(width=UNLIMITED_WIDTH, highlight=False)
     with console.capture() as captured:
         show(console)
     text = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())

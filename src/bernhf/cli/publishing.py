@@ -71,7 +71,7 @@ def publish(
     ignore_digest: options.IgnoreDigest = False,
     rule: options.Rule = defaults.RULE,
     p_cut: options.PCut = defaults.P_CUT,
-    max_order: options.MaxOrder = defaults.MAX_ORDER,
+    max_order: options.PlannedMaxOrder = None,
     margin: options.Margin = defaults.MARGIN,
     toys: Annotated[
         int | None,

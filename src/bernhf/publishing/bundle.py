@@ -84,7 +84,7 @@ def publish(
     poi: str | None = None,
     rule: str = defaults.RULE,
     p_cut: float = defaults.P_CUT,
-    max_order: int = defaults.MAX_ORDER,
+    max_order: int | None = None,
     margin: int = defaults.MARGIN,
     toys: int | None = None,
     test_poi: float = 1.0,

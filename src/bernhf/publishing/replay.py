@@ -222,7 +222,8 @@ class Replay:
             made = submission_files(self.made if superseded else self.files, record)
         except BernhfError as error:
             return Check.listing(contents.HEPDATA, 0, [f"{contents.HEPDATA}: {error}"], superseded)
-        numbers, lines = 0, []
+        numbers = 0
+        lines: list[str] = []
         for name in sorted({*made, *(n for n in self.files if n.startswith(contents.HEPDATA))}):
             kind: Kind = "results" if name.endswith(".yaml") else "input"
             old, new = (_parsed(files.get(name)) for files in (self.files, made))

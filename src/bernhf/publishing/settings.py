@@ -30,7 +30,7 @@ class BundleSettings:
     restarts: int
     rule: str
     p_cut: float
-    max_order: int
+    max_order: int | None
     margin: int
     toys: int | None
     test_poi: float

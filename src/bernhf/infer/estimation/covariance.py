@@ -13,6 +13,11 @@ from bernhf.linalg.scatter import diagonal
 from bernhf.model import Data
 from bernhf.model.polynomials import rebase
 
+#: An error of this many times a parameter's scale comes from round-off, and not from a curvature.
+_NO_CURVATURE = 1e6
+#: An edge of the domain pins a parameter if holding the edge shrinks its error by this factor.
+_PINNED = 1e-3
+
 
 def at_bounds(fitter: Fitter, values: Floats) -> Bools:
     """Say which free parameters have ended on a bound."""
@@ -34,7 +39,7 @@ class Covariance:
     def __init__(self, curvature: Curvature, held: Bools, doubtful: Bools | bool = False) -> None:
         self.curvature = curvature
         matrix, self._transform, self._excess = curvature
-        self.held = held[None].repeat(len(matrix.dense), axis=0)
+        self.held = np.broadcast_to(held, (len(matrix.dense), held.shape[-1])).copy()
         self._solver = factorise(matrix, held=self.held)
         if len(bad := np.flatnonzero(~self._solver.ok)):
             self.held[bad] |= (doubtful | ~(np.abs(matrix.diagonal()) > 1e-60))[bad]
@@ -133,11 +138,53 @@ class Covariance:
 def covariance_at(
     fitter: Fitter, values: Floats, anchors: list[int], data: Data | None = None
 ) -> Covariance:
-    """Return the covariance at a batch of minima, with the anchors of flat directions held."""
+    """Return the covariance at a batch of minima, as if there were no bounds and no edges.
+
+    The anchors of flat directions are held. This says how parameters follow one that is moved.
+    """
     held = fitter.fixed.copy()
     held[anchors] = True
     curvature = fitter.backend.curvature(values, fitter.data if data is None else data, held)
     return Covariance(curvature, held, at_bounds(fitter, values))
+
+
+def covariance_within_bounds(
+    fitter: Fitter, values: Floats, anchors: list[int], data: Data | None = None, keep: int = -1
+) -> Covariance:
+    """Return the covariance at a batch of minima, with all that a bound or an edge stops held.
+
+    Such a parameter cannot follow the others, so it adds nothing to their errors. The parameter
+    `keep` stays free even on its bound.
+    """
+    held = fitter.fixed | (at_bounds(fitter, values) & (np.arange(values.shape[1]) != keep))
+    held[:, anchors] = True
+    data = fitter.data if data is None else data
+    curvature = fitter.backend.curvature(values, data, held.all(axis=0), hold_edges=True)
+    return Covariance(curvature, held)
+
+
+def errors_at(
+    fitter: Fitter,
+    values: Floats,
+    anchors: list[int],
+    data: Data | None = None,
+    *,
+    within_bounds: Covariance | None = None,
+) -> Floats:
+    """Return the errors at a batch of minima, (batch, parameters), with NaN where there is none.
+
+    A parameter that a bound or an edge stops has the error that it would have without them.
+    """
+    within_bounds = within_bounds or covariance_within_bounds(fitter, values, anchors, data)
+    errors, stopped = within_bounds.errors(), at_bounds(fitter, values)
+    # An edge leaves an error of 1e-4 events, so larger errors need no second look.
+    tiny = errors < fitter.model.resolution / _PINNED
+    if stopped.any() or tiny.any():
+        loose = covariance_at(fitter, values, anchors, data).errors()
+        stopped |= tiny & ~(errors > _PINNED * loose)
+        curved = loose < _NO_CURVATURE * np.maximum(fitter.model.parameters.scale, np.abs(values))
+        errors = np.where(stopped, np.where(curved, loose, np.nan), errors)
+    return errors
 
 
 def expected_covariance(fitter: Fitter, values: Floats, anchors: list[int]) -> Covariance:

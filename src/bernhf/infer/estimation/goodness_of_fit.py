@@ -3,8 +3,10 @@
 Both include the constraint terms. An unbinned channel is counted in equal bins for the purpose.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
@@ -17,13 +19,14 @@ from bernhf.infer.toy_mc.toy_engine import ToyP
 from bernhf.linalg.scatter import scatter
 from bernhf.model import Data, Model
 from bernhf.model.data import Events
+from bernhf.model.layout import Channel
 from bernhf.model.poisson import poisson_terms, reciprocal
 from bernhf.model.sample_yields import attainable_yields, event_yields
 
 #: Below this p-value a model does not describe the data.
 BAD_FIT = 0.01
 #: A yield below this is rounding, or a tail that no dataset will reach.
-_NO_YIELD = 1e-9
+NO_YIELD = 1e-9
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,12 @@ class GoodnessOfFit:
     asymptotic: dict[str, float | None]
     method: str = "asymptotic"
     toys: ToyP | None = None
+    judge_channels: Callable[[], Mapping[str, Any]] = field(default=dict, repr=False, compare=False)
+
+    @cached_property
+    def channels(self) -> Mapping[str, Any]:
+        """The `deviance`, `dof` and `p_value` of each channel, computed on first use."""
+        return self.judge_channels()
 
 
 class Counted(NamedTuple):
@@ -73,6 +82,16 @@ def _open_event_bins(model: Model) -> dict[str, Bools]:
     return {c.name: c.open_bins(edges[c.name]) for c in model.unbinned_channels}
 
 
+def bins_by_channel(model: Model) -> Iterator[tuple[Channel, slice]]:
+    """Yield each channel, with its place among the bins of `counted`."""
+    event_bins, first = _open_event_bins(model), model.layout.n_rows
+    for channel in model.layout.channels:
+        if channel.unbinned:
+            yield channel, slice(first, first := first + int(event_bins[channel.name].sum()))
+        else:
+            yield channel, channel.rows
+
+
 def histogram(events: Events, edges: Floats) -> Floats:
     """Return the weight in each bin, (batch, bins)."""
     bins = (np.searchsorted(edges, events.x, side="right") - 1).clip(0, len(edges) - 2)
@@ -88,7 +107,7 @@ def possible_bins(fitter: Fitter) -> Bools:
     if counts.all():
         return counts > 0
     rates = attainable_yields(model, generic_point(fitter, fitter.start), fitter.fixed)
-    return (counts > 0) | (rates > _NO_YIELD * min(1, rates.sum() / max(counts.sum(), 1)))
+    return (counts > 0) | (rates > NO_YIELD * min(1, rates.sum() / max(counts.sum(), 1)))
 
 
 def bin_count(fitter: Fitter) -> int:
@@ -128,9 +147,10 @@ def goodness_of_fit(fitter: Fitter, found: Minima, rank: int) -> GoodnessOfFit:
     model, data = fitter.model, fitter.data
     observed, expected = (part[0] for part in counted(fitter, found.values, data))
     mean = model.expected_aux(found.values)[0]
-    sigma = model.parameters.sigma[model.parameters.constrained]
+    width = model.parameters.width[model.parameters.constrained]
+    aux_variance = np.where(model.likelihood.constraints.counted, mean, width**2)
     pearson = (observed - expected) ** 2 @ reciprocal(expected)
-    pearson += (data.aux[0] - mean) ** 2 @ reciprocal(np.where(sigma > 0, sigma**2, mean))
+    pearson += (data.aux[0] - mean) ** 2 @ reciprocal(aux_variance)
     deviance = float(saturated_deviance(fitter, found, data)[0])
     dof = max(bin_count(fitter) - rank, 0)
     p_value, p_pearson = chi2_p(deviance, dof), chi2_p(pearson, dof)

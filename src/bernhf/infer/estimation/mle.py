@@ -1,10 +1,10 @@
 """The maximum-likelihood fit, and its result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import astuple, dataclass, field, replace
+from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +12,25 @@ from bernhf import defaults
 from bernhf.arrays import Bools, Floats
 from bernhf.backends import Minima, Minimum
 from bernhf.errors import InputError, Problem
-from bernhf.infer.estimation.covariance import Covariance, at_bounds, covariance_at
+from bernhf.infer.estimation.channel_goodness import ChannelGoodness, channel_goodness
+from bernhf.infer.estimation.covariance import (
+    Covariance,
+    at_bounds,
+    covariance_within_bounds,
+    errors_at,
+)
 from bernhf.infer.estimation.goodness_of_fit import GoodnessOfFit, goodness_of_fit
 from bernhf.infer.estimation.goodness_p_value import calibrated
 from bernhf.infer.estimation.identifiability import Flatness, flatness
+from bernhf.infer.estimation.imitation import imitated_signal
 from bernhf.infer.minimization.datasets import blind_values, make_fitter
 from bernhf.infer.minimization.fitter import Fitter
-from bernhf.infer.options import TOY_LIMIT, Counts, Settings, Source, check_count
+from bernhf.infer.options import Counts, Settings, Source
 from bernhf.infer.toy_mc.toy_engine import ToyP, too_many_failed
 from bernhf.keywords import public
 from bernhf.model import Model
-from bernhf.model.domain import edge_places, negative_polynomial_bins
+from bernhf.model.domain import binding_polynomials, edge_places
+from bernhf.options import TOY_LIMIT, Count
 from bernhf.results import Cell, Result, Table, format_cell, join_names, to_jsonable
 from bernhf.spec.size_limits import MAX_DENSE_PARAMETERS, MAX_WRITTEN_PARAMETERS
 
@@ -38,6 +46,7 @@ class FitResult(Result):
     """A fit. Everything beyond the minimum itself is computed on first use.
 
     An error is None for a parameter that is fixed, lies on a flat direction, or has no curvature.
+    A parameter on a bound is held for the errors of the others, and so is a yield that is 0.
     `toys` and `max_toys` are as in `fit`. A `rank` replaces the one at the fit in the degrees of
     freedom.
     """
@@ -104,25 +113,26 @@ class FitResult(Result):
             lost = too_many_failed(self.toy_p.failed, self.toys)
         if self.model.poi is not None and self.flatness.touches(poi := self.model.poi_index()):
             return (unmeasurable(self.fitter, self.flatness, poi), *lost)
-        return lost
+        return (*imitated_signal(self.fitter, self.best.values), *lost)
 
     @property
     def valid(self) -> bool:
-        """Whether the fit converged, and the POI is not on a flat direction."""
+        """Whether the fit converged, and the data can tell the signal from all else."""
         return not self.failures
 
     @cached_property
     def covariance_operator(self) -> Covariance:
-        """The covariance as an operator. Flat directions are held at their anchors."""
-        return covariance_at(self.fitter, self.best.values[None], self.flatness.anchors)
+        """The covariance as an operator. Flat directions, bounds and edges are held."""
+        return covariance_within_bounds(self.fitter, self.best.values[None], self.flatness.anchors)
 
     @cached_property
     def error_vector(self) -> Floats:
         """The errors in the model's order, with NaN where there is none."""
         if not self.converged:
             return np.full(len(self.names), np.nan)
-        errors = without_flat(self.covariance_operator.errors(), self.flatness)[0]
-        return np.where(self._exponential, np.nan, errors)
+        point, anchors = self.best.values[None], self.flatness.anchors
+        errors = errors_at(self.fitter, point, anchors, within_bounds=self.covariance_operator)
+        return np.where(self._exponential, np.nan, without_flat(errors, self.flatness)[0])
 
     @cached_property
     def errors(self) -> Mapping[str, float | None]:
@@ -133,12 +143,10 @@ class FitResult(Result):
     @cached_property
     def priors(self) -> tuple[Floats, Floats]:
         """The centre and the width of each parameter's constraint, NaN where it has none."""
-        own, index = self.model.parameters, self.model.parameters.constrained
-        centre, width = np.full((2, len(own)), np.nan)
-        tau = np.where(own.tau > 0, own.tau, 1)[index]
-        centre[index] = self.fitter.data.aux[0] / tau
-        width[index] = np.where(own.tau[index] > 0, tau**-0.5, own.sigma[index])
-        return centre, width
+        parameters, constraints = self.model.parameters, self.model.likelihood.constraints
+        centre = np.full(len(parameters), np.nan)
+        centre[parameters.constrained] = constraints.centres(self.fitter.data.aux)[0]
+        return centre, np.where(parameters.is_constrained, parameters.width, np.nan)
 
     def blanked(self, matrix: Floats) -> Any:
         """Mask the rows and columns of free parameters that have no error."""
@@ -149,9 +157,12 @@ class FitResult(Result):
         if size > MAX_DENSE_PARAMETERS:
             remedy = "Use `errors`, or `correlations()`, which leaves out the per-bin parameters."
             raise _too_dense("covariance", size, MAX_DENSE_PARAMETERS, remedy)
-        return self.blanked(
-            self.covariance_operator.matrix(size) if self.converged else np.zeros((size, size))
-        )
+        if not self.converged:
+            return self.blanked(np.zeros((size, size)))
+        matrix = self.covariance_operator.matrix(size)
+        # A parameter on a bound has an error, and no correlations.
+        np.fill_diagonal(matrix, np.nan_to_num(self.error_vector[:size]) ** 2)
+        return self.blanked(matrix)
 
     @cached_property
     def covariance(self) -> Floats:
@@ -202,9 +213,9 @@ class FitResult(Result):
         return edge_places(self.model, self.best.values, self.fitter.data)
 
     @cached_property
-    def negative_polynomials(self) -> dict[str, list[str]]:
-        """For each polynomial, the bins where s(x) < 0."""
-        return negative_polynomial_bins(self.model, self.best.values)
+    def polynomials_at_zero(self) -> dict[str, list[str]]:
+        """For each polynomial that the fit would have taken below 0, the bins where it is 0."""
+        return binding_polynomials(self.model, self.best.values)
 
     @cached_property
     def chi_square(self) -> GoodnessOfFit | None:
@@ -224,7 +235,8 @@ class FitResult(Result):
         """The deviance with its best p-value, and Pearson's statistic. None if the fit failed."""
         if self.chi_square is None:
             return None
-        return calibrated(self.chi_square, self.fitter, self.best.values, self.toys, self.max_toys)
+        whole = calibrated(self.chi_square, self.fitter, self.best.values, self.toys, self.max_toys)
+        return replace(whole, judge_channels=partial(_channel_goodness, self))
 
     @property
     def toy_p(self) -> ToyP | None:
@@ -241,6 +253,7 @@ class FitResult(Result):
             "low counts": self.chi_square.low_counts,
             "a parameter on a bound": self.at_bound,
             "a yield of 0": self.on_edge,
+            "a polynomial at 0": self.polynomials_at_zero,
             "a free shape under a polynomial": not self.fitter.fixed[under_polynomial].all(),
         }
         return [reason for reason, applies in found.items() if applies]
@@ -271,6 +284,7 @@ class FitResult(Result):
         goodness = to_jsonable(self.goodness_of_fit) or dict.fromkeys(
             ("deviance", "dof", "p_value")
         )
+        goodness["channels"] = self.goodness_of_fit.channels if self.goodness_of_fit else {}
         if self.toy_p:
             goodness["p_toys"] = self.toy_p.p
         return to_jsonable(
@@ -286,7 +300,7 @@ class FitResult(Result):
                 "flat_directions": self.flat_directions,
                 "on_edge": self.on_edge,
                 "exponential_tails": self.exponential_tails,
-                "negative_polynomials": self.negative_polynomials,
+                "polynomials_at_zero": self.polynomials_at_zero,
                 "covariance": self._written_covariance(),
             }
         )
@@ -294,6 +308,14 @@ class FitResult(Result):
     def tables(self) -> list[Table]:
         """Describe the fit for people."""
         return _tables(self)
+
+
+def _channel_goodness(result: FitResult) -> Mapping[str, ChannelGoodness]:
+    """Judge each channel. One that is the whole model has the p-value of the whole."""
+    whole, (first, *others) = result.goodness_of_fit, result.model.layout.channels
+    if whole and not others and not len(result.model.parameters.constrained):
+        return {first.name: ChannelGoodness(whole.deviance, whole.dof, whole.p_value)}
+    return channel_goodness(result.fitter, result.best.values, result.covariance_operator)
 
 
 def _too_dense(place: str, parameters: int, limit: int, remedy: str) -> InputError:
@@ -327,7 +349,7 @@ def unmeasurable(fitter: Fitter, flat: Flatness, index: int) -> str:
 def fit(
     model: Source,
     *,
-    toys: int | Literal["auto"] | None = None,
+    toys: int | None = None,
     max_toys: int = defaults.MAX_TOYS,
     full_covariance: bool = False,
     measurement: str | None = None,
@@ -337,6 +359,7 @@ def fit(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
@@ -367,15 +390,13 @@ def fit(
     >>> result.valid
     True
     """
-    count = None if toys == "auto" else toys
-    check_count("toys", count or 0, 0, TOY_LIMIT)
-    check_count("max_toys", max_toys, 1, TOY_LIMIT)
-    fitter = make_fitter(model, Settings.of(locals()), weighted_events=not count)
+    Count(1, TOY_LIMIT)("max_toys", max_toys)
+    fitter = make_fitter(model, Settings.of(locals()), weighted_events=not toys)
     if full_covariance and (size := len(fitter.start)) > MAX_WRITTEN_PARAMETERS:
         remedy = "Leave the option out: the JSON still has the error of each parameter."
         raise _too_dense("full_covariance", size, MAX_WRITTEN_PARAMETERS, remedy)
     return FitResult(
-        fitter, fitter.best, toys=count, full_covariance=full_covariance, max_toys=max_toys
+        fitter, fitter.best, toys=toys, full_covariance=full_covariance, max_toys=max_toys
     )
 
 
@@ -396,8 +417,8 @@ def cautions(result: FitResult) -> list[str]:
     if result.on_edge:
         notes.append(f"On the edge of the domain, with a yield of 0: {join_names(result.on_edge)}.")
     notes += [
-        f"{name} is negative in {join_names(bins)}."
-        for name, bins in result.negative_polynomials.items()
+        f"{name} may not be negative, and is 0 in {join_names(bins)}."
+        for name, bins in result.polynomials_at_zero.items()
     ]
     return notes
 
@@ -419,8 +440,8 @@ def _parameters(result: FitResult) -> Table:
             note = ", ".join(mark for mark, applies in marks.items() if applies)
             rows.append([name, result.values[name], result.errors[name], note])
     notes = cautions(result) if result.converged else ["These values are not a minimum."]
-    if result.converged and (result.at_bound or result.on_edge):
-        notes.append("Errors from second derivatives ignore bounds and edges: use `interval`.")
+    if result.converged and result.at_bound:
+        notes.append("The other errors are with those held. For their own range, use `interval`.")
     if result.fitter.data.has_weighted_events:
         notes.append(
             "Events are weighted, so errors come from the sandwich formula, and differences of "
@@ -442,7 +463,7 @@ def _correlations(result: FitResult) -> list[Table]:
     rows = [
         (names[i], names[j], round(float(values[i, j]), 3))
         for i, j in zip(first[order], second[order], strict=True)
-        if values[i, j]
+        if round(values[i, j], 3)
     ]
     notes = []
     if len(names) > MAX_WRITTEN_PARAMETERS:
@@ -475,4 +496,7 @@ def _tables(result: FitResult) -> list[Table]:
         chi_square = format_cell(goodness.asymptotic["p_value"])
         notes.append(f"Likelihood ratio: {describe_p(goodness)}. Chi-square gives {chi_square}.")
     judged = Table("Goodness of fit", ["statistic", "value", "dof", "p"], rows, notes)
-    return [_parameters(result), *_correlations(result), judged]
+    by_channel = [(name, *astuple(one)) for name, one in goodness.channels.items()]
+    many = len(by_channel) > 1
+    channels = Table("Goodness of fit by channel", ["channel", "deviance", "dof", "p"], by_channel)
+    return [_parameters(result), *_correlations(result), judged, *([channels] if many else [])]

@@ -1,33 +1,43 @@
 """Yields per sample and bin, before and after the fit, with propagated uncertainties."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from bernhf import defaults
 from bernhf.arrays import Floats
-from bernhf.backends import Curvature
-from bernhf.errors import ResultError
-from bernhf.infer.estimation.covariance import Covariance
+from bernhf.errors import InputError, Problem, ResultError
+from bernhf.files import FilePath, write_atomic
 from bernhf.infer.estimation.goodness_of_fit import event_edges, histogram
 from bernhf.infer.estimation.mle import FitResult, cautions
+from bernhf.infer.estimation.propagation import summed
+from bernhf.infer.estimation.yield_errors import errors_of, prefit_values, sample_stacks
+from bernhf.infer.estimation.yield_totals import (
+    STAGES,
+    ChannelTotals,
+    Merges,
+    SampleTotals,
+    Total,
+    Window,
+    bins_in,
+    checked_window,
+    merged_names,
+    totals_csv,
+    totals_table,
+)
 from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.keywords import public
-from bernhf.model import Model
 from bernhf.model.layout import Channel
-from bernhf.model.sample_yields import binned_yields, event_yields
 from bernhf.results import Cell, Result, Table, to_jsonable
 from bernhf.spec.observed import effective_weights
 
-_STEP = 1e-4  # of central differences, in units of one error
 _MOST_ROWS = 100
 
-#: Takes points, (batch, parameters), to some arrays of yields, each (batch, ...).
-Yields = Callable[[Floats], list[Floats]]
+postfit_errors = errors_of
 
 
 @dataclass(frozen=True)
@@ -58,9 +68,13 @@ class ChannelYields:
 
 @dataclass(frozen=True, repr=False)
 class YieldsResult(Result):
-    """Yields by channel. Pre-fit errors come from the constraints alone."""
+    """Yields bin by bin in `channels`, and summed over each channel or a window in `totals`.
+
+    Pre-fit errors come from the constraints alone.
+    """
 
     channels: dict[str, ChannelYields]
+    totals: dict[str, ChannelTotals]
     fit: FitResult = field(repr=False)
 
     @cached_property
@@ -74,16 +88,27 @@ class YieldsResult(Result):
         return self.fit.failures
 
     def tables(self) -> list[Table]:
-        """Describe each channel before and after the fit."""
+        """Describe each channel's bins, and then the totals, before and after the fit."""
         tables = [
             _table(f"{name}, {stage}", channel.observed, prediction)
             for name, channel in self.channels.items()
             for stage, prediction in (("pre-fit", channel.prefit), ("post-fit", channel.postfit))
         ]
-        notes = cautions(self.fit)
-        if notes:
+        tables += [totals_table(self.totals, stage) for stage in STAGES]
+        if notes := cautions(self.fit):
             tables.append(Table("The fit", notes=notes))
         return tables
+
+    def paper_tables(self) -> list[Table]:
+        """Return the totals alone, with display labels."""
+        return [totals_table(self.totals, stage).labelled(self.display_labels) for stage in STAGES]
+
+    def to_csv(self, path: FilePath | None = None) -> str:
+        """Return the totals as CSV, and write them to a file if one is named."""
+        text = totals_csv(self.totals)
+        if path is not None:
+            write_atomic(path, text.encode())
+        return text
 
 
 def _table(title: str, observed: list[float | None], prediction: Prediction) -> Table:
@@ -97,52 +122,24 @@ def _table(title: str, observed: list[float | None], prediction: Prediction) -> 
     return Table(title, ["bin", "observed", *columns], rows, notes)
 
 
-@np.errstate(all="ignore")
-def _stacks(fitter: Fitter, x: Floats) -> list[Floats]:
-    """Return, for each channel, (batch, samples and then their sum, unmasked bins)."""
-    model = fitter.model
-    own: dict[str, list[Floats]] = {channel.name: [] for channel in model.layout.channels}
-    for sample, in_bins in zip(model.layout.samples, binned_yields(model, x), strict=True):
-        own[sample.channel.name].append(model.layout.weighted(in_bins, sample.channel.rows))
-    stacks = {name: np.stack(samples, axis=1) for name, samples in own.items()}
-    stacks |= event_yields(model, x, event_edges(model), like=fitter.data)
-    return [np.hstack([stack, stack.sum(axis=1, keepdims=True)]) for stack in stacks.values()]
+class _Listed:
+    """The yields that are listed: for each channel, its merged samples and then their sum."""
 
+    def __init__(self, fitter: Fitter, merge: Merges) -> None:
+        self.fitter, listed_as = fitter, merged_names(fitter.model, merge)
+        in_channel: dict[str, list[str]] = {c.name: [] for c in fitter.model.layout.channels}
+        for sample in fitter.model.layout.samples:
+            in_channel[sample.channel.name].append(listed_as[sample.name])
+        self.names = [list(dict.fromkeys(samples)) for samples in in_channel.values()]
+        self._adding = [
+            np.vstack([np.equal.outer(rows, samples), np.ones(len(samples))])
+            for rows, samples in zip(self.names, in_channel.values(), strict=True)
+        ]
 
-def _variances(fitter: Fitter, yields_at: Yields, x: Floats, modes: Floats) -> list[Floats]:
-    """Return the sum over modes, (parameters, modes), of each yield's squared derivative."""
-    out = [np.zeros(stack.shape[1:]) for stack in yields_at(x[None])]
-    size = max(1, 10**6 // (fitter.model.layout.n_cells + 10**4))
-    for first in range(0, modes.shape[1], size):
-        step = _STEP * modes[:, first : first + size].T
-        for total, up, down in zip(out, yields_at(x + step), yields_at(x - step), strict=True):
-            total += (((up - down) / (2 * _STEP)) ** 2).sum(axis=0)
-    return out
-
-
-def _modes(covariance: Covariance) -> Floats:
-    modes = np.hstack([covariance.modes[0], covariance.local_modes()])
-    return modes[:, np.abs(modes).max(axis=0, initial=0) > 1e-30]
-
-
-def _prior(fitter: Fitter, start: Floats) -> Covariance:
-    """Return the covariance that the constraints alone give."""
-    parameters = fitter.model.parameters
-    precision = np.where(parameters.sigma > 0, parameters.sigma, np.inf) ** -2.0 + parameters.tau
-    matrix = fitter.model.information(start, fitter.fixed)[0].emptied()
-    matrix.add_diagonal(precision[None])
-    return Covariance(Curvature(matrix), fitter.fixed | (precision == 0))
-
-
-def postfit_errors(fit: FitResult, yields_at: Yields) -> list[Floats]:
-    """Propagate a fit's covariance to some yields. NaN marks one on a flat direction."""
-    variances = partial(_variances, fit.fitter, yields_at, fit.best.values)
-    errors = [np.sqrt(variance) for variance in variances(_modes(fit.covariance_operator))]
-    if not fit.covariance_operator.ok[0]:
-        return [error * np.nan for error in errors]
-    for error, drift in zip(errors, variances(fit.flatness.vectors.T), strict=True):
-        error[np.sqrt(drift) > 1e-3 * error + 1e-9] = np.nan
-    return errors
+    def at(self, points: Floats, edges: Mapping[str, Floats]) -> list[Floats]:
+        """Return (points, rows, bins) for each channel."""
+        stacks = sample_stacks(self.fitter, points, edges)
+        return [adding @ stack for adding, stack in zip(self._adding, stacks, strict=True)]
 
 
 def _filled(channel: Channel, edges: Floats, values: Floats) -> list[float | None]:
@@ -153,69 +150,109 @@ def _filled(channel: Channel, edges: Floats, values: Floats) -> list[float | Non
     return to_jsonable(out)
 
 
-def _prediction(channel: Channel, edges: Floats, values: Floats, errors: Floats) -> Prediction:
+def _tidied(values: Floats) -> Floats:
+    """Remove what keeps an empty bin above 0, and the round-off of a total that is 0."""
     values = np.where(np.abs(values) < 1e-80, 0, values)
     values[-1] = np.where((values[-1] < 0) & (values[-1] > -1e-9), 0, values[-1])
+    return values
+
+
+def _prediction(
+    channel: Channel, names: list[str], edges: Floats, values: Floats, errors: Floats
+) -> Prediction:
     *bands, total = (
-        Band(_filled(channel, edges, v), _filled(channel, edges, e))
-        for v, e in zip(values, errors, strict=True)
+        Band(_filled(channel, edges, row), _filled(channel, edges, row_errors))
+        for row, row_errors in zip(_tidied(values), errors, strict=True)
     )
-    return Prediction(
-        {s["name"]: band for s, band in zip(channel.spec["samples"], bands, strict=True)}, total
-    )
+    return Prediction(dict(zip(names, bands, strict=True)), total)
 
 
-def _observed(model: Model, fitter: Fitter) -> dict[str, Floats]:
-    counts = model.layout.weighted(fitter.data.counts[0])
-    seen = {channel.name: counts[channel.rows] for channel in model.layout.channels}
-    for (name, edges), events in zip(event_edges(model).items(), fitter.data.events, strict=True):
-        seen[name] = histogram(events, edges)[0]
+def _sample_totals(names: list[str], values: Floats, errors: Floats) -> SampleTotals:
+    values, errors = _tidied(values)[:, 0], errors[:, 0]
+    errors = np.where(errors < 1e-10 * np.abs(values) + 1e-80, 0, errors)  # that is round-off
+    *samples, total = map(Total, values.tolist(), to_jsonable(errors))
+    return SampleTotals(total, dict(zip(names, samples, strict=True)))
+
+
+def _observed(fitter: Fitter, edges: Mapping[str, Floats]) -> dict[str, Floats]:
+    layout = fitter.model.layout
+    counts = layout.weighted(fitter.data.counts[0])
+    seen = {channel.name: counts[channel.rows] for channel in layout.channels}
+    for (name, bins), events in zip(edges.items(), fitter.data.events, strict=True):
+        seen[name] = histogram(events, bins)[0]
     return seen
 
 
 def observed_weights(fitter: Fitter, edges: Mapping[str, Floats]) -> dict[str, Floats]:
     """Return sum w^2 / |sum w| in all bins of each channel, with events counted between `edges`."""
-    layout, found = fitter.model.layout, {}
+    layout, weights = fitter.model.layout, {}
     for channel in layout.channels:
-        found[channel.name] = own = np.ones(channel.size)
-        own[channel.kept] = layout.weighted(own[channel.kept], channel.rows)
+        weights[channel.name] = in_bins = np.ones(channel.size)
+        in_bins[channel.kept] = layout.weighted(in_bins[channel.kept], channel.rows)
     for (name, bins), events in zip(edges.items(), fitter.data.events, strict=True):
-        found[name] = np.ones(len(bins) - 1)
+        weights[name] = np.ones(len(bins) - 1)
         if events.weighted:
             sums, squares = (
                 np.histogram(events.x, bins, weights=events.weight**k)[0] for k in (1, 2)
             )
-            found[name] = effective_weights(np.abs(sums), squares, squares <= 0)
-    return found
+            weights[name] = effective_weights(np.abs(sums), squares, squares <= 0)
+    return weights
 
 
-def fitted_yields(fit: FitResult) -> YieldsResult:
+def _cut_at(window: Window | None, edges: Floats) -> Floats:
+    """Return the edges of an unbinned channel's bins, with the window's ends among them."""
+    return edges if window is None else np.union1d(edges, np.clip(window, edges[0], edges[-1]))
+
+
+def fitted_yields(
+    fit: FitResult, window: Window | None = None, merge: Merges | None = None
+) -> YieldsResult:
     """Return the yields that go with a fit."""
-    fitter, model = fit.fitter, fit.model
+    fitter, channels = fit.fitter, fit.model.layout.channels
     if not fit.converged:
         raise ResultError(*fit.failures)
-    start = np.where(fitter.fixed, fitter.start, model.parameters.start)
-    yields_at, prior = partial(_stacks, fitter), _modes(_prior(fitter, start))
-    before = [np.sqrt(variance) for variance in _variances(fitter, yields_at, start, prior)]
-    after = postfit_errors(fit, yields_at)
-    stacks = _stacks(fitter, np.array([start, fit.best.values]))
-    seen, counted = _observed(model, fitter), event_edges(model)
-    channels = {}
-    for channel, stack, *errors in zip(model.layout.channels, stacks, before, after, strict=True):
-        edges = [counted[channel.name]] if channel.unbinned else channel.edges
+    listed, shown = _Listed(fitter, merge or {}), event_edges(fit.model)
+    summed_over = {name: _cut_at(window, edges) for name, edges in shown.items()}
+    counted = [bins_in(window, c, summed_over.get(c.name, c.edges[0])) for c in channels]
+    if window is not None and not any(ends for _, ends in counted):
+        cause = f"no channel has an axis with a bin from {window[0]:g} to {window[1]:g}"
+        raise InputError(Problem("window", cause, "Give it in the units of the axis."))
+
+    def for_bins_and_totals(points: Floats) -> list[Floats]:
+        stacks = listed.at(points, shown)
+        return stacks + (listed.at(points, summed_over) if window and shown else stacks)
+
+    sums = [None] * len(channels) + [inside[:, None].astype(float) for inside, _ in counted]
+    both = for_bins_and_totals(np.array([prefit_values(fitter), fit.best.values]))
+    values = [summed(*pair) for pair in zip(both, sums, strict=True)]
+    errors = [errors_of(fit, for_bins_and_totals, sums, prefit=prefit) for prefit in (True, False)]
+    observed, observed_for_totals = _observed(fitter, shown), _observed(fitter, summed_over)
+    in_bins, totals = {}, {}
+    for k, (channel, names) in enumerate(zip(channels, listed.names, strict=True)):
+        edges = [shown[channel.name]] if channel.unbinned else channel.edges
         prefit, postfit = (
-            _prediction(channel, edges[0], *pair) for pair in zip(stack, errors, strict=True)
+            _prediction(channel, names, edges[0], values[k][stage], errors[stage][k])
+            for stage in (0, 1)
         )
-        channels[channel.name] = ChannelYields(
-            to_jsonable(edges), _filled(channel, edges[0], seen[channel.name]), prefit, postfit
-        )
-    return YieldsResult(channels, fit)
+        seen = _filled(channel, edges[0], observed[channel.name])
+        in_bins[channel.name] = ChannelYields(to_jsonable(edges), seen, prefit, postfit)
+        (inside, ends), total = counted[k], len(channels) + k
+        if inside.any():
+            before, after = (
+                _sample_totals(names, values[total][stage], errors[stage][total])
+                for stage in (0, 1)
+            )
+            count = float(observed_for_totals[channel.name][inside].sum())
+            totals[channel.name] = ChannelTotals(count, before, after, ends)
+    return YieldsResult(in_bins, totals, fit)
 
 
 @public
 def yields(
     model: Source,
     *,
+    window: Sequence[float] | None = None,
+    merge: Mapping[str, Sequence[str]] | None = None,
     measurement: str | None = None,
     poi: str | None = None,
     data: Counts | None = None,
@@ -223,22 +260,29 @@ def yields(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
     scheduler: str | None = None,
 ) -> YieldsResult:
-    """Return the yields per sample and bin, before and after the fit.
+    """Return the yields of each sample, by bin and by channel, before and after the fit.
 
     Parameters
     ----------
     model
         A workspace, or a `Model`.
+    window
+        (lo, hi) on the first axis. The totals then count the bins whose centres lie in it, or the
+        events in it. A channel with no stated axis counts whole.
+    merge
+        Samples to list as one, such as `{"top": ["ttbar", "single_top*"]}`.
 
     Returns
     -------
     YieldsResult
-        The yields of each channel, with errors propagated linearly from the covariance.
+        `.channels` has each bin and `.totals` each channel. Errors are propagated linearly from
+        the covariance, with all correlations.
 
     Examples
     --------
@@ -247,4 +291,5 @@ def yields(
     ['spectrum']
     """
     fitter = make_fitter(model, Settings.of(locals()), weighted_events=True)
-    return fitted_yields(FitResult(fitter, fitter.valid_best_fit()))
+    ends = checked_window(window)
+    return fitted_yields(FitResult(fitter, fitter.valid_best_fit()), ends, merge)

@@ -237,6 +237,7 @@ def ranking(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,

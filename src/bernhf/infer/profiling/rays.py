@@ -3,9 +3,11 @@
 import numpy as np
 
 from bernhf.arrays import Floats, Ints
+from bernhf.backends import Minimum
 from bernhf.errors import ResultError
+from bernhf.infer.estimation.covariance import covariance_at
 from bernhf.infer.estimation.identifiability import flatness, generic_point
-from bernhf.infer.estimation.mle import FitResult, unmeasurable
+from bernhf.infer.estimation.mle import unmeasurable
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.minimization.turning_points import other_minima
 from bernhf.infer.profiling.root_finding import Crossings, crossings
@@ -19,14 +21,18 @@ def require_measurable(fitter: Fitter, *indices: int) -> None:
             raise ResultError(unmeasurable(fitter, flat, index))
 
 
-def linear_response(fitter: Fitter, groups: list[list[int]]) -> list[tuple[Floats, Floats]]:
+def linear_response(
+    fitter: Fitter, groups: list[list[int]], at: Floats | None = None
+) -> list[tuple[Floats, Floats]]:
     """For each group, return how all parameters follow it, (group, parameters), and its covariance.
 
-    Where the curvature gives no covariance, as at a bound, a rough size stands in for it.
+    That is `at` a minimum, by default the best fit. Where the curvature gives no covariance, as at
+    a bound, a rough size stands in for it.
     """
-    best = fitter.valid_best_fit()
-    covariance, out = FitResult(fitter, best).covariance_operator, []
-    rough = np.maximum(np.abs(best.values), fitter.model.parameters.scale) / 2
+    values = fitter.valid_best_fit().values if at is None else at
+    anchors = flatness(fitter, values, fitted=True).anchors
+    covariance, out = covariance_at(fitter, values[None], anchors), []
+    rough = np.maximum(np.abs(values), fitter.model.parameters.scale) / 2
     for group in groups:
         columns = np.array([covariance.column(index)[0] for index in group])
         if np.linalg.eigvalsh(columns[:, group])[0] <= 0:
@@ -39,12 +45,15 @@ def linear_response(fitter: Fitter, groups: list[list[int]]) -> list[tuple[Float
 class Rays:
     """Ray k holds the parameters `held[k]` at the best fit + t moves[k], and profiles the others.
 
-    Each fit starts from an extrapolation of the last two on its ray.
+    Each fit starts from an extrapolation of the last two on its ray. The rays may start from
+    another minimum, their `origin`.
     """
 
-    def __init__(self, fitter: Fitter, held: Ints, moves: Floats) -> None:
+    def __init__(
+        self, fitter: Fitter, held: Ints, moves: Floats, origin: Minimum | None = None
+    ) -> None:
         self.fitter, self._held, self._moves = fitter, held, moves
-        self._origin = fitter.valid_best_fit().values
+        self._origin, self._deviance_at_origin, _ = origin or fitter.valid_best_fit()
         self._t, self.last_fits = np.zeros(len(moves)), np.tile(self._origin, (len(moves), 1))
         self._slope = moves.copy()
 
@@ -77,7 +86,10 @@ class Rays:
         """Find where each ray reaches its `delta_twice_nll`. t = 1 should be about one sigma."""
         target, floor = np.sqrt(delta_twice_nll), self.fitter.valid_best_fit().deviance
 
-        passed, at_zero = np.zeros(len(target)), -target
+        passed, at_zero = (
+            np.zeros(len(target)),
+            np.sqrt(max(self._deviance_at_origin - floor, 0)) - target,
+        )
         for ray, (index, *more) in enumerate(self._held.tolist()):
             # A second minimum is inside too, and the search starts from the furthest.
             below = floor + delta_twice_nll[ray]
