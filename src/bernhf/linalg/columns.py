@@ -94,6 +94,19 @@ class Columns:
         else:
             diagonal(stack)[:, 0, parameters] += extra
 
+    def places(self, pairs: Ints) -> Ints:
+        """Return the flat place in a stack of each pair of parameters, (2, pairs)."""
+        one, other = self.column[pairs]
+        return (self.home[pairs].max(axis=0) * self.width + one) * self.width + other
+
+    @staticmethod
+    def add_pairs(stack: Floats, places: Ints, terms: Floats) -> None:
+        """Add (batch, terms) to a stack at some flat places and at the mirrored ones, in place."""
+        if len(places):
+            half = scatter(terms, places, stack[0].size).reshape(stack.shape)
+            stack += half
+            stack += half.mT
+
     def times(self, jacobian: Floats, rows: Members, step: Floats) -> Floats:
         """Multiply a Jacobian, (batch, rows, columns), by a step, (batch, parameters)."""
         if self.grouped:

@@ -25,6 +25,12 @@ def ranks(labels: Ints) -> Ints:
     return out
 
 
+def runs(first: Ints, counts: Ints) -> tuple[Ints, Ints]:
+    """Spell out runs of consecutive numbers. Return the run of each member, and the member."""
+    run = np.arange(len(counts)).repeat(counts)
+    return run, np.arange(len(run)) + (first - counts.cumsum() + counts)[run]
+
+
 def diagonal(matrices: Floats) -> Floats:
     """Return a writable view of the diagonals of (..., n, n)."""
     view = matrices.diagonal(0, -2, -1)

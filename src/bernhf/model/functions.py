@@ -1,4 +1,4 @@
-"""Functions of parameters that scale whole samples: `factor` modifiers, and yields that vary."""
+"""Functions of parameters that scale samples: `factor` modifiers, and yields that vary."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,11 +9,16 @@ from bernhf.arrays import Floats
 from bernhf.model.layout import Sample
 from bernhf.model.parameters import Parameters
 from bernhf.shapes.autodiff import Jet, lift
-from bernhf.shapes.quantities import is_derived, names_in, value_of
+from bernhf.shapes.graph import Graph, Term
+from bernhf.shapes.quantities import is_derived, parameters_behind, value_of
+from bernhf.spec.nominal import definitions_of
 
 
 class Function(NamedTuple):
-    """The product of one sample's functions. `parameters` gives the index of each of its names."""
+    """The product of one sample's functions. `parameters` gives the index of each of its names.
+
+    Those include the names in the functions of single bins.
+    """
 
     sample: Sample
     parameters: dict[str, int]
@@ -26,17 +31,36 @@ class Function(NamedTuple):
     def at(self, x: Floats) -> Jet:
         """Return the factor on the sample's nominal yield, (batch,), with derivatives by index."""
         values = {name: Jet.variable(i, x[:, i]) for name, i in self.parameters.items()}
-        varies = is_derived(self.sample.spec.get("yield"))
-        product = lift(np.full(len(x), 1 / self.sample.total if varies else 1.0))
+        product = lift(np.full(len(x), _unit(self.sample)))
         for quantity in self.sample.functions:
             product = product * value_of(quantity, values)
         return product
 
+    def value(self, x: Floats) -> Floats:
+        """Return the factor on the whole sample's nominal yield, (batch,)."""
+        values = {name: x[:, i] for name, i in self.parameters.items()}
+        product = np.full(len(x), _unit(self.sample))
+        for quantity in self.sample.functions:
+            product = product * value_of(quantity, values).value
+        return product
+
+
+def _unit(sample: Sample) -> float:
+    """A yield that varies replaces the nominal one, by which it is therefore divided."""
+    return 1 / sample.total if is_derived(sample.spec.get("yield")) else 1.0
+
+
+def function_term(graph: Graph, sample: Sample) -> Term:
+    """Add the factor on a whole sample's nominal yield to a graph."""
+    return graph.product([_unit(sample), *map(graph.quantity, sample.functions)])
+
 
 def functions_of(samples: Iterable[Sample], parameters: Parameters) -> list[Function]:
     """Return the function of each sample that has one."""
-    return [
-        Function(s, {n: parameters.positions[n] for q in s.functions for n in names_in(q)})
-        for s in samples
-        if s.functions
-    ]
+    functions = []
+    for sample in samples:
+        if sample.functions or sample.bin_functions:
+            quantities = [*sample.functions, *({"bins": bins} for bins in sample.bin_functions)]
+            names = parameters_behind(quantities, definitions_of(sample.spec))
+            functions.append(Function(sample, {n: parameters.positions[n] for n in names}))
+    return functions

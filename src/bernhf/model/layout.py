@@ -13,12 +13,22 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bernhf.arrays import Bools, Floats, Ints
+from bernhf.errors import InputError, Problem
 from bernhf.shapes.quantities import Quantity
-from bernhf.spec import Workspace, axis_edges
+from bernhf.shapes.tables import TABLE_ROUND_OFF
+from bernhf.spec import axis_edges
 from bernhf.spec.geometry import masked_ranges
-from bernhf.spec.nominal import Starts, nominal_total, scale_functions, yields_at_start
+from bernhf.spec.nominal import (
+    Starts,
+    bin_functions,
+    nominal_total,
+    scale_functions,
+    table_ranges,
+    yields_at_start,
+)
 from bernhf.spec.observed import count_weights
 
 Json = Mapping[str, Any]
@@ -68,6 +78,7 @@ class Sample:
     """A sample in one channel. `nominal` has all its bins, and the unmasked ones fill `cells`.
 
     `total` is a formula's nominal yield, and `functions` the expressions and tables that scale it.
+    Each of its `bin_functions` has a quantity for each bin.
     """
 
     index: int
@@ -78,6 +89,7 @@ class Sample:
     cells: slice
     total: float
     functions: list[Quantity] = field(repr=False)
+    bin_functions: list[list[Quantity]] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -96,6 +108,8 @@ class Layout:
     n_cells: int
     #: What one effective count weighs in each row, or None if no counts are weighted.
     count_weights: Floats | None
+    #: The range of each parameter that has a table which refuses to go beyond its points.
+    table_ranges: Mapping[str, tuple[float, float]]
 
     def weighted(self, counts: Floats, rows: slice = slice(None)) -> Floats:
         """Turn effective counts, (..., rows), into sums of weights."""
@@ -104,6 +118,15 @@ class Layout:
     def effective(self, sums: Floats, rows: Any = slice(None)) -> Floats:
         """Turn sums of weights, (..., rows), into effective counts."""
         return sums if self.count_weights is None else sums / self.count_weights[rows]
+
+    def refuse_beyond_tables(self, name: str, values: ArrayLike) -> None:
+        """Refuse values of a parameter at which one of its tables has none."""
+        lo, hi = self.table_ranges.get(name, (-np.inf, np.inf))
+        slack = TABLE_ROUND_OFF * (hi - lo)
+        if len(outside := [v for v in np.ravel(values) if v < lo - slack or v > hi + slack]):
+            cause = f"cannot be {outside[0]:g}: a table gives the model only from {lo:g} to {hi:g}"
+            remedy = "Stay within that range, or make the table again over a wider one."
+            raise InputError(Problem(f"parameter {name!r}", cause, remedy))
 
     def yields_between(self, sample: Sample, edges: Floats) -> Floats:
         """Return an unbinned sample's nominal yields in some bins, masked or not."""
@@ -125,7 +148,7 @@ def _channel(spec: Json, first_row: int, use_mask: bool) -> Channel:
     return Channel(spec["name"], spec, edges, unbinned, size, kept, rows, masked)
 
 
-def _count_weights(workspace: Workspace, channels: list[Channel]) -> Floats | None:
+def _count_weights(workspace: Json, channels: list[Channel]) -> Floats | None:
     observations = {o["name"]: o for o in workspace["observations"] if "variances" in o}
     out = None
     for channel in (channel for channel in channels if channel.name in observations):
@@ -135,7 +158,7 @@ def _count_weights(workspace: Workspace, channels: list[Channel]) -> Floats | No
     return out
 
 
-def lay_out(workspace: Workspace, measurement: Json, use_masks: bool) -> Layout:
+def lay_out(workspace: Json, measurement: Json, use_masks: bool) -> Layout:
     """Walk the workspace once."""
     settings: dict[str, Json] = {}
     for entry in measurement["config"]["parameters"]:
@@ -144,6 +167,7 @@ def lay_out(workspace: Workspace, measurement: Json, use_masks: bool) -> Layout:
     samples: list[Sample] = []
     channels, uses = [], defaultdict(list)
     n_rows = n_cells = 0
+    version = workspace.get("bernhf", 1)
     for channel_spec in workspace["channels"]:
         channel = _channel(channel_spec, n_rows, use_masks)
         channels.append(channel)
@@ -154,9 +178,10 @@ def lay_out(workspace: Workspace, measurement: Json, use_masks: bool) -> Layout:
                 np.empty(0) if channel.unbinned else yields_at_start(spec, channel_spec, starts)
             )
             total = nominal_total(spec, starts) if "shape" in spec else 0.0
-            functions = scale_functions(spec) if workspace.get("bernhf", 1) > 1 else []
+            functions = scale_functions(spec) if version > 1 else []
+            in_bins = bin_functions(spec) if version > 2 else []
             sample = Sample(
-                len(samples), spec["name"], channel, spec, nominal, cells, total, functions
+                len(samples), spec["name"], channel, spec, nominal, cells, total, functions, in_bins
             )
             samples.append(sample)
             n_cells = cells.stop
@@ -175,6 +200,7 @@ def lay_out(workspace: Workspace, measurement: Json, use_masks: bool) -> Layout:
         n_rows=n_rows,
         n_cells=n_cells,
         count_weights=_count_weights(workspace, channels),
+        table_ranges=table_ranges(s.spec for s in samples) if version > 2 else {},
     )
 
 

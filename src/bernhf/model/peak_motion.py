@@ -13,7 +13,7 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.model.formula import Formula
 from bernhf.shapes.autodiff import Jet, lift
-from bernhf.shapes.quadrature import fractions
+from bernhf.shapes.integration import fractions
 from bernhf.shapes.quantities import is_derived
 from bernhf.shapes.scales import weighted_nodes
 

@@ -4,6 +4,7 @@
 unbinned channel. Weighted bins are in effective counts. Call under `np.errstate(all="ignore")`.
 """
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -12,6 +13,7 @@ from bernhf.arrays import Bools, Floats
 from bernhf.linalg.scatter import scatter
 from bernhf.model.data import Data
 from bernhf.model.model import Model
+from bernhf.shapes.quantities import degrees
 
 
 def binned_yields(model: Model, points: Floats) -> list[Floats]:
@@ -59,7 +61,7 @@ def norm_factors(model: Model, points: Floats, sample: int) -> Floats:
     """Return one sample's product of normfactors, lumi, normsys and functions at each point."""
     product = model.likelihood.scalars.at(points).product[:, sample]
     for function in (own for own in model.functions if own.sample.index == sample):
-        product = product * function.at(points).value
+        product = product * function.value(points)
     return product
 
 
@@ -80,10 +82,17 @@ def attainable_yields(model: Model, values: Floats, fixed: Bools) -> Floats:
     return scatter(sizes[None], model.layout.cell_row, model.layout.n_rows)[0]
 
 
-@np.errstate(all="ignore")
 def turning_parameters(model: Model) -> list[int]:
     """Return the unconstrained parameters in which a function is curved, and that shape nothing."""
-    jets = (function.at(model.parameters.start[None]) for function in model.functions)
-    curved = {i for jet in jets for i, j in jet.second if i == j}
-    curved -= {i for formula in model.formulas for i in formula.indices} if curved else set()
-    return sorted(i for i in curved if not model.parameters.sigma[i])
+    shaping = {i for formula in model.formulas for i in formula.indices}
+    curved = set()
+    for function in model.functions:
+        candidates = {
+            name: i
+            for name, i in function.parameters.items()
+            if i not in shaping and not model.parameters.is_constrained[i]
+        }
+        if candidates:
+            total = sum(map(degrees, function.sample.functions), Counter[str]())
+            curved |= {i for name, i in candidates.items() if total[name] > 1}
+    return sorted(curved)

@@ -36,7 +36,18 @@ class Jet:
         return Jet(linear(self.value), first, {k: linear(v) for k, v in self.second.items()})
 
     def chain(self, value: Any, slope: Any, curvature: Any) -> "Jet":
-        """Return f(self), given f, f' and f'' at this value."""
+        """Return f(self), given f, f' and f'' at this value.
+
+        If f has further arguments, the three are jets in those.
+        """
+        if isinstance(value, Jet):
+            value, slope, curvature = map(lift, (value, slope, curvature))
+            if value.first or slope.first:
+                step = Jet(0.0, self.first, self.second)
+                along = self.chain(0.0, slope.value, curvature.value)
+                mixed = step * Jet(0.0, slope.first, {})
+                return value + along + Jet(0.0, {}, mixed.second)
+            value, slope, curvature = value.value, slope.value, curvature.value
         first, second = {}, {key: d * slope for key, d in self.second.items()}
         for i, a in self.first.items():
             first[i] = a * slope
@@ -50,9 +61,9 @@ class Jet:
         if not isinstance(other, Jet):
             return Jet(self.value + other, self.first, self.second)
         first, second = self.first.copy(), self.second.copy()
-        for own, more in ((first, other.first), (second, other.second)):
+        for partials, more in ((first, other.first), (second, other.second)):
             for key, d in more.items():
-                _add(own, key, d)
+                _add(partials, key, d)
         return Jet(self.value + other.value, first, second)
 
     def __mul__(self, other: Any) -> "Jet":
@@ -75,6 +86,8 @@ class Jet:
 
     def __pow__(self, power: float) -> "Jet":
         v = self.value
+        if not self.first:
+            return Jet(v**power, {}, {})
         return self.chain(
             v**power, power * v ** (power - 1), power * (power - 1) * v ** (power - 2)
         )
@@ -88,11 +101,13 @@ class Jet:
         return Jet(self.value - other, self.first, self.second)
 
     def __rsub__(self, other: Any) -> "Jet":
-        first, second = ({key: -d for key, d in own.items()} for own in (self.first, self.second))
+        first, second = ({k: -d for k, d in order.items()} for order in (self.first, self.second))
         return Jet(other - self.value, first, second)
 
     def __truediv__(self, other: Any) -> "Jet":
-        return self * other**-1.0
+        if isinstance(other, Jet) and not other.first:
+            other = other.value
+        return self * other**-1.0 if isinstance(other, Jet) else self.map(lambda y: y / other)
 
     def __rtruediv__(self, other: Any) -> "Jet":
         return self**-1.0 * other
@@ -106,6 +121,11 @@ def lift(x: Any) -> Jet:
     return x if isinstance(x, Jet) else Jet(x, {}, {})
 
 
+def plain(x: Any) -> Any:
+    """Return the value of a jet, or x itself."""
+    return x.value if isinstance(x, Jet) else x
+
+
 def exp(x: Any) -> Jet:
     """Return e^x."""
     x = lift(x)
@@ -115,20 +135,22 @@ def exp(x: Any) -> Jet:
 
 def log(x: Any) -> Jet:
     """Return ln x."""
-    x = lift(x)
+    if not (x := lift(x)).first:
+        return lift(np.log(x.value))
     inverse = 1 / x.value
     return x.chain(np.log(x.value), inverse, -inverse * inverse)
 
 
 def log1p(x: Any) -> Jet:
     """Return ln(1 + x), with all its digits where x is small."""
-    x = lift(x)
+    if not (x := lift(x)).first:
+        return lift(np.log1p(x.value))
     inverse = 1 / (1 + x.value)
     return x.chain(np.log1p(x.value), inverse, -inverse * inverse)
 
 
 def where(condition: Any, yes: Any, no: Any) -> Jet:
-    """Choose point by point between two jets."""
+    """Choose point by point between two jets. Nothing of the other one shows, not even a NaN."""
     a, b = lift(yes), lift(no)
 
     def choose(x: Partials, y: Partials) -> Partials:

@@ -1,10 +1,19 @@
 """The formula shapes. A new one is an entry in `SHAPES`, and its keys in the workspace schema."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bernhf.shapes.autodiff import Jet, exp, lift, log, log1p, where
+from bernhf.shapes.autodiff import Jet, exp, lift, log
+from bernhf.shapes.closed_forms import (
+    Integrals,
+    exponential_integrals,
+    gaussian_profile,
+    peak_integrals,
+    peak_log_density,
+    tailed_profile,
+)
 from bernhf.shapes.shape import Shape
 
 # Knots: across a peak in sigmas, along a tail in widths, and down a slope in e-folds.
@@ -14,6 +23,8 @@ _TAIL = 2.0 ** np.arange(-2, 18)
 _E_FOLDS = np.array([4, 10, 20, 40])
 _SPREAD = np.linspace(0, 1, 17)
 
+#: A tail that starts too far out to be reached.
+_NO_UPPER_TAIL = {"alpha_hi": np.float64(1e100), "n_hi": np.float64(2)}
 _USUAL_TAILS = {"alpha_lo": 1.5, "n_lo": 3.0, "alpha_hi": 1.5, "n_hi": 3.0}
 
 
@@ -33,6 +44,12 @@ def _gaussian_knots(lo: float, hi: float, mean: Any, sigma: Any) -> list[Any]:
 
 def _exponential_knots(lo: float, hi: float, slope: Any) -> list[Any]:
     return [lo + (hi - lo) * (slope >= 0) - _E_FOLDS / (slope + 1e-300)]
+
+
+def _power_integrals(edges: Any, exponent: Any) -> Integrals:
+    """In ln x, a power is an exponential."""
+    widths = np.log1p(np.diff(edges) / edges[..., :-1])
+    return exponential_integrals(np.log(edges), widths, exponent + 1.0)
 
 
 def _power_knots(lo: float, hi: float, exponent: Any) -> list[Any]:
@@ -74,17 +91,16 @@ def _voigtian_knots(lo: float, hi: float, mean: Any, sigma: Any, width: Any) -> 
     return [mean + sigma * _CORE, mean - reach, mean + reach]
 
 
-def _crystal_ball(
-    x: Any, mean: Any, sigma: Any, alpha_lo: Any, n_lo: Any, alpha_hi: Any, n_hi: Any
-) -> Jet:
-    t = lift((x - mean) / sigma)
-    low = t.value < 0
-    distance = t * np.where(low, -1.0, 1.0)
-    alpha, n = where(low, alpha_lo, alpha_hi), where(low, n_lo, n_hi)
-    in_tail = distance.value > alpha.value
-    beyond = where(in_tail, distance - alpha, 0.0)
-    tail = alpha * alpha * -0.5 - n * log1p(beyond * alpha / n)
-    return where(in_tail, tail, t * t * -0.5)
+def _crystal_ball(x: Any, mean: Any, sigma: Any, **tails: Any) -> Jet:
+    return peak_log_density(partial(tailed_profile, **tails), x, mean, sigma)
+
+
+def _crystal_ball_integrals(edges: Any, mean: Any, sigma: Any, **tails: Any) -> Integrals | None:
+    return peak_integrals(partial(tailed_profile, **tails), edges, mean, sigma)
+
+
+def _with_lower_tail(function: Any, x: Any, mean: Any, sigma: Any, alpha: Any, n: Any) -> Any:
+    return function(x, mean, sigma, alpha_lo=alpha, n_lo=n, **_NO_UPPER_TAIL)
 
 
 def _crystal_ball_knots(
@@ -93,14 +109,6 @@ def _crystal_ball_knots(
     steps = np.append(0, _TAIL)
     below, above = -alpha_lo - steps / alpha_lo, alpha_hi + steps / alpha_hi
     return [mean + sigma * t for t in (_CORE, below, above)]
-
-
-def _crystal_ball_lo(x: Any, mean: Any, sigma: Any, alpha: Any, n: Any) -> Jet:
-    below = lift((mean - x) / sigma)
-    in_tail = below.value > lift(alpha).value
-    beyond = where(in_tail, below - alpha, 0.0)
-    tail = alpha * alpha * -0.5 - n * log1p(beyond * alpha / n)
-    return where(in_tail, tail, below * below * -0.5)
 
 
 def _crystal_ball_lo_knots(
@@ -127,6 +135,15 @@ def _gaussians(x: Any, **arguments: Any) -> Jet:
     return log(sum(exp(exponent - top) * height for height, exponent in parts) + 1e-100) + top
 
 
+def _gaussians_integrals(edges: Any, **arguments: Any) -> Integrals | None:
+    total = lift(0.0)
+    for share, mean, sigma in _components(**arguments):
+        if (component := peak_integrals(gaussian_profile, edges, mean, sigma)) is None:
+            return None
+        total = total + component.bins * share
+    return Integrals(total, 0.0)
+
+
 def _gaussians_knots(lo: float, hi: float, **arguments: Any) -> list[Any]:
     return [_gaussian_knots(lo, hi, mean, sigma)[0] for _, mean, sigma in _components(**arguments)]
 
@@ -145,6 +162,7 @@ def _sum_of_gaussians(count: int) -> Shape:
         keys=tuple(guess(0, 1)),
         log_density=_gaussians,
         knots=_gaussians_knots,
+        integrals=_gaussians_integrals,
         positive=("sigma", *(f"sigma{k}" for k in further)),
         location="mean",
         widths={"sigma": 1.0},
@@ -156,11 +174,17 @@ def _sum_of_gaussians(count: int) -> Shape:
 
 
 SHAPES = {
-    "uniform": Shape(keys=(), log_density=lambda x: 0 * x, knots=lambda lo, hi: []),
+    "uniform": Shape(
+        keys=(),
+        log_density=lambda x: 0 * x,
+        knots=lambda lo, hi: [],
+        integrals=lambda edges: Integrals(lift(np.diff(edges)), 0.0),
+    ),
     "gaussian": Shape(
         keys=("mean", "sigma"),
         log_density=_gaussian,
         knots=_gaussian_knots,
+        integrals=partial(peak_integrals, gaussian_profile),
         positive=("sigma",),
         location="mean",
         widths={"sigma": 1.0},
@@ -171,6 +195,7 @@ SHAPES = {
         keys=("slope",),
         log_density=lambda x, slope: slope * x,
         knots=_exponential_knots,
+        integrals=lambda edges, slope: exponential_integrals(edges, np.diff(edges), slope),
         slopes=("slope",),
         flat=lambda lo, hi: {"slope": 0.0},
     ),
@@ -178,6 +203,7 @@ SHAPES = {
         keys=("exponent",),
         log_density=lambda x, exponent: log(x) * exponent,
         knots=_power_knots,
+        integrals=_power_integrals,
         positive_axis=True,
         flat=lambda lo, hi: {"exponent": 0.0},
     ),
@@ -204,6 +230,7 @@ SHAPES = {
         keys=("mean", "sigma", "alpha_lo", "n_lo", "alpha_hi", "n_hi"),
         log_density=_crystal_ball,
         knots=_crystal_ball_knots,
+        integrals=_crystal_ball_integrals,
         positive=("sigma", "alpha_lo", "n_lo", "alpha_hi", "n_hi"),
         location="mean",
         widths={"sigma": 1.0},
@@ -213,8 +240,9 @@ SHAPES = {
     ),
     "crystal_ball_lo": Shape(
         keys=("mean", "sigma", "alpha", "n"),
-        log_density=_crystal_ball_lo,
+        log_density=partial(_with_lower_tail, _crystal_ball),
         knots=_crystal_ball_lo_knots,
+        integrals=partial(_with_lower_tail, _crystal_ball_integrals),
         positive=("sigma", "alpha", "n"),
         location="mean",
         widths={"sigma": 1.0},

@@ -1,25 +1,30 @@
-"""Integrals of shapes, by Gauss-Legendre rules on pieces that follow the shape's features."""
+"""Gauss-Legendre rules, on pieces that follow a shape's features."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bernhf.arrays import Floats, Ints
-from bernhf.shapes.autodiff import Jet, exp, lift
-from bernhf.shapes.formulas import SHAPES
+from bernhf.shapes.autodiff import Jet, plain
 from bernhf.shapes.shape import Shape
 
 NODES = 16
 _DISTANT = 100.0  # an axis this many times its length from 0 loses two digits
-_POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(NODES)
-_POINTS, _WEIGHTS = (_POINTS + 1) / 2, _WEIGHTS / 2
 
 
-def knots(shape: Shape, lo: float, hi: float, parameters: Mapping[str, Any]) -> list[Floats]:
-    """Return a shape's knots, for parameters that are numbers, columns or jets."""
-    return shape.knots(lo, hi, **{key: lift(value).value for key, value in parameters.items()})
+@cache
+def rule(nodes: int, parts: int = 1) -> tuple[Floats, Floats]:
+    """Return points and weights on [0, 1], with so many nodes in each of some equal parts."""
+    points, weights = np.polynomial.legendre.leggauss(nodes)
+    repeated = np.arange(parts)[:, None] + (points + 1) / 2
+    return repeated.ravel() / parts, np.tile(weights / 2, parts) / parts
+
+
+def knots(shape: Shape, lo: Any, hi: Any, arguments: Mapping[str, Any]) -> list[Floats]:
+    """Return a shape's knots, for ends and arguments that are numbers or columns, or for jets."""
+    return shape.knots(lo, hi, **{key: plain(value) for key, value in arguments.items()})
 
 
 def local_origin(shapes: Iterable[Shape], lo: float, hi: float) -> float:
@@ -28,46 +33,60 @@ def local_origin(shapes: Iterable[Shape], lo: float, hi: float) -> float:
     return lo if distant and not any(s.positive_axis or s.free_form for s in shapes) else 0.0
 
 
-def measured_from(origin: float, shape: Shape, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Return the parameters of the same shape on an axis that has its 0 at `origin`."""
-    if origin and shape.location:
-        return {**parameters, shape.location: parameters[shape.location] - origin}
-    return parameters
+def measured_from(origin: Any, shape: Shape, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the arguments of the same shape on an axis that has its 0 at `origin`."""
+    if shape.location and np.any(origin):
+        return {**arguments, shape.location: arguments[shape.location] - origin}
+    return arguments
+
+
+def _ends_of_pieces(edges: Floats, cuts: Sequence[Floats], batch: int) -> tuple[Floats, Ints, Ints]:
+    """Return the first edge, the cuts and the other edges; their order; each bin's first node."""
+    ends, at = np.empty((batch, edges.shape[-1] + sum(cut.shape[-1] for cut in cuts))), 1
+    for cut in cuts:
+        ends[:, at : (at := at + cut.shape[-1])] = cut
+    ends[:, :1], ends[:, at:] = edges[..., :1], edges[..., 1:]
+    ends = np.fmin(np.fmax(ends, edges[..., :1]), edges[..., -1:])
+    order = ends.argsort(axis=1, kind="stable")
+    first = np.zeros((batch, edges.shape[-1] - 1), dtype=np.intp)
+    if edges.shape[-1] > 2:
+        first[:, 1:] = NODES * order.argsort(axis=1)[:, at:-1]
+    return ends, order, first
+
+
+def _nodes(order: Ints, ends: Floats) -> Floats:
+    ends = np.take_along_axis(ends, order, axis=1)
+    return (ends[:, :-1, None] + np.diff(ends)[:, :, None] * rule(NODES)[0]).reshape(len(ends), -1)
+
+
+def _weights(order: Ints, ends: Floats) -> Floats:
+    widths = np.diff(np.take_along_axis(ends, order, axis=1))
+    return (widths[:, :, None] * rule(NODES)[1]).reshape(len(ends), -1)
 
 
 def quadrature(edges: Floats, cuts: Sequence[Floats], batch: int) -> tuple[Floats, Floats, Ints]:
-    """Return nodes and weights, (batch, nodes), and the first node of each bin, (batch, bins)."""
-    points, at = np.empty((batch, len(edges) + sum(cut.shape[-1] for cut in cuts))), 1
-    for cut in cuts:
-        points[:, at : (at := at + cut.shape[-1])] = cut
-    points[:, 0], points[:, at:] = edges[0], edges[1:]
-    points = np.fmin(np.fmax(points, edges[0]), edges[-1])
-    first = np.zeros((batch, len(edges) - 1), dtype=np.intp)
-    if len(edges) > 2:
-        first[:, 1:] = NODES * points.argsort(axis=1, kind="stable").argsort(axis=1)[:, at:-1]
-    points.sort(axis=1)
-    widths = (points[:, 1:] - points[:, :-1])[:, :, None]
-    nodes = points[:, :-1, None] + widths * _POINTS
-    return nodes.reshape(batch, -1), (widths * _WEIGHTS).reshape(batch, -1), first
+    """Return nodes and weights, (batch, nodes), and the first node of each bin, (batch, bins).
 
-
-def fractions(shape: Shape, parameters: Mapping[str, Any], edges: Floats, batch: int = 1) -> Jet:
-    """Return the share of the density in each bin, (batch, bins).
-
-    Parameters are numbers, or (batch, 1) columns, or jets of those.
+    The edges and each array of cuts are the same for the whole batch, or have a row for each.
     """
-    if origin := local_origin([shape], edges[0], edges[-1]):
-        parameters, edges = measured_from(origin, shape, parameters), edges - origin
-    x, weight, first = quadrature(edges, knots(shape, edges[0], edges[-1], parameters), batch)
-    log_density = lift(shape.log_density(x, **parameters))
-    density = exp(log_density - log_density.value.max(axis=1, keepdims=True))
-    starts = (first + x.shape[1] * np.arange(batch)[:, None]).ravel()
-    bins = density.map(lambda y: np.add.reduceat((y * weight).ravel(), starts).reshape(batch, -1))
-    return bins / bins.map(lambda y: y.sum(axis=1, keepdims=True))
+    ends, order, first = _ends_of_pieces(edges, cuts, batch)
+    return _nodes(order, ends), _weights(order, ends), first
 
 
-def bin_fractions(kind: str, parameters: Mapping[str, float], edges: ArrayLike) -> Floats:
-    """Return the share in each bin of a shape whose parameters are all numbers."""
-    numbers = {key: np.float64(value) for key, value in parameters.items()}
-    with np.errstate(all="ignore"):
-        return fractions(SHAPES[kind], numbers, np.asarray(edges, dtype=float)).value[0]
+def quadrature_with_kinks(
+    shape: Shape, arguments: Mapping[str, Any], edges: Floats
+) -> tuple[Any, Any, Ints]:
+    """Return one shape's `quadrature` for (rows, edges). If its kinks move, so does the rule."""
+    lo, hi = edges[:, :1], edges[:, -1:]
+    cuts = knots(shape, lo, hi, arguments)
+    if not shape.kinks or not (moving := shape.kinks(**arguments)).first:
+        return quadrature(edges, cuts, len(edges))
+    ends, order, first = _ends_of_pieces(edges, cuts, len(edges))
+    inside = (moving.value > lo) & (moving.value < hi)
+    # Whatever lies exactly on a kink moves with it, but for the edges of bins.
+    on_kink = (ends[:, :, None] == moving.value[:, None]) & inside[:, None]
+    on_kink &= on_kink.cumsum(axis=2) == 1
+    on_kink[:, 1 - edges.shape[1] :] = False
+    slopes = moving.map(lambda part: np.matvec(on_kink, np.broadcast_to(part, inside.shape)))
+    jet = Jet(ends, slopes.first, slopes.second)
+    return jet.map(partial(_nodes, order)), jet.map(partial(_weights, order)), first

@@ -7,6 +7,7 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.shapes.autodiff import Jet, lift
 from bernhf.shapes.quadrature import knots, quadrature
+from bernhf.shapes.quantities import Sensitivities
 from bernhf.shapes.shape import Shape
 
 #: A derivative that varies by less than this share of its size only scales the whole density.
@@ -54,3 +55,9 @@ def function_scale(function: Jet, name: str) -> float:
     size = abs(function.value)
     slope, bend = abs(function.first.get(name, 0.0)), abs(function.second.get((name, name), 0.0))
     return float(min(size / slope, np.sqrt(2 * size / bend))) if size > 0 else np.inf
+
+
+def function_scales(function: Sensitivities) -> Floats:
+    """Return the change in each parameter that would about double a function, or infinity."""
+    size = abs(function.value) or np.inf
+    return np.fmin(size / np.abs(function.slopes), np.sqrt(2 * size / np.abs(function.bends)))

@@ -1,6 +1,6 @@
 """What the rest of the package may know of a formula shape."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ E_FOLDS = 3
 _FRACTION_SCALE = 0.2
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Shape:
     """A density up to a constant, with all that fits, scans and the builder need to know of it."""
 
@@ -20,6 +20,12 @@ class Shape:
     #: `knots(lo, hi, **arguments)` takes columns. It gives a list of arrays of points between
     #: which the density is smooth enough for one Gauss-Legendre rule.
     knots: Callable[..., list[Any]]
+    #: `integrals(edges, **arguments)` is the closed form, if there is one. See `closed_forms`.
+    integrals: Callable[..., Any] | None = None
+    #: `kinks(**arguments)` gives those knots at which the density is not smooth, as a jet.
+    kinks: Callable[..., Any] | None = None
+    #: `log_terms(x, **arguments)` gives ln of each part that could hide between a rule's nodes.
+    log_terms: Callable[..., list[Any]] | None = None
     #: The arguments that must be above 0, and those that must be above the end of the axis.
     positive: tuple[str, ...] = ()
     beyond_axis: tuple[str, ...] = ()
@@ -38,6 +44,8 @@ class Shape:
     shifts: tuple[str, ...] = ()
     #: Whether it is the user's own expression, of whose arguments nothing is known.
     free_form: bool = False
+    #: What free forms have in common if they differ only in the names of their arguments.
+    form: Hashable = None
     #: `flat(lo, hi)` gives arguments at which the density covers the whole range.
     flat: Callable[[float, float], dict[str, float]] = lambda lo, hi: {}
     #: `guess(centre, sigma)` gives all arguments for a spectrum with this median and spread. With

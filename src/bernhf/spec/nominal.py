@@ -1,19 +1,31 @@
 """Where a measurement starts its parameters, and what a sample depends on and yields there."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from bernhf.arrays import Floats
+from bernhf.errors import InputError
 from bernhf.modifiers import MODIFIERS
 from bernhf.shapes import SHAPES, Shape
-from bernhf.shapes.expression import substitute
+from bernhf.shapes.expression import parse, substitute
 from bernhf.shapes.free_form import free_form
-from bernhf.shapes.quadrature import fractions
-from bernhf.shapes.quantities import Quantity, is_derived, names_in, substituted, value_of
+from bernhf.shapes.integration import fractions
+from bernhf.shapes.quantities import (
+    Definitions,
+    Quantity,
+    closed,
+    direct_names,
+    is_derived,
+    parameters_behind,
+    substituted,
+    value_of,
+)
 from bernhf.spec.geometry import Json, axis_edges, axis_ranges, axis_variables
+from bernhf.spec.locations import place_of, quoted
 
 
 def stated_starts(settings: Iterable[Json]) -> dict[str, float]:
@@ -48,53 +60,132 @@ class Starts(dict[str, float]):
         return np.clip(self._defaults.get(name, np.nan), lo, hi)
 
 
+def definitions_of(sample: Json) -> Definitions:
+    """Return a sample's named sub-expressions."""
+    return sample.get("definitions") or {}
+
+
+def at_centres(sample: Json) -> bool:
+    """Say whether a formula is taken at the centres of its bins, and not integrated over them."""
+    return sample.get("in_bins") == "centre"
+
+
 def shape_of(sample: Json, channel: Json) -> tuple[Shape, dict[str, Quantity]]:
     """Return a formula sample's shape, and what the workspace gives for each of its arguments."""
-    stated = sample["shape"]
+    stated, definitions = sample["shape"], definitions_of(sample)
     if stated["type"] != "formula":
-        return SHAPES[stated["type"]], {k: value for k, value in stated.items() if k != "type"}
-    shape = free_form(stated["expr"], axis_variables(channel)[0], *axis_ranges(channel)[0])
-    return shape, {name: name for name in shape.keys}
+        given = {key: closed(q, definitions) for key, q in stated.items() if key != "type"}
+        return SHAPES[stated["type"]], given
+    variables, (lo, hi) = axis_variables(channel)[0], axis_ranges(channel)[0]
+    shape = free_form(stated["expr"], variables, lo, hi, definitions)
+    return shape, {name: closed(name, definitions) for name in shape.keys}
 
 
 def shape_parameters(sample: Json) -> dict[str, str]:
     """Return {key: parameter name} for the keys of a sample's shape that are plain names."""
-    shape = sample.get("shape", {})
-    return {k: v for k, v in shape.items() if k not in ("type", "expr") and isinstance(v, str)}
+    names = ((key, name) for key, name in sample.get("shape", {}).items() if isinstance(name, str))
+    definitions = definitions_of(sample)
+    return {key: n for key, n in names if key not in ("type", "expr") and n not in definitions}
+
+
+def _factors(sample: Json) -> list[Json]:
+    return [modifier["data"] for modifier in sample["modifiers"] if modifier["type"] == "factor"]
 
 
 def scale_functions(sample: Json) -> list[Quantity]:
-    """Return the expressions and tables that scale a sample: its yield, and `factor` modifiers."""
-    factors = [m["data"] for m in sample["modifiers"] if m["type"] == "factor"]
-    return [sample["yield"], *factors] if is_derived(sample.get("yield")) else factors
+    """Return the expressions and tables that scale a whole sample: its yield, and its factors."""
+    functions = [data for data in _factors(sample) if "bins" not in data]
+    if is_derived(sample.get("yield")):
+        functions.insert(0, sample["yield"])
+    return [closed(function, definitions_of(sample)) for function in functions]
+
+
+def bin_functions(sample: Json) -> list[list[Quantity]]:
+    """Return a quantity for each bin, for each `factor` modifier that has one for each bin."""
+    definitions = definitions_of(sample)
+    per_bin = (data["bins"] for data in _factors(sample) if "bins" in data)
+    return [[closed(q, definitions) for q in bins] if definitions else bins for bins in per_bin]
 
 
 def parameters_in(sample: Json, channel: Json) -> list[str]:
     """Return the names in a sample's shape, yield and `factor` modifiers, each once."""
     arguments = shape_of(sample, channel)[1].values() if "shape" in sample else ()
-    quantities = [*arguments, *scale_functions(sample)]
-    return list(dict.fromkeys(name for quantity in quantities for name in names_in(quantity)))
+    in_bins = (q for data in _factors(sample) for q in data.get("bins", ()))
+    quantities = [*arguments, *scale_functions(sample), *in_bins]
+    return parameters_behind(quantities, definitions_of(sample))
+
+
+def quantities_in_yields(sample: Json, *, bins: bool = True) -> Iterator[tuple[str, Quantity]]:
+    """Yield a sample's shape arguments, yield and factors as they stand, each after its place."""
+    if "expr" in (shape := sample.get("shape", {})):
+        yield "shape, expr", shape
+    elif shape:
+        yield from ((f"shape, {key}", q) for key, q in shape.items() if key != "type")
+    if shape:
+        yield "yield", sample["yield"]
+    for modifier in (m for m in sample["modifiers"] if m["type"] == "factor"):
+        place, data = place_of(modifier=modifier["name"]), modifier["data"]
+        if "bins" not in data:
+            yield place, data
+        elif bins:
+            yield from ((f"{place}, bin {k}", q) for k, q in enumerate(data["bins"]))
+
+
+def stated_quantities(sample: Json) -> Iterator[tuple[str, Quantity]]:
+    """Yield each expression and table of a sample, definitions too, after its place."""
+    defined = ((f"definition {quoted(name)}", q) for name, q in definitions_of(sample).items())
+    return (pair for pair in chain(quantities_in_yields(sample), defined) if is_derived(pair[1]))
+
+
+def table_ranges(samples: Iterable[Json]) -> dict[str, tuple[float, float]]:
+    """Return the range of each parameter that has a table which refuses to go beyond its points."""
+    ranges: dict[str, tuple[float, float]] = {}
+    for sample in samples:
+        for _, table in stated_quantities(sample):
+            if table.get("beyond") == "refuse" and table["of"] not in definitions_of(sample):
+                lo, hi = ranges.get(table["of"], (-np.inf, np.inf))
+                ranges[table["of"]] = max(lo, table["at"][0]), min(hi, table["at"][-1])
+    return ranges
+
+
+def needs_format_3(sample: Json) -> bool:
+    """Say whether any of a sample's expressions has a function or comparison of format 3."""
+    try:
+        return any(parse(q["expr"]).format > 2 for _, q in stated_quantities(sample) if "expr" in q)
+    except InputError:  # the checks report an expression that cannot be read
+        return False
 
 
 def with_substitutes(sample: Json, channel: Json, new: Mapping[str, Any]) -> Json:
     """Return a sample that has other names, or numbers, for some of `parameters_in` it."""
     if not (new := {name: new[name] for name in parameters_in(sample, channel) if name in new}):
         return sample
+    variables = axis_variables(channel)[0] if "expr" in sample.get("shape", {}) else ()
+    definitions = definitions_of(sample)
+    if taken := [name for name in new.values() if name in definitions]:
+        raise InputError(f"{taken[0]!r} is already a definition in the sample {sample['name']!r}")
+
+    def in_definition(quantity: Quantity) -> Quantity:
+        if is_derived(quantity) and "expr" in quantity and {*direct_names(quantity)} & {*variables}:
+            return {"expr": substitute(quantity["expr"], new, reserved=variables)}
+        return substituted(quantity, new)
 
     def in_modifier(modifier: Json) -> Json:
         if modifier["type"] != "factor":
             return modifier
-        data = substituted(modifier["data"], new)
+        if "bins" in (data := modifier["data"]):
+            return {**modifier, "data": {"bins": [substituted(q, new) for q in data["bins"]]}}
+        data = substituted(data, new)
         return {**modifier, "data": data if is_derived(data) else {"expr": repr(data)}}
 
     edited = {**sample, "modifiers": [in_modifier(modifier) for modifier in sample["modifiers"]]}
+    if definitions:
+        edited["definitions"] = {name: in_definition(q) for name, q in definitions.items()}
     if shape := sample.get("shape"):
-        arguments = shape_of(sample, channel)[1]
         if "expr" in shape:
-            own = {name: new[name] for name in arguments if name in new}
-            keys = {"expr": substitute(shape["expr"], own, reserved=axis_variables(channel)[0])}
+            keys = {"expr": substitute(shape["expr"], new, reserved=variables)}
         else:
-            keys = {key: substituted(value, new) for key, value in arguments.items()}
+            keys = {key: substituted(value, new) for key, value in shape.items() if key != "type"}
         edited |= {"shape": {**shape, **keys}, "yield": substituted(sample["yield"], new)}
     return edited
 
@@ -107,7 +198,7 @@ def start_arguments(sample: Json, channel: Json, starts: Starts) -> tuple[Shape,
 
 def nominal_total(sample: Json, starts: Starts) -> float:
     """Return a formula's nominal yield. One that varies is taken at its start, or as 1 if at 0."""
-    total = float(value_of(sample["yield"], starts).value)
+    total = float(value_of(closed(sample["yield"], definitions_of(sample)), starts).value)
     return 1.0 if total == 0 and is_derived(sample["yield"]) else total
 
 
@@ -116,5 +207,6 @@ def yields_at_start(sample: Json, channel: Json, starts: Starts) -> Floats:
     """Return a template, or a formula's yields at the starts. A missing start gives NaN."""
     if "data" in sample:
         return np.array(sample["data"], dtype=float)
-    shares = fractions(*start_arguments(sample, channel, starts), axis_edges(channel)[0]).value[0]
+    shape, arguments = start_arguments(sample, channel, starts)
+    shares = fractions(shape, arguments, axis_edges(channel)[0], at_centres(sample)).value[0]
     return nominal_total(sample, starts) * shares

@@ -1,65 +1,118 @@
-"""The functions that scale binned samples, as one part of the cells' yields."""
+"""The functions that scale binned samples, or their single bins, as one part of the cells' yields.
 
-from typing import Any
+All of them are one program. It has an output for each sample that has a function, or for each bin
+if those have their own, and a first output of 1 for all other cells.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from bernhf.arrays import Floats, Ints
+from bernhf.linalg.columns import Members
+from bernhf.linalg.scatter import runs, scatter
 from bernhf.model.column_groups import Categories
-from bernhf.model.functions import Function
+from bernhf.model.functions import function_term
+from bernhf.model.layout import Sample
+from bernhf.model.parameters import Parameters
+from bernhf.shapes.graph import Graph, Term
+from bernhf.shapes.program import Derivatives, Program, ProgramState, Slopes
 
-#: For each function, its first derivatives as (i, values) and its second as (i, j, values).
-Derivatives = tuple[tuple[tuple[Any, ...], tuple[Any, ...]], ...]
+
+class _Entries(NamedTuple):
+    """Each entry's cell, and its place among the first derivatives of the program's outputs."""
+
+    cell: Ints
+    source: Ints
 
 
 class FunctionPart:
-    """Cells of samples that have no function have the value 1."""
+    """`samples` are those that have functions."""
 
-    def __init__(self, functions: list[Function], n_cells: int) -> None:
-        self._functions, self._n_cells = functions, n_cells
-        spans = [f.sample.cells for f in functions for _ in f.indices]
-        self._widths = np.array([span.stop - span.start for span in spans], dtype=np.intp)
-        cells = (np.arange(span.start, span.stop) for span in spans)
-        self.cell: Ints = np.concatenate([np.empty(0, np.intp), *cells])
-        owners = np.array([i for f in functions for i in f.indices], dtype=np.intp)
-        self.parameter: Ints = owners.repeat(self._widths)
+    def __init__(self, samples: list[Sample], parameters: Parameters, n_cells: int) -> None:
+        graph, outputs = Graph(parameters.positions), list[Term]([1.0])
+        self._output = np.zeros(n_cells, np.intp)
+        for sample in samples:
+            whole, first = function_term(graph, sample), len(outputs)
+            for k in sample.channel.kept.tolist() if sample.bin_functions else [0]:
+                in_bin = (graph.quantity(bins[k]) for bins in sample.bin_functions)
+                outputs.append(graph.product([whole, *in_bin]))
+            self._output[sample.cells] = np.arange(first, len(outputs))
+        self._program, self._n_parameters = Program(graph, outputs), len(parameters)
+        #: The parameters that any function depends on.
+        self.indices: Ints = self._program.parameters
 
-    def at(self, x: Floats) -> tuple[Floats, Derivatives]:
-        """Return the value in each cell, and the derivatives."""
-        value, derivatives = np.ones((len(x), self._n_cells)), []
-        for function in self._functions:
-            jet = function.at(x)
-            value[:, function.sample.cells] = jet.value[:, None]
-            first = tuple((i, jet.first.get(i, np.zeros(len(x)))) for i in function.indices)
-            derivatives.append((first, tuple((i, j, d) for (i, j), d in jet.second.items())))
-        return value, tuple(derivatives)
+    @cached_property
+    def _derivatives(self) -> Derivatives:
+        return Derivatives(self._program, np.ones(self._n_parameters, dtype=bool))
 
-    def first_derivatives(self, derivatives: Derivatives, batch: int) -> Floats:
-        """Return the derivative in each entry."""
-        slopes = np.array([slope for first, _ in derivatives for _, slope in first])
-        return slopes.reshape(-1, batch).T.repeat(self._widths, axis=1)
+    @cached_property
+    def _entries(self) -> _Entries:
+        counts = np.bincount(self._derivatives.output, minlength=len(self._program.outputs))
+        return _Entries(*runs((counts.cumsum() - counts)[self._output], counts[self._output]))
+
+    @property
+    def cell(self) -> Ints:
+        """The cell of each entry."""
+        return self._entries.cell
+
+    @cached_property
+    def parameter(self) -> Ints:
+        """The parameter of each entry."""
+        return self._derivatives.parameter[self._entries.source]
+
+    def at(self, x: Floats) -> tuple[Floats, ProgramState]:
+        """Return the value in each cell, and what the derivatives start from."""
+        state = self._program.at(x)
+        return state.outputs.take(self._output, axis=1), state
+
+    def first_derivatives(self, state: ProgramState) -> tuple[Floats, Slopes]:
+        """Return the derivative in each entry, and what the second derivatives start from."""
+        slopes = self._derivatives.slopes(state)
+        return slopes.outputs.take(self._entries.source, axis=1), slopes
 
     def add_second_derivatives(
         self,
         stack: Floats,
-        categories: Categories,
-        derivatives: Derivatives,
+        groups: Categories,
+        state: ProgramState,
+        slopes: Slopes,
         weights: Floats,
-        base_slopes: Floats,
     ) -> None:
-        """Add its own second derivatives, and those mixed with the base.
+        """Add its own second derivatives, summed over cells with weights."""
+        by_output = scatter(weights, self._output, len(self._program.outputs))
+        terms = self._derivatives.curvature(state, slopes, by_output)
+        groups.columns.add_pairs(stack, groups.columns.places(self._derivatives.pairs), terms)
 
-        `weights`, (batch, samples), and `base_slopes`, (batch, samples, columns), are the rest
-        of each sample's yield and its derivatives through the base, summed with the residuals.
+    def add_mixed_derivatives(
+        self,
+        stack: Floats,
+        groups: Categories,
+        slopes: Slopes,
+        other: tuple[Ints, Ints, Ints, Floats],
+    ) -> None:
+        """Add the second derivatives that are mixed with another part.
+
+        `other` has its entries: cells, their groups, parameters, and weighted derivatives.
         """
-        column = categories.columns.column
-        for function, (first, second) in zip(self._functions, derivatives, strict=True):
-            sample = function.sample.index
-            hessian = stack[:, categories.samples.group[sample]]
-            for i, j, term in second:
-                hessian[:, column[i], column[j]] += weights[:, sample] * term
-                hessian[:, column[j], column[i]] = hessian[:, column[i], column[j]]
-            for i, slope in first:
-                mixed = slope[:, None] * base_slopes[:, sample]
-                hessian[:, column[i]] += mixed
-                hessian[:, :, column[i]] += mixed
+        cell, group, parameter, values = other
+        columns, batch = groups.columns, len(stack)
+        used = np.flatnonzero(self._output[cell])
+        outputs, first, line = np.unique(
+            self._output[cell[used]], return_index=True, return_inverse=True
+        )
+        if not len(outputs):
+            return
+        size = len(outputs) * columns.width
+        theirs = scatter(
+            values[:, used], line * columns.width + columns.column[parameter[used]], size
+        )
+        entries = np.flatnonzero(np.isin(self._derivatives.output, outputs))
+        places = np.searchsorted(outputs, self._derivatives.output[entries]) * columns.width
+        places += columns.column[self._derivatives.parameter[entries]]
+        ours = scatter(slopes.outputs[:, entries], places, size)
+        half = Members(group[used[first]], columns.n_groups).products(
+            ours.reshape(batch, -1, columns.width), theirs.reshape(batch, -1, columns.width)
+        )
+        stack += half + half.mT

@@ -30,7 +30,7 @@ def is_linear(layout: Layout, cells: Cells) -> bool:
 
     The yields are then linear in all but the parameters of formulas.
     """
-    if cells.per_bin or cells.base.histosys.size or cells.scalars.size > cells.scalars.n_linear:
+    if cells.per_bin or cells.base.templates.size or cells.scalars.size > cells.scalars.n_linear:
         return False
     if cells.functions or any(part.exponential for part in cells.polynomials):
         return False

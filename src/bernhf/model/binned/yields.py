@@ -7,7 +7,7 @@ Derivatives come contracted with one number per row. With residual r and weight 
 sum r d(rate) and sum [w d(rate) d(rate) + r d2(rate)], which is all that a likelihood needs.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -21,10 +21,10 @@ from bernhf.linalg.grouped_arrow import GroupedArrow
 from bernhf.linalg.scatter import diagonal, scatter
 from bernhf.model.binned.base_yields import Base, BaseState
 from bernhf.model.binned.bin_factors import BinFactors
-from bernhf.model.binned.functions import Derivatives, FunctionPart
+from bernhf.model.binned.bin_shifts import bin_shifts
+from bernhf.model.binned.functions import FunctionPart
 from bernhf.model.binned.polynomials import PolynomialPart, polynomial_parts
 from bernhf.model.column_groups import Categories
-from bernhf.model.functions import functions_of
 from bernhf.model.layout import Layout
 from bernhf.model.norm_factors import Scalars, ScalarState
 from bernhf.model.parameters import Parameters
@@ -42,7 +42,8 @@ class CellState(NamedTuple):
     base: BaseState
     scalars: ScalarState
     gamma: Any
-    functions: Derivatives
+    functions: Any
+    shifts: Any
 
 
 class FirstDerivatives(NamedTuple):
@@ -52,6 +53,7 @@ class FirstDerivatives(NamedTuple):
     parts: tuple[Floats, ...]
     entries: Floats
     links: Any
+    functions: Any
 
 
 class _Places(NamedTuple):
@@ -91,9 +93,11 @@ class Cells:
         self._to_effective = None if weights is None else 1 / weights[self.row]
         self.polynomials = polynomial_parts(factors, self.columns, self._cells)
         self.per_bin = BinFactors(layout, parameters) if len(parameters) > self.n_global else None
+        self.shifts = bin_shifts(layout, parameters, self.per_bin, categories)
         self.has_systematics = bool({"normsys", "histosys"} & set(parameters.kinds))
-        functions = functions_of((s for s in layout.samples if len(s.channel.kept)), parameters)
-        self.functions = FunctionPart(functions, len(self.row)) if functions else None
+        scaled = [s for s in layout.samples if s.functions or s.bin_functions]
+        scaled = [sample for sample in scaled if len(sample.channel.kept)]
+        self.functions = FunctionPart(scaled, parameters, len(self.row)) if scaled else None
         self._parts: list[Any] = [self.base, *filter(None, [self.functions]), *self.polynomials]
         self._first_polynomial = len(self._parts) - len(self.polynomials)
         column = self.columns.column
@@ -156,29 +160,36 @@ class Cells:
             gamma, product = self.per_bin.factors(x)
             outer *= product
         parts = (base.value, *(part.at(x) for part in self.polynomials))
-        functions: Derivatives = ()
+        functions = None
         if self.functions:
             value, functions = self.functions.at(x)
             parts = (parts[0], value, *parts[1:])
+        shifts = self.shifts and self.shifts.at(x, _product(outer, parts, 0))
+        if shifts:
+            parts = (parts[0] + shifts.added, *parts[1:])
         cells = _product(outer, parts)
         rates = scatter(cells, self.row, self.n_rows)
-        return CellState(x, rates, cells, outer, parts, base, scalars, gamma, functions)
+        return CellState(x, rates, cells, outer, parts, base, scalars, gamma, functions, shifts)
 
     def first_derivatives(self, state: CellState) -> FirstDerivatives:
         """Return the first derivatives that the other methods start from."""
         base = self.base.first_derivatives(state.x, state.base)
         values = state.parts[self._first_polynomial :]
         parts = (base, *map(PolynomialPart.first_derivatives, self.polynomials, values))
+        functions = None
         if self.functions:
-            slopes = self.functions.first_derivatives(state.functions, len(state.x))
+            slopes, functions = self.functions.first_derivatives(state.functions)
             parts = (base, slopes, *parts[1:])
         entries = [
             _product(state.outer, state.parts, i).take(part.cell, axis=1) * parts[i]
             for i, part in enumerate(self._parts)
         ]
         links = self.per_bin and self.per_bin.first_derivatives(state.gamma, state.cells)
+        if self.shifts:
+            self.shifts.set_slopes(links, state.shifts)
         joined = entries[0] if len(entries) == 1 else np.hstack(entries)
-        return FirstDerivatives(self.scalars.first_derivatives(state.scalars), parts, joined, links)
+        scalars = self.scalars.first_derivatives(state.scalars)
+        return FirstDerivatives(scalars, parts, joined, links, functions)
 
     def by_sample(self, cells: Floats) -> Floats:
         """Sum (batch, cells) to (batch, samples)."""
@@ -197,10 +208,9 @@ class Cells:
 
     def one_sidedness(self, state: CellState, residual: Floats) -> Floats:
         """Return sum r times the coefficient of `even_shift` in the rates, by global parameter."""
-        in_cells, histosys = residual.take(self.row, axis=1), self.base.histosys
-        weights = state.base.unless_clipped(_product(state.outer * in_cells, state.parts, 0))
-        weights = weights.take(histosys.cell, axis=1)
-        out = scatter(weights * histosys.even, histosys.parameter, self.n_global)
+        in_cells = residual.take(self.row, axis=1)
+        weights = _product(state.outer * in_cells, state.parts, 0)
+        out = self.base.templates.one_sidedness(state.base.templates, weights, self.n_global)
         even = self.scalars.even / state.scalars.factor
         by_sample = self.by_sample(state.cells * in_cells)
         out[:, : self.scalars.size] += self.scalars.gather(even, by_sample)
@@ -240,9 +250,22 @@ class Cells:
         if residual is not None:
             scale = residual.take(per_bin.row, axis=1) / state.gamma.take(per_bin.owner, axis=1)
             border += lines[:, self.n_rows : -1] * scale[:, :, None]
+            if self.shifts:
+                slopes = self._multiplier_slopes(state, derivatives)
+                self.shifts.add_second_derivatives(
+                    stack, border, state.shifts, residual, logs, slopes
+                )
         border = per_bin.blocks.pad(per_bin.by_owner(border))
         local = per_bin.hessian(state.gamma, derivatives.links, weight, cells)
         return self.matrix(stack, border, local), jacobian
+
+    def _multiplier_slopes(
+        self, state: CellState, derivatives: FirstDerivatives
+    ) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """Yield, for each part but the base, the entries of the cells' yields without the base."""
+        for i, part in enumerate(self._parts[1:], 1):
+            others = _product(state.outer, state.parts, 0, i).take(part.cell, axis=1)
+            yield part.cell, part.parameter, others * derivatives.parts[i]
 
     def _log_jacobian(self, derivatives: FirstDerivatives) -> Floats:
         """Return the derivatives of ln(scalar factors), (batch, samples, their columns)."""
@@ -312,15 +335,14 @@ class Cells:
         weights = _product(outer, state.parts, 0)
         self.base.add_second_derivatives(stack, self.categories, state.x, state.base, weights)
         if self.functions:
-            cell, size = self.base.cell, self.scalars.n_samples * width
-            terms = _product(outer, state.parts, 0, 1).take(cell, axis=1) * derivatives.parts[0]
-            slopes = scatter(terms, self._places.in_samples[: len(cell)], size).reshape(
-                batch, -1, width
-            )
-            weights = self.by_sample(_product(outer, state.parts, 1))
+            slopes, weights = derivatives.functions, _product(outer, state.parts, 1)
             self.functions.add_second_derivatives(
-                stack, self.categories, state.functions, weights, slopes
+                stack, self.categories, state.functions, slopes, weights
             )
+            cell = self.base.cell
+            terms = _product(outer, state.parts, 0, 1).take(cell, axis=1) * derivatives.parts[0]
+            base = cell, self._cells.group[cell], self.base.parameter, terms
+            self.functions.add_mixed_derivatives(stack, self.categories, slopes, base)
         for part in (part for part in self.polynomials if part.exponential):
             weighted = _product(outer, state.parts)[:, :, None] * part.design.T
             stack[:, :, part.span, part.span] += self._cells.products(weighted, part.design.T[None])

@@ -1,4 +1,4 @@
-"""Expressions and tables: that they can be read, what they name, and their values at the start."""
+"""Expressions and tables in each measurement: what they name, and their values at the start."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,24 +8,45 @@ import numpy as np
 from bernhf.errors import Problem, suggest
 from bernhf.modifiers import PER_BIN
 from bernhf.shapes.autodiff import Jet, lift
+from bernhf.shapes.graph import Graph
+from bernhf.shapes.program import Derivatives, Program
 from bernhf.shapes.quadrature import knots, quadrature
-from bernhf.shapes.quantities import Quantity, is_derived, names_in, value_of
+from bernhf.shapes.quantities import (
+    Quantity,
+    closed,
+    direct_names,
+    is_derived,
+    parameters_behind,
+    reached,
+    sensitivities,
+    value_of,
+)
 from bernhf.spec.checks.formulas import floors, formula_problems
 from bernhf.spec.checks.parameters import EXPRESSION, DeclaredParameters
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
-from bernhf.spec.checks.samples import at_name, derived_quantities
+from bernhf.spec.checks.quantities import at_name
 from bernhf.spec.geometry import Json, axis_ranges, axis_variables
 from bernhf.spec.locations import place_of, quoted
-from bernhf.spec.nominal import Starts, parameters_in, start_arguments
+from bernhf.spec.nominal import (
+    Starts,
+    definitions_of,
+    parameters_in,
+    quantities_in_yields,
+    shape_of,
+    start_arguments,
+    table_ranges,
+)
 from bernhf.spec.size_limits import MAX_EXPRESSION_NAMES, MAX_MAGNITUDE, MIN_SCALE
 
 _Sets = Mapping[str, DeclaredParameters]
+#: A place within a sample, a cause and a remedy.
+_Fault = tuple[str, str, str]
 _OTHER_STARTS = "Change it, or the 'inits' of its parameters."
 
 
 def expression_problems(parts: PartialWorkspace, sets: _Sets) -> Iterator[Problem]:
-    """Check the samples of format 2 in each measurement, and report each problem once."""
-    found: dict[Problem, None] = {}
+    """Check the samples that may have expressions, and report each problem once."""
+    problems: dict[Problem, None] = {}
     readable = [
         (channel, sample)
         for channel in parts.channels
@@ -40,72 +61,114 @@ def expression_problems(parts: PartialWorkspace, sets: _Sets) -> Iterator[Proble
         starts = Starts(parts.document["channels"], measurement["config"]["parameters"])
         within = f", in {place_of(measurement=measurement['name'])}" if several else ""
         for channel, sample in readable:
-            problems = list(_name_problems(sample, channel, sets, starts))
-            for key, cause, remedy in problems or _start_problems(sample, channel, starts):
-                found[Problem(f"{channel.place(sample)}{key}{within}", cause, remedy)] = None
-    return iter(found)
+            faults = list(_name_problems(sample, channel, sets, starts))
+            for key, cause, remedy in faults or _start_problems(sample, channel, starts):
+                problems[Problem(f"{channel.place(sample)}{key}{within}", cause, remedy)] = None
+    return iter(problems)
 
 
 def _at_name(quantity: Quantity, name: str, cause: str) -> str:
-    return at_name(quantity["expr"], name, cause) if "expr" in quantity else cause
+    has_text = is_derived(quantity) and "expr" in quantity and name in direct_names(quantity)
+    return at_name(quantity["expr"], name, cause) if has_text else cause
+
+
+def _uses(sample: Json, channel: ChannelView) -> Iterator[tuple[str, Quantity, str]]:
+    """Yield each place, quantity and name of a parameter, for all that a sample's yields need."""
+    definitions, shape = definitions_of(sample), sample.get("shape", {})
+    variables, seen = axis_variables(channel.json)[0], set[str]()
+    for place, quantity in quantities_in_yields(sample):
+        if quantity is not shape:
+            names = reached(direct_names(quantity), definitions, known=seen)
+            seen.update(name for name in names if name in definitions)
+            yield from ((place, quantity, name) for name in names if name not in definitions)
+    for name in parameters_behind([shape], definitions) if "expr" in shape else ():
+        if name not in variables:
+            yield "shape, expr", shape, name
 
 
 def _name_problems(
     sample: Json, channel: ChannelView, sets: _Sets, starts: Starts
-) -> Iterator[tuple[str, str, str]]:
-    if (count := len(parameters_in(sample, channel.json))) > MAX_EXPRESSION_NAMES:
-        cause = f"its expressions have {count} parameters, over the limit of {MAX_EXPRESSION_NAMES}"
-        yield "", cause, "Use fewer, or split the sample."
-        return
+) -> Iterator[_Fault]:
     variables = axis_variables(channel.json)[0]
-    for key, quantity in derived_quantities(sample):
-        for name in names_in(quantity):
-            if name in variables and quantity is sample.get("shape"):
-                continue
-            kind = sets[name].types[0]
-            if kind in (*PER_BIN, "bernstein"):
-                cause = f"{quoted(name)} is a {kind}, which has many parameters"
-                yield f", {key}", _at_name(quantity, name, cause), "Use another name."
-            elif kind == EXPRESSION and name not in starts:
-                known = [n for n, own in sets.items() if own.types[0] != EXPRESSION]
-                hint = suggest(name[:200], dict.fromkeys([*starts, *known, *variables]))
-                if name in variables:
-                    hint = 'Only a shape of the type "formula" can depend on the axis.'
-                remedy = f'{hint} A new parameter needs "inits" in the measurement\'s parameters.'
-                cause = f"{quoted(name)} is no modifier, and has no 'inits'"
-                yield f", {key}", _at_name(quantity, name, cause), remedy.strip()
+    if "expr" in sample.get("shape", {}):
+        if taken := [name for name in variables if name in definitions_of(sample)]:
+            yield f", definition {quoted(taken[0])}", "has the name of the axis", "Rename it."
+            return
+        if (count := len(shape_of(sample, channel.json)[0].keys)) > MAX_EXPRESSION_NAMES:
+            cause = f"it has {count} parameters, over the limit of {MAX_EXPRESSION_NAMES}"
+            remedy = "Move the parts that have no x into the sample's 'definitions'."
+            yield ", shape, expr", cause, remedy
+            return
+    for place, quantity, name in _uses(sample, channel):
+        kind = sets[name].types[0]
+        if kind in (*PER_BIN, "bernstein") and not sets[name].conflicted:
+            cause = f"{quoted(name)} is a {kind}, which has many parameters"
+            yield f", {place}", _at_name(quantity, name, cause), "Use another name."
+        elif kind == EXPRESSION and name not in starts:
+            known = [n for n, declared in sets.items() if declared.types[0] != EXPRESSION]
+            choices = dict.fromkeys([*starts, *known, *variables, *definitions_of(sample)])
+            hint = suggest(name[:200], choices)
+            if name in variables:
+                hint = 'Only a shape of the type "formula" can depend on the axis.'
+            remedy = f'{hint} A new parameter needs "inits" in the measurement\'s parameters.'
+            cause = f"{quoted(name)} is no modifier, and has no 'inits'"
+            yield f", {place}", _at_name(quantity, name, cause), remedy.strip()
 
 
 def _is_smooth(jet: Jet) -> Any:
     return np.isfinite(sum(jet.first.values()) + sum(jet.second.values()))
 
 
-def _start_problems(
-    sample: Json, channel: ChannelView, starts: Starts
-) -> Iterator[tuple[str, str, str]]:
+def _value_problem(place: str, value: float, smooth: bool) -> Iterator[_Fault]:
+    if not abs(value) <= MAX_MAGNITUDE:
+        yield f", {place}", f"is {value:g} at the start", _OTHER_STARTS
+    elif not smooth:
+        yield f", {place}", "has no derivative at the start", _OTHER_STARTS
+
+
+def _bin_problems(sample: Json, names: list[str], starts: Starts) -> Iterator[_Fault]:
+    """Evaluate all bins at once, since there may be thousands."""
+    for modifier in sample["modifiers"]:
+        if modifier["type"] != "factor" or "bins" not in modifier["data"]:
+            continue
+        graph = Graph({name: index for index, name in enumerate(names)})
+        bins = (closed(quantity, definitions_of(sample)) for quantity in modifier["data"]["bins"])
+        program = Program(graph, [graph.quantity(quantity) for quantity in bins])
+        state = program.at(np.array([[starts[name] for name in names]], dtype=float))
+        derivatives = Derivatives(program, np.ones(len(names), dtype=bool))
+        rough = set(derivatives.output[~np.isfinite(derivatives.slopes(state).outputs[0])].tolist())
+        place = place_of(modifier=modifier["name"])
+        for k, value in enumerate(state.outputs[0].tolist()):
+            yield from _value_problem(f"{place}, bin {k}", value, k not in rough)
+
+
+def _start_problems(sample: Json, channel: ChannelView, starts: Starts) -> Iterator[_Fault]:
     names = parameters_in(sample, channel.json)
-    values = {name: Jet.variable(name, np.float64(starts[name])) for name in names}
-    if any(np.isnan(jet.value) for jet in values.values()):
+    if any(np.isnan(starts[name]) for name in names):
         return  # the check of the settings reports a plain name that has no start
-    shape, problems = sample.get("shape", {}), []
-    for key, quantity in derived_quantities(sample):
-        if quantity is not shape:
-            jet = value_of(quantity, values)
-            if not abs(jet.value) <= MAX_MAGNITUDE:
-                problems.append((f", {key}", f"is {jet.value:g} at the start", _OTHER_STARTS))
-            elif not _is_smooth(jet):
-                problems.append((f", {key}", "has no derivative at the start", _OTHER_STARTS))
+    for name, (lo, hi) in table_ranges([sample]).items():
+        if name in names and not lo <= starts[name] <= hi:
+            cause = (
+                f"{quoted(name)} starts at {starts[name]:g}, and its table covers {lo:g} to {hi:g}"
+            )
+            yield "", cause, "Change its 'inits', or extend the table."
+            return
+    shape, problems = sample.get("shape", {}), list(_bin_problems(sample, names, starts))
+    for place, stated in quantities_in_yields(sample, bins=False):
+        if stated is not shape and is_derived(quantity := closed(stated, definitions_of(sample))):
+            at_start = sensitivities(quantity, starts)
+            smooth = np.isfinite(at_start.slopes + at_start.bends).all()
+            problems += _value_problem(place, at_start.value, bool(smooth))
     for key, floor in floors(shape, channel).items() if shape else ():
-        start = value_of(shape[key], starts).value
-        if is_derived(shape[key]) and start <= floor.value + MIN_SCALE:
+        argument = closed(shape[key], definitions_of(sample))
+        start = value_of(argument, starts).value
+        if is_derived(argument) and start <= floor.value + MIN_SCALE:
             cause = f"is {start:g} at the start, which is not above {floor.words}"
             problems.append((f", shape, {key}", cause, _OTHER_STARTS))
     yield from problems or (_density_problems(sample, channel, starts) if shape else ())
 
 
-def _density_problems(
-    sample: Json, channel: ChannelView, starts: Starts
-) -> Iterator[tuple[str, str, str]]:
+def _density_problems(sample: Json, channel: ChannelView, starts: Starts) -> Iterator[_Fault]:
     shape, arguments = start_arguments(sample, channel.json, starts)
     if any(not arguments[key] > 0 for key in shape.positive):
         return  # the check of the settings reports this

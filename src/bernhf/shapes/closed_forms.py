@@ -1,0 +1,160 @@
+"""Integrals over bins in closed form, for peaks with tails and for exponentials.
+
+Each function takes edges, (..., bins + 1), and gives `Integrals`, or None where its differences
+would have lost their digits. Far tails keep theirs, since each tail is measured from its own end.
+"""
+
+from collections.abc import Callable
+from math import factorial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats
+from bernhf.shapes.autodiff import Jet, exp, lift, log, log1p, plain, where
+
+_ROOT_TWO_PI = np.sqrt(2 * np.pi)
+#: Differences of areas are not used if their sum is below this share of the areas themselves, as
+#: for a peak that is far wider than the axis; nor if it is about to underflow.
+_CANCELLED, _UNDERFLOW = 1e-2, 1e-100
+#: Within this distance of 0, the derivatives of (e^z - 1)/z come from its series.
+_NEAR_ZERO = 0.02
+_SERIES = np.array([[1 / (factorial(k) * (k + order + 1)) for k in range(7)] for order in (1, 2)])
+
+
+class Integrals(NamedTuple):
+    """The integrals of exp(log_density) over some bins are `bins` times exp(`log_unit`)."""
+
+    bins: Jet
+    log_unit: Any
+
+
+class Profile(NamedTuple):
+    """A peak at some distances from its centre, in widths, with arrays or jets in its tails' keys.
+
+    It has ln(density) and that logarithm's two derivatives by the distance. `area` gives the
+    integral from each distance outwards, at least as far as the furthest point on that side.
+    """
+
+    log: Any
+    slope: Any
+    curvature: Any
+    area: Callable[[], Any]
+
+
+#: Takes the distances, and whether each is below the centre.
+ProfileAt = Callable[[Floats, Bools], Profile]
+
+
+def _exprel(z: Any) -> Jet:
+    """Return (e^z - 1)/z."""
+    z = lift(z)
+    x = z.value + 1e-300  # which is lost in any value but 0
+    rise = np.expm1(x)
+    value = rise / x
+    if not z.first:
+        return lift(value)
+    near = np.abs(x) < _NEAR_ZERO
+    slope: Any = 0.0
+    curvature: Any = 0.0
+    if not near.all():
+        slope = (rise + 1 - value) / x
+        curvature = (rise + 1 - 2 * slope) / x
+    if near.any():
+        series = np.polynomial.polynomial.polyval(x, _SERIES.T)
+        slope, curvature = np.where(near, series[0], slope), np.where(near, series[1], curvature)
+    return z.chain(value, slope, curvature)
+
+
+def exponential_integrals(edges: Floats, widths: Floats, slope: Any) -> Integrals:
+    """Integrate exp(slope x). Each bin is measured from its higher end, so nothing overflows."""
+    rising = plain(slope) >= 0
+    top = np.where(rising, edges[..., -1:], edges[..., :1])
+    ends = np.where(rising, edges[..., 1:], edges[..., :-1])
+    bins = exp(slope * (ends - top)) * (_exprel(slope * np.where(rising, -widths, widths)) * widths)
+    return Integrals(bins, slope * top)
+
+
+def _normal_tail(distance: Any) -> Jet:
+    """Return the integral of exp(-t^2/2) from a distance to infinity."""
+    from scipy.special import ndtr
+
+    distance = lift(distance)
+    value = _ROOT_TWO_PI * ndtr(-distance.value)
+    if not distance.first:
+        return lift(value)
+    density = np.exp(-0.5 * distance.value**2)
+    return distance.chain(value, -density, distance.value * density)
+
+
+def gaussian_profile(distance: Floats, below: Bools) -> Profile:
+    """See `ProfileAt`."""
+    return Profile(
+        -0.5 * distance * distance, -distance, -1.0, lambda: _normal_tail(distance).value
+    )
+
+
+def tailed_profile(
+    distance: Floats, below: Bools, alpha_lo: Any, n_lo: Any, alpha_hi: Any, n_hi: Any
+) -> Profile:
+    """A Gaussian that turns into a power -n of the distance at `alpha`, on each side."""
+    alpha, n = where(below, alpha_lo, alpha_hi), where(below, n_lo, n_hi)
+    in_tail = distance > alpha.value
+    core = where(in_tail, alpha, distance)
+    rate = alpha / n
+    beyond = (distance - core) * rate
+    log_base, base = log1p(beyond), beyond + 1.0
+    slope = core / base
+    curvature = np.where(in_tail, slope.value * rate.value / base.value, -1.0)
+
+    def area() -> Jet:
+        # The tail ends at the furthest point, which keeps its area finite and smooth for any n.
+        furthest = np.maximum(distance.max(axis=-1, keepdims=True), alpha.value)
+        rest, fall = log1p((furthest - alpha) * rate) - log_base, 1.0 - n
+        tail = exp(fall * log_base - alpha.square() * 0.5) * rest * _exprel(fall * rest) / rate
+        inside = np.zeros(in_tail.shape)  # the error function is slow, and most points are outside
+        inside[~in_tail] = _normal_tail(np.broadcast_to(distance, in_tail.shape)[~in_tail]).value
+        joint = where(below, _normal_tail(alpha_lo), _normal_tail(alpha_hi))
+        return tail + where(in_tail, 0.0, inside - joint)
+
+    return Profile(core.square() * -0.5 - n * log_base, -slope, curvature, area)
+
+
+def _in_widths(x: Any, mean: Any, sigma: Any) -> Jet:
+    return lift(x - mean) / sigma
+
+
+def peak_log_density(profile_at: ProfileAt, x: Any, mean: Any, sigma: Any) -> Jet:
+    """Return ln(density) of a peak."""
+    t = _in_widths(x, mean, sigma)
+    below = t.value < 0
+    profile = profile_at(np.abs(t.value), below)
+    if not t.first:
+        return lift(profile.log)
+    return t.chain(profile.log, profile.slope * np.where(below, -1.0, 1.0), profile.curvature)
+
+
+def peak_integrals(profile_at: ProfileAt, edges: Floats, mean: Any, sigma: Any) -> Integrals | None:
+    """Integrate a peak, as differences of the areas of its tails."""
+    t = _in_widths(edges, mean, sigma)
+    points = np.empty((*t.value.shape[:-1], t.value.shape[-1] + 2))
+    points[..., :-2], points[..., -2:] = t.value, (-0.0, 0.0)  # the centre, from both sides
+    below = np.signbit(points)
+    profile = profile_at(np.abs(points), below)
+    area, sign = lift(profile.area()), np.where(below, -1.0, 1.0)
+
+    def at_edges(part: Any) -> Any:
+        return part[..., :-2]
+
+    cumulative = (area * -sign).map(at_edges)
+    if t.first:
+        density = exp(profile.log)
+        rise = plain(density) * plain(profile.slope) * sign
+        cumulative = t.chain(cumulative, density.map(at_edges), at_edges(rise))
+    whole = area.map(lambda part: part[..., -2:-1] + part[..., -1:])
+    holds_centre = below[..., :-3] > below[..., 1:-2]
+    bins = cumulative.map(lambda part: part[..., 1:] - part[..., :-1]) + whole * holds_centre
+    total, at_ends = bins.value.sum(axis=-1), np.maximum(area.value[..., 0], area.value[..., -3])
+    if (total < _CANCELLED * at_ends + _UNDERFLOW).any():
+        return None
+    return Integrals(bins, log(sigma))
