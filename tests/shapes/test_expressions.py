@@ -4,11 +4,13 @@ import pickle
 
 import numpy as np
 import pytest
+from helpers.jets import assert_derivatives
 from scipy import interpolate, special
 
 from bernhf.shapes.autodiff import Jet
-from bernhf.shapes.evaluation import Spline, evaluate, evaluate_log
+from bernhf.shapes.evaluation import evaluate, evaluate_log
 from bernhf.shapes.expression import MAX_DEPTH, MAX_LENGTH, ExpressionError, parse
+from bernhf.shapes.tables import Table
 
 KNOWN = {
     "-a**2 + 9": lambda a, b: -(a**2) + 9,
@@ -21,18 +23,6 @@ KNOWN = {
     "(1 + erf(a - b)) / exp(b)**3": lambda a, b: (1 + special.erf(a - b)) / np.exp(b) ** 3,
     "a**0 + b**1 + a**(b + 0.3*log(a))": lambda a, b: 1 + b + a ** (b + 0.3 * np.log(a)),
 }
-
-
-def assert_derivatives(found, function, point, step=1e-4):
-    moves = step * np.eye(len(point))
-    assert found.value == pytest.approx(function(*point), rel=1e-12)
-    for i, u in enumerate(moves):
-        slope = (function(*point + u) - function(*point - u)) / (2 * step)
-        assert found.first.get(i, 0) == pytest.approx(slope, rel=1e-6, abs=1e-7)
-        for j, v in list(enumerate(moves))[i:]:
-            corners = [s * t * function(*point + s * u + t * v) for s in (1, -1) for t in (1, -1)]
-            wanted = sum(corners) / (4 * step**2)
-            assert found.second.get((i, j), 0) == pytest.approx(wanted, rel=1e-4, abs=1e-5)
 
 
 @pytest.mark.parametrize("text", KNOWN)
@@ -92,7 +82,7 @@ def test_a_long_sum_needs_no_recursion():
 def test_a_table_is_the_natural_spline(size):
     rng = np.random.default_rng(size)
     at, values = np.cumsum(rng.uniform(0.5, 2, size)), rng.normal(size=size)
-    ours, theirs = Spline(at, values), interpolate.CubicSpline(at, values, bc_type="natural")
+    ours, theirs = Table(at, values), interpolate.CubicSpline(at, values, bc_type="natural")
     x = np.linspace(at[0], at[-1], 41)
     found = ours(Jet.variable(0, x))
     for order, own in enumerate([found.value, found.first[0], found.second[0, 0]]):

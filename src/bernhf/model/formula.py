@@ -8,7 +8,10 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.model.layout import Sample
 from bernhf.model.parameters import Parameters
-from bernhf.shapes.autodiff import Jet, lift
+from bernhf.model.polynomials import Factor
+from bernhf.shapes.autodiff import Jet, lift, plain
+from bernhf.shapes.integration import log_norm
+from bernhf.shapes.quadrature import local_origin, measured_from
 from bernhf.shapes.quantities import is_derived, names_in, value_of
 from bernhf.spec.nominal import shape_of
 
@@ -62,6 +65,24 @@ class Formula:
     def arguments_at(self, values: Floats) -> dict[str, float]:
         """Return the arguments at one point, as plain numbers."""
         return {key: lift(value).value for key, value in self.arguments(values[None]).items()}
+
+    def density(self, x: Floats, at: Floats, polynomials: Iterable[Factor] = ()) -> Floats:
+        """Return the normalised density times some polynomials, (batch, places).
+
+        x is (batch, parameters), and `at` has places on the axis: (batch or 1, places).
+        """
+        ends = self.sample.channel.edges[0][[0, -1]]
+        origin = local_origin([self.shape], *ends)
+        numbers = {key: plain(v) for key, v in self.arguments(x, held=self.indices).items()}
+        arguments = measured_from(origin, self.shape, numbers)
+        log_density = plain(self.shape.log_density(at - origin, **arguments))
+        values = np.exp(log_density - log_norm(self.shape, arguments, ends[None] - origin).value)
+        for factor in polynomials:
+            s = factor.offset + (factor.at_points(at) * x.T[factor.coefficients, :, None]).sum(
+                axis=0
+            )
+            values = values * (np.exp(s) if factor.exponential else s)
+        return np.broadcast_to(values, (len(x), at.shape[1]))
 
     def flatten(self, values: Floats) -> None:
         """Change one point, in place, so that the formula covers its whole axis."""

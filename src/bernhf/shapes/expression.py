@@ -254,6 +254,14 @@ def parse(text: str) -> Expression:
     return Expression(text, tuple(parser.steps), parser.names, format=3 if newer else 2)
 
 
+def format_of(text: str) -> int:
+    """Return the first version of the workspace format that has all of an expression's syntax."""
+    try:
+        return parse(text).format
+    except ExpressionError:  # the checks report an expression that cannot be read
+        return 2
+
+
 def substitute(text: str, new: Mapping[str, Any], reserved: Collection[str] = ()) -> str:
     """Return an expression with other names, or numbers, in place of some names."""
 

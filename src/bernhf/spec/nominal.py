@@ -11,7 +11,7 @@ from bernhf.arrays import Floats
 from bernhf.errors import InputError
 from bernhf.modifiers import MODIFIERS
 from bernhf.shapes import SHAPES, Shape
-from bernhf.shapes.expression import parse, substitute
+from bernhf.shapes.expression import format_of, substitute
 from bernhf.shapes.free_form import free_form
 from bernhf.shapes.integration import fractions
 from bernhf.shapes.quantities import (
@@ -150,10 +150,7 @@ def table_ranges(samples: Iterable[Json]) -> dict[str, tuple[float, float]]:
 
 def needs_format_3(sample: Json) -> bool:
     """Say whether any of a sample's expressions has a function or comparison of format 3."""
-    try:
-        return any(parse(q["expr"]).format > 2 for _, q in stated_quantities(sample) if "expr" in q)
-    except InputError:  # the checks report an expression that cannot be read
-        return False
+    return any(format_of(q["expr"]) > 2 for _, q in stated_quantities(sample) if "expr" in q)
 
 
 def with_substitutes(sample: Json, channel: Json, new: Mapping[str, Any]) -> Json:
