@@ -4,6 +4,7 @@ A cell is one sample in one unmasked bin. Rows are the unmasked bins of all binn
 
 Weighted counts are Poisson counts once each bin is divided by its `count_weights`. Cells, rates and
 datasets are all in such effective counts, so nothing that draws toys or judges a fit needs to know.
+Where some weights are negative, rates and datasets also hold a `pedestal`, which is in no cell.
 """
 
 from collections import defaultdict
@@ -29,7 +30,7 @@ from bernhf.spec.nominal import (
     table_ranges,
     yields_at_start,
 )
-from bernhf.spec.observed import count_weights
+from bernhf.spec.observed import CountScale, count_scale
 
 Json = Mapping[str, Any]
 
@@ -108,15 +109,19 @@ class Layout:
     n_cells: int
     #: What one effective count weighs in each row, or None if no counts are weighted.
     count_weights: Floats | None
+    #: The effective counts that are added to each row, or None if no weight is negative.
+    pedestal: Floats | None
+    #: The scale of each weighted channel, by name.
+    count_scales: Mapping[str, CountScale]
     #: The range of each parameter that has a table which refuses to go beyond its points.
     table_ranges: Mapping[str, tuple[float, float]]
 
     def weighted(self, counts: Floats, rows: slice = slice(None)) -> Floats:
-        """Turn effective counts, (..., rows), into sums of weights."""
+        """Turn samples' effective counts, (..., rows), into sums of weights."""
         return counts if self.count_weights is None else counts * self.count_weights[rows]
 
     def effective(self, sums: Floats, rows: Any = slice(None)) -> Floats:
-        """Turn sums of weights, (..., rows), into effective counts."""
+        """Turn samples' sums of weights, (..., rows), into effective counts."""
         return sums if self.count_weights is None else sums / self.count_weights[rows]
 
     def refuse_beyond_tables(self, name: str, values: ArrayLike) -> None:
@@ -148,14 +153,26 @@ def _channel(spec: Json, first_row: int, use_mask: bool) -> Channel:
     return Channel(spec["name"], spec, edges, unbinned, size, kept, rows, masked)
 
 
-def _count_weights(workspace: Json, channels: list[Channel]) -> Floats | None:
+def _count_scales(workspace: Json, channels: list[Channel]) -> dict[str, CountScale]:
     observations = {o["name"]: o for o in workspace["observations"] if "variances" in o}
-    out = None
-    for channel in (channel for channel in channels if channel.name in observations):
-        if (own := count_weights(channel.spec, observations[channel.name])) is not None:
-            out = np.ones(channels[-1].rows.stop) if out is None else out
-            out[channel.rows] = own[channel.kept]
-    return out
+    weighted = (channel for channel in channels if channel.name in observations)
+    scales = {c.name: count_scale(c.spec, observations[c.name]) for c in weighted}
+    return {name: scale for name, scale in scales.items() if scale}
+
+
+def _in_rows(
+    scales: Mapping[str, CountScale], channels: list[Channel]
+) -> tuple[Floats | None, Floats | None]:
+    """Return each row's count weight and pedestal."""
+    if not scales:
+        return None, None
+    weights, pedestal = np.ones(channels[-1].rows.stop), np.zeros(channels[-1].rows.stop)
+    for channel in (channel for channel in channels if channel.name in scales):
+        scale = scales[channel.name]
+        weights[channel.rows] = scale.weights[channel.kept]
+        if scale.pedestal is not None:
+            pedestal[channel.rows] = (scale.pedestal / scale.weights)[channel.kept]
+    return weights, pedestal if pedestal.any() else None
 
 
 def lay_out(workspace: Json, measurement: Json, use_masks: bool) -> Layout:
@@ -188,6 +205,8 @@ def lay_out(workspace: Json, measurement: Json, use_masks: bool) -> Layout:
             for modifier in spec["modifiers"]:
                 uses[modifier["type"]].append((sample, modifier))
     uses["bernstein"] = [use for use in uses["bernstein"] if use[1]["data"]["order"] is not None]
+    scales = _count_scales(workspace, channels)
+    count_weights, pedestal = _in_rows(scales, channels)
     return Layout(
         channels,
         samples,
@@ -199,7 +218,9 @@ def lay_out(workspace: Json, measurement: Json, use_masks: bool) -> Layout:
         nominal=np.concatenate([s.nominal[s.channel.kept] for s in samples]),
         n_rows=n_rows,
         n_cells=n_cells,
-        count_weights=_count_weights(workspace, channels),
+        count_weights=count_weights,
+        pedestal=pedestal,
+        count_scales=scales,
         table_ranges=table_ranges(s.spec for s in samples) if version > 2 else {},
     )
 

@@ -89,7 +89,7 @@ class Cells:
         self.categories, self.columns = categories, categories.columns
         self._cells = Members(categories.samples.group[self.sample], self.columns.n_groups)
         self.base = Base(layout, parameters)
-        weights = layout.count_weights
+        weights, self._pedestal = layout.count_weights, layout.pedestal
         self._to_effective = None if weights is None else 1 / weights[self.row]
         self.polynomials = polynomial_parts(factors, self.columns, self._cells)
         self.per_bin = BinFactors(layout, parameters) if len(parameters) > self.n_global else None
@@ -169,6 +169,8 @@ class Cells:
             parts = (parts[0] + shifts.added, *parts[1:])
         cells = _product(outer, parts)
         rates = scatter(cells, self.row, self.n_rows)
+        if self._pedestal is not None:
+            rates += self._pedestal
         return CellState(x, rates, cells, outer, parts, base, scalars, gamma, functions, shifts)
 
     def first_derivatives(self, state: CellState) -> FirstDerivatives:
