@@ -118,8 +118,12 @@ class Graph:
         if isinstance(exponent, float):
             if isinstance(base, float):
                 return self._applied("**", base, exponent)
-            return base if exponent == 1 else _alone(self._node("power", (self.node(base),), exponent))
-        logarithm = log(base) if isinstance(base, float) and base > 0 else self._applied("log", base)
+            return (
+                base if exponent == 1 else _alone(self._node("power", (self.node(base),), exponent))
+            )
+        logarithm = (
+            log(base) if isinstance(base, float) and base > 0 else self._applied("log", base)
+        )
         return self._applied("exp", self.times(exponent, logarithm))
 
     def node(self, term: Term) -> int:
