@@ -88,7 +88,7 @@ def _switched_on(model: Model) -> Floats:
     values = parameters.start.copy()
     values[[index for index in model.strengths if values[index] == 0]] = 1
     for function in model.functions:
-        if function.at(values[None]).value[0] == 0:
+        if function.value(values[None])[0] == 0:
             values[function.indices] += parameters.scale[function.indices]
     return values
 

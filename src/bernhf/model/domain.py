@@ -39,22 +39,3 @@ def _templates(model: Model) -> Floats:
 def binding_polynomials(model: Model, values: Floats) -> dict[str, list[str]]:
     """Name, for each polynomial that has fallen to 0, the bins (or the range of x) where it has."""
     return model.positive_polynomials.places_at_zero(values)
-
-
-def negative_polynomial_bins(model: Model, values: Floats) -> dict[str, list[str]]:
-    """Name, for each polynomial, the unmasked bins (or the range of x) where s < 0."""
-    found: dict[str, dict[str, None]] = {}
-    for factor in (factor for factor in model.factors if not factor.exponential):
-        channel, beta = factor.sample.channel, values[factor.coefficients]
-        if channel.unbinned:
-            x = np.linspace(channel.edges[0][0], channel.edges[0][1], 257)
-            below = x[factor.offset + beta @ factor.at_points(x) < -1e-6]
-            places = []
-            if len(below):
-                places.append(f"{channel.name} between {below[0]:.5g} and {below[-1]:.5g}")
-        else:
-            s = (factor.offset + beta @ factor.at_bins())[channel.kept]
-            places = [f"{channel.name}[{i}]" for i in channel.kept[s < -1e-6]]
-        if places:
-            found.setdefault(factor.name, {}).update(dict.fromkeys(places))
-    return {name: list(places) for name, places in found.items()}

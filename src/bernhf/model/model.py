@@ -156,25 +156,43 @@ class Model:
         sizes = f"{len(self.layout.channels)} channels, {self.layout.n_rows} bins"
         return f"<Model: {sizes}, {len(self.parameters)} parameters, POI {self.poi!r}>"
 
+    def _sums_in(self, workspace: Workspace) -> Floats:
+        """Return a workspace's counts, or sums of weights, in this model's rows."""
+        counts = {o["name"]: o["data"] for o in workspace["observations"] if "data" in o}
+        parts = [np.empty(0)]
+        for channel in (channel for channel in self.layout.channels if not channel.unbinned):
+            seen = np.array(counts[channel.name], dtype=float)
+            parts.append(np.where(channel.spec.get("mask", False), 0, seen)[channel.kept])
+        return np.concatenate(parts)
+
     def _observed(self, workspace: Workspace) -> Data:
-        found = {observation["name"]: observation for observation in workspace["observations"]}
-        counts, events = [np.empty(0)], []
-        for channel in self.layout.channels:
-            if channel.unbinned:
-                x, weights = seen_events(channel.spec, found[channel.name])
-                events.append(Events(x[None], weights[None], bool((weights != 1).any())))
-            else:
-                seen = np.array(found[channel.name]["data"], dtype=float)
-                counts.append(np.where(channel.spec.get("mask", False), 0, seen)[channel.kept])
+        observations, events = {o["name"]: o for o in workspace["observations"]}, []
+        for channel in self.unbinned_channels:
+            x, weights = seen_events(channel.spec, observations[channel.name])
+            events.append(Events(x[None], weights[None], bool((weights != 1).any())))
         aux = self.parameters.aux[self.parameters.constrained]
-        return Data(self.layout.effective(np.concatenate(counts))[None], aux[None], tuple(events))
+        return Data(self._counts_of(self._sums_in(workspace))[None], aux[None], tuple(events))
+
+    def _counts_of(self, sums: Floats) -> Floats:
+        """Turn the sums of weights in all rows into a dataset's effective counts."""
+        shifted, scales = sums.copy(), self.layout.count_scales
+        for channel in (channel for channel in self.layout.channels if channel.name in scales):
+            shifted[channel.rows] = scales[channel.name].shifted(sums[channel.rows], channel.kept)
+        return self.layout.effective(shifted)
+
+    def sums_of_weights(self, counts: Floats) -> Floats:
+        """Turn a dataset's effective counts, or the rates, into sums of weights in all rows."""
+        if not self.layout.count_scales:
+            return counts
+        if np.array_equal(counts, self.data.counts[0]):  # some negative sums may have been moved
+            return self._sums_in(self.workspace)
+        pedestal = self.layout.pedestal
+        return self.layout.weighted(counts if pedestal is None else counts - pedestal)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Travel as the workspace, and be built anew."""
-        return partial(Model, masks=self.masks, forms=self.forms), (
-            self.workspace,
-            self.measurement,
-        )
+        build = partial(Model, masks=self.masks, forms=self.forms)
+        return build, (self.workspace, self.measurement)
 
     @cached_property
     def formulas(self) -> list[Formula]:
@@ -282,7 +300,7 @@ class Model:
             except (TypeError, ValueError) as error:
                 raise InputError(Problem("data", f"must be numbers ({error})")) from None
             fits = counts.shape == self.data.counts.shape
-            data = self.data._replace(counts=self.layout.effective(counts) if fits else counts)
+            data = self.data._replace(counts=self._counts_of(counts[0])[None] if fits else counts)
         shapes = (data.counts.shape, data.aux.shape, len(data.events))
         if shapes != (self.data.counts.shape, self.data.aux.shape, len(self.data.events)):
             expected = f"expected one dataset with {self.layout.n_rows} counts"
@@ -369,7 +387,7 @@ class Model:
     @np.errstate(all="ignore")
     def expected(self, values: Values = None) -> Floats:
         """Return the expected count, or sum of weights, in each unmasked bin."""
-        return self.layout.weighted(self.likelihood.cells.at(self.vector(values)[None]).rates[0])
+        return self.sums_of_weights(self.likelihood.cells.at(self.vector(values)[None]).rates[0])
 
     @property
     def hessian_size(self) -> int:
@@ -390,9 +408,9 @@ class Model:
         channel = next(channel for channel in self.layout.channels if row < channel.rows.stop)
         return f"{channel.name}[{channel.kept[row - channel.rows.start]}]"
 
-    def _rates(self, values: Values, counts: Floats | None = None) -> Floats:
+    def _rates(self, x: Floats, counts: Floats | None = None) -> Floats:
         """Return yields that data can be generated from."""
-        rates = self.layout.effective(self.expected(values)) if counts is None else counts
+        rates = self.likelihood.cells.at(x[None]).rates[0] if counts is None else counts
         allowed = -1e-9 * self.likelihood.sizes[: len(rates)] - 1e-12
         if len(bad := np.flatnonzero(~(rates >= allowed))):
             where = f"bin {self.bin_label(bad[0])} has a yield of {rates[bad[0]]:.4g}"

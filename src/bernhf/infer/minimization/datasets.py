@@ -1,6 +1,7 @@
-"""The dataset that a verb works on: the observed one, or Asimov data made from a fit to it.
+"""The dataset that a verb works on: the observed one, or Asimov data.
 
-With masks, that fit holds whatever the sidebands cannot measure.
+Asimov data are made at a fit to the observed data, or with `prefit` at the parameters' starts. With
+masks, that fit holds whatever the sidebands cannot measure.
 """
 
 from dataclasses import replace
@@ -39,9 +40,8 @@ def make_fitter(
             value = fitter.start[source.poi_index()]
         fitter = fitter.holding({source.poi_index(): value})
     whole = Fitter.of(source.unmasked, source.unmasked.data, settings)
-    truth = whole.model.vector(
-        dict(zip(source.parameters.names, blinded(fitter).valid_best_fit().values, strict=True))
-    )
+    values = fitter.start if settings.prefit else blinded(fitter).valid_best_fit().values
+    truth = whole.model.vector(dict(zip(source.parameters.names, values, strict=True)))
     return replace(
         whole, data=whole.expected_data(truth), start=np.where(whole.fixed, whole.start, truth)
     )

@@ -66,14 +66,21 @@ class LocalFitter:
             i = parameters.index(name)
             if not np.isfinite(value):
                 raise InputError(Problem(f"parameter {name!r}", f"cannot be fixed at {value}"))
+            model.layout.refuse_beyond_tables(parameters.names[i], value)
             start[i], fixed[i] = value, True
         return cls(model, data, settings, start, fixed, *bounds_on_axis(model))
 
     def holding(self, values: Mapping[int, float]) -> Self:
         """Return a fitter with more parameters fixed."""
+        for index, value in values.items():
+            self._refuse_beyond_tables(index, value)
         start, fixed = self.start.copy(), self.fixed.copy()
         start[list(values)], fixed[list(values)] = list(values.values()), True
         return replace(self, start=start, fixed=fixed)
+
+    def _refuse_beyond_tables(self, index: int, values: Any) -> None:
+        if self.model.layout.table_ranges:
+            self.model.layout.refuse_beyond_tables(self.model.parameters.names[index], values)
 
     def bounded(self, index: int, lower: float, upper: float) -> Self:
         """Return a fitter with other bounds on one parameter."""
@@ -110,6 +117,7 @@ class LocalFitter:
         if fixed is not None:
             held |= fixed
         for index, values in hold.items():
+            self._refuse_beyond_tables(index, values)
             start[:, index], held[:, index] = values, True
         return Batch(start, held, toys)
 

@@ -121,7 +121,10 @@ class PeakScan:
         """Return the yields of all other samples, (batch, rows)."""
         own = [sample.index for sample in self.peak.samples]
         edges = {name: edges for name, (_, edges) in self._cells.items()}
-        return np.fmax(yields_without(self.model, values, own, edges), 1e-12)
+        yields = yields_without(self.model, values, own, edges)
+        if (pedestal := self.model.layout.pedestal) is not None:
+            yields[:, : len(pedestal)] += pedestal
+        return np.fmax(yields, 1e-12)
 
     def normalisation(self, background: Floats, counts: Floats) -> Floats:
         """Return the factor on each row's yield: a channel that is not extended fits its total."""

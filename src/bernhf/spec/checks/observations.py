@@ -55,7 +55,7 @@ def _count_problems(observation: Json, channel: ChannelView, whole: bool) -> Ite
     elif (negative := counts < 0).any():
         first = negative.argmax()
         value = f" ({counts[first]:g})" if unmasked[first] else ""
-        remedy = "Give the raw counts, and make what was subtracted a sample."
+        remedy = "Give 'variances' if these are sums of weights, or else the raw counts."
         yield Problem(f"{place}, {flagged(negative)}", f"the count is negative{value}", remedy)
     if whole and not any(summary.fills is True for _, summary in channel.samples):
         stranded = unmasked & (counts > 0)
@@ -75,15 +75,16 @@ def _variance_problems(observation: Json, channel: ChannelView, place: str) -> I
     yield from too_large(observation["variances"], f"{place}, variances")
     sums, squares = (np.array(observation[key], dtype=float) for key in ("data", "variances"))
     unmasked, wanted = channel.unmasked(), "Give the sum of the squared weights."
-    if (negative := unmasked & (sums < 0)).any():
-        cause = f"the sum of weights is negative ({sums[negative.argmax()]:g}), and no count can be"
-        yield Problem(f"{place}, {flagged(negative)}", cause, "Merge bins, or mask it.")
+    if (total := sums[unmasked].sum()) < 0:
+        cause = f"the sum of all weights is negative ({total:g}), and no yield can be"
+        yield Problem(place, cause, "Make what was subtracted a sample.")
     if (negative := unmasked & (squares < 0)).any():
         yield Problem(f"{place}, variances, {flagged(negative)}", "is negative", wanted)
-    filled = unmasked & (sums > 0) & (squares >= 0)
+    filled = unmasked & (sums != 0) & (squares >= 0)
     if (exact := filled & (squares == 0)).any():
         yield Problem(f"{place}, variances, {flagged(exact)}", "is 0, but the count is not", wanted)
-    weights = squares / sums
+    # Weights of both signs may all but cancel, and one of them is then at most the root.
+    weights = np.minimum(squares / np.abs(sums), np.sqrt(squares))
     if (odd := filled & ~exact & ((weights < 1 / MAX_WEIGHT) | (weights > MAX_WEIGHT))).any():
         cause = f"implies a weight outside the limits of {1 / MAX_WEIGHT:g} and {MAX_WEIGHT:g}"
         yield Problem(f"{place}, variances, {flagged(odd)}", cause, wanted)
