@@ -98,6 +98,23 @@ class Arrow:
         out.add_diagonal(extra)
         return out
 
+    def times(self, vectors: Floats) -> Floats:
+        """Multiply the first matrix of the batch by each of (vectors, parameters)."""
+        head = vectors[:, : self.n_global]
+        if self.blocks is None:
+            return self._corner_times(head, None)[0]
+        tail = self.blocks.pad(vectors[:, self.n_global :])
+        head, from_border = self._corner_times(head, tail)
+        in_blocks = np.matvec(self.local[0], tail.reshape(len(tail), self.blocks.groups, -1))
+        tail = self.blocks.unpad(from_border + in_blocks.reshape(tail.shape))
+        return np.concatenate([head, tail], axis=1)
+
+    def _corner_times(self, head: Floats, tail: Floats | None) -> tuple[Floats, Any]:
+        """Return the global part of a product, and what the border adds to the per-bin part."""
+        if tail is None:
+            return head @ self.dense[0], None
+        return head @ self.dense[0] + tail @ self.border[0], head @ self.border[0].T
+
     def emptied(self) -> "Arrow":
         """Return zeros of the same shape."""
         arrays = (self.border, self.local)

@@ -41,6 +41,16 @@ class GroupedArrow(Arrow):
     def _add_corner_diagonal(self, extra: Floats) -> None:
         self.columns.add_diagonal(self.dense, slice(None), extra)
 
+    def _corner_times(self, head: Floats, tail: Floats | None) -> tuple[Floats, Any]:
+        spread = self.columns.spread(head)
+        by_group = np.matvec(self.dense[0], spread)
+        if tail is None:
+            return self.columns.collect(by_group), None
+        by_group += self.slots.products(tail[:, :, None], self.border[:1])[:, :, 0]
+        return self.columns.collect(by_group), np.vecdot(
+            self.border[0], spread[:, self.slots.group]
+        )
+
     def factorised(self, inverted: bool | None = None) -> "GroupedFactorisation":
         """See `Arrow`."""
         return GroupedFactorisation(self, inverted)

@@ -5,14 +5,16 @@ minimum at which no polynomial is negative is a minimum with them too. The other
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
 from bernhf.backends.newton.feasible_start import into_domain
+from bernhf.backends.newton.kinks import minimise
 from bernhf.backends.newton.local_minima import lowest_dip
 from bernhf.backends.newton.quasi_newton import QuasiNewton
-from bernhf.backends.newton.solver import Abandon, Solver
+from bernhf.backends.newton.solver import Abandon
 from bernhf.backends.newton.state import Box, some
 from bernhf.backends.protocol import EDGE_COUNT, Curvature, FitBatch, Minima
 from bernhf.linalg.transform import Transform
@@ -162,13 +164,12 @@ def _within_bounds(start: Floats, problems: FitBatch) -> Floats:
 def _solve(likelihood: Likelihood, problems: FitBatch, abandon: Abandon | None) -> Minima:
     box, tolerance = Box(problems.lower, problems.upper), problems.tolerance
     observed, start, fixed = likelihood.observe(problems.data), problems.start, problems.fixed
-    solver = Solver(likelihood, box, tolerance, observed, start, fixed)
-    minima = solver.run(problems.warm, abandon=abandon)
+    run = partial(minimise, likelihood, box, tolerance, abandon=abandon)
+    minima = run(observed, start, fixed, warm=problems.warm)
     if some(outside := np.isinf(minima.deviance)):
         seen, held = take(observed, outside), fixed[outside]
         x = into_domain(likelihood, box, seen, start[outside], held)
-        solver = Solver(likelihood, box, tolerance, seen, x, held)
-        minima.update(outside, solver.run(warm=False, abandon=abandon))
+        minima.update(outside, run(seen, x, held, warm=False))
     if problems.explore and likelihood.cells.has_systematics:
         lowest_dip(likelihood, box, tolerance, observed, fixed, minima)
     return minima

@@ -12,7 +12,7 @@ A even_shift(alpha) + alpha^2 / 2 plus a linear term, and A comes from one pass 
 import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
-from bernhf.backends.newton.solver import Solver
+from bernhf.backends.newton.kinks import minimise
 from bernhf.backends.newton.state import Box
 from bernhf.backends.protocol import Minima
 from bernhf.model.binned.histosys import even_shift
@@ -51,11 +51,11 @@ def lowest_dip(
             return
         owner = owner[chosen]
         seen = take(observed, owner)
-        solver = Solver(likelihood, box, tolerance, seen, starts[chosen], fixed[owner])
-        found, before = solver.run(warm=True), minima.deviance.copy()
+        dips = minimise(likelihood, box, tolerance, seen, starts[chosen], fixed[owner], warm=True)
+        before = minima.deviance.copy()
         for k, i in enumerate(owner):
-            if found.converged[k] and found.deviance[k] < minima.deviance[i] - 1e-6:
-                minima.values[i], minima.deviance[i] = found.values[k], found.deviance[k]
+            if dips.converged[k] and dips.deviance[k] < minima.deviance[i] - 1e-6:
+                minima.values[i], minima.deviance[i] = dips.values[k], dips.deviance[k]
         live = np.flatnonzero(minima.deviance < before)
 
 

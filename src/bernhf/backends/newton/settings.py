@@ -26,6 +26,24 @@ MAX_QUASI_NEWTON_STEPS = 30
 #: Their EDM is only an estimate, so it must be within this share of the tolerance.
 EDM_SAFETY = 0.3
 
+# Kinks
+
+#: A step that is cut, and then gains less than this, has run into a kink. The first number is for
+#: models with floors on templates, in which kinks are common, and the second for all others.
+KINK_GAIN, RARE_KINK_GAIN = 1e-2, 1e-7
+#: The EDM that is close enough on a kink, where each further digit costs several steps.
+KINK_EDM = 1e-9
+#: A fit on kinks that needs more steps than this, failed ones among them, goes back to Newton's.
+MAX_KINK_STEPS = 600
+#: A slope from a distance d, in errors and in the metric, is lowered by at least this times d^2.
+KINK_LOCALITY = 0.01
+#: The Hessian is taken anew after steps that have gained this much.
+KINK_REFRESH = 0.005
+#: The least and the most damping of that Hessian.
+KINK_DAMPING, MAX_KINK_DAMPING = 1e-7, 1e6
+#: Slopes that are not in use are dropped once there are this many.
+SPARE_SLOPES = 20
+
 # The trust region
 
 #: The most damping that is tried first. It is of the order of a constraint's own curvature.

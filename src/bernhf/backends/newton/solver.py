@@ -26,7 +26,10 @@ Abandon = Callable[[Floats], Bools]
 
 
 class Solver:
-    """One run from `start`, (batch, parameters). A start outside the domain fails at once."""
+    """One run from `start`, (batch, parameters). A start outside the domain fails at once.
+
+    With `stop_on_kinks`, a fit that stalls as it does on a kink ends there, marked `on_kink`.
+    """
 
     def __init__(
         self,
@@ -36,6 +39,8 @@ class Solver:
         observed: PreparedData,
         start: Floats,
         fixed: Bools,
+        *,
+        stop_on_kinks: bool = False,
     ) -> None:
         self.likelihood, self.box, self.tolerance = likelihood, box, tolerance
         self.duals = Duals(likelihood.linear, tolerance)
@@ -43,6 +48,12 @@ class Solver:
         self.factor: Factorisation | None = None
         self.out = Minima.unsolved(start)
         batch = len(start)
+        self.on_kink = np.zeros(batch, dtype=bool)
+        self._kink_gain = -np.inf
+        if stop_on_kinks:
+            self._kink_gain = (
+                settings.KINK_GAIN if likelihood.has_floors else settings.RARE_KINK_GAIN
+            )
         # The state's arrays are replaced and never written to, so fields may share one.
         infinite, false = np.full(batch, np.inf), np.zeros(batch, dtype=bool)
         self.state = SolverState(
@@ -173,10 +184,12 @@ class Solver:
             return
         move = line_search(likelihood, self.box, local, self.state, proposal, done)
         self._update(local, proposal, dual, move, certified)
-        if not every(move.taken > 0):
+        if some(move.cut) or not every(move.taken > 0):
             close = certified < settings.STALLED_EDM
             stuck = (move.taken == 0) & (close | ~(self.state.radius > settings.MIN_RADIUS))
-            self._retire(done | stuck, converged=close)
+            on_kink = move.cut & (np.abs(step.gain) * move.taken < self._kink_gain) & ~close
+            self.on_kink[self.state.member[on_kink]] = True
+            self._retire(done | stuck | on_kink, converged=close & ~on_kink)
         if not some(self.state.factor_reusable):
             self.factor = None
 
