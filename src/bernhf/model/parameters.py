@@ -17,11 +17,9 @@ from bernhf.arrays import Bools, Floats, Ints
 from bernhf.bernstein import coefficient_names
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.model.layout import Json, Layout, Sample
+from bernhf.model.named_parameters import named_parameters
 from bernhf.modifiers import PARAMETER_KINDS, PER_BIN
-from bernhf.shapes.autodiff import Jet
-from bernhf.shapes.quantities import Quantity, names_in, value_of
-from bernhf.shapes.scales import argument_scales, function_scale
-from bernhf.spec.nominal import shape_of, start_arguments
+from bernhf.shapes.quantities import names_in
 
 _COLUMNS = ("start", "lower", "upper", "fixed", "aux", "sigma", "sigma_below", "tau", "scale")
 _ROW = {column: i for i, column in enumerate(_COLUMNS)}
@@ -33,8 +31,6 @@ _SETTINGS = {
     "sigmas_below": "sigma_below",
     "factors": "tau",
 }
-#: A shape's argument that must be positive stays above this share of its start.
-_POSITIVE_FLOOR = 1e-6
 #: The scale of 1/n for a tail's power n. Usual powers are 3 or more.
 _INVERSE_POWER_SCALE = 0.3
 #: One step changes a coefficient in an exponent by no more than this, or than it has moved so far.
@@ -219,41 +215,15 @@ def _polynomial_sets(layout: Layout) -> Iterator[_Set]:
         yield members
 
 
-def _at_start(quantity: Quantity, layout: Layout) -> Jet:
-    """Return a quantity at the start, with its derivatives by name."""
-    names = names_in(quantity)
-    return value_of(quantity, {n: Jet.variable(n, np.float64(layout.starts[n])) for n in names})
-
-
 def _named_sets(layout: Layout) -> Iterator[_Set]:
     """Yield the parameters that are no modifier's: those of shapes, then of factors and yields."""
-    found: dict[str, _Set] = {}
-    scales: dict[str, float] = {}
-    for sample in (sample for sample in layout.samples if "shape" in sample.spec):
-        shape, starts = start_arguments(sample.spec, sample.channel.spec, layout.starts)
-        given, (lo, *_, hi) = shape_of(sample.spec, sample.channel.spec)[1], sample.channel.edges[0]
-        for key, scale in argument_scales(shape, starts, lo, hi).items():
-            for name in names_in(given[key]):
-                members = found.setdefault(name, _Set(name, "shape", [name]))
-                if name != given[key] or shape.free_form:
-                    slope = np.abs(_at_start(given[key], layout).first.get(name, 0.0))
-                    scales[name] = np.fmin(scales.get(name, np.inf), scale / slope)
-                    continue
-                scales[name] = scale
-                if key in shape.positive:
-                    members.table[_ROW["lower"]] = _POSITIVE_FLOOR * starts[key]
-                elif key in shape.fractions:
-                    members.apply({"bounds": [[0, 1]]})
-    for quantity in (quantity for sample in layout.samples for quantity in sample.functions):
-        for name in names_in(quantity):
-            found.setdefault(name, _Set(name, "factor", [name]))
-            scale = function_scale(_at_start(quantity, layout), name)
-            scales[name] = np.fmin(scales.get(name, np.inf), scale)
-    modifiers = {members.name for members in _scalar_sets(layout)} if found else set()
-    for name, members in found.items():
+    named = named_parameters(layout)
+    modifiers = {members.name for members in _scalar_sets(layout)} if named else set()
+    for name, parameter in named.items():
         if name not in modifiers:
-            known = 0 < scales[name] < np.inf
-            members.table[_ROW["scale"]] = scales[name] if known else abs(layout.starts[name]) or 1
+            members = _Set(name, parameter.kind, [name])
+            members.apply({"bounds": [[parameter.lower, parameter.upper]]})
+            members.table[_ROW["scale"]] = parameter.scale
             yield members
 
 
@@ -351,6 +321,8 @@ def gather_parameters(layout: Layout, groups: Mapping[str, list[str]] | None = N
     makers = (_scalar_sets, _polynomial_sets, _named_sets, _per_bin_sets)
     for members in (members for make in makers for members in make(layout)):
         members.apply(layout.settings.get(members.name, {}))
+        if ends := layout.table_ranges.get(members.name):
+            members.table[1:3] = members.table[1:3].clip(*ends)
         if members.kind == "bernstein":
             for i, name in enumerate(members.names):
                 members.apply(layout.settings.get(name, {}), slice(i, i + 1))

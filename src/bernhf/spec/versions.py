@@ -5,8 +5,10 @@ To add a feature to a format, add its key, type or value to the table of the par
 
 from collections.abc import Iterator
 
+from bernhf.shapes.expression import format_of
 from bernhf.shapes.quantities import is_derived
 from bernhf.spec.geometry import Json, is_unbinned
+from bernhf.spec.nominal import needs_format_3
 
 FORMAT_VERSION = 3
 
@@ -46,6 +48,7 @@ def _function_version(function: Json) -> int:
 
 def _sample_versions(sample: Json) -> Iterator[int]:
     yield _version_of_keys(sample, "sample")
+    yield 3 if needs_format_3(sample) else 1
     shape = sample.get("shape", {})
     yield _SHAPES.get(shape.get("type"), 1)
     for quantity in filter(is_derived, [sample.get("yield"), shape, *shape.values()]):
@@ -54,6 +57,8 @@ def _sample_versions(sample: Json) -> Iterator[int]:
         kind, data = modifier["type"], modifier["data"]
         if kind in _MODIFIERS:
             yield _MODIFIERS[kind]
+        if kind == "bernstein":
+            yield from map(format_of, data.get("coordinates", ()))
         if kind == "factor":
             yield _function_version(data)
         elif kind in _KEYS and not _KEYS[kind].keys().isdisjoint(data):

@@ -10,7 +10,7 @@ from bernhf.errors import Problem, suggest
 from bernhf.shapes.expression import parse
 from bernhf.spec.checks.channels import interval_problems
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
-from bernhf.spec.checks.samples import at_name, syntax_problems
+from bernhf.spec.checks.quantities import at_name, syntax_problems
 from bernhf.spec.geometry import (
     Json,
     Polynomial,

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from math import hypot
 
 import numpy as np
@@ -11,9 +10,9 @@ import numpy as np
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import Problem
 from bernhf.modifiers import MODIFIERS, PER_BIN
-from bernhf.shapes.expression import ExpressionError, parse
-from bernhf.shapes.quantities import Quantity, is_derived
+from bernhf.shapes.quantities import is_derived
 from bernhf.spec.checks.magnitudes import too_large, too_small
+from bernhf.spec.checks.quantities import quantity_problems
 from bernhf.spec.geometry import Json
 from bernhf.spec.locations import counted, flagged, place_of
 from bernhf.spec.size_limits import MAX_MAGNITUDE, MIN_SCALE
@@ -57,7 +56,7 @@ def summary_of(sample: Json, n_bins: int) -> SampleSummary:
     uses = frozenset((modifier["name"], modifier["type"]) for modifier in modifiers)
     vectors = tuple(m for m in modifiers if m["type"] in PER_BIN or m["type"] == "bernstein")
     version = sample_version(sample)
-    unreadable = tuple(_quantity_problems(sample)) if version > 1 else ()
+    unreadable = tuple(quantity_problems(sample, n_bins)) if version > 1 else ()
     problems = (*unreadable, *_problems(sample, n_bins, len(uses)))
     nominal: Floats | None = None
     fills: Bools | bool
@@ -71,48 +70,6 @@ def summary_of(sample: Json, n_bins: int) -> SampleSummary:
     return SampleSummary(
         n_bins, uses, vectors, nominal, negative, fills, problems, version, not unreadable
     )
-
-
-def derived_quantities(sample: Json) -> Iterator[tuple[str, Quantity]]:
-    """Yield a sample's expressions and tables, each with its place within the sample."""
-    shape = sample.get("shape", {})
-    if "expr" in shape:
-        yield "shape, expr", shape
-    yield from ((f"shape, {key}", value) for key, value in shape.items() if is_derived(value))
-    if is_derived(sample.get("yield")):
-        yield "yield", sample["yield"]
-    for modifier in sample["modifiers"]:
-        if modifier["type"] == "factor":
-            yield place_of(modifier=modifier["name"]), modifier["data"]
-
-
-def _quantity_problems(sample: Json) -> Iterator[Problem]:
-    for place, quantity in derived_quantities(sample):
-        if "expr" in quantity:
-            yield from syntax_problems(quantity["expr"], place)
-            continue
-        at, values = quantity["at"], quantity["values"]
-        if len(at) != len(values):
-            cause = f"the table has {counted(len(at), 'point')} and {counted(len(values), 'value')}"
-            yield Problem(place, cause, "Give one value for each point of 'at'.")
-        if falls := [(a, b) for a, b in pairwise(at) if not b - a >= MIN_SCALE]:
-            cause = f"'at' does not rise: {falls[0][0]:g} is followed by {falls[0][1]:g}"
-            yield Problem(place, cause, "Sort the table, and remove repeats.")
-        yield from too_large(at, f"{place}, at", "item")
-        yield from too_large(values, f"{place}, values", "item")
-
-
-def syntax_problems(text: str, place: str) -> Iterator[Problem]:
-    """Report an expression that cannot be parsed."""
-    try:
-        parse(text)
-    except ExpressionError as error:
-        yield from (Problem(place, found.cause, found.remedy) for found in error.problems)
-
-
-def at_name(text: str, name: str, cause: str) -> str:
-    """Add to a cause where a name stands in an expression."""
-    return ExpressionError(text, parse(text).names[name], cause).problems[0].cause
 
 
 def _fills(nominal: Floats, modifiers: list[Json]) -> Bools:
