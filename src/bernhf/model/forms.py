@@ -27,7 +27,9 @@ class Forms:
         self.choices = choices_of(workspace)
         self.indices = stored_indices(self.choices, measurement)
         settings = measurement["config"]["parameters"] if self.choices else ()
-        self.held = frozenset(s["name"] for s in settings if s.get("fixed")) & self.choices.keys()
+        self.held = frozenset(self.choices).intersection(
+            s["name"] for s in settings if s.get("fixed")
+        )
         #: What fits have prepared. All models of this workspace and measurement share it.
         self.prepared: dict[Any, Any] = {}
 
@@ -56,7 +58,7 @@ class Forms:
             if name in other.choices and index in other.choices[name].forms
         }
         other.indices |= kept
-        other.held |= self.held & kept.keys()
+        other.held |= self.held.intersection(kept)
         return other
 
     @property

@@ -5,6 +5,7 @@ one *form*. A model has one form of each choice, and fits take the forms at whic
 penalties is lowest. A choice `within` a form of another exists only where that form is chosen.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -127,6 +128,26 @@ def parameter_names(sample: Json, channel: Json) -> set[str]:
     """Return the names of a sample's parameters. A polynomial or a per-bin set has one name."""
     modifiers = (m["name"] for m in sample["modifiers"] if m["type"] != "factor")
     return {*modifiers, *parameters_in(sample, channel)}
+
+
+def names_of_some_forms(workspace: Json) -> dict[str, set[str]]:
+    """Return, for each choice, the parameters that exist only with some of its forms."""
+    always: set[str] = set()
+    in_form: dict[tuple[str, int], set[str]] = defaultdict(set)
+    for channel in workspace["channels"]:
+        for sample in channel["samples"]:
+            names = parameter_names(sample, channel)
+            always.update(() if "form" in sample else names)
+            for condition in conditions(sample):
+                in_form[condition] |= names
+    by_choice = {
+        name: [in_form[name, index] for index in choice.forms]
+        for name, choice in choices_of(workspace).items()
+    }
+    return {
+        name: set.union(*sets) - set.intersection(*sets) - always
+        for name, sets in by_choice.items()
+    }
 
 
 def refuse_forms(workspace: Json, why: str) -> None:

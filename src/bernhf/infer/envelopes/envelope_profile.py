@@ -143,6 +143,10 @@ class Envelope:
         """See `Profile`."""
         return replace(self, profiles=[one.bounded(lower, upper) for one in self.profiles])
 
+    def at_best_forms(self) -> "Envelope":
+        """See `Profile`."""
+        return self
+
     def holding(self, values: Mapping[str, float]) -> "Envelope":
         """See `Profile`."""
         return replace(self, profiles=[one.holding(values) for one in self.profiles])

@@ -1,0 +1,270 @@
+"""A sweep of any forms: each candidate is a model of its category's channels, with its fitter."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats, Ints
+from bernhf.errors import InputError
+from bernhf.infer.minimization.envelope import settings
+from bernhf.infer.minimization.envelope.categories import Category, Partition
+from bernhf.infer.minimization.envelope.searcher import Searcher
+from bernhf.infer.minimization.envelope.sweep import Problems, Sweep, marked
+from bernhf.infer.minimization.local_fitter import Batch
+from bernhf.linalg.arrowhead import factorise
+from bernhf.linalg.scatter import diagonal
+from bernhf.model import Data, Model
+from bernhf.model.data import take
+from bernhf.model.forms import Forms
+from bernhf.model.linear_response import constraint_terms
+from bernhf.model.model import restricted
+from bernhf.spec import Workspace
+from bernhf.spec.editing.parameters import set_name
+
+
+def category_workspace(model: Model, category: Category) -> Workspace:
+    """Return the workspace of one category's channels, with the model's measurement alone."""
+    workspace, wanted = model.workspace, {channel["name"] for channel in category.channels}
+    if len(wanted) == len(workspace["channels"]):
+        return workspace
+    measurement = workspace.measurement(model.measurement)
+    stated = measurement["config"]["parameters"]
+    kept = [s for s in stated if not category.names.isdisjoint([s["name"], set_name(s["name"])])]
+    config = {"poi": measurement["config"]["poi"], "parameters": kept}
+    parts = {
+        "channels": category.channels,
+        "observations": [seen for seen in workspace["observations"] if seen["name"] in wanted],
+        "measurements": [{**measurement, "config": config}],
+    }
+    try:
+        return Workspace({**workspace, **parts})
+    except InputError:  # an expression names a modifier of another channel, which pruning settles
+        others = [c["name"] for c in workspace["channels"] if c["name"] not in wanted]
+        return workspace.prune(channels=others, background_only=True)
+
+
+class _Member(NamedTuple):
+    """A candidate's `fitter`, whose parameters at `places` are the whole model's at `sources`.
+
+    `shared` marks the fitter's shared parameters. Of those at `places`, the `common` ones start
+    where the whole model has them.
+    """
+
+    fitter: Searcher
+    places: Ints
+    sources: Ints
+    shared: Bools
+    common: Bools
+
+
+class FittedSweeper:
+    """See `Sweeper`. A state is a candidate's parameters, and last the index of every choice."""
+
+    is_quick = False
+
+    def __init__(self, fitter: Searcher, forms: Forms, partition: Partition) -> None:
+        self._fitter, self._forms, self.partition = fitter, forms, partition
+        self._shared = marked(fitter.model, partition.shared)
+        self._choices = list(forms.choices)
+        self._settled = {*partition.choices, *partition.settled}
+        self._members = [
+            [self._member(c, k) for k in range(len(category.candidates))]
+            for c, category in enumerate(partition.categories)
+        ]
+        members = [member for members in self._members for member in members]
+        self._width = max(len(member.fitter.start) for member in members)
+
+    def _model(self, c: int, k: int) -> Model:
+        """Return a candidate's model. Related fitters use the same."""
+        whole, category, prepared = (
+            self._fitter.model,
+            self.partition.categories[c],
+            self._forms.prepared,
+        )
+        channels = tuple(channel["name"] for channel in category.channels)
+        if ("workspace", channels) not in prepared:
+            prepared["workspace", channels] = category_workspace(whole, category)
+        workspace = prepared["workspace", channels]
+        forms = self._forms.at(category.candidates[k], held=True)
+        if workspace is not whole.workspace:
+            forms = forms.carried_to(workspace, whole.measurement)
+        key = ("model", channels, whole.masks, forms.held, *forms.indices.values())
+        if key not in prepared:
+            prepared[key] = Model(workspace, whole.measurement, masks=whole.masks, forms=forms)
+        return prepared[key]
+
+    def _member(self, c: int, k: int) -> _Member:
+        whole, model = self._fitter.model, self._model(c, k)
+        known = whole.parameters.positions
+        pairs = [(i, known[name]) for i, name in enumerate(model.parameters.names) if name in known]
+        places, sources = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+        common = marked(model, self.partition.common)[places]
+        common |= self.partition.categories[c].place_of(self._forms.indices) == k
+        shared = marked(model, self.partition.shared)
+        return _Member(self._fitter.for_model(model), places, sources, shared, common)
+
+    @property
+    def size(self) -> int:
+        """See `Sweeper`."""
+        slots = len(self._members) * max(map(len, self._members))
+        return slots * (int(self._shared.sum()) ** 2 + 3 * self._width)
+
+    @cached_property
+    def _data_fits(self) -> tuple[Floats, Floats]:
+        """Each candidate's state as it fits the data, and its deviance if that converged."""
+        shape = len(self._members), max(map(len, self._members))
+        states = np.zeros((*shape, self._width + len(self._choices)))
+        floors = np.full(shape, -np.inf)
+        for c, members in enumerate(self._members):
+            for k, (fitter, _, _, shared, _) in enumerate(members):
+                batch = Batch(fitter.start[None], (fitter.fixed | shared)[None], None)
+                found = fitter.search_batch(batch)
+                values = found.values[0] if found.converged[0] else fitter.start
+                states[c, k, : len(values)] = values
+                if found.converged[0]:
+                    floors[c, k] = found.deviance[0] + self.partition.categories[c].penalties[k]
+        return states, floors
+
+    @property
+    def starts(self) -> Floats:
+        """See `Sweeper`."""
+        return self._data_fits[0]
+
+    def sweep(
+        self,
+        problems: Problems,
+        tolerance: float,
+        ceiling: Floats | None = None,
+        moving: Bools | None = None,
+    ) -> Sweep:
+        """See `Sweeper`."""
+        moving = ~problems.held.all(axis=0) if moving is None else moving
+        whole, (points, held, toys, candidates, states) = self._fitter, problems
+        columns = np.flatnonzero(self._shared & moving)
+        shape, size = candidates.shape, len(columns)
+        value, failed = np.full(shape, np.inf), np.zeros(shape, dtype=bool)
+        gradient, hessian = np.zeros((*shape, size)), np.zeros((*shape, size, size))
+        states, floors = states.copy(), self._data_fits[1]
+        # With one category, a form's free fit to the data is below any fit inside the bounds.
+        limit = np.full(len(points), np.inf)
+        bounded = ceiling is not None and toys is None and len(self._members) == 1
+        if bounded:
+            inside = ((points >= whole.lower) & (points <= whole.upper) | whole.fixed).all(axis=1)
+            limit = np.where(inside, ceiling, np.inf)
+        for c, members in enumerate(self._members):
+            for k in np.argsort(floors[c, : len(members)], kind="stable"):
+                which, slot = np.nonzero((candidates[:, c] == k) & (floors[c, k] < limit)[:, None])
+                if not len(which):
+                    continue
+                at, member = (which, c, slot), members[k]
+                data = toys and restricted(take(toys, which), whole.model, member.fitter.model)
+                deviance, converged, states[at] = self._fit(
+                    member, Batch(points[which], held[which], data), states[at]
+                )
+                value[at] = deviance + self.partition.categories[c].penalties[k]
+                failed[at] = ~converged & np.isfinite(deviance)
+                if bounded:
+                    lower = converged & inside[which] & (value[at] < limit[which])
+                    limit[which[lower]] = value[at][lower]
+                if member.shared.any():
+                    own = states[at][:, : len(member.shared)]
+                    terms = _without_shared_constraints(member, own, held[which], data, columns)
+                    possible = np.isfinite(deviance)
+                    value[at] -= np.where(possible, terms[0], 0)
+                    for total, term in zip((gradient, hessian), terms[1:], strict=True):
+                        total[which[possible], c, slot[possible]] = np.nan_to_num(term[possible])
+        terms = constraint_terms(whole.model, points, toys or whole.data, self._shared)
+        base = (
+            terms.deviance,
+            terms.gradient[:, columns],
+            terms.curvature[:, columns, None] * np.eye(size),
+        )
+        return Sweep(
+            value=value,
+            score=value.copy(),
+            error=settings.FAILED_MARGIN * failed,
+            failed=failed,
+            gradient=gradient,
+            hessian=hessian,
+            states=states,
+            moves=np.zeros((*shape, 0, 1 + size)),
+            base=base,
+            columns=columns,
+            local=np.zeros((shape[1], 0), dtype=np.intp),
+            moving=moving,
+        )
+
+    def _fit(self, member: _Member, batch: Batch, states: Floats) -> tuple[Floats, Bools, Floats]:
+        """Fit a candidate to problems of the whole model. Return deviances, success and states."""
+        fitter, places, sources, shared, common = member
+        start, held = states[:, : len(shared)], _held(member, batch.held)
+        start[:, places] = np.where(
+            common | held[:, places], batch.start[:, sources], start[:, places]
+        )
+        found, indices = fitter.search_forms(Batch(start, held, batch.toys))
+        forms = fitter.model.forms
+        states[:, : len(shared)] = np.where(np.isfinite(found.values), found.values, start)
+        states[:, [self._width + self._choices.index(name) for name in forms.choices]] = indices
+        # The candidate's fitter makes any other choice, and counts from the penalty that it has.
+        others = (name for name in forms.active if name not in self._settled)
+        inner = sum(forms.choices[name].forms[forms.indices[name]].penalty for name in others)
+        return found.deviance + inner, found.converged, states
+
+    def solution(self, problems: Problems) -> tuple[Floats, Ints]:
+        """See `Sweeper`."""
+        points, states = problems.points.copy(), problems.states[:, :, 0]
+        indices = np.tile([self._forms.indices[name] for name in self._choices], (len(points), 1))
+        for c, members in enumerate(self._members):
+            for k in np.unique(chosen := problems.candidates[:, c, 0]):
+                which, (fitter, places, sources, shared, _) = (
+                    np.flatnonzero(chosen == k),
+                    members[k],
+                )
+                local = ~shared[places]
+                points[np.ix_(which, sources[local])] = states[which, c][:, places[local]]
+                made = [self._choices.index(name) for name in fitter.model.forms.choices]
+                indices[np.ix_(which, made)] = states[which, c, self._width :][:, made]
+        return points, indices
+
+
+def _held(member: _Member, held: Bools) -> Bools:
+    """Return what a candidate holds, given what the whole model does."""
+    own = np.tile(member.fitter.fixed | member.shared, (len(held), 1))
+    own[:, member.places] |= held[:, member.sources]
+    return own
+
+
+@np.errstate(all="ignore")
+def _without_shared_constraints(
+    member: _Member, values: Floats, held: Bools, toys: Data | None, columns: Ints
+) -> tuple[Floats, Floats, Floats]:
+    """Return the shared constraints' deviance, and the derivatives of the rest of the profile.
+
+    At a fit the profile's gradient is the likelihood's. Its Hessian is the inverse of the shared
+    parameters' covariance, which exists once they are given a stiffness that is taken off again.
+    """
+    fitter, places, sources, shared, _ = member
+    model, data = fitter.model, toys or fitter.data
+    terms = constraint_terms(model, values, data, shared)
+    gradient = np.zeros((len(values), len(columns)))
+    hessian = np.zeros((*gradient.shape, len(columns)))
+    _, here, there = np.intersect1d(sources, columns, return_indices=True)
+    if not len(moving := places[here]):
+        return terms.deviance, gradient, hessian
+    gradient[:, there] = (model.gradients(values, data) - terms.gradient)[:, moving]
+    still = _held(member, held)
+    unmixed = still.any(axis=0) & (~shared | (np.array(model.parameters.kinds) == "bernstein"))
+    matrix = fitter.backend.curvature(values, data, unmixed, hold_edges=True).matrix
+    still[:, moving] = False
+    size = np.abs(matrix.diagonal()) + 1e-9 / model.parameters.scale**2
+    stiffness = size * np.where(shared, len(moving), 1e-10)
+    factor = factorise(matrix, held=still, ridge=stiffness)
+    units = np.eye(len(shared))[moving][:, None].repeat(len(values), axis=1)
+    covariance = np.stack([factor.solve(unit)[:, moving] for unit in units], axis=1)
+    usable = factor.ok & np.isfinite(covariance).all(axis=(1, 2))
+    own = np.linalg.inv(np.where(usable[:, None, None], covariance, np.eye(len(moving))))
+    diagonal(own)[...] -= stiffness[:, moving] + terms.curvature[:, moving] / 2
+    own[~usable] = size[~usable][:, moving, None] * np.eye(len(moving))
+    hessian[:, there[:, None], there] = 2 * own
+    return terms.deviance, gradient, hessian

@@ -1,0 +1,186 @@
+"""A sweep of linear candidates: one evaluation of the model, and one batch of small fits.
+
+The rest of each bin's yield is the model's less that of its own forms. A category's other
+parameters, such as its signal's resolution, are held in those fits and follow by a Newton step.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from bernhf.arrays import Bools, Floats, Ints
+from bernhf.infer.minimization.envelope import settings
+from bernhf.infer.minimization.envelope.categories import Partition
+from bernhf.infer.minimization.envelope.linear_fits import Candidates, LinearFits, fit_linear
+from bernhf.infer.minimization.envelope.linear_forms import LinearForms
+from bernhf.infer.minimization.envelope.searcher import Searcher
+from bernhf.infer.minimization.envelope.sweep import NONE, Problems, Sweep, every_candidate, marked
+from bernhf.linalg.scatter import diagonal
+from bernhf.model.forms import Forms
+from bernhf.model.linear_response import constraint_terms, yields_and_slopes
+
+#: The rest is a difference of two yields. Below this share of them it is round-off.
+_ROUND_OFF = 1e-12
+
+
+class LinearSweeper:
+    """See `Sweeper`. A state is a candidate's coefficients, in its orthonormal basis."""
+
+    is_quick = True
+
+    def __init__(
+        self, fitter: Searcher, forms: Forms, partition: Partition, linear: LinearForms
+    ) -> None:
+        self._fitter, self._forms, self.partition, self._linear = fitter, forms, partition, linear
+        model, categories = fitter.model, partition.categories
+        self._coefficients = marked(model, linear.coefficients)
+        self._shared = marked(model, partition.shared)
+        others = partition.shared | linear.coefficients
+        self._local = [np.flatnonzero(marked(model, one.names - others)) for one in categories]
+        places = [category.place_of(forms.indices) for category in categories]
+        self._own_yields = linear.start_yields[np.arange(len(places)), places]
+
+    @property
+    def size(self) -> int:
+        """See `Sweeper`."""
+        categories, candidates, width = self._linear.starts.shape
+        columns = int(self._shared.sum()) + max(map(len, self._local)) + 1
+        return categories * columns * (candidates * (columns + width) + self._linear.rows.shape[1])
+
+    @cached_property
+    def starts(self) -> Floats:
+        """See `Sweeper`."""
+        points, stated = self._fitter.start[None], self._linear.starts
+        candidates = every_candidate(self.partition)[None]
+        problems = Problems(points, np.ones(points.shape, bool), None, candidates, stated[None])
+        fits = self.sweep(problems, settings.FIRST_SWEEP)
+        return np.where(
+            (np.isfinite(fits.value) & ~fits.failed)[0, ..., None], fits.states[0], stated
+        )
+
+    def _columns(self, moving: Bools) -> tuple[Ints, Ints, Floats]:
+        """Return the shared and each category's parameters that move, and their directions.
+
+        One direction moves one parameter in every category, since none reaches another's bins.
+        """
+        columns = np.flatnonzero(self._shared & moving)
+        lists = [members[moving[members]] for members in self._local]
+        local = np.full((len(lists), max(map(len, lists))), NONE)
+        directions = np.zeros((len(columns) + local.shape[1], len(moving)))
+        directions[np.arange(len(columns)), columns] = 1
+        for c, members in enumerate(lists):
+            local[c, : len(members)] = members
+            directions[len(columns) + np.arange(len(members)), members] = 1
+        return columns, local, directions
+
+    @np.errstate(all="ignore")
+    def sweep(
+        self,
+        problems: Problems,
+        tolerance: float,
+        ceiling: Floats | None = None,
+        moving: Bools | None = None,
+    ) -> Sweep:
+        """See `Sweeper`."""
+        moving = ~problems.held.all(axis=0) if moving is None else moving
+        model, data = self._fitter.model, problems.toys or self._fitter.data
+        points = np.where(self._coefficients, model.parameters.start, problems.points)
+        columns, local, directions = self._columns(moving)
+        yields, slopes = yields_and_slopes(model, points, directions)
+        fits = self._fit(problems, yields, slopes, data.counts, tolerance)
+        terms = constraint_terms(model, points, data, ~self._coefficients)
+        size = len(columns)
+
+        # Each category's own parameters are eliminated, with their constraint terms.
+        free = (~problems.held[:, local] & (local != NONE))[:, :, None]
+        scale = model.parameters.scale[local][:, None]
+        slope = (fits.gradient[..., size:] + terms.gradient[:, local][:, :, None]) * free
+        block = fits.hessian[..., size:, size:] * free[..., None] * free[..., None, :]
+        diagonal(block)[...] += terms.curvature[:, local][:, :, None] + 1e-9 / scale**2
+        border = fits.hessian[..., size:, :size] * free[..., None]
+        moves = -np.linalg.solve(block, np.concatenate([slope[..., None], border], axis=-1))
+        follow = fits.follow[..., size:] @ moves
+        follow[..., 1:] += fits.follow[..., :size]
+
+        failed = np.isnan(fits.deviance)
+        penalties = np.zeros(self._linear.widths.shape)
+        for c, category in enumerate(self.partition.categories):
+            penalties[c, : len(category.penalties)] = category.penalties
+        categories = np.arange(len(penalties))[:, None]
+        value = np.where(failed, np.inf, fits.deviance) + penalties[categories, problems.candidates]
+        curvature = terms.curvature[:, columns, None] * np.eye(size)
+        return Sweep(
+            value=value,
+            score=value + np.vecdot(slope, moves[..., 0]) / 2,
+            error=fits.error,
+            failed=failed,
+            gradient=fits.gradient[..., :size] + np.vecmat(moves[..., 0], border),
+            hessian=fits.hessian[..., :size, :size] + border.mT @ moves[..., 1:],
+            states=fits.beta,
+            moves=np.concatenate([moves, follow], axis=-2),
+            base=(terms.deviance, terms.gradient[:, columns], curvature),
+            columns=columns,
+            local=local,
+            moving=moving,
+        )
+
+    def _fit(
+        self, problems: Problems, yields: Floats, slopes: Floats, counts: Floats, tolerance: float
+    ) -> LinearFits:
+        """Fit every slot. Fits of one kind and a like number of coefficients share a batch."""
+        linear, shape, size = self._linear, problems.candidates.shape, slopes.shape[1]
+
+        def by_category(array: Floats, padding: float) -> Floats:
+            beyond = np.full((*array.shape[:-1], 1), padding)
+            return np.concatenate([array, beyond], axis=-1)[..., linear.rows]
+
+        # A masked bin has one count and a yield of 1, which add nothing.
+        rest = by_category(yields, 1) - self._own_yields
+        rest[np.abs(rest) < _ROUND_OFF * np.abs(self._own_yields) + 1e-70] = 0
+        slopes, counts = by_category(slopes, 0).swapaxes(1, 2), by_category(counts, 1)
+        width = problems.states.shape[-1]
+        out = LinearFits(
+            beta=problems.states.copy(),
+            deviance=np.full(shape, np.inf),
+            error=np.zeros(shape),
+            gradient=np.zeros((*shape, size)),
+            hessian=np.zeros((*shape, size, size)),
+            follow=np.zeros((*shape, width, size)),
+        )
+        slots = np.nonzero(problems.candidates != NONE)
+        kinds = linear.exponential[slots[1], problems.candidates[slots]]
+        widths = linear.widths[slots[1], problems.candidates[slots]]
+        step = max(1, settings.NUMBERS_IN_LINEAR_FITS // (rest.shape[2] * max(width, size, 4)))
+        for exponential, constant in ((False, True), (False, False), (True, True), (True, False)):
+            members = np.flatnonzero((kinds == exponential) & ((widths == 0) == constant))
+            members = members[np.argsort(widths[members], kind="stable")]
+            for piece in (members[first : first + step] for first in range(0, len(members), step)):
+                p, c, _ = at = tuple(index[piece] for index in slots)
+                k, used = problems.candidates[at], slice(widths[piece[-1]])
+                template, offset, design, positive, level, neutral = linear.arrays
+                fits = fit_linear(
+                    Candidates(
+                        *(template[c, k], offset[c, k], design[c, k, used], positive[c, k]),
+                        *(level[c, k, used], neutral[c, k, used]),
+                    ),
+                    problems.states[*at, used],
+                    exponential=exponential,
+                    rest=rest[p, c],
+                    slopes=slopes[p, c],
+                    counts=counts[p % len(counts), c],
+                    tolerance=tolerance,
+                )
+                out.beta[*at, used], out.follow[*at, used] = fits.beta, fits.follow
+                for whole, part in zip(out[1:5], fits[1:5], strict=True):
+                    whole[at] = part
+        return out
+
+    def solution(self, problems: Problems) -> tuple[Floats, Ints]:
+        """See `Sweeper`."""
+        names = list(self._forms.choices)
+        indices = np.tile(list(self._forms.indices.values()), (len(problems.points), 1))
+        for c, category in enumerate(self.partition.categories):
+            made = [names.index(name) for name in category.candidates[0]]
+            table = np.array([list(candidate.values()) for candidate in category.candidates])
+            indices[:, made] = table[problems.candidates[:, c, 0]]
+        return problems.points, indices
