@@ -107,7 +107,7 @@ def test_toys_of_a_clipped_sample_are_valid_fits(shared):
 def test_the_lowest_mixture_meets_the_conditions_of_a_minimum(seed):
     rng = np.random.default_rng(seed)
     vectors, costs = rng.normal(size=(9, rng.integers(1, 12))), rng.exponential(0.1, 9)
-    weights = lowest_mixture(vectors @ vectors.T, costs, 6)
+    weights = lowest_mixture(vectors @ vectors.T, costs, 6, np.arange(6) <= seed % 6)
     slopes = vectors @ vectors.T @ weights + costs
     slopes[:6] -= slopes[:6].min()
     assert weights.min() >= 0

@@ -12,6 +12,7 @@ from helpers.direct_likelihood import expected, twice_nll
 from helpers.matrices import to_dense
 from helpers.random_workspaces import random_workspace
 from iminuit import Minuit
+from scipy.optimize import nnls
 from scipy.special import ndtr
 
 import bernhf
@@ -151,8 +152,13 @@ def test_random_workspaces(seed):
     constant = model.deviance_offset(model.data)[0]
     assert deviance + constant == pytest.approx(twice_nll(workspace, values), abs=1e-7)
     x, limits = model.vector(values), model.parameters
-    downhill = np.clip(x - model.gradient(x), limits.lower, limits.upper) - x
-    assert np.abs(downhill[~limits.fixed]).max() < 1e-3
+    # At a minimum the gradient is a sum of the normals of the inequalities that bind.
+    polynomials, unit = model.positive_polynomials, np.eye(len(x))
+    at_zero = polynomials.change(unit)[:, polynomials.at(x[None])[0] < 1e-6]
+    bounds = unit[:, x < limits.lower + 1e-3], -unit[:, x > limits.upper - 1e-3]
+    normals = np.hstack([0 * unit[:, :1], at_zero, *bounds])[~limits.fixed]
+    gradient = model.gradient(x)[~limits.fixed]
+    assert np.abs(gradient - normals @ nnls(normals, gradient)[0]).max() < 1e-3
 
 
 @pytest.mark.parametrize("seed", range(10))

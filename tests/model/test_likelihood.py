@@ -62,7 +62,11 @@ def test_random_workspaces_equal_a_direct_implementation(seed):
 def assert_exact_derivatives(model, x, steps=None):
     steps = np.diag(1e-5 * np.minimum(model.parameters.scale, 1) if steps is None else steps)
     sizes = 2 * steps.diagonal()
-    slopes = np.array([model.twice_nll(x + h) - model.twice_nll(x - h) for h in steps]) / sizes
+    likelihood = model.likelihood  # this goes on smoothly where a polynomial turns negative
+    observed = likelihood.observe(model.data)
+    with np.errstate(all="ignore"):
+        above, below = (likelihood.at(x + sign * steps, observed).value for sign in (1, -1))
+    slopes = 2 * (above - below) / sizes
     bends = (
         np.array([model.gradient(x + h) - model.gradient(x - h) for h in steps]) / sizes[:, None]
     )

@@ -125,13 +125,12 @@ class PositivePolynomials:
 
     def at(self, x: Floats) -> Floats:
         """Return s, (batch, rows)."""
-        parts = [stack.at(x).swapaxes(0, 1).reshape(len(x), -1) for stack in self._stacks]
-        return np.concatenate([np.empty((len(x), 0)), *parts], axis=1)
+        return _in_rows([stack.at(x) for stack in self._stacks], len(x))
 
     def change(self, step: Floats) -> Floats:
         """Return the change of s over a step, (batch, rows)."""
         parts = [step[:, s.coefficients].swapaxes(0, 1) @ s.design for s in self._stacks]
-        return np.concatenate([p.swapaxes(0, 1).reshape(len(step), -1) for p in parts], axis=1)
+        return _in_rows(parts, len(step))
 
     def _by_stack(self, rows: Floats) -> Iterator[tuple[_Stack, Floats]]:
         """Take (batch, rows) to each stack's (batch, polynomials, rows)."""
@@ -141,9 +140,8 @@ class PositivePolynomials:
     def add_gradient(self, gradient: Floats, residual: Floats) -> None:
         """Add sum r ds to (batch, parameters), in place."""
         for stack, part in self._by_stack(residual):
-            gradient[:, stack.coefficients] += (part.swapaxes(0, 1) @ stack.design.mT).swapaxes(
-                0, 1
-            )
+            sums = part.swapaxes(0, 1) @ stack.design.mT
+            gradient[:, stack.coefficients] += sums.swapaxes(0, 1)
 
     def add_hessian(self, dense: Floats, columns: Columns, weight: Floats) -> None:
         """Add sum w ds ds to the `dense` part of a batch of arrow matrices, in place."""
@@ -204,6 +202,12 @@ class PositivePolynomials:
             flat = np.where(normalized, 0, level)
             out[:, stack.coefficients] = (beta + share * (flat - beta)).swapaxes(0, 1)
         return out
+
+
+def _in_rows(parts: list[Floats], batch: int) -> Floats:
+    """Join each stack's (polynomials, batch, rows) into (batch, rows)."""
+    flat = (part.swapaxes(0, 1).reshape(batch, -1) for part in parts)
+    return np.concatenate([np.empty((batch, 0)), *flat], axis=1)
 
 
 def _stacked(polynomials: list[list[_Rows]]) -> _Stack:

@@ -41,7 +41,6 @@ class _ModelStep(NamedTuple):
     direction: Floats
     gain: float
     mixture: Floats
-    used: Bools
 
 
 def minimise(
@@ -79,20 +78,31 @@ class _Bundle:
     ) -> None:
         self._likelihood, self._box, self._observed, self._fixed = likelihood, box, observed, fixed
         self._slopes: list[_Slope] = []
+        #: Whether each slope was in the last mixture, or is new.
+        self._used: list[bool] = []
         self._edge_rows: list[int] = []
         self._bounded = np.zeros(len(x), dtype=bool)
         self._held = fixed
         self._move_to(likelihood.at(x[None], observed))
-        self._factorise(self._slopes[0].gradient)
+        self._factorise(self._here.gradient)
 
     def _slope_at(self, point: Point, derivatives: object) -> _Slope:
         ratio = self._observed.counts / point.rates
         gradient = self._likelihood.gradient(point, derivatives, self._observed, ratio)
         return _Slope(point.x[0], float(point.value[0]), gradient[0])
 
+    def _add_slope(self, slope: _Slope) -> None:
+        if len(self._slopes) > settings.SPARE_SLOPES + sum(self._used):
+            kept = zip(self._slopes, self._used, strict=True)
+            self._slopes = [one for one, used in kept if used or one is self._here]
+            self._used = [True] * len(self._slopes)
+        self._slopes.append(slope)
+        self._used.append(True)
+
     def _move_to(self, point: Point) -> None:
         self.point, self._derivatives = point, self._likelihood.first_derivatives(point)
-        self._slopes.insert(0, self._slope_at(point, self._derivatives))
+        self._here = self._slope_at(point, self._derivatives)
+        self._add_slope(self._here)
         self._jacobian: object = None
 
     def _pressed(self, gradient: Floats) -> Bools:
@@ -138,17 +148,18 @@ class _Bundle:
         for row in self._edge_rows:
             unit = 1.0 * (np.arange(rates.shape[1]) == row)[None]
             normals.append(-self._likelihood.rate_gradient(self.point, self._derivatives, unit))
-            room.append((1 - settings.YIELD_MARGIN) * rates[:, row])
+            room.append((1 - settings.YIELD_MARGIN) * rates[:, row] - settings.KINK_EDM)
         return np.vstack(normals), np.concatenate(room)
 
     def _model_step(self) -> _ModelStep:
         (planes, below), (normals, room) = self._planes(self._slopes), self._walls()
         vectors, costs = np.vstack([planes, normals]), np.append(below, room)
         solved = self._factor.solve_free(vectors, self._held[None])
-        weights = lowest_mixture(vectors @ solved.T, costs, len(planes))
+        weights = lowest_mixture(vectors @ solved.T, costs, len(planes), np.array(self._used))
+        self._used = (weights[: len(planes)] > 0).tolist()
         mixture, direction = weights @ vectors, -weights @ solved
         gain = float(weights @ costs - mixture @ direction / 2)
-        return _ModelStep(direction, gain, mixture, used=weights[: len(planes)] > 0)
+        return _ModelStep(direction, gain, mixture)
 
     def _add_wall(self, direction: Floats) -> bool:
         """Add the walls that a step would cross first, and say whether there were any."""
@@ -186,14 +197,16 @@ class _Bundle:
                 slope = self._slope_at(trial, self._likelihood.first_derivatives(trial))
                 plane, below = self._planes([slope])
                 if (plane @ step.direction - below)[0] > -step.gain:
-                    self._slopes.append(slope)
+                    self._add_slope(slope)
                     return True
             fraction *= settings.BACKTRACK
         return False
 
     def run(self, tolerance: float) -> bool:
         """Descend, and say whether that ended at a minimum on a kink."""
-        for _ in range(settings.MAX_KINK_STEPS):
+        for _ in range(
+            settings.MAX_STEPS + settings.KINK_STEPS_EACH * np.count_nonzero(~self._fixed)
+        ):
             if not self._factor.ok[0]:
                 return False
             step = self._model_step()
@@ -203,12 +216,9 @@ class _Bundle:
             if released or self._drift > settings.KINK_REFRESH:
                 self._factorise(step.mixture)
                 continue
-            on_kink = step.used.sum() > 1
+            on_kink = sum(self._used) > 1
             if step.gain < tolerance:
                 return bool(on_kink or self._damping == settings.KINK_DAMPING)
-            if len(self._slopes) > settings.SPARE_SLOPES + step.used.sum():
-                step.used[0] = True
-                self._slopes = [s for s, used in zip(self._slopes, step.used, strict=True) if used]
             if not self._follow(step):
                 return bool(on_kink and step.gain < settings.STALLED_EDM)
         return False

@@ -33,8 +33,8 @@ EDM_SAFETY = 0.3
 KINK_GAIN, RARE_KINK_GAIN = 1e-2, 1e-7
 #: The EDM that is close enough on a kink, where each further digit costs several steps.
 KINK_EDM = 1e-9
-#: A fit on kinks that needs more steps than this, failed ones among them, goes back to Newton's.
-MAX_KINK_STEPS = 600
+#: A fit may end on as many kinks as it has parameters, and gets this many more steps for each.
+KINK_STEPS_EACH = 20
 #: A slope from a distance d, in errors and in the metric, is lowered by at least this times d^2.
 KINK_LOCALITY = 0.01
 #: The Hessian is taken anew after steps that have gained this much.
@@ -42,7 +42,7 @@ KINK_REFRESH = 0.005
 #: The least and the most damping of that Hessian.
 KINK_DAMPING, MAX_KINK_DAMPING = 1e-7, 1e6
 #: Slopes that are not in use are dropped once there are this many.
-SPARE_SLOPES = 20
+SPARE_SLOPES = 60
 
 # The trust region
 
