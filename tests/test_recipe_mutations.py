@@ -37,6 +37,9 @@ MEASUREMENT = {
     "bins": 30,
     "mask": [120, 130],
     "shape": "exponential",
+    "order": 2,
+    "labels": {"MH": "$m_H$"},
+    "groups": {"detector": ["energy", "resolution_*"]},
     "signals": {
         "ggH": {
             "events": "{sample}_{mass}.csv:m",
@@ -86,6 +89,12 @@ TRANSFER = {
     "axis": "m",
     "keep": {"log(m)": [4.65, 5.05]},
     "order": [1],
+    "bin_position": 0.3,
+    "simulated_transfer": {
+        "pass": {"events": "data.csv:m"},
+        "fail": {"events": "data.csv:m", "scale": 3},
+        "order": 1,
+    },
     "channels": {
         "fail": {"data": "spectrum.csv:data"},
         "pass": {"data": {"events": "data.csv:m"}, "transfer": "fail", "mask": "120:130"},

@@ -29,9 +29,9 @@ def error(workspace):
 @pytest.mark.parametrize(
     "options",
     [
-        {},
+        {"order": 2},
         {"order": 0},
-        {"normalized": True},
+        {"normalized": True, "order": 2},
         {"normalized": True, "order": 0},
         {"polynomial": []},
         {"polynomial": ["z"], "order": 0},
@@ -79,18 +79,20 @@ def test_a_shape_that_polynomials_follow_badly_gets_more_orders(mean):
     peak = 100 * np.diff(stats.norm.cdf(edges, mean, 0.1 * mean))
     data = (1e5 * bin_fractions("dijet", shape, edges) + peak, edges)
     options = {"signal": (peak, edges), "shape": "dijet:sqrt_s=13000,p3=0", "fractional": True}
-    frozen, free = (bernhf.build(data, **options, **more) for more in ({}, {"polynomial": []}))
+    frozen, free = (
+        bernhf.build(data, **options, **more) for more in ({"order": 0}, {"polynomial": []})
+    )
     assert error(frozen) > 0.975 * error(free)
 
 
-@pytest.mark.parametrize("options", [{"normalized": True}, {"order": 0}], ids=str)
+@pytest.mark.parametrize("options", [{"normalized": True, "order": 3}, {"order": 0}], ids=str)
 def test_the_tutorial_limit_does_not_depend_on_these_options(examples, options):
     signal = "gaussian:mean=112,sigma=6,yield=250"
     built = bernhf.build(examples / "spectrum.csv", signal=signal, **options)
-    plain = bernhf.limit(bernhf.build(examples / "spectrum.csv", signal=signal)).observed
+    plain = bernhf.limit(bernhf.build(examples / "spectrum.csv", signal=signal, order=3)).observed
     assert bernhf.limit(built).observed == pytest.approx(plain, rel=1e-4)
     assert 2 < plain < 3  # with a frozen yield it is 1.3
-    assert ("order is raised to 3" in repr(summarize_build(built))) == ("order" in options)
+    assert ("order is raised to 3" in repr(summarize_build(built))) == (options["order"] == 0)
 
 
 def test_order_null_is_refused(cli, examples):

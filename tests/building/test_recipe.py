@@ -15,7 +15,13 @@ def test_the_schema_the_keywords_and_the_options_agree():
     schema = read_json(schema_path("recipe"))
     fields = {field.name for field in dataclasses.fields(ChannelOptions)}
     assert set(schema["definitions"]["channel"]["properties"]) == fields
-    assert set(schema["properties"]) == fields | {"channels", "parameters", "poi"}
+    assert set(schema["properties"]) == fields | {
+        "channels",
+        "parameters",
+        "poi",
+        "labels",
+        "groups",
+    }
     assert set(inspect.signature(bernhf.build).parameters) == {*schema["properties"], "recipe"}
 
 
@@ -47,3 +53,27 @@ def test_numpy_values_and_open_ends_are_options():
     assert built["observations"][0]["data"] == [6, 15]
     assert built["channels"][0]["mask"] == [True, False]
     assert built.polynomials["shape"].normalized
+
+
+SYSTEMATICS = {"scale": {"scale": 0.01}, "smear_{channel}": {"resolution": 0.1}, "k": {"rate": 0.1}}
+
+
+def two_categories(**options):
+    signal = {"source": "gaussian:mean=5,sigma=1,yield=9", "variations": SYSTEMATICS}
+    data = (np.full(10, 50), np.arange(11))
+    return bernhf.build(data, signal=signal, channels={"a": {}, "b": {}}, order=0, **options)
+
+
+def test_labels_and_groups_reach_the_workspace():
+    labels = {"mu": r"$\mu$", "a": "Barrel"}
+    built = two_categories(labels=labels, groups={"energy": ["scale", "smear_*"], "theory": "k"})
+    assert built["labels"] == labels
+    parameters = bernhf.Model(built).parameters
+    members = {name: {parameters.names[i] for i in at} for name, at in parameters.groups.items()}
+    assert members == {"energy": {"scale", "smear_a", "smear_b"}, "theory": {"k"}}
+
+
+@pytest.mark.parametrize("member", ["scael", "jes_*"])
+def test_a_group_of_unknown_parameters_is_refused(member):
+    with pytest.raises(bernhf.InputError, match="groups, energy: there is no parameter"):
+        two_categories(groups={"energy": [member]})

@@ -156,3 +156,26 @@ def test_a_signal_may_be_any_density(examples):
         for signal in (density, FIRST)
     ]
     assert fits[0].values["mu"] == pytest.approx(fits[1].values["mu"], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("yields", "truth"), [(("eff", "1 - eff"), 0.8), ((1, "eff"), 0.25)], ids=["share", "ratio"]
+)
+def test_an_efficiency_or_a_ratio_is_measured_across_channels(yields, truth):
+    def channel(signal, background, total):
+        peak = stats.norm.ppf((np.arange(signal) + 0.5) / signal, 5, 0.3)
+        events = np.append(peak, 10 * (np.arange(background) + 0.5) / background)
+        source = {"type": "gaussian", "mean": 5, "sigma": 0.3, "yield": total}
+        return {"data": {"events": events}, "signal": {"source": source, "strength": "N"}}
+
+    workspace = bernhf.build(
+        channels={"pass": channel(800, 500, yields[0]), "fail": channel(200, 1500, yields[1])},
+        range=(0, 10),
+        parameters=[
+            {"name": "eff", "inits": [0.5], "bounds": [[0, 1]]},
+            {"name": "N", "inits": [900]},
+        ],
+        poi="eff",
+    )
+    assert not workspace.failures
+    assert bernhf.fit(workspace).values["eff"] == pytest.approx(truth, abs=0.002)

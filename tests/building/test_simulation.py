@@ -1,5 +1,8 @@
 """Signal models from simulation, against the densities that the samples were drawn from."""
 
+from functools import partial
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -246,3 +249,98 @@ def test_trees_with_a_weight_branch_are_samples_and_data(tmp_path, cli):
     workspace = bernhf.load(tmp_path / "w.json")
     assert sum(workspace["observations"][0]["data"]) == 600
     np.testing.assert_allclose(yields(workspace, MH=124), peak(124, 2, 80), atol=0.02)
+
+
+UNEVEN = (104, 105, 106, 130, 156)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_nothing_overshoots_between_uneven_masses(seed):
+    rng = np.random.default_rng(seed)
+    masses = sorted(rng.choice(UNEVEN, rng.integers(3, 6), replace=False).tolist())
+    sigmas, totals = (
+        rng.uniform(0.5, 0.9, len(masses)),
+        rng.uniform(10, 10 + 10 * seed + 4, len(masses)),
+    )
+    samples = {
+        m: {"events": gaussian(m, sigma, 4000), "scale": total / 4000}
+        for m, sigma, total in zip(masses, sigmas, totals, strict=True)
+    }
+    workspace = built(
+        {"masses": samples, "fit": "gaussian", "variations": {"r": {"resolution": 0.1}}}
+    )
+    model, centres = bernhf.Model(workspace), (EDGES[:-1] + EDGES[1:]) / 2
+
+    def moments(mass):
+        counts = model.expected({"mass": mass}) - model.expected({"mass": mass, "mu": 0})
+        mean = np.average(centres, weights=counts)
+        return counts.sum(), mean, np.average((centres - mean) ** 2, weights=counts) ** 0.5
+
+    for i, (low, high) in enumerate(pairwise(masses)):
+        curve = np.array([moments(mass) for mass in np.linspace(low, high, 15)])
+        ends = np.sort(curve[[0, -1]], axis=0)
+        np.testing.assert_allclose(curve, curve.clip(*ends), atol=1e-4)
+        np.testing.assert_allclose(curve[[0, -1], 0], totals[i : i + 2], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "verb",
+    [partial(bernhf.fit, fixed={"MH": 140}), partial(bernhf.search, scan={"MH": [125, 140]})],
+)
+def test_a_mass_beyond_the_simulated_ones_is_refused_whatever_its_bounds(verb):
+    wide = [{"name": "MH", "bounds": [[100, 160]]}]
+    workspace = built({"masses": simulated([120, 130]), "mass": "MH"}, parameters=wide)
+    with pytest.raises(bernhf.InputError, match=r"MH|yield"):
+        verb(workspace)
+
+
+def with_sparse(events, **keys):
+    shifted = {"up": gaussian(125.5, 2, 2000), "down": gaussian(124.5, 2, 2000)}
+    main = PEAK | {"scale": 0.1, "fit": "gaussian", "variations": {"scale": shifted}}
+    minor = {"events": gaussian(125, 3, 100), "scale": 0.1, "fit": "gaussian"}
+    sparse = {"events": np.array(events), "scale": 0.5, "fit": "auto"} | keys
+    return built(None, signals={"sparse": sparse, "minor": minor, "main": main})
+
+
+def test_a_sparse_signal_borrows_the_shape_of_the_main_one():
+    events = np.array([121, 124, 125, 127])
+    workspace = with_sparse(events, variations={"scale": {"up": events + 1, "down": events - 1}})
+    model, alone = bernhf.Model(workspace), {"mu_main": 0, "mu_minor": 0, "scale": 1}
+    counts = model.expected(alone) - model.expected(alone | {"mu_sparse": 0})
+    np.testing.assert_allclose(counts, peak(125.5, 2, 2), atol=1e-3)
+    assert workspace["channels"][0]["samples"][1]["modifiers"][-1]["data"]["hi"] == 1.5
+    assert "sparse has too few events to fit, and borrows the shape of main" in repr(workspace)
+
+
+def test_a_signal_with_no_event_in_a_category_is_left_out_of_it():
+    channels = {"a": {}, "b": {"signals": {"rare": {"events": [90.0]}}}}
+    signals = {name: PEAK | {"fit": "gaussian"} for name in ("main", "rare")}
+    workspace = built(None, signals=signals, channels=channels)
+    assert [len(channel["samples"]) for channel in workspace["channels"]] == [3, 2]
+    assert "rare has no yield inside the range" in repr(workspace)
+
+
+def test_a_sparse_signal_has_its_own_yield_at_each_mass():
+    sparse = {120: {"events": [119.0, 121]}, 125: {"events": [90.0]}, 130: {"events": [130.0]}}
+    signals = {"main": {"masses": simulated([120, 125, 130])}, "sparse": {"masses": sparse}}
+    model = bernhf.Model(built(None, signals=signals))
+    totals = [model.expected({"mu_main": 0, "mass": mass}).sum() - 6000 for mass in sparse]
+    assert totals == pytest.approx([2, 0, 1], abs=1e-6)
+
+
+def test_a_sparse_sample_of_another_peak_borrows_nothing():
+    with pytest.raises(bernhf.InputError, match="'sparse': the sample has the weight of 6 events"):
+        with_sparse(np.arange(147.0, 153))
+
+
+def test_a_fit_that_is_poor_by_chance_is_refused_only_among_few():
+    """This sample has p = 2e-4, as one in 144 has in 3% of builds."""
+    poor = {
+        "events": np.append(gaussian(125, 2, 872), gaussian(124, 0.3, 128)),
+        "fit": "gaussian",
+    }
+    with pytest.raises(bernhf.InputError, match="does not describe"):
+        built(poor)
+    signals = {f"s{i}": PEAK | {"fit": "gaussian"} for i in range(20)} | {"poor": poor}
+    (fit,) = built(None, signals=signals)["metadata"]["simulation_fits"]["spectrum"]["poor"]
+    assert 5e-5 < fit["p_value"] < 1e-3

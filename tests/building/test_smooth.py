@@ -48,7 +48,7 @@ def test_the_true_shape_is_chosen_and_frozen(counts, truth):
     assert_same(continuum(built), truth)
     fitted = len(truth) - 2  # all but the type and the yield
     assert built.polynomials["shape"].min_order == fitted
-    assert built.polynomials["shape"].orders == (max(2, fitted),)
+    assert built.polynomials["shape"].orders == (fitted + 3,)
     assert built.measurement()["config"] == {"poi": "", "parameters": []}
 
 
@@ -129,3 +129,38 @@ def test_minuit_cannot_improve_on_real_spectra(shared, name, shape):
 def test_shapes_that_cannot_be_fitted(counts, edges, shape, message):
     with pytest.raises(bernhf.InputError, match=message):
         bernhf.build((np.array(counts), np.array(edges)), shape=shape)
+
+
+@pytest.mark.parametrize(("events", "kind"), [(2e4, "exponential"), (2e5, "dijet")])
+def test_a_narrow_range_keeps_the_simpler_shape_unless_the_gain_is_clear(events, kind):
+    edges = np.linspace(3.5, 3.9, 41)
+    t = np.linspace(-1, 1, 40)
+    counts = np.exp(-0.5 * t - 0.06 * t**2)
+    built = bernhf.build((events * counts / counts.sum(), edges), fractional=True, order=0)
+    tried = {row["type"]: row["delta_aic"] for row in built["metadata"]["shapes_tried"]["spectrum"]}
+    assert tried["dijet"] == 0 < tried["exponential"]
+    assert continuum(built)["type"] == kind
+
+
+def test_coordinates_may_call_a_named_axis_x():
+    first, second = (
+        exact(falling(-0.02, 1e4), axis="mass", coordinates=text, order=2, signal=SIGNAL)
+        for text in ("log(x)", "log(mass)")
+    )
+    assert bernhf.fit(first).errors["mu"] == pytest.approx(bernhf.fit(second).errors["mu"])
+
+
+@pytest.mark.parametrize("coordinates", [None, "log(x)"])
+def test_one_polynomial_spans_regions_of_different_ranges(coordinates):
+    variable = np.log if coordinates else np.asarray
+    distortion = 1 + 0.8 * (variable((EDGES[1:] + EDGES[:-1]) / 2) / variable(150) - 1)
+    template = falling(-0.02, 1e5)
+    built = exact(
+        template * distortion,
+        backgrounds={"simulated": (template, EDGES)},
+        channels={"low": {"range": (100, 130)}, "high": {"range": (160, 200)}},
+        polynomial_name="common",
+        coordinates=coordinates,
+    )
+    assert built.selection.selected == {"common": 1}
+    assert bernhf.fit(built.with_order("common", 1)).goodness_of_fit.deviance < 1e-6

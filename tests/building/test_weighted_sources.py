@@ -31,7 +31,7 @@ def test_a_weighted_root_histogram(files):
 
 @pytest.mark.parametrize(("name", "size"), [("weighted.csv", 100), ("unweighted.csv", 10)])
 def test_weights_of_ten_change_no_limit(files, name, size):
-    built = bernhf.build(name, signal=f"gaussian:mean=130,sigma=2,yield={size}")
+    built = bernhf.build(name, signal=f"gaussian:mean=130,sigma=2,yield={size}", order=2)
     assert bernhf.limit(built, toys=0).observed == pytest.approx(5.92, abs=0.01)
 
 
@@ -94,3 +94,30 @@ def test_unbinned_weights_and_masks():
     summary = summarize_build(built).channels["spectrum"]
     assert summary["events"] == pytest.approx(W[(X > 1) & (X < 2) | (X > 5) & (X < 8)].sum())
     assert summary["sources"]["data"]["outside"] == pytest.approx(W[X < 1].sum())
+
+
+@pytest.mark.parametrize("bins", [20, None])
+@pytest.mark.parametrize("outside", [1, 3])
+def test_weights_under_the_mask_change_nothing_that_is_seen(bins, outside):
+    rng = np.random.default_rng(2)
+    x = 100 + rng.exponential(30, 800)
+    hidden = (x >= 121) & (x < 133)
+    options = {"range": "100:160", "mask": "121:133", "bins": bins, "shape": "exponential"}
+    weights = np.where(hidden, rng.normal(1, 1, len(x)), outside)
+    plain, changed = (
+        bernhf.build({"events": x, "weights": w}, signal="gaussian:mean=127,sigma=3", **options)
+        for w in (np.full(len(x), outside), weights)
+    )
+    assert plain.blinded() == changed.blinded()
+    assert repr(plain) == repr(changed)
+    opened = changed.unblind()["observations"][0]
+    squares = opened["variances"] if bins else np.square(opened["weights"])
+    assert np.sum(squares) == pytest.approx((weights[x < 160] ** 2).sum())
+
+
+def test_a_negative_sum_of_weights_is_ordinary_data():
+    data = {"events": [0.5, 0.5, 0.5, 1.5, 1.5], "weights": [2, 3, 1, 1, -2]}
+    entry = observed(data, bins=[0, 1, 2], order=0)
+    assert (entry["data"], entry["variances"]) == ([6, -1], [14, 5])
+    with pytest.raises(bernhf.InputError, match="bin 1:2: the count is negative"):
+        observed(([6, -1], [0, 1, 2]))

@@ -1,24 +1,28 @@
 """`build`: from keywords or a recipe to a checked workspace."""
 
-from collections import Counter
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from bernhf.building.channels import CONTINUUM, SIGNAL, Draft, document, draft_channel, strengths
+from bernhf.building.channels import Draft, document, draft_channel, strengths
 from bernhf.building.fit_shape import fit_shapes
-from bernhf.building.options import check_recipe, items, stated
-from bernhf.building.readers.locations import Location
-from bernhf.building.readers.yaml_files import parse_yaml
-from bernhf.building.sources import overridden
+from bernhf.building.fitted_samples import count_fits
+from bernhf.building.options import items, parse_entries, stated
+from bernhf.building.polynomials import Polynomials
+from bernhf.building.recipes import SIGNAL, Recipe
+from bernhf.building.result import BuiltWorkspace
+from bernhf.building.selection import with_selected_orders
+from bernhf.building.simulated_transfer import with_simulated_transfers
 from bernhf.building.summary import describe_sources
 from bernhf.building.transfer import with_transfers
+from bernhf.errors import suggest
 from bernhf.files import FilePath
 from bernhf.keywords import public
-from bernhf.spec import Workspace, read_json
+from bernhf.model import Model
+from bernhf.spec import Workspace
 from bernhf.spec.problems import gather, input_error, quote, within
 
 Source: TypeAlias = Any  # histograms of any library are accepted
@@ -39,7 +43,9 @@ def build(
     polynomial_name: str | None = None,
     normalized: bool | None = None,
     coordinates: str | Sequence[str] | None = None,
+    bin_position: float | Sequence[float] | str | None = None,
     transfer: str | None = None,
+    simulated_transfer: Mapping[str, Any] | None = None,
     range: Ranges | None = None,
     rebin: PerAxis | None = None,
     bins: ArrayLike | None = None,
@@ -53,8 +59,10 @@ def build(
     channels: Mapping[str, Mapping[str, Any]] | None = None,
     parameters: Sequence[Mapping[str, Any]] | None = None,
     poi: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    groups: Mapping[str, str | Sequence[str]] | None = None,
     recipe: FilePath | None = None,
-) -> Workspace:
+) -> BuiltWorkspace:
     """Make a workspace from histograms, tables or events.
 
     A *source* is a UHI histogram, a NumPy tuple `(counts, edges)`, `"file"` or `"file:name"` (ROOT,
@@ -83,19 +91,27 @@ def build(
         the default without backgrounds. `"dijet:sqrt_s=13000"` holds a parameter. The shape stays
         free if the continuum has no polynomial to itself.
     order
-        The polynomial's order, or one per axis. The default is 2. On a frozen shape it is at least
-        what gives the shape its freedom back.
+        The polynomial's order, or one per axis. By default it is selected, with its margin, as
+        by `select_order`. On a frozen shape it is at least what gives the shape its freedom back.
     polynomial
         The samples that share the polynomial: by default the continuum, or else every background.
     polynomial_name
-        By default `shape`, or `shape_CHANNEL` with several channels.
+        By default `shape`, or `shape_CHANNEL` with several channels. Channels that state one name
+        share one polynomial, which spans all their ranges.
     normalized
         The polynomial changes the shape alone.
     coordinates
         The polynomial's variables, as expressions in the axes' names.
+    bin_position
+        Where in a bin the polynomial's variables and `keep` are taken, as a share of the bin's
+        width, for each axis. The default is the centre, 0.5.
     transfer
         In a pass region, the name of its fail region. The continuum is then free in each bin there,
         and here is that times the polynomial.
+    simulated_transfer
+        In a pass region, the simulated continuum as `{"pass": source, "fail": source}`. Their ratio
+        is fitted with a polynomial, whose `order` is selected unless this mapping states one. It
+        multiplies the continuum within its uncertainty, and the other polynomial corrects it.
     range
         `(lo, hi)`, or one per axis. Only whole bins are kept.
     rebin
@@ -105,7 +121,7 @@ def build(
     mask
         Ranges. Every bin that reaches into one, or event in one, is left out of the likelihood.
     keep
-        Expressions in the axes' names, each with a range. A bin whose centre is outside one is
+        Expressions in the axes' names, each with a range. A bin that lies outside one is
         left out for good: `unblind` and Asimov data do not bring it back.
     axis, unit
         The name and the unit of the axis, or one per axis.
@@ -122,12 +138,19 @@ def build(
         The measurement's parameter settings.
     poi
         The parameter of interest; by default the first signal's strength.
+    labels
+        Names of channels, samples, axes, parameters or groups, each with what figures and tables
+        show for it. Mathematics stands between `$` signs.
+    groups
+        Names, each with the parameters that a breakdown puts together. `*` stands for any text.
     recipe
         A YAML or JSON file of these keywords. Its paths are relative to its folder.
 
     Returns
     -------
-    Workspace
+    BuiltWorkspace
+        A `Workspace` that prints what was chosen. Its `.failures` are not empty if no order
+        describes the data, and `.selection` has the tests that chose the order.
 
     Examples
     --------
@@ -136,87 +159,74 @@ def build(
     >>> workspace.polynomials["shape"].orders
     (3,)
     """
-    keywords = stated(locals())  # the arguments, since nothing else is defined yet
-    keywords.pop("recipe", None)
-    check_recipe(keywords)
-    if recipe is None:
-        return _assemble(keywords, Path())
-    if sources := sorted(
-        keywords.keys() & {"data", "backgrounds", "signal", "signals", "channels"}
-    ):
-        cause = f"both a recipe and {' and '.join(sources)} are given"
-        raise input_error(cause, "Put all in the recipe.")
-    return _assemble(_read_recipe(Path(recipe)) | keywords, Path(recipe).parent)
+    given = Recipe.of(**locals())  # the arguments, since nothing else is defined yet
+    workspace, unstated = _assemble(given)
+    return with_selected_orders(workspace, unstated)
 
 
-def _read_recipe(path: Path) -> dict[str, Any]:
-    location = Location(path)
-    content = read_json(path) if location.suffix == ".json" else None
-    with within(str(path)):
-        if content is None:
-            content = parse_yaml(location.text())
-        check_recipe(content)
-    return stated(content)
+def _assemble(recipe: Recipe) -> tuple[Workspace, list[str]]:
+    """Read the channels, fit their shapes, and add their polynomials.
 
-
-def _assemble(recipe: dict[str, Any], folder: Path) -> Workspace:
-    """Read the channels of a checked recipe, fit their shapes, and add their polynomials."""
-    shared = dict(recipe)
-    parameters = items(shared.pop("parameters", []))
-    poi = shared.pop("poi", None)
-    channels = shared.pop("channels", {"spectrum": {}})
-    channels = {name: _channel_options(shared, own or {}) for name, own in channels.items()}
-    several = len(channels) > 1
-    failing = {own.get("transfer") for own in channels.values()}
-    signals = {name for own in channels.values() for name in stated(own.get("signals") or {})}
-    signals |= {SIGNAL for own in channels.values() if own.get("signal") is not None}
+    Also return the names of the polynomials whose order the recipe does not state.
+    """
+    channels, parameters = recipe.channels, recipe.parameters
+    signals = {name for c in channels.values() for name in stated(c.get("signals") or {})}
+    signals |= {SIGNAL for c in channels.values() if c.get("signal") is not None}
+    n_fits = sum(map(count_fits, recipe.samples()))
     drafts = gather(
         (
-            f"channel {quote(name)}" if several else "",
-            partial(draft_channel, name, own, folder, name in failing, len(signals) == 1),
+            f"channel {quote(name)}" if len(channels) > 1 else "",
+            partial(draft_channel, name, recipe, lone_signal=len(signals) == 1, n_fits=n_fits),
         )
-        for name, own in channels.items()
+        for name in channels
     )
     drafts = with_transfers(drafts, parameters)
-    names = {
-        d.name: d.options.polynomial_name or (f"shape_{d.name}" if several else "shape")
-        for d in drafts
-    }
-    uses = Counter(names[d.name] for d in drafts if d.carriers)
-    own = {d.name for d in drafts if d.carriers == {CONTINUUM} and uses[names[d.name]] == 1}
-    drafts, settings, tried = fit_shapes(drafts, parameters, frozen=own)
+    polynomials = Polynomials(drafts)
+    drafts, settings, tried = fit_shapes(drafts, parameters, polynomials.continuum_alone)
     metadata: dict[str, Any] = {"shapes_tried": tried} if tried else {}
     if raised := {d.name: d.min_order for d in drafts if _asks_too_little(d)}:
         metadata["orders_raised"] = raised
     metadata["sources"] = {d.name: describe_sources(d) for d in drafts}
     if fits := {d.name: d.fits for d in drafts if d.fits}:
         metadata["simulation_fits"] = fits
-    drafts = [d.with_polynomial(names[d.name], own=d.name in own) for d in drafts]
-    content = document(drafts, parameters + settings, next(iter(strengths(drafts)), ""))
+    drafts, constraints, transfers = with_simulated_transfers(drafts, recipe.folder)
+    if transfers:
+        metadata["simulated_transfers"] = transfers
+    drafts = [polynomials.added_to(draft) for draft in drafts]
+    content = document(
+        drafts, parameters + settings + constraints, next(iter(strengths(drafts)), "")
+    )
+    if labels := stated(recipe.options.get("labels", {})):
+        content["labels"] = labels
     workspace = Workspace(content | {"metadata": metadata})
-    return workspace if poi is None else workspace.with_poi(poi)
+    if groups := stated(recipe.options.get("groups", {})):
+        workspace = _with_groups(workspace, groups)
+    if recipe.poi is not None:
+        workspace = workspace.with_poi(recipe.poi)
+    return workspace, polynomials.unstated
 
 
-def _channel_options(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a channel's options. Each replaces the recipe's, but its `signals` add to those."""
-    options = {**shared, **own}
-    if own.get("signals"):
-        options["signals"] = signals = dict(shared.get("signals", {}))
-        for name, signal in own["signals"].items():
-            signals[name] = _merged(signals.get(name), signal)
-    return options
+def _with_groups(workspace: Workspace, groups: Mapping[str, Any]) -> Workspace:
+    """State groups of parameters, each `*` in their members replaced by all that it matches."""
+    parameters = Model(workspace).parameters
+    known = [*parameters.sets, *parameters.names]
 
+    def matches(pattern: str) -> list[str]:
+        wanted = re.compile(".*".join(map(re.escape, re.split(r"\*+", pattern))))
+        if not (
+            names := list(filter(wanted.fullmatch, parameters.sets if "*" in pattern else known))
+        ):
+            raise input_error(f"there is no parameter {quote(pattern)}", suggest(pattern, known))
+        return names
 
-def _merged(shared: Any, own: Any) -> Any:
-    """Add a channel's keys, and its variations, to those of a signal. A formula is one value."""
-    if shared is None or not isinstance(own, Mapping) or "type" in own:
-        return own
-    if not isinstance(shared, Mapping) or "type" in shared:
-        shared = {"source": shared}
-    merged = overridden(shared, own)
-    if shared.get("variations") and own.get("variations"):
-        merged["variations"] = {**shared["variations"], **own["variations"]}
-    return merged
+    def members(patterns: Any) -> list[str]:
+        return list(dict.fromkeys(name for one in items(patterns) for name in matches(one)))
+
+    with within("groups"):
+        listed = parse_entries(groups, dict.fromkeys(groups, members))
+    return workspace.patch(
+        [{"op": "add", "path": "/measurements/0/config/groups", "value": listed}]
+    )
 
 
 def _asks_too_little(draft: Draft) -> bool:

@@ -4,7 +4,6 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,16 +11,16 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.building.observed import ChannelData, channel_sources, read_observed
 from bernhf.building.options import ChannelOptions, filled, parse_options, stated
+from bernhf.building.recipes import SIGNAL, Recipe
 from bernhf.building.samples import Json, SampleWriter, Written, modifier
 from bernhf.errors import suggest
 from bernhf.spec import Workspace
+from bernhf.spec.geometry import points_in_bins
 from bernhf.spec.nominal import Starts, yields_at_start
 from bernhf.spec.problems import gather, input_error, quote, within
 
 CONTINUUM = "continuum"
-SIGNAL = "signal"
 POI = "mu"
-_DOMAIN_MARGIN = 1e-9  # of its width: rounding must not put a bin outside
 
 
 @dataclass(frozen=True)
@@ -80,83 +79,38 @@ class Draft:
 
     def coordinate(self) -> Floats:
         """Return the polynomial's variable in each bin of one axis."""
-        text = (*self.options.coordinates, None)[0]
-        edges = self.observed.axes[0].edges
-        if text is None:
-            return (edges[:-1] + edges[1:]) / 2
+        if not self.options.coordinates:
+            return points_in_bins([self.observed.axes[0].edges], self.observed.bin_position)[0]
         with within(f"channel {quote(self.name)}, coordinates"):
-            values = self.observed.at_centres(text)
+            values = self.observed.in_bins(self.options.coordinates[0])
         return np.nan_to_num(values, nan=0, posinf=0, neginf=0)
 
-    def _domain(self) -> list[list[float]]:
-        """Return each coordinate's range. Blinded bins count: unblinding must not change it."""
-        observed, domain = self.observed, []
-        if len(self.options.coordinates) != len(observed.axes):
-            raise input_error(f"the data have {len(observed.axes)} axes", "Give one for each.")
-        for text in self.options.coordinates:
-            values = observed.kept_values(text)
-            if not np.isfinite(values).all() or values.min() == values.max():
-                cause = "it must have a value in every bin that is kept, and not be constant"
-                raise input_error(cause, "Leave bins out with 'keep' or 'range'.", quote(text))
-            margin = _DOMAIN_MARGIN * np.ptp(values)
-            domain.append([float(values.min() - margin), float(values.max() + margin)])
-        return domain
 
-    def with_polynomial(self, name: str, own: bool) -> "Draft":
-        """Put one polynomial on its carriers. It is the continuum's `own` if on nothing else.
+def draft_channel(name: str, recipe: Recipe, lone_signal: bool, n_fits: int) -> Draft:
+    """Read the data and the samples of a channel.
 
-        Whatever was frozen gets its freedom back: the shape by at least `min_order` orders, and
-        the yield by a normfactor unless the polynomial's level serves as one.
-        """
-        options, n_axes, chosen = self.options, len(self.observed.axes), self.carriers
-        least = self.min_order if own else None
-        orders = tuple(max(order, least or 0) for order in options.order or (2,))
-        data: dict[str, Any] = {"order": orders[0] if n_axes != 2 else [orders[0], orders[-1]]}
-        if least is not None:
-            data["min_order"] = least
-        if options.normalized:
-            data["normalized"] = True
-        if options.coordinates and chosen:
-            with within(f"channel {quote(self.name)}, coordinates"):
-                data |= {"coordinates": list(options.coordinates), "domain": self._domain()}
-        added = modifier(name, "bernstein", data)
-
-        def modified(samples: list[Json]) -> list[Json]:
-            return [
-                s | {"modifiers": [added, *s["modifiers"]]} if s["name"] in chosen else s
-                for s in samples
-            ]
-
-        done = replace(self, backgrounds=modified(self.backgrounds), signals=modified(self.signals))
-        if self.min_order is not None and (options.normalized or not own):
-            return done.with_free_yield()
-        return done
-
-
-def draft_channel(name: str, given: Any, folder: Path, is_fail_region: bool, lone: bool) -> Draft:
-    """Read the data and the samples of a channel. `lone` says that the recipe has one signal."""
-    options = parse_options(filled(given, channel=name))
-    sources = channel_sources(folder, options)
+    A `lone_signal` is the recipe's only one. `n_fits` counts its fits to simulation.
+    """
+    options, is_fail_region = parse_options(recipe.channels[name]), name in recipe.fail_regions
+    sources = channel_sources(recipe.folder, options)
     observed = read_observed(sources, options)
 
-    def write(sample: str, source: Any, staterror: str, strength: str = "") -> Written:
-        source = filled(source, sample=sample)
-        return SampleWriter(replace(sources, sample=sample), observed).write(
-            sample, source, staterror, strength
-        )
+    def writer(sample: str, source: Any, staterror: str, strength: str = "") -> SampleWriter:
+        source, reader = filled(source, sample=sample), replace(sources, sample=sample)
+        return SampleWriter(sample, source, reader, observed, n_fits, staterror, strength)
 
-    steps = [
-        (f"sample {quote(key)}", partial(write, key, source, f"staterror_{name}"))
+    writers = [
+        (f"sample {quote(key)}", writer(key, source, f"staterror_{name}"))
         for key, source in options.backgrounds.items()
     ]
     for key, source in stated({SIGNAL: options.signal} | dict(options.signals)).items():
-        # Its own set: in the backgrounds' set, its arbitrary size would dilute their uncertainty.
-        own, strength = f"staterror_{name}_{key}", POI if lone else f"{POI}_{key}"
+        # A set apart: among the backgrounds, its arbitrary size would dilute their uncertainty.
+        staterror, strength = f"staterror_{name}_{key}", POI if lone_signal else f"{POI}_{key}"
         place = f"{SIGNAL} {quote(key)}" if options.signals else SIGNAL
-        steps.append((place, partial(write, key, source, own, strength)))
-    written = gather(steps)
-    samples = [one.sample for one in written]
-    backgrounds, signals = samples[: len(options.backgrounds)], samples[len(options.backgrounds) :]
+        writers.append((place, writer(key, source, staterror, strength)))
+    written = _write_samples(writers)
+    backgrounds = [one.sample for one in written[: len(options.backgrounds)] if one.sample]
+    signals = [one.sample for one in written[len(options.backgrounds) :] if one.sample]
     in_transfer = is_fail_region or options.transfer is not None
     if in_transfer and options.shape is not None:
         cause = "the continuum of a pass or fail region has no shape"
@@ -181,9 +135,32 @@ def draft_channel(name: str, given: Any, folder: Path, is_fail_region: bool, lon
         shape,
         min_order,
         settings=[entry for one in written for entry in one.settings],
-        fits={one.sample["name"]: one.fits for one in written if one.fits},
+        fits={w.name: one.fits for (_, w), one in zip(writers, written, strict=True) if one.fits},
         is_fail_region=is_fail_region,
         read={one.sample["name"]: one.read for one in written if one.read},
+    )
+
+
+def _write_samples(writers: list[tuple[str, SampleWriter]]) -> list[Written]:
+    """Write each (place, writer). A sample too sparse to fit borrows from one that was fitted.
+
+    Without stated masses nothing says that two peaks are alike, so only signals lend to signals.
+    """
+    first = gather((place, writer.write_unless_sparse) for place, writer in writers)
+    fitted = [w for (_, w), written in zip(writers, first, strict=True) if written and w.simulation]
+
+    def complete(writer: SampleWriter, written: Written | None) -> Written:
+        lenders = [
+            other.simulation
+            for other in fitted
+            if other.simulation
+            and ("masses" in other.simulation.keys or (other.strength and writer.strength))
+        ]
+        return written or writer.write(lenders)
+
+    return gather(
+        (place, partial(complete, writer, written))
+        for (place, writer), written in zip(writers, first, strict=True)
     )
 
 
@@ -226,14 +203,14 @@ def _settings(drafts: list[Draft], parameters: list[Json]) -> list[Json]:
                 cause = "the samples' ranges of masses do not overlap"
                 raise input_error(cause, "Give each its own 'mass'.", quote(entry["name"]))
             merged["bounds"] = [[max(los), min(his)]]
-    completed = [_completed(own, defaults.pop(str(own.get("name")), {})) for own in parameters]
+    completed = [_completed(one, defaults.pop(str(one.get("name")), {})) for one in parameters]
     return completed + [_completed({}, default) for default in defaults.values()]
 
 
-def _completed(own: Json, default: Json) -> Json:
+def _completed(setting: Json, default: Json) -> Json:
     """Fill in what a setting leaves out. A default start moves inside the bounds."""
-    entry = default | dict(own)
-    if default and "inits" not in own and "bounds" in entry:
+    entry = default | dict(setting)
+    if default and "inits" not in setting and "bounds" in entry:
         with suppress(TypeError, ValueError):  # validation reports bounds of the wrong form
             ((lo, hi),) = entry["bounds"]
             if not lo <= default["inits"][0] <= hi:
@@ -270,4 +247,4 @@ def excess(draft: Draft, parameters: list[Json]) -> Floats:
     """Return the counts less the other backgrounds, but at least a tenth of them."""
     counts = draft.observed.counts.values
     others = draft.nominal(draft.backgrounds, starts_of(draft, parameters)).reshape(counts.shape)
-    return np.maximum(counts - others, counts / 10)
+    return np.maximum(counts - others, counts / 10).clip(0)

@@ -119,17 +119,26 @@ def _whole(values: Floats, precision: float = 0) -> Bools:
     return np.abs(values - np.rint(values)) <= 1e-6 + precision * np.abs(values)
 
 
-def observed_counts(histogram: Histogram, any_value: bool, was_density: bool) -> Histogram:
-    """Check that data are whole numbers. Those that were a density are rounded back to them."""
-    values = histogram.values
-    for i in np.flatnonzero(values < 0)[:1]:
-        remedy = "Give the counts before any subtraction, and model what was subtracted."
-        raise input_error("the count is negative", remedy, histogram.bin_name(i))
-    if any_value:
+def observed_counts(
+    histogram: Histogram, seen: Bools, *, weighted: bool, fractional: bool, was_density: bool
+) -> Histogram:
+    """Check that data are whole numbers. Those that were a density are rounded back to them.
+
+    Only the bins that are `seen` are judged, so a blinded one may hold weights that no other has.
+    A sum of weights may be negative.
+    """
+    if weighted:
         return histogram
-    for i in np.flatnonzero(~_whole(values, 0.02 if was_density else 0))[:1]:
+    values = histogram.values
+    for i in np.flatnonzero(seen & (values < 0))[:1]:
+        remedy = "Give its error too, or give the counts before any subtraction."
+        raise input_error("the count is negative", remedy, histogram.bin_name(i))
+    if fractional:
+        return replace(histogram, variances=np.abs(values))
+    whole = _whole(values, 0.02 if was_density else 0)
+    for i in np.flatnonzero(seen & ~whole)[:1]:
         cause = "the count is not a whole number"
-        if not was_density and _whole(values * histogram.volumes, 1e-3).all():
+        if not was_density and _whole(values * histogram.volumes, 1e-3)[seen].all():
             cause += ", but is once multiplied by the bin width: this is a density"
         else:
             cause += ": these look like densities or weights, and counts are needed"
@@ -140,4 +149,8 @@ def observed_counts(histogram: Histogram, any_value: bool, was_density: bool) ->
         else:
             remedy = f"{_give_per(1, 'data')} {remedy}"
         raise input_error(cause, remedy, histogram.bin_name(i))
-    return replace(histogram, values=np.rint(values), variances=np.rint(values))
+    counts = np.where(whole, np.rint(values), values)
+    are_counts = seen | was_density | (histogram.variances == 0)
+    are_counts |= np.isclose(histogram.variances, counts)
+    variances = np.where(are_counts, np.abs(counts), histogram.variances)
+    return replace(histogram, values=counts, variances=variances)

@@ -1,4 +1,4 @@
-"""The continuum: a formula shape, chosen by AIC and frozen at its best fit.
+"""The continuum: the simplest formula shape that is not clearly worse, frozen at its best fit.
 
 A free shape parameter under a polynomial would break Wilks' theorem, so the workspace holds the
 fitted values as constants, and a polynomial of the continuum's own gives the freedom back. Without
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bernhf.building.channels import CONTINUUM, Draft, document, excess, starts_of, strengths
+from bernhf.building.channels import CONTINUUM, Draft, document, excess, starts_of
 from bernhf.building.formulas import parse_formula
 from bernhf.building.freedom import least_order
 from bernhf.building.samples import Json, modifier
@@ -26,6 +26,7 @@ from bernhf.infer import FitResult, fit
 from bernhf.model import Model
 from bernhf.shapes import SHAPES
 from bernhf.spec import Workspace
+from bernhf.spec.nominal import scale_functions
 from bernhf.spec.problems import gather, input_error, quote
 
 # Beyond these a Crystal Ball's tails no longer change, and its fit would have no minimum.
@@ -35,6 +36,10 @@ _BOUNDS |= dict.fromkeys(["n_lo", "n_hi"], (0.1, 100.0))
 # A dijet function's end point is sought by the share z of it that the axis reaches.
 _REACH = (1 / FAR_END, 0.999)
 _REACH_PRECISION = 0.005  # an order of the polynomial takes up far more than this leaves
+
+#: A shape with more parameters must have an AIC that is lower by this much. Each parameter forces
+#: an order on the polynomial, while what a simpler shape misses is left to the order's selection.
+_CLEAR_GAIN = 4.0
 
 
 @dataclass(frozen=True)
@@ -162,17 +167,18 @@ def _choose(draft: Draft, parameters: list[Json], frozen: bool) -> tuple[Continu
             for trial in trials
         ]
     scores = [trial.twice_nll + 2 * trial.continuum.n_fitted for trial in trials]
-    best = int(np.argmin(scores))
-    if scores[best] == np.inf:
+    if (lowest := min(scores)) == np.inf:
         kinds = ", ".join(dict.fromkeys(start.kind for start in starts))
         remedy = "Name another shape, hold some of its parameters, or narrow the range."
         raise ResultError(f"channel {quote(draft.name)}: no fit converged ({kinds}). {remedy}")
+    close = [i for i, score in enumerate(scores) if score <= lowest + _CLEAR_GAIN]
+    best = min(close, key=lambda i: (starts[i].n_fitted, scores[i]))
     rows = [
         {
             "type": start.kind,
             "n_par": start.n_fitted + 1,
             "held": start.released().held,
-            "delta_aic": float(score - scores[best]) if score < np.inf else None,
+            "delta_aic": float(score - lowest) if score < np.inf else None,
         }
         for start, score in zip(starts, scores, strict=True)
     ]
@@ -259,13 +265,21 @@ def _fit(
     parameters = parameters + [entry for continuum in continua for entry in continuum.settings()]
     hidden = _hidden_signals(drafts, parameters)
     drafts = [replace(d, signals=[s for s in d.signals if s["name"] not in hidden]) for d in drafts]
-    # One channel need not tell several signals apart, but a lone one must be measurable.
-    poi = names[0] if len(names := strengths(drafts)) == 1 else ""
     try:
-        result = fit(Model(Workspace(document(drafts, parameters, poi))))
+        result = fit(Model(Workspace(document(drafts, parameters, _lone_strength(drafts)))))
     except ResultError:
         return None
     return result if result.valid else None
+
+
+def _lone_strength(drafts: list[Draft]) -> str:
+    """Return the strength that the continuum must leave measurable, if one alone sets the yields.
+
+    One channel need not tell several signals apart, nor a total from an efficiency or a ratio.
+    """
+    signals = [signal for draft in drafts for signal in draft.signals]
+    factors = {m["name"] for s in signals for m in s["modifiers"] if m["type"] == "normfactor"}
+    return factors.pop() if len(factors) == 1 and not any(map(scale_functions, signals)) else ""
 
 
 def _hidden_signals(drafts: list[Draft], parameters: list[Json]) -> set[str]:

@@ -122,7 +122,9 @@ def for_data(histogram: Histogram, rules: Rules, used: Bools, was_density: bool)
     if not variances[used].any() or _are_poisson(
         np.sqrt(variances[used]), counts[used], was_density
     ):
-        variances = counts
+        # Blinded bins alone may hold weights, as those of an injected signal.
+        weighted = ~used & (not was_density) & (variances > 0) & (counts != np.rint(counts))
+        variances = np.where(weighted, variances, counts)
     elif drawn:
         variances = variances + counts
     return replace(histogram, variances=variances)

@@ -15,7 +15,7 @@ from bernhf.building.options import PER_BIN, ChannelOptions
 from bernhf.building.sources import Sources
 from bernhf.shapes.evaluation import evaluate
 from bernhf.shapes.expression import parse
-from bernhf.spec.geometry import masked_ranges
+from bernhf.spec.geometry import axis_variables, masked_ranges, points_in_bins
 from bernhf.spec.problems import input_error, quote, within
 
 _ROUGH_BINS = 40
@@ -25,7 +25,8 @@ _ROUGH_BINS = 40
 class ChannelData:
     """Counts and their mask. An unbinned channel has `events`, and rough counts for starts.
 
-    `mask` has the blinded bins, and those that are `outside` the kinematic region.
+    `mask` has the blinded bins, and those that are `outside` the kinematic region. `is_weighted`
+    speaks of the events that are not blinded.
     """
 
     counts: Histogram
@@ -43,18 +44,23 @@ class ChannelData:
     def axis_names(self) -> list[str]:
         return _axis_names(self.counts, self.options)
 
-    def at_centres(self, expression: str) -> Floats:
-        """Return an expression in the axes' names, at the centre of each bin."""
-        return _at_centres(expression, self.counts, self.options)
+    @property
+    def bin_position(self) -> tuple[float, ...]:
+        """Where in a bin the coordinates are taken, on each axis. Empty means at the centres."""
+        return () if self.events is not None else _bin_position(self.counts, self.options)
+
+    def in_bins(self, expression: str) -> Floats:
+        """Return an expression in the axes' names, in each bin."""
+        return _in_bins(expression, self.counts, self.options)
 
     def kept_values(self, expression: str) -> Floats:
-        """Return an expression in the axes' names, at the centres of the kinematic region's bins.
+        """Return an expression in the axes' names, in the bins of the kinematic region.
 
         Without bins, the points are the ends of the range and many between them.
         """
         if self.events is not None:
             return _evaluated(expression, {self.axis_names[0]: self.axes[0].edges})
-        return self.at_centres(expression)[~self.outside]
+        return self.in_bins(expression)[~self.outside]
 
     def adapt(self, source: Histogram | EventList) -> Histogram:
         """Bring a sample to the binning of the data."""
@@ -96,11 +102,14 @@ class ChannelData:
     def observation(self) -> dict[str, Any]:
         """Return the workspace's entry for these data, without its name."""
         if self.events is not None:
-            weights = {"weights": self.events.weights.tolist()} if self.is_weighted else {}
+            has_weights = np.any(self.events.weights != 1)
+            weights = {"weights": self.events.weights.tolist()} if has_weights else {}
             return {"events": self.events.values.tolist()} | weights
         values, variances = self.counts.values.ravel(), self.counts.variances.ravel()
         entry = {"data": [int(n) if n.is_integer() else n for n in values.tolist()]}
-        return entry | ({"variances": variances.tolist()} if self.is_weighted else {})
+        return entry | (
+            {"variances": variances.tolist()} if np.any(variances != np.abs(values)) else {}
+        )
 
 
 def channel_sources(folder: Path, options: ChannelOptions) -> Sources:
@@ -123,7 +132,9 @@ def read_observed(sources: Sources, options: ChannelOptions) -> ChannelData:
     if isinstance(data, EventList):
         if not options.bins:
             return _unbinned(data, options)
-        data = data.binned(_event_edges(data, options))
+        event_edges = _event_edges(data, options)
+        origins = _subset(data, ~_is_masked(data, options.mask)).binned(event_edges).origins
+        data = replace(data.binned(event_edges), origins=origins)
     elif isinstance(options.bins, int):
         raise input_error(
             "a number of bins is for events", "Merge bins with rebin, or list the edges."
@@ -132,9 +143,14 @@ def read_observed(sources: Sources, options: ChannelOptions) -> ChannelData:
     with within("data"):
         data = _on_edges(_cropped(_closed(data, edges), options), edges, ends_only=True)
         data.check_complete(options.mask)
-        is_weighted = _is_weighted(data, sources.used(data), options.fractional, rules)
+        seen = sources.used(data)
+        is_weighted = _is_weighted(data, seen, options.fractional, rules)
         was_density = described.get("per", options.per) not in (None, PER_BIN)
-        data = observed_counts(data, options.fractional or is_weighted, was_density)
+        if _ignores_errors(rules):
+            data = replace(data, variances=np.abs(data.values))
+        data = observed_counts(
+            data, seen, weighted=is_weighted, fractional=options.fractional, was_density=was_density
+        )
         data = _rebinned(_on_edges(data, edges), options)
     given = given if isinstance(given, EventList) else _closed(given, edges)
     data = replace(data, outside=_left_out(given, data.axes, options.mask))
@@ -143,9 +159,13 @@ def read_observed(sources: Sources, options: ChannelOptions) -> ChannelData:
     return ChannelData(data, _mask(data, options, outside), outside, None, options, is_weighted)
 
 
+def _ignores_errors(rules: Rules) -> bool:
+    return dict(rules) == {OTHERS: IGNORE}
+
+
 def _is_weighted(data: Histogram, seen: Bools, fractional: bool, rules: Rules) -> bool:
     """Say whether the errors of the data are not sqrt(N), and are to be used."""
-    if rules.get(OTHERS) == IGNORE and len(rules) == 1:
+    if _ignores_errors(rules):
         return False
     if np.allclose(data.variances[seen], np.abs(data.values[seen]), rtol=1e-9, atol=0):
         return False
@@ -186,26 +206,36 @@ def _is_masked(events: EventList, masks: tuple[Window, ...]) -> Bools:
 
 
 def _closed(data: Histogram, edges: list[Floats]) -> Histogram:
-    axes = [axis.closed(own) for axis, own in zip(data.axes, edges, strict=False)]
+    axes = [axis.closed(wanted) for axis, wanted in zip(data.axes, edges, strict=False)]
     return replace(data, axes=(*axes, *data.axes[len(axes) :]))
 
 
 def _axis_names(data: Histogram, options: ChannelOptions) -> list[str]:
-    own = [axis.name or ("x", "y")[i % 2] for i, axis in enumerate(data.axes)]
-    return [*options.axis, *own[len(options.axis) :]]
+    names = [axis.name or ("x", "y")[i % 2] for i, axis in enumerate(data.axes)]
+    return [*options.axis, *names[len(options.axis) :]]
 
 
-def _at_centres(text: str, data: Histogram, options: ChannelOptions) -> Floats:
-    names = _axis_names(data, options)
-    centres = np.meshgrid(*((a.edges[:-1] + a.edges[1:]) / 2 for a in data.axes), indexing="ij")
-    return _evaluated(text, dict(zip(names, centres, strict=True)))
+def _bin_position(data: Histogram, options: ChannelOptions) -> tuple[float, ...]:
+    if set(options.bin_position) <= {0.5}:
+        return ()
+    return (*options.bin_position, *[0.5] * len(data.axes))[: len(data.axes)]
+
+
+def _in_bins(text: str, data: Histogram, options: ChannelOptions) -> Floats:
+    points = points_in_bins([axis.edges for axis in data.axes], _bin_position(data, options))
+    values = _evaluated(text, dict(zip(_axis_names(data, options), points, strict=True)))
+    return values.reshape(data.values.shape)
 
 
 def _evaluated(text: str, points: dict[str, Floats]) -> Floats:
+    """Evaluate an expression in the axes' names, or in x and y as a workspace allows."""
     names = list(points)
+    variables = axis_variables({"axes": [{"name": name} for name in names]})
+    pairs = zip(variables, points.values(), strict=False)
+    points = points | {alias: values for aliases, values in pairs for alias in aliases}
     with within(quote(text)):
         expression = parse(text)
-        for name in (name for name in expression.names if name not in names):
+        for name in (name for name in expression.names if name not in points):
             remedy = f"The axes are {', '.join(map(quote, names))}: name them with 'axis'."
             raise input_error(f"there is no axis {quote(name)}", remedy)
     with np.errstate(all="ignore"):
@@ -214,10 +244,10 @@ def _evaluated(text: str, points: dict[str, Floats]) -> Floats:
 
 
 def _outside(data: Histogram, options: ChannelOptions) -> Bools:
-    """Mark the bins at whose centre an expression is out of its range, or has no value."""
+    """Mark the bins in which an expression is out of its range, or has no value."""
     outside = np.zeros(data.values.shape, dtype=bool)
     for text, (lo, hi) in options.keep.items():
-        values = _at_centres(text, data, options)
+        values = _in_bins(text, data, options)
         outside |= ~((values >= lo) & (values <= hi))
         if outside.all():
             finite = values[np.isfinite(values)]
@@ -228,9 +258,8 @@ def _outside(data: Histogram, options: ChannelOptions) -> Bools:
 
 def _check_axis_count(options: ChannelOptions, n_axes: int) -> None:
     per_axis: list[tuple[str, Any]] = [("mask", window) for window in options.mask]
-    per_axis += [
-        (k, getattr(options, k)) for k in ("range", "rebin", "bins", "axis", "unit", "order")
-    ]
+    keys = ("range", "rebin", "bins", "axis", "unit", "order", "bin_position")
+    per_axis += [(key, getattr(options, key)) for key in keys]
     for key, value in per_axis:
         if isinstance(value, tuple) and len(value) > n_axes:
             raise input_error(
@@ -248,7 +277,7 @@ def _rebinned(data: Histogram, options: ChannelOptions) -> Histogram:
 
 def _on_edges(data: Histogram, edges: list[Any], ends_only: bool = False) -> Histogram:
     """Merge bins to the given edges, or just drop those outside them."""
-    kept = [axis.find(own) for axis, own in zip(data.axes, edges, strict=False)]
+    kept = [axis.find(wanted) for axis, wanted in zip(data.axes, edges, strict=False)]
     return data.merged([np.arange(k[0], k[-1] + 1) for k in kept] if ends_only else kept)
 
 
@@ -278,8 +307,8 @@ def _unbinned(events: EventList, options: ChannelOptions) -> ChannelData:
     counts = seen.binned(np.linspace(lo, hi, _ROUGH_BINS + 1))
     counts = replace(counts, outside=_left_out(seen, counts.axes, masks=()))
     none = np.zeros(_ROUGH_BINS, dtype=bool)
+    is_weighted = bool(np.any(events.weights[inside & ~_is_masked(events, options.mask)] != 1))
     events = _subset(events, inside)
-    is_weighted = bool(np.any(events.weights != 1))
     return ChannelData(counts, _mask(counts, options, none), none, events, options, is_weighted)
 
 

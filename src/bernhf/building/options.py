@@ -37,7 +37,9 @@ class ChannelOptions:
     polynomial_name: str = ""
     normalized: bool = False
     coordinates: tuple[str, ...] = ()
+    bin_position: tuple[float, ...] = ()
     transfer: str | None = None
+    simulated_transfer: Mapping[str, Any] | None = None
     range: Window = ()
     rebin: tuple[int, ...] = ()
     bins: int | tuple[Floats, ...] = ()
@@ -177,6 +179,10 @@ def _whole(value: Any, least: int) -> tuple[int, ...]:
     return tuple(map(int, numbers))
 
 
+def _order(value: Any) -> tuple[int, ...]:
+    return _whole(value, least=0)
+
+
 def _is_pair(value: Any) -> bool:
     """Say whether a value is the two ends of one interval, and not two intervals."""
     ends = items(value)
@@ -216,13 +222,23 @@ def _bins(value: Any) -> int | tuple[Floats, ...]:
     return tuple(Axis(np.array([number(edge) for edge in items(axis)])).edges for axis in axes)
 
 
+def _bin_position(value: Any) -> tuple[float, ...]:
+    shares = tuple(map(share, comma_separated(value)))
+    if not all(0 <= one <= 1 for one in shares):
+        remedy = "Give a share of the bin's width for each axis: 0.5 is the centre."
+        raise input_error(f"{quote(value)} is not from 0 to 1", remedy)
+    return shares
+
+
 _PARSERS: dict[str, Callable[[Any], Any]] = {
-    "order": partial(_whole, least=0),
+    "order": _order,
+    "simulated_transfer": lambda keys: parse_entries(keys, {"order": _order}),
     "rebin": partial(_whole, least=1),
     "range": _window,
     "mask": _windows,
     "keep": lambda ranges: parse_entries(ranges, dict.fromkeys(ranges, _interval)),
     "bins": _bins,
+    "bin_position": _bin_position,
     "per": per_width,
     **dict.fromkeys(
         ["polynomial", "coordinates", "axis", "unit"], lambda value: tuple(items(value))

@@ -55,14 +55,18 @@ def measured_effect(name: str, nominal: PeakFit, down: Simulated, up: Simulated)
     mean, sigma = centre.peak.mean, centre.peak.sigma
     shifts = [side.peak.mean / mean - 1 for side in sides]
     stretches = [math.log(side.peak.sigma / sigma) for side in sides]
-    lo, hi = (side.total / centre.total for side in sides)
     position = _through(name, shifts, _NEGLIGIBLE * sigma / abs(mean))
     width = _through(name, stretches, _NEGLIGIBLE_STRETCH)
     return Effect(
         position=f"1 {position}" if position else None,
         width=f"exp({width.removeprefix('+ ')})" if width else None,
-        rate=(lo, hi) if max(abs(lo - 1), abs(hi - 1)) > _NEGLIGIBLE else None,
+        rate=rate_effect(*(side.total / centre.total for side in sides)),
     )
+
+
+def rate_effect(down: float, up: float) -> tuple[float, float] | None:
+    """Return the factors on a yield at -1 and +1, unless they are too small to matter."""
+    return (down, up) if max(abs(down - 1), abs(up - 1)) > _NEGLIGIBLE else None
 
 
 def _term(size: float, name: str) -> str:

@@ -55,8 +55,10 @@ FORMS: dict[str, dict[str, FormKey]] = {
 _EVENTS_PER_BIN = 25  # effective events: enough for a bin's content to be Gaussian
 _BINS_POWER = 0.45  # more bins than events to this power only dilute the test
 _FEWEST_BINS, _MOST_BINS = 5, 80
-_FEWEST_EVENTS = 20
-# A misfit is refused if its p-value is below the first, and it is larger than the second.
+#: A shape is fitted to a sample with the weight of this many events. A sparser one borrows one.
+FEWEST_EVENTS = 20
+# A misfit is refused if its p-value is below the first, over the number of fits in the whole build,
+# and it is larger than the second.
 _REFUSED_P, _REFUSED_MISFIT = 1e-3, 0.05
 # Nothing more flexible is looked for if the p-value is above the first, or the misfit is smaller.
 _GOOD_P, _GOOD_MISFIT = 0.01, 0.015
@@ -66,33 +68,35 @@ _PENALTY, _CHOICE_EVENTS = 4, 20_000
 
 @dataclass(frozen=True)
 class Simulated:
-    """A sample inside a channel's `span`. `exact` says that it came without variances."""
+    """A sample inside a channel's `span`. `exact` says that it came without variances.
+
+    It is one of `n_fits` that are tested, of which some will look poor by chance.
+    """
 
     edges: Floats
     sums: Floats
     variances: Floats
     span: tuple[float, float]
     exact: bool = False
+    n_fits: int = 1
 
     @classmethod
-    def of(cls, sample: Histogram | EventList, span: tuple[float, float]) -> Self:
+    def of(cls, sample: Histogram | EventList, span: tuple[float, float], n_fits: int = 1) -> Self:
         """Count a sample in bins of about equal weight."""
         if isinstance(sample, EventList):
             counted = _counted_events(sample, span)
-        elif len(sample.axes) > 1:
-            raise input_error("a shape is fitted on one axis only", "Give a projection.")
         else:
             counted = _merged_bins(sample.merged([sample.axes[0].inside(*span)]))
         exact = not counted.variances.any()
         # Without variances, shapes are compared as if the sample had as many events as can count.
         assumed = np.abs(counted.values) * counted.values.sum() / _CHOICE_EVENTS
         variances = assumed if exact else counted.variances
-        return cls(counted.axes[0].edges, counted.values, variances, span, exact)
+        return cls(counted.axes[0].edges, counted.values, variances, span, exact, n_fits)
 
     @property
     def effective_events(self) -> float:
         """How many unweighted events would be as precise."""
-        return np.inf if self.exact else _effective(self.sums, self.variances)
+        return np.inf if self.exact else _size(self.sums, self.variances).events
 
     @cached_property
     def quartiles(self) -> Floats:
@@ -108,21 +112,48 @@ class Simulated:
         return 2 * (np.sqrt(sums) - np.sqrt(expected.clip(0))) * np.sqrt(precision)
 
 
-def _effective(weights: Floats, squares: Floats) -> float:
-    """Return the effective number of events, or refuse a sample that is empty or too small."""
-    if weights.sum() <= 0:
-        cause = "the sample has no positive yield inside the range"
-        raise input_error(cause, "Check its unit, its weights and its scale.")
-    number = float(weights.sum() ** 2 / squares.sum()) if squares.any() else np.inf
-    if number < _FEWEST_EVENTS:
-        cause = f"the sample has the weight of {number:.3g} events inside the range"
-        raise input_error(cause, f"A fit needs {_FEWEST_EVENTS}: simulate more, or give a formula.")
-    return number
+class Size(NamedTuple):
+    """A sample's sum of weights, and the number of unweighted events that would be as precise."""
+
+    total: float
+    events: float
+
+    def require_enough(self) -> None:
+        """Refuse a sample that is empty, or too small to fit."""
+        if self.total <= 0:
+            cause = "the sample has no positive yield inside the range"
+            raise input_error(cause, "Check its unit, its weights and its scale.")
+        if self.events < FEWEST_EVENTS:
+            cause = f"the sample has the weight of {self.events:.3g} events inside the range"
+            remedy = (
+                f"A fit needs {FEWEST_EVENTS}, and the channel has no larger sample of the same "
+                "peak to take the shape from. Simulate more, or give a formula."
+            )
+            raise input_error(cause, remedy)
+
+
+def _size(weights: Floats, squares: Floats) -> Size:
+    if (total := float(weights.sum())) <= 0:
+        return Size(0.0, 0.0)
+    return Size(total, total**2 / float(squares.sum()) if squares.any() else np.inf)
+
+
+def size_inside(sample: Histogram | EventList, span: tuple[float, float]) -> Size:
+    """Return the size of the part of a sample that lies in a range."""
+    if isinstance(sample, EventList):
+        weights = sample.weights[(sample.values >= span[0]) & (sample.values <= span[1])]
+        return _size(weights, weights**2)
+    if len(sample.axes) > 1:
+        raise input_error("a shape is fitted on one axis only", "Give a projection.")
+    edges = sample.axes[0].edges
+    centres = (edges[:-1] + edges[1:]) / 2
+    inside = (centres >= span[0]) & (centres <= span[1])
+    return _size(sample.values[inside], sample.variances[inside])
 
 
 def _cuts(weights: Floats, squares: Floats) -> Ints:
     """Return the indices of the entries after which to cut, for bins of equal weight."""
-    events = _effective(weights, squares)
+    events = _size(weights, squares).events
     bins = np.clip(min(events / _EVENTS_PER_BIN, events**_BINS_POWER), _FEWEST_BINS, _MOST_BINS)
     shares = np.cumsum(np.abs(weights))
     return np.searchsorted(shares, np.linspace(0, shares[-1], int(bins) + 1)[1:-1])
@@ -162,6 +193,7 @@ class Peak:
     sigma: float
     form: Mapping[str, float]
 
+    @np.errstate(all="ignore")  # a fit may try a peak that misses every bin
     def shares(self, edges: Floats) -> Floats:
         """Return the share of each bin."""
         keys = {"mean": self.mean, "sigma": self.sigma}
@@ -240,7 +272,7 @@ class PeakFit:
 
     @property
     def bad(self) -> bool:
-        return self._worse_than(_REFUSED_P, _REFUSED_MISFIT)
+        return self._worse_than(_REFUSED_P / self.sample.n_fits, _REFUSED_MISFIT)
 
     def require_acceptable(self, remedy: str) -> Self:
         """Refuse a bad fit."""
@@ -272,8 +304,8 @@ def fit_peak(sample: Simulated, kind: str, form: Mapping[str, float], free_form:
     keys = [FormKey(1, 0.1, 10), FormKey(0, -10, 10), FormKey(0.9, 0.01, 30)]
     keys += [limits._replace(start=form[key]) for key, limits in free.items()]
     start, lowest, highest, _ = np.array(keys, dtype=float).T
-    found = least_squares(pulls, start, bounds=(lowest, highest), ftol=1e-6, max_nfev=100)
-    return PeakFit(sample, peak_at(found.x), len(start))
+    solution = least_squares(pulls, start, bounds=(lowest, highest), ftol=1e-6, max_nfev=100)
+    return PeakFit(sample, peak_at(solution.x), len(start))
 
 
 def choose_peak(sample: Simulated, wanted: str) -> PeakFit:

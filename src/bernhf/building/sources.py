@@ -49,8 +49,9 @@ class Sources:
             return self._sum(source, scale, per)
         if isinstance(source, Mapping):
             return self._described(parse_entries(source, SOURCE_NUMBERS), scale, per)
-        if isinstance(source, str) and (match := _SCALED.fullmatch(source)):
-            return replace(self, is_scaled=True).read(match[2], scale * number(match[1]), per)
+        factor, bare = without_factor(source)
+        if factor is not None:
+            return replace(self, is_scaled=True).read(bare, scale * factor, per)
         with within(_place(source)):
             is_branch = holds_events(source, self.folder)
         if is_branch:
@@ -103,9 +104,9 @@ class Sources:
         inner = replace(
             self, rules={**self.rules, **rules}, is_scaled=self.is_scaled or "scale" in keys
         )
-        found = inner._by_keys(keys, scale * keys.get("scale", 1), per)
-        labelled_errors.check_labels(rules, getattr(found, "origins", ()))
-        return found
+        content = inner._by_keys(keys, scale * keys.get("scale", 1), per)
+        labelled_errors.check_labels(rules, getattr(content, "origins", ()))
+        return content
 
     def _by_keys(self, keys: dict[str, Any], scale: float, per: float | str | None) -> Any:
         if "source" in keys and not keys.keys() & {"events", "weights"}:
@@ -131,8 +132,8 @@ class Sources:
         """Read a source as events, since only they have weights."""
         if isinstance(source, list) and self.names_column(weights):
             return self._sum([{"source": term, "weights": weights} for term in source], scale, per)
-        if isinstance(source, str) and (match := _SCALED.fullmatch(source)):
-            scale, source = scale * number(match[1]), match[2]
+        factor, source = without_factor(source)
+        scale *= 1 if factor is None else factor
         return self._described({"events": source, "weights": weights}, scale, per)
 
     def _unused_weights(self, source: Any, names: tuple[str, ...]) -> InputError:
@@ -164,10 +165,28 @@ class Sources:
         return reduce(operator.add, parts)
 
 
-def overridden(keys: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """Put `own` over the keys of a source. Its `source` or `events` replaces either."""
-    replaced = ("source", "events") if own.keys() & {"source", "events"} else ()
-    return {key: value for key, value in keys.items() if key not in replaced} | dict(own)
+def without_factor(source: Any) -> tuple[float | None, Any]:
+    """Split `0.5*file` into its factor and the rest. Any other source has the factor None."""
+    if isinstance(source, str) and (match := _SCALED.fullmatch(source)):
+        return number(match[1]), match[2]
+    return None, source
+
+
+def overridden(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Put `changes` over the keys of a source. Their `source` or `events` replaces either."""
+    replaced = ("source", "events") if changes.keys() & {"source", "events"} else ()
+    return {key: value for key, value in keys.items() if key not in replaced} | dict(changes)
+
+
+def varied_source(nominal: Mapping[str, Any], other: Any) -> dict[str, Any]:
+    """Return a source that is like the nominal one, in all that `other` does not state.
+
+    A scale factor of its own multiplies the nominal's.
+    """
+    if not isinstance(other, Mapping):
+        other = {"events" if "events" in nominal else "source": other}
+    scale = scale_factor(nominal.get("scale", 1)) * scale_factor(other.get("scale", 1))
+    return overridden(nominal, other) | {"scale": scale}
 
 
 def _is_no_weights(weights: Any) -> bool:

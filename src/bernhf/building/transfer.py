@@ -34,6 +34,8 @@ def with_transfers(drafts: list[Draft], parameters: list[Json]) -> list[Draft]:
         for draft, yields in ((failing, template), (passing, ratio * template)):
             sample = {"name": CONTINUUM, "data": yields.ravel().tolist(), "modifiers": [free]}
             done[draft.name] = replace(draft, backgrounds=[sample, *draft.backgrounds])
+        # The ratio was taken from the data, so it must never count as known.
+        done[passing.name] = replace(done[passing.name], min_order=0)
     return list(done.values())
 
 

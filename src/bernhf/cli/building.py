@@ -4,12 +4,12 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from bernhf import building
 from bernhf.cli.options import AsJson, OutputFile, Poi
 from bernhf.cli.output import emit, tell, write_workspace
-from bernhf.errors import InputError, Problem, suggest
+from bernhf.errors import InputError, Problem, ResultError, suggest
 
 _SAMPLES, _BINS, _MODEL, _READING = "Samples", "Bins", "Background model", "Reading"
 
@@ -41,6 +41,9 @@ _WEIGHTS = _option(
 _COORDINATES = _option(
     "--coordinates", "EXPR", _MODEL, "The polynomial's variable, such as `log(m)`; once per axis."
 )
+_BIN_POSITION = _option(
+    "--bin-position", "F,F", _MODEL, "Where in a bin the polynomial is taken: 0.5 is the centre."
+)
 _UP = _option("--up", "SAMPLE:NAME=SOURCE", _SAMPLES, "An up variation: a histogram or a factor.")
 _DOWN = _option("--down", "SAMPLE:NAME=SOURCE", _SAMPLES, "The down variation of the same name.")
 _FLOAT = _option("--float", "SAMPLE", _SAMPLES, "Give a sample a free normalisation.")
@@ -48,7 +51,9 @@ _EXACT = _option("--no-staterror", "SAMPLE", _SAMPLES, "Ignore a sample's varian
 _SHAPE = _option(
     "--shape", "FORMULA", _MODEL, "The smooth shape to fit and freeze; `auto` if no backgrounds."
 )
-_ORDER = _option("--order", "M", _MODEL, "The polynomial's order, 2 by default; M,N for two axes.")
+_ORDER = _option(
+    "--order", "M", _MODEL, "State the polynomial's order, and select none; M,N for two axes."
+)
 _POLYNOMIAL = _option("--polynomial", "SAMPLE", _MODEL, "A sample that carries the polynomial.")
 _NORMALIZED = _option("--normalized", None, _MODEL, "Let the polynomial change the shape alone.")
 _RANGE = _option("--range", "LO:HI", _BINS, "Keep the bins or events in this range.")
@@ -90,6 +95,7 @@ def build(
     polynomial: Annotated[_Many, _POLYNOMIAL] = None,
     normalized: Annotated[bool, _NORMALIZED] = False,
     coordinates: Annotated[_Many, _COORDINATES] = None,
+    bin_position: Annotated[str | None, _BIN_POSITION] = None,
     span: Annotated[str | None, _RANGE] = None,
     rebin: Annotated[str | None, _REBIN] = None,
     bins: Annotated[str | None, _EDGES] = None,
@@ -109,6 +115,8 @@ def build(
     """Make a workspace from histograms, tables or events.
 
     A spectrum is enough: it gets a smooth shape, frozen at its best fit, times a polynomial.
+    The polynomial's order is selected, with its margin, as by select-order. If no order
+    describes the data, the workspace is still written, and the exit code is 1.
     The workspace goes to standard output, or with -o to a file; then a summary is printed.
     """
     backgrounds = _backgrounds(background or [])
@@ -130,6 +138,7 @@ def build(
         polynomial=polynomial or None,
         normalized=normalized or None,
         coordinates=coordinates or None,
+        bin_position=bin_position,
         range=span,
         rebin=rebin,
         bins=bins,
@@ -142,11 +151,12 @@ def build(
         poi=poi,
     )
     write_workspace(workspace, output_file)
-    summary = building.summarize_build(workspace)
-    if output_file is None or str(output_file) == "-":
-        tell(repr(summary))
-    else:
-        emit(summary, as_json)
+    if output_file is not None and str(output_file) != "-":
+        emit(workspace.summary, as_json)
+        return
+    tell(repr(workspace.summary))
+    if workspace.failures:
+        raise Exit(ResultError.exit_code)
 
 
 def _one_or_sum(sources: list[str]) -> str | list[str]:

@@ -60,14 +60,14 @@ def holds_events(source: Any, folder: Path) -> bool:
     location = locate(source, folder)
     if location.suffix in (*event_files.PARQUET, *event_files.NUMPY):
         return True
-    return location.suffix == ".root" and rootfile.is_in_tree(location)
+    return location.suffix == ".root" and bool(rootfile.tree_name(location))
 
 
 def sibling(source: str | Path, folder: Path, name: str) -> str:
     """Return the source of another branch of the same tree, or column of the same table."""
     location = locate(source, folder)
     if location.suffix == ".root":
-        name = f"{location.name.rpartition('/')[0]}/{name}"
+        name = f"{rootfile.tree_name(location)}/{name}"
     file = str(source).rstrip().removesuffix(location.name).rstrip().removesuffix(":")
     return f"{file}:{name}"
 

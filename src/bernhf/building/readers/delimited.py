@@ -90,7 +90,10 @@ def read_table(
     first, numeric = _body([cells for _, cells in rows])
     body = [cells for _, cells in rows[first:]]
     width = max(Counter(map(len, body)).most_common(1)[0][0], numeric[-1] + 1)
-    labels, first = _header(rows[:first], numeric, delimiter, is_name)
+    if first == 0 and _are_column_numbers(body):
+        labels, first = list(body[0]), 1
+    else:
+        labels, first = _header(rows[:first], numeric, delimiter, is_name)
     start = rows[first][0]
     labels = labels or _commented_header(written[: start - 1], numeric, delimiter)
     labels += [""] * (width - len(labels))
@@ -183,6 +186,18 @@ def _body(rows: list[list[str]]) -> tuple[int, list[int]]:
     while first > 0 and _is_damaged_row(rows[first - 1], width):
         first -= 1  # it stays in the table, to be refused
     return first, list(numeric)
+
+
+def _are_column_numbers(rows: list[list[str]]) -> bool:
+    """Say whether the first row is 0, 1, ..., which is how pandas names columns that have no names.
+
+    It is no row of data if every other row writes some of those columns with decimals.
+    """
+    first, *others = rows
+    named = [i for i, cell in enumerate(first) if cell or i]  # an index has no name
+    if [first[i] for i in named] != [str(k) for k in range(len(named))] or len(others) < 2:
+        return False
+    return any(all(re.search("[.,eE]", "".join(row[i : i + 1])) for row in others) for i in named)
 
 
 def _is_damaged_row(cells: list[str], width: int) -> bool:

@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -18,7 +18,7 @@ from bernhf.spec.problems import input_error
 
 MAX_EVENTS = 100_000_000
 PARQUET, NUMPY = (".parquet", ".pq", ".parq"), (".npy", ".npz")
-_WEIGHT = re.compile(r"weight|wgt|^(s?w|counts?)$", re.I)
+_WEIGHT = re.compile(r"weight|wgt|(^|[./])(s?w|counts?)$", re.I)
 
 
 def check_event_count(count: int) -> None:
@@ -51,18 +51,35 @@ def _column(name: str, names: list[str], read: Callable[[str], Any]) -> EventLis
 
 
 def parquet(location: Location) -> EventList:
-    """Read `file.parquet:column`."""
-    arrow, library = (import_extra(name, "parquet") for name in ("pyarrow", "pyarrow.parquet"))
+    """Read `file.parquet:column`, or the same of a folder. A nested field is `parent.field`."""
+    arrow, datasets = (import_extra(name, "parquet") for name in ("pyarrow", "pyarrow.dataset"))
     try:
-        with location.path.open("rb") as stream:
-            file = library.ParquetFile(stream)
-            check_event_count(file.metadata.num_rows)
-            names = [name for name in file.schema_arrow.names if not name.startswith("__index_")]
-            return _column(location.name, names, lambda key: file.read([key]).column(0).to_numpy())
+        events = datasets.dataset(location.path.absolute(), format="parquet", partitioning="hive")
+        if not events.files:
+            raise input_error("the folder is empty", "Give a file, or a folder of Parquet files.")
+        check_event_count(events.count_rows())
+        paths = {".".join(path): path for path in _leaves(events.schema)}
+        names = [name for name in paths if not name.startswith("__")]  # pandas' and Dask's index
+
+        def read(name: str) -> Any:
+            return events.to_table(columns={"x": datasets.field(*paths[name])})["x"].to_numpy()
+
+        return _column(location.name, names, read)
     except InputError:
         raise
     except (arrow.ArrowException, OSError, ValueError) as error:
+        if location.path.is_dir():
+            raise unreadable("Parquet", error, "A folder must hold Parquet files alone.") from None
         raise unreadable("Parquet", error) from None
+
+
+def _leaves(fields: Any) -> Iterator[tuple[str, ...]]:
+    """Yield the path to each field of an Arrow schema that is no structure."""
+    for field in fields:
+        if import_extra("pyarrow", "parquet").types.is_struct(field.type):
+            yield from ((field.name, *path) for path in _leaves(field.type))
+        else:
+            yield (field.name,)
 
 
 def numpy_file(location: Location) -> EventList:

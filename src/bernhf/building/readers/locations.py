@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bernhf.errors import suggest
-from bernhf.files import read_bytes
+from bernhf.files import note_input, read_bytes
 from bernhf.spec.problems import input_error, quote
 
 _BRACKETED = re.compile(r"(.*?)\s*(?:\[([^\[\]]*)\]|\((?:in )?([kMGT]?eV[^()]*)\))", re.I | re.S)
@@ -16,13 +16,16 @@ _BRACKETED = re.compile(r"(.*?)\s*(?:\[([^\[\]]*)\]|\((?:in )?([kMGT]?eV[^()]*)\
 
 @dataclass(frozen=True)
 class Location:
-    """A file that exists, and the name of a histogram, column or variable in it, if given."""
+    """A file or folder that exists, and the name of a histogram or column in it, if given."""
 
     path: Path
     name: str = ""
 
     @property
     def suffix(self) -> str:
+        """The kind of file. A folder can only be read as a set of Parquet files."""
+        if os.path.isdir(self.path):
+            return ".parquet"
         return Path(self.path.name.lower().removesuffix(".gz")).suffix
 
     def text(self) -> str:
@@ -44,7 +47,8 @@ def locate(source: str | Path, folder: Path) -> Location:
     text = str(source)
     for cut in [len(text), *(m.start() for m in re.finditer(":", text[:4096]))]:
         path = Path("-") if text[:cut] == "-" else folder / os.path.expanduser(text[:cut])
-        if text[:cut] == "-" or (os.path.exists(path) and not os.path.isdir(path)):
+        if text[:cut] == "-" or (cut and os.path.exists(path)):
+            note_input(path)
             return Location(path, text[cut + 1 :].strip())
     raise input_error(
         "there is no such file", "Give FILE or FILE:NAME, for a file on this machine."
@@ -60,16 +64,16 @@ def split_unit(label: str) -> tuple[str, str]:
 def pick(name: str, labels: Sequence[str], noun: str) -> int:
     """Return the index of the label that a user means: by its text, or by its number from 1."""
     wanted = name.casefold()
-    for found in (
+    for matches in (
         [i for i, label in enumerate(labels) if label == name],
         [i for i, label in enumerate(labels) if label.casefold() == wanted],
         [i for i, label in enumerate(labels) if split_unit(label)[0].casefold() == wanted],
         [i for i in range(len(labels)) if str(i + 1) == name],
     ):
-        if len(found) == 1:
-            return found[0]
-        if found:
-            remedy = f"Give its number, as in FILE:{found[0] + 1}."
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            remedy = f"Give its number, as in FILE:{matches[0] + 1}."
             raise input_error(f"more than one {noun} is called {quote(name)}", remedy)
     named = [label for label in labels if label]
     remedy = suggest(name, named) if named else f"Give its number, from 1 to {len(labels)}."

@@ -30,15 +30,15 @@ def histogram(location: Location) -> Histogram:
         if name not in file:
             cause = f"there is no histogram {quote(name)} (FILE.root:DIR/NAME)"
             raise input_error(cause, suggest(name, _histograms(file)))
-        found = file[name]
-        kind = getattr(found, "classname", "folder")
+        stored = file[name]
+        kind = getattr(stored, "classname", "folder")
         if kind in _GRAPHS:
-            return _graph(found)
+            return _graph(stored)
         if not kind.startswith(_HISTOGRAMS):
             remedy = "Name a TH1, TH2 or TH3, or a branch as FILE.root:TREE/BRANCH."
             raise input_error(f"this is a {kind}, not a histogram", remedy)
-        check_bin_count(*map(len, found.axes))
-        return uhi_objects.histogram(found)
+        check_bin_count(*map(len, stored.axes))
+        return uhi_objects.histogram(stored)
 
 
 def _histograms(file: Any) -> list[str]:
@@ -73,33 +73,59 @@ def _graph(graph: Any) -> Histogram:
     return Histogram((axis,), y, np.zeros_like(y), y_title, errors={"error": np.stack([up, -down])})
 
 
-def is_in_tree(location: Location) -> bool:
-    """Say whether `file.root:a/b` has a tree as its `a`."""
-    if not (parent := location.name.rpartition("/")[0]):
-        return False
+def tree_name(location: Location) -> str:
+    """Return the `dir/tree` in `file.root:dir/tree/branch`, or nothing if there is no tree."""
+    if "/" not in location.name:
+        return ""
     with _opened(location) as file:
-        return parent in file and hasattr(file[parent], "num_entries")
+        return _tree_name(file, location.name)
+
+
+def _tree_name(file: Any, name: str) -> str:
+    parents = (name[:i] for i, character in enumerate(name) if character == "/" and i)
+    return next((p for p in parents if p in file and hasattr(file[p], "num_entries")), "")
 
 
 def events(location: Location) -> EventList:
-    """Read `file.root:tree/branch`."""
+    """Read `file.root:tree/branch`. The branch is any that uproot finds, or a leaf of a list."""
     with _opened(location) as file:
-        tree_name, _, name = location.name.rpartition("/")
-        tree = file[tree_name] if tree_name and tree_name in file else None
-        if tree is None or not hasattr(tree, "num_entries"):
+        if not (path := _tree_name(file, location.name)):
             classes = file.classnames(cycle=False).items()
             trees = [key for key, kind in classes if "Tree" in kind or "tuple" in kind.lower()]
-            cause = f"there is no tree {quote(tree_name)} (FILE.root:TREE/BRANCH)"
-            raise input_error(cause, suggest(tree_name or name, trees))
-        if name not in (names := tree.keys()):
-            raise input_error(f"there is no branch {quote(name)}", suggest(name, names))
+            wanted = location.name.rpartition("/")[0]
+            cause = f"there is no tree {quote(wanted)} (FILE.root:TREE/BRANCH)"
+            raise input_error(cause, suggest(wanted or location.name, trees))
+        tree, name = file[path], location.name[len(path) + 1 :]
         check_event_count(tree.num_entries)
+        leaves = _listed_leaves(tree)
+        names = [*tree.keys(), *leaves]
+        if name not in tree:  # as in ROOT, a leaf may be `branch.leaf`, or go by its name alone
+            named = [key for key, pair in leaves.items() if name in (key, ".".join(pair), pair[1])]
+            if len(named) != 1:
+                remedy = suggest("" if named else name, named or names)
+                raise input_error(f"there is no branch {quote(name)}", remedy)
+            (name,) = named
 
-        def read(branch: str) -> Any:
-            return tree[branch].array(library="np")
+        def read(key: str) -> Any:
+            branch, leaf = leaves.get(key, (key, None))
+            values = tree[branch].array(library="np")
+            return values[leaf] if leaf else values
 
-        others = [other for other in names if other != name]
-        return with_weight_columns(uhi_objects.events(read(name), name), others, read)
+        if parts := [key for key in names if key.startswith(f"{name}/")]:
+            raise input_error(f"{quote(name)} has several parts", suggest("", parts))
+        others = [other for other in names if other != name and not other.endswith(f"/{name}")]
+        column = uhi_objects.events(read(name), name.rpartition("/")[2])
+        return with_weight_columns(column, others, read)
+
+
+def _listed_leaves(tree: Any) -> dict[str, tuple[str, str]]:
+    """Return `branch/leaf` for each leaf of each leaf list, with those two names."""
+    leaves = {}
+    for key, branch in tree.iteritems():
+        listed = branch.member("fLeaves") if hasattr(branch, "member") else ()  # none in RNTuples
+        for leaf in listed if len(listed) > 1 else ():
+            leaves[f"{key}/{leaf.member('fName')}"] = key, leaf.member("fName")
+    return leaves
 
 
 @contextmanager

@@ -23,6 +23,8 @@ from bernhf.building.readers.locations import pick, split_unit
 from bernhf.errors import suggest
 from bernhf.spec.problems import gather, input_error, quote
 
+_LONG_LIST = 50
+
 
 def histogram(text: str, name: str, decimal: str | None) -> Histogram:
     """Read one row per bin, in any order. A last row may hold the final edge alone."""
@@ -47,11 +49,11 @@ def histogram(text: str, name: str, decimal: str | None) -> Histogram:
     else:
         bins = edges.from_points(rows[position], rows.get("width"), places, position == "centre")
     axis = Axis(bins, *axis_title(table.labels[columns[position]]))
-    found = Histogram((axis,), rows["count"], np.zeros(size), table.labels[columns["count"]])
+    counts = Histogram((axis,), rows["count"], np.zeros(size), table.labels[columns["count"]])
     for error in errors:
         sides = [rows[f"error {i}"] for i in error.columns]
-        found = _with_error(found, error, sides)
-    return found
+        counts = _with_error(counts, error, sides)
+    return counts
 
 
 def _knows(name: str) -> Callable[[str], bool]:
@@ -74,20 +76,35 @@ def _with_error(histogram: Histogram, error: ErrorColumns, sides: list[Floats]) 
     return replace(histogram, errors={**histogram.errors, label: np.stack([up, down])})
 
 
+def _starts_with_a_lone_zero(values: Floats) -> bool:
+    """Say whether a long, unsorted list starts with its only 0, as it seldom would by chance."""
+    is_unsorted = bool(np.any(np.diff(values) < 0))
+    return len(values) > _LONG_LIST and values[0] == 0 and values[1:].all() and is_unsorted
+
+
 def events(text: str, name: str, decimal: str | None) -> EventList:
     """Read one column with one row per event."""
     table = read_table(text, decimal, _knows(name), one_column=True)
+    has_index = any(table.labels) and not table.labels[0] and len(table.numeric) > 1  # from pandas
     if name:
         column = pick(name, table.labels, "column")
-    elif len(table.numeric) == 1:
-        (column,) = table.numeric
+    elif len(candidates := [i for i in table.numeric if i or not has_index]) == 1:
+        (column,) = candidates
     else:
         titles = [table.labels[i] or str(i + 1) for i in table.numeric]
         remedy = f"Name one, as FILE:COLUMN. {suggest('', titles)}"
         if table.delimiter == "," and not any(table.labels):
             remedy += " If the commas are decimal, say --decimal ,"
         raise input_error(f"there are {len(titles)} columns of numbers", remedy)
-    values = table.numbers(column)[1]
-    found = EventList(values, np.ones_like(values), *split_unit(table.labels[column]))
+    lines, values = table.numbers(column)
+    title = "" if table.labels[column].isdigit() else table.labels[column]
+    if not table.labels[column] and _starts_with_a_lone_zero(values):
+        cause = "this 0 may be an event, or the name that pandas gives to a series"
+        raise input_error(
+            cause, "Put a name on the first line, such as 'mass'.", f"line {lines[0]}"
+        )
+    column_events = EventList(values, np.ones_like(values), *split_unit(title))
     others = {label: i for i, label in enumerate(table.labels) if i != column}
-    return with_weight_columns(found, list(others), lambda key: table.numbers(others[key])[1])
+    return with_weight_columns(
+        column_events, list(others), lambda key: table.numbers(others[key])[1]
+    )

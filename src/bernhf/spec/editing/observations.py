@@ -317,12 +317,22 @@ class ObservationEdits(Editable):
             lists = {key: values for key, values in observation.items() if key != "name"}
             if is_unbinned(channel):
                 seen = ~in_masked_ranges(channel, np.array(observation["events"], dtype=float))
-                return {**observation, **{k: list(compress(v, seen)) for k, v in lists.items()}}
-            pairs = {k: zip(v, channel["mask"], strict=True) for k, v in lists.items()}
-            erased = {k: [0 if hidden else n for n, hidden in v] for k, v in pairs.items()}
-            return {**observation, **erased}
+                kept = {k: list(compress(v, seen)) for k, v in lists.items()}
+            else:
+                pairs = {k: zip(v, channel["mask"], strict=True) for k, v in lists.items()}
+                kept = {k: [0 if hidden else n for n, hidden in v] for k, v in pairs.items()}
+            # Weights of 1 go too: they would tell that some masked event has another weight.
+            if set(kept.get("weights", ())) <= {1} and kept.get("variances") in (
+                None,
+                kept.get("data"),
+            ):
+                kept = {k: v for k, v in kept.items() if k not in ("weights", "variances")}
+            return {"name": observation["name"], **kept}
 
-        return self._rebuilt(each(self, "observations", blind))
+        erased = dict(each(self, "observations", blind))
+        if erased.get("bernhf", 1) > 1:
+            del erased["bernhf"]  # it is stated again if something still needs it
+        return self._rebuilt(erased)
 
     def bin_events(self, bins: Bins | Mapping[str, Bins]) -> Self:
         """Turn unbinned channels into binned ones.
