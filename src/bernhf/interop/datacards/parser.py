@@ -239,7 +239,7 @@ class _Body:
         self.card.nuisances.append(Nuisance(line, name, kind, arguments, effects))
 
     def _effects(self, name: str, kind: str, words: list[str]) -> dict[Column, Effect]:
-        """Read each word once. Scripts write "nan" for a process with no rate, which is not read."""
+        """Read each word once. For a process with no rate, scripts may write "nan"."""
         effects: dict[Column, Effect] = {}
         read: dict[str, Effect] = {"-": 0.0}
         for column, word in zip(self._columns, words, strict=False):
