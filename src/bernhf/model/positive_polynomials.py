@@ -66,12 +66,18 @@ def _rows_in_channel(uses: list[Factor]) -> _Rows:
             x = np.union1d(x, np.geomspace(lo, hi, EVEN_POINTS)[1:-1])
         total = sum(abs(use.sample.total) for use in uses) or 1.0
         return _Rows(factor, x, factor.at_points(x), np.full(len(x), total / len(x)))
-    wanted = np.logical_or.reduce([bins_with_yield(use.sample) for use in uses])
-    if len(channel.kept) < channel.size:
-        wanted &= _unmasked_or_blinded(channel, factor)
-    bins = np.flatnonzero(wanted)
+    bins = np.flatnonzero(constrained_bins(uses))
     yields = sum(np.abs(use.sample.nominal) for use in uses) + np.finfo(float).tiny
     return _Rows(factor, bins, factor.at_bins()[:, bins], yields[bins])
+
+
+def constrained_bins(uses: list[Factor]) -> Bools:
+    """Mark the bins in which a polynomial must not be negative, given its uses in one channel."""
+    channel = uses[0].sample.channel
+    wanted = np.logical_or.reduce([bins_with_yield(use.sample) for use in uses])
+    if len(channel.kept) < channel.size:
+        wanted &= _unmasked_or_blinded(channel, uses[0])
+    return wanted
 
 
 def _unmasked_or_blinded(channel: Channel, factor: Factor) -> Bools:

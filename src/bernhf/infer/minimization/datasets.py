@@ -29,22 +29,33 @@ def make_fitter(
     elif settings.poi not in (None, source.stated_poi):
         workspace = source.workspace.with_poi(settings.poi, measurement=source.measurement)
         source = Model(workspace, source.measurement, masks=source.masks)
+    source = source.with_forms(settings.fixed or {}, held=True)
     fitter = Fitter.of(source, source.dataset(settings.data), settings)
     if settings.asimov or not weighted_events:
         source.refuse_weighted_events(fitter.data)
     if not settings.asimov:
-        return fitter
+        return _at_best_forms(fitter)
     if settings.asimov_poi is not None or source.poi is not None:
         value = asimov_poi if settings.asimov_poi is None else settings.asimov_poi
         if settings.asimov_poi is None and _places_a_peak(source, source.poi_index()):
             value = fitter.start[source.poi_index()]
         fitter = fitter.holding({source.poi_index(): value})
+    if not settings.prefit:
+        fitter = _at_best_forms(fitter)
+    source = fitter.model
     whole = Fitter.of(source.unmasked, source.unmasked.data, settings)
     values = fitter.start if settings.prefit else blinded(fitter).valid_best_fit().values
     truth = whole.model.vector(dict(zip(source.parameters.names, values, strict=True)))
     return replace(
         whole, data=whole.expected_data(truth), start=np.where(whole.fixed, whole.start, truth)
-    )
+    ).at_best_forms()
+
+
+def _at_best_forms(fitter: Fitter) -> Fitter:
+    """Return the fitter of the alternative forms that fit best, with whatever masks hide held."""
+    if fitter.model.forms.free and blind_values(fitter):
+        return fitter.with_forms(blinded(fitter).best_forms())
+    return fitter.at_best_forms()
 
 
 def _places_a_peak(model: Model, index: int) -> bool:

@@ -5,7 +5,6 @@ done again from there.
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -13,14 +12,15 @@ import numpy as np
 from bernhf.arrays import Bools, Floats
 from bernhf.backends import Minima, Minimum
 from bernhf.errors import ResultError
-from bernhf.infer.minimization.local_fitter import Batch, Hold, LocalFitter
+from bernhf.infer.minimization.envelope.form_fitter import FormFitter
+from bernhf.infer.minimization.local_fitter import Batch, Hold
 from bernhf.infer.minimization.multistart import cross_turning_points, follow_valleys, scan_peaks
 from bernhf.model import Data
 
 T = TypeVar("T")
 
 
-class Fitter(LocalFitter):
+class Fitter(FormFitter):
     """A fitter that searches for the lowest minimum, and remembers the free fit."""
 
     def search(
@@ -34,9 +34,12 @@ class Fitter(LocalFitter):
         """Like `solve`, but look for the lowest minimum.
 
         A free peak is tried over its whole range, and a free shape under a polynomial from more
-        starts. A model with neither costs nothing extra.
+        starts. Then alternative forms are tried. A model with none of these costs nothing extra.
         """
-        batch = self._batch(start, hold, toys, None)
+        return self.search_batch(self._batch(start, hold, toys, None), warm)
+
+    def search_own_forms(self, batch: Batch, warm: bool = False) -> Minima:
+        """Return the lowest minima of the model as it is, with no other forms."""
         found = self._solve_with_peaks(batch, warm)
         follow_valleys(self, batch, found)
         return found
@@ -48,11 +51,6 @@ class Fitter(LocalFitter):
         if self.model.functions and not nearby:
             cross_turning_points(self, batch, found)
         return found
-
-    @cached_property
-    def best(self) -> Minimum:
-        """The free fit to the data."""
-        return self.search().member(0)
 
     def valid_best_fit(self) -> Minimum:
         """Return the free fit, or refuse if it failed."""
@@ -92,6 +90,7 @@ class Fitter(LocalFitter):
         best = self.valid_best_fit()
         batch = self._batch(best.values if start is None else start, hold, None, fixed)
         found = self._solve_with_peaks(batch, warm=True, nearby=nearby)
+        self.try_other_forms(batch, found)
 
         def describe(k: np.intp) -> str:
             held = {*hold, *(() if fixed is None else np.flatnonzero(fixed[k]))}
@@ -106,7 +105,7 @@ class Fitter(LocalFitter):
         inside = (found.values >= self.lower) & (found.values <= self.upper) | self.fixed
         lowest = np.where(inside.all(axis=1), found.deviance, np.inf).argmin()
         if inside[lowest].all() and found.deviance[lowest] < best.deviance - 1e-5:
-            again = self.solve(found.values[lowest], warm=True)
+            again = self.refit(found.values[lowest])
             if not (again.converged[0] and again.deviance[0] < found.deviance[lowest] + 1e-5):
                 where = describe(lowest)
                 raise ResultError(f"the fit {where} ends below the free fit, which cannot follow")

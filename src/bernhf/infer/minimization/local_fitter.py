@@ -63,6 +63,8 @@ class LocalFitter:
         parameters = model.parameters
         start, fixed = parameters.start.copy(), parameters.fixed.copy()
         for name, value in (settings.fixed or {}).items():
+            if model.is_of_other_forms(name):
+                continue
             i = parameters.index(name)
             if not np.isfinite(value):
                 raise InputError(Problem(f"parameter {name!r}", f"cannot be fixed at {value}"))

@@ -8,6 +8,7 @@ import numpy as np
 
 from bernhf.arrays import Floats, Ints
 from bernhf.errors import InputError, Problem
+from bernhf.infer.minimization.envelope.form_fitter import FormFitter
 from bernhf.infer.minimization.local_fitter import LocalFitter
 from bernhf.model import Data
 from bernhf.model.sample_yields import turning_parameters
@@ -45,8 +46,16 @@ def dips(fitter: LocalFitter, index: int, values: Floats, data: Data) -> tuple[I
     return owner, np.where(along, grid[owner, lowest[owner, rank], None], values[owner])
 
 
-def other_minima(fitter: LocalFitter, index: int, best: Floats, below: float) -> Floats:
-    """Return the fits to the data, beside the `best`, that have a deviance `below` some value."""
+def other_minima(fitter: FormFitter, index: int, best: Floats, below: float) -> Floats:
+    """Return the fits to the data, beside the `best`, that have a deviance `below` some value.
+
+    They lie beyond a turning point, or have other forms.
+    """
+    turned = _beyond_turning_points(fitter, index, best, below)
+    return np.vstack([turned, fitter.minima_of_other_forms(index, below)])
+
+
+def _beyond_turning_points(fitter: LocalFitter, index: int, best: Floats, below: float) -> Floats:
     none = np.empty((0, len(best)))
     if index not in turning_parameters(fitter.model) or fitter.fixed[index]:
         return none
