@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from bernhf.interop.datacards.bin_errors import Simulated, add_bin_errors
 from bernhf.interop.datacards.card import Card, Column, Effect, Nuisance, column_place, on_line
 from bernhf.interop.datacards.histograms import TH1
 from bernhf.interop.datacards.morphing import (
+    FLOOR,
     Json,
     Variation,
     counts_sample,
@@ -27,6 +29,8 @@ from bernhf.spec.size_limits import MAX_CELLS, MAX_VALUES
 
 #: How far the card's number may be from a histogram's total, as Combine has it.
 _RATE_TOLERANCE, _DATA_TOLERANCE = 0.01, 0.005
+#: Bins whose sizes differ by less than this share are equal.
+_SAME_SIZE = 1e-6
 _TAKE_THE_SHAPES = "Write -1 to take it from the shape."
 
 
@@ -222,7 +226,10 @@ class Channels:
                 nominal, logarithmic = single_precision(process.nominal.counts), process.logarithmic
                 variations = _variations(process, lambda h: single_precision(h.counts))
                 if rule is None:
-                    sample = _as_pdf(process, nominal, variations, padded=bins < self._most_bins)
+                    padded = bins < self._most_bins
+                    sample = pdf_sample(
+                        nominal, variations, process.scale, logarithmic=logarithmic, padded=padded
+                    )
                 else:
                     unit = 1 / max(process.sideband[0], 1) if process.sideband else 1.0
                     how = {"logarithmic": logarithmic, "rescale": rule.rescale_variations}
@@ -246,27 +253,55 @@ class Channels:
         """Return the samples of a process whose shape is in a RooWorkspace."""
         nominal, name = process.nominal, process.column[1]
         if hasattr(nominal, "counts"):
-            return [_of_stored_histogram(channel, process)]
+            return [self._of_stored_histogram(channel, process)]
         how = {"name": name, "rate": process.scale, "signal": name in self._card.signals}
         if not process.morphs:
             return channel.samples(nominal, **how)
-        if nominal.component.kind == "RooHistPdf":
+        if _is_histogram_pdf(nominal):
 
             def contents(pdf: Shape) -> Floats:
-                is_pdf = getattr(getattr(pdf, "component", None), "kind", "") == "RooHistPdf"
-                return _bins(
-                    channel.samples(replace(pdf, norm=nominal.norm), **how)[0] if is_pdf else {}
-                )
+                same_total = _is_histogram_pdf(pdf) and replace(pdf, norm=nominal.norm)
+                return _bins(channel.samples(same_total, **how)[0] if same_total else {})
 
             (sample,) = channel.samples(nominal, **how)
-            shaped = replace(process, rate=_bins(sample).sum(), on_rate=[], factors=[name])
-            morphed = _as_pdf(shaped, _bins(sample), _variations(process, contents), padded=False)
+            morphed = self._morphed(channel, process, contents, _bins(sample).sum())
             return [sample | morphed | {"modifiers": sample["modifiers"] + morphed["modifiers"]}]
         morphs = [(m.nuisance.name, m.scale, m.up, m.down) for m in process.morphs]
         samples = channel.samples(nominal, **how, morphs=morphs)
         for sample in samples:
             sample["modifiers"] += _rate_modifiers(process, channel.nominal_total(nominal))
         return samples
+
+    def _of_stored_histogram(self, channel: Any, process: _Process) -> Json:
+        def contents(shape: Shape) -> Floats:
+            return _bins(channel.template(shape) if hasattr(shape, "counts") else {})
+
+        if process.morphs:
+            sample = self._morphed(channel, process, contents, process.scale)
+            sample["modifiers"] += _rate_modifiers(process, process.nominal.counts.sum())
+            return sample
+        if "data" not in (keys := channel.template(process.nominal)):
+            return keys | {"yield": process.scale, "modifiers": []}
+        return pdf_sample(_bins(keys), [], process.scale, floor=0)
+
+    def _morphed(
+        self, channel: Any, process: _Process, contents: Callable[[Shape], Floats], rate: float
+    ) -> Json:
+        """Combine morphs a RooDataHist by way of a TH1F of shares, which it takes for densities."""
+        sizes = reduce(np.multiply.outer, (np.diff(axis.edges) for axis in channel.axes)).ravel()
+        if np.ptp(sizes) > _SAME_SIZE * sizes.min():
+            self._card.notes.append(
+                f"Channel {quote(channel.name)} has RooDataHists with shape lines and bins of "
+                "unequal widths. Combine then multiplies each bin by its width, and so does this "
+                "workspace. To fit the histograms as they are, give them as TH1s."
+            )
+
+        def shares(shape: Shape) -> Floats:
+            counts = contents(shape)
+            return single_precision((counts / counts.sum()).clip(0)) * sizes
+
+        how = {"logarithmic": process.logarithmic, "floor": FLOOR * sizes.mean()}
+        return pdf_sample(shares(process.nominal), _variations(process, shares), rate, **how)
 
 
 def _kind(shape: Shape) -> str:
@@ -305,31 +340,14 @@ def _rate_modifiers(process: _Process, total: float) -> list[Json]:
     return [modifier for modifier in modifiers if modifier]
 
 
-def _as_pdf(process: _Process, nominal: Floats, variations: list[Variation], padded: bool) -> Json:
-    rate = abs(process.scale) if variations else process.scale
-    sample = pdf_sample(nominal, variations, rate, logarithmic=process.logarithmic, padded=padded)
-    if rate != process.scale:
-        sample["modifiers"].append({"name": "negative", "type": "factor", "data": {"expr": "-1"}})
-    return sample
+def _is_histogram_pdf(shape: Shape) -> bool:
+    return hasattr(shape, "component") and shape.component.kind == "RooHistPdf"
 
 
 def _bins(keys: Json) -> Floats:
     if "data" not in keys:
         raise input_error("a shape line needs histograms of one kind, with the bins of the data")
     return np.array(keys["data"])
-
-
-def _of_stored_histogram(channel: Any, process: _Process) -> Json:
-    keys = channel.template(process.nominal)
-    if "data" not in keys and not process.morphs:
-        return keys | {"yield": process.scale, "modifiers": []}
-
-    def contents(shape: Shape) -> Floats:
-        return _bins(channel.template(shape) if hasattr(shape, "counts") else {})
-
-    sample = _as_pdf(process, _bins(keys), _variations(process, contents), padded=False)
-    sample["modifiers"] += _rate_modifiers(process, process.nominal.counts.sum())
-    return sample
 
 
 def _with_one_normsys_each(modifiers: list[Json]) -> list[Json]:

@@ -93,28 +93,35 @@ def _rescaled(values: Floats, total: float) -> Floats:
 
 
 def pdf_sample(
-    nominal: Floats, variations: list[Variation], rate: float, *, logarithmic: bool, padded: bool
+    nominal: Floats,
+    variations: list[Variation],
+    rate: float,
+    *,
+    floor: float = FLOOR,
+    logarithmic: bool = False,
+    padded: bool = False,
 ) -> Json:
-    """Return the sample of a histogram in an ordinary channel. With variations, `rate` is above 0.
+    """Return the sample of a histogram in an ordinary channel. `floor` is a share of the total.
 
     In a channel that is `padded`, as it has fewer bins than another, Combine applies the floor to
     the nominal histogram too, after it has taken the differences from it.
     """
     if variations:
-        nominal = _rescaled(nominal, rate)
-        variations = [
-            v._replace(up=_rescaled(v.up, rate), down=_rescaled(v.down, rate)) for v in variations
-        ]
-        start, floor = nominal, FLOOR * rate
+        total = abs(rate)
         if padded and not logarithmic and nominal.min() < 0:
-            shrink = rate / (start := nominal.clip(floor)).sum()
-            start, nominal, floor = shrink * start, shrink * nominal, shrink * floor
-            variations = [v._replace(up=shrink * v.up, down=shrink * v.down) for v in variations]
+            total /= _rescaled(nominal, 1).clip(floor).sum()
+        nominal = _rescaled(nominal, total)
+        start = nominal if total == abs(rate) else nominal.clip(floor * total)
+        variations = [
+            v._replace(up=_rescaled(v.up, total), down=_rescaled(v.down, total)) for v in variations
+        ]
         if modifiers := _histosys(start, nominal, variations, logarithmic):
-            morphing: Json = {"logarithmic": True} if logarithmic else {"floor": floor}
+            morphing: Json = {"logarithmic": True} if logarithmic else {"floor": floor * total}
             morphing["normalized"] = True
+            if rate < 0:
+                modifiers.append({"name": "negative", "type": "factor", "data": {"expr": "-1"}})
             return {"data": start.tolist(), "morphing": morphing, "modifiers": modifiers}
-    shares = (nominal / total if (total := nominal.sum()) > 0 else nominal).clip(FLOOR)
+    shares = (nominal / total if (total := nominal.sum()) > 0 else nominal).clip(floor)
     return {"data": _rescaled(shares, rate).tolist(), "modifiers": []}
 
 
