@@ -20,11 +20,11 @@ from .infer.estimation.toy_study import toys as toys
 from .infer.hypotests.hypotest import CLsResult as CLsResult
 from .infer.hypotests.hypotest import LimitResult as LimitResult
 from .infer.hypotests.intervals import IntervalResult as IntervalResult
+from .infer.profiling.contours import contour as contour
 from .infer.profiling.impacts import RankingResult as RankingResult
 from .infer.profiling.impacts import ranking as ranking
 from .infer.profiling.scans import ContourResult as ContourResult
 from .infer.profiling.scans import ScanResult as ScanResult
-from .infer.profiling.scans import contour as contour
 from .infer.profiling.scans import scan as scan
 from .interop.hs3.export import to_hs3 as to_hs3
 from .interop.hs3.importer import from_hs3 as from_hs3
@@ -86,3 +86,6 @@ from .studies.sweeps.signal_grid import GridResult as GridResult
 from .studies.sweeps.signal_grid import grid as grid
 
 __version__: str
+from .building.result import BuiltWorkspace as BuiltWorkspace
+from .interop.datacards.conversion import from_datacard as from_datacard
+from .studies.measurement.result import MeasurementResult as MeasurementResult

@@ -1,25 +1,25 @@
-"""The profile likelihood: scans and contours."""
+"""The profile likelihood: scans of one parameter."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtri
 
 from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
 from bernhf.infer.minimization.datasets import make_fitter, require_unblinded
 from bernhf.infer.minimization.fitter import Fitter
-from bernhf.infer.options import Counts, Settings, Source, check_count, check_fraction
+from bernhf.infer.options import Counts, Settings, Source
 from bernhf.infer.profiling.profile import FitProfile, Profile
-from bernhf.infer.profiling.rays import Rays, linear_response, require_measurable
+from bernhf.infer.profiling.rays import require_measurable
 from bernhf.keywords import public
+from bernhf.options import Count
+from bernhf.parallel import Scheduler
 from bernhf.results import Result, Table
-from bernhf.spec.size_limits import MAX_CONTOUR_POINTS, MAX_CONTOURS, MAX_SCAN_POINTS
+from bernhf.spec.size_limits import MAX_SCAN_POINTS
 
-TWO_SIGMA = 0.9544997361036416
 THREE_SIGMA = 0.9973
 
 #: Fits are done in pieces that hold this many values of parameters, which bounds the memory.
@@ -82,17 +82,21 @@ class ContourResult(Result):
         kind = "joint coverage of both" if self.joint else "coverage of each parameter alone"
         title = f"Contours around ({self.best[0]:.5g}, {self.best[1]:.5g}), for {kind}"
         heads = ["level %", "rise in -2 ln L", *columns, "clipped"]
-        return [Table(title, heads, rows, ["The points are in the JSON."])]
+        notes = ["The points are in the JSON."]
+        if len({line.cl for line in self.contours}) < len(self.contours):
+            notes.append("A level that has several rows has several islands, or a hole.")
+        return [Table(title, heads, rows, notes)]
 
 
-def _pieces(fitter: Fitter, fits: int) -> list[slice]:
+def pieces_of_fits(fitter: Fitter, fits: int) -> list[slice]:
+    """Cut a number of fits into batches that bound the memory."""
     size = max(1, _VALUES_AT_ONCE // len(fitter.start))
     return [slice(first, first + size) for first in range(0, fits, size)]
 
 
 def scan_grid(profile: Profile, bounds: Sequence[float] | None, points: int) -> Floats:
     """Return even steps over `bounds`, by default the three-sigma interval."""
-    check_count("points", points, 2, MAX_SCAN_POINTS)
+    points = Count(2, MAX_SCAN_POINTS)("points", points)
     if bounds is None:
         wide = profile.interval(THREE_SIGMA)
         size = max(abs(wide.value), 1)
@@ -126,7 +130,7 @@ def scan(
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> ScanResult:
     """Return the profile likelihood of one parameter.
 
@@ -164,104 +168,16 @@ def scan(
     )
     if not grid.size or not np.isfinite(grid).all():
         raise InputError(Problem("values", "must be finite numbers, at least one"))
-    check_count("the number of values", grid.size, 1, MAX_SCAN_POINTS)
+    Count(1, MAX_SCAN_POINTS)("the number of values", grid.size)
     profile = profile.bounded(
         min(fitter.lower[index], grid.min()), max(fitter.upper[index], grid.max())
     )
 
     def deviances() -> Floats:
         # A profile keeps all its fits, so each piece has its own.
-        pieces = (grid[piece] for piece in _pieces(fitter, len(grid)))
+        pieces = (grid[piece] for piece in pieces_of_fits(fitter, len(grid)))
         return np.concatenate([FitProfile(profile.fitter, index).deviance(p) for p in pieces])
 
     delta_twice_nll = profile.until_minimum_is_stable(deviances) - profile.minimum
     delta = [max(one, 0) if np.isfinite(one) else None for one in delta_twice_nll.tolist()]
     return ScanResult(fitter.model.parameters.names[index], profile.fitted, grid.tolist(), delta)
-
-
-@public
-def contour(
-    model: Source,
-    first: str,
-    second: str,
-    *,
-    cl: float | Sequence[float] = (defaults.INTERVAL_CL, TWO_SIGMA),
-    joint: bool = True,
-    points: int = defaults.CONTOUR_POINTS,
-    measurement: str | None = None,
-    poi: str | None = None,
-    data: Counts | None = None,
-    fixed: Mapping[str, float] | None = None,
-    backend: str = defaults.BACKEND,
-    asimov: bool = False,
-    asimov_poi: float | None = None,
-    prefit: bool = False,
-    restarts: int = defaults.RESTARTS,
-    seed: int = defaults.SEED,
-    jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
-) -> ContourResult:
-    """Return contours of the profile likelihood of two parameters.
-
-    Parameters
-    ----------
-    model
-        A workspace, or a `Model`.
-    first
-        The parameter on the horizontal axis.
-    second
-        The parameter on the vertical axis.
-    cl
-        The confidence level of each contour; by default one and two sigma.
-    joint
-        Cover both parameters at once: 68.27% is a rise of 2.30 in -2 ln L. Otherwise a contour's
-        extent along each axis is that parameter's own interval, a rise of 1.
-    points
-        The number of rays from the best fit. A contour is the first crossing along each.
-
-    Returns
-    -------
-    ContourResult
-        The points of each contour.
-
-    Examples
-    --------
-    >>> w = bernhf.load("workspaces/peak_search.json")
-    >>> result = bernhf.contour(w, "mu", "shape[0]", points=8)
-    >>> [round(line.delta, 2) for line in result.contours]
-    [2.3, 6.18]
-    """
-    check_count("points", points, 4, MAX_CONTOUR_POINTS)
-    levels = np.atleast_1d(cl).tolist()
-    check_count("the number of levels", len(levels), 1, MAX_CONTOURS)
-    for level in levels:
-        check_fraction("cl", level)
-    fitter = make_fitter(model, Settings.of(locals()))
-    require_unblinded(fitter)
-    pair = [fitter.free_index(first), fitter.free_index(second)]
-    if pair[0] == pair[1]:
-        raise InputError("a contour needs two different parameters")
-    require_measurable(fitter, *pair)
-    deltas = chdtri(2 if joint else 1, 1 - np.array(levels))
-    angles = np.arange(points) * 2 * np.pi / points
-
-    def work() -> list[Contour]:
-        ((follow, own),) = linear_response(fitter, [pair])
-        circle = np.column_stack([np.cos(angles), np.sin(angles)]) @ np.linalg.cholesky(own).T
-        directions, rises = np.tile(circle, (len(levels), 1)), deltas.repeat(points)
-        centre = fitter.best.values[pair]
-        ends, clipped = np.empty_like(directions), np.empty(len(rises), dtype=bool)
-        for piece in _pieces(fitter, len(rises)):
-            moves = directions[piece] @ follow
-            found = Rays(fitter, np.tile(pair, (len(moves), 1)), moves).crossings(rises[piece])
-            ends[piece] = centre + found.t[:, None] * moves[:, pair]
-            clipped[piece] = found.at_end | found.at_edge
-        by_level = ends.reshape(-1, points, 2), clipped.reshape(-1, points)
-        return [
-            Contour(level, float(delta), [(x, y) for x, y in line.tolist()], cut.tolist())
-            for level, delta, line, cut in zip(levels, deltas, *by_level, strict=True)
-        ]
-
-    lines, names = fitter.until_minimum_is_stable(work), fitter.model.parameters.names
-    x, y = fitter.best.values[pair].tolist()
-    return ContourResult((names[pair[0]], names[pair[1]]), (x, y), joint, lines)
