@@ -121,6 +121,7 @@ RESULTS = {
     "IntervalResult": bernhf.interval,
     "LimitResult": bernhf.limit,
     "PatchSetSummary": lambda w: signal_points(w).summary(),
+    "MeasurementResult": lambda w: bernhf.interval(w, breakdown=True, per_channel=True),
     "RankingResult": bernhf.ranking,
     "Report": lambda w: bernhf.report(w, toys=0, **FEW),
     "ReviewResult": lambda w: bernhf.review(w, PLAN),

@@ -80,7 +80,7 @@ MEANINGS = {
     "restarts": "How many more, random, starts each fit to the data gets.",
     "seed": "The seed of the restarts and of all toys.",
     "jobs": "The number of processes that run toys.",
-    "scheduler": "A Dask `Client`, or the address of a Dask scheduler, on which to run toys.",
+    "scheduler": "A Dask cluster on which to run toys: its scheduler's address, or a `Client`.",
     "modifier": "The polynomials whose order is chosen; by default all of them together.",
     "max_order": "The highest order that may be selected. "
     "By default it is 6, or more if the data need it.",

@@ -42,10 +42,13 @@ def _decimals(error: float) -> int:
     return int(float(mantissa) < 3.55) - int(exponent)
 
 
-def with_errors(value: float, *errors: float | tuple[float, float] | None) -> Rounded:
+def with_errors(
+    value: float, *errors: float | tuple[float, float] | None, names: Sequence[str] = ()
+) -> Rounded:
     """Write a value and its errors, all rounded as the Particle Data Group rounds the smallest.
 
-    An error is one number, or (minus, plus) with both at least 0. None is left out.
+    An error is one number, or (minus, plus) with both at least 0. None is left out. Each may
+    have one of the `names` after it, in brackets.
     """
     pairs = [e if isinstance(e, tuple) else (e, e) for e in errors if e is not None]
     sizes = [size for pair in pairs for size in pair if _ROUND_OFF * abs(value) < size < math.inf]
@@ -54,7 +57,7 @@ def with_errors(value: float, *errors: float | tuple[float, float] | None) -> Ro
     if not 1e-7 < max(abs(value), *sizes) < 1e12:
         power = math.floor(math.log10(max(abs(value), *sizes)))
         scaled = ((minus / 10**power, plus / 10**power) for minus, plus in pairs)
-        return Rounded(f"({with_errors(value / 10**power, *scaled)})e{power}")
+        return Rounded(f"({with_errors(value / 10**power, *scaled, names=names)})e{power}")
     # A part that is negligible beside the largest must not add digits to all the others.
     places = min(_decimals(min(sizes)), _decimals(max(sizes)) + 1)
 
@@ -62,8 +65,9 @@ def with_errors(value: float, *errors: float | tuple[float, float] | None) -> Ro
         return f"{round(number, places) + 0.0:.{max(places, 0)}f}"
 
     words = [digits(value)]
-    for minus, plus in (map(digits, pair) for pair in pairs):
+    for k, (minus, plus) in enumerate(map(digits, pair) for pair in pairs):
         words.append(f"+- {plus}" if minus == plus else f"+{plus} -{minus}")
+        words.extend(f"({name})" for name in names[k : k + 1])
     return Rounded(" ".join(words))
 
 

@@ -79,7 +79,7 @@ def ranking(
     return bernhf.ranking(workspace, groups=options.parse_groups(group), refits=refits, **shared)
 
 
-@analysis(workers=True)
+@analysis(workers=True, resumable=True)
 def toys(
     workspace: Workspace,
     toys: Annotated[int, Option(metavar="N", help="The number of toys.")] = defaults.STUDY_TOYS,
@@ -128,16 +128,36 @@ def scan(
     return bernhf.scan(workspace, parameter, bounds=bounds, points=points, **shared)
 
 
-@analysis(workers=True, plot=False)
+@analysis(workers=True)
 def interval(
     workspace: Workspace,
     parameter: options.Parameters = None,
     cl: options.OneSigma = defaults.INTERVAL_CL,
     toys: options.Toys = None,
     envelope: options.Envelope = False,
+    breakdown: Annotated[
+        bool, Option("--breakdown", help="Split each error into statistical and systematic parts.")
+    ] = False,
+    group: options.Groups = None,
+    derived: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=EXPRESSION",
+            help="Also a function of parameters, as in 'ratio=n1/n2'. May be repeated.",
+        ),
+    ] = None,
+    per_channel: Annotated[
+        bool, Option("--per-channel", help="Also the POI with its own value in each channel.")
+    ] = False,
     **shared: Any,
 ) -> Result:
     """Find asymmetric intervals from the profile likelihood; by default, the POI's."""
+    functions = options.parse_assignments(derived, "ratio=n1/n2")
+    if len(dict(functions)) < len(functions):
+        raise InputError(Problem("--derived", "has one name twice", "Give each its own."))
+    asked = {"breakdown": breakdown, "groups": options.parse_groups(group)}
+    asked |= {"derived": dict(functions), "per_channel": per_channel}
+    shared.update({keyword: value for keyword, value in asked.items() if value})
     return bernhf.interval(workspace, parameter, cl=cl, toys=toys, envelope=envelope, **shared)
 
 

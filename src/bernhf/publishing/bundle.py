@@ -9,7 +9,7 @@ from typing import Any
 from bernhf import defaults
 from bernhf.files import FilePath
 from bernhf.keywords import public
-from bernhf.parallel import Workers
+from bernhf.parallel import Scheduler, Workers
 from bernhf.publishing import contents
 from bernhf.publishing.blinding import blinded_plan
 from bernhf.publishing.folders import check_destination, encoded, write_folder
@@ -97,7 +97,7 @@ def publish(
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> Bundle:
     """Write a bundle: the likelihood, its results, and all that is needed to check them.
 

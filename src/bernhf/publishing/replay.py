@@ -124,10 +124,9 @@ class Replay:
             return Check(name, 0, [])
         try:
             values = {key: entry["value"] for key, entry in fit["parameters"].items()}
-            point = self.model.vector(values)
+            twice_nll = self.model.twice_nll(values | dict(fit.get("form_indices", {})))
         except (InputError, AttributeError, KeyError, TypeError, ValueError) as error:
             return Check(name, 0, [f"results/fit/parameters is no point of the model: {error}"])
-        twice_nll = self.model.twice_nll(point)
         both = ({"twice_nll": fit["twice_nll"]}, {"twice_nll": twice_nll})
         lines = list(Comparison("results/fit", *both, "results").differences.values())
         # Earlier likelihoods allowed a negative polynomial, and a negative density between events.

@@ -11,7 +11,7 @@ from bernhf import defaults
 from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath
 from bernhf.keywords import public
-from bernhf.parallel import Workers
+from bernhf.parallel import Scheduler, Workers
 from bernhf.publishing import completeness, contents
 from bernhf.publishing.contents import PATCHSET, RECORD, WORKSPACE
 from bernhf.publishing.folders import read_member
@@ -117,7 +117,7 @@ def _notes(record: Json) -> Iterator[str]:
 
 @public
 def verify(
-    folder: FilePath, *, jobs: int = defaults.JOBS, scheduler: str | None = None
+    folder: FilePath, *, jobs: int = defaults.JOBS, scheduler: Scheduler | None = None
 ) -> Verification:
     """Check a bundle's digests, compute its results again, and compare.
 

@@ -14,6 +14,7 @@ from bernhf.infer.estimation.mle import FitResult, cautions, without_flat
 from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.keywords import public
+from bernhf.parallel import Scheduler
 from bernhf.results import Result, Table, to_jsonable
 from bernhf.spec.size_limits import MAX_OTHER_PARAMETERS, MAX_WRITTEN_PARAMETERS
 
@@ -84,7 +85,7 @@ def cramer_rao(
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> CramerRaoResult:
     """Return the Cramer-Rao bound: the inverse of the Fisher information at the best fit.
 

@@ -15,7 +15,7 @@ from bernhf.arrays import Bools, Floats
 from bernhf.backends import Minima
 from bernhf.infer.estimation.identifiability import generic_point
 from bernhf.infer.minimization.fitter import Fitter
-from bernhf.infer.toy_mc.toy_engine import ToyP
+from bernhf.infer.toy_mc.tail import Tail
 from bernhf.linalg.scatter import scatter
 from bernhf.model import Data, Model
 from bernhf.model.data import Events
@@ -47,7 +47,7 @@ class GoodnessOfFit:
     event_bins: dict[str, int]
     asymptotic: dict[str, float | None]
     method: str = "asymptotic"
-    toys: ToyP | None = None
+    toys: Tail | None = None
     judge_channels: Callable[[], Mapping[str, Any]] = field(default=dict, repr=False, compare=False)
 
     @cached_property

@@ -7,11 +7,12 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bernhf import defaults
 from bernhf.arrays import Bools, Floats
 from bernhf.backends import Minima, Minimum
-from bernhf.errors import InputError, Problem
+from bernhf.errors import InputError, Problem, ResultError, suggest
 from bernhf.infer.estimation.channel_goodness import ChannelGoodness, channel_goodness
 from bernhf.infer.estimation.covariance import (
     Covariance,
@@ -26,11 +27,13 @@ from bernhf.infer.estimation.imitation import imitated_signal
 from bernhf.infer.minimization.datasets import blind_values, make_fitter
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source
-from bernhf.infer.toy_mc.toy_engine import ToyP, too_many_failed
+from bernhf.infer.toy_mc.tail import Tail, too_many_failed
 from bernhf.keywords import public
 from bernhf.model import Model
+from bernhf.model.densities import densities
 from bernhf.model.domain import binding_polynomials, edge_places
 from bernhf.options import TOY_LIMIT, Count
+from bernhf.parallel import Scheduler
 from bernhf.results import Cell, Result, Table, format_cell, join_names, to_jsonable
 from bernhf.spec.size_limits import MAX_DENSE_PARAMETERS, MAX_WRITTEN_PARAMETERS
 
@@ -83,6 +86,11 @@ class FitResult(Result):
         """The best fit as pyhf prints it: a list of values for each modifier's name."""
         sets = self.model.parameters.sets
         return {name: self.best.values[members].tolist() for name, members in sets.items()}
+
+    @property
+    def forms(self) -> dict[str, str]:
+        """For a stored envelope, the name of the form that the fit took in each choice."""
+        return self.model.forms.chosen
 
     @cached_property
     def twice_nll(self) -> float:
@@ -190,6 +198,25 @@ class FitResult(Result):
         pairs = np.ix_(free, free)
         return [self.names[i] for i in free], covariance[pairs], self._normalised(covariance)[pairs]
 
+    def density(self, channel: str, x: ArrayLike, sample: str | None = None) -> Floats:
+        """Return the fitted events per unit of a channel's axis: of one sample, or of them all.
+
+        `x` is a number or an array. A template is constant within each bin, and a formula is
+        smooth. Off the axis the density is 0.
+        """
+        samples = [s.name for s in self.model.layout.samples if s.channel.name == channel]
+        if samples and sample not in (None, *samples):
+            cause = f"there is no sample {sample!r}"
+            raise InputError(Problem(f"channel {channel!r}", cause, suggest(sample, samples)))
+        if not self.converged:
+            raise ResultError(*self.failures)
+        places = np.asarray(x, dtype=float)
+        each = densities(
+            self.model, self.best.values[None], channel, places.ravel(), self.fitter.data
+        )
+        chosen = [sample in (None, name) for name in samples]
+        return each[0, chosen].sum(axis=0).reshape(places.shape)[()]
+
     @cached_property
     def at_bound(self) -> list[str]:
         """The free parameters that ended on a bound."""
@@ -239,7 +266,7 @@ class FitResult(Result):
         return replace(whole, judge_channels=partial(_channel_goodness, self))
 
     @property
-    def toy_p(self) -> ToyP | None:
+    def toy_p(self) -> Tail | None:
         """The toys of the goodness of fit, if it has any."""
         return self.goodness_of_fit.toys if self.goodness_of_fit else None
 
@@ -297,6 +324,8 @@ class FitResult(Result):
                 "parameters": parameters,
                 "mle_parameters": self.mle_parameters,
                 "goodness_of_fit": goodness,
+                "forms": self.forms,
+                "form_indices": self.model.forms.indices,
                 "flat_directions": self.flat_directions,
                 "on_edge": self.on_edge,
                 "exponential_tails": self.exponential_tails,
@@ -363,7 +392,7 @@ def fit(
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> FitResult:
     """Maximise the likelihood.
 
@@ -408,6 +437,11 @@ def cautions(result: FitResult) -> list[str]:
     ]
     if len(result.flat_directions) > 5:
         notes.append(f"There are {len(result.flat_directions)} flat directions in all.")
+    if (forms := result.model.forms).free:
+        notes.append(
+            f"The best forms are {forms.name}, and -2 ln L includes their penalty of "
+            f"{forms.penalty:g}. Errors are for these forms: `interval` profiles the choice too."
+        )
     if result.at_bound:
         notes.append(f"On a bound: {join_names(result.at_bound)}.")
     if result.exponential_tails:

@@ -32,6 +32,7 @@ from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.keywords import public
 from bernhf.model.layout import Channel
+from bernhf.parallel import Scheduler
 from bernhf.results import Cell, Result, Table, to_jsonable
 from bernhf.spec.observed import effective_weights
 
@@ -176,7 +177,7 @@ def _sample_totals(names: list[str], values: Floats, errors: Floats) -> SampleTo
 
 def _observed(fitter: Fitter, edges: Mapping[str, Floats]) -> dict[str, Floats]:
     layout = fitter.model.layout
-    counts = layout.weighted(fitter.data.counts[0])
+    counts = fitter.model.sums_of_weights(fitter.data.counts[0])
     seen = {channel.name: counts[channel.rows] for channel in layout.channels}
     for (name, bins), events in zip(edges.items(), fitter.data.events, strict=True):
         seen[name] = histogram(events, bins)[0]
@@ -264,7 +265,7 @@ def yields(
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> YieldsResult:
     """Return the yields of each sample, by bin and by channel, before and after the fit.
 

@@ -2,24 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bernhf import defaults
 from bernhf.arrays import Bools, Floats, Ints
-from bernhf.errors import InputError, Problem, ResultError
-from bernhf.infer.estimation.covariance import Covariance
+from bernhf.errors import ResultError
+from bernhf.infer.estimation.covariance import Covariance, covariance_within_bounds
 from bernhf.infer.estimation.mle import FitResult, cautions
 from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.minimization.fitter import Fitter
-from bernhf.infer.options import Counts, Settings, Source, check_count
+from bernhf.infer.options import Counts, Settings, Source
+from bernhf.infer.profiling.groups import Patterns, groups_by_kind, named_groups, systematic
 from bernhf.infer.profiling.rays import require_measurable
 from bernhf.keywords import public
-from bernhf.modifiers import PARAMETER_KINDS
-from bernhf.parallel import progress
+from bernhf.parallel import Scheduler, progress
 from bernhf.results import Result, Table, join_names, to_jsonable
 
 _TOLERANCE = 1e-10  # in -ln L, which puts an impact within 1e-5 of the error
@@ -53,7 +52,8 @@ class RankingResult(Result):
     """Impacts, largest first, and the POI's error by group.
 
     A group's share is what the error loses, in quadrature, when the group is fixed. Groups are
-    correlated, so the shares need not add up. `statistical` is the error with all of them fixed.
+    correlated, so the shares need not add up. `statistical` is the error with every constrained
+    parameter fixed, and `systematic` is the rest, in quadrature.
     """
 
     poi: str
@@ -62,6 +62,7 @@ class RankingResult(Result):
     impacts: list[Impact]
     groups: dict[str, float]
     statistical: float
+    systematic: float
     notes: list[str]
 
     def tables(self) -> list[Table]:
@@ -80,7 +81,8 @@ class RankingResult(Result):
             for i in self.impacts[:_SHOWN]
         ]
         more = [f"All {len(self.impacts)} are in the JSON."] if len(self.impacts) > _SHOWN else []
-        shares = [*self.groups.items(), ("data alone", self.statistical), ("total", self.error)]
+        shares = [*self.groups.items(), ("all systematic", self.systematic)]
+        shares += [("statistical", self.statistical), ("total", self.error)]
         return [
             Table(
                 f"Impacts on {self.poi} = {self.value:.5g} +- {self.error:.5g}",
@@ -90,6 +92,15 @@ class RankingResult(Result):
             ),
             Table(f"The error on {self.poi} by group", ["group", "error"], shares),
         ]
+
+
+class _WithFreePoi(FitResult):
+    """A fit whose POI is on its bound, and must still follow the others to be ranked."""
+
+    @cached_property
+    def covariance_operator(self) -> Covariance:
+        point, poi = self.best.values[None], self.model.poi_index()
+        return covariance_within_bounds(self.fitter, point, self.flatness.anchors, keep=poi)
 
 
 class _Unit(NamedTuple):
@@ -170,33 +181,20 @@ def _impact(fit: FitResult, unit: _Unit, shifts: Floats, refitted: bool) -> Impa
     return Impact(unit.name, *numbers, refitted=refitted)  # type: ignore[misc]
 
 
-def _groups(fitter: Fitter, patterns: Mapping[str, Sequence[str]], poi: int) -> dict[str, Bools]:
-    parameters = fitter.model.parameters
-    owners = [name for name, span in parameters.sets.items() for _ in range(span.start, span.stop)]
-    labels = np.array(
-        [
-            PARAMETER_KINDS[kind].ranking_group or f"polynomial {owner}"
-            for kind, owner in zip(parameters.kinds, owners, strict=True)
-        ],
-        object,
-    )
-    for label, wanted in patterns.items():
-        for pattern in [wanted] if isinstance(wanted, str) else wanted:
-            pairs = zip(parameters.names, owners, strict=True)
-            matches = [pattern == name or fnmatchcase(owner, pattern) for name, owner in pairs]
-            if not any(matches):
-                raise InputError(Problem(f"group {label!r}", f"no parameter matches {pattern!r}"))
-            labels[matches] = label
-    free = ~fitter.fixed
-    free[poi] = False
-    return {label: free & (labels == label) for label in dict.fromkeys(labels[free])}
+def _groups(fitter: Fitter, patterns: Patterns, poi: int) -> dict[str, Bools]:
+    others = np.arange(len(fitter.start)) != poi
+    named = {name: members & others for name, members in named_groups(fitter, patterns).items()}
+    return named | groups_by_kind(fitter, others, named)
 
 
 def _rank(fitter: Fitter, groups: dict[str, Bools], refits: int) -> RankingResult:
     fit, poi = FitResult(fitter, fitter.valid_best_fit()), fitter.free_index()
-    if (error := fit.errors[fit.names[poi]]) is None:
+    if fit.errors[fit.names[poi]] is None:
         raise ResultError(f"{fit.names[poi]} has no error at the best fit. Rank on --asimov data")
+    if fit.names[poi] in fit.at_bound:
+        fit = _WithFreePoi(fitter, fit.best)
     column = fit.covariance_operator.column(poi)[0]
+    error = float(column[poi] ** 0.5)
     units = _units(fit, poi, column)
     chosen, rest = units[:refits], units[refits:]
     impacts = [_impact(fit, unit, _sizes(fit, unit) * unit.estimate, False) for unit in rest]
@@ -210,7 +208,8 @@ def _rank(fitter: Fitter, groups: dict[str, Bools], refits: int) -> RankingResul
     shares = {
         label: _share(column, _without(fit, members, poi), poi) for label, members in groups.items()
     }
-    alone = float(_without(fit, np.arange(len(column)) != poi, poi)[poi] ** 0.5)
+    constrained = systematic(fitter) & (np.arange(len(column)) != poi)
+    statistical = _without(fit, constrained, poi)
     notes = cautions(fit)
     if rest:
         notes.append(f"The {len(rest)} smallest impacts are linear estimates.")
@@ -220,7 +219,14 @@ def _rank(fitter: Fitter, groups: dict[str, Bools], refits: int) -> RankingResul
         notes.append("The POI's bound cuts its impacts short. Rank on --asimov data.")
     ordered = dict(sorted(shares.items(), key=lambda item: -item[1]))
     return RankingResult(
-        fit.names[poi], fit.values[fit.names[poi]], error, impacts, ordered, alone, notes
+        fit.names[poi],
+        fit.values[fit.names[poi]],
+        error,
+        impacts,
+        ordered,
+        float(statistical[poi] ** 0.5),
+        _share(column, statistical, poi),
+        notes,
     )
 
 
@@ -241,7 +247,7 @@ def ranking(
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> RankingResult:
     """Rank the nuisance parameters by their impact on the POI.
 
@@ -250,8 +256,9 @@ def ranking(
     model
         A workspace, or a `Model`.
     groups
-        Labels, each with patterns of modifier names, such as `{"jets": ["JES*", "JER"]}`. What they
-        leave is grouped by type.
+        Labels, each with patterns of modifier names, such as `{"jets": ["JES*", "JER"]}`. They join
+        the workspace's groups. What those leave is grouped by kind, and a constrained parameter is
+        a systematic whatever it acts on.
     refits
         How many of the largest impacts get up to four refits each. The rest are linear estimates.
 
@@ -266,7 +273,6 @@ def ranking(
     >>> bernhf.ranking(w).impacts[0].name
     'staterror_signal_region[4]'
     """
-    check_count("refits", refits, 0, 10**6)
     fitter = replace(make_fitter(model, Settings.of(locals())), tolerance=_TOLERANCE)
     index = fitter.free_index()
     require_measurable(fitter, index)

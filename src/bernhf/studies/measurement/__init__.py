@@ -1,0 +1,1 @@
+"""What a measurement's paper quotes beside an interval: its parts, functions of it, channels."""
