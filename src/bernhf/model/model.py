@@ -497,9 +497,16 @@ def translated(data: Data, source: Model, target: Model) -> Data:
 
 
 def restricted(data: Data, source: Model, target: Model) -> Data:
-    """Return one model's datasets for another that has some of its channels, in the same order."""
+    """Return one model's datasets for another that has some of its channels, in the same order.
+
+    A binned channel that only the target has keeps its observed counts.
+    """
     wanted = {channel.name for channel in target.layout.channels}
-    counts = [data.counts[:, c.rows] for c in source.layout.channels if c.name in wanted]
+    known = {channel.name: data.counts[:, channel.rows] for channel in source.layout.channels}
+    counts = [
+        known[c.name] if c.name in known else target.data.counts[:, c.rows].repeat(data.size, 0)
+        for c in target.layout.channels
+    ]
     pairs = zip(source.unbinned_channels, data.events, strict=True)
     events = tuple(own for channel, own in pairs if channel.name in wanted)
     return Data(np.hstack(counts), _auxiliary_data(data, source, target), events)
