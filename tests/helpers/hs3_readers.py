@@ -87,12 +87,12 @@ def largest_error(answer, ours):
     return float(np.abs(offsets - offsets[0]).max())
 
 
-def import_job(path, **options):
+def import_job(path, reach=0.45, **options):
     """Import a file that ROOT wrote. Return the job for ROOT, and our -2 ln L at its points."""
     workspace = bernhf.from_hs3(path, **options)
     model, changed = bernhf.Model(workspace), workspace["metadata"]["hs3"]["parameters"]
     names = [changed.get(name, name) for name in model.parameters.names]
-    points = points_of(model, reach=0.45)
+    points = points_of(model, reach=reach)
     job = {
         "file": str(path),
         "config": "ModelConfig",

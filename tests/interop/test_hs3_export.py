@@ -143,7 +143,7 @@ def test_what_is_masked_leaves_no_trace(binned):
     "edit",
     [
         lambda hs3: hs3["data"][0]["contents"].__setitem__(0, 7),
-        lambda hs3: hs3["functions"][-1].update(factors=["mu"]),
+        lambda hs3: hs3["functions"][-1].update(expression="mu"),
         lambda hs3: hs3["parameter_points"][0]["parameters"][0].update(const=True),
         lambda hs3: hs3["misc"]["bernhf"]["workspace"]["observations"][0]["data"].reverse(),
         lambda hs3: hs3["misc"]["bernhf"].pop("sha256"),
@@ -152,8 +152,9 @@ def test_what_is_masked_leaves_no_trace(binned):
 def test_an_edited_export_is_not_read_as_the_original(edit):
     hs3 = bernhf.to_hs3(spectrum(polynomial="plain"))
     edit(hs3)
-    with pytest.raises(bernhf.InputError, match=r"(?s)sample 'mass_signal__1'.*was edited"):
-        bernhf.from_hs3(hs3)
+    back = bernhf.from_hs3(hs3)
+    assert "was edited" in back["metadata"]["hs3"]["notes"][-1]
+    assert not any("shape" in sample for sample in back["channels"][0]["samples"])
 
 
 def test_an_edited_export_of_plain_histfactory_is_read_with_its_edit():

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import kl_div
 
 from bernhf.errors import InputError, Problem
-from bernhf.interop.hs3.binned import CLIP_SIGMAS, BinnedSample, axis_of
-from bernhf.interop.hs3.components import Components, Json
 from bernhf.interop.hs3.original import seal, with_first
-from bernhf.interop.hs3.unbinned import mixtures
+from bernhf.interop.hs3.writing.binned import CLIP_SIGMAS, BinnedSample, axis_of
+from bernhf.interop.hs3.writing.components import Components, Json
+from bernhf.interop.hs3.writing.unbinned import mixtures
 from bernhf.keywords import public
 from bernhf.model import Model
 from bernhf.model.layout import Channel, Sample

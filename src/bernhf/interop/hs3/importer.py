@@ -1,4 +1,4 @@
-"""Read HS3: HistFactory models as ROOT writes them, and our own exports."""
+"""Read HS3: HistFactory models and RooFit's pdfs as ROOT writes them, and our own exports."""
 
 import os
 from collections.abc import Mapping
@@ -8,13 +8,18 @@ import numpy as np
 
 from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath
-from bernhf.interop.hs3.catalogue import Catalogue, resolved
-from bernhf.interop.hs3.clipping import clipped_samples
-from bernhf.interop.hs3.components import Json
-from bernhf.interop.hs3.histfactory import ChannelReader
-from bernhf.interop.hs3.nodes import Node
 from bernhf.interop.hs3.original import is_export, is_unchanged, with_first
-from bernhf.interop.hs3.parameters import ImportedParameters
+from bernhf.interop.hs3.reading.catalogue import Catalogue, resolved
+from bernhf.interop.hs3.reading.clipping import clipped_samples
+from bernhf.interop.hs3.reading.constraints import constraint_of
+from bernhf.interop.hs3.reading.histfactory import ChannelReader, Use
+from bernhf.interop.hs3.reading.nodes import Node
+from bernhf.interop.hs3.reading.parameters import ImportedParameters
+from bernhf.interop.hs3.reading.pdf_channels import pdf_channel, without_constraints
+from bernhf.interop.roofit.channels import Translation
+from bernhf.interop.roofit.components import Json
+from bernhf.interop.roofit.finishing import finish
+from bernhf.interop.roofit.translator import Parameters
 from bernhf.keywords import public
 from bernhf.spec import Workspace
 from bernhf.spec.frozen import strict_json
@@ -30,7 +35,9 @@ def _likelihood(catalogue: Catalogue, analysis: Node) -> Node:
 
 
 def _terms(catalogue: Catalogue, analysis: Node) -> list[Any]:
-    likelihood = _likelihood(catalogue, analysis)
+    """Return what an analysis fits. To look at this is not yet to use the analysis."""
+    likelihood = _likelihood(catalogue, Node(analysis.value, analysis.place))
+    likelihood = Node(likelihood.value, likelihood.place)
     return [likelihood.get(key, []).value for key in ("distributions", "data", "aux_distributions")]
 
 
@@ -44,26 +51,35 @@ def _chosen(catalogue: Catalogue, analyses: dict[str, Node], name: str | None) -
     return next(observed, next(iter(analyses.values())))
 
 
-def _channels(catalogue: Catalogue, reader: ChannelReader, likelihood: Node) -> Json:
+def _channels(
+    catalogue: Catalogue, reader: ChannelReader, translation: Translation, likelihood: Node
+) -> Json:
     distributions, data = list(likelihood["distributions"]), list(likelihood["data"])
     if not distributions or len(distributions) != len(data):
         likelihood.refuse("needs one or more distributions, and data for each")
     if len({name.text() for name in distributions}) < len(distributions):
         likelihood.refuse("names a distribution twice")
-    pairs = [
-        reader.channel(
-            resolved(distribution, catalogue.distributions, "distribution"),
-            resolved(datum, catalogue.data, "data"),
-        )
-        for distribution, datum in zip(distributions, data, strict=True)
-    ]
-    parameters = {name for use in reader.uses for name in use.parameters}
-    axes = {axis["name"] for channel, _ in pairs for axis in channel.get("axes", ())}
-    if use := next((use for use in reader.uses if axes.intersection(use.parameters)), None):
-        use.node.refuse("depends on an observable, which bernhf cannot hold")
-    for name in likelihood.get("aux_distributions", []):
-        reader.constrain(name, *catalogue.constraint(name, parameters))
-    return {"channels": [c for c, _ in pairs], "observations": [o for _, o in pairs]}
+    constraints, terms = list(likelihood.get("aux_distributions", [])), []
+    for reference, datum in zip(distributions, data, strict=True):
+        dataset = resolved(datum, catalogue.data, "data")
+        observables = {axis["name"].text() for axis in dataset.each("axes", "axis")}
+        model, factors = without_constraints(catalogue, reference, observables)
+        terms.append((model, reference.text().removeprefix("model_") or reference.text(), dataset))
+        constraints += factors
+    # The modifiers come first, so that a pdf knows which parameters have a type already.
+    is_binned = [model["type"].text() == "histfactory_dist" for model, _, _ in terms]
+    pairs = {i: reader.channel(*term) for i, term in enumerate(terms) if is_binned[i]}
+    in_modifiers = {name for use in reader.uses for name in use.parameters}
+    translation.parameters.named |= in_modifiers
+    for i, term in enumerate(terms):
+        if not is_binned[i]:
+            pairs[i] = pdf_channel(catalogue, translation, *term)
+    reader.uses.append(Use(likelihood, "pdf", tuple(translation.parameters.variables), ""))
+    parameters = in_modifiers | translation.parameters.variables.keys()
+    for name in constraints:
+        reader.constrain(name, *constraint_of(catalogue, name, parameters))
+    channels, observations = zip(*(pairs[i] for i in range(len(terms))), strict=True)
+    return {"channels": list(channels), "observations": list(observations)}
 
 
 def _clip(samples: list[Json], unclipped: bool) -> list[str]:
@@ -87,7 +103,8 @@ def _read(root: Node, measurement: str | None, unclipped: bool, notes: list[str]
     if not analyses:
         root.refuse("has no 'analyses', which say what to fit to which data")
     chosen, reader = _chosen(catalogue, analyses, measurement), ChannelReader(catalogue)
-    document = _channels(catalogue, reader, _likelihood(catalogue, chosen))
+    translation = Translation(Parameters())
+    document = _channels(catalogue, reader, translation, _likelihood(catalogue, chosen))
     parameters = ImportedParameters(catalogue, reader)
     if len(analyses) * len(parameters.names) > _MOST_SETTINGS:
         cause = f"times the parameters are over the limit of {_MOST_SETTINGS:,}"
@@ -97,7 +114,11 @@ def _read(root: Node, measurement: str | None, unclipped: bool, notes: list[str]
         if _terms(catalogue, other) != _terms(catalogue, chosen):
             notes.append(f"Analysis {quoted(name)} has other data or channels, and is left out.")
         elif other is not chosen:
+            other.accept("likelihood")
             measurements.append(parameters.measurement(other))
+    root.refuse_unread_keys()
+    finish(translation, document | {"measurements": measurements})
+    notes = [*reader.notes, *translation.notes, *notes]
     notes = [*_clip(list(clipped_samples(document["channels"], measurements)), unclipped), *notes]
     changed = {ours: theirs for theirs, ours in parameters.names.items() if ours != theirs}
     metadata = {"hs3": {"notes": notes, "parameters": changed}}
@@ -115,7 +136,8 @@ def from_hs3(
     Parameters
     ----------
     hs3
-        A file, or its JSON: a HistFactory model, or what `to_hs3` wrote. Nothing in it is executed.
+        A file, or its JSON: a model of HistFactory channels or pdfs, or what `to_hs3` wrote.
+        Nothing in it is executed.
     measurement
         The analysis to read, by default the first that is not on Asimov data. Others on the same
         channels and data become further measurements.

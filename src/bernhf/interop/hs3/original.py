@@ -9,7 +9,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from bernhf.interop.hs3.components import Json
+from bernhf.interop.roofit.components import Json
 from bernhf.spec import Workspace
 
 

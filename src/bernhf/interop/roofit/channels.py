@@ -174,7 +174,10 @@ class Channel:
             curve = (
                 density if isinstance(density, Curve) else Curve(as_curve(self.translator, density))
             )
-            keys = {"yield": writer.quantity(scale), **self._bin_rule(curve)}
+            keys = {
+                "yield": writer.quantity(scale) if scale.is_number else writer.derived(scale),
+                **self._bin_rule(curve),
+            }
             if curve.polynomial and not leaf.path and not leaf.form:
                 rest = shape_of(curve.polynomial.rest, writer)
                 self._translation.polynomials[self.name, name] = curve.polynomial, rest

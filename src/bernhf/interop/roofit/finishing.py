@@ -1,7 +1,7 @@
 """What can be settled only once a translated workspace is whole."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from math import inf
 
 from bernhf.compiler.naming import Namer
@@ -9,8 +9,9 @@ from bernhf.errors import InputError, Problem
 from bernhf.interop.roofit.channels import Translation
 from bernhf.interop.roofit.components import OPEN_END, Json
 from bernhf.interop.roofit.densities import Polynomial
-from bernhf.interop.roofit.terms import Term
-from bernhf.spec.nominal import parameters_in
+from bernhf.interop.roofit.terms import Term, parameter, term_of
+from bernhf.interop.roofit.writing import Writer
+from bernhf.spec.nominal import modifier_kinds, parameters_in, shape_parameters
 
 #: A range counts as open on a side where it reaches this many times the constant coefficient.
 _WIDE_RANGE = 5
@@ -18,20 +19,32 @@ _WIDE_RANGE = 5
 
 def finish(translation: Translation, document: Json) -> Json:
     """Give forms their penalties, and turn Bernstein pdfs into `bernstein` where that is exact."""
-    samples = [(c["name"], sample) for c in document["channels"] for sample in c["samples"]]
+    samples = [(channel, s) for channel in document["channels"] for s in channel["samples"]]
+    kinds = modifier_kinds(document["channels"])
     for _, sample in samples:
+        _share_modifiers(sample, kinds)
         if "form" in sample:
             sample["form"] = _form(translation, sample["form"]["choice"], sample["form"]["index"])
     if translation.polynomials:
-        uses = Counter(name for _, sample in samples for name in _parameters(sample))
+        uses = Counter(name for channel, sample in samples for name in _parameters(sample, channel))
         modifiers = (modifier["name"] for _, sample in samples for modifier in sample["modifiers"])
         free_name = Namer([*uses, *modifiers])
         for channel, sample in samples:
-            if pair := translation.polynomials.get((channel, sample["name"])):
-                place = f"Channel {channel!r}, sample {sample['name']!r}"
-                outcome = _Conversion(document, sample, *pair, uses).made(free_name)
+            if pair := translation.polynomials.get((channel["name"], sample["name"])):
+                place = f"Channel {channel['name']!r}, sample {sample['name']!r}"
+                outcome = _Conversion(document, channel, sample, *pair, uses).made(free_name)
                 translation.notes.append(f"{place}: {outcome}.")
     return document
+
+
+def _share_modifiers(sample: Json, modifiers: Collection[str]) -> None:
+    """A shape takes a parameter that is a modifier's too as an expression."""
+    for key, name in shape_parameters(sample).items():
+        if name in modifiers:
+            writer = Writer({*modifiers, *sample.get("definitions", ())}, stem=key)
+            sample["shape"] = sample["shape"] | {key: writer.derived(parameter(name, 0))}
+            if writer.definitions:
+                sample["definitions"] = sample.get("definitions", {}) | writer.definitions
 
 
 def _form(translation: Translation, index: str, i: int) -> Json:
@@ -44,9 +57,9 @@ def _form(translation: Translation, index: str, i: int) -> Json:
     return {"choice": index, "index": i, "name": choices[0].parts[i].name, "penalty": penalty}
 
 
-def _parameters(sample: Json) -> set[str]:
+def _parameters(sample: Json, channel: Json) -> set[str]:
     named = (m["name"] for m in sample["modifiers"] if m["type"] != "factor")
-    return {*parameters_in(sample), *named}
+    return {*parameters_in(sample, channel), *named}
 
 
 def _root_of(coefficient: Term) -> Term:
@@ -72,12 +85,28 @@ class _Conversion:
     """
 
     def __init__(
-        self, document: Json, sample: Json, polynomial: Polynomial, rest: Json, uses: Counter[str]
+        self,
+        document: Json,
+        channel: Json,
+        sample: Json,
+        polynomial: Polynomial,
+        rest: Json,
+        uses: Counter[str],
     ) -> None:
         self._configs = [measurement["config"] for measurement in document["measurements"]]
         self._sample, self._polynomial, self._uses = sample, polynomial, uses
+        self._channel = channel
         self._bare = sample | {"shape": rest}
-        self._constants = [c.value for c in polynomial.coefficients if c.is_number]
+        self._coefficients = list(map(self._folded, polynomial.coefficients))
+        self._constants = [c.value for c in self._coefficients if c.is_number]
+
+    def _folded(self, coefficient: Term) -> Term:
+        """Return a coefficient that every measurement holds at its start as a number."""
+        root = _root_of(coefficient)
+        is_local = root.operation == "parameter" and self._uses[root.detail] == 1
+        settings = list(self._settings(root.detail)) if is_local else []
+        is_held = settings and all(s.get("fixed") and s == settings[0] for s in settings)
+        return term_of(coefficient.value) if is_held else coefficient
 
     def _settings(self, name: str) -> Iterator[Json]:
         return (s for config in self._configs for s in config["parameters"] if s["name"] == name)
@@ -96,7 +125,7 @@ class _Conversion:
 
     def _norm(self) -> Json | None:
         """Return the modifier that leaves the sample's number of events free, if there is one."""
-        others = parameters_in(self._sample)
+        others = parameters_in(self._sample, self._channel)
         for modifier in self._sample["modifiers"]:
             name = modifier["name"]
             is_candidate = modifier["type"] == "normfactor" and name not in others
@@ -129,7 +158,7 @@ class _Conversion:
 
     def made(self, free_name: Namer) -> str:
         """Convert the sample if that is exact, and say what was done or why not."""
-        coefficients, kept = self._polynomial.coefficients, "its Bernstein pdf stays a formula"
+        coefficients, kept = self._coefficients, "its Bernstein pdf stays a formula"
         floors = list(map(self._floor, coefficients))
         names = [_root_of(c).detail for c in coefficients if not c.is_number]
         mean = sum(c.value for c in coefficients) / len(coefficients)
@@ -141,7 +170,7 @@ class _Conversion:
         if (
             not is_open
             or len(set(names)) < len(names)
-            or set(names) & _parameters(self._bare)
+            or set(names) & _parameters(self._bare, self._channel)
             or mean <= 0
         ):
             return (

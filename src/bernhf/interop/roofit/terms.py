@@ -122,6 +122,8 @@ def _value(operation: str, values: list[float]) -> float:
 def _shortened(operation: str, terms: tuple[Term, ...]) -> Term | None:
     """Return the term that an operation comes to because one operand is a number, if any."""
     first, last = terms[0], terms[-1]
+    if operation == first.operation == "negative":
+        return first.operands[0]
     if operation == "where" and first.is_number:
         return terms[1] if first.value else last
     if last.is_number and (operation, last.value) in _RIGHT_IDENTITIES:

@@ -1,7 +1,11 @@
-"""A value in an HS3 file that knows its place, so that whatever is wrong with it can be named."""
+"""A value in an HS3 file that knows its place, so that whatever is wrong with it can be named.
+
+The nodes of a file also remember which keys were read. A key that was not could change the
+likelihood in some way that this reader does not know, so it is refused in the end.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,6 +15,9 @@ from bernhf.errors import InputError, Problem
 from bernhf.spec.locations import counted, quoted
 from bernhf.spec.size_limits import MAX_MAGNITUDE
 
+#: Keys that any object may have. To have read these alone is not yet to use the object.
+_LABELS = frozenset({"name", "title", "description", "comment"})
+
 
 @dataclass(frozen=True)
 class Node:
@@ -18,6 +25,10 @@ class Node:
 
     value: Any
     place: str = ""
+    #: For each object of the file that is in use: its node, and the keys that were read.
+    read: dict[int, tuple["Node", set[str]]] = field(
+        default_factory=dict, repr=False, compare=False
+    )
 
     def refuse(self, cause: str, remedy: str = "") -> NoReturn:
         """Raise an `InputError` at this place."""
@@ -43,25 +54,46 @@ class Node:
 
     def get(self, key: str, default: Any) -> "Node":
         """Return a member of an object, or a default in its place."""
-        return Node(self.value[key] if key in self else default, self._within(key))
+        if key in self and key not in _LABELS:
+            self.accept(key)
+        return Node(self.value[key] if key in self else default, self._within(key), self.read)
+
+    def accept(self, *keys: str) -> None:
+        """Count keys as read. By itself, this is for those that cannot change the likelihood."""
+        self.read.setdefault(id(self._checked("an object", dict)), (self, set()))[1].update(keys)
+
+    def refuse_unread_keys(self) -> None:
+        """Refuse the first key of the file that was not read, in an object that was."""
+        for node, keys in self.read.values():
+            for key in node.value:
+                if key not in keys and key not in _LABELS and key in node:
+                    cause = f"bernhf does not know the key {quoted(key)} here"
+                    node.refuse(cause, "Remove it if it cannot change the likelihood.")
 
     def __iter__(self) -> Iterator["Node"]:
         items = enumerate(self._checked("a list", list))
-        return (Node(item, self._within(f"item {i}")) for i, item in items)
+        return (Node(item, self._within(f"item {i}"), self.read) for i, item in items)
 
     def each(self, key: str, noun: str) -> Iterator["Node"]:
         """Yield the objects in a list, which may be absent. Each is placed by its name."""
         for item in self.get(key, []):
-            name = item.get("name", item.get("parameter", "").value).text()
-            yield Node(item.value, self._within(f"{noun} {quoted(name)}")) if name else item
+            name = (
+                item.get("name", "").text()
+                or Node(item.value, item.place).get("parameter", "").text()
+            )
+            yield (
+                Node(item.value, self._within(f"{noun} {quoted(name)}"), self.read)
+                if name
+                else item
+            )
 
     def named(self, key: str, noun: str) -> dict[str, "Node"]:
         """Return such objects by name."""
-        found: dict[str, Node] = {}
+        by_name: dict[str, Node] = {}
         for item in self.each(key, noun):
-            if found.setdefault(item["name"].text(), item).value != item.value:
+            if by_name.setdefault(item["name"].text(), item).value != item.value:
                 item.refuse("is defined twice, differently", "Keep one.")
-        return found
+        return by_name
 
     def text(self) -> str:
         """Return a string."""

@@ -7,15 +7,15 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
-from bernhf.interop.hs3.components import Components, number
-from bernhf.interop.hs3.expressions import (
+from bernhf.interop.hs3.writing.components import Components, number
+from bernhf.interop.hs3.writing.expressions import (
     clamped,
     polynomial_curve,
     polynomial_value,
     term_of,
     translated,
 )
-from bernhf.interop.hs3.rules import fixed_rule
+from bernhf.interop.hs3.writing.rules import fixed_rule
 from bernhf.model.formula import Formula
 from bernhf.model.polynomials import Factor
 from bernhf.shapes.evaluation import evaluate

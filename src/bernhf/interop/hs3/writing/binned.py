@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.interop.hs3.components import Components, Json, number
-from bernhf.interop.hs3.densities import Density
-from bernhf.interop.hs3.expressions import (
+from bernhf.interop.hs3.writing.components import Components, Json, number
+from bernhf.interop.hs3.writing.densities import Density
+from bernhf.interop.hs3.writing.expressions import (
     normsys_factor,
     polynomial_value,
     scale_terms,

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from math import comb
 
 import numpy as np
-from numpy.polynomial import polynomial
 
-from bernhf.interop.hs3.components import Components, number
+from bernhf.interop.hs3.smooth_exponential import joining_polynomial
+from bernhf.interop.hs3.writing.components import Components, number
 from bernhf.model.layout import Json, Sample
 from bernhf.model.polynomials import Factor
 from bernhf.shapes.evaluation import Spline
@@ -74,15 +74,9 @@ def _within_one_sigma(out: Components, name: str) -> str:
 def normsys_factor(out: Components, modifier: Json) -> str:
     """Return the function for code4: exponential beyond +-1, and joined smoothly between."""
     name, hi, lo = modifier["name"], modifier["data"]["hi"], modifier["data"]["lo"]
-    powers = np.eye(7)
-    conditions = [(0, 0, 1.0)]
-    for side, factor in ((1, hi), (-1, lo)):
-        conditions += [(side, n, factor * (side * np.log(factor)) ** n) for n in range(3)]
-    matrix = [polynomial.polyval(at, polynomial.polyder(powers, n)) for at, n, _ in conditions]
-    inside = np.linalg.solve(matrix, [value for _, _, value in conditions])
     alpha = out.symbol(name)
     outside = f"pow({number(hi)},max({alpha}-1.0,0.0))*pow({number(lo)},max(-1.0-{alpha},0.0))"
-    joined = _horner(list(inside), _within_one_sigma(out, name))
+    joined = _horner(joining_polynomial(lo, hi), _within_one_sigma(out, name))
     return out.function(f"{name}_factor", f"{joined}*{outside}")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bernhf.interop.hs3.components import Json
+from bernhf.interop.roofit.components import Json
 from bernhf.spec.size_limits import MAX_MAGNITUDE
 
 #: Clipping that moves a bin's yield by less than this share is round-off.
@@ -25,7 +25,7 @@ def _largest_pulls(measurements: list[Json]) -> dict[str, float]:
 def clipped_samples(channels: list[Json], measurements: list[Json]) -> Iterator[Json]:
     """Yield each sample that its histosys may take below 0 within their parameters' bounds."""
     pulls = _largest_pulls(measurements)
-    for channel in channels:
+    for channel in (c for c in channels if all("data" in sample for sample in c["samples"])):
         total = np.abs([sample["data"] for sample in channel["samples"]]).sum(axis=0)
         for sample in channel["samples"]:
             histosys = [m for m in sample["modifiers"] if m["type"] == "histosys"]

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from bernhf.interop.hs3.components import Components, Json, number
-from bernhf.interop.hs3.densities import Density
-from bernhf.interop.hs3.expressions import normsys_factor, scale_terms
+from bernhf.interop.hs3.writing.components import Components, Json, number
+from bernhf.interop.hs3.writing.densities import Density
+from bernhf.interop.hs3.writing.expressions import normsys_factor, scale_terms
 from bernhf.model import Model
 from bernhf.model.formula import Formula
 from bernhf.model.layout import Sample
