@@ -103,7 +103,8 @@ def _built(case, channels, counts, **more):
         options[f"c{k}"] = {"data": (own, *one.edges), "signal": (one.signal, *one.edges)}
         if case.kind != "spectrum alone":
             options[f"c{k}"]["backgrounds"] = {"b": (one.template, *one.edges)}
-    return bernhf.build(channels=options, parameters=_UNBOUNDED, **more)
+    order = [2] * len(channels[0].edges)
+    return bernhf.build(channels=options, parameters=_UNBOUNDED, order=order, **more)
 
 
 def _signal_weights(channel, orders):

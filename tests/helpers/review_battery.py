@@ -25,7 +25,9 @@ def peak_search(seed):
 def tutorial(seed):
     script = _script("generate_spectrum")
     counts = np.random.default_rng(seed).poisson(script["expected_counts"]())
-    return bernhf.build((counts, script["EDGES"]), signal="gaussian:mean=140,sigma=2.5,yield=250")
+    return bernhf.build(
+        (counts, script["EDGES"]), signal="gaussian:mean=140,sigma=2.5,yield=250", order=2
+    )
 
 
 def _categories(seed, totals, betas, signal, slope):

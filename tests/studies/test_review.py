@@ -202,6 +202,7 @@ def test_the_cms_dijet_spectrum_passes_with_a_term(shared):
         shape="dijet:sqrt_s=13000",
         signal="gaussian:mean=M,sigma=5%,yield=100",
         parameters=[{"name": "M", "inits": [4000], "fixed": True}],
+        order=2,
     )
     first = bernhf.review(built)
     assert (first.verdict, first.remedy.model) == ("fail", "order 6")

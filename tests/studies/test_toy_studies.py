@@ -15,7 +15,7 @@ from helpers.review_models import (
 import bernhf
 from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Settings
-from bernhf.infer.toy_mc.toy_engine import run_toys
+from bernhf.infer.toy_mc.toy_run import ToyRun
 
 BETA = (1, 0.85, 1.15)
 NOMINAL = 0.6827
@@ -33,11 +33,12 @@ def test_there_is_no_bias_when_truth_and_fit_agree(matrix):
     cells = [cell for cell in matrix.cells if cell.model == "order 2"]
     assert [(cell.verdict, cell.failed) for cell in cells] == [("not tested", 0)] * 3
     for cell in cells:
-        assert abs(cell.mean_pull) < 3 * cell.mean_pull_error < 0.031
+        # The toys resolve the skew of a Poisson pull, which is of order 1/sqrt(5000 events).
+        assert abs(cell.mean_pull) + 3 * cell.mean_pull_error < 5000**-0.5
         assert cell.pull_width == pytest.approx(1, abs=0.05)
     line = matrix.linearity[1]
-    assert abs(line.slope - 1) < 3 * line.slope_error < 0.03
-    assert abs(line.offset) < 3 * line.offset_error
+    assert abs(line.slope - 1) + 3 * line.slope_error < 0.003
+    assert abs(line.offset) + 3 * line.offset_error < 0.003
 
 
 def test_too_low_an_order_has_the_bias_of_least_squares(matrix):
@@ -119,11 +120,11 @@ def test_a_narrow_signal_covers_but_few_toys_cannot_show_it():
 
 def test_coverage_is_that_of_the_verbs_run_on_each_toy():
     workspace, size = unbounded(spectrum()), 20
-    how = {"reviewed": 1, "truths": [2], "injections": [0], "max_order": 3, **GIVEN}
+    how = {"reviewed": 1, "truths": [2], "injections": [0], "max_order": 3, **IN_FULL}
     found = bernhf.coverage(workspace, toys=size, **how)
     fitter = make_fitter(workspace, Settings())
     truth = fitter.model.vector({f"shape[{k}]": beta for k, beta in enumerate(BETA)} | {"mu": 0})
-    drawn = run_toys(fitter, truth, size, lambda toys: {"counts": toys.counts}, [1002, 0, 0])
+    drawn = ToyRun(fitter, truth, lambda t: {"counts": t.counts}, stream=[1002, 0, 0]).grow(size)
     covered = [[], [], []]
     for counts in drawn["counts"]:
         toy = workspace.with_observation("x", counts.tolist())

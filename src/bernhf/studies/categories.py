@@ -13,6 +13,7 @@ import numpy as np
 
 from bernhf.infer.minimization.datasets import blinded
 from bernhf.infer.minimization.fitter import Fitter
+from bernhf.model import Model
 from bernhf.model.column_groups import tied_together
 from bernhf.modifiers import PER_BIN
 from bernhf.spec import Workspace
@@ -25,6 +26,34 @@ refitted = related_fitter  # until `Continuum` has gone
 #: The peaks that categories share are placed by a fit of all of them at this order. It is not the
 #: stated order, so that selecting again changes nothing.
 _PLACING_ORDER = 4
+
+
+def peak_strengths(model: Model) -> list[int]:
+    """Return the unconstrained strengths to which nothing but signals are proportional."""
+    return [
+        index
+        for index, strength in model.strengths.items()
+        if strength.power == 1
+        and not model.parameters.is_constrained[index]
+        and all(sample.index in model.signal.with_other_signals for sample in strength.samples)
+    ]
+
+
+def peak_shapes(fitter: Fitter) -> list[int]:
+    """Return the signal's free shape, and what it has of it in common with other signals alone.
+
+    A weak signal cannot measure these, and would take them to a fluctuation.
+    """
+    model = fitter.model
+    peaks, parameters = model.signal.with_other_signals, model.parameters
+    shapes = {index for formula in model.signal.formulas for index in formula.indices}
+    if model.signal.strength is None and model.poi is not None:  # the POI is a mass or a width
+        shapes = {model.poi_index()}.intersection(i for f in model.formulas for i in f.indices)
+    for part in (*model.formulas, *model.functions):
+        if part.sample.index not in peaks:
+            shapes.difference_update(part.indices)
+    free = parameters.shapes & ~fitter.fixed & ~parameters.is_constrained
+    return sorted({index for index in shapes if free[index]}.union(fitter.signal_shape()))
 
 
 @dataclass(frozen=True)
@@ -57,25 +86,16 @@ class Whole:
         return held
 
     def _peak_parameters(self, fitter: Fitter) -> list[int]:
-        """Return the signal's free shape, and what else the signals have in several channels."""
+        """Return the signals' free shapes, and the other strengths that several channels have."""
         model = fitter.model
-        peaks, parameters = model.signal.with_other_signals, model.parameters
-        shapes = {i for f in model.formulas if f.sample.index in peaks for i in f.indices}
-        for part in (*model.formulas, *model.functions):
-            if part.sample.index not in peaks:
-                shapes.difference_update(part.indices)
-        strengths = {
+        shared = (
             index
-            for index, strength in model.strengths.items()
-            if all(sample.index in peaks for sample in strength.samples)
-        }
-        shared = {
-            index
-            for index in (shapes | strengths) - {model.signal.strength}
-            if not (fitter.fixed[index] or parameters.is_constrained[index])
-            and self.channel_counts[parameters.names[index]] > 1
-        }
-        return sorted(shared.union(fitter.signal_shape()))
+            for index in peak_strengths(model)
+            if index != model.signal.strength
+            and not fitter.fixed[index]
+            and self.channel_counts[model.parameters.names[index]] > 1
+        )
+        return [*peak_shapes(fitter), *shared]
 
     @cached_property
     def names(self) -> dict[str, set[str]]:

@@ -87,7 +87,7 @@ def test_it_stops_before_the_polynomial_can_be_the_signal():
 def test_each_axis_has_its_own_margin():
     x, y = np.linspace(0, 1, 21), np.linspace(0, 1, 7)
     counts = 1000 * np.outer(1 + x[1:], 2 - y[1:])
-    found = bernhf.select_order(bernhf.build((counts, x, y), fractional=True))
+    found = bernhf.select_order(bernhf.build((counts, x, y), fractional=True, order=[2, 2]))
     assert (found.selected, found.used) == ({"shape": [1, 1]}, {"shape": [4, 2]})
     assert ["along axis 1" in stop for stop in found.margin_stops] == [True]
 

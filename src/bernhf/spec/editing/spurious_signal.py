@@ -1,22 +1,24 @@
 """A constrained, signal-shaped term that stands for a background model's bias."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Self, TypeVar
 
 from bernhf.errors import InputError, Problem
 from bernhf.keywords import public
-from bernhf.shapes.quantities import names_in, value_of
 from bernhf.spec.editing.base import Editable, Names, Part, as_list, each, each_config, names_of
 from bernhf.spec.editing.parameters import components_of
 from bernhf.spec.geometry import is_unbinned
 from bernhf.spec.locations import refuse
-from bernhf.spec.nominal import Starts, stated_starts, yields_at_start
+from bernhf.spec.nominal import Starts, scale_functions, with_substitutes, yields_at_start
 from bernhf.spec.strengths import strengths_of
 
 #: The parameter of the term that a review adds, and allows for.
-TERM = "spurious_signal"
+SPURIOUS_SIGNAL = "spurious_signal"
+TERM = SPURIOUS_SIGNAL  # until the search has moved
+#: The key of the metadata that say over which range of a signal's parameter a term was measured.
+_MEASURED = "spurious_signal_measured"
 #: No part of a table is smaller than this share of its largest, since a yield must be positive.
 _FLOOR = 1e-3
 
@@ -27,9 +29,8 @@ def _sets_the_unit(modifier: Part, poi: str) -> bool:
     """Say whether a factor on the signal is part of what one unit of the POI means."""
     if modifier["type"] == "bernstein":
         return not modifier["data"].get("normalized", False)
-    if modifier["type"] == "factor":
-        return poi not in names_in(modifier["data"])
-    return modifier["name"] != poi and modifier["type"] in ("normfactor", "shapefactor", "lumi")
+    kinds = ("normfactor", "shapefactor", "lumi", "factor")
+    return modifier["type"] in kinds and (modifier["name"], modifier["type"]) != (poi, "normfactor")
 
 
 def _signals(channel: Part, config: Part) -> list[Part]:
@@ -38,35 +39,45 @@ def _signals(channel: Part, config: Part) -> list[Part]:
     return [s for s in channel["samples"] if strengths_of(s, starts).get(config["poi"]) == 1]
 
 
+def _unit_signal(signal: Part, channel: Part, poi: str) -> Part:
+    """Return a signal at a POI of 1, without its systematics."""
+    unit = with_substitutes(signal, channel, {poi: 1})
+    return {**unit, "modifiers": [m for m in unit["modifiers"] if _sets_the_unit(m, poi)]}
+
+
 def _with_terms(channel: Part, config: Part, starts: Starts, name: str, size: float) -> Part:
     signals, terms = _signals(channel, config), []
     for signal in signals:
-        shift = size * yields_at_start(signal, channel, starts)
+        unit = _unit_signal(signal, channel, config["poi"])
+        shift = size * yields_at_start(unit, channel, starts)
         data = {"hi_data": shift.tolist(), "lo_data": (0 - shift).tolist()}
-        factors = [m for m in signal["modifiers"] if _sets_the_unit(m, config["poi"])]
-        terms.append(
-            {
-                "name": name if len(signals) == 1 else f"{name}_{signal['name']}",
-                "data": [0.0] * len(shift),
-                "modifiers": [{"name": name, "type": "histosys", "data": data}, *factors],
-            }
-        )
+        term = {
+            "name": name if len(signals) == 1 else f"{name}_{signal['name']}",
+            "data": [0.0] * len(shift),
+            "modifiers": [{"name": name, "type": "histosys", "data": data}, *unit["modifiers"]],
+        }
+        uses_definitions = "definitions" in unit and scale_functions({**unit, "yield": 1})
+        terms.append({**term, "definitions": unit["definitions"]} if uses_definitions else term)
     return {**channel, "samples": [*channel["samples"], *terms]}
 
 
-def _moving_term(signal: Part, config: Part, along: str, sizes: Mapping[float, float]) -> Part:
-    """Return a sample of the signal's shape, whose yield is theta times a table."""
-    starts, floor = stated_starts(config["parameters"]), _FLOOR * max(sizes.values())
-    starts = dict.fromkeys(names_in(signal["yield"]), 0.0) | dict(starts)
-    totals = (float(value_of(signal["yield"], starts | {along: at}).value) for at in sizes)
-    values = [max(size, floor) * total for size, total in zip(sizes.values(), totals, strict=True)]
-    factors = [m for m in signal["modifiers"] if _sets_the_unit(m, config["poi"])]
-    return {
-        "name": f"{TERM}_{signal['name']}",
-        "shape": signal["shape"],
-        "yield": {"of": along, "at": list(sizes), "values": values},
-        "modifiers": [{"name": f"{TERM}_size", "type": "factor", "data": {"expr": TERM}}, *factors],
+def _moving_term(unit: Part, along: str, sizes: Mapping[float, float]) -> Part:
+    """Return a sample that is theta, times a table of `sizes`, times one `unit` of the signal.
+
+    Between its points the table stays between their values, and beyond them it has no value.
+    """
+    floor = _FLOOR * max(sizes.values())
+    table = {"of": along, "at": list(sizes), "values": [max(s, floor) for s in sizes.values()]}
+    factors = {
+        "size": {"expr": SPURIOUS_SIGNAL},
+        "table": {**table, "interpolation": "monotone", "beyond": "refuse"},
     }
+    modifiers = [
+        {"name": f"{SPURIOUS_SIGNAL}_{key}", "type": "factor", "data": data}
+        for key, data in factors.items()
+    ]
+    name = f"{SPURIOUS_SIGNAL}_{unit['name']}"
+    return {**unit, "name": name, "modifiers": [*modifiers, *unit["modifiers"]]}
 
 
 def with_moving_term(
@@ -78,29 +89,49 @@ def with_moving_term(
     """
     config = workspace.measurement(measurement)["config"]
     signals = [one for channel in workspace["channels"] for one in _signals(channel, config)]
-    if TERM in components_of(workspace):
-        refuse([Problem(f"parameter {TERM!r}", "already exists", "Review the model without it.")])
+    if SPURIOUS_SIGNAL in components_of(workspace):
+        place = f"parameter {SPURIOUS_SIGNAL!r}"
+        refuse([Problem(place, "already exists", "Review the model without it.")])
     if not signals or not all("shape" in signal for signal in signals):
         refuse([Problem("", "the signal is not a formula", "Use add_spurious_signal on each.")])
-    settings: list[Part] = [{"name": TERM, "inits": [0.0], "auxdata": [0.0], "sigmas": [1.0]}]
+    constraint = {"inits": [0.0], "auxdata": [0.0], "sigmas": [1.0]}
+    settings: list[Part] = [{"name": SPURIOUS_SIGNAL, **constraint}]
     along = signals[0]["shape"].get(parameter, parameter)
     if constant := not isinstance(along, str):
         settings.append({"name": f"signal_{parameter}", "inits": [along], "fixed": True})
         along = f"signal_{parameter}"
 
     def with_terms(channel: Part) -> Part:
-        own, samples = names_of(_signals(channel, config)), list(channel["samples"])
+        names, samples = names_of(_signals(channel, config)), list(channel["samples"])
         for k, sample in enumerate(channel["samples"]):
-            if sample["name"] in own:
+            if sample["name"] in names:
                 if constant:
                     samples[k] = {**sample, "shape": {**sample["shape"], parameter: along}}
-                samples.append(_moving_term(samples[k], config, along, sizes))
+                unit = _unit_signal(samples[k], channel, config["poi"])
+                samples.append(_moving_term(unit, along, sizes))
         return {**channel, "samples": samples}
 
-    edited = each(workspace, "channels", with_terms)
-    return workspace._rebuilt(
-        each_config(edited, lambda _, own: {**own, "parameters": [*own["parameters"], *settings]})
-    )
+    def with_settings(_: str, stated: Part) -> Part:
+        return {**stated, "parameters": [*stated["parameters"], *settings]}
+
+    return workspace._rebuilt(each_config(each(workspace, "channels", with_terms), with_settings))
+
+
+def measured_over(workspace: W, ranges: Mapping[str, Sequence[float]]) -> W:
+    """Record the values of the signal's parameters at which a term of one size was measured."""
+    stated = {name: [min(values), max(values)] for name, values in ranges.items()}
+    metadata = {**workspace.get("metadata", {}), _MEASURED: stated}
+    return workspace._rebuilt({**workspace, "metadata": metadata}) if stated else workspace
+
+
+def refuse_unmeasured(workspace: Part, parameter: str, values: Sequence[float]) -> None:
+    """Refuse to move a term of one size to signals at which no review has measured it."""
+    ranges = workspace.get("metadata", {}).get(_MEASURED)
+    match ranges.get(parameter) if isinstance(ranges, Mapping) else None:
+        case [int() | float() as lo, int() | float() as hi] if min(values) < lo or max(values) > hi:
+            cause = f"leaves {lo:g} to {hi:g}, where the spurious-signal term was measured"
+            remedy = "Keep to that range, or review the model without its term over the whole scan."
+            refuse([Problem(f"scan of {parameter!r}", cause, remedy)])
 
 
 class SpuriousSignalEdits(Editable):
@@ -111,13 +142,13 @@ class SpuriousSignalEdits(Editable):
         self,
         size: float,
         *,
-        name: str = TERM,
+        name: str = SPURIOUS_SIGNAL,
         channels: Names | None = None,
         measurement: str | None = None,
     ) -> Self:
         """Add the yields theta * size * S, where theta = `name` has a unit Gaussian constraint.
 
-        S is the nominal signal, that of the samples whose normfactor is the measurement's POI, so
+        S is the nominal signal, that of the samples that are proportional to the POI, so
         `size` is in units of the POI. The term is a sample of no yield with a histosys, which stock
         pyhf reads. It keeps the signal's free factors, `factor` modifiers and lumi, but not its
         other systematics, and a formula is taken at its parameters' starts. `channels` defaults to
@@ -134,7 +165,7 @@ class SpuriousSignalEdits(Editable):
         )
         problems = []
         if not chosen:
-            cause = f"no sample has the POI {poi!r} as a normfactor" if poi else "there is no POI"
+            cause = f"no sample is proportional to the POI {poi!r}" if poi else "there is no POI"
             problems.append(Problem("", cause, "Apply a signal patch, or choose a POI."))
         if name in components_of(self):
             problems.append(Problem(f"parameter {name!r}", "already exists", "Give another name."))
@@ -143,7 +174,7 @@ class SpuriousSignalEdits(Editable):
             if is_unbinned(channel):
                 problems.append(Problem(place, "is unbinned", "Use bin_events first."))
             elif not _signals(channel, config):
-                problems.append(Problem(place, f"has no sample with the normfactor {poi!r}"))
+                problems.append(Problem(place, f"has no sample that is proportional to {poi!r}"))
         refuse(problems)
         starts = Starts(self["channels"], config["parameters"])
         edited = {c["name"]: _with_terms(c, config, starts, name, abs(float(size))) for c in chosen}

@@ -204,10 +204,10 @@ class Fits(LadderFits):
         if below:
             low = max(below, key=self.ladder.rank)
             start = self.ladder.carry(self.done[low].values, low, key)
-        found = fitter.search(start, toys=self._toys)
+        fits = fitter.search(start, toys=self._toys)
         if start is None and self._toys is None:  # this is the fitter's own free fit
-            fitter.best = found.member(0)
-        return found
+            fitter.best = fits.member(0)
+        return fits
 
     def saturated(self, key: Orders) -> Floats:
         """Return a model's deviances against the saturated model."""
@@ -216,6 +216,12 @@ class Fits(LadderFits):
             data = fitter.data if self._toys is None else self._toys
             self._saturated[key] = saturated_deviance(fitter, self[key], data)
         return self._saturated[key]
+
+    def coefficients(self, key: Orders, k: int) -> Floats:
+        """Return one polynomial's fitted coefficients, less their neutral value."""
+        model, name = self.ladder.fitter(key).model, self.ladder.names[k]
+        values = self[key].values[:, model.parameters.sets.get(name, slice(0))]
+        return values - model.workspace.polynomials[name].neutral
 
     def failure(self, key: Orders, member: int) -> str:
         """Say why a fit did not converge."""

@@ -6,7 +6,7 @@ from typing import Any
 from bernhf.arrays import Floats
 from bernhf.errors import ResultError
 from bernhf.infer.estimation.mle import FitResult
-from bernhf.infer.toy_mc.toy_engine import ToyP
+from bernhf.infer.toy_mc.tail import Tail
 from bernhf.results import Cell, Result, Table, to_jsonable
 from bernhf.spec import Workspace
 from bernhf.studies.order_selection.rules import describe
@@ -35,7 +35,7 @@ class OrderRow:
     q_dof: int | None
     p: float | None
     p_toys: float | None
-    toys: ToyP | None
+    toys: Tail | None
     criterion: float | None
     poi: float | None
     poi_error: float | None

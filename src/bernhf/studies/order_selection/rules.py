@@ -4,7 +4,6 @@ With one polynomial on one axis there is one direction, and the search walks up 
 it is greedy: it takes the most significant step, and stops when no direction has one.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from math import isnan, log
 
@@ -43,7 +42,30 @@ class LikelihoodRatioTests:
 
     def __init__(self, fits: LadderFits, rule: Rule) -> None:
         self.fits, self.ladder, self.rule = fits, fits.ladder, rule
+        self._comparisons: dict[tuple[Orders, bool, int], dict[Orders, Orders]] = {}
         self._tests: dict[tuple[Orders, Orders], list[tuple[float, float]]] = {}
+
+    def comparisons(self, current: Orders, guarding: bool) -> dict[Orders, Orders]:
+        """Return each model that `current` is tested against, with the step towards it.
+
+        Those are the next steps themselves or, when `guarding`, all higher orders in a line.
+        """
+        ladder = self.ladder
+        if (key := (current, guarding, ladder.max_order)) not in self._comparisons:
+            steps = {d: next(ladder.gains(current, d), None) for d in ladder.directions}
+            pairs = {to: to for to in steps.values() if to}
+            if guarding:
+                # With a loose cut, the next step has passed a stricter test already.
+                tested = pairs if self.rule.p_cut >= GUARD else {}
+                pairs = {
+                    far: to
+                    for direction, to in steps.items()
+                    if to and self.rule.name == "guarded"
+                    for far in ladder.gains(current, direction)
+                    if ladder.within(far) and far not in tested
+                }
+            self._comparisons[key] = pairs
+        return self._comparisons[key]
 
     def statistic(self, low: Orders, high: Orders) -> Floats:
         """Return q, or F under the f-test."""
@@ -123,27 +145,13 @@ def choose(
 
 
 def _step(tests: LikelihoodRatioTests, current: Orders, member: int) -> Orders | None:
-    ladder = tests.ladder
-
-    def strongest(candidates: Iterable[tuple[Orders, Orders]], cut: float) -> Orders | None:
-        """Of (model to test, step towards it), return the most significant step, if any is."""
-        ranked = sorted(
-            dict(candidates).items(), key=lambda pair: tests.test(current, pair[0], member)
-        )
-        return next(
-            (to for far, to in ranked if tests.significant(current, far, cut, member)), None
-        )
-
-    steps = {d: to for d in ladder.directions if (to := next(ladder.gains(current, d), None))}
-    step = strongest(((to, to) for to in steps.values()), tests.rule.p_cut)
-    if step or tests.rule.name != "guarded":
-        return step
-    guards = ((far, to) for d, to in steps.items() for far in ladder.gains(current, d))
-    tested = tests.rule.p_cut >= GUARD  # then the next step has passed a stricter test already
-    return strongest(
-        ((far, to) for far, to in guards if ladder.within(far) and not (tested and far == to)),
-        GUARD,
-    )
+    """Return the most significant step, if any is. The guard is asked only if none is."""
+    for guarding, cut in ((False, tests.rule.p_cut), (True, GUARD)):
+        steps = tests.comparisons(current, guarding)
+        for far in sorted(steps, key=lambda far: tests.test(current, far, member)):
+            if tests.significant(current, far, cut, member):
+                return steps[far]
+    return None
 
 
 def _lowest(tests: LikelihoodRatioTests, current: Orders, member: int) -> Orders | None:

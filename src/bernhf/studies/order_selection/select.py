@@ -19,9 +19,9 @@ from bernhf.infer.estimation.mle import FitResult, cautions, unmeasurable
 from bernhf.infer.minimization.datasets import blind_values, blinded, describe_held, make_fitter
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source
-from bernhf.infer.toy_mc.toy_engine import too_many_failed
+from bernhf.infer.toy_mc.tail import too_many_failed
 from bernhf.keywords import public
-from bernhf.parallel import progress
+from bernhf.parallel import Scheduler, progress
 from bernhf.results import to_jsonable
 from bernhf.studies.order_selection.ladder import Direction, Orders
 from bernhf.studies.order_selection.margin import Margin
@@ -59,7 +59,7 @@ def select_order(
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> SelectionResult:
     """Choose the order of the polynomials by likelihood-ratio tests.
 
@@ -331,9 +331,9 @@ def _step_numbers(tests: CalibratedTests, key: Orders, following: Orders | None)
     if gained > 0 and tests.rule.name == "f-test":
         out["criterion"] = tests.test(key, following, 0)[0]
     if gained > 0 and (tests.toys or (key, following) in tests.samples):
-        sample = tests.sample(key, following)
-        toys = sample.p(tests.statistic(key, following)[0], tests.toys or 0)
-        drawn = sample.statistics
+        run = tests.sample(key, following)
+        drawn = run.grow(tests.toys or 0)["statistic"]
+        toys = run.tail(tests.statistic(key, following)[0])
         out.update(p_toys=toys.p, toys=toys, toy_q=drawn[~np.isnan(drawn)])
     return out
 

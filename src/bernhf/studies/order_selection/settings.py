@@ -27,8 +27,15 @@ MISSED_MINIMUM: Final = 1e-5
 #: averaged with each bin's leverage, is below this. It is the size of the first correction to
 #: Wilks' theorem, which depends on the events per coefficient and not on the events per bin.
 MOST_RELATIVE_VARIANCE: Final = 0.1
-#: Where chi-square fails, the true critical value stays within this factor of chi-square's. Toys
-#: cannot change a decision on a statistic that is further from it.
-CRITICAL_VALUE_RANGE: Final = 2.0
+#: Where chi-square fails, the true critical value is within these factors of chi-square's, so toys
+#: cannot change a decision on a statistic outside them. Toys of 10 to 3,000 events, on flat and on
+#: steep spectra, gave 0.74 to 1.14.
+CRITICAL_VALUE_RANGE: Final = (0.7, 1.2)
+#: The same with a free shape under the polynomial, which acts like up to one more coefficient.
+FREE_SHAPE_RANGE: Final = (0.5, 2.0)
+#: Toys are fitted in the linear approximation only if the POI rests on this many events, as the
+#: formulae for an interval need, and every bound is this many errors away.
+FEWEST_EVENTS_FOR_POI: Final = 100
+NEAREST_BOUND: Final = 4.0
 #: The most parameters of a model whose toys are fitted in its linear approximation, which is dense.
 MOST_LINEARISED_PARAMETERS: Final = 400

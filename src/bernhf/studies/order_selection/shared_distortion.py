@@ -19,11 +19,13 @@ from bernhf.arrays import Floats
 from bernhf.backends import Minima
 from bernhf.studies.order_selection.ladder import (
     Direction,
+    Fits,
     Ladder,
     LadderFits,
     Orders,
     order_along,
 )
+from bernhf.studies.order_selection.linearised import LinearFits
 from bernhf.studies.order_selection.nested_models import NestedModels
 from bernhf.studies.order_selection.rules import LikelihoodRatioTests, Rule, choose
 
@@ -32,7 +34,7 @@ class CategoryFits(NamedTuple):
     """The `models` of one category, and their `fits` to a batch of datasets."""
 
     models: NestedModels
-    fits: LadderFits
+    fits: Fits | LinearFits
 
 
 def _events(models: NestedModels, k: int) -> float:
@@ -55,8 +57,7 @@ def _signed_step(category: CategoryFits, direction: Direction, order: int) -> Fl
     low, high = (models.moved(models.floor, {direction: m}) for m in (order - 1, order))
     q = fits.q(low, high)
     polynomial, orders = models.polynomials[k], high[k] or ()
-    span = models.fitter(high).model.parameters.sets.get(polynomial.name, slice(0))
-    coefficients = fits[high].values[:, span] - polynomial.neutral
+    coefficients = fits.coefficients(high, k)
     if polynomial.normalized:
         coefficients = np.pad(coefficients, [(0, 0), (1, 0)])
     # The m-th difference of Bernstein coefficients is proportional to the coefficient of x^m.

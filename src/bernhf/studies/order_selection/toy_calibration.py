@@ -14,14 +14,15 @@ from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
 from bernhf.infer.estimation.goodness_of_fit import BAD_FIT
 from bernhf.infer.estimation.mle import FitResult
-from bernhf.infer.toy_mc.toy_engine import ToyP, ToySample
+from bernhf.infer.toy_mc.tail import Tail
+from bernhf.infer.toy_mc.toy_run import ToyRun
 from bernhf.model import Data
 from bernhf.options import TOY_LIMIT, Count
 from bernhf.studies.order_selection.ladder import Fits, Orders
 from bernhf.studies.order_selection.linearised import has_few_events
 from bernhf.studies.order_selection.nested_models import NestedModels
 from bernhf.studies.order_selection.rules import LikelihoodRatioTests, Rule
-from bernhf.studies.order_selection.settings import CRITICAL_VALUE_RANGE
+from bernhf.studies.order_selection.settings import CRITICAL_VALUE_RANGE, FREE_SHAPE_RANGE
 
 _LOW_COUNTS = "low counts"
 
@@ -39,7 +40,7 @@ class Decision:
     statistic: float
     dof: int
     p: float | None
-    toys: ToyP | None
+    toys: Tail | None
     cut: float
     rejected: bool
     close: bool
@@ -66,17 +67,17 @@ class CalibratedTests(LikelihoodRatioTests):
             raise InputError(Problem("toys", cause, "Use more."))
         self.toys, self._most = toys, Count(1, TOY_LIMIT)("max_toys", most)
         self.decisions: dict[tuple[Orders, Orders | None, float], Decision] = {}
-        self.samples: dict[tuple[Orders, Orders], ToySample] = {}
+        self.samples: dict[tuple[Orders, Orders], ToyRun] = {}
         self._results: dict[Orders, FitResult] = {}
         self._violations: dict[Orders, list[str]] = {}
 
     def result(self, key: Orders) -> FitResult:
         """Return one member's fit in full."""
-        found = self.fits[key]
-        if key not in self._results or self._results[key].best.deviance != found.deviance[0]:
+        fit = self.fits[key]
+        if key not in self._results or self._results[key].best.deviance != fit.deviance[0]:
             self._results[key] = FitResult(
                 self.nested.fitter(key),
-                found.member(0),
+                fit.member(0),
                 toys=0 if self.toys == 0 else None,
                 max_toys=self._most,
                 rank=self.nested.rank(key),
@@ -106,26 +107,28 @@ class CalibratedTests(LikelihoodRatioTests):
             if _LOW_COUNTS in self.wilks_violations(low, high):
                 return True
             critical = fdtri(gained, self.nested.bins - self.nested.rank(high), 1 - cut)
-        near = 1 / CRITICAL_VALUE_RANGE < statistic / critical < CRITICAL_VALUE_RANGE
-        return bool(near and self.wilks_violations(low, high))
+        fitter = self.nested.fitter(high)
+        free_shape = not fitter.fixed[fitter.model.shape_parameters_under_polynomial].all()
+        least, most = FREE_SHAPE_RANGE if free_shape else CRITICAL_VALUE_RANGE
+        return bool(least < statistic / critical < most and self.wilks_violations(low, high))
 
-    def sample(self, low: Orders, high: Orders) -> ToySample:
+    def sample(self, low: Orders, high: Orders) -> ToyRun:
         """Return the toys of a step."""
         if (low, high) not in self.samples:
             fitter, truth = self.nested.fitter(low), self.fits[low].values[0]
             work = partial(_statistics, self.nested, self.rule, low, high, truth)
             stream = [order + 1 for orders in low for order in orders or [-1]]
-            self.samples[low, high] = ToySample(fitter, truth, work, stream)
+            self.samples[low, high] = ToyRun(fitter, truth, work, stream=stream)
         return self.samples[low, high]
 
-    def _calibrated(self, low: Orders, high: Orders, statistic: float, cut: float) -> ToyP | None:
+    def _calibrated(self, low: Orders, high: Orders, statistic: float, cut: float) -> Tail | None:
         if not (
             self._toys_could_matter(low, high, statistic, cut) if self.toys is None else self.toys
         ):
             return None
         # A stated number is for the steps. The guard's lower cut may need more.
         most = self.toys if self.toys and cut == self.rule.p_cut else self._most
-        return self.sample(low, high).decisive_p(statistic, cut, self.toys, most)
+        return self.sample(low, high).decisive_tail(statistic, cut, self.toys, most)
 
     def _decide(
         self,
@@ -134,7 +137,7 @@ class CalibratedTests(LikelihoodRatioTests):
         statistic: float,
         dof: int,
         p: float | None,
-        toys: ToyP | None,
+        toys: Tail | None,
         cut: float,
     ) -> bool:
         rejected = p is not None and (toys.p if toys else p) < cut
@@ -153,7 +156,7 @@ class CalibratedTests(LikelihoodRatioTests):
 
     def describes(self, key: Orders, cut: float = BAD_FIT) -> bool:
         """Say whether a model passes its goodness of fit, and record why."""
-        if (found := self.result(key).goodness_of_fit) is None:
+        if (goodness := self.result(key).goodness_of_fit) is None:
             raise self.failure(key, 0)
-        p = found.asymptotic["p_value"] if found.toys else found.p_value
-        return not self._decide(key, None, found.deviance, found.dof, p, found.toys, cut)
+        p = goodness.asymptotic["p_value"] if goodness.toys else goodness.p_value
+        return not self._decide(key, None, goodness.deviance, goodness.dof, p, goodness.toys, cut)

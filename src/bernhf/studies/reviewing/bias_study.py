@@ -3,6 +3,10 @@
 The bias is the mean signed root of the profile likelihood ratio at the injected POI, less that of
 the truth's own model on the same toys. (fit - injected)/error is skewed at low counts even if the
 model is right. The difference is not, and most of the toys' noise cancels in it.
+
+The rest of that noise is almost all linear in the counts. The linear part of each toy's root has a
+mean of exactly 0, so it is subtracted: a control variate. Where counts are high, twenty toys then
+give the bias as well as thousands would, and where they are low nothing is lost.
 """
 
 from collections import defaultdict
@@ -17,18 +21,21 @@ from scipy.special import ndtr, stdtrit
 
 from bernhf import defaults
 from bernhf.arrays import Floats
+from bernhf.infer.estimation.covariance import covariance_at
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Source
-from bernhf.infer.toy_mc.toy_engine import too_many_failed
+from bernhf.infer.toy_mc.tail import too_many_failed
+from bernhf.infer.toy_mc.toy_fitter import ToyFitter
 from bernhf.keywords import public
 from bernhf.model import Data, Model
 from bernhf.model.model import translated
+from bernhf.parallel import Scheduler, progress
 from bernhf.results import Cell, Result, Table
 from bernhf.studies.backgrounds.model_variants import Variant
 from bernhf.studies.plan import BiasPlan, ModelsLike, Plan, Reviewed, SignalsLike
+from bernhf.studies.reviewing import settings
 from bernhf.studies.reviewing.context import StudyContext
 from bernhf.studies.reviewing.envelope_toys import ENVELOPE, EnvelopeToys
-from bernhf.studies.reviewing.toy_rounds import errors_to_fail, toy_rounds
 from bernhf.studies.reviewing.truth_models import (
     InjectedTruth,
     Truth,
@@ -36,12 +43,8 @@ from bernhf.studies.reviewing.truth_models import (
     poi_errors,
     term_size,
 )
-from bernhf.studies.reviewing.verdicts import SEVERITY, Verdict, rounded, worst
+from bernhf.studies.reviewing.verdicts import SEVERITY, Verdict, errors_to_fail, rounded, worst
 from bernhf.studies.signal_hypotheses import Signal
-
-_STREAM = 1001
-#: Enough to pass a model that is close to the truth's own.
-_FIRST_TOYS = 100
 
 
 @dataclass(frozen=True)
@@ -111,9 +114,9 @@ class BiasResult(Result):
 
     def worst(self, model: str | None = None) -> BiasCell:
         """Return the cell that decides on a model, by default the reviewed one."""
-        own = (cell for cell in self.cells if cell.model == (model or self.reviewed))
+        cells = (cell for cell in self.cells if cell.model == (model or self.reviewed))
         return max(
-            own, key=lambda cell: (SEVERITY[cell.verdict], abs(cell.bias or 0) - cell.covered)
+            cells, key=lambda cell: (SEVERITY[cell.verdict], abs(cell.bias or 0) - cell.covered)
         )
 
     def deciding_numbers(self) -> tuple[float | None, float | None, float]:
@@ -137,8 +140,8 @@ class BiasResult(Result):
     @property
     def failures(self) -> tuple[str, ...]:
         """The reviewed model is biased, or over 1% of its toys failed in some cell."""
-        own = (cell for cell in self.cells if cell.model == self.reviewed)
-        lost = max(own, key=lambda cell: cell.failed / cell.toys)
+        cells = (cell for cell in self.cells if cell.model == self.reviewed)
+        lost = max(cells, key=lambda cell: cell.failed / cell.toys)
         faults = [self.summary] if self.verdict == Verdict.FAIL else []
         faults += too_many_failed(lost.failed, lost.toys)
         return tuple(f"bias: {fault}" for fault in faults)
@@ -178,48 +181,75 @@ def _cell_text(cell: BiasCell) -> str:
 
 
 class _PreparedModel(NamedTuple):
-    """A model, the start of its fits, and the anchors of its flat directions."""
+    """A model's `toy_fitter`, and the `anchors` of its flat directions.
 
-    fitter: Fitter
-    start: Floats
+    A toy's signed root is, to first order, `centre` less its gradient of -ln L along `direction`.
+    `error` is the POI's expected error.
+    """
+
+    toy_fitter: ToyFitter
     anchors: list[int]
+    direction: Floats
+    centre: float
+    error: float
 
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(
+        cls, fitter: Fitter, start: Floats, anchors: list[int], injection: InjectedTruth
+    ) -> "_PreparedModel":
+        """Expand a model about its `start`, which is its closest fit to a truth."""
+        poi, expected = fitter.model.poi_index(), injection.seen_by(fitter).data
+        column = covariance_at(fitter, start[None], anchors, expected).column(poi)[0]
+        error = float(np.sqrt(column[poi]))
+        direction = column / error
+        centre = float(fitter.model.gradients(start[None], expected)[0] @ direction / 2)
+        toy_fitter = ToyFitter(fitter, poi, [injection.injected], start)
+        return cls(toy_fitter, anchors, direction, centre, error)
 
-@np.errstate(invalid="ignore")
-def _signed_roots(one: _PreparedModel, toys: Data, injected: float) -> tuple[Floats, Floats]:
-    """Return each toy's best fit and signed root, which is NaN where a fit failed."""
-    poi = one.fitter.model.poi_index()
-    held = one.fitter.search(one.start, {poi: injected}, toys=toys)
-    free = one.fitter.search(np.where(held.converged[:, None], held.values, one.start), toys=toys)
-    roots = np.sign(free.values[:, poi] - injected) * np.sqrt(
-        (held.deviance - free.deviance).clip(0)
-    )
-    return free.values, np.where(free.converged & held.converged, roots, np.nan)
+    @np.errstate(all="ignore")
+    def noise(self, toys: Data) -> Floats:
+        """Return the part of each toy's signed root that is linear in its fluctuations."""
+        points = np.tile(self.toy_fitter.start, (toys.size, 1))
+        gradients = self.toy_fitter.fitter.model.gradients(points, toys)
+        return self.centre - gradients @ self.direction / 2
 
 
 def _fit_toys(
     source: Model,
-    injected: float,
     reference: _PreparedModel | None,
     prepared: list[_PreparedModel],
     envelope: EnvelopeToys | None,
     toys: Data,
 ) -> dict[str, Any]:
-    """Return the POI, its error, and the signed root less the reference's: (toys, models)."""
-    values, errors, shifts = [], [], []
-    centre = 0 if reference is None else _signed_roots(reference, toys, injected)[1]
-    for one in prepared:
-        own = translated(toys, source, one.fitter.model)
-        best, roots = _signed_roots(one, own, injected)
-        values.append(best[:, one.fitter.model.poi_index()])
-        errors.append(poi_errors(one.fitter, best, one.anchors, own))
-        shifts.append(roots - centre)
+    """Return the POI, its error, and the signed root less the reference's: (toys, models).
+
+    With them come the linear parts of the POI, of its pull and of that difference.
+    """
+    zero = np.zeros(toys.size)
+    reference_roots, reference_noise = zero, zero
+    if reference is not None:
+        reference_roots = reference.toy_fitter(toys).signed_roots(reference.toy_fitter.values)[:, 0]
+        reference_noise = reference.noise(toys)
+    columns = defaultdict(list)
+
+    def add(values: Floats, errors: Floats, roots: Floats, noise: Floats, error: float) -> None:
+        measured = {"values": values, "errors": errors, "shifts": roots - reference_roots}
+        linear = {"value": noise * error, "pull": noise, "shift": noise - reference_noise}
+        for name, column in (measured | {f"{k} noise": v for k, v in linear.items()}).items():
+            columns[name].append(column)
+
+    for model in prepared:
+        fitter = model.toy_fitter.fitter
+        seen = translated(toys, source, fitter.model)
+        profiles = model.toy_fitter(seen)
+        assert profiles.free is not None
+        errors = poi_errors(fitter, profiles.free.values, model.anchors, seen)
+        roots = profiles.signed_roots(model.toy_fitter.values)[:, 0]
+        add(profiles.fitted, errors, roots, model.noise(seen), model.error)
     if envelope is not None:
         fitted, roots, _ = envelope.signed_roots(toys)
-        values.append(fitted)
-        errors.append(np.full(toys.size, envelope.error))
-        shifts.append(roots - centre)
-    columns = {"values": values, "errors": errors, "shifts": shifts}
+        add(fitted, zero + envelope.error, roots, reference_noise, envelope.error)
     return {name: np.column_stack(column) for name, column in columns.items()}
 
 
@@ -236,27 +266,35 @@ def _measured(blank: BiasCell, term: float, drawn: Mapping[str, Floats]) -> Bias
     """Fill in a cell's statistics."""
     ok = ~np.isnan(drawn["shifts"])
     cell = replace(blank, toys=len(ok), failed=int((~ok).sum()))
-    shifts, values, errors = (drawn[name][ok] for name in ("shifts", "values", "errors"))
-    if (curved := ~np.isnan(errors)).sum() < 2:
+    fitted = {name: column[ok] for name, column in drawn.items()}
+    if (curved := ~np.isnan(fitted["errors"])).sum() < 2:
         return cell
-    pulls, error = ((values - cell.injected) / errors)[curved], float(np.median(errors[curved]))
+    pulls = ((fitted["values"] - cell.injected) / fitted["errors"])[curved]
+    error = float(np.median(fitted["errors"][curved]))
+    bias, bias_error = _mean(fitted["shifts"], fitted["shift noise"])
+    mean_pull, mean_pull_error = _mean(pulls, fitted["pull noise"][curved])
+    mean_fit, mean_fit_error = _mean(fitted["values"], fitted["value noise"])
     return replace(
         cell,
-        bias=float(shifts.mean()),
-        bias_error=_error_of_mean(shifts),
+        bias=bias,
+        bias_error=bias_error,
         covered=term / error,
         poi_error=error,
-        mean_pull=float(pulls.mean()),
-        mean_pull_error=_error_of_mean(pulls),
+        mean_pull=mean_pull,
+        mean_pull_error=mean_pull_error,
         median_pull=float(np.median(pulls)),
         pull_width=float(pulls.std(ddof=1)),
-        mean_fit=float(values.mean()),
-        mean_fit_error=_error_of_mean(values),
+        mean_fit=mean_fit,
+        mean_fit_error=mean_fit_error,
     )
 
 
-def _error_of_mean(values: Floats) -> float:
-    return float(values.std(ddof=1) / len(values) ** 0.5)
+@np.errstate(all="ignore")
+def _mean(values: Floats, noise: Floats) -> tuple[float, float]:
+    """Return a mean and its error. `noise` has a mean of 0, and is subtracted if that helps."""
+    if (values - noise).std() < values.std():
+        values = values - noise
+    return float(values.mean()), float(values.std(ddof=1) / len(values) ** 0.5)
 
 
 def _judged(cell: BiasCell, plan: Plan, cells: int) -> BiasCell:
@@ -273,7 +311,7 @@ def _judged(cell: BiasCell, plan: Plan, cells: int) -> BiasCell:
 
 
 def _rounds(
-    context: StudyContext, models: list[Variant], row: _Row, cells: int
+    context: StudyContext, models: list[Variant], row: _Row, cells: int, first_toys: int
 ) -> Iterator[list[BiasCell]]:
     """Fit every model to the same toys, and yield their cells after each round."""
     plan, injection, generator = context.plan, row.injection, row.injection.generator
@@ -281,7 +319,8 @@ def _rounds(
     prepared, blanks = [], []
     for model in models:
         closest = injection.closest(fitter := context.fitter(model, row.signal, True))
-        prepared.append(_PreparedModel(fitter, closest.values[0], context.flat(fitter).anchors))
+        anchors = context.flat(fitter).anchors
+        prepared.append(_PreparedModel.of(fitter, closest.values[0], anchors, injection))
         verdict = Verdict.NOT_TESTED if injection.inside(model, closest) else Verdict.UNDECIDED
         blanks.append(BiasCell(*place, model.name, toys=0, failed=0, verdict=verdict))
     envelope = None
@@ -289,32 +328,34 @@ def _rounds(
         envelope = EnvelopeToys.of(context, row.signal, injection, [])
         blanks.append(BiasCell(*place, ENVELOPE, toys=0, failed=0, verdict=Verdict.UNDECIDED))
     reference = None
-    if not context.flat(generator).touches(generator.model.poi_index()):
-        reference = _PreparedModel(generator, injection.point, [])
-    work = partial(_fit_toys, generator.model, injection.injected, reference, prepared, envelope)
+    if not (flat := context.flat(generator)).touches(generator.model.poi_index()):
+        reference = _PreparedModel.of(generator, injection.point, flat.anchors, injection)
+    work = partial(_fit_toys, generator.model, reference, prepared, envelope)
     most = plan.cell_toys("bias")
-    first = _FIRST_TOYS if plan.early_stop else most
-    for drawn in toy_rounds(injection, work, first, most, row.stream, f"bias: {place[1]}"):
+    run = injection.toys(work, row.stream, "bias")
+    for drawn in run.rounds(first=first_toys if plan.early_stop else most, most=most):
         columns = ({name: drawn[name][:, k] for name in drawn} for k in range(len(blanks)))
         yield [
-            _judged(_measured(blank, row.term, own), plan, cells)
-            for blank, own in zip(blanks, columns, strict=True)
+            _judged(_measured(blank, row.term, column), plan, cells)
+            for blank, column in zip(blanks, columns, strict=True)
         ]
 
 
-def _cells(context: StudyContext, models: list[Variant], rows: list[_Row]) -> list[BiasCell]:
+def _cells(
+    context: StudyContext, models: list[Variant], rows: list[_Row], first_toys: int
+) -> list[BiasCell]:
     """Give each row its first toys, and then more to those that could still change a verdict."""
-    rounds = [_rounds(context, models, row, len(rows)) for row in rows]
-    found = [next(own) for own in rounds]
+    rounds = [_rounds(context, models, row, len(rows), first_toys) for row in rows]
+    latest = [next(row) for row in rounds]
     while True:
-        failing = {cell.model for row in found for cell in row if cell.verdict == Verdict.FAIL}
+        failing = {cell.model for row in latest for cell in row if cell.verdict == Verdict.FAIL}
         drew = False
-        for k, row in enumerate(found):
+        for k, row in enumerate(latest):
             if any(c.verdict == Verdict.UNDECIDED and c.model not in failing for c in row):
-                found[k] = next(rounds[k], row)
-                drew |= found[k] is not row
+                latest[k] = next(rounds[k], row)
+                drew |= latest[k] is not row
         if not drew:
-            return [cell for row in found for cell in row]
+            return [cell for row in latest for cell in row]
 
 
 def _linearity(cells: list[BiasCell]) -> Iterator[Linearity]:
@@ -329,7 +370,7 @@ def _linearity(cells: list[BiasCell]) -> Iterator[Linearity]:
             yield Linearity(*place, float(slope), errors[0], float(offset), errors[1])
 
 
-def study_bias(context: StudyContext) -> BiasResult:
+def study_bias(context: StudyContext, first_toys: int = settings.FIRST_BIAS_TOYS) -> BiasResult:
     """Run the plan's bias study."""
     section, toys = context.plan.bias, context.plan.cell_toys("bias")
     signals = context.signals(section)
@@ -345,8 +386,10 @@ def study_bias(context: StudyContext) -> BiasResult:
     for s, signal in enumerate(signals.each):
         values, term = injections(context, section, truths[0], signal), term_size(context, signal)
         for (t, truth), (i, value) in product(enumerate(drawn), enumerate(values)):
-            rows.append(_Row(signal, truth.inject(signal, value), term, [_STREAM, s, t, i]))
-    cells, names = _cells(context, models, rows), [model.name for model in models]
+            rows.append(
+                _Row(signal, truth.inject(signal, value), term, [settings.BIAS_STREAM, s, t, i])
+            )
+    cells, names = _cells(context, models, rows, first_toys), [model.name for model in models]
     judged = ENVELOPE if section.envelope else context.reviewed.name
     if section.envelope:
         names.append(ENVELOPE)
@@ -401,7 +444,7 @@ def bias(
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> BiasResult:
     """Fit each model to toys of each truth, at several injected signals, and measure its bias.
 
@@ -440,4 +483,6 @@ def bias(
     >>> bernhf.bias(workspace, reviewed=2, signals="nominal", toys=20).truths[:2]
     ['order 3', 'order 4']
     """
-    return study_bias(StudyContext.for_study("bias", locals()))
+    arguments = dict(locals())
+    with progress("bias"):
+        return study_bias(StudyContext.for_study("bias", arguments))

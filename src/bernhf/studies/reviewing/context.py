@@ -22,7 +22,7 @@ from bernhf.infer.minimization.datasets import blinded, hidden_signal, make_fitt
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Settings, Source
 from bernhf.spec import Workspace
-from bernhf.spec.editing.spurious_signal import TERM
+from bernhf.spec.editing.spurious_signal import SPURIOUS_SIGNAL
 from bernhf.studies.backgrounds.envelope_candidates import Candidates, build_envelope
 from bernhf.studies.backgrounds.function_families import (
     CategoryFamilies,
@@ -37,7 +37,10 @@ from bernhf.studies.backgrounds.model_variants import (
     stated_orders,
 )
 from bernhf.studies.budget import require_reviewable
+from bernhf.studies.categories import peak_shapes, peak_strengths
+from bernhf.studies.judged_model import marked, to_judge
 from bernhf.studies.order_selection import SelectionResult, select_order
+from bernhf.studies.order_selection.margin import Margin
 from bernhf.studies.order_selection.nested_models import NestedModels, selectable
 from bernhf.studies.plan import (
     NOMINAL,
@@ -51,7 +54,6 @@ from bernhf.studies.plan import (
     read_plan,
 )
 from bernhf.studies.related_fitter import related_fitter
-from bernhf.studies.reviewing.judged_model import marked, to_judge
 from bernhf.studies.runner import Inapplicable
 from bernhf.studies.signal_hypotheses import OWN, Signal, Signals, default_signals, read_signals
 
@@ -87,7 +89,10 @@ class StudyContext:
         self._edits: list[Any] = []
         self._roots: dict[Any, Fitter] = {}
         self._nested: dict[Any, NestedModels] = {}
+        self._holding: dict[tuple[Fitter, Signal], Fitter] = {}
         self._flat: dict[Fitter, Flatness] = {}
+        #: Each truth's fit to the data, which `truth_models` makes once for all studies.
+        self.truth_fits: dict[tuple[Fitter, bool], dict[str, float]] = {}
 
     @classmethod
     def for_study(cls, study: str, arguments: Mapping[str, Any]) -> "StudyContext":
@@ -172,51 +177,62 @@ class StudyContext:
             return self.selection.max_order
         return self.plan.selection.highest_order
 
+    @cached_property
+    def margin_in_toys(self) -> Margin:
+        """The nested models among which each toy selects, with their margin."""
+        return Margin(self.nested_models(self.stated, generated=True), self.plan.selection.margin)
+
     def _root(self, variant: Variant, signal: Signal, generated: bool) -> Fitter:
-        """Return the fitter of a variant's edit, at the workspace's own orders."""
+        """Return the fitter of a variant's edit and a signal's, at the workspace's own orders."""
         if variant.edit not in self._edits:
             self._edits.append(variant.edit)
-        if (key := (self._edits.index(variant.edit), signal, generated)) not in self._roots:
+        if (key := (self._edits.index(variant.edit), signal.edit, generated)) not in self._roots:
             workspace = variant.patched(self.workspace)
-            workspace = workspace if signal is OWN else signal.edit(workspace)
+            workspace = workspace if signal.edit is OWN.edit else signal.edit(workspace)
             root = related_fitter(self.base, workspace, renewed=None, unmasked=generated)
             model = root.model
-            held = {name: values[0] for name, values in signal.held.items()}
-            if generated:  # the studies compare a spurious-signal term with what they find
-                held[TERM] = 0
-            places = model.parameters.positions
-            root = root.holding({places[name]: held[name] for name in held if name in places})
+            for index in peak_strengths(model) if generated else ():
+                root = root.bounded(index, -np.inf, np.inf)
             if model.signal.proportional:
                 root = root.bounded(model.poi_index(), -np.inf, np.inf)
-            if generated and (shape := root.signal_shape()):
-                names = model.parameters.names
-                root = root.holding({i: self.shape.get(names[i], root.start[i]) for i in shape})
+            if generated:  # the studies compare a spurious-signal term with what they find
+                names = (model.parameters.names[i] for i in peak_shapes(root))
+                shape = {n: self.shape.get(n, root.start[model.parameters.index(n)]) for n in names}
+                root = _holding(root, {SPURIOUS_SIGNAL: 0, **shape})
             self._roots[key] = root
         return self._roots[key]
 
     @cached_property
     def shape(self) -> dict[str, float]:
-        """Where generated data hold the signal's free shape: at its fit, unless that is hidden."""
-        if not self.base.signal_shape():
+        """Where generated data hold the signals' free shapes: at their fit, unless it is hidden."""
+        if not peak_shapes(self.base):
             return {}
         fitter = self.fitter(self.used)
         values = fitter.start if self.hidden else fitter.valid_best_fit().values
-        return {fitter.model.parameters.names[i]: float(values[i]) for i in fitter.signal_shape()}
+        return {fitter.model.parameters.names[i]: float(values[i]) for i in peak_shapes(fitter)}
 
     def nested_models(
         self, variant: Variant, signal: Signal = OWN, generated: bool = False
     ) -> NestedModels:
-        """Return the nested models of which a variant is one."""
+        """Return the nested models of which a variant is one. They hold no scanned parameter."""
         root = self._root(variant, signal, generated)
         if (key := (root, *variant.orders)) not in self._nested:
             self._nested[key] = NestedModels(root, list(variant.orders), self.max_order)
         return self._nested[key]
 
     def fitter(self, variant: Variant, signal: Signal = OWN, generated: bool = False) -> Fitter:
-        """Return the fitter for the observed data, or for `generated` data in every bin."""
-        if not variant.orders:
-            return self._root(variant, signal, generated)
-        return self.nested_models(variant, signal, generated).fitter(variant.key)
+        """Return the fitter for the observed data, or for `generated` data in every bin.
+
+        Hypotheses that differ only in the values that they hold share one model.
+        """
+        if variant.orders:
+            fitter = self.nested_models(variant, signal, generated).fitter(variant.key)
+        else:
+            fitter = self._root(variant, signal, generated)
+        if signal.held and (fitter, signal) not in self._holding:
+            held = {name: values[0] for name, values in signal.held.items()}
+            self._holding[fitter, signal] = _holding(fitter, held)
+        return self._holding.get((fitter, signal), fitter)
 
     def flat(self, fitter: Fitter) -> Flatness:
         """Return a fitter's flat directions and rank."""
@@ -283,9 +299,7 @@ class StudyContext:
         """The families of functions in each category, fitted to the data."""
         if not self.names:
             return []
-        fitter = self._root(self.stated, OWN, False)
-        if (term := fitter.model.parameters.positions.get(TERM)) is not None:
-            fitter = fitter.holding({term: 0})
+        fitter = _holding(self._root(self.stated, OWN, False), {SPURIOUS_SIGNAL: 0})
         return category_families(
             fitter, self.names, replace(self.plan.selection, max_order=self.max_order)
         )
@@ -301,21 +315,21 @@ class StudyContext:
 
     def truths(self, section: SpuriousPlan | BiasPlan | CoveragePlan) -> list[Variant]:
         """Return the truths that the data fix, whichever model is judged, and then the plan's."""
-        found = self._listed(section.truths)
+        variants = self._listed(section.truths)
         if self.plan.default_truths:
-            found = [*self._polynomial_truths, *self._family_truths[0], *found]
-        if not found:
+            variants = [*self._polynomial_truths, *self._family_truths[0], *variants]
+        if not variants:
             why = "there is no polynomial to raise" if self.plan.default_truths else "none is given"
             raise Inapplicable(Problem("", f"there are no truths: {why}", "Give some as patches."))
-        return distinct(found)
+        return distinct(variants)
 
     def models(self, section: SpuriousPlan | BiasPlan | AbsorptionPlan) -> list[Variant]:
         """Return a study's models, with the reviewed one. Each costs the bias study its toys."""
-        found = self._listed(section.models)
-        if not found and self.names and not isinstance(section, BiasPlan):
+        variants = self._listed(section.models)
+        if not variants and self.names and not isinstance(section, BiasPlan):
             above = isinstance(section, AbsorptionPlan)
-            found = ladder(self.nested_models(self.reviewed), self.reviewed.key, above=above)
-        return distinct(found if self.reviewed in found else [self.reviewed, *found])
+            variants = ladder(self.nested_models(self.reviewed), self.reviewed.key, above=above)
+        return distinct(variants if self.reviewed in variants else [self.reviewed, *variants])
 
     def envelope(
         self, signal: Signal = OWN, seen: Callable[[Fitter], Fitter] | None = None
@@ -332,8 +346,8 @@ class StudyContext:
             listed = [self.stated]
 
         def fitter(model: Variant) -> Fitter:
-            own = self.fitter(model, signal, generated)
-            return seen(own) if seen else own
+            plain = self.fitter(model, signal, generated)
+            return seen(plain) if seen else plain
 
         others = {m.name: fitter(m) for m in distinct(listed + self._listed(section.alternatives))}
         poi = self.require_poi(signal, scaling=False)
@@ -346,15 +360,19 @@ class StudyContext:
         scan = default_signals(self.base, SpuriousPlan.most_signals)
         if scan == NOMINAL or len(values := scan["values"]) <= section.most_signals:
             return scan
-        own = np.abs(np.subtract(values, _own_position(self.base))).argmin()
+        nearest = np.abs(np.subtract(values, _stated_position(self.base))).argmin()
         places = np.linspace(0, len(values) - 1, section.most_signals).round().astype(int)
-        places[np.abs(places - own).argmin()] = own
+        places[np.abs(places - nearest).argmin()] = nearest
         return {**scan, "values": [values[k] for k in places]}
 
     def signals(self, section: SpuriousPlan | BiasPlan) -> Signals:
         """Return a study's signal hypotheses."""
-        found = read_signals(self._signals_entry(section), self.base.model)
-        return found if self.base.backend.varies_shapes else replace(found, batched=found.each)
+        signals = read_signals(self._signals_entry(section), self.base.model)
+        for name, values in signals.batched[0].held.items():
+            self.base.model.layout.refuse_beyond_tables(name, values)
+        return (
+            signals if self.base.backend.varies_shapes else replace(signals, batched=signals.each)
+        )
 
     @property
     def coverage_method(self) -> str:
@@ -386,7 +404,7 @@ class StudyContext:
         notes = []
         if self.reviewed != self.stated:
             notes.append(f"The workspace states {self.stated.name}, not {self.reviewed.name}.")
-        if TERM in self.base.model.parameters.positions:
+        if SPURIOUS_SIGNAL in self.base.model.parameters.positions:
             notes.append("The spurious-signal term is held at 0, and covers a bias of its size.")
         if self.hidden:
             notes.append("A mask hides most of the signal: truths are fitted with the POI at 0.")
@@ -396,11 +414,17 @@ class StudyContext:
         return notes
 
 
-def _own_position(fitter: Fitter) -> float:
+def _stated_position(fitter: Fitter) -> float:
     """Return where the workspace has its signal's peak."""
     model = fitter.model
     formula = model.signal.formulas[0]
     return formula.arguments_at(model.parameters.start)[str(formula.shape.location)]
+
+
+def _holding(fitter: Fitter, values: Mapping[str, float]) -> Fitter:
+    """Hold those of some parameters that a model has."""
+    places = fitter.model.parameters.positions
+    return fitter.holding({places[name]: values[name] for name in values if name in places})
 
 
 def _entries(variants: Iterable[Variant]) -> Entries:

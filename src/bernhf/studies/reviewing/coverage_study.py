@@ -1,14 +1,12 @@
 """Coverage of the whole procedure, beside that of a fixed order and of the envelope.
 
 An interval holds the truth if -2 ln L, with the POI held there, is within the chi-square quantile
-of its minimum. So a toy needs no end points: a free fit of each model, and a held fit of the few
-that matter in it.
+of its minimum. So a toy needs no end points: only a free and a held fit of the model that it uses.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import product
 from typing import Any
 
@@ -16,26 +14,23 @@ import numpy as np
 from scipy.special import chdtri
 
 from bernhf import defaults
-from bernhf.arrays import Bools, Floats, Ints
+from bernhf.arrays import Floats, Ints
 from bernhf.backends import Minima
-from bernhf.errors import ResultError
-from bernhf.infer.envelopes.envelope_profile import settled
-from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Source
-from bernhf.infer.toy_mc.toy_engine import too_many_failed
+from bernhf.infer.toy_mc.tail import too_many_failed
+from bernhf.infer.toy_mc.toy_fitter import ToyFitter
 from bernhf.keywords import public
 from bernhf.model import Data, Model
-from bernhf.model.data import take
-from bernhf.model.model import restricted, translated
+from bernhf.model.model import translated
+from bernhf.parallel import Scheduler, progress
 from bernhf.results import Cell, Result, Table
-from bernhf.studies.backgrounds.model_variants import Variant
-from bernhf.studies.order_selection.ladder import Fits, Orders
-from bernhf.studies.order_selection.margin import Margin
-from bernhf.studies.order_selection.rules import LikelihoodRatioTests, Rule, choose
+from bernhf.studies.order_selection.ladder import Orders
+from bernhf.studies.order_selection.rules import Rule
+from bernhf.studies.order_selection.selection_in_toys import SelectionInToys
 from bernhf.studies.plan import CoveragePlan, EnvelopePlan, ModelsLike, Plan, Reviewed
+from bernhf.studies.reviewing import settings
 from bernhf.studies.reviewing.context import StudyContext
 from bernhf.studies.reviewing.envelope_toys import EnvelopeToys
-from bernhf.studies.reviewing.toy_rounds import errors_to_fail, toy_rounds
 from bernhf.studies.reviewing.truth_models import (
     InjectedTruth,
     Truth,
@@ -43,13 +38,10 @@ from bernhf.studies.reviewing.truth_models import (
     injections,
     term_size,
 )
-from bernhf.studies.reviewing.verdicts import SEVERITY, Verdict, rounded, worst
+from bernhf.studies.reviewing.verdicts import SEVERITY, Verdict, errors_to_fail, rounded, worst
 from bernhf.studies.runner import Inapplicable
 from bernhf.studies.signal_hypotheses import OWN
 
-_STREAM = 1002
-#: Enough to reach the default resolution.
-_FIRST_TOYS = 400
 _METHODS = ("selected", "fixed", "envelope")
 _FAILED, _UNSELECTED, _MISSED, _COVERED = range(4)
 
@@ -96,8 +88,8 @@ class CoverageResult(Result):
 
     def worst(self, method: str | None = None) -> CoverageCell:
         """Return the cell that decides on a method, by default the judged one."""
-        own = (cell for cell in self.cells if cell.method == (method or self.method))
-        return max(own, key=lambda cell: (SEVERITY[cell.verdict], -(cell.coverage or 0)))
+        cells = (cell for cell in self.cells if cell.method == (method or self.method))
+        return max(cells, key=lambda cell: (SEVERITY[cell.verdict], -(cell.coverage or 0)))
 
     def deciding_numbers(self) -> tuple[float | None, float | None, float]:
         """Return the worst coverage, its toy error and the least that is accepted."""
@@ -119,8 +111,8 @@ class CoverageResult(Result):
     @property
     def failures(self) -> tuple[str, ...]:
         """The judged method under-covers, or over 1% of its toys failed in some cell."""
-        own = (cell for cell in self.cells if cell.method == self.method)
-        lost = max(own, key=lambda cell: cell.failed / cell.toys)
+        cells = (cell for cell in self.cells if cell.method == self.method)
+        lost = max(cells, key=lambda cell: cell.failed / cell.toys)
         faults = [self.summary] if self.verdict == Verdict.FAIL else []
         faults += too_many_failed(lost.failed, lost.toys)
         return tuple(f"coverage: {fault}" for fault in faults)
@@ -143,134 +135,45 @@ class CoverageResult(Result):
 
 
 @dataclass(frozen=True)
-class _Candidate:
-    """A model. One of the nested models has a `key`, and shares their fits."""
-
-    name: str
-    fitter: Fitter
-    key: Orders | None
-    start: Floats
-
-
-@dataclass(frozen=True)
 class _Procedure:
-    """All that is done to each toy. An interval ends where -2 ln L has risen by `quantile`."""
+    """All that is done to each toy. An interval ends where -2 ln L has risen by `quantile`.
+
+    `selection` is there if each toy `selects`, or if the `fixed` model is one of its linear ones.
+    """
 
     source: Model
-    injected: float
     quantile: float
-    margin: Margin | None  # with the nested models, if each toy selects among them
-    rule: Rule
-    fixed: _Candidate | None
+    selection: SelectionInToys | None
+    selects: bool
+    fixed: tuple[str, ToyFitter | Orders] | None
     envelope: EnvelopeToys | None
 
-    def outcome(self, delta_twice_nll: Floats) -> Ints:
+    def _outcome(self, rise: Floats) -> Ints:
         """Return what became of each interval, given the rise at the true value."""
-        inside = np.where(delta_twice_nll <= self.quantile, _COVERED, _MISSED)
-        return np.where(np.isnan(delta_twice_nll), _FAILED, inside)
+        inside = np.where(rise <= self.quantile, _COVERED, _MISSED)
+        return np.where(np.isnan(rise), _FAILED, inside)
 
-
-class _Batch:
-    """The fits to one batch of toys, each made once. `count` has the number made per toy."""
-
-    def __init__(self, procedure: _Procedure, toys: Data) -> None:
-        self.procedure, self.toys = procedure, toys
-        self.count = np.zeros(toys.size, dtype=int)
-        self._free: dict[str, Minima] = {}
-        self._held: dict[str, tuple[Bools, Floats]] = {}
-        if procedure.margin is not None:
-            nested = procedure.margin.nested
-            self.fits = Fits(nested, translated(toys, procedure.source, nested.base.model))
-
-    def free(self, one: _Candidate) -> Minima:
-        if one.key is not None:
-            return self.fits[one.key]
-        if one.name not in self._free:
-            own = translated(self.toys, self.procedure.source, one.fitter.model)
-            self._free[one.name] = one.fitter.search(one.start, toys=own)
-            self.count += 1
-        return self._free[one.name]
-
-    def held(self, one: _Candidate, wanted: Bools) -> Floats:
-        """Return the deviance with the POI at its true value, for the toys that are wanted."""
-        empty = np.zeros(self.toys.size, dtype=bool), np.full(self.toys.size, np.inf)
-        done, deviance = self._held.setdefault(one.name, empty)
-        if len(which := np.flatnonzero(wanted & ~done)):
-            own = translated(take(self.toys, which), self.procedure.source, one.fitter.model)
-            hold = {one.fitter.model.poi_index(): self.procedure.injected}
-            found = one.fitter.search(self.free(one).values[which], hold, toys=own)
-            done[which], deviance[which] = True, settled(found)
-            self.count[which] += 1
-        return np.where(wanted, deviance, np.inf)
-
-    @np.errstate(invalid="ignore")
-    def outcome(self, one: _Candidate, among: Bools | bool = True) -> Ints:
-        """Return what became of one model's interval."""
-        free = settled(self.free(one))
-        return self.procedure.outcome(self.held(one, np.isfinite(free) & among) - free)
-
-    def _used(self, margin: Margin, fits: Fits) -> list[Orders | int]:
-        """Choose each toy's orders by chi-square, and add the margin. A number is an outcome."""
-        tests, used = LikelihoodRatioTests(fits, self.procedure.rule), list[Orders | int]()
-        for member in range(self.toys.size):
-            try:
-                key = choose(tests, member)
-                used.append(_UNSELECTED if key is None else margin.used(key, fits, member).key)
-            except ResultError:
-                used.append(_FAILED)
-        return used
-
-    def _used_by_category(self, margin: Margin) -> list[Orders | int]:
-        each = []
-        for own in margin.categories.values():
-            toys = restricted(self.toys, self.procedure.source, own.nested.base.model)
-            each.append(self._used(own, fits := Fits(own.nested, toys)))
-            self.count += len(fits.done)
-        used = list[Orders | int]()
-        for keys in zip(*each, strict=True):
-            outcomes = [key for key in keys if isinstance(key, int)]
-            used.append(min(outcomes) if outcomes else margin.nested.joined(keys))
-        return used
-
-    def selected(self, margin: Margin) -> tuple[Ints, Any]:
-        """Judge each toy's interval at the orders that it selects, with their margin."""
-        nested, members = margin.nested, defaultdict(list)
-        used = (
-            self._used_by_category(margin) if nested.categories else self._used(margin, self.fits)
-        )
-        for member, key in enumerate(used):
-            members[key].append(member)
-        outcome, names = np.full(self.toys.size, _FAILED), np.full(self.toys.size, "", dtype=object)
-        for key, which in members.items():
-            if isinstance(key, int):
-                outcome[which] = key
-                continue
-            names[which] = name = Variant.at(nested.orders(key)).name
-            if nested.categories:  # few toys choose alike, so their model is fitted to them alone
-                fitter = nested.new_fitter(key)
-                alike = _Batch(replace(self.procedure, margin=None), take(self.toys, which))
-                outcome[which] = alike.outcome(_Candidate(name, fitter, None, fitter.start))
-                self.count[which] += alike.count
+    def __call__(self, toys: Data) -> dict[str, Any]:
+        out, fits = {}, np.zeros(toys.size, dtype=int)
+        if self.selection is not None:
+            on_ladder = translated(toys, self.source, self.selection.margin.nested.base.model)
+        if self.selection is not None and self.selects:
+            rise, out["selected model"], unselected, fits = self.selection(on_ladder)
+            out["selected"] = np.where(unselected, _UNSELECTED, self._outcome(rise))
+        if self.fixed is not None:
+            name, model = self.fixed
+            if isinstance(model, ToyFitter):
+                rise = model(translated(toys, self.source, model.fitter.model)).ratio[:, 0]
             else:
-                fitter, among = nested.fitter(key), np.isin(np.arange(self.toys.size), which)
-                outcome[which] = self.outcome(_Candidate(name, fitter, key, fitter.start), among)[
-                    which
-                ]
-        return outcome, names
-
-
-def _run_batch(procedure: _Procedure, toys: Data) -> dict[str, Any]:
-    batch, out = _Batch(procedure, toys), {}
-    if procedure.margin is not None:
-        out["selected"], out["selected model"] = batch.selected(procedure.margin)
-    if procedure.fixed is not None:
-        out["fixed"] = batch.outcome(procedure.fixed)
-        out["fixed model"] = np.full(toys.size, procedure.fixed.name, dtype=object)
-    if procedure.envelope is not None:
-        _, roots, out["envelope model"] = procedure.envelope.signed_roots(toys)
-        out["envelope"] = procedure.outcome(roots**2)
-        batch.count += 2  # one free and one held profile, over however many candidates
-    return {**out, "fits": batch.count + (len(batch.fits.done) if procedure.margin else 0)}
+                assert self.selection is not None
+                rise = self.selection.at_fixed_orders(model, on_ladder)
+            out["fixed"] = self._outcome(rise)
+            out["fixed model"], fits = np.full(toys.size, name, dtype=object), fits + 2
+        if self.envelope is not None:
+            _, roots, out["envelope model"] = self.envelope.signed_roots(toys)
+            # That is one free and one held profile, over however many candidates.
+            out["envelope"], fits = self._outcome(roots**2), fits + 2
+        return {**out, "fits": fits}
 
 
 def _verdict(plan: Plan, covered: float, used: int, cells: int, final: bool) -> Verdict:
@@ -311,26 +214,38 @@ def _quantile(context: StudyContext, injection: InjectedTruth) -> float:
     return quantile
 
 
-def _procedure(context: StudyContext, injection: InjectedTruth, notes: list[str]) -> _Procedure:
-    plan, method = context.plan, context.coverage_method
-    nested = None
-    if context.names and (plan.coverage.compare or method == "selected"):
-        nested = context.nested_models(context.stated, generated=True)
-
-    def candidate(model: Variant) -> _Candidate:
-        fitter = context.fitter(model, generated=True)
-        if (
-            nested
-            and not nested.categories
-            and not model.edit
-            and tuple(model.orders) == nested.names
-        ):
-            name = Variant.at(model.orders).name
-            return _Candidate(name, fitter, model.key, fitter.start)
-        return _Candidate(model.name, fitter, None, injection.closest(fitter).values[0])
-
+def _procedure(
+    context: StudyContext, injection: InjectedTruth, closest: Minima, notes: list[str]
+) -> _Procedure:
+    """Prepare the methods. `closest` is the reviewed model's fit to the truth's expected data."""
+    plan, method, reviewed = context.plan, context.coverage_method, context.reviewed
+    wanted = set(_METHODS) if plan.coverage.compare else {method}
+    on_ladder = bool(context.names) and tuple(reviewed.orders) == context.names
+    selection = None
+    if context.names:
+        margin, rule = context.margin_in_toys, Rule(plan.selection.rule, plan.selection.p_cut)
+        selection = SelectionInToys(margin, rule, injection.injected, linear={})
+        if plan.early_stop and on_ladder and wanted != {"envelope"}:
+            # The fits are expanded about a model that comes near the truth.
+            about = reviewed if context.used.within(reviewed) else context.used
+            near = closest
+            if about is not reviewed:
+                near = injection.closest(context.fitter(about, generated=True))
+            if near.converged[0] and reviewed.within(about):
+                selection = SelectionInToys.near(margin, rule, about.key, near.values[0])
+    linear = selection is not None and bool(selection.linear)
+    if linear:
+        notes.append(
+            "The counts are high, so toys are fitted by least squares, as chi-square assumes. "
+            "--no-early-stop fits them in full."
+        )
+    fixed: tuple[str, ToyFitter | Orders] | None = None
+    if "fixed" in wanted:
+        fitter, name = context.fitter(reviewed, generated=True), reviewed.name
+        in_full = ToyFitter(fitter, fitter.free_index(), [injection.injected], closest.values[0])
+        fixed = name, reviewed.key if linear else in_full
     envelope = None
-    if plan.coverage.compare or method == "envelope":
+    if "envelope" in wanted:
         try:
             envelope = EnvelopeToys.of(context, OWN, injection, notes)
         except Inapplicable:
@@ -338,11 +253,10 @@ def _procedure(context: StudyContext, injection: InjectedTruth, notes: list[str]
                 raise
     return _Procedure(
         source=injection.generator.model,
-        injected=injection.injected,
         quantile=_quantile(context, injection),
-        margin=None if nested is None else Margin(nested, plan.selection.margin),
-        rule=Rule(plan.selection.rule, plan.selection.p_cut),
-        fixed=candidate(context.reviewed) if plan.coverage.compare or method == "fixed" else None,
+        selection=selection if linear or "selected" in wanted else None,
+        selects="selected" in wanted,
+        fixed=fixed,
         envelope=envelope,
     )
 
@@ -356,10 +270,10 @@ def _row(
 ) -> tuple[list[CoverageCell], int]:
     """Draw toys until the judged method has a verdict. Return each method's cell, and the fits."""
     plan, most = context.plan, context.plan.cell_toys("coverage")
-    work = partial(_run_batch, _procedure(context, injection, notes))
     closest = injection.closest(context.fitter(context.reviewed, generated=True))
-    first, label = _FIRST_TOYS if plan.early_stop else most, f"coverage: {injection.truth.name}"
-    for drawn in toy_rounds(injection, work, first, most, stream, label):
+    run = injection.toys(_procedure(context, injection, closest, notes), stream, "coverage")
+    first = settings.FIRST_COVERAGE_TOYS if plan.early_stop else most
+    for drawn in run.rounds(first=first, most=most):
         row = {m: _cell(plan, injection, m, drawn, cells) for m in _METHODS if m in drawn}
         if "fixed" in row and injection.inside(context.reviewed, closest):
             row["fixed"] = replace(row["fixed"], verdict=Verdict.NOT_TESTED)
@@ -379,7 +293,7 @@ def study_coverage(context: StudyContext) -> CoverageResult:
     values, cells, fits = injections(context, section, truths[0], OWN), [], 0
     for (t, truth), (i, value) in product(enumerate(truths), enumerate(values)):
         injection, size = truth.inject(OWN, value), len(truths) * len(values)
-        row, made = _row(context, injection, notes, [_STREAM, t, i], size)
+        row, made = _row(context, injection, notes, [settings.COVERAGE_STREAM, t, i], size)
         cells += row
         fits += made
     return CoverageResult(
@@ -434,7 +348,7 @@ def coverage(
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> CoverageResult:
     """Measure the coverage with the order selected in each toy, held fixed, and profiled.
 
@@ -485,4 +399,6 @@ def coverage(
     >>> [cell.method for cell in result.cells[:3]]
     ['selected', 'fixed', 'envelope']
     """
-    return study_coverage(StudyContext.for_study("coverage", locals()))
+    arguments = dict(locals())
+    with progress("coverage"):
+        return study_coverage(StudyContext.for_study("coverage", arguments))

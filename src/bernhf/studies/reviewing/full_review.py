@@ -8,25 +8,28 @@ from typing import Any
 from bernhf import defaults
 from bernhf.errors import ResultError
 from bernhf.files import FilePath
-from bernhf.infer.options import Counts, Settings, Source, check_count
+from bernhf.infer.options import Counts, Settings, Source
+from bernhf.infer.toy_mc.checkpoint import resuming
 from bernhf.keywords import public
 from bernhf.model import Model
-from bernhf.parallel import progress
+from bernhf.options import Count
+from bernhf.parallel import Scheduler, progress
 from bernhf.results import Cell, Result, Table
-from bernhf.spec import MAX_ORDER, Workspace
+from bernhf.spec import MAX_ORDER, Workspace, save
 from bernhf.studies.budget import default_budget, is_small
+from bernhf.studies.judged_model import is_marked
+from bernhf.studies.next_step import Invocation, NextStep, plan_name, stated_settings
 from bernhf.studies.order_selection import SelectionResult
 from bernhf.studies.order_selection.rules import describe
 from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan, Reviewed, for_saving, read_plan
-from bernhf.studies.reviewing.bias_study import BiasResult, study_bias
+from bernhf.studies.reviewing.bias_study import BiasResult
 from bernhf.studies.reviewing.context import StudyContext
-from bernhf.studies.reviewing.coverage_study import CoverageResult, study_coverage
+from bernhf.studies.reviewing.coverage_study import CoverageResult
 from bernhf.studies.reviewing.discrete_profiling import EnvelopeResult, study_envelope
-from bernhf.studies.reviewing.judged_model import is_marked
-from bernhf.studies.reviewing.next_step import Invocation, NextStep, plan_name, stated_settings
-from bernhf.studies.reviewing.remedy import Remedy, find_remedy
+from bernhf.studies.reviewing.remedy import TESTS, Remedy, find_remedy
+from bernhf.studies.reviewing.settings import MORE_ORDERS
 from bernhf.studies.reviewing.signal_absorption import AbsorptionResult, study_absorption
-from bernhf.studies.reviewing.spurious_signal import SpuriousResult, study_spurious
+from bernhf.studies.reviewing.spurious_signal import SpuriousResult
 from bernhf.studies.reviewing.verdicts import Verdict, rounded, worst
 from bernhf.studies.runner import Inapplicable, Outcome, run_step
 
@@ -42,9 +45,7 @@ def _affordable_envelope(context: StudyContext) -> EnvelopeResult:
 
 _RUN: Mapping[str, Callable[[StudyContext], Result]] = {
     "envelope": _affordable_envelope,
-    "spurious": study_spurious,
-    "bias": study_bias,
-    "coverage": study_coverage,
+    **TESTS,
     "absorption": study_absorption,
 }
 #: The studies that give a verdict, each with the name of its criterion.
@@ -54,9 +55,9 @@ CRITERIA = {
     "bias": "bias",
     "coverage": "coverage",
 }
-_TESTS = ("spurious", *TOY_STUDIES)
+_TESTS_OF_BIAS = ("spurious", "bias")
+_CELL_TOYS = Count(2, 10**7)  # as in the plan's schema
 _SELECTION_KEYWORDS = ("max_order", "p_cut", "rule", "margin")
-_MORE_ORDERS = 4  # to suggest, if none up to the maximum describes the data
 
 
 @dataclass(frozen=True)
@@ -164,13 +165,13 @@ def _selection_criterion(name: str, selection: SelectionResult) -> Criterion:
 
 
 def _criterion(study: str, outcome: Outcome) -> Criterion:
-    name, found = CRITERIA[study], outcome.result
-    if found is None:
+    name, result = CRITERIA[study], outcome.result
+    if result is None:
         verdict = Verdict.UNDECIDED if outcome.failed else Verdict.NOT_TESTED
         return Criterion(name, verdict, outcome.failed or outcome.skipped)
-    if isinstance(found, SelectionResult):
-        return _selection_criterion(name, found)
-    return Criterion(name, found.verdict, found.summary, *found.deciding_numbers())
+    if isinstance(result, SelectionResult):
+        return _selection_criterion(name, result)
+    return Criterion(name, result.verdict, result.summary, *result.deciding_numbers())
 
 
 def _run(context: StudyContext) -> tuple[dict[str, Outcome], Plan]:
@@ -182,7 +183,7 @@ def _run(context: StudyContext) -> tuple[dict[str, Outcome], Plan]:
     outcomes = {"selection": Outcome(context.selection)}
     if context.selection is None:
         outcomes["selection"] = Outcome(skipped="the workspace has no bernstein modifier")
-    with progress("review", len(STUDIES)) as advance:
+    with progress("studies", len(STUDIES)) as advance:
         for name in STUDIES:
             if name in skipped:
                 outcomes[name] = Outcome(skipped=skipped[name])
@@ -239,17 +240,20 @@ def _next_step(
     if isinstance(remedy, Remedy):
         sentence = f"Use {remedy}, which passes where {context.reviewed.name} does not. Save it:"
         return NextStep(sentence, invocation.save())
+    if selection is not None and selection.failures and plan.selection.max_order is None:
+        sentence = "No order can be used. Look at the fit, and mend the template or the range:"
+        return NextStep(sentence, invocation.fit())
     if selection is not None and selection.failures:
         sentence = "No order describes the data. Mend the template, or allow higher orders:"
-        higher = min(context.max_order + _MORE_ORDERS, MAX_ORDER - 2)
+        higher = min(context.max_order + MORE_ORDERS, MAX_ORDER - 2)
         return NextStep(sentence, invocation.review(max_order=higher))
-    if set(_TESTS) <= set(plan.skip):
+    if set(_TESTS_OF_BIAS) <= set(plan.skip) and verdict == Verdict.NOT_TESTED:
         sentence = "The model has not been tested for bias. Review it:"
         return NextStep(sentence, invocation.review(plan=None))
-    if all(outcomes[name].skipped for name in _TESTS):
+    if verdict == Verdict.NOT_TESTED:
         sentence = "A test for bias needs a signal and truths, so none was made. Look at the fit:"
         return NextStep(sentence, invocation.fit())
-    if verdict in (Verdict.PASS, Verdict.NOT_TESTED):
+    if verdict == Verdict.PASS:
         return _step_after_pass(context, invocation)
     if verdict == Verdict.UNDECIDED and _few_toys(plan):
         return NextStep("The toys are too few to decide:", invocation.review(toys=Plan.toys))
@@ -261,8 +265,7 @@ def _next_step(
 def _planned(plan: Plan, options: Mapping[str, Any]) -> Plan:
     """Put the keywords of `review` that were given in place of the plan's."""
     if "toys" in options:
-        check_count("toys", options["toys"], 2, 10**7)
-        plan = replace(plan, toys=int(options["toys"]))
+        plan = replace(plan, toys=_CELL_TOYS("toys", options["toys"]))
         for study in TOY_STUDIES:
             plan = plan.with_section(study, toys=None)
     selection = {key: options[key] for key in _SELECTION_KEYWORDS if key in options}
@@ -282,6 +285,7 @@ def review(
     rule: str | None = None,
     margin: int | None = None,
     source: Sequence[str] = ("workspace.json",),
+    output: FilePath | None = None,
     measurement: str | None = None,
     poi: str | None = None,
     data: Counts | None = None,
@@ -293,7 +297,7 @@ def review(
     restarts: int = defaults.RESTARTS,
     seed: int | None = None,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> ReviewResult:
     """Select the order, and study the envelope, spurious signal, bias, coverage and absorption.
 
@@ -311,6 +315,9 @@ def review(
         The most toys per cell. With neither this nor a plan, a large model gets fewer.
     source
         How the command of the next step names the workspace and its patches.
+    output
+        A file for the JSON. Finished toys are kept beside it until then, so that a review which was
+        interrupted resumes when it is run again.
     seed
         The seed of the restarts and of all toys, in place of the plan's.
 
@@ -327,21 +334,36 @@ def review(
     >>> result.left_out
     {'coverage': 'the plan skips it'}
     """
-    given = {key: value for key, value in locals().items() if value is not None}
-    options = {key: given[key] for key in ("toys", *_SELECTION_KEYWORDS) if key in given}
+    arguments = dict(locals())
+    overrides = ("toys", *_SELECTION_KEYWORDS)
+    options = {key: arguments[key] for key in overrides if arguments[key] is not None}
     if reviewed != Plan.reviewed:
         options["reviewed"] = reviewed
     stated = _planned(read_plan(plan), options)
-    settings = Settings.of({**locals(), "seed": stated.seed if seed is None else seed})
+    settings = Settings.of(arguments | {"seed": stated.seed if seed is None else seed})
     if plan is None and toys is None:
         model = model if isinstance(model, Model) else Model(model, measurement)
         stated = default_budget(model).applied(stated)
     if not isinstance(plan, Plan | None):
         options["plan"] = plan_name(plan)
     options |= stated_settings(settings) | ({} if seed is None else {"seed": seed})
-    return run_review(model, stated, settings, Invocation(source, options))
+    workspace = model.workspace if isinstance(model, Model) else model
+    with resuming(output, "review", dict(workspace), settings, stated.to_dict()):
+        result = run_review(model, stated, settings, Invocation(source, options))
+        if output is not None:
+            save(result.to_dict(), output)
+    return result
 
 
+def _untested(context: StudyContext, bias: Outcome, invocation: Invocation) -> list[str]:
+    """Return the failure of a review that was asked to test a polynomial's bias, and could not."""
+    asked = "bias" not in context.plan.skip and not invocation.in_report
+    if asked and context.names and context.base.model.poi is not None:
+        return [f"no bias was tested: {bias.skipped}"]
+    return []
+
+
+@progress("review")
 def run_review(
     model: Source, plan: Plan, settings: Settings, invocation: Invocation
 ) -> ReviewResult:
@@ -361,11 +383,14 @@ def run_review(
     verdict = worst(criterion.verdict for criterion in criteria)
     toy_fits = sum(results[study].toy_fits for study in TOY_STUDIES if results[study])
     verdict = worst([verdict, Verdict.UNDECIDED]) if reasons else verdict
+    if verdict == Verdict.PASS and all(outcomes[name].skipped for name in _TESTS_OF_BIAS):
+        verdict = Verdict.NOT_TESTED
+        reasons += _untested(context, outcomes["bias"], invocation)
     remedy: Remedy | str | None = None
     passing = context.saved() if verdict == Verdict.PASS else None
     if _wants_remedy(plan, criteria[0], criteria[1:]):
-        found = find_remedy(context)
-        remedy, passing = (found, None) if isinstance(found, str) else found
+        outcome = find_remedy(context)
+        remedy, passing = (outcome, None) if isinstance(outcome, str) else outcome
     return ReviewResult(
         verdict=verdict,
         remedy=remedy if isinstance(remedy, Remedy) else None,

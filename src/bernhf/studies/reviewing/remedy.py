@@ -1,7 +1,8 @@
 """What to use in place of a model that does not pass: a higher order, or else a term."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,19 +12,19 @@ from bernhf.spec import Workspace
 from bernhf.studies.backgrounds.model_variants import Variant
 from bernhf.studies.order_selection.ladder import Fits
 from bernhf.studies.order_selection.margin import Margin
+from bernhf.studies.reviewing import settings
 from bernhf.studies.reviewing.bias_study import BiasResult, study_bias
 from bernhf.studies.reviewing.context import StudyContext
 from bernhf.studies.reviewing.coverage_study import CoverageResult, study_coverage
-from bernhf.studies.reviewing.spurious_signal import SpuriousResult, study_spurious, with_term
+from bernhf.studies.reviewing.spurious_signal import SpuriousResult, study_spurious
 from bernhf.studies.reviewing.verdicts import Verdict
 
-#: Orders to try above the selected one with its margin. Beyond them a term costs less.
-_REACH = 4
-#: How often a term is enlarged, if the toys show a bias that it does not cover.
-_ENLARGEMENTS = 3
-#: A term that just equals a bias of several errors covers half the time. It then grows by this.
-_GROWTH = 1.2
-_TESTS = {"spurious": study_spurious, "bias": study_bias, "coverage": study_coverage}
+#: The studies that judge a model, as a review runs them. The cheapest come first.
+TESTS: Mapping[str, Callable[[StudyContext], SpuriousResult | BiasResult | CoverageResult]] = {
+    "spurious": study_spurious,
+    "bias": partial(study_bias, first_toys=settings.FIRST_BIAS_TOYS_IN_REVIEW),
+    "coverage": study_coverage,
+}
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,12 @@ class Remedy:
 
 
 def _objection(context: StudyContext) -> object | None:
-    """Return the first study that the reviewed model does not pass. The cheapest come first."""
-    for name, study in _TESTS.items():
+    """Return the first study that the reviewed model does not pass."""
+    for name, study in TESTS.items():
         if name not in context.plan.skip:
-            found = study(context)
-            if found.failures or found.verdict == Verdict.UNDECIDED:  # type: ignore[attr-defined]
-                return found
+            result = study(context)
+            if result.failures or result.verdict == Verdict.UNDECIDED:
+                return result
     return None
 
 
@@ -60,7 +61,7 @@ def _higher_orders(context: StudyContext) -> Iterator[Variant]:
     nested, key = context.nested_models(context.reviewed), context.reviewed.key
     step, fits = Margin(nested, 1, poi_held=context.hidden), Fits(context.blinded_models)
     beyond = 0
-    while beyond < _REACH and (higher := step.used(key, fits).key) != key:
+    while beyond < settings.REMEDY_REACH and (higher := step.used(key, fits).key) != key:
         key, model = higher, Variant.at(nested.orders(higher))
         beyond += not model.within(context.used)
         yield model
@@ -83,8 +84,8 @@ def _term(context: StudyContext) -> tuple[Remedy, Workspace] | None:
     """Size a term by the largest fake at each signal hypothesis, and review the result."""
     spurious = study_spurious(context)
     sizes = spurious.sizes()
-    for _ in range(1 + _ENLARGEMENTS):
-        workspace = with_term(context.saved(), context.base.model.measurement, spurious, sizes)
+    for _ in range(1 + settings.TERM_ENLARGEMENTS):
+        workspace = spurious.with_term(context.saved(), sizes)
         objection = _objection(context.of_workspace(workspace))
         if objection is None:
             term = dict(zip(spurious.signals, map(float, sizes), strict=True))
@@ -92,7 +93,7 @@ def _term(context: StudyContext) -> tuple[Remedy, Workspace] | None:
         if isinstance(objection, BiasResult):
             sizes = _enlarged(sizes, spurious, objection)
         elif isinstance(objection, CoverageResult):
-            sizes = [_GROWTH * size for size in sizes]
+            sizes = [settings.TERM_GROWTH * size for size in sizes]
         else:
             break
     return None

@@ -8,6 +8,7 @@ from bernhf.errors import ResultError
 from bernhf.infer.hypotests.asymptotics import UpperTest, band_separations, poi_profile
 from bernhf.infer.options import Counts, Source
 from bernhf.keywords import public
+from bernhf.parallel import Scheduler, progress
 from bernhf.results import Cell, Result, Table, to_jsonable
 from bernhf.studies.backgrounds.model_variants import Variant
 from bernhf.studies.plan import AbsorptionPlan, ModelsLike, Plan, Reviewed
@@ -111,7 +112,7 @@ def absorption(
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> AbsorptionResult:
     """Return each model's expected error and limit, from its own background-only Asimov data.
 
@@ -137,4 +138,6 @@ def absorption(
     >>> low.error < high.error
     True
     """
-    return study_absorption(StudyContext.for_study("absorption", locals()))
+    arguments = dict(locals())
+    with progress("absorption"):
+        return study_absorption(StudyContext.for_study("absorption", arguments))

@@ -11,19 +11,19 @@ from bernhf.arrays import Floats
 from bernhf.errors import ResultError
 from bernhf.infer.options import Counts, Source
 from bernhf.keywords import public
+from bernhf.parallel import Scheduler, progress
 from bernhf.results import Cell, Result, Table, to_jsonable
+from bernhf.shapes.quantities import is_derived, names_in
 from bernhf.spec import Workspace
-from bernhf.spec.editing.spurious_signal import with_moving_term
+from bernhf.spec.editing.spurious_signal import measured_over, with_moving_term
 from bernhf.studies.backgrounds.model_variants import Variant
+from bernhf.studies.judged_model import marked
 from bernhf.studies.plan import ModelsLike, Plan, Reviewed, SignalsLike, SpuriousPlan
+from bernhf.studies.reviewing import settings
 from bernhf.studies.reviewing.context import StudyContext
-from bernhf.studies.reviewing.judged_model import marked
 from bernhf.studies.reviewing.truth_models import InjectedTruth, Truth, poi_errors, term_size
 from bernhf.studies.reviewing.verdicts import Verdict, rounded
-from bernhf.studies.signal_hypotheses import Signal, Signals
-
-#: A term is this much larger than the fake that it is sized by, which is known only so well.
-_HEADROOM = 1.01
+from bernhf.studies.signal_hypotheses import OWN, Signal, Signals
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,8 @@ class SpuriousResult(Result):
     notes: list[str]
     workspace_of: Callable[[str], Workspace] = field(repr=False, compare=False)
     measurement: str = field(repr=False)
+    #: The values of the signal's parameters that the hypotheses span, by each of their names.
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict, repr=False)
 
     def model(self, name: str | None = None) -> SpuriousModel:
         """Return one model's summary, by default the reviewed one's."""
@@ -93,9 +95,9 @@ class SpuriousResult(Result):
 
     def sizes(self, name: str | None = None) -> list[float]:
         """Return the term that covers a model's fakes: its largest |S| at each signal."""
-        own = [c.fitted for c in self.curves if c.model == (name or self.reviewed) and c.tested]
-        fakes = np.abs(np.array(own, dtype=float).reshape(-1, len(self.signals)))
-        return list(_HEADROOM * np.fmax.reduce(fakes, initial=0))
+        fitted = [c.fitted for c in self.curves if c.model == (name or self.reviewed) and c.tested]
+        fakes = np.abs(np.array(fitted, dtype=float).reshape(-1, len(self.signals)))
+        return list(settings.TERM_HEADROOM * np.fmax.reduce(fakes, initial=0))
 
     @property
     def workspace(self) -> Workspace:
@@ -105,29 +107,41 @@ class SpuriousResult(Result):
         workspace, size = self.workspace_of(self.adopted), self.model(self.adopted).size
         if not size or any(self.term):
             return workspace
-        return workspace.add_spurious_signal(size, measurement=self.measurement)
+        return self.with_fixed_term(workspace, size)
+
+    def with_fixed_term(self, workspace: Workspace, size: float) -> Workspace:
+        """Add a term of one size, which holds for the signals of this study and for no others."""
+        with_term = workspace.add_spurious_signal(size, measurement=self.measurement)
+        return measured_over(with_term, self.ranges)
+
+    def with_term(self, workspace: Workspace, sizes: list[float]) -> Workspace:
+        """Add a term that has some `sizes` at this study's signal hypotheses."""
+        if self.parameter is None or self.values is None or len(self.values) == 1:
+            return self.with_fixed_term(workspace, max(sizes))
+        table = dict(sorted(zip(self.values, sizes, strict=True)))
+        return with_moving_term(workspace, self.measurement, self.parameter, table)
 
     def deciding_numbers(self) -> tuple[float | None, float | None, float]:
         """Return |S|/error, no toy error, and the threshold; or |S|/expected if that passes it."""
-        own = self.model()
-        over = own.to_error is not None and own.to_error >= self.max_to_error
+        model = self.model()
+        over = model.to_error is not None and model.to_error >= self.max_to_error
         if over and self.verdict != Verdict.FAIL and any(self.term):
-            return own.size, None, rounded(max(self.term)) or 0
+            return model.size, None, rounded(max(self.term)) or 0
         if over and self.verdict != Verdict.FAIL:
-            return own.to_expected, None, self.max_to_expected
-        return own.to_error, None, self.max_to_error
+            return model.to_expected, None, self.max_to_expected
+        return model.to_error, None, self.max_to_error
 
     @property
     def summary(self) -> str:
         """The reviewed model's outcome in a sentence."""
-        own = self.model()
-        if own.to_error is None:
-            why = "could not be fitted" if own.failed else "contains every truth"
-            return f"{own.name} {why}"
-        covered = ", which its term covers" if any(self.term) and own.verdict == "pass" else ""
+        model = self.model()
+        if model.to_error is None:
+            why = "could not be fitted" if model.failed else "contains every truth"
+            return f"{model.name} {why}"
+        covered = ", which its term covers" if any(self.term) and model.verdict == "pass" else ""
         return (
-            f"{own.name} fakes up to {own.to_error:.3g} of the error ({own.signal}, truth "
-            f"{own.truth}) and {own.to_expected:.3g} of the expected signal{covered}"
+            f"{model.name} fakes up to {model.to_error:.3g} of the error ({model.signal}, truth "
+            f"{model.truth}) and {model.to_expected:.3g} of the expected signal{covered}"
         )
 
     @property
@@ -157,21 +171,24 @@ class SpuriousResult(Result):
 
 def _fit(context: StudyContext, model: Variant, injection: InjectedTruth, signal: Signal) -> Floats:
     """Return the fitted POI and its error, (2, hypotheses), with NaN where there are none."""
-    own = context.fitter(model, signal, True)
-    fitter, flat, poi = injection.seen_by(own), context.flat(own), own.free_index()
+    fitter = context.fitter(model, signal, True)
+    flat, poi, fitter = context.flat(fitter), fitter.free_index(), injection.seen_by(fitter)
     start = fitter.start.copy()
     start[poi] = 0
-    hold = {own.model.parameters.index(name): values for name, values in signal.held.items()}
-    found = fitter.search(start, hold)
-    error = poi_errors(fitter, found.values, flat.anchors, fitter.data)
-    ok = found.converged & ~np.isnan(error) & (not flat.touches(poi))
-    return np.where(ok, [found.values[:, poi], error], np.nan)
+    hold = {fitter.model.parameters.index(name): values for name, values in signal.held.items()}
+    fits = fitter.search(start, hold)
+    error = poi_errors(fitter, fits.values, flat.anchors, fitter.data)
+    ok = fits.converged & ~np.isnan(error) & (not flat.touches(poi))
+    return np.where(ok, [fits.values[:, poi], error], np.nan)
 
 
 def _curve(
     context: StudyContext, model: Variant, injection: InjectedTruth, signals: Signals
 ) -> SpuriousCurve:
-    tested = not injection.inside(model, injection.closest(context.fitter(model, generated=True)))
+    tested = not injection.truth.within(model)
+    if tested:
+        closest = injection.closest(context.fitter(model, generated=True))
+        tested = not injection.inside(model, closest)
     both = np.hstack([_fit(context, model, injection, signal) for signal in signals.batched])
     return SpuriousCurve(model.name, injection.truth.name, tested, *to_jsonable(both))
 
@@ -207,14 +224,23 @@ def _workspace_of(workspace: Workspace, models: list[Variant], name: str) -> Wor
     return marked(model.applied(workspace))
 
 
-def with_term(
-    workspace: Workspace, measurement: str, found: SpuriousResult, sizes: list[float]
-) -> Workspace:
-    """Add a term that has some `sizes` at a study's signal hypotheses."""
-    if found.parameter is None or found.values is None or len(found.values) == 1:
-        return workspace.add_spurious_signal(max(sizes), measurement=measurement)
-    table = dict(sorted(zip(found.values, sizes, strict=True)))
-    return with_moving_term(workspace, measurement, found.parameter, table)
+def _ranges(context: StudyContext, signals: Signals) -> dict[str, list[float]]:
+    """Return the scanned values or else the signal's one place, by each name that a scan takes."""
+    model, formulas = context.base.model, context.base.model.signal.formulas
+    key, values = signals.parameter, signals.values
+    if key is None and signals.each == [OWN] and formulas and formulas[0].shape.location:
+        point = model.vector(context.shape) if context.shape else context.base.start
+        key = formulas[0].shape.location
+        if is_derived(place := formulas[0].given[key]):
+            indices = (model.parameters.index(name) for name in names_in(place))
+            free = (i for i in indices if not model.parameters.is_constrained[i])
+            return {model.parameters.names[i]: [float(point[i])] for i in free}
+        values = [float(formulas[0].arguments_at(point)[key])]
+    if key is None or values is None:
+        return {}
+    slots = [pair for formula in formulas for pair in formula.given.items() if key in pair]
+    names = [key, *(name for pair in slots for name in pair if isinstance(name, str))]
+    return dict.fromkeys(names, values)
 
 
 def study_spurious(context: StudyContext) -> SpuriousResult:
@@ -224,7 +250,7 @@ def study_spurious(context: StudyContext) -> SpuriousResult:
     first = signals.batched[0]
     poi, truths = context.require_poi(first), context.truths(section)
     models, notes = context.measurable(context.models(section), first)
-    templates = [Truth(context, truth).inject() for truth in truths]
+    templates = [Truth(context, truth).template(signals) for truth in truths]
     curves = [
         _curve(context, model, injection, signals) for model in models for injection in templates
     ]
@@ -253,6 +279,7 @@ def study_spurious(context: StudyContext) -> SpuriousResult:
         notes=notes + context.truth_notes() + context.notes(),
         workspace_of=partial(_workspace_of, context.workspace, models),
         measurement=context.base.model.measurement,
+        ranges=_ranges(context, signals),
     )
 
 
@@ -284,7 +311,7 @@ def spurious(
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> SpuriousResult:
     """Fit signal and background to background-only templates, across signal hypotheses.
 
@@ -319,4 +346,6 @@ def spurious(
     >>> bernhf.spurious(workspace, reviewed=2, truths=[4], signals="nominal").reviewed
     'order 2'
     """
-    return study_spurious(StudyContext.for_study("spurious", locals()))
+    arguments = dict(locals())
+    with progress("spurious"):
+        return study_spurious(StudyContext.for_study("spurious", arguments))

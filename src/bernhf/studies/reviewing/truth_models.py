@@ -1,5 +1,6 @@
 """Truths: variants fitted to the data, from which expected data and toys are then generated."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,15 +12,15 @@ from bernhf.errors import ResultError
 from bernhf.infer.estimation.covariance import covariance_at
 from bernhf.infer.minimization.datasets import blinded
 from bernhf.infer.minimization.fitter import Fitter
+from bernhf.infer.toy_mc.toy_run import ToyRun, Work
 from bernhf.model import Data
 from bernhf.model.model import translated
-from bernhf.spec.editing.spurious_signal import TERM
+from bernhf.spec.editing.spurious_signal import SPURIOUS_SIGNAL
 from bernhf.studies.backgrounds.model_variants import Variant
 from bernhf.studies.plan import BiasPlan, CoveragePlan
+from bernhf.studies.reviewing import settings
 from bernhf.studies.reviewing.context import StudyContext
-from bernhf.studies.signal_hypotheses import OWN, Signal
-
-_SAME = 1e-6  # a model that comes this close to a truth, in -2 ln L, contains it
+from bernhf.studies.signal_hypotheses import OWN, Signal, Signals
 
 
 @dataclass(frozen=True)
@@ -47,16 +48,25 @@ class InjectedTruth:
     def closest(self, fitter: Fitter) -> Minima:
         """Fit a model to the expected data, with the POI at its true value."""
         hold = {} if fitter.model.poi is None else {fitter.model.poi_index(): self.injected}
-        found = self.seen_by(fitter).search(hold=hold)
-        found.values[~found.converged] = fitter.start
-        return found
+        closest = self.seen_by(fitter).search(hold=hold)
+        closest.values[~closest.converged] = fitter.start
+        return closest
+
+    def toys(self, work: Work, stream: Sequence[int], study: str) -> ToyRun:
+        """Return a run of toys of this truth."""
+        label = f"{study}: {self.truth.name}"
+        return ToyRun(self.generator, self.point, work, stream=stream, label=label)
 
     def inside(self, model: Variant, closest: Minima) -> bool:
         """Say whether a model contains the truth, by its orders or by its `closest` fit."""
-        own = self.generator.model
-        floor = own.twice_nll(self.point, self.asimov) - own.deviance_offset(self.asimov)[0]
-        reached = closest.converged[0] and closest.deviance[0] < floor + _SAME
+        reached = closest.converged[0] and closest.deviance[0] < self._floor + settings.CONTAINS
         return self.truth.within(model) or bool(reached)
+
+    @cached_property
+    def _floor(self) -> float:
+        """The truth's own deviance on its expected data."""
+        model, data = self.generator.model, self.asimov
+        return float(model.twice_nll(self.point, data) - model.deviance_offset(data)[0])
 
 
 class Truth:
@@ -72,8 +82,14 @@ class Truth:
         self._values: dict[str, float] = {}
         if not variant.fitted:
             return
-        fitter = context.fitter(variant)
-        if (term := fitter.model.parameters.positions.get(TERM)) is not None:
+        if (key := (context.fitter(variant), with_signal)) not in context.truth_fits:
+            self._fit_to_data(context.fitter(variant), with_signal)
+            context.truth_fits[key] = self._values
+        self._values = context.truth_fits[key]
+
+    def _fit_to_data(self, fitter: Fitter, with_signal: bool) -> None:
+        context = self._context
+        if (term := fitter.model.parameters.positions.get(SPURIOUS_SIGNAL)) is not None:
             fitter = fitter.holding({term: 0})
         if fitter.model.signal.proportional and not fitter.fixed[poi := fitter.model.poi_index()]:
             floats = with_signal and not context.hidden and not context.flat(fitter).touches(poi)
@@ -95,6 +111,18 @@ class Truth:
             return self.inject().asimov.size == 1
         except ResultError:
             return False
+
+    def template(self, signals: Signals) -> InjectedTruth:
+        """Return the truth with no signal, and with no other peak that moves when it is scanned."""
+        injection = self.inject()
+        model = injection.generator.model
+        scanned = {model.parameters.positions.get(name) for name in signals.batched[0].held}
+        moving = {f.sample.index for f in model.formulas if not scanned.isdisjoint(f.indices)}
+        for index, strength in model.strengths.items():
+            moves = all(sample.index in moving for sample in strength.samples)
+            if moves and not injection.generator.fixed[index]:
+                injection.point[index] = 0
+        return injection
 
     def inject(self, signal: Signal = OWN, injected: float = 0) -> InjectedTruth:
         """Return the truth with a signal. Parameters that the fit lacked are at their starts."""
@@ -139,16 +167,16 @@ def term_size(context: StudyContext, signal: Signal) -> float:
 
     That is the term's projection on the signal, in units of the POI: nothing, if it lies elsewhere.
     """
-    if TERM not in context.base.model.parameters.positions:
+    if SPURIOUS_SIGNAL not in context.base.model.parameters.positions:
         return 0
     fitter = context.fitter(context.reviewed, signal, True)
-    term, poi = fitter.model.parameters.index(TERM), fitter.model.poi_index()
+    term, poi = fitter.model.parameters.index(SPURIOUS_SIGNAL), fitter.model.poi_index()
 
     def yields(poi_value: float, term_value: float) -> Floats:
         point = fitter.start.copy()
         point[[poi, term]] = poi_value, term_value
         data = fitter.expected_data(point)
-        return np.concatenate([data.counts[0], *(own.weight[0] for own in data.events)])
+        return np.concatenate([data.counts[0], *(events.weight[0] for events in data.events)])
 
     background = yields(0, 0)
     unit, shift = yields(1, 0) - background, yields(0, 1) - background

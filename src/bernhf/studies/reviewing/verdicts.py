@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
+from scipy.special import ndtr, ndtri
+
 
 class Verdict(StrEnum):
     """What a check concludes. The members stand in order of severity."""
@@ -19,6 +21,14 @@ SEVERITY = {verdict: rank for rank, verdict in enumerate(Verdict)}
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """Return the verdict on a whole, which is "not tested" only if no part was."""
     return max(verdicts, key=SEVERITY.__getitem__, default=Verdict.NOT_TESTED)
+
+
+def errors_to_fail(standard_errors: float, cells: int) -> float:
+    """Return the standard errors that one of many cells reaches as rarely as one does its own.
+
+    One cell can fail a study, so a failure must allow for their number. A pass takes them all.
+    """
+    return float(-ndtri(ndtr(-standard_errors) / cells))
 
 
 def rounded(value: float | None, digits: int = 3) -> float | None:
