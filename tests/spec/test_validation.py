@@ -116,7 +116,7 @@ FAULTS = {
     "variances, bin 0: is negative": [put("/observations/1/variances", [-1, 1])],
     "is 0, but the count is not": [put("/observations/1/variances", [0, 1])],
     "implies a weight outside": [put("/observations/1/variances", [1e-30, 1])],
-    "bin 0: the sum of weights is negative": [
+    "the sum of all weights is negative": [
         put("/observations/1/variances", [1, 1]),
         put("/observations/1/data/0", -2),
     ],

@@ -5,20 +5,15 @@ Messages say what kind of value was found and seldom the value itself, which may
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from functools import reduce
 from itertools import islice
-from operator import getitem
 from typing import Any
 
 from bernhf.errors import suggest
 from bernhf.spec.locations import Steps, Violation, quoted
 from bernhf.spec.size_limits import MAX_PROBLEMS
 
-# The validator collects every error before it returns one, which takes seconds for a million. So
-# the heads of long lists are checked first, at these lengths, and may give enough to report.
-_HEAD_LENGTHS = (16, 512, 16_384)
 _KINDS = {
     "integer": "a whole number",
     "number": "a number",
@@ -42,37 +37,29 @@ _LIMITS = {
 }
 
 
-def explain(document: Any, schema: dict[str, Any], validator: Any) -> list[Violation]:
-    """Return the violations of a schema, up to one more than are ever shown."""
-    for length in (*_HEAD_LENGTHS, None):
-        errors = validator.iter_errors(_heads(document, length) if length else document)
-        found: dict[Violation, None] = {}
-        for error in errors:
-            found |= dict.fromkeys(_violations(error, document, schema))
-            if len(found) > MAX_PROBLEMS:
-                return list(found)[: MAX_PROBLEMS + 1]
-    return list(found)
+def explain(errors: Iterable[Any]) -> list[Violation]:
+    """Return jsonschema's errors as violations, up to one more than are ever shown."""
+    violations: dict[Violation, None] = {}
+    for error in errors:
+        violations |= dict.fromkeys(_violations(error))
+        if len(violations) > MAX_PROBLEMS:
+            break
+    return list(violations)[: MAX_PROBLEMS + 1]
 
 
-def _heads(node: Any, length: int) -> Any:
-    """Cut every list of a document to a length."""
-    if isinstance(node, dict):
-        return {key: _heads(item, length) for key, item in node.items()}
-    if isinstance(node, list):
-        return [_heads(v, length) if isinstance(v, dict | list) else v for v in node[:length]]
-    return node
-
-
-def _violations(error: Any, document: Any, schema: dict[str, Any]) -> Iterator[Violation]:
+def _violations(error: Any) -> Iterator[Violation]:
     """Put one of the validator's errors into words. A rule's `description` is its remedy."""
-    steps, value = _follow(document, error.instance_path)
-    *path, keyword = error.schema_path
-    rules = reduce(getitem, path, schema)
-    rule, hint = rules[keyword], rules.get("description", "")
-    if keyword == "additionalProperties":
+    steps, value = tuple(error.absolute_path), error.instance
+    keyword, rule = error.validator, error.validator_value
+    rules = error.schema if isinstance(error.schema, dict) else {}
+    hint = rules.get("description", "")
+    if "propertyNames" in error.schema_path:
+        yield Violation(steps, "has a key that is not allowed", hint)
+    elif keyword == "additionalProperties":
         yield from _unknown_keys(steps, value, rules)
-    elif error.kind.name == "required":
-        yield from _missing_key(steps, value, error.kind.property, rules)
+    elif keyword in ("required", "dependencies"):
+        for key in _needed_keys(rule, value):
+            yield from _missing_key(steps, value, key, rules)
     elif keyword == "oneOf" and all(list(option) == ["required"] for option in rule):
         keys = [key for option in rule for key in option["required"]]
         if isinstance(value, dict) and not any(_is_misspelt(key, value, rules) for key in keys):
@@ -86,8 +73,6 @@ def _violations(error: Any, document: Any, schema: dict[str, Any]) -> Iterator[V
         yield Violation(steps, f"must be {wanted}, not {_kind(value)}", remedy)
     elif keyword in ("enum", "const"):
         yield _wrong_choice(steps, value, rule if keyword == "enum" else [rule])
-    elif error.kind.name == "propertyNames":
-        yield Violation(steps, "has a key that is not allowed", hint)
     elif keyword in _LIMITS:
         size = len(value) if isinstance(value, list | dict | str) else 0
         yield Violation(steps, _LIMITS[keyword].format(rule, n=size), hint or "Change it.")
@@ -95,14 +80,11 @@ def _violations(error: Any, document: Any, schema: dict[str, Any]) -> Iterator[V
         yield Violation(steps, f"breaks the schema's rule {keyword!r}", hint)
 
 
-def _follow(node: Any, path: list[str | int]) -> tuple[Steps, Any]:
-    """Return a path and the value at its end. The validator gives a key of digits as a number."""
-    steps: Steps = ()
-    for step in path:
-        if isinstance(node, dict) and step not in node:
-            step = next(key for key in node if key.isdecimal() and int(key) == step)
-        steps, node = (*steps, step), node[step]
-    return steps, node
+def _needed_keys(rule: list[str] | dict[str, list[str]], value: dict[str, Any]) -> list[str]:
+    """Return the absent keys of `required`, or of `dependencies` for the keys that are there."""
+    if isinstance(rule, dict):
+        rule = [key for given, keys in rule.items() if given in value for key in keys]
+    return [key for key in rule if key not in value]
 
 
 def _kind(value: Any) -> str:
