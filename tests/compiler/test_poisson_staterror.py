@@ -71,7 +71,7 @@ def test_a_measurement_with_other_constraints_is_left_out(settings):
     [
         (POISSON | {"sigmas": [1] * 5}, "'sigmas' does not apply to a Poisson staterror"),
         (POISSON | {"auxdata": [-1] * 5}, "negative count"),
-        (POISSON | {"name": "mu"}, "'constraint' does not apply to a normfactor"),
+        (POISSON | {"name": "mu"}, "needs both 'auxdata' and 'factors'"),
     ],
 )
 def test_settings_that_do_not_fit_are_refused(setting, cause):

@@ -58,7 +58,8 @@ def test_pyhf_fits_the_dijet_export_as_built(cli, dijet):
     stock = pyhf.Workspace(json.loads((done := cli("compile", dijet)).stdout))
     model = stock.model()
     mu = pyhf.infer.mle.fit(stock.data(model), model)[model.config.poi_index]
-    assert mu == pytest.approx(bernhf.fit(bernhf.load(dijet), toys=0).values["mu"], abs=0.2)
+    ours = bernhf.fit(bernhf.load(dijet), toys=0)
+    assert mu == pytest.approx(ours.values["mu"], abs=0.01 * ours.errors["mu"])
     assert "--optimizer minuit" in done.stderr
 
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from bernhf.compiler.layout import PyhfLayout
+from bernhf.compiler.lowering import constraint_features, lower, obstacles
 from bernhf.compiler.naming import Json
 from bernhf.compiler.settings import (
     Bounds,
     by_name,
     compile_settings,
     poisson_constraint,
-    poisson_staterrors,
+    poisson_names,
 )
 from bernhf.compiler.templates import Templates, shape_constants
 from bernhf.errors import InputError, Problem, suggest
@@ -20,6 +21,7 @@ from bernhf.keywords import public
 from bernhf.results import Result, Table
 from bernhf.spec import Workspace
 from bernhf.spec.forms import refuse_forms
+from bernhf.spec.locations import refuse
 
 if TYPE_CHECKING:
     import pyhf
@@ -87,7 +89,8 @@ def _built_in(layout: PyhfLayout, measurement: Json) -> tuple[Any, ...]:
     settings = by_name(measurement)
     constraints = [poisson_constraint(group, settings) for group in layout.constraints.values()]
     constants = shape_constants(layout.source["channels"], settings)
-    return constants, constraints, poisson_staterrors(settings) & layout.gone
+    lacking = constraint_features(layout.source["channels"], settings)
+    return constants, constraints, poisson_names(settings) & layout.gone, lacking
 
 
 def _measurement(layout: PyhfLayout, measurement: Json, bounds: Bounds, extra: list[Json]) -> Json:
@@ -116,6 +119,13 @@ def _check_names(bounds: Bounds, known: Mapping[str, Any]) -> None:
     if unknown := [name for name in bounds if name not in known]:
         cause = "bounds are given, but there is no such parameter"
         raise InputError(*(Problem(f"parameter {n!r}", cause, suggest(n, known)) for n in unknown))
+
+
+def refuse_what_pyhf_lacks(workspace: Workspace, measurement: str | None) -> None:
+    """Refuse the features that neither frozen shapes nor binned events would take away."""
+    refuse_forms(workspace, "pyhf has no discrete parameter to choose among them")
+    if workspace.get("bernhf", 1) >= 3:
+        refuse(obstacles(workspace["channels"], by_name(dict(workspace.measurement(measurement)))))
 
 
 @public
@@ -156,15 +166,16 @@ def compile_workspace(
     ('mu', 0)
     """
     workspace = Workspace(workspace)
-    refuse_forms(workspace, "pyhf has no discrete parameter to choose among them")
+    refuse_what_pyhf_lacks(workspace, measurement)
     source, chosen_name = workspace.to_dict(), workspace.measurement(measurement)["name"]
+    lower(source)
     chosen = next(m for m in source["measurements"] if m["name"] == chosen_name)
     settings = by_name(chosen)
     templates = Templates(source["channels"], settings)
     templates.fill()
     constants = templates.constants
 
-    layout = PyhfLayout(workspace, source, poisson_staterrors(settings))
+    layout = PyhfLayout(workspace, source, poisson_names(settings))
     names = {ours: (g.name, i) for g in layout.sets for i, ours in enumerate(g.members)}
     _check_names(bounds or {}, {**names, **constants})
     channels = layout.channels(settings)
@@ -181,9 +192,11 @@ def compile_workspace(
             measurements.append(_measurement(layout, other, wanted, extra))
         else:
             notes.append(
-                f"Measurement {other['name']!r} is left out: its shape parameters or Poisson "
+                f"Measurement {other['name']!r} is left out: its shape parameters or "
                 f"constraints differ from those of {chosen_name!r}. Compile it by its name."
             )
+    if "labels" in source or "groups" in chosen["config"]:
+        notes.append("pyhf's format has no labels or groups. The map of names keeps them.")
     spec = {
         "channels": channels,
         "observations": list(layout.observations(settings)),

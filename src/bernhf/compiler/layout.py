@@ -23,7 +23,7 @@ class PyhfLayout:
     `source` is the workspace as a plain dict, with its templates filled in. `gone` holds the names
     whose settings must not be copied as they are, and `constraints` the sets whose Poisson
     constraints have a channel of their own, by that channel's name: pyhf cannot share a shapesys
-    among pieces, and lacks the staterrors named in `poisson`.
+    among pieces, and has no Poisson constraint for the staterrors and normfactors in `poisson`.
     """
 
     def __init__(self, workspace: Workspace, source: Json, poisson: set[str]) -> None:
@@ -56,7 +56,7 @@ class PyhfLayout:
         self.segments = cut_channels(channels, per_bin, name_channel)
         if not self.segments:
             raise InputError(Problem("channels", "every bin is masked", "Unmask some of them."))
-        self.sets += scalar_sets(channels)
+        self.sets += scalar_sets(channels, poisson)
         self.sets += per_bin_sets(self.segments, per_bin, self.name_parameter)
         self._per_bin = {(g.source, where): g for g in self.sets for where in g.segments}
         self.constraints = {
@@ -83,7 +83,11 @@ class PyhfLayout:
         return modifier | {"name": name, "data": data}
 
     def _sample(self, piece: Json, segment: Segment) -> Json:
-        modifiers = [self._modifier(modifier, segment) for modifier in piece["modifiers"]]
+        modifiers = [
+            self._modifier(modifier, segment)
+            for modifier in piece["modifiers"]
+            if modifier["type"] != "bincount" or (modifier["name"], segment.name) in self._per_bin
+        ]
         return piece | {"data": self._counts(segment, piece["data"]), "modifiers": modifiers}
 
     def _placeholder(self, channels: list[Json]) -> list[Json]:
@@ -130,7 +134,7 @@ class PyhfLayout:
             sample = {
                 "name": self._name_sample("constraint"),
                 "data": poisson_constraint(group, settings)["factors"].copy(),
-                "modifiers": [{"name": group.name, "type": "shapefactor", "data": None}],
+                "modifiers": [{"name": group.name, "type": group.kind, "data": None}],
             }
             channels.append({"name": name, "samples": [sample]})
         return channels

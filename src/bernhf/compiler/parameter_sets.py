@@ -1,7 +1,7 @@
 """Gather our scalar parameters into pyhf's parameter sets."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -35,10 +35,11 @@ class CompiledSet:
     segments: tuple[str, ...] = ()
 
 
-def scalar_sets(channels: list[Json]) -> list[CompiledSet]:
+def scalar_sets(channels: list[Json], poisson: Collection[str]) -> list[CompiledSet]:
     """Return the sets of the stock modifiers that have one parameter. They keep their names.
 
     A parameter that only functions name becomes a normfactor with no bound, as a coefficient does.
+    Those named in `poisson` have Poisson constraints.
     """
     kinds = {
         modifier["name"]: modifier["type"]
@@ -49,7 +50,10 @@ def scalar_sets(channels: list[Json]) -> list[CompiledSet]:
     }
     products = (term for c in channels for s in c["samples"] for term in s.get("products", ()))
     kinds |= {name: "coefficient" for names, _ in products for name in names if name not in kinds}
-    return [CompiledSet(name, kind, name, (name,)) for name, kind in kinds.items()]
+    return [
+        CompiledSet(name, kind, name, (name,), tau=[1.0] if name in poisson else None)
+        for name, kind in kinds.items()
+    ]
 
 
 def coefficient_sets(workspace: Workspace, name_parameter: Namer) -> Iterator[CompiledSet]:
@@ -110,7 +114,8 @@ def per_bin_sets(
     uses = defaultdict(list)
     for segment in segments:
         for modifier in per_bin[segment.channel]:
-            uses[modifier.name].append((segment, modifier))
+            if modifier.present is None or modifier.present[segment.bins[0]]:
+                uses[modifier.name].append((segment, modifier))
     for name in uses:
         groups = _groups(uses[name])
         for n, group in enumerate(groups, 1):

@@ -28,6 +28,8 @@ class PerBin:
     defaults: dict[str, Floats] = field(default_factory=dict)
     dead: Bools | None = None
     tau: Floats | None = None
+    #: For a bincount, the bins that have a parameter. The others are `dead` too.
+    present: Bools | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ def _poisson(carriers: list[_Carrier]) -> Json:
     nominal, errors = _totals(carriers)
     live = (nominal > 0) & (errors > 0)
     tau = np.divide(nominal**2, errors**2, out=np.ones(len(live)), where=live)
+    return _with_constraint_channel(tau, live)
+
+
+def _with_constraint_channel(tau: Floats, live: Bools) -> Json:
     bounds = np.tile(MODIFIERS["shapesys"].pyhf_bounds, (len(live), 1))
     return {"kind": "shapefactor", "defaults": {"bounds": bounds}, "dead": ~live, "tau": tau}
 
@@ -67,8 +73,11 @@ def _staterror(carriers: list[_Carrier]) -> Json:
 def _describe(name: str, carriers: list[_Carrier], offset: int, poisson: bool) -> PerBin:
     kind = carriers[0].modifier["type"]
     names = frozenset(piece["name"] for carrier in carriers for piece in carrier.pieces)
-    facts = {"kind": kind}
-    if poisson:  # pyhf has no such staterror
+    facts: Json = {"kind": kind}
+    if kind == "bincount":
+        counts = np.array(carriers[0].modifier["data"], dtype=float)
+        facts |= _with_constraint_channel(counts, counts > 0) | {"present": counts > 0}
+    elif poisson:  # pyhf has no such staterror
         facts |= _poisson(carriers)
     elif len(names) > len(carriers) and kind != "shapefactor":
         facts |= _poisson(carriers) if kind == "shapesys" else _staterror(carriers)

@@ -19,9 +19,9 @@ def by_name(measurement: Json) -> dict[str, Json]:
     return {setting["name"]: setting for setting in measurement["config"]["parameters"]}
 
 
-def poisson_staterrors(settings: Mapping[str, Json]) -> set[str]:
-    """Return the names of the staterrors that have Poisson constraints."""
-    return {name for name, setting in settings.items() if "constraint" in setting}
+def poisson_names(settings: Mapping[str, Json]) -> set[str]:
+    """Return the staterrors and normfactors to which their settings give Poisson constraints."""
+    return {name for name, setting in settings.items() if setting.get("constraint") == "poisson"}
 
 
 def stated(group: CompiledSet, settings: Mapping[str, Json]) -> Json:
@@ -76,7 +76,8 @@ def _setting(
 ) -> Json:
     setting: Json = {"name": group.name} | stated(group, settings)
     if group.tau is not None:
-        setting = _without(setting, "auxdata", "factors", "constraint")
+        setting = _without(setting, "auxdata", "factors")
+    setting = _without(setting, "constraint")  # "none", on a parameter that has none anyway
     if "bounds" in setting:  # we move a default start inside them, and pyhf does not
         pairs = zip(_starts(group, setting), setting["bounds"], strict=True)
         if (inside := [min(max(x, lo), hi) for x, (lo, hi) in pairs]) != _starts(group, setting):
@@ -104,7 +105,7 @@ def compile_settings(
         by_source[group.source].append(group)
     for name in dict.fromkeys([*settings, *by_source]):
         if name not in by_source and name not in gone:
-            yield _without(settings[name], "constraint")
+            yield _without(settings[name], "constraint", "sigmas_below", "covariance")
         for group in by_source.get(name, ()):
             setting = _setting(group, settings, wanted, scales.get(name, 1))
             if name in settings or len(setting) > 1:

@@ -61,7 +61,7 @@ def split_sample(
     """Return stock samples that add up to `sample`. `normfactors` names the coefficients."""
     stock = [m for m in sample["modifiers"] if m["type"] not in ("bernstein", "factor")]
     functions = sample.get("products", [([], 1.0)])
-    if len(functions) == 1 and functions[0][1] != 1:
+    if len(functions) == 1 and np.any(functions[0][1] != 1):
         # With two pieces, the per-bin uncertainties stay relative to the nominal yields.
         relative = any(modifier["type"] in ("staterror", "shapesys") for modifier in stock)
         functions = [*functions, ([], 0.0)] if relative else functions
@@ -71,7 +71,7 @@ def split_sample(
         coefficients = [name for name, _ in terms if name is not None]
         names = [*own, *coefficients]
         piece = {"name": sample["name"], "data": sample["data"], "modifiers": stock}
-        if len(products) > 1 or size != 1:
+        if len(products) > 1 or np.any(size != 1):
             weights = size * np.prod([weight for _, weight in terms], axis=0)
             piece["data"] = (weights * np.array(sample["data"])).tolist()
             piece["modifiers"] = [_on_piece(modifier, weights, not pieces) for modifier in stock]

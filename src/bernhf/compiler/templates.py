@@ -1,17 +1,20 @@
 """Turn formula samples into templates, and refuse what stock pyhf cannot hold."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from bernhf.compiler.naming import Json
 from bernhf.compiler.products import NoProducts, Products, expanded
-from bernhf.errors import InputError, Problem
+from bernhf.errors import Problem
 from bernhf.shapes.quantities import is_derived, names_in, substituted
 from bernhf.spec import is_unbinned
+from bernhf.spec.locations import refuse
 from bernhf.spec.nominal import (
     Starts,
+    bin_functions,
     modifier_kinds,
     nominal_total,
     parameters_in,
@@ -61,7 +64,8 @@ class Templates:
     def _products(self, sample: Json) -> Products:
         own = {m["name"] for m in sample["modifiers"] if m["type"] == "normfactor"}
         functions = (substituted(function, self.constants) for function in scale_functions(sample))
-        return expanded(functions, self._normfactors - own)
+        in_bins = ([substituted(q, self.constants) for q in bins] for bins in bin_functions(sample))
+        return expanded(functions, in_bins, self._normfactors - own)
 
     def obstacles(self) -> Iterator[tuple[str, Problem]]:
         """Yield each parameter that stock pyhf cannot hold where it stands, with the reason."""
@@ -72,7 +76,7 @@ class Templates:
                 cause = f"stock pyhf cannot hold the free or constrained shape parameter {name!r}"
                 yield name, Problem(place, cause, _FREEZE)
             try:
-                if functions := scale_functions(sample):
+                if functions := _functions(sample):
                     self._products(sample)
             except NoProducts:
                 for name in self._varying(functions):
@@ -89,17 +93,20 @@ class Templates:
     def fill(self) -> None:
         """Give each formula sample its `data`, and each with functions its `products`, in place."""
         problems = [problem for channel in self._channels for problem in _channel_problems(channel)]
-        if problems := [*problems, *(problem for _, problem in self.obstacles())]:
-            raise InputError(*problems)
+        refuse(chain(problems, (problem for _, problem in self.obstacles())))
         starts = Starts(self._channels, self._settings.values())
         for channel, sample in ((c, s) for c in self._channels for s in c["samples"]):
             sample.pop("clip", None)  # it is false, and pyhf's schema has no such key
             if "shape" in sample:
                 sample["data"] = yields_at_start(sample, channel, starts).tolist()
-            if scale_functions(sample):
+            if _functions(sample):
                 unit = nominal_total(sample, starts) if is_derived(sample.get("yield")) else 1
                 products = self._products(sample).items()
                 sample["products"] = [(sorted(names), size / unit) for names, size in products]
+
+
+def _functions(sample: Json) -> list[Any]:
+    return [*scale_functions(sample), *(q for bins in bin_functions(sample) for q in bins)]
 
 
 def _channel_problems(channel: Json) -> Iterator[Problem]:

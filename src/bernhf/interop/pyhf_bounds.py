@@ -11,7 +11,7 @@ from bernhf.errors import BernhfError
 from bernhf.infer.estimation.mle import FitResult
 from bernhf.infer.hypotests.asymptotics import UpperTest, poi_profile
 from bernhf.infer.minimization.fitter import Fitter
-from bernhf.model.domain import edge_places
+from bernhf.model.domain import binding_polynomials, edge_places
 from bernhf.results import join_names
 
 _IMPLICIT = 10.0  # pyhf's upper bound on a factor. The compiler gives a coefficient ten times that
@@ -58,7 +58,7 @@ def _lifted(fitter: Fitter, sizes: Floats) -> dict[str, tuple[float, float]]:
     bounds, parameters = {}, fitter.model.parameters
     for i in np.flatnonzero(np.isinf(fitter.upper)):
         name, kind, lower = parameters.names[i], parameters.kinds[i], float(fitter.lower[i])
-        if kind in ("normsys", "histosys"):
+        if kind in ("normsys", "histosys", "binshift"):
             if sizes[i] > _IMPLICIT_PULL:
                 # The effect is exponential, so a power of ten could overflow in pyhf's first steps.
                 room = 10.0 * math.ceil((sizes[i] + _ERRORS) / 10)
@@ -99,5 +99,11 @@ def reach(fitter: Fitter, test_poi: float = 1.0, cl: float = 0.95) -> Reach:
         notes.append(
             f"A fit by stock pyhf would leave the domain: ours hold the yield at 0 in "
             f"{join_names(on_edge)}, where pyhf lets it go negative and reports a lower minimum."
+        )
+    binding = (binding_polynomials(model, values) for values in [best, *observed])
+    if held := list(dict.fromkeys(name for names in binding for name in names)):
+        notes.append(
+            f"Our fits keep {join_names(held)} from going below 0. pyhf cannot, so its fits may "
+            "end lower, with a negative background."
         )
     return Reach(bounds, on_edge, notes, fit, np.array([best, *observed, *expected]))

@@ -1,11 +1,12 @@
 """`compile` and `to_pyhf`: the compiler, with all that needs a fit decided first."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 from bernhf import defaults
 from bernhf.compiler import Compilation, compile_workspace
+from bernhf.compiler.compilation import refuse_what_pyhf_lacks
 from bernhf.compiler.settings import Bounds, by_name
 from bernhf.compiler.templates import Templates
 from bernhf.errors import ResultError
@@ -39,11 +40,14 @@ class Export(Compilation):
     source: Workspace = field(repr=False)
 
     def name_map(self) -> dict[str, Any]:
-        """Return, as JSON, where pyhf has each of our parameters and bins."""
+        """Return, as JSON, where pyhf has our parameters and bins, and any labels and groups."""
         keys = ["names", "bins", "constraints", "constants"]
         if self.modes:
             keys.append("modes")
-        return {key: to_jsonable(getattr(self, key)) for key in keys}
+        config = self.source.measurement(self.measurement)["config"]
+        extras = {"labels": self.source.get("labels"), "groups": config.get("groups")}
+        entries = {key: getattr(self, key) for key in keys}
+        return to_jsonable(entries | {key: value for key, value in extras.items() if value})
 
 
 def _best_shapes(fitter: Fitter) -> dict[str, float]:
@@ -124,6 +128,7 @@ def compile(
     """
     settings = Settings(measurement=measurement, poi=poi)
     workspace = settings.with_poi(workspace)
+    refuse_what_pyhf_lacks(workspace, measurement)
     source, approximation = _approximated(workspace, freeze_shapes, bin_events, settings)
     compiled = compile_workspace(source, measurement=measurement, note=approximation)
     found = reach(make_fitter(source, settings), test_poi, cl)
@@ -132,7 +137,8 @@ def compile(
             source, measurement=measurement, bounds=found.bounds, note=approximation
         )
     compiled, modes = tuned(source, compiled, found) if tune else (compiled, {})
-    parts: dict[str, Any] = vars(compiled) | {"notes": (*compiled.notes, *found.notes)}
+    parts = {one.name: getattr(compiled, one.name) for one in fields(compiled) if one.init}
+    parts["notes"] = (*compiled.notes, *found.notes)
     return Export(
         **parts,
         bounds=found.bounds,

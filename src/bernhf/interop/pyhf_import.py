@@ -72,7 +72,7 @@ class Adopted(Counterpart):
         """Return pyhf's data, auxiliary data included, as a dataset of ours."""
         counts, aux = theirs[: self.model.layout.n_rows], theirs[self._aux]
         rounding = (counts < 0) & (counts > -RELATIVE * self.model.likelihood.sizes[: len(counts)])
-        counted = self.model.parameters.tau[self.model.parameters.constrained] > 0
+        counted = self.model.likelihood.constraints.counted
         if not np.isfinite(aux).all() or (aux[counted] < 0).any():
             cause = "the auxiliary data must be finite, and those of a shapesys not negative"
             raise InputError(Problem("data", cause))

@@ -19,7 +19,7 @@ from bernhf.interop.datacards.parser import parse_card
 from bernhf.interop.datacards.shapes import Shapes
 from bernhf.keywords import public
 from bernhf.spec import Workspace
-from bernhf.spec.nominal import modifier_kinds, parameters_in, shape_parameters
+from bernhf.spec.nominal import modifier_kinds, parameters_in
 from bernhf.spec.problems import input_error, quote, within
 
 _MOST_NOTES = 30
@@ -88,7 +88,6 @@ def _document(card: Card, shapes: Shapes, mass: float | None, maps: list[str]) -
     in_expressions = _names_in_expressions(channels, parameters)
     _keep_idle_nuisances(card, channels, parameters, in_expressions)
     kinds = modifier_kinds(channels)
-    _let_shapes_share(channels, kinds)
     settings = list(parameters.settings(kinds, in_expressions))
     indices = shapes.workspaces.indices if shapes.has_workspaces else set()
     _hold_undeclared_indices(card, settings, indices)
@@ -180,17 +179,6 @@ def _keep_idle_nuisances(
         if nuisance.kind == "param" or any(v != 1 or nuisance.kind != "lnN" for v in live):
             sample = next((s for s, _ in _samples(channels) if "form" not in s), None)
             (sample or channels[0]["samples"][0])["modifiers"].append(log_normal(name, 1, 1))
-
-
-def _let_shapes_share(channels: list[Json], kinds: Mapping[str, str]) -> None:
-    """A shape takes a parameter that is a modifier's too as an expression."""
-    for sample, _ in _samples(channels):
-        for key, name in shape_parameters(sample).items():
-            if name in kinds:
-                symbol = name if name.isidentifier() and name.isascii() else f"_{key}_argument"
-                sample["shape"] = sample["shape"] | {key: {"expr": symbol}}
-                if symbol != name:
-                    sample["definitions"] = sample.get("definitions", {}) | {symbol: name}
 
 
 def _hold_undeclared_indices(card: Card, settings: list[Json], indices: set[str]) -> None:
