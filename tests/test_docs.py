@@ -33,6 +33,13 @@ def test_the_examples_run(page, examples, tmp_path, monkeypatch):
             assert run.returncode == 0, f"{code}\n{run.stderr}"
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_example_escapes_that_test(page):
+    """`console` marks what cannot run here: installations, clusters and other programs."""
+    languages = set(re.findall(r"^```(\w+)$", page.read_text(), flags=re.MULTILINE))
+    assert languages <= {"python", "sh", "console", "json", "yaml", "text"}
+
+
 def test_the_notebook_runs(monkeypatch):
     monkeypatch.chdir(ROOT / "docs")
     namespace = {}

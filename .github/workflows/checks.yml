@@ -14,13 +14,14 @@ concurrency:
 
 jobs:
   checks:
-    # The image has Chrome, for the report's browser test. Tests that need ../shared skip.
-    runs-on: ubuntu-latest
+    # Both images have Chrome, for the report's browser test. Tests that need ../shared skip.
+    runs-on: ${{ matrix.os }}
     timeout-minutes: 30
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.13"]
+        os: [ubuntu-24.04, macos-latest]
+        python: ["3.11", "3.14"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
