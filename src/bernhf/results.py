@@ -45,7 +45,7 @@ def _decimals(error: float) -> int:
 def with_errors(
     value: float, *errors: float | tuple[float, float] | None, names: Sequence[str] = ()
 ) -> Rounded:
-    """Write a value and its errors, all rounded as the Particle Data Group rounds the smallest.
+    """Write a value and its errors, all rounded as the Particle Data Group rounds the largest.
 
     An error is one number, or (minus, plus) with both at least 0. None is left out. Each may
     have one of the `names` after it, in brackets.
@@ -58,8 +58,9 @@ def with_errors(
         power = math.floor(math.log10(max(abs(value), *sizes)))
         scaled = ((minus / 10**power, plus / 10**power) for minus, plus in pairs)
         return Rounded(f"({with_errors(value / 10**power, *scaled, names=names)})e{power}")
-    # A part that is negligible beside the largest must not add digits to all the others.
-    places = min(_decimals(min(sizes)), _decimals(max(sizes)) + 1)
+    places = _decimals(max(sizes))
+    if round(min(sizes), places) == 0:  # one more digit may show the smallest
+        places += 1
 
     def digits(number: float) -> str:
         return f"{round(number, places) + 0.0:.{max(places, 0)}f}"
