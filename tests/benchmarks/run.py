@@ -15,6 +15,8 @@ SECTIONS = {
     "unbinned": "toy_times",
     "search": "search_times",
     "waiting": "waiting_times",
+    "slow": "waiting_times",
+    "examples": "waiting_times",
     "categories": "growth",
     "memory": "growth",
     "growth": "growth",
