@@ -37,21 +37,35 @@ def _straightened(cls: Floats | float) -> Floats:
     return -ndtri_exp(np.log(np.clip(cls, TINY, 1) / 2))
 
 
+def _crossing(values: Floats, curve: Floats, target: float, farthest: float) -> float:
+    """Return the last value at which a straightened curve of CLs rises through a target.
+
+    Between two points the curve is a power law. That follows its bend, which is towards a square
+    root with few events or with an uncertain signal.
+    """
+    below = np.flatnonzero(curve < target)
+    if not len(below):  # the curve starts from 0 with no signal
+        return float(values[0] * target / curve[0])
+    if below[-1] == len(values) - 1:
+        if values[-1] >= farthest:
+            return np.inf
+        farthest = min(farthest, _LONGEST_STEP * values[-1])
+    if len(values) == 1:
+        return float(min(values[0] * target / max(curve[0], TINY), farthest))
+    last = min(below[-1], len(values) - 2)
+    (near, far), (low, high) = values[last : last + 2], curve[last : last + 2]
+    if high <= low:
+        return farthest
+    if low < target / 2:  # a curve that is still flat, as below an excess, is no power law
+        return float(min(near + (far - near) * (target - low) / (high - low), farthest))
+    log_limit = np.log(near) + np.log(far / near) * np.log(target / low) / np.log(high / low)
+    return farthest if log_limit >= np.log(farthest) else float(np.exp(log_limit))
+
+
 def _crossings(values: Floats, cls: Floats, alpha: float, farthest: float) -> Floats:
-    """Return the last value at which each column of `cls`, (values, 6), falls through alpha."""
-    values, target = np.append(0, values), _straightened(alpha)
-    limits = np.empty(cls.shape[1])
-    for k, tested in enumerate(_straightened(cls).T):
-        curve = np.append(0, tested)
-        last = min(np.flatnonzero(curve < target)[-1], len(values) - 2)
-        slope = (curve[last + 1] - curve[last]) / (values[last + 1] - values[last])
-        if curve[-1] < target:
-            if values[-1] >= farthest:
-                limits[k] = np.inf
-                continue
-            slope = max(slope, (target - curve[last]) / (_LONGEST_STEP * values[-1] - values[last]))
-        limits[k] = min(values[last] + (target - curve[last]) / slope, farthest)
-    return limits
+    """Return the limit from each column of `cls`, which is (values, 6)."""
+    target = float(_straightened(alpha))
+    return np.array([_crossing(values, curve, target, farthest) for curve in _straightened(cls).T])
 
 
 def _interpolated(toys: CLsToys, alpha: float, farthest: float) -> ToyLimits:
