@@ -1,7 +1,7 @@
 """The keyword options that every inference takes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from bernhf.errors import InputError, Problem
 from bernhf.model import Data, Model
 from bernhf.parallel import Scheduler, Workers
 from bernhf.spec import Workspace
-from bernhf.spec.size_limits import MAX_RESTARTS
 
 #: What a verb works on: a model, or a workspace in any mapping.
 Source = Model | Mapping[str, Any]
@@ -25,7 +24,7 @@ TOY_LIMIT = 10**8
 
 @dataclass(frozen=True)
 class Settings:
-    """How to run an inference. `bernhf.keywords.SHARED` explains each field.
+    """How to run an inference. `bernhf.options.MEANINGS` explains each field.
 
     A public function spells these keywords out, and gathers them with `Settings.of(locals())`.
     """
@@ -57,6 +56,12 @@ class Settings:
         """Travel without the workers: they change no result, and a worker runs its task alone."""
         return {**vars(self), "fixed": dict(self.fixed or {}), "jobs": 1, "scheduler": None}
 
+    def for_source(self, source: Source) -> "Settings":
+        """Return the options, with a `Model`'s own measurement unless they name another."""
+        if isinstance(source, Model) and self.measurement is None:
+            return replace(self, measurement=source.measurement)
+        return self
+
     def with_poi(self, workspace: Mapping[str, Any]) -> Workspace:
         """Return the workspace, with `poi` as the POI of the chosen measurement if it is given."""
         workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
@@ -66,8 +71,6 @@ class Settings:
         return workspace.with_poi(self.poi, measurement=measurement["name"])
 
     def __post_init__(self) -> None:
-        check_count("seed", self.seed, 0, 2**128)
-        check_count("restarts", self.restarts, 0, MAX_RESTARTS)
         if self.asimov_poi is not None and not self.asimov:
             raise InputError(Problem("asimov_poi", "is for Asimov data", "Add --asimov."))
         if self.prefit and not self.asimov:
@@ -77,6 +80,11 @@ class Settings:
     def workers(self) -> Workers:
         """Where toys run."""
         return Workers(self.jobs, self.scheduler)
+
+
+def workspace_of(source: Source) -> Workspace:
+    """Return the workspace of a verb that edits it, and so cannot use a `Model` as it is."""
+    return source.workspace if isinstance(source, Model) else Workspace(source)
 
 
 def check_count(name: str, value: int, least: int, most: int) -> None:

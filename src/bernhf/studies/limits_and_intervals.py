@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from math import inf
 
 from bernhf import defaults
 from bernhf.infer.discovery.significance import SignificanceResult, profile_significance
+from bernhf.infer.hypotests.asymptotics import UpperTest
 from bernhf.infer.hypotests.hypotest import (
     CLsResult,
     LimitResult,
@@ -18,9 +19,9 @@ from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.infer.profiling.profile import Profile
 from bernhf.keywords import public
-from bernhf.parallel import Scheduler
-
-Test = TypeVar("Test", CLsResult, LimitResult, SignificanceResult)
+from bernhf.model import Model
+from bernhf.parallel import Scheduler, progress
+from bernhf.studies.claim_checks import AnyClaim, judged
 
 
 def _tested(
@@ -35,8 +36,16 @@ def _tested(
     return default_envelope(profile.fitter)
 
 
-def _noted(result: Test, notes: list[str]) -> Test:
-    return replace(result, notes=[*notes, *result.notes])
+def _concerns_the_signal(result: IntervalResult, model: Model) -> bool:
+    """Say whether the intervals include the POI, or a parameter of the signal's shape."""
+    shaping = {
+        model.parameters.names[i] for formula in model.signal.formulas for i in formula.indices
+    }
+    return not {model.poi, *shaping}.isdisjoint(result.parameters)
+
+
+def _finished(result: AnyClaim, profile: Profile, notes: list[str]) -> AnyClaim:
+    return judged(replace(result, notes=[*notes, *result.notes]), profile.fitter)
 
 
 @public
@@ -47,6 +56,10 @@ def interval(
     cl: float = defaults.INTERVAL_CL,
     toys: int | None = None,
     envelope: bool = False,
+    breakdown: bool = False,
+    groups: Mapping[str, Sequence[str]] | None = None,
+    derived: Mapping[str, str] | None = None,
+    per_channel: bool = False,
     measurement: str | None = None,
     poi: str | None = None,
     data: Counts | None = None,
@@ -77,11 +90,22 @@ def interval(
     envelope
         Profile the choice of continuum too, over the default candidates of `bernhf.envelope`, but
         within the workspace's bounds.
+    breakdown
+        Give each interval a `breakdown`. Its `stat` is the interval with every constrained
+        parameter held at its best fit, `syst` is the rest in quadrature, and `groups` has what the
+        interval loses when each of the workspace's groups is held.
+    groups
+        More groups for that, as in `ranking`. They imply `breakdown`.
+    derived
+        Functions of the parameters, by name, such as `{"ratio": "n1 / n2"}`. Each gets an interval.
+    per_channel
+        Also give the POI a value of its own in each channel, with all else shared.
 
     Returns
     -------
     IntervalResult
-        The value and the end points of each parameter.
+        The value and the end points of each parameter. With any of the last four options it is a
+        `MeasurementResult`, which has `channels` and `compatibility` too.
 
     Examples
     --------
@@ -92,7 +116,25 @@ def interval(
     """
     settings = Settings.of(locals())
     if not envelope:
-        return fit_intervals(make_fitter(model, settings), parameters, cl, toys)
+        fitter = make_fitter(model, settings)
+        with progress("interval"):
+            plain = fit_intervals(fitter, parameters, cl, toys)
+            plain = judged(
+                plain, fitter, concerns_the_signal=_concerns_the_signal(plain, fitter.model)
+            )
+        if not (breakdown or groups or derived or per_channel):
+            return plain
+        from bernhf.studies.measurement.run import measure
+
+        return measure(
+            fitter,
+            plain,
+            toys=toys,
+            breakdown=breakdown,
+            groups=groups or {},
+            derived=derived or {},
+            per_channel=per_channel,
+        )
     from bernhf.studies.backgrounds.envelope_candidates import envelope_intervals
 
     return envelope_intervals(make_fitter(model, settings), parameters, cl, toys)
@@ -138,7 +180,8 @@ def limit(
     Returns
     -------
     LimitResult
-        `observed`, and the five `expected` limits from -2 to +2 sigma.
+        `observed`, and the five `expected` limits from -2 to +2 sigma. One that does not exist is
+        None. Check `.failures`: a model that does not describe the data supports no limit.
 
     Examples
     --------
@@ -146,8 +189,11 @@ def limit(
     >>> round(bernhf.limit(w).observed, 1)
     1.5
     """
-    profile, notes = _tested(model, Settings.of(locals()), envelope, asimov_poi=0)
-    return _noted(profile_limit(profile, cl, test_stat, toys), notes)
+    settings = Settings.of(locals())
+    with progress("limit"):
+        profile, notes = _tested(model, settings, envelope, asimov_poi=0)
+        result = profile_limit(profile, cl, test_stat, toys)
+        return _finished(result, result.test.profile, notes)
 
 
 @public
@@ -213,8 +259,11 @@ def exclusion_test(
     alpha: float | None = None,
 ) -> CLsResult:
     """Return `cls`. Given the `alpha` of an exclusion, default toys stop early far from it."""
-    profile, notes = _tested(model, settings, envelope, asimov_poi=0)
-    return _noted(profile_cls(profile, float(test_poi), test_stat, toys, alpha), notes)
+    with progress("CLs"):
+        profile, notes = _tested(model, settings, envelope, asimov_poi=0)
+        profile = UpperTest(profile, test_stat).profile  # within the bounds of the statistic
+        result = profile_cls(profile, float(test_poi), test_stat, toys, alpha)
+        return _finished(result, profile, notes)
 
 
 @public
@@ -260,5 +309,8 @@ def significance(
     >>> round(bernhf.significance(w).z, 1)
     2.4
     """
-    profile, notes = _tested(model, Settings.of(locals()), envelope, asimov_poi=1)
-    return _noted(profile_significance(profile, toys), notes)
+    settings = Settings.of(locals())
+    with progress("significance"):
+        profile, notes = _tested(model, settings, envelope, asimov_poi=1)
+        profile = profile.bounded(0, inf).at_best_forms()
+        return _finished(profile_significance(profile, toys), profile, notes)

@@ -35,7 +35,7 @@ class SharedShape(NamedTuple):
 def shared_shape(fitter: Fitter, null: Floats) -> SharedShape:
     """Return what the signal shares, and how free that is in the fit with no signal, `null`."""
     poi, unshared = fitter.model.poi_index(), fitter.signal_shape()
-    held_or_constrained = fitter.fixed | (fitter.model.parameters.sigma > 0)
+    held_or_constrained = fitter.fixed | fitter.model.parameters.is_constrained
     moves = [
         (i, value)
         for peak in fitter.peaks

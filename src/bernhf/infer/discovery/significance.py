@@ -55,7 +55,6 @@ class SignificanceResult(Claim):
     toys: Tail | None
     error: float | None
     asymptotic: PValue
-    notes: list[str]
     local: PValue | None = None
 
     def tables(self) -> list[Table]:
@@ -179,7 +178,7 @@ def profile_significance(profile: Profile, toys: int | None) -> SignificanceResu
     No upper bound caps the POI.
     """
     require_unblinded(profile.fitter)
-    profile = profile.bounded(0, np.inf)
+    profile = profile.bounded(0, np.inf).at_best_forms()
     _q0(profile)  # settles the lowest fit, and so which model an envelope has there
     if searched := searched_shape(profile.fitter, profile.point(0.0)):
         return _global_significance(profile, searched, toys)

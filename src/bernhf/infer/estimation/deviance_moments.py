@@ -45,7 +45,7 @@ class Moments(NamedTuple):
     third: float
 
     @classmethod
-    def of(cls, rates: Floats, dof: int) -> "Moments":
+    def of(cls, rates: Floats, dof: float) -> "Moments":
         """Take each fitted parameter to remove a chi-square term, and a constraint to add one."""
         return cls(*(dof * _CHI_SQUARE + excess_cumulants(rates)).tolist())
 

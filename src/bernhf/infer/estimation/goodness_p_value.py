@@ -80,11 +80,12 @@ def _per_bin_uncertainty(fitter: Fitter, values: Floats) -> float:
             shares[key] = shares.get(key, 0) + yields[sample.index][0]
         for key, share in shares.items():
             index, rates = parameters.bins[key], totals[rows[key[1]]].clip(0)
-            sigma, tau = parameters.sigma[index], parameters.tau[index]
-            variance = share**2 * np.where(tau > 0, 1 / tau, sigma**2)
+            exists = index < len(parameters)  # a bin with no uncertainty may have no parameter
+            index = np.where(exists, index, 0)
+            tau, variance = parameters.tau[index], (share * parameters.width[index]) ** 2
             taken = 1.0 if kind == "shapefactor" else np.nan_to_num(variance / (variance + rates))
             counts = np.where(tau > 0, np.minimum(rates, tau), rates)
-            live = ~fitter.fixed[index] & possible[rows[key[1]]]
+            live = exists & ~fitter.fixed[index] & possible[rows[key[1]]]
             uncertainty += (np.minimum(6 * taken, 1) / np.maximum(6 * counts, 1))[live].sum()
     return float(uncertainty)
 
@@ -97,7 +98,7 @@ def _dof_uncertainty(fitter: Fitter, values: Floats) -> float:
     uncertainty += _UNDER_A_POLYNOMIAL * free[model.shape_parameters_under_polynomial].sum()
     uncertainty += _OF_THE_SIGNAL_SHAPE * bool(fitter.signal_shape())
     if fitter.data.events:
-        uncertainty += _FITTED_TO_EVENTS * (free & (model.parameters.sigma == 0)).sum()
+        uncertainty += _FITTED_TO_EVENTS * (free & ~model.parameters.is_constrained).sum()
     return float(uncertainty)
 
 

@@ -14,18 +14,19 @@ from bernhf import defaults
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.files import FilePath, write_atomic
-from bernhf.infer.estimation.covariance import covariance_at, expected_covariance
+from bernhf.infer.estimation.covariance import errors_at, expected_covariance
 from bernhf.infer.estimation.identifiability import Flatness, flatness, generic_point
 from bernhf.infer.estimation.mle import unmeasurable, without_flat
 from bernhf.infer.minimization.datasets import blinded, make_fitter
 from bernhf.infer.minimization.fitter import Fitter
-from bernhf.infer.options import TOY_LIMIT, Counts, Settings, Source, check_count, check_fraction
+from bernhf.infer.options import Counts, Settings, Source
 from bernhf.infer.toy_mc.checkpoint import resuming
 from bernhf.infer.toy_mc.tail import too_many_failed
 from bernhf.infer.toy_mc.toy_fitter import ToyFitter
 from bernhf.infer.toy_mc.toy_run import Columns, ToyRun
 from bernhf.keywords import public
 from bernhf.model import Data
+from bernhf.options import TOY_LIMIT, Count
 from bernhf.parallel import Scheduler
 from bernhf.results import Result, Table, spreadsheet_text, to_jsonable
 from bernhf.spec import save
@@ -121,9 +122,15 @@ class ToysResult(Result):
             notes.append(f"{self.resumed} of these toys come from an interrupted run.")
         return [Table(f"Estimators in {self.n} toys (seed {self.seed})", columns, rows, notes)]
 
-    def to_csv(self, path: FilePath) -> None:
-        """Write one row per toy. A cell is empty where there is no value."""
+    def to_csv(self, path: FilePath | None = None) -> str | None:
+        """Write one row per toy or, with no path, return the text. A missing value is left empty.
+
+        A file is written piece by piece, and its text, which may be gigabytes, is not returned.
+        """
+        if path is None:
+            return b"".join(self._csv_pieces()).decode()
         write_atomic(path, self._csv_pieces())
+        return None
 
     def _csv_pieces(self) -> Iterator[bytes]:
         columns: dict[str, Any] = {"converged": self.converged.view(np.uint8), **self.values}
@@ -148,7 +155,7 @@ def _fit_toys(fit: ToyFitter, kept: list[int], flat: Flatness | None, toys: Data
     assert free is not None
     out = {"values": free.values[:, kept], "converged": profiles.converged, "retried": free.retried}
     if flat is not None:
-        out["errors"] = covariance_at(fit.fitter, free.values, flat.anchors, toys).errors()[:, kept]
+        out["errors"] = errors_at(fit.fitter, free.values, flat.anchors, toys)[:, kept]
     if fit.values:
         out["ratio"] = profiles.ratio[:, 0]
     return out
@@ -256,8 +263,7 @@ def toys(
     >>> round(result.parameters["mu"].spread, 1)
     0.4
     """
-    check_count("toys", toys, 1, TOY_LIMIT)
-    check_fraction("cl", cl)
+    Count(1, TOY_LIMIT)("toys", toys)
     # Without Asimov data, `prefit` concerns the toys' truth alone.
     settings = Settings.of(locals() | {"prefit": prefit and asimov})
     fitter = make_fitter(model, settings)

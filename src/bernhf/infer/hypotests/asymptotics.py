@@ -64,7 +64,7 @@ class UpperTest:
         self.poi = model.parameters.names[profile.index]
         stated = profile.fitter.lower[profile.index]
         lower = 0 if self.tilde else stated if stated < 0 else -np.inf
-        self.profile = profile.bounded(lower, np.inf)
+        self.profile = profile.bounded(lower, np.inf).at_best_forms()
 
     @cached_property
     def asimov(self) -> Profile:

@@ -1,6 +1,7 @@
 """What every claim about a signal carries: how well its model describes the data."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 from bernhf.infer.estimation.goodness_of_fit import GoodnessOfFit
 from bernhf.infer.estimation.mle import describe_p
@@ -12,16 +13,24 @@ class Claim(Result):
     """A limit, a significance or an interval, with the `goodness_of_fit` of its best fit.
 
     Expected results have none. `objections` say why the model cannot bear the claim, and what to
-    do.
+    do. If samples have alternative `forms`, those of the best fit are named.
     """
 
+    notes: list[str] = field(default_factory=list)
     goodness_of_fit: GoodnessOfFit | None = None
     objections: list[str] = field(default_factory=list)
+    forms: dict[str, str] | None = None
 
     @property
     def failures(self) -> tuple[str, ...]:
         """The model does not describe the data, or cannot tell the signal from the background."""
         return tuple(self.objections)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints: the claim itself, and then what every claim has."""
+        shown = super().to_dict()
+        common = {one.name: shown.pop(one.name) for one in fields(Claim)}
+        return shown | common
 
 
 def goodness_notes(goodness: GoodnessOfFit | None, fit: str = "the best fit") -> list[str]:

@@ -68,7 +68,6 @@ class CLsResult(Claim):
     error: float | None
     expected_errors: list[float | None] | None
     asymptotic: AsymptoticCLs
-    notes: list[str]
 
     def tables(self) -> list[Table]:
         """Describe the test for people."""
@@ -94,7 +93,6 @@ class LimitResult(Claim):
     error: float | None
     expected_errors: list[float | None] | None
     asymptotic: AsymptoticLimit
-    notes: list[str]
     test: UpperTest = field(repr=False, compare=False)
     tested: list[CLsResult] = field(repr=False, compare=False)
 

@@ -42,7 +42,6 @@ class IntervalResult(Claim):
     method: str
     asymptotic: AsymptoticIntervals
     gaps: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def of(

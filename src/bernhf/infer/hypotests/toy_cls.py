@@ -136,7 +136,9 @@ class CLsToys:
 
         moved = levels + np.outer(settings.SHIFTS, level_errors[:OBSERVED])
         shifted = np.maximum.accumulate(tails.cls(tails.quantiles(moved), as_typical), axis=1)
-        cls[:OBSERVED] = np.maximum.accumulate(cls[:OBSERVED])
+        for i in range(1, OBSERVED):  # the band rises, so a number may become its noisier neighbour
+            if cls[i - 1] + errors[i - 1] > cls[i]:
+                cls[i], errors[i] = cls[i - 1 : i + 1].max(), errors[i - 1 : i + 1].max()
         shifted = np.column_stack([shifted, np.full(len(shifted), cls[OBSERVED])])
         if ensemble.exact:
             shifted[:] = cls

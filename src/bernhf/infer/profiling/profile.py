@@ -103,6 +103,10 @@ class Profile(Protocol):
     def bounded(self, lower: float, upper: float) -> Self:
         """Return the profile with other bounds on the parameter."""
 
+    def at_best_forms(self) -> Self:
+        """Return the profile whose model has the best of any alternative forms."""
+        return self
+
     def holding(self, values: Mapping[str, float]) -> Self:
         """Return the profile with some other parameters fixed, in each model that has them."""
 
@@ -127,6 +131,7 @@ class FitProfile:
     def __init__(self, fitter: Fitter, index: int) -> None:
         self.fitter, self.index = fitter, index
         self._fits: dict[float, tuple[Floats, float]] = {}
+        self._expected: dict[float, FitProfile] = {}
 
     @property
     def fitted(self) -> float:
@@ -152,11 +157,19 @@ class FitProfile:
     @property
     def regular(self) -> bool:
         """See `Profile`."""
-        return not self.fitter.signal_shape()
+        return not (self.fitter.signal_shape() or self.fitter.forms_compete)
 
     def local_minima(self, delta_twice_nll: float) -> list[float]:
         """See `Profile`."""
-        return [self.fitted]
+        others = self.fitter.minima_of_other_forms(self.index, self.minimum + delta_twice_nll)
+        return [self.fitted, *others[:, self.index].tolist()]
+
+    def at_best_forms(self) -> "FitProfile":
+        """Return the profile whose model has the best of any alternative forms."""
+        if (fitter := self.fitter.at_best_forms()) is self.fitter:
+            return self
+        name = self.fitter.model.parameters.names[self.index]
+        return FitProfile(fitter, fitter.model.parameters.index(name))
 
     def _starts(self, values: list[float]) -> Floats:
         """Extrapolate from the nearest fit, along the line to the next nearest."""
@@ -217,11 +230,14 @@ class FitProfile:
 
     def asimov(self, value: float) -> "FitProfile":
         """See `Profile`."""
+        if value in self._expected:
+            return self._expected[value]
         truth = self.point(value)
         fitter = replace(self.fitter, data=self.fitter.expected_data(truth), start=truth)
-        fitter.best = fitter.solve(warm=True).member(0)
-        expected = FitProfile(fitter, self.index)
-        expected._fits[value] = truth, fitter.valid_best_fit().deviance
+        fitter.best = fitter.refit(truth).member(0)
+        self._expected[value] = expected = FitProfile(fitter, self.index)
+        if not fitter.model.forms.free:  # a smaller form may be lower, by its penalty
+            expected._fits[value] = truth, fitter.valid_best_fit().deviance
         return expected
 
     def until_minimum_is_stable(self, work: Callable[[], T]) -> T:
@@ -235,7 +251,7 @@ class FitProfile:
         best = self.fitter.valid_best_fit().values
         self.deviance(np.array(values))
         starts = None
-        if not self.regular or self.fitter.model.functions:
+        if self.fitter.signal_shape() or self.fitter.model.functions:
             starts = np.array([self._fits[value][0] for value in values])
         return ToyFitter(self.fitter, self.index, values, best, starts, only_above_fit)
 

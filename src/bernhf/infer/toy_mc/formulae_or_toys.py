@@ -42,6 +42,7 @@ class _Ratio(NamedTuple):
     @classmethod
     def of(cls, fitter: Fitter, one: Floats, other: Floats) -> "_Ratio":
         both = poisson_means(fitter.model, np.array([one, other]), fitter.data)
+        # Poisson constraints are among the counts. Any other has a width in `sigma`.
         means, pulls = both.mean(axis=0), (other - one) * reciprocal(fitter.model.parameters.sigma)
         return cls(means, np.abs(both[1] - both[0]) * reciprocal(means), float(pulls @ pulls))
 
@@ -86,13 +87,17 @@ def needs_toys(
     """Say whether a result comes from toys, given the pairs of points that it compares.
 
     A number of `toys` decides it, and 0 means never. Left at None, toys take over if too few
-    events carry a comparison, or if the model is not `regular`. Then Asimov data, which have no
-    fluctuation for a free peak or a rival model to follow, give too strong an expected limit.
+    events carry a comparison, or if a polynomial has fallen to 0 at one of its points: a fit there
+    is held back, and the formulae are far too cautious. So they do if the model is not `regular`.
+    Asimov data have no fluctuation for a free peak or a rival form to follow, and give too strong
+    an expected limit.
     """
     if toys is not None:
         return toys > 0
 
     def formulae_fail(one: Floats, other: Floats) -> bool:
+        if fitter.model.positive_polynomials.binds(np.array([one, other])).any():
+            return True
         ratio = _Ratio.of(fitter, one, other)
         if two_sided and settings.FEWEST_IF_SMOOTH <= ratio.effective_count < fewest:
             return ratio.count_with_like_steps < fewest

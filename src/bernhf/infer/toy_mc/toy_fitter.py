@@ -60,11 +60,11 @@ class ToyFitter:
 
     def __call__(self, toys: Data) -> ToyProfiles:
         """Fit each toy freely, and then at each value. All pairs of the two share batches."""
-        free, values = self.fitter.search(self.start, toys=toys), np.array(self.values, dtype=float)
+        free, forms = self.fitter.search_with_names(self.start, toys)
+        values = np.array(self.values, dtype=float)
         fitted = free.values[:, [self.index]]
-        needed = (fitted < values if self.only_above_fit else fitted != values) & free.converged[
-            :, None
-        ]
+        needed = fitted < values if self.only_above_fit else fitted != values
+        needed &= free.converged[:, None]
         deviance = np.tile(free.deviance[:, None], len(values))
         converged = np.ones(toys.size, dtype=bool)
         # With no signal, its shape does nothing. Held, it leaves the fit no flat direction.
@@ -87,7 +87,7 @@ class ToyFitter:
         lowest_held = deviance.min(axis=1, initial=np.inf)
         converged &= free.converged & (lowest_held > free.deviance - INCONSISTENT)
         return ToyProfiles(
-            free.values[:, self.index], free.deviance, deviance, converged, free=free
+            free.values[:, self.index], free.deviance, deviance, converged, forms, free
         )
 
     def _follow_lower_fits(self, toys: Data, free: Minima, held: Minima, toy: Ints) -> None:
@@ -96,5 +96,5 @@ class ToyFitter:
         if len(below):
             below = below[np.argsort(held.deviance[below])]
             which, lowest = np.unique(toy[below], return_index=True)
-            again = self.fitter.solve(held.values[below[lowest]], toys=take(toys, which), warm=True)
+            again = self.fitter.refit(held.values[below[lowest]], take(toys, which))
             keep_lower(free, again, which)

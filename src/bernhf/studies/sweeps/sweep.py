@@ -2,6 +2,7 @@
 
 A point is a patch of the workspace, and its outcome is plain JSON, so that it can be kept in a
 checkpoint. A point that fails has the one key "failure", and does not stop the others.
+Under `TRANSIENT` an outcome may hold any object that saves later work, which is not kept.
 """
 
 import csv
@@ -24,6 +25,7 @@ from bernhf.spec.patchset import Patch, PatchSet, load_patchset
 Test = Callable[[Workspace], Outcome]
 Patches = PatchSet | Mapping[str, Any] | FilePath
 
+TRANSIENT = "transient"
 
 #: The five expected values, as the columns of a table name them.
 BAND_NAMES = ("minus2", "minus1", "median", "plus1", "plus2")
@@ -36,21 +38,35 @@ class SweepResult(Result):
         """Return a header and the rows."""
         raise NotImplementedError
 
-    def to_csv(self) -> str:
-        """Return the rows as text, in which no name can be taken for a formula."""
+    def to_csv(self, path: FilePath | None = None) -> str:
+        """Return the rows as text, and write it to any path. No name can be taken for a formula."""
         text = io.StringIO()
         csv.writer(text).writerows(
             [spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row]
             for row in self.csv_rows()
         )
+        if path is not None:
+            write_atomic(path, text.getvalue().encode())
         return text.getvalue()
 
     def save(self, path: FilePath) -> None:
         """Write CSV if the name ends in `.csv`, and otherwise JSON."""
         if os.fspath(path).lower().endswith(".csv"):
-            write_atomic(path, self.to_csv().encode())
+            self.to_csv(path)
         else:
             save(self.to_dict(), path)
+
+
+def once_each(sentences: Mapping[str, Sequence[str]]) -> list[str]:
+    """Given each point's sentences, return each sentence once, after the points that have it."""
+    holders: dict[str, list[str]] = {}
+    for point, said in sentences.items():
+        for sentence in said:
+            holders.setdefault(sentence, []).append(point)
+    return [
+        f"{points[0]}: {sentence}" if len(points) == 1 else f"At {len(points)} points: {sentence}"
+        for sentence, points in holders.items()
+    ]
 
 
 class Swept(NamedTuple):
@@ -104,7 +120,8 @@ def sweep(
                 outcome = {"failure": str(outcome)}
             done[waiting[task]] = outcome
             if checkpoint and "failure" not in outcome:
-                checkpoint.add(keys[waiting[task]], outcome)
+                kept = {key: value for key, value in outcome.items() if key != TRANSIENT}
+                checkpoint.add(keys[waiting[task]], kept)
             advance(1)
     if len(refusals) == len(patches) and len(set(map(str, refusals))) == 1:
         raise refusals[0]

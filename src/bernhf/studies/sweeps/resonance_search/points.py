@@ -13,11 +13,13 @@ from bernhf.infer.minimization.datasets import hidden_signal, make_fitter
 from bernhf.infer.options import Settings
 from bernhf.model import Model
 from bernhf.spec import Workspace
-from bernhf.spec.editing.parameters import components_of, named_parameters
+from bernhf.spec.editing.parameters import components_of, named_parameters, set_name
 from bernhf.spec.editing.spurious_signal import TERM
 from bernhf.spec.json_patch import diff
+from bernhf.spec.nominal import parameters_in
 from bernhf.spec.operations import prune
 from bernhf.spec.patchset import Patch, PatchSet
+from bernhf.studies.claim_checks import measured_ranges
 from bernhf.studies.signal_hypotheses import read_signals
 from bernhf.studies.sweeps.sweep import Patches, as_patchset
 
@@ -36,6 +38,7 @@ class Points(NamedTuple):
     parameter: str
     unit: str
     patches: list[Patch]
+    notes: Sequence[str] = ()
 
 
 def _range(scan: str, text: str) -> list[float]:
@@ -100,11 +103,42 @@ def _term_yield(workspace: Workspace) -> float:
     return sum(sum(one["data"]["hi_data"]) for one in modifiers if one["name"] == TERM)
 
 
+def _checked_scan(model: Model, name: str, values: list[float]) -> list[str]:
+    """Refuse a scan that does not move the signal, or that leaves what a review has measured.
+
+    Return a note for each other table that it continues beyond its points.
+    """
+    place, samples = f"scan of {name!r}", model.signal.samples
+    in_shapes = [
+        one for sample in samples for one in parameters_in(sample.spec, sample.channel.spec)
+    ]
+    in_modifiers = [modifier["name"] for sample in samples for modifier in sample.spec["modifiers"]]
+    if samples and set_name(name) not in map(set_name, [*in_shapes, *in_modifiers]):
+        cause = (
+            f"the signal of {model.poi!r} does not depend on it, so every point tests the same one"
+        )
+        others = [one for one in dict.fromkeys(in_shapes) if one != model.poi]
+        keys = [
+            formula.shape.location for formula in model.signal.formulas if formula.shape.location
+        ]
+        remedy = f"Scan {(others or keys)[0]!r}, or choose" if others or keys else "Choose"
+        raise InputError(Problem(place, cause, f"{remedy} another signal with --poi."))
+    model.layout.refuse_beyond_tables(name, values)
+    notes = []
+    for table in measured_ranges(model):
+        if table.parameter == name and (outside := list(filter(table.lacks, values))):
+            if table.is_reviewed:
+                raise InputError(Problem(place, table.describe(outside[0])))
+            notes.append(table.describe(outside[0]))
+    return list(dict.fromkeys(notes))
+
+
 def scan_points(model: Model, scan: Scan) -> Points:
     """Hold a parameter at each value. A key of the signal's shape, such as `mean`, serves too."""
     name, values = read_scan(scan)
     if name == model.poi:
         raise InputError(Problem(f"scan of {name!r}", "that is the POI", "Scan a mass."))
+    notes = _checked_scan(model, name, values) if name in model.parameters.positions else []
     workspace, term = _without_fixed_term(model)
 
     def holding(edited: Workspace, held: Mapping[str, float]) -> Workspace:
@@ -126,12 +160,14 @@ def scan_points(model: Model, scan: Scan) -> Points:
         each = [holding(workspace, {name: value}) for value in values]
     else:
         signals = read_signals({"parameter": name, "values": values}, model).each
+        for parameter in signals[0].held:  # the key stands for this parameter
+            notes += _checked_scan(model, parameter, values)
         each = [holding(s.edit(workspace), {k: v[0] for k, v in s.held.items()}) for s in signals]
     patches = [
         Patch(f"{name} = {value:.12g}", (value,), {}, diff(model.workspace, edited))
         for value, edited in zip(values, each, strict=True)
     ]
-    return Points(name, _unit(model, values), patches)
+    return Points(name, _unit(model, values), patches, notes)
 
 
 def _unit(model: Model, values: list[float]) -> str:

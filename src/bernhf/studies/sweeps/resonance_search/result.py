@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bernhf.infer.discovery.significance import PValue
+from bernhf.infer.estimation.goodness_of_fit import GoodnessOfFit
+from bernhf.infer.hypotests.claims import goodness_notes
 from bernhf.infer.hypotests.hypotest import BAND_TITLES
 from bernhf.infer.toy_mc.formulae_or_toys import describe_method
 from bernhf.results import Cell, Table
-from bernhf.studies.sweeps.sweep import BAND_NAMES, SweepResult
+from bernhf.studies.sweeps.sweep import BAND_NAMES, SweepResult, once_each
 
 #: What a point is scanned at: a number or, from a patchset, a word or one value for each label.
 Value = float | str | tuple[float | str, ...]
@@ -19,6 +21,8 @@ class SearchPoint:
 
     `expected` runs from -2 to +2 sigma. `method` names that of the significance and of the limit,
     and `asymptotic` has the formulae's numbers. A point that failed has a `failure` and no numbers.
+    A limit that does not exist is None. Toys leave an `error` on the observed limit, and
+    `expected_errors` and a `z_error` on the others. `objections` are as in `LimitResult`.
     """
 
     name: str
@@ -33,6 +37,10 @@ class SearchPoint:
     asymptotic: dict[str, Any] | None = None
     notes: list[str] = field(default_factory=list)
     failure: str | None = None
+    error: float | None = None
+    expected_errors: list[float | None] | None = None
+    z_error: float | None = None
+    objections: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,7 @@ class SearchResult(SweepResult):
 
     `global_`, which is "global" in JSON, allows for having looked at them all. Expected results
     have none. `orders` are those of the polynomials, and None under the envelope.
+    `goodness_of_fit` is that of the best point's fit, and `objections` are to that fit.
     """
 
     parameter: str
@@ -69,6 +78,8 @@ class SearchResult(SweepResult):
     global_: GlobalSignificance | None
     notes: list[str]
     global_failure: str | None = None
+    goodness_of_fit: GoodnessOfFit | None = None
+    objections: list[str] = field(default_factory=list)
     resumed: int = field(default=0, repr=False, compare=False)
 
     def __getattr__(self, name: str) -> Any:
@@ -79,11 +90,12 @@ class SearchResult(SweepResult):
 
     @property
     def failures(self) -> tuple[str, ...]:
-        """The points that have no result, and the global p-value if it has none."""
+        """What has no result, and why the model cannot bear the results that there are."""
         lost = [f"point {point.name}: {point.failure}" for point in self.points if point.failure]
         if self.global_failure:
             lost.append(f"the global p-value: {self.global_failure}")
-        return tuple(lost)
+        objections = once_each({point.name: point.objections for point in self.points})
+        return (*lost, *self.objections, *objections)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -115,16 +127,9 @@ class SearchResult(SweepResult):
 
     def _point_notes(self) -> list[str]:
         """Give each note once, with the points that have it, and count those that took toys."""
-        holders: dict[str, list[str]] = {}
-        for point in self.points:
-            for note in point.notes:
-                holders.setdefault(note, []).append(point.name)
-        notes = [
-            f"{names[0]}: {note}" if len(names) == 1 else f"At {len(names)} points: {note}"
-            for note, names in holders.items()
-        ]
+        notes = once_each({point.name: point.notes for point in self.points})
         methods = [set(point.method.values()) for point in self.points if point.method]
-        drawn = sum(own != {"asymptotic"} for own in methods)
+        drawn = sum(used != {"asymptotic"} for used in methods)
         if drawn:
             notes.append(f"{drawn} points take toys, or exact sums, in place of the formulae.")
         return notes
@@ -132,15 +137,16 @@ class SearchResult(SweepResult):
     def _excess(self) -> list[Table]:
         if self.best is None or self.global_ is None:
             return []
-        found = self.global_
+        overall = self.global_
         rows: list[list[Cell]] = [
             ["local", self.best.p0, self.best.z, ""],
-            ["global", found.p0, found.z, describe_method(found.method, found.toys)],
+            ["global", overall.p0, overall.z, describe_method(overall.method, overall.toys)],
         ]
         notes = []
-        if found.toys:
-            rows.append(["global", found.asymptotic.p0, found.asymptotic.z, "asymptotic"])
-            notes.append(f"The global z has a toy error of {found.error:.2g}.")
+        if overall.toys:
+            rows.append(["global", overall.asymptotic.p0, overall.asymptotic.z, "asymptotic"])
+            notes.append(f"The global z has a toy error of {overall.error:.2g}.")
+        notes += goodness_notes(self.goodness_of_fit, "the fit there")
         return [Table(f"Largest excess, at {self.best.name}", ["", "p0", "z", ""], rows, notes)]
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from bernhf import defaults
 from bernhf.errors import BernhfError, InputError, Problem, ResultError
@@ -11,18 +10,20 @@ from bernhf.files import FilePath
 from bernhf.infer.discovery.global_p_value import global_p
 from bernhf.infer.discovery.scan_range import ScanPoint, ScanRange
 from bernhf.infer.discovery.significance import PValue, global_answer, profile_significance
+from bernhf.infer.estimation.imitation import imitated_signal
 from bernhf.infer.hypotests.hypotest import profile_limit, tested_profile
 from bernhf.infer.minimization.fitter import Fitter
-from bernhf.infer.options import TOY_LIMIT, Counts, Settings, check_count, check_fraction
+from bernhf.infer.options import Counts, Settings, Source, workspace_of
 from bernhf.infer.profiling.profile import Profile
 from bernhf.infer.toy_mc.checkpoint import Outcome, resuming
 from bernhf.keywords import public
-from bernhf.parallel import Scheduler
+from bernhf.parallel import Scheduler, progress
 from bernhf.results import to_jsonable
 from bernhf.spec import Workspace
-from bernhf.spec.patchset import Patch
+from bernhf.spec.forms import choices_of
 from bernhf.studies.backgrounds.envelope_candidates import default_envelope
 from bernhf.studies.backgrounds.model_variants import stated_orders
+from bernhf.studies.claim_checks import goodness_for_a_claim
 from bernhf.studies.order_selection import select_order
 from bernhf.studies.sweeps.resonance_search.points import Scan, search_points
 from bernhf.studies.sweeps.resonance_search.result import (
@@ -30,7 +31,7 @@ from bernhf.studies.sweeps.resonance_search.result import (
     SearchPoint,
     SearchResult,
 )
-from bernhf.studies.sweeps.sweep import Patches, as_patchset, sweep
+from bernhf.studies.sweeps.sweep import TRANSIENT, Patches, as_patchset, sweep
 
 
 def _require_peak_on_axis(fitter: Fitter) -> None:
@@ -52,14 +53,17 @@ def _profile(
     _require_peak_on_axis(profile.fitter)
     if envelope:
         profile, _ = default_envelope(profile.fitter.bounded(profile.index, 0, float("inf")))
-    return profile.bounded(0, float("inf"))
+    return profile.bounded(0, float("inf")).at_best_forms()
 
 
 def _test_point(
     settings: Settings, envelope: bool, cl: float, toys: int | None, workspace: Workspace
 ) -> Outcome:
     profile = _profile(workspace, settings, envelope, asimov_poi=0)
+    # Made first, it has the same digits as one that a resumed run makes by itself.
+    for_global_toys = None if settings.asimov else ScanPoint(profile)
     limit = profile_limit(profile, cl, defaults.TEST_STAT, toys)
+    objections = imitated_signal(profile.fitter, profile.fitter.valid_best_fit().values)
     if settings.asimov:  # the expected p0 is that of a signal at this point
         profile = _profile(workspace, settings, envelope, asimov_poi=1)
     excess = profile_significance(profile, toys)
@@ -73,31 +77,35 @@ def _test_point(
         "method": {"significance": excess.method, "limit": limit.method},
         "asymptotic": {**to_jsonable(excess.asymptotic), **to_jsonable(limit.asymptotic)},
         "notes": list(dict.fromkeys([*limit.notes, *excess.notes])),
+        "error": limit.error,
+        "expected_errors": limit.expected_errors,
+        "z_error": excess.error,
+        "objections": list(objections),
+        TRANSIENT: for_global_toys,
     }
 
 
-def _global_significance(
-    workspace: Workspace,
-    tested: Sequence[tuple[Patch, SearchPoint]],
-    settings: Settings,
-    envelope: bool,
-    toys: int | None,
-) -> GlobalSignificance:
-    points = [point for _, point in tested]
-    profiles = [_profile(workspace.patch(p.operations), settings, envelope, 0) for p, _ in tested]
+def _allow_for_all_points(
+    result: SearchResult, scanned: Sequence[ScanPoint], settings: Settings, toys: int | None
+) -> SearchResult:
+    """Add the goodness of the fit at the best point, and the global significance."""
+    points, best = [point for point in result.points if not point.failure], result.best
+    assert best is not None
+    fitter = replace(scanned[points.index(best)].fitter, settings=settings)
+    goodness, objections = goodness_for_a_claim(fitter)
     formulae = all(p.method and p.method["significance"] == "asymptotic" for p in points)
-    scanned = ScanRange([ScanPoint(profile) for profile in profiles], formulae, settings)
-    found = global_p(scanned, max(point.q0 or 0 for point in points), toys)
-    best = max(points, key=_strength)
-    answer, error = global_answer(found, PValue(best.p0 or 0.0, best.z or 0.0))
-    return GlobalSignificance(
+    highest_q0 = max(point.q0 or 0 for point in points)
+    overall = global_p(ScanRange(scanned, formulae, settings), highest_q0, toys)
+    answer, error = global_answer(overall, PValue(best.p0 or 0.0, best.z or 0.0))
+    significance = GlobalSignificance(
         p0=answer.p0,
         z=answer.z,
-        method=found.method,
-        toys=found.toys.n + found.toys.failed if found.toys else None,
+        method=overall.method,
+        toys=overall.toys.n + overall.toys.failed if overall.toys else None,
         error=error,
-        asymptotic=PValue.of_log(found.log_asymptotic),
+        asymptotic=PValue.of_log(overall.log_asymptotic),
     )
+    return replace(result, global_=significance, goodness_of_fit=goodness, objections=objections)
 
 
 def _strength(point: SearchPoint) -> tuple[float, float]:
@@ -106,7 +114,7 @@ def _strength(point: SearchPoint) -> tuple[float, float]:
 
 @public
 def search(
-    workspace: Mapping[str, Any],
+    workspace: Source,
     scan: Scan | None = None,
     *,
     patchset: Patches | None = None,
@@ -135,7 +143,7 @@ def search(
     Parameters
     ----------
     workspace
-        The model, with its signal unless a patchset brings that.
+        A workspace or a `Model`, with its signal unless a patchset brings that.
     scan
         "NAME=LO:HI:N", "NAME=A,B,C" or {name: values}. The name is a parameter's, or a key of the
         signal's shape, such as "mean".
@@ -163,7 +171,8 @@ def search(
     Returns
     -------
     SearchResult
-        `points`, `best` and `global_`. Check `.failures`: a failed point does not stop the others.
+        `points`, `best` and `global_`. Check `.failures`: a failed point does not stop the others,
+        and a model that does not describe the data supports no result.
 
     Examples
     --------
@@ -171,10 +180,8 @@ def search(
     >>> result.global_.z < result.best.z
     True
     """
-    settings = Settings.of(locals())
-    check_fraction("cl", cl)
-    check_count("toys", toys or 0, 0, TOY_LIMIT)
-    model, notes = Workspace(workspace), []
+    settings = Settings.of(locals()).for_source(workspace)
+    model = workspace_of(workspace)
     if patchset is not None and not ignore_digest:
         (patchset := as_patchset(patchset)).verify(model)
     if margin is not None:
@@ -182,44 +189,54 @@ def search(
         if selection.failures:
             raise ResultError(*selection.failures)
         model = selection.workspace
-    orders = None if envelope else stated_orders(model, tuple(model.polynomials))
+    orders = (
+        None if envelope or choices_of(model) else stated_orders(model, tuple(model.polynomials))
+    )
     scanned = search_points(model, scan, patchset, settings)
 
     at_one_point = replace(settings, jobs=1, scheduler=None, fixed=dict(settings.fixed or {}))
     test = partial(_test_point, at_one_point, envelope, cl, 0 if toys == 0 else point_toys)
-    with resuming(output, dict(model), test, [p.operations for p in scanned.patches]) as checkpoint:
+    inputs = dict(model), test, [patch.operations for patch in scanned.patches]
+    with resuming(output, "search", *inputs) as checkpoint, progress("search"):
         outcomes, resumed = sweep(model, test, scanned.patches, settings.workers, checkpoint)
+        prepared = [outcome.pop(TRANSIENT, None) for outcome in outcomes]
         points = [
             SearchPoint(
                 patch.name, patch.values[0] if len(patch.values) == 1 else patch.values, **o
             )
             for patch, o in zip(scanned.patches, outcomes, strict=True)
         ]
-        tested = [pair for pair in zip(scanned.patches, points, strict=True) if not pair[1].failure]
-        overall, failure = None, None
-        if tested and not asimov:
-            try:
-                overall = _global_significance(model, tested, settings, envelope, toys)
-            except BernhfError as error:
-                failure = str(error)
-                if checkpoint:
-                    checkpoint.still_needed = True
-            if len(tested) < len(points):
-                notes.append("The global p-value leaves out the points that failed.")
+        tested = [k for k, point in enumerate(points) if not point.failure]
         result = SearchResult(
             parameter=scanned.parameter,
             unit=scanned.unit,
-            poi=poi or model.measurement(measurement)["config"]["poi"],
+            poi=poi or model.measurement(settings.measurement)["config"]["poi"],
             cl=cl,
             asimov=asimov,
             orders=orders,
             points=points,
-            best=max((point for _, point in tested), key=_strength, default=None),
-            global_=overall,
-            notes=notes,
-            global_failure=failure,
+            best=max((points[k] for k in tested), key=_strength, default=None),
+            global_=None,
+            notes=list(scanned.notes),
             resumed=resumed,
         )
+
+        def scan_point(k: int) -> ScanPoint:
+            """A point that comes from a checkpoint is prepared now."""
+            if (ready := prepared[k]) is not None:
+                return ready
+            patched = model.patch(scanned.patches[k].operations)
+            return ScanPoint(_profile(patched, at_one_point, envelope, asimov_poi=0))
+
+        if tested and not asimov:
+            try:
+                result = _allow_for_all_points(result, [*map(scan_point, tested)], settings, toys)
+            except BernhfError as error:
+                result = replace(result, global_failure=str(error))
+                if checkpoint:
+                    checkpoint.still_needed = True
+            if len(tested) < len(points):
+                result.notes.append("The global p-value leaves out the points that failed.")
         if output is not None:
             result.save(output)
     return result

@@ -6,7 +6,7 @@ from typing import Any
 from bernhf.infer.toy_mc.formulae_or_toys import describe_method
 from bernhf.results import Cell, Table
 from bernhf.spec.patchset import Values
-from bernhf.studies.sweeps.sweep import BAND_NAMES, SweepResult
+from bernhf.studies.sweeps.sweep import BAND_NAMES, SweepResult, once_each
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,8 @@ class GridPoint:
     """One signal point: its `values`, one per label, and its CLs or its upper limits.
 
     `expected` runs from -2 to +2 sigma. A point that failed has a `failure`, and None for numbers.
-    `method`, `toys` and `error` are as in `CLsResult`, and `asymptotic` has the formulae's numbers.
+    A limit that does not exist is None too. `asymptotic` has the formulae's numbers, and the other
+    fields are as in `CLsResult`.
     """
 
     values: Values
@@ -26,6 +27,8 @@ class GridPoint:
     toys: int | None = None
     error: float | None = None
     asymptotic: dict[str, Any] | None = None
+    expected_errors: list[float | None] | None = None
+    objections: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,8 +50,9 @@ class GridResult(SweepResult):
 
     @property
     def failures(self) -> tuple[str, ...]:
-        """The points that have no result, each with the reason."""
-        return tuple(f"point {n}: {p.failure}" for n, p in self.results.items() if p.failure)
+        """The points that have no result, or one that cannot be trusted, each with the reason."""
+        lost = [f"point {n}: {p.failure}" for n, p in self.results.items() if p.failure]
+        return (*lost, *once_each({n: p.objections for n, p in self.results.items()}))
 
     @property
     def _keys(self) -> tuple[str, str]:

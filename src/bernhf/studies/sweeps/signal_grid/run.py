@@ -9,7 +9,7 @@ from bernhf import defaults
 from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath
 from bernhf.infer.hypotests.hypotest import AsymptoticCLs, AsymptoticLimit, CLsResult, LimitResult
-from bernhf.infer.options import Counts, Settings, check_fraction
+from bernhf.infer.options import Counts, Settings, Source, workspace_of
 from bernhf.infer.toy_mc.checkpoint import Outcome, resuming
 from bernhf.keywords import public
 from bernhf.parallel import Scheduler
@@ -20,17 +20,20 @@ from bernhf.studies.limits_and_intervals import exclusion_test, limit
 from bernhf.studies.sweeps.signal_grid.result import GridPoint, GridResult
 from bernhf.studies.sweeps.sweep import Patches, as_patchset, sweep
 
+#: What a point takes over from its test, beside the numbers.
+_COPIED = ("notes", "method", "toys", "error", "expected_errors", "objections")
+
 
 def _outcome(test: Callable[[Workspace], CLsResult | LimitResult], workspace: Workspace) -> Outcome:
-    found = test(workspace)
-    about = {key: getattr(found, key) for key in ("notes", "method", "toys", "error")}
-    return {**_numbers(found), **about, "asymptotic": _numbers(found.asymptotic)}
+    result = test(workspace)
+    about = {key: getattr(result, key) for key in _COPIED}
+    return {**_numbers(result), **about, "asymptotic": _numbers(result.asymptotic)}
 
 
-def _numbers(found: CLsResult | LimitResult | AsymptoticCLs | AsymptoticLimit) -> dict[str, Any]:
-    if isinstance(found, LimitResult | AsymptoticLimit):
-        return {"observed": found.observed, "expected": found.expected}
-    return {"observed": found.CLs_obs, "expected": found.CLs_exp}
+def _numbers(result: CLsResult | LimitResult | AsymptoticCLs | AsymptoticLimit) -> dict[str, Any]:
+    if isinstance(result, LimitResult | AsymptoticLimit):
+        return {"observed": result.observed, "expected": result.expected}
+    return {"observed": result.CLs_obs, "expected": result.CLs_exp}
 
 
 def _chosen(patchset: PatchSet, points: str | Iterable[Key] | None) -> list[Patch]:
@@ -51,7 +54,7 @@ def _chosen(patchset: PatchSet, points: str | Iterable[Key] | None) -> list[Patc
 
 @public
 def grid(
-    workspace: Mapping[str, Any],
+    workspace: Source,
     patchset: Patches,
     *,
     points: str | Iterable[Key] | None = None,
@@ -81,7 +84,7 @@ def grid(
     Parameters
     ----------
     workspace
-        The workspace that the patches apply to.
+        The workspace that the patches apply to, or its `Model`.
     patchset
         A `PatchSet`, its JSON or its file.
     points
@@ -119,10 +122,9 @@ def grid(
     >>> list(bernhf.grid(background, patchset).results)
     ['m125']
     """
-    settings = Settings.of(locals())
-    background, patches = Workspace(workspace), as_patchset(patchset)
+    settings = Settings.of(locals()).for_source(workspace)
+    background, patches = workspace_of(workspace), as_patchset(patchset)
     chosen, workers = _chosen(patches, points), settings.workers
-    check_fraction("cl", cl)
     if not ignore_digest:
         patches.verify(background)
     each = replace(settings, jobs=1, scheduler=None, fixed=dict(settings.fixed or {}))
@@ -134,9 +136,9 @@ def grid(
     )
     with resuming(output) as checkpoint:
         outcomes, resumed = sweep(background, partial(_outcome, test), chosen, workers, checkpoint)
-        found = {p.name: GridPoint(p.values, **o) for p, o in zip(chosen, outcomes, strict=True)}
+        tested = {p.name: GridPoint(p.values, **o) for p, o in zip(chosen, outcomes, strict=True)}
         result = GridResult(
-            found, patches.labels, limits, test_poi, cl, test_stat, toys or None, resumed
+            tested, patches.labels, limits, test_poi, cl, test_stat, toys or None, resumed
         )
         if output is not None:
             result.save(output)
