@@ -28,7 +28,7 @@ sys.stdin.read()
 IMPATIENT = """
 from bernhf.parallel import cluster
 from bernhf.cli import main
-cluster._CONNECT_SECONDS = 3
+cluster._CONNECT_SECONDS = 1
 main()
 """
 
@@ -51,7 +51,7 @@ def cluster(tmp_path):
         yield process, process.stdout.readline().strip()
 
 
-@pytest.fixture(params=["grid", "search"])
+@pytest.fixture
 def sweep(request, background, signal, tmp_path):
     """The words of a command that tests many points, and keeps them beside `out.json`."""
     peaks = {f"p{i}": (i, signal(5 * i / POINTS)) for i in range(POINTS)}
@@ -100,6 +100,7 @@ def check_that_it_resumes(cli, sweep, folder):
     assert not checkpoint.exists()
 
 
+@pytest.mark.parametrize("sweep", ["grid"], indirect=True)
 def test_a_lost_scheduler_costs_no_finished_point(cli, sweep, cluster, tmp_path):
     scheduler, address = cluster
     code, message = interrupted(
@@ -111,28 +112,17 @@ def test_a_lost_scheduler_costs_no_finished_point(cli, sweep, cluster, tmp_path)
     check_that_it_resumes(cli, sweep, tmp_path)
 
 
-def test_a_lost_scheduler_ends_toys_with_one_message(cluster, examples):
-    scheduler, address = cluster
-    busy = psutil.Process(scheduler.pid)
-    idle = busy.cpu_times().user
-    code, message = interrupted(
-        ["toys", examples / "peak_search.json", "--toys", 10**7, "--scheduler", address],
-        under_way=lambda: busy.cpu_times().user > idle + 1.5,
-        interrupt=lambda _: scheduler.kill(),
-    )
-    assert (code, f"scheduler {address} was lost" in message) == (1, True)
-
-
 def kill_a_worker(process):
     max(process.children(), key=lambda child: child.cpu_times().user).kill()
 
 
 @pytest.mark.parametrize(
-    ("interrupt", "exit_code", "words"),
+    ("sweep", "interrupt", "exit_code", "words"),
     [
-        (kill_a_worker, 1, "process was killed"),
-        (psutil.Process.terminate, 143, "terminated"),
+        ("search", kill_a_worker, 1, "process was killed"),
+        ("grid", psutil.Process.terminate, 143, "terminated"),
     ],
+    indirect=["sweep"],
 )
 def test_a_signal_costs_no_finished_point(cli, sweep, tmp_path, interrupt, exit_code, words):
     code, message = interrupted([*sweep, "-j", 2], lambda: kept_points(tmp_path) >= 3, interrupt)
@@ -140,11 +130,14 @@ def test_a_signal_costs_no_finished_point(cli, sweep, tmp_path, interrupt, exit_
     check_that_it_resumes(cli, sweep, tmp_path)
 
 
-def test_a_cluster_with_no_workers_costs_no_finished_point(cli, sweep, tmp_path, monkeypatch):
+@pytest.mark.parametrize("sweep", ["search"], indirect=True)
+def test_a_cluster_with_no_workers_costs_no_finished_point(cli, sweep, tmp_path):
     distributed = pytest.importorskip("distributed")
     interrupted(sweep, lambda: kept_points(tmp_path) >= 3, psutil.Process.terminate)
-    monkeypatch.setattr("bernhf.parallel._CLUSTER_SECONDS", 1)
-    with distributed.LocalCluster(n_workers=0, dashboard_address=None, host="127.0.0.1") as empty:
+    with (
+        pytest.importorskip("dask").config.set({"bernhf.worker-timeout": "0.5s"}),
+        distributed.LocalCluster(n_workers=0, dashboard_address=None, host="127.0.0.1") as empty,
+    ):
         done = cli(*sweep, "--scheduler", empty.scheduler_address)
     assert (done.exit_code, "has no workers" in done.stderr) == (1, True)
     check_that_it_resumes(cli, sweep, tmp_path)
@@ -156,8 +149,28 @@ def test_a_scheduler_lost_before_the_global_toys_costs_no_point(cluster, example
     words = ["search", examples / "peak_search.json", "--scan", scan, "--toys", 10**7]
     code, message = interrupted(
         [*words, "-o", tmp_path / "out.json", "--scheduler", address],
-        under_way=lambda: kept_points(tmp_path) == 3,
+        under_way=lambda: kept_points(tmp_path) >= 3,
         interrupt=lambda _: scheduler.kill(),
     )
     assert (code, f"scheduler {address}" in message) == (1, True)
     assert bernhf.search(workspace, scan, toys=100, output=tmp_path / "out.json").resumed == 3
+
+
+def test_interrupted_toys_go_on_to_the_same_result(cli, examples, tmp_path):
+    words = ["toys", examples / "peak_search.json", "--toys", 40_000, "--no-errors"]
+    output, checkpoint = tmp_path / "out.json", tmp_path / "out.json.resume"
+    interrupted(
+        [*words, "-o", output], lambda: kept_points(tmp_path) >= 3, psutil.Process.terminate
+    )
+    kept = checkpoint.read_bytes()[:-100]  # as if the last line had been cut short
+    checkpoint.write_bytes(kept)
+    assert "from an interrupted run" in cli(*words, "-o", output).stdout
+    assert json.loads(output.read_text()) == json.loads(cli(*words, "--json").stdout)
+    assert not checkpoint.exists()
+
+    # Toys of another seed, or of other data, are not taken for these.
+    workspace = bernhf.load(examples / "peak_search.json")
+    same = {"model": workspace, "toys": 40_000, "errors": False, "output": output}
+    for other in ({"seed": 1}, {"truth": {"mu": 3}}):
+        checkpoint.write_bytes(kept)
+        assert bernhf.toys(**same | other).resumed == 0

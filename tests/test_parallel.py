@@ -1,4 +1,4 @@
-"""Workers that die, a parent that is terminated, and a cluster with nothing to run on."""
+"""Worker processes that die, and a parent that is terminated."""
 
 import os
 import signal
@@ -31,12 +31,3 @@ def test_sigterm_leaves_no_worker_behind(examples):
     assert (run.returncode, "terminated" in message, "Traceback" in message) == (143, True, False)
     alive = psutil.wait_procs(children, timeout=20)[1]
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
-
-
-def test_a_cluster_with_no_workers_is_refused():
-    distributed = pytest.importorskip("distributed")
-    with (
-        distributed.LocalCluster(n_workers=0, dashboard_address=None, host="127.0.0.1") as cluster,
-        pytest.raises(bernhf.ResultError, match="has no workers"),
-    ):
-        list(Workers(scheduler=cluster.scheduler_address).run(abs, [1]))

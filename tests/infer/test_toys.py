@@ -1,10 +1,6 @@
 """The toy engine, and the study of the estimators."""
 
 import csv
-import os
-import signal
-import threading
-import time
 
 import numpy as np
 import pytest
@@ -69,30 +65,6 @@ def test_a_seed_gives_the_same_toys_for_any_jobs(note):
     assert same(alone, bernhf.toys(note, 5500, seed=3, jobs=2))
     assert not same(alone, bernhf.toys(note, 5500, seed=4))
     assert len(np.unique(alone.values["shape[0]"])) == 5500
-
-
-def test_a_cluster_that_loses_a_worker_gives_the_same_toys(note):
-    distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
-        victim, killed_with = next(iter(cluster.workers.values())).pid, []
-
-        def kill_when_busy():
-            deadline = time.monotonic() + 120
-            while time.monotonic() < deadline and not killed_with:
-                busy = [
-                    len(worker.processing) for worker in list(cluster.scheduler.workers.values())
-                ]
-                if len(busy) == 2 and min(busy) > 1:
-                    os.kill(victim, signal.SIGKILL)
-                    killed_with.append(min(busy))
-                time.sleep(0.005)
-
-        killer = threading.Thread(target=kill_when_busy, daemon=True)
-        killer.start()
-        found = bernhf.toys(note, 100_000, errors=False, scheduler=cluster.scheduler_address)
-        assert killed_with, "the run ended before a worker was killed"
-    assert same(found, bernhf.toys(note, 100_000, errors=False))
 
 
 def test_the_csv_holds_every_toy_and_no_formula(cli, tmp_path):

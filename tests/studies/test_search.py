@@ -12,7 +12,7 @@ from scipy import stats
 import bernhf
 from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Settings
-from bernhf.infer.toy_mc.toy_engine import run_toys
+from bernhf.infer.toy_mc.toy_run import ToyRun
 
 EDGES = np.linspace(100, 160, 61)
 TEMPLATE = 900 * np.exp(-(EDGES[:-1] - 100) / 40)
@@ -86,7 +86,7 @@ def test_screening_misses_no_toy(events):
     found = bernhf.search(workspace, {"mass": MASSES}, toys=1000, point_toys=0)
     fitter = make_fitter(workspace.freeze_shapes({"mass": MASSES[0]}), Settings())
     null = fitter.model.vector({"mu": 0})
-    toys = run_toys(fitter, null, 1000, lambda drawn: {"counts": drawn.counts})["counts"]
+    toys = ToyRun(fitter, null, lambda drawn: {"counts": drawn.counts}).grow(1000)["counts"]
     highest = brute.known_background_q0(toys, template, peaks(MASSES)).max(axis=1)
     above = (highest >= max(point.q0 for point in found.points) - 1e-5).sum()
     assert found.global_.method == "toys"

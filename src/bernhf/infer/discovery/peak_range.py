@@ -92,8 +92,9 @@ class PeakRange:
         points, sparse = [], False
         for point in scan.points:
             positions = scan.positions(point, per_width=1)
-            rows, events = scan.templates(point, positions, poi)
-            yields = events * scale[rows], (background[0] * scale)[rows]
+            templates = scan.templates(point, positions, poi)
+            rows = templates.rows
+            yields = templates.events * scale[rows], (background[0] * scale)[rows]
             sparse |= needs_injections(*yields, q0)
             moved = scan.peak.motions[0].moved(point, positions)
             points.append(with_signals(fitter.model, moved, *yields, q0))
@@ -137,13 +138,14 @@ class _Scores:
     def _at(self, point: Floats, positions: Floats) -> Any:
         from scipy.sparse import csr_array
 
-        rows, events = self._scan.templates(point, positions)
+        templates = self._scan.templates(point, positions)
+        rows, events = templates.rows, templates.events
         places = np.indices(rows.shape)[0].ravel(), rows.ravel()
         shape = len(rows), self._scan.n_rows
         return csr_array(((events * self._scale[rows]).ravel(), places), shape)
 
     def _covariance(self, a: Any, b: Any) -> Floats:
-        _, variance, modes = self._response
+        variance, modes = self._response.variance, self._response.modes
         return a.multiply(b) @ (1 / variance) - np.vecdot(a @ modes, b @ modes)
 
     def _angles(self, a: Any, b: Any) -> Floats:
