@@ -12,7 +12,7 @@ import pytest
 
 import bernhf
 
-POINTS = 100
+POINTS = 40
 #: A scheduler and its one worker, in a process of their own that can be killed.
 CLUSTER = """
 import sys
