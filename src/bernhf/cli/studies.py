@@ -1,4 +1,4 @@
-"""The verbs `envelope`, `spurious`, `bias`, `coverage`, `absorption` and `review`."""
+"""The verbs `spurious`, `bias`, `coverage`, `absorption` and `review`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +9,8 @@ import bernhf
 from bernhf import defaults
 from bernhf.cli import options
 from bernhf.cli.analysis import analysis
+from bernhf.cli.envelope import NoFamilies, Penalty
+from bernhf.cli.envelope import envelope as envelope  # until `verbs` names its module
 from bernhf.cli.output import tell
 from bernhf.cli.review_options import (
     alternatives,
@@ -23,29 +25,7 @@ from bernhf.cli.review_options import (
 from bernhf.results import Result
 from bernhf.spec import Workspace, save
 
-Penalty = Annotated[float, Option(help="What each parameter adds to -2 ln L; 2 is AIC.")]
-NoFamilies = Annotated[
-    bool, Option("--no-families", help="Leave the function families out of the envelope.")
-]
 CellToys = Annotated[int, Option("--toys", metavar="N", help="The most toys per cell.")]
-
-
-@analysis(reviewed, models, alternatives, ladder)
-def envelope(
-    workspace: Workspace,
-    penalty: Penalty = 1,
-    no_families: NoFamilies = False,
-    cl: options.OneSigma = defaults.INTERVAL_CL,
-    limit_cl: options.LimitLevel = defaults.LIMIT_CL,
-    points: Annotated[
-        int, Option(metavar="N", help="The number of points on the curve.")
-    ] = defaults.ENVELOPE_POINTS,
-    toys: options.Toys = None,
-    **shared: Any,
-) -> Result:
-    """Profile the POI over orders, function families and alternative shapes."""
-    shared.update(cl=cl, limit_cl=limit_cl, toys=toys, families=not no_families)
-    return bernhf.envelope(workspace, penalty=penalty, points=points, **shared)
 
 
 @analysis(reviewed, models, truths, signals, ladder, workers=True)

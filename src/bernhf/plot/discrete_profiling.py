@@ -53,6 +53,6 @@ def envelope(result: EnvelopeResult, *, ax: Target = None) -> Figure:
     one.set(ylim=(0, top), xlabel=literal(result.poi), ylabel=f"{DELTA_TWICE_NLL} + penalty")
     hidden = len(result.models) - len(shown)
     aside = f"{hidden} higher not shown" if hidden else ""
-    titles(one, f"Penalty {result.penalty:g} per parameter", aside)
+    titles(one, f"With {result.penalty_in_words}", aside)
     legend(one)
     return figure_of(one)

@@ -18,12 +18,12 @@ from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import check_fraction
 from bernhf.infer.profiling.profile import FitProfile
 from bernhf.infer.profiling.rays import require_measurable
-from bernhf.studies.backgrounds.continuum import Continuum
 from bernhf.studies.backgrounds.function_families import (
     CategoryFamilies,
     category_families,
     left_out,
 )
+from bernhf.studies.backgrounds.model_variants import Variant as Continuum
 from bernhf.studies.categories import Category, find_categories
 from bernhf.studies.plan import EnvelopePlan, SelectionPlan
 from bernhf.studies.runner import Inapplicable

@@ -21,8 +21,8 @@ from bernhf.model.sample_yields import binned_yields, event_yields
 from bernhf.shapes.evaluation import evaluate
 from bernhf.shapes.expression import parse
 from bernhf.spec.editing.base import Part, names_of
-from bernhf.studies.backgrounds.continuum import Continuum
-from bernhf.studies.order_selection.nested_models import Orders
+from bernhf.studies.backgrounds.model_variants import Variant
+from bernhf.studies.order_selection.ladder import Orders
 from bernhf.studies.order_selection.rules import describe
 
 EXPONENTIAL, POWER_LAW, DIJET = "exponential", "power law", "dijet"
@@ -95,7 +95,7 @@ def spectra(fitter: Fitter, values: Floats, polynomial: str) -> list[Spectrum]:
             seen, yields = seen[kept], yields[:, :, kept]
         else:
             axes, yields = channel.edges, np.stack([in_bins[s.index] for s in samples], axis=1)
-            seen, kept = model.layout.weighted(data.counts[0])[channel.rows], channel.kept
+            seen, kept = model.sums_of_weights(data.counts[0])[channel.rows], channel.kept
             yields = model.layout.weighted(yields, channel.rows)
         if own.any() and len(kept):
             counts = (seen - yields[0, ~own].sum(axis=0)).clip(0)
@@ -135,7 +135,7 @@ class TimesExponential:
         """The first member."""
         return tuple((0,) * len(own[0].edges) for own in self.spectra.values())
 
-    def member(self, key: Orders) -> Continuum:
+    def member(self, key: Orders) -> Variant:
         """Return the continuum at some orders."""
         samples: dict[tuple[str, str], Part] = {}
         settings, stated = [], {}
@@ -153,7 +153,7 @@ class TimesExponential:
                 ]
                 samples[place] = {**spec, "modifiers": modifiers}
             settings += self._settings(polynomial, name, orders, under)
-        return Continuum(f"{self.name}, {describe(dict(stated))}", {}, samples, settings)
+        return Variant(f"{self.name}, {describe(dict(stated))}", samples=samples, settings=settings)
 
     def _design(self, polynomial: str, orders: tuple[int, ...], spectrum: Spectrum) -> Floats:
         """Return the basis at some orders, (unmasked bins, coefficients)."""
@@ -281,7 +281,7 @@ class Function:
             return False
         return self._regress(order, flat * total / flat.sum())[0] < _SMOOTH_DEVIANCE
 
-    def member(self, key: Orders) -> Continuum:
+    def member(self, key: Orders) -> Variant:
         """Return the continuum at an order."""
         (order,), (sample,) = key[0] or (), self.spectrum.samples
         _, terms, starts = self._regress(order, self.spectrum.counts)
@@ -295,7 +295,7 @@ class Function:
             spec, settings = self._as_formula(stem, terms, starts, has_level)
             spec["yield"] = total
         spec["modifiers"] += [m for m in sample.spec["modifiers"] if m["name"] != self.polynomial]
-        return Continuum(
+        return Variant(
             f"{self.name}, order {order}",
             samples={(sample.channel.name, sample.name): {"name": sample.name, **spec}},
             settings=settings,

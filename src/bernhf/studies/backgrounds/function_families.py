@@ -8,27 +8,24 @@ then describes them. `family_forms` has the functions.
     truths, notes = family_variants(categories, workspace)
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from scipy.special import chdtrc
-
 from bernhf.errors import ResultError
 from bernhf.infer.estimation.goodness_of_fit import BAD_FIT, goodness_of_fit
 from bernhf.infer.estimation.goodness_p_value import calibrated
-from bernhf.infer.estimation.identifiability import flatness, generic_point
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.spec import Workspace
-from bernhf.studies.backgrounds.continuum import Continuum
 from bernhf.studies.backgrounds.family_forms import Form, forms
 from bernhf.studies.backgrounds.model_variants import Variant, ladder, stated_orders
 from bernhf.studies.budget import require_reviewable
 from bernhf.studies.categories import Category, find_categories
+from bernhf.studies.order_selection.ladder import Fits, ModelLadder, Orders
 from bernhf.studies.order_selection.margin import Margin
-from bernhf.studies.order_selection.nested_models import Fits, NestedModels, Orders
-from bernhf.studies.order_selection.rules import GUARD, LikelihoodRatioTests, Rule, choose
+from bernhf.studies.order_selection.nested_models import NestedModels
+from bernhf.studies.order_selection.rules import Rule, select_on
 from bernhf.studies.plan import SelectionPlan
 
 #: Where counts are low, the goodness of fit comes from at most this many toys: enough to reject.
@@ -38,84 +35,81 @@ _MOST_TOYS = 200
 class Member(NamedTuple):
     """One function of a family, fitted to a category. `rank` counts its independent parameters."""
 
-    continuum: Continuum
+    variant: Variant
     fitter: Fitter
     rank: int
 
 
-class Family:
+class Family(ModelLadder):
     """One family in one category. Each member is fitted when it is first needed."""
 
-    def __init__(self, form: Form, base: Fitter, plan: SelectionPlan) -> None:
-        self.name, self._form, self._base, self._plan = form.name, form, base, plan
-        self._members: dict[Orders, Member] = {}
+    guard_reach, forgiving = 2, True
+
+    def __init__(
+        self, form: Form, base: Fitter, polynomials: Sequence[str], plan: SelectionPlan
+    ) -> None:
+        axes = [len(orders or ()) for orders in form.lowest]
+        super().__init__(base, polynomials, axes, form.lowest, plan.highest_order)
+        self.name, self._form, self._plan = form.name, form, plan
+        self._variants: dict[Orders, Variant] = {}
+        self._fits = Fits(self)
+
+    def _variant(self, key: Orders) -> Variant:
+        if key not in self._variants:
+            self._variants[key] = self._form.member(key)
+        return self._variants[key]
+
+    def new_fitter(self, key: Orders) -> Fitter:
+        """See `ModelLadder`."""
+        return self._variant(key).fitter(self.base)
+
+    def n_tuned(self, key: Orders) -> int:
+        """See `ModelLadder`."""
+        return self._variant(key).n_tuned
 
     def _member(self, key: Orders) -> Member:
-        if key not in self._members:
-            continuum = self._form.member(key)
-            fitter = continuum.fitter(self._base)
-            rank = flatness(fitter, generic_point(fitter, fitter.start)).rank + continuum.n_tuned
-            self._members[key] = Member(continuum, fitter, rank)
-        return self._members[key]
+        return Member(self._variant(key), self.fitter(key), self.rank(key))
 
-    def _above(self, key: Orders, step: int) -> Iterator[Orders]:
-        """Yield the members that are some orders higher along one axis, up to the maximum."""
-        for k, orders in enumerate(key):
-            assert orders is not None
-            for axis, order in enumerate(orders):
-                if order + step <= self._plan.max_order:
-                    higher = (*orders[:axis], order + step, *orders[axis + 1 :])
-                    yield (*key[:k], higher, *key[k + 1 :])
-
-    def _p_value(self, low: Orders, high: Orders) -> tuple[float, float]:
-        """Return a step's p-value and minus its statistic. A failed fit rejects nothing."""
-        small, large = self._member(low), self._member(high)
-        if not large.fitter.best.converged or large.rank <= small.rank:
-            return 1.0, 0.0
-        q = max(small.fitter.best.deviance - large.fitter.best.deviance, 0)
-        return float(chdtrc(large.rank - small.rank, q)), -q
-
-    def _next(self, key: Orders) -> Orders | None:
-        """Return the most significant step. As a guard, two orders are tried where one fails."""
-        for step, cut in ((1, self._plan.p_cut), (2, GUARD)):
-            tests = sorted((self._p_value(key, high), high) for high in self._above(key, step))
-            if tests and tests[0][0][0] < cut:
-                return tests[0][1]
-        return None
+    def _fitted(self) -> list[Orders]:
+        """Return the members up to the maximum order whose fits have converged."""
+        done = sorted(self._fits.done.items())
+        return [
+            key for key, fit in done if fit.converged[0] and (self.within(key) or key == self.floor)
+        ]
 
     @cached_property
     def _selected_key(self) -> Orders:
-        key = self._form.lowest
-        while self._member(key).fitter.best.converged and (higher := self._next(key)):
-            key = higher
-        return key
+        try:
+            key = select_on(self._fits, Rule(self._plan.rule, self._plan.p_cut))
+        except ResultError:
+            return self.floor
+        return key or max(self._fitted(), key=self.rank)
 
     @property
     def selected(self) -> Member:
-        """The lowest member that no higher one rejects."""
+        """The member that the plan's rule selects or, if the data want more, the highest."""
         return self._member(self._selected_key)
 
     @cached_property
     def fault(self) -> str:
         """Why the family is left out, or nothing if it describes the data."""
-        continuum, fitter, rank = self.selected
-        if not fitter.best.converged:
-            return f"{continuum.name}, whose fit failed"
-        found = goodness_of_fit(fitter, fitter.solve(fitter.best.values, warm=True), rank)
+        variant, fitter, rank = self.selected
+        if not (fit := self._fits[self._selected_key]).converged[0]:
+            return f"{variant.name}, whose fit failed"
+        goodness = goodness_of_fit(fitter, fit, rank)
         toys = 0 if self._plan.toys == 0 else None
         try:
-            p = calibrated(found, fitter, fitter.best.values, toys, _MOST_TOYS).p_value
+            p = calibrated(goodness, fitter, fit.values[0], toys, _MOST_TOYS).p_value
         except ResultError:
-            return f"{continuum.name}, whose fits to toys failed"
+            return f"{variant.name}, whose fits to toys failed"
         if p is not None and p < BAD_FIT:
-            return f"{continuum.name}, which does not describe the data (p = {p:.2g})"
+            return f"{variant.name}, which does not describe the data (p = {p:.2g})"
         return ""
 
-    def candidates(self) -> list[Continuum]:
+    def members(self) -> list[Member]:
         """Return the selected member, those on the way to it, and those one order above."""
         top = self.selected.rank + 1
-        members = (self._members[key] for key in sorted(self._members))
-        return [m.continuum for m in members if m.rank <= top and m.fitter.best.converged]
+        return [self._member(key) for key in self._fitted() if self.rank(key) <= top]
 
 
 @dataclass(frozen=True)
@@ -126,51 +120,64 @@ class CategoryFamilies:
     plan: SelectionPlan
 
     @cached_property
+    def _nested(self) -> NestedModels:
+        return NestedModels.of_category(self.category, self.plan.highest_order)
+
+    @cached_property
     def _fits(self) -> Fits:
-        return Fits(NestedModels.of_category(self.category, self.plan.max_order))
+        return Fits(self._nested)
 
     @cached_property
     def _selected_key(self) -> Orders:
         """The polynomial's order by chi-square tests or, if they select none, as it is stated."""
         try:
-            key = choose(LikelihoodRatioTests(self._fits, Rule(self.plan.rule, self.plan.p_cut)))
+            key = select_on(self._fits, Rule(self.plan.rule, self.plan.p_cut))
         except ResultError:
             key = None
         workspace = self.category.fitter.model.workspace
         return key or Variant.at(stated_orders(workspace, self.category.polynomials)).key
 
     @property
-    def polynomial(self) -> Continuum:
+    def polynomial(self) -> Variant:
         """The polynomial at its selected order."""
-        orders = self._fits.nested.orders(self._selected_key)
-        return Continuum(Variant.at(orders).name, orders)
+        return Variant.at(self._nested.orders(self._selected_key))
+
+    @cached_property
+    def rank_without_polynomials(self) -> int:
+        """The rank of the category's model less its coefficients, if none of those is redundant."""
+        return self._nested.rank(self._selected_key) - self._nested.n_par(self._selected_key)
 
     @cached_property
     def families(self) -> list[Family]:
         """The families that apply, whether or not they describe the data."""
-        nested = self._fits.nested
+        nested = self._nested
         if not nested.base.backend.varies_shapes:
             return []
         known = nested.base.model.workspace.polynomials
         pairs = zip(nested.names, self._selected_key, strict=True)
         # The forms need every polynomial on, with at least one coefficient.
         key = tuple(o if o and any(o) else (1,) * known[name].n_axes for name, o in pairs)
-        fitter, found = nested.fitter(key), self._fits[key]
-        values = found.values[0] if found.converged[0] else fitter.start
-        return [Family(form, fitter, self.plan) for form in forms(fitter, values, nested.names)]
+        fitter, fit = nested.fitter(key), self._fits[key]
+        applicable = forms(
+            fitter, fit.values[0] if fit.converged[0] else fitter.start, nested.names
+        )
+        return [Family(form, fitter, nested.names, self.plan) for form in applicable]
 
-    def orders(self) -> list[Continuum]:
+    def orders(self) -> list[Variant]:
         """Return the polynomial at every order. With several axes, those next to the used one."""
-        nested = self._fits.nested
+        nested = self._nested
         centre = nested.floor
         if len(nested.directions) > 1:
             centre = Margin(nested, self.plan.margin).used(self._selected_key, self._fits).key
-        return [Continuum(one.name, one.orders) for one in ladder(nested, centre)]
+        return ladder(nested, centre)
 
-    def candidates(self) -> list[Continuum]:
-        """Return the envelope's candidates: the polynomial's orders, and the families' members."""
-        kept = (family for family in self.families if not family.fault)
-        return [*self.orders(), *(member for family in kept for member in family.candidates())]
+    def members(self) -> list[Member]:
+        """Return the envelope's candidates from the families that describe the data."""
+        return [m for family in self.families if not family.fault for m in family.members()]
+
+    def candidates(self) -> list[Variant]:
+        """Until the review's context has moved."""
+        return [*self.orders(), *(member.variant for member in self.members())]
 
 
 def category_families(
@@ -194,7 +201,7 @@ def left_out(categories: Sequence[CategoryFamilies]) -> list[str]:
 
 
 def family_variants(
-    categories: Sequence[CategoryFamilies], workspace: Workspace
+    categories: Sequence[CategoryFamilies], workspace: Workspace | None = None
 ) -> tuple[list[Variant], list[str]]:
     """Return each family as a variant of the workspace, and notes on those left out.
 
@@ -202,11 +209,8 @@ def family_variants(
     the data, that category keeps its polynomial, at the selected order.
     """
     variants = []
-    kept = [
-        {f.name: f.selected.continuum for f in one.families if not f.fault} for one in categories
-    ]
+    kept = [{f.name: f.selected.variant for f in one.families if not f.fault} for one in categories]
     for name in dict.fromkeys(name for own in kept for name in own):
         parts = [own.get(name, one.polynomial) for one, own in zip(categories, kept, strict=True)]
-        joined = Continuum.joined(name if len(parts) > 1 else parts[0].name, parts)
-        variants.append(joined.variant(workspace))
+        variants.append(Variant.joined(name if len(parts) > 1 else parts[0].name, parts))
     return variants, left_out(categories)

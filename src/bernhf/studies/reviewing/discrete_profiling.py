@@ -1,27 +1,43 @@
 """The envelope study: the curve over all candidates, and its interval, significance and limit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bernhf import defaults
+from bernhf.arrays import Floats
 from bernhf.errors import InputError
 from bernhf.infer.discovery.significance import SignificanceResult, profile_significance
-from bernhf.infer.envelopes.envelope_profile import OUT_OF_REACH, Envelope
 from bernhf.infer.hypotests.hypotest import LimitResult, profile_limit
-from bernhf.infer.hypotests.intervals import IntervalResult, calibrated_interval
+from bernhf.infer.hypotests.intervals import IntervalResult, fit_intervals
 from bernhf.infer.minimization.datasets import require_unblinded
+from bernhf.infer.minimization.envelope.settings import OUT_OF_REACH
+from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Source
-from bernhf.infer.profiling.profile import Interval
+from bernhf.infer.profiling.form_curves import form_curves
+from bernhf.infer.profiling.profile import FitProfile, Interval
+from bernhf.infer.profiling.rays import require_measurable
 from bernhf.infer.profiling.scans import scan_grid
+from bernhf.infer.toy_mc.toy_fitter import ToyProfiles
 from bernhf.keywords import public
+from bernhf.model import Data, Model
+from bernhf.model.model import translated
+from bernhf.parallel import Scheduler, progress
 from bernhf.results import Cell, Result, Table, to_jsonable
-from bernhf.studies.plan import EnvelopePlan, ModelsLike, Plan, Reviewed
+from bernhf.spec import Workspace
+from bernhf.studies.backgrounds.envelope_model import Envelope, build_envelope
+from bernhf.studies.backgrounds.model_variants import Variant, distinct, read_variant
+from bernhf.studies.plan import Entries, EnvelopePlan, ModelsLike
 from bernhf.studies.reviewing.context import StudyContext
+from bernhf.studies.reviewing.truth_models import InjectedTruth
 from bernhf.studies.runner import Inapplicable
+from bernhf.studies.signal_hypotheses import OWN, Signal
+
+#: What the bias and coverage studies call the envelope.
+ENVELOPE = "envelope"
 
 
 @dataclass(frozen=True)
@@ -47,11 +63,11 @@ class EnvelopeResult(Result):
     """The envelope `delta` at each of `values` of the POI, and in `winners` the lowest model.
 
     `best` names the model at the lowest point. `significance` and `limit` are None unless the POI
-    scales a signal.
+    scales a signal. `penalty` is None for a stored envelope, whose forms each state their own.
     """
 
     poi: str
-    penalty: float
+    penalty: float | None
     best: str
     cl: float
     interval: Interval
@@ -64,6 +80,12 @@ class EnvelopeResult(Result):
     asymptotic_interval: Interval = field(repr=False)
     significance: SignificanceResult | None = field(repr=False)
     limit: LimitResult | None = field(repr=False)
+    envelope: Envelope = field(repr=False, compare=False)
+
+    @property
+    def workspace(self) -> Workspace:
+        """The candidates as a stored envelope, which every verb profiles."""
+        return self.envelope.workspace
 
     @property
     def p0(self) -> float | None:
@@ -81,9 +103,22 @@ class EnvelopeResult(Result):
         return self.limit.observed if self.limit else None
 
     @property
-    def expected_limit(self) -> list[float] | None:
+    def expected_limit(self) -> list[float | None] | None:
         """The expected upper limits, from -2 to +2 sigma."""
         return self.limit.expected if self.limit else None
+
+    @property
+    def penalty_in_words(self) -> str:
+        """The penalty, for a title."""
+        if self.penalty is None:
+            return "the stored penalties"
+        return f"a penalty of {self.penalty:g} per parameter"
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        """Why the significance or the limit is no result, as those verbs would say."""
+        parts = (part for part in (self.significance, self.limit) if part)
+        return tuple(dict.fromkeys(failure for part in parts for failure in part.failures))
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints, with each result's method and its asymptotic value."""
@@ -113,22 +148,86 @@ class EnvelopeResult(Result):
             mark = "best" if model.name == self.best else ""
             rows.append([model.name, model.n_par, model.value, model.minimum, *span, mark])
         columns = ["model", "n_par", f"fitted {self.poi}", "above the best", "lowest from", "to"]
-        title = f"Envelope for {self.poi}, with a penalty of {self.penalty:g} per parameter"
+        title = f"Envelope for {self.poi}, with {self.penalty_in_words}"
         interval = IntervalResult.of(
             self.cl, {self.poi: self.interval}, {self.poi: self.asymptotic_interval}
         )
         parts = [part for part in (interval, self.significance, self.limit) if part]
-        own = Table(title, [*columns, ""], rows, self.notes)
-        return [own, *(table for part in parts for table in part.tables())]
+        candidates = Table(title, [*columns, ""], rows, self.notes)
+        return [candidates, *(table for part in parts for table in part.tables())]
 
 
-def _tests(envelope: Envelope, cl: float, toys: int | None) -> dict[str, Any]:
+def envelope_of(
+    context: StudyContext, signal: Signal = OWN, seen: Callable[[Fitter], Fitter] | None = None
+) -> Envelope:
+    """Return the plan's envelope, or the one that the workspace stores.
+
+    It is for the observed data, or for the generated data that `seen` gives each fitter.
+    """
+    section, poi = context.plan.envelope, context.require_poi(signal, scaling=False)
+
+    def fitter(model: Variant) -> Fitter:
+        fitter = context.fitter(model, signal, seen is not None)
+        return seen(fitter) if seen else fitter
+
+    def listed(entries: Entries) -> list[Variant]:
+        return [read_variant(entry, context.workspace, context.names) for entry in entries or ()]
+
+    base, models = fitter(context.stated), listed(section.models)
+    if getattr(context, "stored", None) and not (models or section.alternatives):
+        workspace = context.stored.workspace
+        workspace = workspace if signal is OWN else signal.edit(workspace)
+        stored = context.stored.relative(workspace, masks=base.model.masks)
+        return Envelope(base.for_model(stored).at_best_forms(), [])
+    categories = [] if models else context.categories
+    models = distinct(
+        [*(models or ([] if categories else [context.stated])), *listed(section.alternatives)]
+    )
+    return build_envelope(base, categories, section, {m.name: fitter(m) for m in models}, [poi])
+
+
+class EnvelopeToys(NamedTuple):
+    """The envelope as the bias and coverage studies fit it to the toys of a truth.
+
+    `fit` profiles toys of the `target` model at the `injected` POI, and `source` generates them.
+    `error` is half the envelope's interval on the truth's expected data.
+    """
+
+    source: Model
+    target: Model
+    fit: Callable[[Data], ToyProfiles]
+    injected: float
+    error: float
+
+    @classmethod
+    def of(
+        cls, context: StudyContext, signal: Signal, injection: InjectedTruth, notes: list[str]
+    ) -> "EnvelopeToys":
+        """Prepare the plan's envelope, and add to `notes` the candidates that it leaves out."""
+        envelope = envelope_of(context, signal, injection.seen_by)
+        notes += [note for note in envelope.notes if note.startswith("Left out")]
+        profile = FitProfile(envelope.fitter, envelope.fitter.free_index())
+        error = profile.interval(defaults.INTERVAL_CL).length / 2
+        fit = profile.toy_fitter([injection.injected])
+        return cls(injection.generator.model, envelope.fitter.model, fit, injection.injected, error)
+
+    def signed_roots(self, toys: Data) -> tuple[Floats, Floats, Any]:
+        """Return each toy's fitted POI, its signed root (NaN if a fit failed) and its best forms."""
+        profiles = self.fit(translated(toys, self.source, self.target))
+        names = profiles.model
+        if names is None:
+            names = np.full(toys.size, self.target.forms.name, dtype=object)
+        return profiles.fitted, profiles.signed_roots([self.injected])[:, 0], names
+
+
+def _tests(profile: FitProfile, cl: float, toys: int | None) -> dict[str, Any]:
     """Return the significance and the limits."""
-    if not envelope.fitter.model.signal.proportional:
+    if profile.fitter.model.signal.strength is None:
         return {"significance": None, "limit": None}
+    profile = profile.bounded(0, np.inf).at_best_forms()
     return {
-        "significance": profile_significance(envelope, toys),
-        "limit": profile_limit(envelope, cl, "qtilde", toys),
+        "significance": profile_significance(profile, toys),
+        "limit": profile_limit(profile, cl, "qtilde", toys),
     }
 
 
@@ -139,45 +238,40 @@ def study_envelope(context: StudyContext) -> EnvelopeResult:
         require_unblinded(context.base)
     except InputError as error:
         raise Inapplicable(*error.problems) from None
-    envelope, notes = context.envelope()
-    cl, toys, penalty = section.cl, section.toys, section.penalty
-    grid = scan_grid(envelope, None, section.points)
-    envelope.until_minimum_is_stable(partial(envelope.explore, grid))
-    wilks = envelope.interval(cl)
-    interval = calibrated_interval(envelope, wilks, cl, toys)
-    tests = _tests(envelope, section.limit_cl, toys)
-    # Last, since a choice in each category may have added combinations.
-    curves = envelope.until_minimum_is_stable(partial(envelope.curves, grid, OUT_OF_REACH))
-    if envelope.has_gaps(cl):
+    envelope = envelope_of(context)
+    fitter, notes = envelope.fitter, [*envelope.notes]
+    require_measurable(fitter, fitter.free_index())
+    profile = FitProfile(fitter, fitter.free_index())
+    grid = scan_grid(profile, None, section.points)
+    curves = profile.until_minimum_is_stable(partial(form_curves, fitter, profile.index, grid))
+    intervals = fit_intervals(fitter, poi, section.cl, section.toys)
+    if intervals.gaps:
         notes.append("The region has gaps, and the interval spans them.")
-    floors = envelope.floors
-    curves = (curves - floors.min()).clip(0)
-    models = [
-        EnvelopeModel(
-            name=name,
-            n_par=round(envelope.penalties[k] / penalty)
-            if penalty
-            else context.n_par(profile.fitter),
-            value=profile.fitted,
-            minimum=float(floors[k] - floors.min()),
-            delta=to_jsonable(curves[k]),
-        )
-        for k, (name, profile) in enumerate(zip(envelope.names, envelope.profiles, strict=True))
-    ]
+    models = []
+    for one in curves.combinations:
+        if np.isinf(one.minimum):
+            notes.append(f"Left out {one.forms.name}, under which the data are impossible.")
+            continue
+        far = not (one.curve < curves.envelope + OUT_OF_REACH).any()
+        delta = np.where(far, np.inf, one.curve - profile.minimum).clip(0)
+        rise = max(one.minimum - profile.minimum, 0.0)
+        n_par = envelope.n_par(one.forms)
+        models.append(EnvelopeModel(one.forms.name, n_par, one.value, rise, to_jsonable(delta)))
     return EnvelopeResult(
         poi=poi,
-        penalty=section.penalty,
-        best=envelope.best_name,
-        cl=cl,
-        interval=interval,
-        asymptotic_interval=wilks,
+        penalty=None if envelope.sizes is None else section.penalty,
+        best=min(models, key=lambda model: model.minimum).name,
+        cl=section.cl,
+        interval=intervals.parameters[poi],
+        asymptotic_interval=intervals.asymptotic.parameters[poi],
         limit_cl=section.limit_cl,
         values=grid.tolist(),
-        delta=to_jsonable(curves.min(axis=0)),
-        winners=[envelope.names[c.argmin()] if np.isfinite(c.min()) else None for c in curves.T],
+        delta=to_jsonable((curves.envelope - profile.minimum).clip(0)),
+        winners=curves.winners,
         models=models,
         notes=notes,
-        **tests,
+        envelope=envelope,
+        **_tests(profile, section.limit_cl, section.toys),
     )
 
 
@@ -193,10 +287,8 @@ def envelope(
     limit_cl: float = EnvelopePlan.limit_cl,
     points: int = EnvelopePlan.points,
     toys: int | None = None,
-    reviewed: Reviewed = Plan.reviewed,
-    standard_errors: float = Plan.standard_errors,
     modifier: str | Sequence[str] | None = None,
-    max_order: int = defaults.MAX_ORDER,
+    max_order: int | None = None,
     p_cut: float = defaults.P_CUT,
     rule: str = defaults.RULE,
     margin: int = defaults.MARGIN,
@@ -207,17 +299,18 @@ def envelope(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int = defaults.SEED,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> EnvelopeResult:
     """Profile the POI over several models.
 
     Parameters
     ----------
     model
-        A workspace, or a `Model`.
+        A workspace, or a `Model`. One that is a stored envelope keeps its forms as the candidates.
     models
         The candidates of the envelope; by default every order up to `max_order`, and the families.
         Each is an order, a patch file, or a mapping with any of `name`, `order` and `patch`.
@@ -239,7 +332,7 @@ def envelope(
     Returns
     -------
     EnvelopeResult
-        The curve, interval, significance and limit.
+        The curve, interval, significance and limit. `workspace` stores the candidates.
 
     Examples
     --------
@@ -247,4 +340,6 @@ def envelope(
     >>> [model.name for model in bernhf.envelope(workspace, models=[2, 3]).models]
     ['order 2', 'order 3']
     """
-    return study_envelope(StudyContext.for_study("envelope", locals()))
+    arguments = dict(locals())
+    with progress("envelope"):
+        return study_envelope(StudyContext.for_study("envelope", arguments))

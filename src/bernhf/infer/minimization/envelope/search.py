@@ -1,5 +1,6 @@
 """The search for the lowest combination of forms, in a batch of problems."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from bernhf.infer.minimization.local_fitter import Batch
 from bernhf.model.data import take
 from bernhf.model.forms import Forms
 from bernhf.model.model import restricted
+from bernhf.spec.forms import Indices
 
 
 class Fits(NamedTuple):
@@ -81,8 +83,7 @@ class Search:
     def __init__(self, fitter: Searcher, forms: Forms, sweeper: Sweeper) -> None:
         self._fitter, self._forms, self.sweeper = fitter, forms, sweeper
         self._every = every_candidate(sweeper.partition)
-        categories = sweeper.partition.categories
-        self._first = np.array([category.place_of(forms.indices) for category in categories])
+        self._first = self.candidates_of([forms.indices])[0]
         made = (name for name in forms.active if name not in sweeper.partition.settled)
         self._penalty = sum(forms.choices[name].forms[forms.indices[name]].penalty for name in made)
         #: A combination goes by the sum of its candidates' tags.
@@ -332,18 +333,20 @@ class Search:
         deviance = found.deviance + model.forms.penalty - fitter.model.forms.penalty
         return Fits(points, deviance, found.converged, indices)
 
-    def predicted(self, batch: Batch, indices: Ints) -> Floats:
+    def candidates_of(self, combinations: Sequence[Indices]) -> Ints:
+        """Return each category's candidate in some combinations, (combinations, categories)."""
+        categories = self.sweeper.partition.categories
+        return np.array([[one.place_of(indices) for one in categories] for indices in combinations])
+
+    def predicted(self, batch: Batch, combinations: Sequence[Indices]) -> Floats:
         """Return (problems, combinations): what the parabolas at the starts give for some.
 
         That is exact if no shared parameter is free, and close if the starts are another's fits.
         """
-        forms = [dict(zip(self._forms.choices, row, strict=True)) for row in indices.tolist()]
-        places = np.array(
-            [[c.place_of(one) for one in forms] for c in self.sweeper.partition.categories]
-        )
+        places = self.candidates_of(combinations).T
         wanted = (self._every[:, :, None] == places[:, None]).any(axis=2)
-        out = np.empty((len(batch.start), len(forms)))
-        for piece in self.pieces(len(out), 1 + len(forms) // self._every.shape[1]):
+        out = np.empty((len(batch.start), len(combinations)))
+        for piece in self.pieces(len(out), 1 + len(combinations) // self._every.shape[1]):
             listed = np.broadcast_to(
                 np.where(wanted, self._every, NONE), (len(piece), *wanted.shape)
             )
