@@ -183,7 +183,7 @@ def _coefficients(top: Fitter, variant: Variant) -> int:
 
 
 def _with_fixed_coefficients(base: Fitter) -> Workspace:
-    """Return the workspace with `--fix` of a coefficient as a setting, which each order takes on."""
+    """Return the workspace with `--fix` of a coefficient as a setting, for every order."""
     workspace = own_measurement(base)
     for name, value in (base.settings.fixed or {}).items():
         if set_name(name) in workspace.polynomials:

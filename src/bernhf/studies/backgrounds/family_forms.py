@@ -18,8 +18,6 @@ from bernhf.infer.estimation.goodness_of_fit import event_edges, histogram
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model.layout import Sample
 from bernhf.model.sample_yields import binned_yields, event_yields
-from bernhf.shapes.evaluation import evaluate
-from bernhf.shapes.expression import parse
 from bernhf.spec.editing.base import Part, names_of
 from bernhf.studies.backgrounds.model_variants import Variant
 from bernhf.studies.order_selection.ladder import Orders
@@ -35,6 +33,9 @@ _REACHES = (0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 #: much of it in -2 ln L.
 _SMOOTH_ORDER, _SMOOTH_DEVIANCE = 4, 1.0
 _REGRESSION_STEPS = 40
+#: An exponent is cut to this, so that nothing overflows, and a stored density to e to the second,
+#: which keeps a template within what a workspace may hold.
+_LARGEST_EXPONENT, _LARGEST_LOG_DENSITY = 200, 30
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
@@ -54,7 +55,7 @@ def regression(design: Floats, offset: Floats, counts: Floats) -> tuple[Floats, 
     padded = counts + 0.5 * min(1, max(counts.mean(), 1e-3))  # an empty bin has no logarithm
     a = solve(padded, np.log(padded) - offset)
     for _ in range(_REGRESSION_STEPS):
-        rates = np.exp((offset + design @ a).clip(-200, 200))
+        rates = np.exp((offset + design @ a).clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT))
         step, before = solve(rates, counts / rates - 1), deviance(a)
         trials = (a + step / 2**k for k in range(20))
         a = next((trial for trial in trials if deviance(trial) <= before), a)
@@ -84,10 +85,12 @@ def spectra(fitter: Fitter, values: Floats, polynomial: str) -> list[Spectrum]:
     points[1, model.parameters.sets[polynomial]] = model.workspace.polynomials[polynomial].neutral
     edges = event_edges(model)
     in_bins, in_events = binned_yields(model, points), event_yields(model, points, edges, data)
-    events, found = dict(zip(edges, data.events, strict=True)), []
+    events, out = dict(zip(edges, data.events, strict=True)), []
     for channel in model.layout.channels:
         samples = [sample for sample in model.layout.samples if sample.channel is channel]
-        own = np.array([polynomial in names_of(sample.spec["modifiers"]) for sample in samples])
+        is_under = np.array(
+            [polynomial in names_of(sample.spec["modifiers"]) for sample in samples]
+        )
         if channel.unbinned:
             axes, yields = [edges[channel.name]], in_events[channel.name]
             seen = histogram(events[channel.name], axes[0])[0]
@@ -97,16 +100,16 @@ def spectra(fitter: Fitter, values: Floats, polynomial: str) -> list[Spectrum]:
             axes, yields = channel.edges, np.stack([in_bins[s.index] for s in samples], axis=1)
             seen, kept = model.sums_of_weights(data.counts[0])[channel.rows], channel.kept
             yields = model.layout.weighted(yields, channel.rows)
-        if own.any() and len(kept):
-            counts = (seen - yields[0, ~own].sum(axis=0)).clip(0)
-            under = [sample for sample, mine in zip(samples, own, strict=True) if mine]
-            found.append(Spectrum(under, axes, kept, counts, yields[1, own].sum(axis=0)))
-    return found
+        if is_under.any() and len(kept):
+            counts = (seen - yields[0, ~is_under].sum(axis=0)).clip(0)
+            under = [sample for sample, flag in zip(samples, is_under, strict=True) if flag]
+            out.append(Spectrum(under, axes, kept, counts, yields[1, is_under].sum(axis=0)))
+    return out
 
 
 def _unused(fitter: Fitter, stem: str) -> str:
     """Return a prefix for new parameters, which an expression can hold."""
-    stem = re.sub(r"\W|^(?=\d)", lambda found: f"_{ord(found[0] or '_'):x}", stem, flags=re.ASCII)
+    stem = re.sub(r"\W|^(?=\d)", lambda match: f"_{ord(match[0] or '_'):x}", stem, flags=re.ASCII)
     taken = [*fitter.model.parameters.sets, *fitter.model.layout.settings]
     while any(name.startswith(stem) for name in taken):
         stem += "_"
@@ -133,17 +136,17 @@ class TimesExponential:
     @property
     def lowest(self) -> Orders:
         """The first member."""
-        return tuple((0,) * len(own[0].edges) for own in self.spectra.values())
+        return tuple((0,) * len(spectra[0].edges) for spectra in self.spectra.values())
 
     def member(self, key: Orders) -> Variant:
         """Return the continuum at some orders."""
         samples: dict[tuple[str, str], Part] = {}
         settings, stated = [], {}
-        for (polynomial, own), orders in zip(self.spectra.items(), key, strict=True):
+        for (polynomial, spectra), orders in zip(self.spectra.items(), key, strict=True):
             assert orders is not None
             name = _unused(self.fitter, f"{polynomial}_exp")
             stated[polynomial] = orders[0] if len(orders) == 1 else list(orders)
-            under = [sample for spectrum in own for sample in spectrum.samples]
+            under = [sample for spectrum in spectra for sample in spectrum.samples]
             for sample in under:
                 place = sample.channel.name, sample.name
                 spec = samples.get(place, sample.spec)
@@ -169,9 +172,11 @@ class TimesExponential:
         self, polynomial: str, name: str, orders: tuple[int, ...], under: list[Sample]
     ) -> list[Part]:
         """Return the starts. The first coefficient is fixed where it would not add freedom."""
-        own = self.spectra[polynomial]
-        designs = [self._design(polynomial, orders, spectrum) for spectrum in own]
-        flat, counts = (np.concatenate([getattr(s, k) for s in own]) for k in ("flat", "counts"))
+        spectra = self.spectra[polynomial]
+        designs = [self._design(polynomial, orders, spectrum) for spectrum in spectra]
+        flat, counts = (
+            np.concatenate([getattr(s, k) for s in spectra]) for k in ("flat", "counts")
+        )
         filled = flat > 0
         starts, _ = regression(np.vstack(designs)[filled], np.log(flat[filled]), counts[filled])
         first = self.fitter.model.parameters.positions.get(
@@ -195,9 +200,10 @@ def _as_exponential(modifier: Part, name: str, order: int | list[int]) -> Part:
 
 
 class _Term(NamedTuple):
-    """A power of a variable, which is an expression in x."""
+    """A power of a variable, which is an expression in x and also a `function` of it."""
 
     variable: str
+    function: Callable[[Floats], Floats]
     power: int = 1
 
     @property
@@ -205,12 +211,22 @@ class _Term(NamedTuple):
         return f"{self.variable}**{self.power}" if self.power > 1 else self.variable
 
     def at(self, x: Floats) -> Floats:
-        return evaluate(parse(self.variable), {"x": x}).value ** self.power
+        return self.function(x) ** self.power
+
+
+class _Bins(NamedTuple):
+    """Bins as in `Spectrum`, and the `ends` of all their axes."""
+
+    centres: Floats
+    widths: Floats
+    counts: Floats
+    flat: Floats
+    ends: Floats
 
 
 @dataclass(frozen=True)
 class Function:
-    """A function of x in place of the one sample that a polynomial multiplies.
+    """A function of x in place of the sample that a polynomial multiplies, in each of its channels.
 
     Its order is its number of shape parameters. With t for x and l for ln x, both centred and
     scaled, its logarithm is a1 t + a2 t^2 + ... for the exponential, a1 l + a2 l^2 + ... for the
@@ -220,7 +236,7 @@ class Function:
     name: str
     fitter: Fitter
     polynomial: str
-    spectrum: Spectrum
+    spectra: list[Spectrum]
 
     @property
     def lowest(self) -> Orders:
@@ -228,16 +244,24 @@ class Function:
         return ((2 if self.name == DIJET else 1,),)
 
     @cached_property
-    def _centres(self) -> Floats:
-        (edges,) = self.spectrum.edges
-        return ((edges[:-1] + edges[1:]) / 2)[self.spectrum.kept]
+    def _bins(self) -> _Bins:
+        """The unmasked bins of all channels."""
+        edges = [spectrum.edges[0] for spectrum in self.spectra]
+        pairs = list(zip(edges, self.spectra, strict=True))
+        return _Bins(
+            centres=np.concatenate([((e[:-1] + e[1:]) / 2)[one.kept] for e, one in pairs]),
+            widths=np.concatenate([np.diff(e)[one.kept] for e, one in pairs]),
+            counts=np.concatenate([spectrum.counts for spectrum in self.spectra]),
+            flat=np.concatenate([spectrum.flat for spectrum in self.spectra]),
+            ends=np.array([min(e[0] for e in edges), max(e[-1] for e in edges)]),
+        )
 
     def _variable(self, text: str, function: Callable[[Floats], Floats]) -> _Term:
-        values, ends = function(self._centres), function(self.spectrum.edges[0][[0, -1]])
-        centre = float(np.average(values, weights=self.spectrum.counts + 1e-9))
+        values, ends = function(self._bins.centres), function(self._bins.ends)
+        centre = float(np.average(values, weights=self._bins.counts + 1e-9))
         scale = float(np.abs(ends - centre).max())
         shifted = f"{text} {'-' if centre > 0 else '+'} {abs(centre)!r}"
-        return _Term(f"(({shifted}) / {scale!r})")
+        return _Term(f"(({shifted}) / {scale!r})", lambda x: (function(x) - centre) / scale)
 
     def _terms(self, order: int, sqrt_s: float) -> list[_Term]:
         terms = []
@@ -245,121 +269,162 @@ class Function:
             terms = [self._variable(f"log(1 - x / {sqrt_s!r})", lambda x: np.log1p(-x / sqrt_s))]
         straight = self.name == EXPONENTIAL
         t = self._variable("x", np.asarray) if straight else self._variable("log(x)", np.log)
-        powers = range(1, order - len(terms) + 1)
-        return terms + [_Term(t.variable, k) for k in powers]
+        return terms + [t._replace(power=k) for k in range(1, order - len(terms) + 1)]
 
     def _end_points(self) -> list[float]:
         """Return the dijet function's stated end point, or else those to try."""
         if self.name != DIJET:
             return [np.inf]
-        shape = self.spectrum.samples[0].spec.get("shape", {})
+        shape = self.spectra[0].samples[0].spec.get("shape", {})
         # With p1 = 0, sqrt_s is a mere unit.
         if (
             shape.get("type") == "dijet"
             and shape["p1"]
             and isinstance(shape["sqrt_s"], int | float)
+            and shape["sqrt_s"] > self._bins.ends[1]
         ):
             return [float(shape["sqrt_s"])]
-        return [float(self.spectrum.edges[0][-1]) / reach for reach in _REACHES]
+        return [float(self._bins.ends[1]) / reach for reach in _REACHES]
 
     def _design(self, terms: list[_Term]) -> Floats:
-        return np.column_stack([np.ones(len(self._centres)), *(t.at(self._centres) for t in terms)])
+        centres = self._bins.centres
+        return np.column_stack([np.ones(len(centres)), *(term.at(centres) for term in terms)])
 
     def _regress(self, order: int, counts: Floats) -> tuple[float, list[_Term], Floats]:
         """Return the deviance, the terms and the coefficients at the best end point."""
-        widths, fits = np.diff(self.spectrum.edges[0])[self.spectrum.kept], []
+        fits = []
         for sqrt_s in self._end_points():
             terms = self._terms(order, sqrt_s)
-            coefficients, deviance = regression(self._design(terms), np.log(widths), counts)
+            coefficients, deviance = regression(
+                self._design(terms), np.log(self._bins.widths), counts
+            )
             fits.append((deviance, terms, coefficients[1:]))
         return min(fits, key=lambda fit: fit[0])
 
     def imitates_the_sample(self, order: int = _SMOOTH_ORDER) -> bool:
         """Say whether the function can follow the sample's own shape, as far as the data see."""
-        flat, total = self.spectrum.flat, self.spectrum.counts.sum()
+        flat, total = self._bins.flat, self._bins.counts.sum()
         if not (flat.min() >= 0 and flat.sum() > 0):
             return False
         return self._regress(order, flat * total / flat.sum())[0] < _SMOOTH_DEVIANCE
 
     def member(self, key: Orders) -> Variant:
         """Return the continuum at an order."""
-        (order,), (sample,) = key[0] or (), self.spectrum.samples
-        _, terms, starts = self._regress(order, self.spectrum.counts)
+        (order,), samples = key[0] or (), [spectrum.samples[0] for spectrum in self.spectra]
+        _, terms, starts = self._regress(order, self._bins.counts)
         stem = _unused(self.fitter, f"{self.polynomial}_{self.name.replace(' ', '_')}")
-        total = sample.spec.get("yield") or float(sample.nominal.sum())
-        normalized = self.fitter.model.workspace.polynomials[self.polynomial].normalized
-        has_level = not (normalized or _has_free_scale(self.fitter, [sample]))
-        if has_level and not sample.channel.unbinned and isinstance(total, int | float):
-            spec, settings = self._in_bins(stem, terms, starts)
+        if _can_be_a_template(self.fitter, self.polynomial, samples):
+            specs, settings = self._in_bins(stem, terms, starts)
         else:
-            spec, settings = self._as_formula(stem, terms, starts, has_level)
-            spec["yield"] = total
-        spec["modifiers"] += [m for m in sample.spec["modifiers"] if m["name"] != self.polynomial]
+            specs, settings = self._as_formula(stem, terms, starts)
+        replaced = {}
+        for sample, spec in zip(samples, specs, strict=True):
+            others = [m for m in sample.spec["modifiers"] if m["name"] != self.polynomial]
+            modifiers = [*spec["modifiers"], *others]
+            replaced[sample.channel.name, sample.name] = {
+                "name": sample.name,
+                **spec,
+                "modifiers": modifiers,
+            }
+        n_tuned = int(len(self._end_points()) > 1)
         return Variant(
-            f"{self.name}, order {order}",
-            samples={(sample.channel.name, sample.name): {"name": sample.name, **spec}},
-            settings=settings,
-            n_tuned=int(len(self._end_points()) > 1),
+            f"{self.name}, order {order}", samples=replaced, settings=settings, n_tuned=n_tuned
         )
 
     def _as_formula(
-        self, stem: str, terms: list[_Term], starts: Floats, has_level: bool
-    ) -> tuple[dict[str, Any], list[Part]]:
+        self, stem: str, terms: list[_Term], starts: Floats
+    ) -> tuple[list[Part], list[Part]]:
+        """Return the one sample as a formula, and the starts of its parameters."""
+        ((sample,),) = (spectrum.samples for spectrum in self.spectra)
         names = [f"{stem}_{k + 1}" for k in range(len(terms))]
         exponent = " + ".join(f"{a} * {term.text}" for a, term in zip(names, terms, strict=True))
         inits, modifiers = dict(zip(names, starts.tolist(), strict=True)), []
-        if has_level:
+        if _has_level(self.fitter, self.polynomial, [sample]):
             modifiers.append({"name": f"{stem}_norm", "type": "normfactor", "data": None})
-            inits[f"{stem}_norm"] = float(self.spectrum.counts.sum() / self.spectrum.flat.sum())
-        spec = {"shape": {"type": "formula", "expr": f"exp({exponent})"}, "modifiers": modifiers}
-        return spec, [{"name": name, "inits": [value]} for name, value in inits.items()]
+            inits[f"{stem}_norm"] = float(self._bins.counts.sum() / self._bins.flat.sum())
+        spec = {
+            "shape": {"type": "formula", "expr": f"exp({exponent})"},
+            "yield": _total(sample),
+            "modifiers": modifiers,
+        }
+        return [spec], [{"name": name, "inits": [value]} for name, value in inits.items()]
 
     def _in_bins(
         self, stem: str, terms: list[_Term], starts: Floats
-    ) -> tuple[dict[str, Any], list[Part]]:
-        """Return the fitted function's integrals as a template, times the change from that fit.
+    ) -> tuple[list[Part], list[Part]]:
+        """Return the fitted function's integrals as templates, times the change from that fit.
 
         The change is small and smooth, so its value at a bin's centre serves. That saves the
         integration in every step of every fit, which is most of what a formula costs.
         """
-        (edges,), kept, counts = self.spectrum.edges, self.spectrum.kept, self.spectrum.counts
-        halves = np.diff(edges)[:, None] / 2
-        x = edges[:-1, None] + halves * (1 + _NODES)
-        at_nodes, design = np.stack([term.at(x) for term in terms], axis=-1), self._design(terms)
-        template = (np.exp((at_nodes @ starts).clip(-200, 200)) * halves) @ _WEIGHTS
-        change, _ = regression(design, np.log(template[kept]), counts)
-        logs = change[0] + at_nodes @ (starts + change[1:])
-        template = (np.exp(logs.clip(-200, 30)) * halves) @ _WEIGHTS
+
+        def integrals(edges: Floats, level: float, coefficients: Floats, most: float) -> Floats:
+            halves = np.diff(edges)[:, None] / 2
+            x = edges[:-1, None] + halves * (1 + _NODES)
+            logs = level + np.stack([term.at(x) for term in terms], axis=-1) @ coefficients
+            return (np.exp(logs.clip(-_LARGEST_EXPONENT, most)) * halves) @ _WEIGHTS
+
+        first = [
+            integrals(one.edges[0], 0, starts, _LARGEST_EXPONENT)[one.kept] for one in self.spectra
+        ]
+        change, _ = regression(
+            self._design(terms), np.log(np.concatenate(first)), self._bins.counts
+        )
         modifiers, settings = [], list[Part]()
-        for k, (variable, order) in enumerate(dict(terms).items()):
-            ends = sorted(_Term(variable).at(edges[[0, -1]]).tolist())
+        for k, term in enumerate({term.variable: term for term in terms}.values()):
             data = {
-                "order": order,
+                "order": term.power,
                 "exponential": True,
-                "coordinates": [variable],
-                "domain": [ends],
+                "coordinates": [term.variable],
+                "domain": [sorted(term.function(self._bins.ends).tolist())],
             }
             modifiers.append({"name": f"{stem}_{k}", "type": "bernstein", "data": data})
             if k:  # the first factor has the level
                 settings.append({"name": f"{stem}_{k}[0]", "fixed": True})
-        return {"data": template.tolist(), "modifiers": modifiers}, settings
+        fitted = change[0], starts + change[1:], _LARGEST_LOG_DENSITY
+        templates = [integrals(spectrum.edges[0], *fitted).tolist() for spectrum in self.spectra]
+        return [{"data": template, "modifiers": modifiers} for template in templates], settings
 
 
 Form = TimesExponential | Function
 
 
-def _replaceable(fitter: Fitter, polynomial: str, own: list[Spectrum]) -> bool:
-    """Say whether a function can stand for the polynomial's sample with nothing else lost."""
-    if len(own) > 1 or len(own[0].samples) > 1 or len(own[0].edges) > 1:
+def _total(sample: Sample) -> Any:
+    return sample.spec.get("yield") or float(sample.nominal.sum())
+
+
+def _has_level(fitter: Fitter, polynomial: str, samples: list[Sample]) -> bool:
+    """Say whether the polynomial, and nothing else, lets the samples' total float."""
+    normalized = fitter.model.workspace.polynomials[polynomial].normalized
+    return not (normalized or _has_free_scale(fitter, samples))
+
+
+def _can_be_a_template(fitter: Fitter, polynomial: str, samples: list[Sample]) -> bool:
+    return _has_level(fitter, polynomial, samples) and all(
+        not sample.channel.unbinned and isinstance(_total(sample), int | float)
+        for sample in samples
+    )
+
+
+def _replaceable(fitter: Fitter, polynomial: str, spectra: list[Spectrum]) -> bool:
+    """Say whether a function can stand for the polynomial's samples with nothing else lost.
+
+    A formula is normalised over its own axis, so only templates can carry one function on from
+    one channel into the next.
+    """
+    if any(len(spectrum.samples) > 1 or len(spectrum.edges) > 1 for spectrum in spectra):
         return False
-    (sample,), model = own[0].samples, fitter.model
-    others = (m for m in sample.spec["modifiers"] if m["name"] != polynomial)
-    shape = {i for f in model.formulas if f.sample is sample for i in f.indices}
-    elsewhere = {i for f in model.formulas if f.sample is not sample for i in f.indices}
+    samples, model = [spectrum.samples[0] for spectrum in spectra], fitter.model
+    if len(samples) > 1 and not _can_be_a_template(fitter, polynomial, samples):
+        return False
+    indices = {sample.index for sample in samples}
+    others = (m for sample in samples for m in sample.spec["modifiers"] if m["name"] != polynomial)
+    shape = {i for f in model.formulas if f.sample.index in indices for i in f.indices}
+    elsewhere = {i for f in model.formulas if f.sample.index not in indices for i in f.indices}
     return (
-        "axes" in sample.channel.spec
+        all("axes" in sample.channel.spec for sample in samples)
         and all(m["type"] in ("normfactor", "normsys", "lumi") for m in others)
-        and sample not in model.signal
+        and indices.isdisjoint(model.signal.indices)
         and shape.isdisjoint([*elsewhere, *model.parameters.constrained])
         and model.poi not in {model.parameters.names[i] for i in shape}
     )
@@ -373,17 +438,21 @@ def forms(fitter: Fitter, values: Floats, polynomials: Sequence[str]) -> list[Fo
     """
     if not {factor.name for factor in fitter.model.factors}.issuperset(polynomials):
         return []  # one acts on masked bins alone
-    found = {name: spectra(fitter, values, name) for name in polynomials}
-    if not all(sum(one.counts[one.flat > 0].sum() for one in own) > 0 for own in found.values()):
+    by_name = {name: spectra(fitter, values, name) for name in polynomials}
+    if not all(sum(s.counts[s.flat > 0].sum() for s in under) > 0 for under in by_name.values()):
         return []
-    times_exponential, (name, own) = TimesExponential(fitter, found), next(iter(found.items()))
-    if len(found) > 1 or not _replaceable(fitter, name, own):
+    times_exponential, (name, under) = (
+        TimesExponential(fitter, by_name),
+        next(iter(by_name.items())),
+    )
+    if len(by_name) > 1 or not _replaceable(fitter, name, under):
         return [times_exponential]
-    families = (EXPONENTIAL, POWER_LAW, DIJET) if own[0].edges[0][0] > 0 else (EXPONENTIAL,)
-    functions = [Function(family, fitter, name, own[0]) for family in families]
+    positive = all(spectrum.edges[0][0] > 0 for spectrum in under)
+    families = (EXPONENTIAL, POWER_LAW, DIJET) if positive else (EXPONENTIAL,)
+    functions = [Function(family, fitter, name, under) for family in families]
     if not any(function.imitates_the_sample() for function in functions):
         return [times_exponential]
-    if "shape" in own[0].samples[0].spec:
+    if all("shape" in spectrum.samples[0].spec for spectrum in under):
         return [*functions]
     if functions[0].imitates_the_sample(order=1):  # then the two exponential families are one
         return [times_exponential, *functions[1:]]

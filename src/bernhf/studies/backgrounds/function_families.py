@@ -210,7 +210,9 @@ def family_variants(
     """
     variants = []
     kept = [{f.name: f.selected.variant for f in one.families if not f.fault} for one in categories]
-    for name in dict.fromkeys(name for own in kept for name in own):
-        parts = [own.get(name, one.polynomial) for one, own in zip(categories, kept, strict=True)]
+    for name in dict.fromkeys(name for by_name in kept for name in by_name):
+        parts = [
+            by_name.get(name, one.polynomial) for one, by_name in zip(categories, kept, strict=True)
+        ]
         variants.append(Variant.joined(name if len(parts) > 1 else parts[0].name, parts))
     return variants, left_out(categories)

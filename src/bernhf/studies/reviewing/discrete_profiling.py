@@ -212,7 +212,7 @@ class EnvelopeToys(NamedTuple):
         return cls(injection.generator.model, envelope.fitter.model, fit, injection.injected, error)
 
     def signed_roots(self, toys: Data) -> tuple[Floats, Floats, Any]:
-        """Return each toy's fitted POI, its signed root (NaN if a fit failed) and its best forms."""
+        """Return each toy's fitted POI, its signed root (NaN if a fit failed) and its forms."""
         profiles = self.fit(translated(toys, self.source, self.target))
         names = profiles.model
         if names is None:
