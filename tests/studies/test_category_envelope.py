@@ -1,7 +1,7 @@
-"""The envelope with a choice in each category, against fits of every combination."""
+"""The envelope that is built for several categories, against fits of every combination."""
 
 import itertools
-from dataclasses import replace
+import json
 
 import numpy as np
 import pytest
@@ -11,103 +11,43 @@ from helpers.review_models import put
 import bernhf
 from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Settings
-from bernhf.studies.backgrounds.continuum import Continuum
-from bernhf.studies.backgrounds.envelope_candidates import default_candidates, default_envelope
+from bernhf.studies.backgrounds.function_families import category_families
+from bernhf.studies.backgrounds.model_variants import Variant
+from bernhf.studies.plan import SelectionPlan
 
-FEW = (
-    "order 1",
-    "order 3",
-    "template x exponential, order 1",
-    "power law, order 1",
-    "dijet, order 2",
-)
+QUICK = {"max_order": 2, "points": 5, "toys": 0}
 
 
-def both(workspace, names=FEW):
-    """Return the envelope, and a fitter and a penalty for each combination of its candidates."""
-    fitter = make_fitter(workspace, Settings())
-    found = default_candidates(fitter)
-    continua = [[one for one in own if not names or one.name in names] for own in found.continua]
-    envelope, _ = default_envelope(fitter, candidates=found._replace(continua=continua))
-    combinations = []
-    for parts in itertools.product(*continua):
-        own = make_fitter(Continuum.joined("", parts).applied(workspace), Settings())
+def every_combination(workspace):
+    """Return the plain workspace of each combination of the candidates, with its parameters."""
+    fitter, plan = make_fitter(workspace, Settings()), SelectionPlan(max_order=2)
+    lists = [
+        [*one.orders()[2:], *(member.variant for member in one.members())]
+        for one in category_families(fitter, list(workspace.polynomials), plan)
+    ]
+    for parts in itertools.product(*lists):
         # Each candidate here has its order and a level, and a dijet function its end point too.
-        size = sum(
-            0 if "null" in one.name else int(one.name[-1]) + 1 + ("dijet" in one.name)
-            for one in parts
-        )
-        combinations.append((own, size))
-    return envelope, combinations
+        size = sum(int(one.name[-1]) + 1 + ("dijet" in one.name) for one in parts)
+        yield Variant.joined("", parts).applied(workspace), size
 
 
-def brute_force(combinations, values):
-    """Return the lowest point, and the profile at some values."""
-    floor = min(own.best.deviance + size for own, size in combinations)
-    held = [
-        own.solve(hold={own.free_index(): values}).deviance + size for own, size in combinations
-    ]
-    return floor, np.min(held, axis=0)
-
-
-@pytest.mark.parametrize(
-    ("count", "systematic", "seed"), [(2, False, 0), (2, True, 1), (2, True, 2), (3, True, 3)]
-)
-def test_it_is_the_minimum_over_every_combination(count, systematic, seed):
-    envelope, combinations = both(categories(count, seed=seed, systematic=systematic))
-    interval = envelope.interval(0.6827)
-    values = np.array([interval.lower, interval.upper, *np.linspace(-1, 3, 9)])
-    floor, curve = brute_force(combinations, values)
-    assert envelope.minimum == pytest.approx(floor, abs=1e-5)
-    assert envelope.deviance(values) == pytest.approx(curve, abs=1e-5)
-    assert curve[:2] - floor == pytest.approx([1, 1], abs=1e-3)
-    assert 1 < len(envelope.names) < len(combinations)
-
-
-def test_asimov_data_are_profiled_over_every_combination():
-    envelope, combinations = both(categories(2, seed=1))
-    values, generator = np.array([0.5, 2.0]), envelope.fitter
-    asimov = generator.expected_data(envelope.point(0.0))
-    _, curve = brute_force([(replace(own, data=asimov), n) for own, n in combinations], values)
-    assert envelope.asimov(0.0).deviance(values) == pytest.approx(curve, abs=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("count", "events", "mu", "systematic"),
-    [(2, 4000, 1, False), (2, 4000, 1, True), (3, 4000, 1, True), (2, 150, 0.1, True)],
-)
-def test_toys_have_the_statistic_of_every_combination(count, events, mu, systematic):
-    """Their envelope is interpolated, so it is judged by what moves a limit: sqrt(q) in sigmas."""
-    envelope, combinations = both(categories(count, events=events, mu=mu, systematic=systematic))
-    values = mu * np.array([0.5, 2.0])
-    toys = envelope.fitter.model.sample(envelope.point(mu), 100, np.random.default_rng(0))
-    free = np.min([own.solve(toys=toys).deviance + n for own, n in combinations], axis=0)
-    held = [
-        np.min(
-            [f.solve(hold={f.free_index(): v}, toys=toys).deviance + n for f, n in combinations], 0
-        )
-        for v in values
-    ]
-    found = envelope.toy_fitter(values)(toys)
-    assert found.converged.all()
-    exact = np.sqrt((np.array(held) - free).T.clip(0))
-    errors = np.sqrt(found.deviance - found.minimum[:, None]) - exact
-    # A limit at two sigma moves by 1% for a shift of 0.02, and by 0.5% for noise of 0.1.
-    assert np.abs(errors.mean(axis=0)).max() < 0.02
-    assert errors.std() < 0.1
-
-
-def test_one_category_skips_only_the_toy_fits_that_cannot_be_lowest():
-    envelope, combinations = both(categories(1, seed=4), names=())
-    values = np.linspace(-0.5, 3, 6)
-    toys = envelope.fitter.model.sample(envelope.point(1.0), 50, np.random.default_rng(0))
-    held = [
-        np.min(
-            [f.solve(hold={f.free_index(): v}, toys=toys).deviance + n for f, n in combinations], 0
-        )
-        for v in values
-    ]
-    assert envelope.toy_fitter(values)(toys).deviance == pytest.approx(np.array(held).T, abs=1e-4)
+def test_the_curve_is_the_minimum_over_every_combination():
+    workspace = categories(2, seed=1)
+    result = bernhf.envelope(workspace, **QUICK)
+    values = np.array([result.interval.lower, result.interval.upper, *result.values])
+    floors, curves, sizes = [], [], []
+    for plain, size in every_combination(workspace):
+        fitter = make_fitter(plain, Settings())
+        floors.append(fitter.best.deviance + size)
+        curves.append(fitter.solve(hold={fitter.free_index(): values}).deviance + size)
+        sizes.append(size)
+    assert np.min(curves, axis=0) - min(floors) == pytest.approx([1, 1, *result.delta], abs=1e-4)
+    assert len(set(result.winners)) > 1
+    listed = {model.name: model for model in result.models}
+    assert listed[result.best].n_par == sizes[np.argmin(floors)]
+    for winner, k in zip(result.winners, np.argmin(curves, axis=0)[2:], strict=True):
+        assert listed[winner].minimum == pytest.approx(floors[k] - min(floors), abs=1e-5)
+        assert listed[winner].delta == pytest.approx(curves[k][2:] - min(floors), abs=0.03)
 
 
 def test_the_study_lists_combinations_beside_an_alternative():
@@ -115,25 +55,45 @@ def test_the_study_lists_combinations_beside_an_alternative():
     true = {"name": "true", "order": None, "patch": []}
     for k in range(2):
         true["patch"] += put(f"/channels/{k}/samples/0/data", falling(k, 4000))
-    how = {"max_order": 2, "families": False, "points": 5, "toys": 0}
-    found = bernhf.envelope(workspace, alternatives=[true], **how)
-    own = bernhf.fit(
-        workspace.patch(true["patch"]).with_order("shape0", None).with_order("shape1", None)
-    )
-    listed = {model.name: model for model in found.models}
-    assert listed["true"].value == pytest.approx(own.values["mu"], abs=1e-4)
+    result = bernhf.envelope(workspace, alternatives=[true], families=False, **QUICK)
+    alone = bernhf.fit(workspace.patch(true["patch"]).with_orders({"shape0": None, "shape1": None}))
+    listed = {model.name: model for model in result.models}
+    assert listed["true"].value == pytest.approx(alone.values["mu"], abs=1e-4)
     name = next(name for name in listed if name.startswith("cat0: order"))
     orders = [int(part[-1]) for part in name.split("; ")]
-    other = bernhf.fit(workspace.with_order("shape0", orders[0]).with_order("shape1", orders[1]))
+    other = bernhf.fit(workspace.with_orders({"shape0": orders[0], "shape1": orders[1]}))
     assert listed[name].n_par == sum(orders) + 2
-    gap = other.twice_nll + listed[name].n_par - own.twice_nll
+    gap = other.twice_nll + listed[name].n_par - alone.twice_nll
     assert listed[name].minimum - listed["true"].minimum == pytest.approx(gap, abs=1e-5)
+    assert bernhf.fit(result.workspace).model.forms.name == result.best
 
 
-def test_large_combinations_take_turns_to_hold_their_arrays(monkeypatch):
-    wanted = both(categories(2, seed=1))[0].interval(0.95)
-    monkeypatch.setattr("bernhf.model.model._MANY_CELLS", 100)
-    envelope, _ = both(categories(2, seed=1))
-    assert envelope.interval(0.95) == wanted
-    assert sum("layout" in vars(one.fitter.model) for one in envelope.profiles) <= 1
-    assert len(envelope.profiles) > 1
+def test_redundant_coefficients_are_not_counted():
+    free = {"name": "level", "type": "normfactor", "data": None}
+    workspace = categories(2, seed=1)
+    plain = bernhf.envelope(workspace, families=False, **QUICK)
+    doubled = bernhf.envelope(
+        workspace.add_modifier("continuum", free, "cat0"), families=False, **QUICK
+    )
+    assert doubled.delta == pytest.approx(plain.delta, abs=1e-4)
+    assert [model.n_par for model in doubled.models] == [model.n_par for model in plain.models]
+
+
+def test_a_saved_envelope_gives_every_verb_what_the_option_does(cli, tmp_path):
+    bernhf.save(categories(2, seed=1), plain := tmp_path / "w.json")
+    stored = tmp_path / "envelope.json"
+
+    def run(*words):
+        return json.loads(cli(*words, "--toys", 0, "--json").stdout)
+
+    study = run("envelope", plain, "--points", 3, "--save-workspace", stored)
+    assert json.loads(stored.read_text())["bernhf"] == 3
+    assert bernhf.Model(bernhf.load(stored)).forms.name == study["best"]
+    for verb, key in (("significance", "z"), ("limit", "observed"), ("cls", "CLs_obs")):
+        assert run(verb, stored)[key] == pytest.approx(
+            run(verb, plain, "--envelope")[key], rel=1e-4
+        )
+    assert run("interval", stored)["parameters"]["mu"] == pytest.approx(study["interval"], abs=1e-4)
+    again = run("envelope", stored, "--points", 3)
+    assert again["delta"] == pytest.approx(study["delta"], abs=1e-4)
+    assert again["observed_limit"] == pytest.approx(study["observed_limit"], rel=1e-4)

@@ -21,7 +21,7 @@ def families(workspace):
     """Return each family's workspace by name, and the notes."""
     fitter = make_fitter(workspace, Settings())
     found = category_families(fitter, list(workspace.polynomials), SelectionPlan())
-    variants, notes = family_variants(found, workspace)
+    variants, notes = family_variants(found)
     return {one.name: one.patched(workspace) for one in variants}, notes
 
 
@@ -79,7 +79,7 @@ def test_each_category_selects_for_itself():
         workspace = workspace.with_observation(f"cat{k}", falling(k, 10**6).tolist())
     fitter = make_fitter(workspace, Settings())
     names = [
-        {family.selected.continuum.name for family in one.families}
+        {family.selected.variant.name for family in one.families}
         for one in category_families(fitter, ["shape0", "shape1"], SelectionPlan())
     ]
     assert "template x exponential, order 1" in names[0] - names[1]
@@ -143,3 +143,41 @@ def test_events_give_the_exponent_of_an_unbinned_fit():
     uniform = bernhf.fit(bernhf.Workspace(document).with_order("shape 0", 0), toys=0).twice_nll
     gain = uniform - bernhf.fit(found["power law, order 1"], toys=0).twice_nll
     assert gain == pytest.approx(flat - expected, abs=1e-3)
+
+
+def test_the_rule_selects_within_a_family():
+    workspace = categories(1, events=400_000, systematic=False, seed=2)
+    fitter = make_fitter(workspace, Settings())
+
+    def orders(rule, p_cut=0.05):
+        (one,) = category_families(fitter, ["shape0"], SelectionPlan(rule=rule, p_cut=p_cut))
+        return [family.selected.rank for family in one.families]
+
+    assert orders("bic", p_cut=0.999) == orders("bic")
+    assert all(np.greater(orders("sequential", p_cut=0.999), orders("bic")))
+
+
+def test_a_function_spans_the_channels_that_share_a_polynomial():
+    whole = categories(1, systematic=False, seed=3).to_dict()
+    whole["channels"][0]["samples"][0]["modifiers"][0]["data"]["domain"] = [100, 180]
+    (channel,), (seen,) = whole["channels"], whole["observations"]
+    halves = {"low": slice(0, 15), "high": slice(15, 40)}
+    split = {
+        **whole,
+        "channels": [
+            {
+                "name": name,
+                "axes": [{"name": "m", "edges": EDGES[bins.start : bins.stop + 1]}],
+                "samples": [{**s, "data": s["data"][bins]} for s in channel["samples"]],
+            }
+            for name, bins in halves.items()
+        ],
+        "observations": [
+            {"name": name, "data": seen["data"][bins]} for name, bins in halves.items()
+        ],
+    }
+    one, two = (families(bernhf.Workspace(spec))[0] for spec in (whole, split))
+    assert list(one) == list(two)
+    assert len(one) == 3
+    for first, second in zip(one.values(), two.values(), strict=True):
+        assert bernhf.fit(first).twice_nll == pytest.approx(bernhf.fit(second).twice_nll, abs=1e-6)
