@@ -59,7 +59,7 @@ def test_a_fit_is_that_of_the_best_forms_alone():
     assert fit.model.forms.chosen == names
     assert fit.twice_nll == pytest.approx(plain.twice_nll + penalty, abs=1e-6)
     assert dict(fit.values) == pytest.approx(dict(plain.values), abs=1e-4)
-    assert dict(fit.errors) == pytest.approx(dict(plain.errors), rel=1e-4)
+    assert fit.error_vector == pytest.approx(plain.error_vector, rel=1e-4, nan_ok=True)
     assert fit.goodness_of_fit.dof == plain.goodness_of_fit.dof
 
 

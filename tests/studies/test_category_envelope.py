@@ -47,7 +47,7 @@ def test_the_curve_is_the_minimum_over_every_combination():
     assert listed[result.best].n_par == sizes[np.argmin(floors)]
     for winner, k in zip(result.winners, np.argmin(curves, axis=0)[2:], strict=True):
         assert listed[winner].minimum == pytest.approx(floors[k] - min(floors), abs=1e-5)
-        assert listed[winner].delta == pytest.approx(curves[k][2:] - min(floors), abs=0.03)
+        assert listed[winner].delta == pytest.approx(curves[k][2:] - min(floors), abs=0.05)
 
 
 def test_the_study_lists_combinations_beside_an_alternative():

@@ -339,13 +339,13 @@ class Search:
         return np.array([[one.place_of(indices) for one in categories] for indices in combinations])
 
     def predicted(self, batch: Batch, combinations: Sequence[Indices]) -> Floats:
-        """Return (problems, combinations): what the parabolas at the starts give for some.
+        """Return the deviances of some combinations, (problems, combinations), for drawing.
 
-        That is exact if no shared parameter is free, and close if the starts are another's fits.
+        They come from the parabolas at the starts, and from fits where those are in doubt.
         """
         places = self.candidates_of(combinations).T
         wanted = (self._every[:, :, None] == places[:, None]).any(axis=2)
-        out = np.empty((len(batch.start), len(combinations)))
+        out, doubt = np.empty((2, len(batch.start), len(combinations)))
         for piece in self.pieces(len(out), 1 + len(combinations) // self._every.shape[1]):
             listed = np.broadcast_to(
                 np.where(wanted, self._every, NONE), (len(piece), *wanted.shape)
@@ -353,7 +353,14 @@ class Search:
             problems = self.problems(Batch(batch.start[piece], batch.held[piece], None), listed)
             sweep = self.sweeper.sweep(problems, settings.LATER_SWEEP)
             slots = np.broadcast_to(places, (len(piece), *places.shape))
-            out[piece] = self.parabolas(problems, sweep).of(slots).deviance - self._penalty
+            prediction = self.parabolas(problems, sweep).of(slots)
+            out[piece], doubt[piece] = prediction.deviance - self._penalty, prediction.doubt
+        near = out < out.min(axis=1, keepdims=True) + settings.OUT_OF_REACH
+        rough = np.argwhere(near & (doubt > settings.DOUBT_OF_A_CURVE))
+        for problem, combination in (rough[piece].T for piece in self.pieces(len(rough))):
+            again = Batch(batch.start[problem], batch.held[problem], None)
+            fits = self.fitted(again, places.T[combination])
+            out[problem, combination] = np.where(fits.converged, fits.deviance, np.inf)
         return out
 
     def fitted(self, batch: Batch, candidates: Ints) -> Fits:
