@@ -57,7 +57,9 @@ def _channel_groups(layout: Layout) -> Ints:
     return tied_together([own - common for own in ties.values()])
 
 
-def _uses(layout: Layout, parameters: Parameters) -> Iterator[tuple[Sample, Collection[int]]]:
+def parameter_uses(
+    layout: Layout, parameters: Parameters
+) -> Iterator[tuple[Sample, Collection[int]]]:
     """Yield samples, each with some of the global parameters that act on it."""
     for kind in ("normfactor", "lumi", "normsys", "histosys", "bernstein"):
         for sample, modifier in layout.uses[kind]:
@@ -79,7 +81,7 @@ def _cheapest(layout: Layout, parameters: Parameters) -> tuple[Columns, Ints]:
     groups = _channel_groups(layout)
     group_of = {channel.name: group for channel, group in zip(layout.channels, groups, strict=True)}
     owners: dict[int, int] = {}
-    for sample, indices in _uses(layout, parameters):
+    for sample, indices in parameter_uses(layout, parameters):
         group = group_of[sample.channel.name]
         for index in indices:
             if owners.setdefault(index, group) != group:

@@ -138,11 +138,16 @@ def stated_quantities(sample: Json) -> Iterator[tuple[str, Quantity]]:
 
 
 def table_ranges(samples: Iterable[Json]) -> dict[str, tuple[float, float]]:
-    """Return the range of each parameter that has a table which refuses to go beyond its points."""
+    """Return the range of each parameter that has a table which refuses to go beyond its points.
+
+    So does the table of a review's spurious-signal term, which format 2 had no way to say.
+    """
     ranges: dict[str, tuple[float, float]] = {}
     for sample in samples:
-        for _, table in stated_quantities(sample):
-            if table.get("beyond") == "refuse" and table["of"] not in definitions_of(sample):
+        default = "refuse" if {"expr": "spurious_signal"} in _factors(sample) else None
+        for place, table in stated_quantities(sample):
+            beyond = table.get("beyond", default if place == "yield" and "of" in table else None)
+            if beyond == "refuse" and table["of"] not in definitions_of(sample):
                 lo, hi = ranges.get(table["of"], (-np.inf, np.inf))
                 ranges[table["of"]] = max(lo, table["at"][0]), min(hi, table["at"][-1])
     return ranges
