@@ -9,7 +9,7 @@ import numpy as np
 
 from bernhf import defaults
 from bernhf.arrays import Floats
-from bernhf.errors import InputError
+from bernhf.errors import InputError, Problem
 from bernhf.infer.discovery.significance import SignificanceResult, profile_significance
 from bernhf.infer.hypotests.hypotest import LimitResult, profile_limit
 from bernhf.infer.hypotests.intervals import IntervalResult, fit_intervals
@@ -174,11 +174,11 @@ def envelope_of(
         return [read_variant(entry, context.workspace, context.names) for entry in entries or ()]
 
     base, models = fitter(context.stated), listed(section.models)
-    if getattr(context, "stored", None) and not (models or section.alternatives):
-        workspace = context.stored.workspace
-        workspace = workspace if signal is OWN else signal.edit(workspace)
-        stored = context.stored.relative(workspace, masks=base.model.masks)
-        return Envelope(base.for_model(stored).at_best_forms(), [])
+    if base.model.forms:
+        if models or section.alternatives:
+            cause = "is a stored envelope, so its forms are the candidates"
+            raise InputError(Problem("workspace", cause, "Leave out --model and --alternative."))
+        return Envelope(base.at_best_forms(), [])
     categories = [] if models else context.categories
     models = distinct(
         [*(models or ([] if categories else [context.stated])), *listed(section.alternatives)]
