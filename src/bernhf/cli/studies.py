@@ -88,7 +88,7 @@ def absorption(
     return bernhf.absorption(workspace, cl=cl, **shared)
 
 
-@analysis(reviewed, workers=True)
+@analysis(reviewed, workers=True, resumable=True)
 def review(
     workspace: Workspace,
     context: Context,
@@ -127,4 +127,7 @@ def review(
         tell("No model passes, so no workspace was written.")
         return result
     save(result.workspace, save_workspace)
-    return result.saved_as(str(save_workspace))
+    result = result.saved_as(str(save_workspace))
+    if shared.get("output") is not None:  # the next step has changed
+        save(result.to_dict(), shared["output"])
+    return result
