@@ -17,6 +17,7 @@ SECTIONS = {
     "waiting": "waiting_times",
     "slow": "waiting_times",
     "examples": "waiting_times",
+    "datacards": "datacard_times",
     "categories": "growth",
     "memory": "growth",
     "growth": "growth",
@@ -35,6 +36,7 @@ def main(wanted):
     if unknown := set(wanted) - set(SECTIONS):
         raise SystemExit(f"no section {', '.join(unknown)}: choose from {', '.join(SECTIONS)}")
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="1")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # commands would compile their source each time
     sys.path.append(str(Path(__file__).parents[1]))
     logging.disable()  # pyhf logs whole matrices when a fit fails
     measure = import_module("measure")
