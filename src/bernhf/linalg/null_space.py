@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
-from bernhf.arrays import Bools, Floats, Ints
+from bernhf.arrays import NO_YIELD, Bools, Floats, Ints
 from bernhf.linalg.arrowhead import Arrow, factorise
 from bernhf.linalg.scatter import diagonal
 from bernhf.linalg.transform import Transform
@@ -26,7 +26,7 @@ def null_space(
     if transform is not None:
         mixed[transform.mixed] = True
     size[mixed & (size == 0)] = size[mixed].max(initial=0)
-    dead = free & ~(size > 1e-60)
+    dead = free & ~(size > NO_YIELD)
     found = [(np.array([i]), int(i)) for i in np.flatnonzero(dead)]
     live = free & ~dead
     scale = np.where(live, size, 1) ** -0.5

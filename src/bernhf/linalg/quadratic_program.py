@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bernhf.arrays import Bools, Floats
+from bernhf.arrays import NO_YIELD, Bools, Floats
 
 #: As shares of the largest terms: a ridge for vectors that repeat, and a slope that is round-off.
 _RIDGE, _ROUND_OFF = 1e-13, 1e-12
@@ -17,7 +17,7 @@ def lowest_mixture(products: Floats, costs: Floats, n_mixed: int, likely: Bools)
     """
     size, mixed = len(costs), 1.0 * (np.arange(len(costs)) < n_mixed)
     lengths = np.sqrt(products.diagonal())
-    products = products + np.diag(_RIDGE * lengths**2 + np.finfo(float).tiny ** 0.5)
+    products = products + np.diag(_RIDGE * lengths**2 + NO_YIELD)
     free = np.append(likely, np.zeros(size - n_mixed, dtype=bool))
     weights, entering = free / free.sum(), None
     for _ in range(10 * size):

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from bernhf.arrays import Bools, Floats
+from bernhf.arrays import NO_YIELD, Bools, Floats
 from bernhf.model.data import Events
 from bernhf.model.layout import Channel, Sample
 from bernhf.model.model import Model
@@ -33,7 +33,7 @@ class _Yields:
         self._cells, self._all_cells = _cells(model), _cells(model.unmasked)
         rates = np.bincount(model.layout.cell_row, self._cells, model.layout.n_rows)
         # The counts set the precision where a normalisation starts far too low.
-        self._precision = np.maximum(model.data.counts[0], rates) / np.maximum(rates, 1e-100) ** 2
+        self._precision = np.maximum(model.data.counts[0], rates) / np.maximum(rates, NO_YIELD) ** 2
         #: For each unbinned sample: its unmasked yields in bins, and its whole yield.
         self._events: dict[int, tuple[Floats, float]] = {}
         self._event_precision: dict[str, Floats] = {}
@@ -54,7 +54,7 @@ class _Yields:
         # Such narrow bins are too sparse to set the precision one by one, so all events do.
         squares = (events.weight**2).sum()
         effective = events.weight.sum() ** 2 / squares if squares else 0
-        rates = np.maximum(seen.sum(axis=0), 1e-100)
+        rates = np.maximum(seen.sum(axis=0), NO_YIELD)
         count = (
             effective if events.weighted or not channel.extended else max(effective, rates.sum())
         )

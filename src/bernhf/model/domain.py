@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bernhf.arrays import Floats
+from bernhf.arrays import NO_YIELD, Floats
 from bernhf.model.data import Data
 from bernhf.model.model import Model
 
@@ -17,14 +17,14 @@ def edge_places(model: Model, values: Floats, data: Data) -> list[str]:
     sizes = np.abs(state.outer[0]) * np.maximum(np.abs(state.parts[0][0]), _templates(model))
     size = np.bincount(model.layout.cell_row, sizes, model.layout.n_rows)
     rates = state.rates[0]
-    empty, has_size = data.counts[0] < 1e-6, size > 1e-60
+    empty, has_size = data.counts[0] < 1e-6, size > NO_YIELD
     on_edge = empty & has_size & (rates < np.minimum(_NEARLY_ZERO * size, 1e-5))
     places = [model.bin_label(int(row)) for row in np.flatnonzero(on_edge)]
     for term in (term for term in likelihood.unbinned if len(term.positivity_points)):
         grid = term.positivity_positions(x)
         density = term.density.values(x, grid[None])[0].sum(axis=0)
         bare = np.abs(term.density.values(x, grid[None], bare=True)[0]).sum(axis=0)
-        if (ratio := density / (bare + 1e-60) + (bare < 1e-60)).min() < _NEARLY_ZERO:
+        if (ratio := density / (bare + NO_YIELD) + (bare < NO_YIELD)).min() < _NEARLY_ZERO:
             places.append(f"{term.channel.name} at {grid[ratio.argmin()]:.5g}")
     return places
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bernhf.arrays import Bools, Floats
+from bernhf.arrays import NO_YIELD, Bools, Floats
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.model.binned.linear import LinearCells, is_linear
 from bernhf.model.binned.yields import Cells
@@ -166,7 +166,7 @@ class Likelihood:
             counts = np.pad(counts, [(0, 0), (0, len(self.sizes) - self.n_bins)])
         if counts.size and counts.min() < NEGLIGIBLE:
             empty = counts < NEGLIGIBLE
-            counts, lift = np.where(empty, 0, counts), empty * (1e-13 * self.sizes + 1e-80)
+            counts, lift = np.where(empty, 0, counts), empty * (1e-13 * self.sizes + NO_YIELD)
         inverse = 1 / counts if lift is None else reciprocal(counts)
         constraints = self.constraints.prepare(data.aux) if self._constrained else None
         positive = None
@@ -205,6 +205,10 @@ class Likelihood:
         if rates.size and not np.minimum.reduce(rates, axis=None) > 0:
             value[(rates <= 0).any(axis=1)] = np.inf
         return Point(x, value, rates, cells, channels)
+
+    def bin_rates(self, x: Floats) -> Floats:
+        """Return the bins' yields at x, (batch, bins)."""
+        return self.binned.at(x, self._held).rates
 
     def misnormalised(self, point: Point, observed: PreparedData) -> Bools:
         """Say where the total yield of the bins, or of an extended channel, is off by over 2x."""

@@ -8,7 +8,7 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bernhf.arrays import Bools, Floats
+from bernhf.arrays import NO_YIELD, Bools, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.linalg.transform import Transform
@@ -110,6 +110,11 @@ class Model:
 
     @cached_property
     def _variants(self) -> dict[Any, tuple[Likelihood, Transform | None]]:
+        return {}
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """What inference has worked out from the model alone. It goes with the arrays."""
         return {}
 
     @cached_property
@@ -415,7 +420,7 @@ class Model:
         if len(bad := np.flatnonzero(~(rates >= allowed))):
             where = f"bin {self.bin_label(bad[0])} has a yield of {rates[bad[0]]:.4g}"
             raise ResultError(f"no data can be generated at this point: {where}")
-        return np.where(rates > 1e-80, rates, 0)
+        return np.where(rates > NO_YIELD, rates, 0)
 
     @np.errstate(all="ignore")
     def asimov(self, values: Values = None, counts: Floats | None = None) -> Data:
@@ -481,7 +486,7 @@ class Model:
             seen = self.data._replace(events=events)
         observed = likelihood.observe(seen)
         point = likelihood.at(rebase(values[None], transform, inverse=True), observed)
-        point = point._replace(rates=np.abs(point.rates) + 1e-3 * likelihood.sizes + 1e-30)
+        point = point._replace(rates=np.abs(point.rates) + 1e-3 * likelihood.sizes + NO_YIELD**0.5)
         derivatives = likelihood.first_derivatives(point)
         return likelihood.hessian(point, derivatives, observed, count_ratio=None)[0], transform
 

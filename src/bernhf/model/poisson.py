@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from bernhf.arrays import Floats
+from bernhf.arrays import NO_YIELD, TINY, Floats
 from bernhf.errors import ResultError
 
 
@@ -16,7 +16,7 @@ def poisson_terms(rates: Floats, counts: Floats, inverse: Floats) -> Floats:
     relative = excess * inverse
     logs = np.log1p(relative)
     if relative.size and not np.minimum.reduce(relative, axis=None) > -0.999:
-        np.log(np.where(rates > 1e-90, rates, 0) * inverse, out=logs, where=relative < -0.5)
+        np.log(np.where(rates > NO_YIELD, rates, 0) * inverse, out=logs, where=relative < -0.5)
     logs *= counts
     excess -= logs
     return excess
@@ -24,7 +24,7 @@ def poisson_terms(rates: Floats, counts: Floats, inverse: Floats) -> Floats:
 
 def reciprocal(counts: Floats) -> Floats:
     """Return 1/n, or 0 where n is 0."""
-    return np.divide(1, counts, out=np.zeros(counts.shape), where=counts > 1e-300)
+    return np.divide(1, counts, out=np.zeros(counts.shape), where=counts > TINY)
 
 
 def poisson_constant(counts: Floats) -> Floats:

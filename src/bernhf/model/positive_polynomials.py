@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bernhf.arrays import Bools, Floats, Ints
+from bernhf.arrays import TINY, Bools, Floats, Ints
 from bernhf.linalg.columns import Columns
 from bernhf.linalg.transform import Transform
 from bernhf.model.layout import Channel
@@ -67,7 +67,7 @@ def _rows_in_channel(uses: list[Factor]) -> _Rows:
         total = sum(abs(use.sample.total) for use in uses) or 1.0
         return _Rows(factor, x, factor.at_points(x), np.full(len(x), total / len(x)))
     bins = np.flatnonzero(constrained_bins(uses))
-    yields = sum(np.abs(use.sample.nominal) for use in uses) + np.finfo(float).tiny
+    yields = sum(np.abs(use.sample.nominal) for use in uses) + TINY
     return _Rows(factor, bins, factor.at_bins()[:, bins], yields[bins])
 
 

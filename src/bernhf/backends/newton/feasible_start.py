@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bernhf.arrays import Bools, Floats
+from bernhf.arrays import NO_YIELD, Bools, Floats
 from bernhf.backends.newton.solver import Solver
 from bernhf.backends.newton.state import Box, some
 from bernhf.model.data import Events
@@ -29,7 +29,7 @@ def into_domain(
     for attempt in range(_ROUNDS):
         point = likelihood.at(x, observed)
         impossible = (point.rates < 0) | (observed.counts > 0)
-        offending = ~(point.rates > 1e-70) & impossible & np.isinf(point.value)[:, None]
+        offending = ~(point.rates > NO_YIELD) & impossible & np.isinf(point.value)[:, None]
         if not some(offending):
             break
         least = 1e-3 * np.maximum(observed.counts, 1)

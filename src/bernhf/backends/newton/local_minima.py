@@ -11,7 +11,7 @@ A even_shift(alpha) + alpha^2 / 2 plus a linear term, and A comes from one pass 
 
 import numpy as np
 
-from bernhf.arrays import Bools, Floats, Ints
+from bernhf.arrays import NO_YIELD, Bools, Floats, Ints
 from bernhf.backends.newton.kinks import minimise
 from bernhf.backends.newton.state import Box
 from bernhf.backends.protocol import Minima
@@ -64,7 +64,7 @@ def _other_dips(
 ) -> tuple[Ints, Floats]:
     """Return starts near other minima than x, and the member of the batch that each belongs to."""
     state = likelihood.cells.at(x)
-    residual = 1 - observed.counts[:, : likelihood.n_bins] / np.maximum(state.rates, 1e-80)
+    residual = 1 - observed.counts[:, : likelihood.n_bins] / np.maximum(state.rates, NO_YIELD)
     strengths = likelihood.cells.one_sidedness(state, residual)
     # A second dip needs negative curvature. These limits come from the extremes of even_shift's.
     bistable = (strengths < -0.02) | (strengths > 0.1)

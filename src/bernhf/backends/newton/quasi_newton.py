@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bernhf.arrays import Bools, Floats
+from bernhf.arrays import TINY, Bools, Floats
 from bernhf.backends.newton import settings
 from bernhf.backends.newton.line_search import round_off
 from bernhf.backends.newton.state import Box, every, some
@@ -63,7 +63,7 @@ class QuasiNewton:
             index, unit = left.argmax(axis=1), np.zeros(fixed.shape)
             unit[each, index], left[each, index] = left[each, index], False
             column = self._inverse(history, unit)
-            column /= np.sqrt(np.vecdot(column, unit).clip(1e-300))[:, None]
+            column /= np.sqrt(np.vecdot(column, unit).clip(TINY))[:, None]
             history = history._replace(held=(*history.held, column))
         return history
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bernhf.arrays import Bools, Floats
+from bernhf.arrays import NO_YIELD, Bools, Floats
 from bernhf.backends.newton import settings
 from bernhf.backends.newton.line_search import Move, Proposal, line_search, propose, round_off
 from bernhf.backends.newton.primal_dual import Duals, barrier_tilt
@@ -196,7 +196,7 @@ class Solver:
     def _set_scale(self, hessian: Arrow) -> None:
         """A factor that the data barely measure moves on the scale of its error, not of 1."""
         curvature = hessian.diagonal()
-        weak = (curvature < 1) & (curvature > 1e-40) & self.likelihood.parameters.free_factors
+        weak = (curvature < 1) & (curvature**2 > NO_YIELD) & self.likelihood.parameters.free_factors
         if some(weak):
             scale = np.where(weak, curvature**-0.5, self.state.scale)
             self.state = self.state._replace(scale=scale)

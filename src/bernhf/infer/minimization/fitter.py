@@ -12,9 +12,15 @@ import numpy as np
 from bernhf.arrays import Bools, Floats
 from bernhf.backends import Minima, Minimum
 from bernhf.errors import ResultError
+from bernhf.infer.minimization import settings
 from bernhf.infer.minimization.envelope.form_fitter import FormFitter
 from bernhf.infer.minimization.local_fitter import Batch, Hold
-from bernhf.infer.minimization.multistart import cross_turning_points, follow_valleys, scan_peaks
+from bernhf.infer.minimization.multistart import (
+    cross_turning_points,
+    follow_valleys,
+    revive_factors,
+    scan_peaks,
+)
 from bernhf.model import Data
 
 T = TypeVar("T")
@@ -40,17 +46,21 @@ class Fitter(FormFitter):
 
     def search_own_forms(self, batch: Batch, warm: bool = False) -> Minima:
         """Return the lowest minima of the model as it is, with no other forms."""
-        found = self._solve_with_peaks(batch, warm)
-        follow_valleys(self, batch, found)
-        return found
+        minima = self._solve_with_peaks(batch, warm)
+        follow_valleys(self, batch, minima)
+        return minima
 
     def _solve_with_peaks(self, batch: Batch, warm: bool, nearby: bool = False) -> Minima:
         centre = self.best.values if nearby else None
-        found = self.solve(batch.start, toys=batch.toys, warm=warm, fixed=batch.held, centre=centre)
-        scan_peaks(self, batch, found)
+        minima = self.solve(
+            batch.start, toys=batch.toys, warm=warm, fixed=batch.held, centre=centre
+        )
+        scan_peaks(self, batch, minima)
         if self.model.functions and not nearby:
-            cross_turning_points(self, batch, found)
-        return found
+            cross_turning_points(self, batch, minima)
+        if not nearby:
+            revive_factors(self, batch, minima)
+        return minima
 
     def valid_best_fit(self) -> Minimum:
         """Return the free fit, or refuse if it failed."""
@@ -67,7 +77,11 @@ class Fitter(FormFitter):
         parameters, far = self.model.parameters, []
         if values is not None:
             scale = np.maximum(np.abs(self.start), parameters.scale)
-            moved = np.abs(values - self.start) / scale / np.where(parameters.linear, 100, 5)
+            moved = (
+                np.abs(values - self.start)
+                / scale
+                / np.where(parameters.linear, settings.FACTOR_RUNAWAY, settings.RUNAWAY)
+            )
             far = [i for i in np.argsort(-moved * ~self.fixed)[:3] if moved[i] > 1]
         if not far:
             return "it did not converge. Check the starts and bounds, or try --restarts"
@@ -89,32 +103,35 @@ class Fitter(FormFitter):
         """
         best = self.valid_best_fit()
         batch = self._batch(best.values if start is None else start, hold, None, fixed)
-        found = self._solve_with_peaks(batch, warm=True, nearby=nearby)
-        self.try_other_forms(batch, found)
+        minima = self._solve_with_peaks(batch, warm=True, nearby=nearby)
+        self.try_other_forms(batch, minima)
 
         def describe(k: np.intp) -> str:
             held = {*hold, *(() if fixed is None else np.flatnonzero(fixed[k]))}
             names = self.model.parameters.names
             return "with " + ", ".join(
-                f"{names[i]} = {found.values[k, i]:.6g}" for i in sorted(held)
+                f"{names[i]} = {minima.values[k, i]:.6g}" for i in sorted(held)
             )
 
-        if (failed := ~found.converged & np.isfinite(found.deviance)).any():
-            why = self.failure(0, found.values[first := failed.argmax()])
+        if (failed := ~minima.converged & np.isfinite(minima.deviance)).any():
+            why = self.failure(0, minima.values[first := failed.argmax()])
             raise ResultError(f"the fit {describe(first)} failed: {why}")
-        inside = (found.values >= self.lower) & (found.values <= self.upper) | self.fixed
-        lowest = np.where(inside.all(axis=1), found.deviance, np.inf).argmin()
-        if inside[lowest].all() and found.deviance[lowest] < best.deviance - 1e-5:
-            again = self.refit(found.values[lowest])
-            if not (again.converged[0] and again.deviance[0] < found.deviance[lowest] + 1e-5):
+        inside = (minima.values >= self.lower) & (minima.values <= self.upper) | self.fixed
+        lowest = np.where(inside.all(axis=1), minima.deviance, np.inf).argmin()
+        if inside[lowest].all() and minima.deviance[lowest] < best.deviance - settings.NEW_MINIMUM:
+            again = self.refit(minima.values[lowest])
+            if not (
+                again.converged[0]
+                and again.deviance[0] < minima.deviance[lowest] + settings.NEW_MINIMUM
+            ):
                 where = describe(lowest)
                 raise ResultError(f"the fit {where} ends below the free fit, which cannot follow")
             self.best = again.member(0)
-        return found
+        return minima
 
     def until_minimum_is_stable(self, work: Callable[[], T]) -> T:
         """Run something that profiles, again and again until the free fit stays where it is."""
-        for _ in range(10):
+        for _ in range(settings.MOVES_OF_THE_MINIMUM):
             before = self.valid_best_fit()
             outcome = work()
             if self.best is before:

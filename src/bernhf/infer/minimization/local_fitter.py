@@ -15,14 +15,22 @@ from bernhf.arrays import Bools, Floats, Ints
 from bernhf.backends import Backend, FitBatch, Minima, make_backend
 from bernhf.errors import InputError, Problem
 from bernhf.infer.minimization.peaks import Peak, bounds_on_axis, find_peaks
+from bernhf.infer.minimization.settings import (
+    DATA_TOLERANCE,
+    FACTOR_SCATTER,
+    LOWER_DEVIANCE,
+    RETRIES,
+    RETRIES_OUTSIDE,
+    RETRY_SCATTER,
+    SCATTER,
+    TOY_TOLERANCE,
+)
 from bernhf.infer.options import Settings
 from bernhf.model import Data, Model
 from bernhf.model.data import take
 
 #: Parameters to hold, by index, with one value or one per problem.
 Hold = Mapping[int, Any]
-
-_TOY_TOLERANCE = 1e-7
 
 
 class Batch(NamedTuple):
@@ -44,7 +52,7 @@ class LocalFitter:
     fixed: Bools
     lower: Floats
     upper: Floats
-    tolerance: float = 1e-11
+    tolerance: float = DATA_TOLERANCE
     backend: Backend = field(default=None, repr=False)  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
@@ -149,7 +157,7 @@ class LocalFitter:
             upper=self.upper,
             warm=warm,
             explore=toys is None,
-            tolerance=self.tolerance if toys is None else _TOY_TOLERANCE,
+            tolerance=self.tolerance if toys is None else TOY_TOLERANCE,
             centre=centre,
         )
         minima = self.backend.minimize(problems)
@@ -161,18 +169,21 @@ class LocalFitter:
         return minima._replace(retried=retried)
 
 
-def keep_lower(kept: Any, found: Any, which: Any) -> None:
+def keep_lower(kept: Any, others: Any, which: Any) -> None:
     """Overwrite the members `which` of one batch of fits where another has done better."""
-    _, deviance, converged = found[:3]
-    lower = deviance < kept.deviance[which] - 1e-9
+    _, deviance, converged = others[:3]
+    lower = deviance < kept.deviance[which] - LOWER_DEVIANCE
     better = np.where(kept.converged[which], converged & lower, converged | lower)
-    for whole, part in zip(kept[:3], found[:3], strict=True):
+    for whole, part in zip(kept[:3], others[:3], strict=True):
         whole[which[better]] = part[better]
 
 
 def _retry_failed(fitter: LocalFitter, minima: Minima, problems: FitBatch) -> None:
     """Give failed fits more starts: fewer, if they never reach the domain."""
-    starts = [(_scattered(fitter, fitter.start, k, 0.1 * k), k < 2) for k in range(4)]
+    starts = [
+        (_scattered(fitter, fitter.start, k, RETRY_SCATTER * k), k < RETRIES_OUTSIDE)
+        for k in range(RETRIES)
+    ]
     if fitter.model.parameters.shapes.any():
         starts.insert(1, (_flattened(fitter.model, fitter.start), True))
     for start, for_all in starts:
@@ -194,8 +205,8 @@ def _scattered(fitter: LocalFitter, centre: Floats, attempt: int, size: float) -
     parameters = fitter.model.parameters
     rng = np.random.default_rng([fitter.settings.seed, attempt])
     noise = size * rng.normal(size=len(parameters))
-    moved = fitter.start + 0.5 * noise * parameters.scale
-    return np.where(parameters.linear, centre * np.exp(0.05 * noise), moved)
+    moved = fitter.start + SCATTER * noise * parameters.scale
+    return np.where(parameters.linear, centre * np.exp(FACTOR_SCATTER * noise), moved)
 
 
 def _flattened(model: Model, start: Floats) -> Floats:

@@ -11,43 +11,33 @@ keeps its shape as it moves, but for its width, so one cumulative distribution g
 position, and the cost is linear in the number of rows.
 """
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bernhf.arrays import Bools, Floats, Ints
+from bernhf.arrays import TINY, Bools, Floats, Ints
+from bernhf.infer.minimization import settings
+from bernhf.infer.minimization.background_response import Background, Response, Templates
 from bernhf.infer.minimization.peaks import Peak, position_range, width_range
 from bernhf.model import Data, Model
 from bernhf.model.peak_motion import PeakMotion
 from bernhf.model.sample_yields import norm_factors, yields_without
 
-_PER_WIDTH = 2  # positions, and cells, in one sigma of the peak
-_MOST_CELLS = 50_000  # or positions: a narrower peak is looked for as if it were this wide
-_FEWEST_CELLS = 128
-_FINE_POSITIONS = 257  # at which a width that changes is measured
-_TAIL = 1e-3  # the share of a peak, on each side, that its template may leave out
-_WIDEST = 12.0  # and the most sigma that it spans
-_BROADEST = 0.25  # of the axis: the greatest width on the grid
-_NEWTON_STEPS = 5
-_AT_ONCE = 200_000  # datasets times template entries
+#: The least background in a row, so that a peak on nothing has a finite gain.
+_LEAST_BACKGROUND = 1e-12
+#: A peak that subtracts takes at most this share of any row's yield.
+_DEEPEST_DIP = 0.9
+#: The background is taken to mimic at most this share of a peak's information.
+_MOST_MIMICKED = 0.999
 
 
-class Templates(NamedTuple):
-    """A peak at each of several positions: `events` in `rows`, both (positions, entries)."""
+class Line(NamedTuple):
+    """The places of a grid at one width: the peak's templates there, by the strength on them."""
 
-    rows: Ints
-    events: Floats
-
-
-class Response(NamedTuple):
-    """How the background, at `yields`, can follow a change t in the rows.
-
-    The information left after it has is sum t^2/variance - |sum t modes|^2.
-    """
-
-    yields: Floats
-    variance: Floats
-    modes: Floats
+    point: Floats
+    positions: Floats
+    templates: dict[int | None, Templates]
 
 
 class PeakScan:
@@ -59,16 +49,18 @@ class PeakScan:
         self.model, self.peak, self._held = model, peak, held
         self._lower, self._upper = lower, upper
         self.widths = [i for i in peak.widths if not held[i]]
-        self._finest = np.ptp(peak.axis) / _MOST_CELLS
+        self._finest = np.ptp(peak.axis) / settings.MOST_CELLS
         #: The values of all parameters for each width that is looked at, narrowest first.
         self.points = self._at_widths(values)
-        cell = max(peak.narrowest(self.points[:1])[0] / _PER_WIDTH, self._finest)
-        own = {sample.channel.name for sample in peak.samples}
+        cell = max(peak.narrowest(self.points[:1])[0] / settings.PER_WIDTH, self._finest)
+        with_peak = {sample.channel.name for sample in peak.samples}
         self._cells: dict[str, tuple[int, Floats]] = {}
         self.n_rows = model.layout.n_rows
         for channel in model.unbinned_channels:
             lo, hi = channel.edges[0]
-            count = max(int((hi - lo) / cell) if channel.name in own else 0, _FEWEST_CELLS)
+            count = max(
+                int((hi - lo) / cell) if channel.name in with_peak else 0, settings.FEWEST_CELLS
+            )
             edges = channel.event_bins(count)
             self._cells[channel.name] = self.n_rows, edges
             self.n_rows += len(edges) - 1
@@ -78,7 +70,7 @@ class PeakScan:
             return values[None]
         least, most = width_range(self.model, self.widths, self._lower, self._upper)
         start = self.model.parameters.start[self.widths]
-        most = max(min(most, _BROADEST * np.ptp(self.peak.axis) / start.min()), least)
+        most = max(min(most, settings.BROADEST * np.ptp(self.peak.axis) / start.min()), least)
         least = min(max(least, self._finest / start.max()), most)
         factors = np.geomspace(least, most, 1 + int(np.ceil(np.log2(most / least))))
         points = np.tile(values, (len(factors), 1))
@@ -87,17 +79,17 @@ class PeakScan:
         )
         return points
 
-    def positions(self, point: Floats, per_width: int = _PER_WIDTH) -> Floats:
+    def positions(self, point: Floats, per_width: int = settings.PER_WIDTH) -> Floats:
         """Return the positions to look at, for the widths of one point."""
         if self.peak.position is None or self._held[self.peak.position]:
             return np.array([np.nan if self.peak.position is None else point[self.peak.position]])
         lo, hi = position_range(self.model, self.peak, self._lower, self._upper)
         motion = self.peak.motions[0]
-        if all(own.rigid for own in self.peak.motions):
+        if all(each.rigid for each in self.peak.motions):
             step = max(self.peak.narrowest(point[None])[0] / per_width, self._finest)
             return np.linspace(lo, hi, 2 + int((hi - lo) / step))
         # The width changes along the way, and a table may take it below 0 at the ends.
-        fine = np.linspace(lo, hi, _FINE_POSITIONS)
+        fine = np.linspace(lo, hi, settings.FINE_POSITIONS)
         points = motion.moved(point, fine)
         widths = self.peak.narrowest(points)
         if (usable := widths > 0).sum() < 2:
@@ -107,8 +99,26 @@ class PeakScan:
         covered = np.append(0, np.nan_to_num(distances).cumsum())
         return np.interp(np.linspace(0, covered[-1], 2 + int(covered[-1])), covered, fine[usable])
 
+    @cached_property
+    def grid(self) -> list[Line]:
+        """The places to look at, narrowest first."""
+        lines = []
+        for point in self.points:
+            positions, strengths = self.positions(point), dict.fromkeys(self.peak.factors)
+            templates = {index: self.templates(point, positions, index) for index in strengths}
+            lines.append(Line(point, positions, templates))
+        return lines
+
+    @cached_property
+    def spacings(self) -> Floats:
+        """The distance between neighbouring positions, at each place of the `grid`."""
+        gaps = (np.gradient(p) if len(p) > 1 else 0 * p for _, p, _ in self.grid)
+        return np.abs(np.concatenate(list(gaps)))
+
     def counts(self, data: Data) -> Floats:
         """Return the data in rows, (datasets, rows)."""
+        if not self._cells:
+            return data.counts
         parts = [data.counts]
         for (_, edges), events in zip(self._cells.values(), data.events, strict=True):
             size, count = len(edges) - 1, len(events.x)
@@ -119,64 +129,57 @@ class PeakScan:
 
     def background(self, values: Floats) -> Floats:
         """Return the yields of all other samples, (batch, rows)."""
-        own = [sample.index for sample in self.peak.samples]
-        edges = {name: edges for name, (_, edges) in self._cells.items()}
-        yields = yields_without(self.model, values, own, edges)
-        if (pedestal := self.model.layout.pedestal) is not None:
-            yields[:, : len(pedestal)] += pedestal
-        return np.fmax(yields, 1e-12)
+        model, peak = self.model, self.peak
+        if peak.can_vanish and not self._cells:  # what is left may well be linear, and so quick
+            off, held = values.copy(), self._held.copy()
+            off[:, peak.strengths], off[:, peak.shape] = 0, self.points[0, peak.shape]
+            held[peak.shape] = True
+            yields = model.likelihood.specialised(off, held[None]).bin_rates(off)
+        else:
+            edges = {name: edges for name, (_, edges) in self._cells.items()}
+            yields = yields_without(model, values, [s.index for s in peak.samples], edges)
+            if (pedestal := model.layout.pedestal) is not None:
+                yields[:, : len(pedestal)] += pedestal
+        return np.fmax(yields, _LEAST_BACKGROUND)
 
     def normalisation(self, background: Floats, counts: Floats) -> Floats:
         """Return the factor on each row's yield: a channel that is not extended fits its total."""
         out = np.ones(background.shape)
-        for rows in self._not_extended():
+        for rows in self.not_extended:
             seen = np.maximum(counts[:, rows].sum(axis=1, keepdims=True), 1)
             out[:, rows] = seen / background[:, rows].sum(axis=1, keepdims=True)
         return out
 
-    def _not_extended(self) -> list[slice]:
+    @cached_property
+    def not_extended(self) -> list[slice]:
+        """The rows of each channel that is not extended."""
         cells = (self._cells[c.name] for c in self.model.unbinned_channels if not c.extended)
         return [slice(first, first + len(edges) - 1) for first, edges in cells]
 
+    @cached_property
+    def free_background(self) -> Background:
+        """The parameters with which the other samples can follow the peak."""
+        free, channel = ~self._held, np.empty(self.n_rows, dtype=np.intp)
+        free[[*self.peak.shape, *self.peak.strengths]] = False
+        for number, one in enumerate(self.model.layout.channels):
+            channel[one.rows] = number
+            if one.unbinned:
+                first, edges = self._cells[one.name]
+                channel[first : first + len(edges) - 1] = number
+        samples = {sample.index for sample in self.peak.samples}
+        return Background(self.model, samples, free, channel, self.not_extended)
+
     def response(self, values: Floats, normalisation: Floats) -> Response:
         """Return how the parameters that are free at one point can change the background."""
-        parameters = self.model.parameters
-        free = ~self._held
-        free[self.peak.shape] = False
-        precision = np.where(parameters.is_constrained, parameters.width**-2.0, 0)
-        per_bin = (np.arange(len(free)) >= parameters.n_global) & (precision > 0)
-        columns = np.flatnonzero(free & ~per_bin)
-        sets = [span for span in parameters.sets.values() if (free & per_bin)[span].any()]
-        step = 1e-5 * np.maximum(parameters.scale, np.abs(values) * parameters.linear)
-        moved = np.tile(values, (1 + len(columns) + len(sets), 1))
-        moved[1 + np.arange(len(columns)), columns] += step[columns]
-        for row, span in zip(moved[1 + len(columns) :], sets, strict=True):
-            row[span] += np.where(free[span], precision[span] ** -0.5, 0)
-        yields = self.background(moved) * normalisation
-        slopes, spreads = np.split(yields[1:] - yields[0], [len(columns)])
-        variance = yields[0] + (spreads**2).sum(axis=0)
-        prior = precision[columns] * step[columns] ** 2
-        for rows in self._not_extended():
-            slopes, prior = np.vstack([slopes, 0 * variance]), np.append(prior, 0)
-            slopes[-1, rows] = yields[0, rows]
-        weighted = slopes / variance
-        information = weighted @ slopes.T + np.diag(prior)
-        size = np.sqrt(information.diagonal()) + 1e-150
-        strengths, axes = np.linalg.eigh(np.nan_to_num(information / size / size[:, None]))
-        measured = strengths > 1e-11  # the rest are flat directions
-        return Response(
-            yields[0],
-            variance,
-            (weighted.T / size) @ (axes[:, measured] / np.sqrt(strengths[measured])),
-        )
+        return self.free_background.response(values, lambda x: self.background(x) * normalisation)
 
     def templates(self, point: Floats, positions: Floats, factor: Any = ...) -> Templates:
         """Return the peak's yields for factors of 1: all its samples', or those of one `factor`."""
         peak, unit = self.peak, point.copy()
         unit[peak.strengths] = 1
-        rows, events = [], []
-        for motion, own in zip(peak.motions, peak.factors, strict=True):
-            if factor is not ... and own != factor:
+        rows, events, firsts, entries = [], [], {}, 0
+        for motion, strength in zip(peak.motions, peak.factors, strict=True):
+            if factor is not ... and strength != factor:
                 continue
             sample, channel = motion.formula.sample, motion.formula.sample.channel
             first, edges = self._cells.get(channel.name, (0, channel.edges[0]))
@@ -194,7 +197,9 @@ class PeakScan:
             sizes = norm_factors(self.model, unit[None] if motion.rigid else points, sample.index)
             rows.append(row_of[bins].clip(0))
             events.append(shares * (row_of[bins] >= 0) * unit_yield[bins] * sizes[:, None])
-        return Templates(np.hstack(rows), np.hstack(events))
+            firsts.setdefault(channel.name, entries)
+            entries += bins.shape[1]
+        return Templates(np.hstack(rows), np.hstack(events), np.array(list(firsts.values())))
 
 
 def _moved_shape(
@@ -203,25 +208,30 @@ def _moved_shape(
     """Return the bins near the peak at each of the `points`, and its share in each of them."""
     (width,), centres = motion.width(point[None]), motion.location(points)
     stretch = motion.width(points) / width
-    offsets = width * _WIDEST * np.sinh(np.linspace(-3, 3, 161)) / np.sinh(3)
+    offsets = width * settings.TEMPLATE_REACH * np.sinh(np.linspace(-3, 3, 161)) / np.sinh(3)
     cumulative = motion.cumulative(point, offsets)
-    below, above = np.interp([_TAIL, 1 - _TAIL], cumulative, offsets)
+    below, above = np.interp(
+        [settings.TEMPLATE_TAIL, 1 - settings.TEMPLATE_TAIL], cumulative, offsets
+    )
     first = np.searchsorted(edges[1:-1], centres + below * stretch)
     last = np.searchsorted(edges[1:-1], centres + above * stretch)
     marks = np.minimum(first[:, None] + np.arange((last - first).max() + 2), last[:, None] + 1)
     distances = (edges[marks] - centres[:, None]) / stretch[:, None]
     shares = np.diff(np.interp(distances, offsets, cumulative))
-    total = np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+    total = np.maximum(shares.sum(axis=1, keepdims=True), TINY)
     return np.minimum(marks[:, :-1], last[:, None]), shares / total
 
 
 def _mimicked_share(templates: Templates, response: Response) -> Floats:
     """Return rho for each position."""
-    rows, events = templates
-    whole = (events**2 / response.yields[rows]).sum(axis=1)
-    followed = np.einsum("ge,gek->gk", events, response.modes[rows])
-    left = (events**2 / response.variance[rows]).sum(axis=1) - (followed**2).sum(axis=1)
-    return np.nan_to_num(1 - left / whole).clip(0, 0.999)
+    rows, events, _ = templates
+    squares = events * events
+    whole = np.vecdot(squares, (1 / response.yields).take(rows))
+    left = whole
+    if response.variance is not response.yields:
+        left = np.vecdot(squares, (1 / response.variance).take(rows))
+    left = left - response.followed(templates, events[None])[0]
+    return np.fmin(np.fmax(1 - left / whole, 0), _MOST_MIMICKED)
 
 
 def gains(
@@ -236,38 +246,49 @@ def gains(
 
     The size of the peak in each dataset lies between `least` and `most`.
     """
-    rows, events = templates
-    total, mimicked = events.sum(axis=1), _mimicked_share(templates, response)
-    loose = (1 / response.yields - 1 / response.variance)[rows]
-    modes = response.modes[rows]
+    rows, events, _ = templates
+    total, free = events.sum(axis=1), (least < most).any()
+    mimicked = _mimicked_share(templates, response) if free else None
     gain, size = np.empty((2, len(counts), len(rows)))
-    step = max(1, _AT_ONCE // rows.size)
+    step = max(1, settings.SCAN_PIECE // rows.size)
     for first in range(0, len(counts), step):
         part = slice(first, first + step)
-        seen, ratio = counts[part][:, rows], events / background[part][:, rows]
-        mu = np.broadcast_to(least[part, None], seen.shape[:2])
-        if free := (least[part] < most[part]).any():
-            mu = _best_size(seen, ratio, total) / (1 - mimicked)
-            mu = np.nan_to_num(mu).clip(least[part, None], most[part, None])
-        mu = np.maximum(mu, -0.9 / ratio.max(axis=2))  # yields stay positive
-        excess = mu[:, :, None] * ratio
+        seen, ratio = counts[part].take(rows, axis=1), (1 / background[part]).take(rows, axis=1)
+        ratio *= events
+        highest, mu = ratio.max(axis=2), least[part, None]
+        if mimicked is not None:
+            weighted = seen * ratio
+            mu = _best_size(weighted, ratio, total, highest) / (1 - mimicked)
+            mu = np.minimum(
+                np.maximum(np.where(np.isfinite(mu), mu, 0), least[part, None]), most[part, None]
+            )
+        mu = np.maximum(mu, -_DEEPEST_DIP / highest)
+        excess = np.multiply(ratio, mu[:, :, None], out=ratio)
         exact = np.vecdot(seen, np.log1p(excess)) - mu * total
-        if free:
-            relief = mimicked * (mu * (np.vecdot(seen, ratio) - total) - exact)
+        if mimicked is not None:
+            relief = mimicked * (mu * (weighted.sum(axis=2) - total) - exact)
         else:  # the background gives up the events that the peak takes
             taken = seen * excess / (1 + excess)
-            followed = (taken.swapaxes(0, 1) @ modes).swapaxes(0, 1)
-            relief = (np.vecdot(followed, followed) + np.vecdot(taken**2, loose)) / 2
+            relief = response.followed(templates, taken) / 2
+            if response.variance is not response.yields:
+                loose = (1 / response.yields - 1 / response.variance)[rows]
+                relief += np.vecdot(taken**2, loose) / 2
         gain[part], size[part] = exact + relief, mu
-    return np.nan_to_num(gain, nan=-np.inf), size
+    gain[np.isnan(gain)] = -np.inf
+    return gain, size
 
 
-def _best_size(seen: Floats, ratio: Floats, total: Floats) -> Floats:
-    """Solve P'(mu) = 0. Newton's method runs on 1/sum(n r/(1 + mu r)), which is nearly linear."""
-    mu, floor = np.zeros(seen.shape[:2]), -0.9 / ratio.max(axis=2)
-    for _ in range(_NEWTON_STEPS):
-        damped = ratio / (1 + mu[:, :, None] * ratio)
-        weighted = seen * damped
-        first, second = weighted.sum(axis=2), np.vecdot(weighted, damped)
-        mu = np.fmax(mu + first * (first / total - 1) / second, floor)
+def _best_size(weighted: Floats, ratio: Floats, total: Floats, highest: Floats) -> Floats:
+    """Solve P'(mu) = 0, given r = t/b, n r, and the highest r at each position.
+
+    Newton's method runs on 1/sum(n r/(1 + mu r)), which is nearly linear.
+    """
+    mu, terms, damped = np.zeros(highest.shape), weighted, ratio
+    for _ in range(settings.SIZE_STEPS):
+        first, second = terms.sum(axis=2), np.vecdot(terms, damped)
+        mu, before = np.fmax(mu + first * (first / total - 1) / second, -_DEEPEST_DIP / highest), mu
+        if not (np.abs(mu - before) > settings.SIZE_PRECISION * (1 / highest + mu)).any():
+            break
+        damping = 1 / (1 + mu[:, :, None] * ratio)
+        terms, damped = weighted * damping, ratio * damping
     return mu

@@ -1,33 +1,38 @@
 """The peaks of a model whose position or width floats, and where each is allowed to be."""
 
-from typing import NamedTuple
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bernhf.arrays import Bools, Floats
+from bernhf.infer.minimization import settings
 from bernhf.model import Model
+from bernhf.model.column_groups import parameter_uses
 from bernhf.model.formula import Formula
 from bernhf.model.layout import Sample
 from bernhf.model.peak_motion import PeakMotion, peak_motions
 
-#: A constrained position is looked for within this many sigma of its constraint.
-_PLAUSIBLE = 5.0
-#: A width with no lower bound is looked for down to this share of its start. Fits may go further.
-_NARROWEST = 0.25
 
-
-class Peak(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Peak:
     """The samples that share one `position`, which is None if it is a number.
 
-    `widths` are their unconstrained width parameters, and `shape` all that no other sample has.
-    `factors` gives for each sample the strength that can switch it off, or None.
+    `widths` are their unconstrained width parameters, `shape` all that no other sample has, and
+    `parameters` marks all that act on them. `factors` gives for each sample the strength that can
+    switch it off, or None.
     """
 
     position: int | None
     motions: list[PeakMotion]
     widths: list[int]
     shape: list[int]
+    parameters: Bools
     factors: list[int | None]
+    #: The scan that was last made of it, under what that depends on.
+    last_scan: dict[bytes, Any] = field(default_factory=dict, repr=False)
 
     @property
     def formulas(self) -> list[Formula]:
@@ -39,18 +44,29 @@ class Peak(NamedTuple):
         """The samples that make the peak."""
         return [formula.sample for formula in self.formulas]
 
-    @property
+    @cached_property
     def strengths(self) -> list[int]:
         """The strengths among `factors`, each once."""
         return sorted({i for i in self.factors if i is not None})
 
-    @property
+    @cached_property
+    def can_vanish(self) -> bool:
+        """Whether strengths can switch off all of it."""
+        return None not in self.factors
+
+    @cached_property
+    def has_background(self) -> bool:
+        """Whether each of its channels has some other sample."""
+        sizes = Counter(sample.channel.name for sample in self.samples)
+        return all(sizes[s.channel.name] < len(s.channel.spec["samples"]) for s in self.samples)
+
+    @cached_property
     def axis(self) -> tuple[float, float]:
         """The range that the axes of its channels cover."""
         edges = [sample.channel.edges[0] for sample in self.samples]
-        return min(own[0] for own in edges), max(own[-1] for own in edges)
+        return min(axis[0] for axis in edges), max(axis[-1] for axis in edges)
 
-    @property
+    @cached_property
     def span(self) -> tuple[float, float]:
         """The values of the position between which it lies on that axis."""
         ends = self.motions[0].positions_at(np.array(self.axis))
@@ -63,8 +79,13 @@ class Peak(NamedTuple):
 
 def find_peaks(model: Model) -> list[Peak]:
     """Return the peaks that have a parameter for their position or width, unless blinded."""
-    parameters = model.parameters
-    formulas = model.formulas
+    if find_peaks not in model.memo:
+        model.memo[find_peaks] = _peaks_of(model)
+    return model.memo[find_peaks]
+
+
+def _peaks_of(model: Model) -> list[Peak]:
+    parameters, formulas = model.parameters, model.formulas
     groups: dict[str | float, list[PeakMotion]] = {}
     for motion in peak_motions(model.formulas):
         if not _is_blinded(model, motion.formula.sample):
@@ -78,11 +99,13 @@ def find_peaks(model: Model) -> list[Peak]:
     ]
     strengths.sort(key=lambda i: (parameters.names[i] != model.poi, parameters.fixed[i]))
 
-    peaks = []
+    peaks, uses = [], list(parameter_uses(model.layout, parameters))
     for motions in groups.values():
         members, position = [motion.formula for motion in motions], motions[0].position
         indices = {i for f in members for i in f.indices_of(f.shape.widths)} - {position}
-        elsewhere = {i for f in formulas if f not in members for i in f.indices}
+        samples, acting = {f.sample.index for f in members}, np.zeros(len(parameters), dtype=bool)
+        acting[[i for sample, used in uses if sample.index in samples for i in used]] = True
+        elsewhere = {i for f in formulas if f.sample.index not in samples for i in f.indices}
         elsewhere |= {i for f in members for i in f.indices if not parameters.shapes[i]}
         peak = Peak(
             position=position,
@@ -91,6 +114,7 @@ def find_peaks(model: Model) -> list[Peak]:
                 i for i in indices if not parameters.is_constrained[i] and parameters.start[i] > 0
             ),
             shape=sorted({i for f in members for i in f.indices} - elsewhere),
+            parameters=acting,
             factors=[
                 next((i for i in strengths if f.sample.index in scaled[i]), None) for f in members
             ],
@@ -117,24 +141,20 @@ def bounds_on_axis(model: Model) -> tuple[Floats, Floats]:
     parameters = model.parameters
     lower, upper = parameters.lower.copy(), parameters.upper.copy()
     for peak in find_peaks(model):
-        i, (lo, hi) = peak.position, peak.span
+        if (i := peak.position) is None or np.isfinite(lower[i] - upper[i]):
+            continue
+        lo, hi = peak.span
         is_signal = any(sample in model.signal for sample in peak.samples)
-        if i is not None and is_signal and has_background(peak) and lo < parameters.start[i] < hi:
+        if is_signal and peak.has_background and lo < parameters.start[i] < hi:
             lower[i] = lo if np.isinf(lower[i]) else lower[i]
             upper[i] = hi if np.isinf(upper[i]) else upper[i]
     return lower, upper
 
 
-def has_background(peak: Peak) -> bool:
-    """Say whether each of a peak's channels has some other sample."""
-    names = [sample.channel.name for sample in peak.samples]
-    return all(names.count(s.channel.name) < len(s.channel.spec["samples"]) for s in peak.samples)
-
-
 def position_range(model: Model, peak: Peak, lower: Floats, upper: Floats) -> tuple[float, float]:
     """Return where a peak is looked for: on the axis, within its bounds and its constraint."""
     parameters, i, (lo, hi) = model.parameters, peak.position, peak.span
-    if reach := _PLAUSIBLE * float(parameters.width[i]):
+    if reach := settings.PLAUSIBLE_PULL * float(parameters.width[i]):
         lo, hi = np.clip(parameters.aux[i] + np.array([-reach, reach]), lo, hi)
     lo, hi = np.clip([lo, hi], lower[i], upper[i])
     return lo, hi
@@ -145,10 +165,10 @@ def width_range(
 ) -> tuple[float, float]:
     """Return the least and the greatest factor on the widths' starts that is looked at."""
     start = model.parameters.start[widths]
-    least = np.where(has_no_floor(model, lower)[widths], _NARROWEST, lower[widths] / start)
+    least = np.where(has_no_floor(model, lower)[widths], settings.NARROWEST, lower[widths] / start)
     return least.min(), (upper[widths] / start).max()
 
 
 def has_no_floor(model: Model, lower: Floats) -> Bools:
     """Say which lower bounds do no more than keep a width positive."""
-    return lower < 1e-4 * model.parameters.start
+    return lower < settings.NO_FLOOR * model.parameters.start

@@ -8,16 +8,15 @@ import numpy as np
 
 from bernhf.arrays import Floats, Ints
 from bernhf.errors import InputError, Problem
+from bernhf.infer.minimization import settings
 from bernhf.infer.minimization.envelope.form_fitter import FormFitter
 from bernhf.infer.minimization.local_fitter import LocalFitter
 from bernhf.model import Data
 from bernhf.model.sample_yields import turning_parameters
 
-#: In units of a parameter's scale. Steps of 1.4 cannot miss the barrier halfway to a second dip.
-_SIDE = np.geomspace(1e-2, 1e3, 35)
+#: In units of a parameter's scale.
+_SIDE = np.geomspace(settings.NEAREST_DIP, settings.FURTHEST_DIP, settings.DIP_STEPS)
 _OFFSETS = np.concatenate([-_SIDE[::-1], [0], _SIDE])
-_DEEP = 1e-7  # a dip is this far, as a share of the deviance or of 1, below the top before it
-_MOST = 3  # dips that are followed from one point
 
 
 def dips(fitter: LocalFitter, index: int, values: Floats, data: Data) -> tuple[Ints, Floats]:
@@ -30,19 +29,25 @@ def dips(fitter: LocalFitter, index: int, values: Floats, data: Data) -> tuple[I
     grid = grid.clip(fitter.lower[index], fitter.upper[index])
     along = np.arange(values.shape[1]) == index
     if data.size == 1:
-        lines = (np.where(along, own[:, None], row) for own, row in zip(grid, values, strict=True))
+        lines = (
+            np.where(along, line[:, None], row) for line, row in zip(grid, values, strict=True)
+        )
         heights = np.array([model.deviances(points, data) for points in lines])
     else:
-        columns = (np.where(along, own[:, None], values) for own in grid.T)
+        columns = (np.where(along, line[:, None], values) for line in grid.T)
         heights = np.transpose([model.deviances(points, data) for points in columns])
-    found = np.full(heights.shape, np.inf)
+    bottoms = np.full(heights.shape, np.inf)
     for outwards in (slice(len(_SIDE), None), slice(len(_SIDE), None, -1)):
         line = heights[:, outwards]
         beyond = np.pad(line[:, 2:], [(0, 0), (0, 1)], constant_values=np.inf)
-        fallen = line[:, 1:] + _DEEP * np.maximum(np.abs(line[:, 1:]), 1) < line[:, :-1]
-        found[:, outwards][:, 1:] = np.where(fallen & (line[:, 1:] <= beyond), line[:, 1:], np.inf)
-    lowest = np.argsort(found, axis=1)[:, :_MOST]
-    owner, rank = np.nonzero(np.isfinite(np.take_along_axis(found, lowest, axis=1)))
+        fallen = (
+            line[:, 1:] + settings.DIP_DEPTH * np.maximum(np.abs(line[:, 1:]), 1) < line[:, :-1]
+        )
+        bottoms[:, outwards][:, 1:] = np.where(
+            fallen & (line[:, 1:] <= beyond), line[:, 1:], np.inf
+        )
+    lowest = np.argsort(bottoms, axis=1)[:, : settings.MOST_DIPS]
+    owner, rank = np.nonzero(np.isfinite(np.take_along_axis(bottoms, lowest, axis=1)))
     return owner, np.where(along, grid[owner, lowest[owner, rank], None], values[owner])
 
 
@@ -61,9 +66,9 @@ def _beyond_turning_points(fitter: LocalFitter, index: int, best: Floats, below:
         return none
     if not len(starts := dips(fitter, index, best[None], fitter.data)[1]):
         return none
-    found = fitter.solve(starts, retry=False)
-    distance = np.abs(found.values[:, index] - best[index]) / fitter.model.parameters.scale[index]
-    return found.values[found.converged & (found.deviance < below) & (distance > _SIDE[0] / 10)]
+    minima = fitter.solve(starts, retry=False)
+    distance = np.abs(minima.values[:, index] - best[index]) / fitter.model.parameters.scale[index]
+    return minima.values[minima.converged & (minima.deviance < below) & (distance > _SIDE[0] / 10)]
 
 
 def require_steady_signal(fitter: LocalFitter, poi: int) -> None:
