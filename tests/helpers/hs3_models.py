@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 
+from helpers.morphed_models import morphed_workspace
+
 TAILS = {"alpha_lo": "a_lo", "n_lo": "N", "alpha_hi": 1.8, "n_hi": 1}
 PEAK = {"mean": "m0", "sigma": "gamma"}
 SECOND = {"shift2": -1, "sigma2": "wide", "fraction2": "share"}
@@ -96,6 +98,51 @@ def masked_and_weighted():
     (seen,) = found["weighted_events"]["observations"]
     seen["weights"] = rng.uniform(0.5, 1.5, len(seen["events"])).tolist()
     return found
+
+
+def with_format_3():
+    """Workspaces that between them have all of format 3 that HS3 can hold."""
+    table = {"of": "c", "at": [-0.02, 0.095, 0.11, 0.2], "values": [1.0, 1.1, 1.3, 0.9]}
+    definitions = {
+        "level": table | {"interpolation": "step"},
+        "line": table | {"interpolation": "linear", "beyond": "hold"},
+        "inner": {"expr": "c * line"},
+        "curve": table | {"of": "inner", "interpolation": "monotone"},
+        "rest": {"expr": "abs(c) + sign(c) * atan(c) + tanh(c) + erfc(c) + lgamma(2 + c)"},
+        "more": {"expr": "log1p(c) + expm1(c) + log10(3 + c) + floor(c) + ceil(c) + max(c, 0.3)"},
+    }
+    made = {f"morphed_{seed}": morphed_workspace(seed) for seed in range(3)}
+    for form in ("bins", "events"):
+        made[f"defined_{form}"] = workspace = spectrum("formula", binned=form == "bins")
+        signal = workspace["channels"][0]["samples"][0]
+        of_x = {"of": "x", "at": [100, 120, 125, 160], "values": [1.0, 2.0, 2.2, 0.5]}
+        signal["definitions"] = definitions | {"shoulder": of_x}
+        signal["shape"]["expr"] = "shoulder * exp(-(x - m0)**2 / 50 * curve)"
+        factor = "where(c >= 0.05, rest, level) + (c < 0.5) * more + level"
+        signal["modifiers"][2]["data"] = {"expr": factor}
+    bins = [1.0, "c", {"expr": "1 + inner"}, table, "curve"] * 2
+    made["defined_bins"]["channels"][0]["samples"][0]["modifiers"].append(
+        modifier("each", "factor", {"bins": bins})
+    )
+    for name, polynomial in {"centres": None, "centres_polynomial": "plain"}.items():
+        made[name] = workspace = spectrum("crystal_ball", polynomial)
+        for sample in workspace["channels"][0]["samples"]:
+            sample["in_bins"] = "centre"
+    made["constraints"] = workspace = spectrum(polynomial="normalized")
+    workspace["channels"][0]["samples"][1]["modifiers"] += [
+        modifier("sideband", "normfactor"),
+        modifier("free", "normsys", {"lo": 0.9, "hi": 1.2}),
+    ]
+    workspace["measurements"][0]["config"]["parameters"] += [
+        {"name": "scale", "auxdata": [0], "sigmas": [1], "sigmas_below": [0.4]},
+        {"name": "shape", "auxdata": [0.1, 0], "covariance": [[0.04, 0.03], [0.03, 0.09]]},
+        {"name": "sideband", "constraint": "poisson", "auxdata": [30], "factors": [32]},
+        {"name": "free", "constraint": "none", "bounds": [[-1, 1]]},
+    ]
+    made["negative_weights"] = workspace = spectrum(polynomial="plain")
+    (seen,) = workspace["observations"]
+    seen["variances"], seen["data"][-1] = [3.0 * count for count in seen["data"]], -2.0
+    return made
 
 
 def as_root_writes():

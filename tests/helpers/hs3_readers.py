@@ -11,7 +11,7 @@ import pytest
 
 import bernhf
 
-READERS = {"root": "ROOT_PYTHON", "pyhs3": "PYHS3_PYTHON"}
+READERS = {"root": "ROOT_PYTHON", "old_root": "OLD_ROOT_PYTHON", "pyhs3": "PYHS3_PYTHON"}
 
 
 def needs(reader):
@@ -31,7 +31,7 @@ def _run(reader, command, folder):
 def ask(reader, jobs, folder):
     """Return the reader's answer to each job, by name."""
     (folder / "jobs.json").write_text(json.dumps(jobs))
-    script = Path(__file__).with_name(f"hs3_in_{reader}.py")
+    script = Path(__file__).with_name(f"hs3_in_{reader.removeprefix('old_')}.py")
     _run(reader, [os.environ[READERS[reader]], "-P", script, "jobs.json", "answers.json"], folder)
     return json.loads((folder / "answers.json").read_text())
 

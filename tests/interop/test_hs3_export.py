@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers.hs3_models import masked_and_weighted, modifier, spectra, spectrum
-from helpers.hs3_readers import ask, export_job, largest_error, needs
+from helpers.hs3_models import masked_and_weighted, modifier, spectra, spectrum, with_format_3
+from helpers.hs3_readers import ask, export_job, largest_error, needs, points_of
 from helpers.random_workspaces import random_workspace
 
 import bernhf
@@ -51,7 +51,7 @@ def awkward():
 RANDOM["far_from_its_constraints"] = random_workspace(40)
 BINNED = spectra(binned=True) | RANDOM | {"awkward": awkward()}
 WORKSPACES = {path.stem: bernhf.load(path) for path in EXAMPLES}
-WORKSPACES |= BINNED | spectra(binned=False) | masked_and_weighted()
+WORKSPACES |= BINNED | spectra(binned=False) | masked_and_weighted() | with_format_3()
 FOR_PYHS3 = [
     *("note_example", "peak_search", "multi_channel", "awkward", "random_0", "random_1"),
     *("gaussian_bins", "crystal_ball_bins", "dijet_bins", "masked_bins", "weighted_bins"),
@@ -124,6 +124,61 @@ def test_an_export_comes_back_whole(name):
     assert all(name.isascii() and name.isidentifier() for name in names)
 
 
+@pytest.mark.parametrize(
+    "name", ["morphed_0", "morphed_1", "defined_bins", "centres_polynomial", "negative_weights"]
+)
+def test_the_functions_of_an_export_have_our_likelihood(name):
+    """Without its workspace, an export is read from its functions alone."""
+    model, hs3 = bernhf.Model(WORKSPACES[name]), bernhf.to_hs3(WORKSPACES[name])
+    there = hs3["misc"].pop("bernhf")["parameters"]
+    workspace = bernhf.from_hs3(hs3, unclipped=True)
+    here = {theirs: ours for ours, theirs in workspace["metadata"]["hs3"]["parameters"].items()}
+    names = [here.get(n, n) for n in (there.get(n, n) for n in model.parameters.names)]
+    back = bernhf.Model(workspace)
+    gaps = [
+        back.twice_nll(dict(zip(names, point, strict=True))) - model.twice_nll(point)
+        for point in points_of(model)
+    ]
+    assert np.ptp(gaps) < 1e-6
+
+
+def test_what_hs3_cannot_hold_is_refused_by_name():
+    mixed, masked, chosen = (spectrum(**keys) for keys in ({}, {"mask": [True] + [False] * 9}, {}))
+    mixed["channels"][0]["samples"][0]["in_bins"] = "centre"
+    for sample in masked["channels"][0]["samples"]:
+        sample["in_bins"] = "centre"
+    for i, sample in enumerate(chosen["channels"][0]["samples"]):
+        sample["form"] = {"choice": "which", "index": i}
+    cases = [(mixed, "sample 'continuum'.*centres"), (masked, "has a mask"), (chosen, "forms")]
+    for workspace, message in cases:
+        with pytest.raises(bernhf.InputError, match=message):
+            bernhf.to_hs3(workspace)
+
+
+def needs_new_root(workspace):
+    notes = bernhf.to_hs3(workspace)["misc"]["bernhf"]["notes"]
+    return any("needs ROOT 6.40" in note for note in notes)
+
+
+def test_a_note_names_the_version_of_root_that_a_file_needs():
+    assert needs_new_root(WORKSPACES["peak_search"])
+    assert not needs_new_root(WORKSPACES["unbinned_peak"])
+
+
+@needs("old_root")
+def test_root_6_32_reads_every_export_that_has_no_such_note(tmp_path):
+    plain = random_workspace(3, polynomials=False, masks=False, shapes=False, overrides=False)
+    for sample in (s for channel in plain["channels"] for s in channel["samples"]):
+        kinds = ("normfactor", "normsys", "histosys", "lumi")
+        sample["modifiers"] = [m for m in sample["modifiers"] if m["type"] in kinds]
+    workspaces = {n: w for n, w in (WORKSPACES | {"plain": plain}).items() if not needs_new_root(w)}
+    assert {"plain", "dijet_events", "centres"} < workspaces.keys()
+    jobs = {n: export_job(w, tmp_path / f"{n}.json", epsilon=1e-10) for n, w in workspaces.items()}
+    answers = ask("old_root", {name: job for name, (job, _) in jobs.items()}, tmp_path)
+    errors = {name: largest_error(answers[name], ours) for name, (_, ours) in jobs.items()}
+    assert max(errors.values()) < 1e-5, errors
+
+
 @pytest.mark.parametrize("binned", [True, False])
 def test_what_is_masked_leaves_no_trace(binned):
     mask = [i == 7 for i in range(10)] if binned else [[130, 138]]
@@ -143,7 +198,7 @@ def test_what_is_masked_leaves_no_trace(binned):
     "edit",
     [
         lambda hs3: hs3["data"][0]["contents"].__setitem__(0, 7),
-        lambda hs3: hs3["functions"][-1].update(expression="mu"),
+        lambda hs3: hs3["functions"][-1].update(factors=["mu"]),
         lambda hs3: hs3["parameter_points"][0]["parameters"][0].update(const=True),
         lambda hs3: hs3["misc"]["bernhf"]["workspace"]["observations"][0]["data"].reverse(),
         lambda hs3: hs3["misc"]["bernhf"].pop("sha256"),

@@ -5,13 +5,14 @@ from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import kl_div
 
 from bernhf.errors import InputError, Problem
 from bernhf.interop.hs3.original import seal, with_first
-from bernhf.interop.hs3.writing.binned import CLIP_SIGMAS, BinnedSample, axis_of
+from bernhf.interop.hs3.writing.binned import CLIP_SIGMAS, axis_of, binned_samples
 from bernhf.interop.hs3.writing.components import Components, Json
-from bernhf.interop.hs3.writing.unbinned import mixtures
+from bernhf.interop.hs3.writing.constraints import Constraints
+from bernhf.interop.hs3.writing.known_keys import refuse_what_hs3_lacks
+from bernhf.interop.hs3.writing.mixtures import is_mixture, mixtures, refuse_unless_formulas
 from bernhf.keywords import public
 from bernhf.model import Model
 from bernhf.model.layout import Channel, Sample
@@ -20,9 +21,6 @@ from bernhf.spec.size_limits import MAX_HS3_PARAMETERS
 
 #: Minuit's first step in an unconstrained parameter, as a share of its scale.
 _FIRST_STEP = 0.1
-#: ROOT takes the logarithm of a constraint's value, which underflows at 38 sigma. A Poisson
-#: constraint that starts more than this far off becomes a bin, whose term ROOT has in logarithms.
-_FAR_SIGMAS = 20
 
 
 class _Term(NamedTuple):
@@ -43,36 +41,9 @@ class _Export:
         self.analysis = out.name(model.measurement)
         self.pdf, self.dataset, self.index = map(out.name, ("model", "observed", "channel"))
         self.notes: list[str] = []
-        #: The axis in a domain of each auxiliary datum.
-        self.auxiliary: list[Json] = []
-        p = self.parameters
-        self.as_counts = np.flatnonzero(
-            (p.tau > 0) & (2 * kl_div(p.aux, p.tau * p.start) > _FAR_SIGMAS**2)
-        )
-        self.constraints = {
-            p.names[i]: self._constraint(i) for i in np.setdiff1d(p.constrained, self.as_counts)
-        }
-        self.implied = {
-            name: self.constraints[name]
-            for kind in ("normsys", "histosys")
-            for sample, modifier in model.layout.uses[kind]
-            if len(sample.channel.kept)
-            and self.parameters.aux[self.parameters.index(name := modifier["name"])] == 0
-        }
-
-    def _constraint(self, i: int) -> str:
-        out, parameters = self.out, self.parameters
-        name = out.names[parameters.names[i]]
-        aux, wish = out.constant(f"nom_{name}", parameters.aux[i]), f"{name}_constraint"
-        if parameters.tau[i] > 0:
-            self.auxiliary.append({"name": aux, "min": 0.0})
-            mean = out.product(
-                f"{name}_mean", [name, out.constant(f"{name}_tau", parameters.tau[i])]
-            )
-            return out.distribution(wish, "poisson_dist", x=aux, mean=mean, integer=False)
-        self.auxiliary.append({"name": aux})
-        sigma = out.constant(f"{name}_sigma", parameters.sigma[i])
-        return out.distribution(wish, "gaussian_dist", x=aux, mean=name, sigma=sigma)
+        #: The axis in a domain of each observable of a mixture.
+        self.observables: list[Json] = []
+        self.constraints = Constraints(out, model)
 
     def _term(self, wish: str, kind: str, keys: Json, data: Json) -> _Term:
         label = self.out.name(wish)
@@ -80,16 +51,19 @@ class _Export:
         return _Term(label, name, {"name": f"{self.dataset}_{label}", **data})
 
     def _binned(self, channel: Channel, samples: list[Sample]) -> _Term:
-        writers = (BinnedSample(self.out, self.model, s, self.implied) for s in samples)
-        scale = self.model.layout.effective(np.ones(len(channel.kept)), channel.rows)
-        if (scale != 1).any():
-            self.notes.append(
-                f"Channel {channel.name!r} is weighted, so it is in effective counts."
-            )
-        parts = [part for writer in writers for part in writer.samples(self.notes, scale)]
+        parts = binned_samples(self.out, self.model, samples, self.constraints, self.notes)
         axes, counts = [axis_of(self.out, channel)], self.model.data.counts[0, channel.rows]
         data = {"type": "binned", "axes": axes, "contents": counts.tolist()}
         return self._term(channel.name, "histfactory_dist", {"axes": axes, "samples": parts}, data)
+
+    def _at_centres(self, channel: Channel, samples: list[Sample]) -> _Term:
+        refuse_unless_formulas(channel, samples, channel.name in self.model.layout.count_scales)
+        axis, counts = axis_of(self.out, channel), self.model.data.counts[0, channel.rows]
+        ends = {"name": axis["name"], "min": axis["edges"][0], "max": axis["edges"][-1]}
+        (mixture,) = mixtures(self.out, self.model, samples, [ends], counts.sum(), self.notes)
+        self.observables.append(ends)
+        data = {"type": "binned", "axes": [axis], "contents": counts.tolist()}
+        return self._term(channel.name, "mixture_dist", mixture, data)
 
     def _unbinned(self, channel: Channel, samples: list[Sample]) -> Iterator[_Term]:
         names = [other.name for other in self.model.unbinned_channels]
@@ -100,7 +74,8 @@ class _Export:
             {"name": self.out.name(f"obs_{channel.name}"), "min": float(lo), "max": float(hi)}
             for lo, hi in compress(pairwise(ends), channel.open_bins(ends))
         ]
-        found = mixtures(self.out, self.model, samples, axes, weights.sum(), self.notes)
+        self.observables += axes
+        in_ranges = mixtures(self.out, self.model, samples, axes, weights.sum(), self.notes)
         if seen.weighted:
             self.notes.append(
                 f"The events of channel {channel.name!r} are weighted: errors need ROOT's "
@@ -111,7 +86,7 @@ class _Export:
                 f"Channel {channel.name!r} is not extended. Here it always expects its observed "
                 "number of events: fits are the same, but in toys that number varies."
             )
-        for axis, mixture in zip(axes, found, strict=True):
+        for axis, mixture in zip(axes, in_ranges, strict=True):
             inside = (axis["min"] <= events) & (events <= axis["max"])
             data = {"type": "unbinned", "axes": [axis], "entries": events[inside, None].tolist()}
             if seen.weighted:
@@ -126,8 +101,9 @@ class _Export:
             if channel.unbinned:
                 yield from self._unbinned(channel, samples[channel.name])
             elif len(channel.kept):
-                yield self._binned(channel, samples[channel.name])
-        for i in self.as_counts:
+                write = self._at_centres if is_mixture(channel.spec) else self._binned
+                yield write(channel, samples[channel.name])
+        for i in self.constraints.as_counts:
             name = self.out.names[self.parameters.names[i]]
             factor = {"name": name, "type": "normfactor", "parameter": name}
             tau, aux = self.parameters.tau[i], self.parameters.aux[i]
@@ -185,7 +161,8 @@ class _Export:
 
     def _notes_on_root(self) -> Iterator[str]:
         kinds = {distribution["type"] for distribution in self.out.distributions}
-        native = [s for s, m in self.model.layout.uses["histosys"] if m["name"] in self.implied]
+        uses = self.model.layout.uses["histosys"]
+        native = [sample for sample, m in uses if self.constraints.is_standard(sample, m)]
         if any(sample.spec.get("clip") for sample in native):
             yield "Samples with 'clip' rely on the reader to clip a histosys at 0, as ROOT does."
         if not all(sample.spec.get("clip") for sample in native):
@@ -193,9 +170,15 @@ class _Export:
                 "ROOT clips a sample with a histosys at 0, and bernhf does not. Here that happens "
                 f"only where the pulls, added in quadrature, exceed {CLIP_SIGMAS}."
             )
+        channels = (d for d in self.out.distributions if d["type"] == "histfactory_dist")
+        modifiers = (m for c in channels for sample in c["samples"] for m in sample["modifiers"])
+        if any(modifier["type"] == "shapefactor" for modifier in modifiers):
+            yield "This file needs ROOT 6.40. Versions 6.32 and 6.36 cannot read its 'shapefactor'."
+        if self.model.factors:
+            yield "bernhf keeps each polynomial at or above 0 in a fit, and HS3's readers do not."
         if "generic_dist" in kinds:
             yield (
-                "ROOT normalises the unbinned shapes to 1e-7, which can move -2 ln L by 2e-7 for "
+                "ROOT normalises some formulas to 1e-7, which can move -2 ln L by 2e-7 for "
                 "each event. For less, lower the epsilons of RooAbsReal::defaultIntegratorConfig()."
             )
         if "product_dist" in kinds:
@@ -206,7 +189,8 @@ class _Export:
 
     def document(self) -> Json:
         out, terms = self.out, list(self._terms())
-        explicit = [c for name, c in self.constraints.items() if name not in self.implied]
+        written, implied = self.constraints.written, self.constraints.implied
+        explicit = [constraint for name, constraint in written.items() if name not in implied]
         categories = [*terms, self._carrier(explicit)] if explicit else terms
         variables = list(self._variables())
         values, axes = [value for value, _ in variables], [axis for _, axis in variables]
@@ -215,25 +199,24 @@ class _Export:
         domains = {
             f"{self.analysis}_parameters_of_interest": [a for a in axes if a["name"] in poi],
             f"{self.analysis}_nuisance_parameters": [a for a in axes if a["name"] not in poi],
-            f"{self.analysis}_global_observables": self.auxiliary,
+            f"{self.analysis}_global_observables": self.constraints.auxiliary,
         }
-        observables = [t.data["axes"][0] for t in terms if t.data["type"] == "unbinned"]
         analysis = {
             "name": self.analysis,
             "likelihood": self.dataset,
             "parameters_of_interest": poi,
-            "domains": [name for name, own in domains.items() if own],
+            "domains": [name for name, members in domains.items() if members],
         }
-        domains["default_domain"] = [*axes, *self.auxiliary, *observables]
+        domains["default_domain"] = [*axes, *self.constraints.auxiliary, *self.observables]
         likelihood = {
             "name": self.dataset,
             "distributions": [term.distribution for term in terms],
             "data": [term.data["name"] for term in terms],
             "aux_distributions": explicit,
         }
-        own = {
+        ours = {
             "notes": list(dict.fromkeys([*self.notes, *self._notes_on_root()])),
-            "parameters": {ours: theirs for ours, theirs in out.names.items() if ours != theirs},
+            "parameters": {name: theirs for name, theirs in out.names.items() if name != theirs},
             "workspace": self.model.workspace.to_dict(),
         }
         for_root = self._for_root(categories, list(self._sums_of_samples()))
@@ -245,12 +228,12 @@ class _Export:
             "functions": out.functions,
             "data": [term.data for term in categories],
             "domains": [
-                {"name": name, "type": "product_domain", "axes": own}
-                for name, own in domains.items()
-                if own
+                {"name": name, "type": "product_domain", "axes": members}
+                for name, members in domains.items()
+                if members
             ],
             "parameter_points": [{"name": "default_values", "parameters": values}],
-            "misc": {"ROOT_internal": for_root, "bernhf": own},
+            "misc": {"ROOT_internal": for_root, "bernhf": ours},
         }
 
 
@@ -258,7 +241,7 @@ class _Export:
 def to_hs3(workspace: Mapping[str, Any], *, measurement: str | None = None) -> dict[str, Any]:
     """Write a workspace as HS3, with the same differences of -2 ln L in ROOT.
 
-    Masked counts and events are left out.
+    Masked counts and events are left out. What HS3 cannot hold exactly is refused, by name.
 
     Parameters
     ----------
@@ -281,5 +264,6 @@ def to_hs3(workspace: Mapping[str, Any], *, measurement: str | None = None) -> d
     ['mu']
     """
     blinded = with_first(Workspace(workspace).blinded(), measurement)
+    refuse_what_hs3_lacks(blinded)
     with np.errstate(all="ignore"):
         return seal(_Export(Model(blinded)).document())

@@ -15,8 +15,8 @@ from bernhf.spec import Workspace
 
 def _digest(document: Mapping[str, Any]) -> str:
     """Hash all but the digest. Layout, the order of keys, and 1 against 1.0 make no difference."""
-    own = {key: value for key, value in document["misc"]["bernhf"].items() if key != "sha256"}
-    text = json.dumps({**document, "misc": {**document["misc"], "bernhf": own}})
+    unsealed = {key: value for key, value in document["misc"]["bernhf"].items() if key != "sha256"}
+    text = json.dumps({**document, "misc": {**document["misc"], "bernhf": unsealed}})
     plain = json.loads(text, parse_int=float, parse_float=lambda number: float(number) + 0.0)
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
@@ -35,8 +35,8 @@ def is_export(document: Mapping[str, Any]) -> bool:
 
 def is_unchanged(export: Mapping[str, Any]) -> bool:
     """Say whether an export still says what it said when it was written."""
-    own = export["misc"]["bernhf"]
-    return "workspace" in own and own.get("sha256") == _digest(export)
+    ours = export["misc"]["bernhf"]
+    return "workspace" in ours and ours.get("sha256") == _digest(export)
 
 
 def with_first(workspace: Workspace, measurement: str | None) -> Workspace:

@@ -41,8 +41,8 @@ _LANDAU_ENDS = (-5.5, -1, 1, 5, 12, 50, 300)
 
 def power_series(coefficients: Sequence[Operand], x: Term) -> Term:
     """Return c0 + c1 x + c2 x^2 + ..."""
-    value = term_of(0)
-    for coefficient in reversed(coefficients):
+    value = term_of(coefficients[-1] if coefficients else 0)
+    for coefficient in reversed(coefficients[:-1]):
         value = coefficient + x * value
     return value
 

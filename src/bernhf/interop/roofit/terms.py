@@ -130,9 +130,10 @@ def _shortened(operation: str, terms: tuple[Term, ...]) -> Term | None:
         return first
     if first.is_number and (operation, first.value) in (("+", 0), ("*", 1)):
         return last
-    if operation == "*" and any(term.is_number and not term.value for term in terms):
-        return term_of(0)
-    if operation == "**" and last.is_number and not last.value:
+    # A parameter is never dropped, so that it keeps its name and its constraint.
+    if operation == "*" and {first.operation, last.operation} == {"number", "axis"}:
+        return term_of(0) if 0 in (first.value, last.value) else None
+    if operation == "**" and last.is_number and not last.value and first.axes:
         return term_of(1)
     return None
 

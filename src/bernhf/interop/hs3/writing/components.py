@@ -5,12 +5,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 Json = dict[str, Any]
 
 
 def number(value: float) -> str:
-    """Write a number for an expression. It is never an integer, since ROOT takes 1/2 for 0."""
-    text = repr(float(value))
+    """Write a number for an expression.
+
+    It is never an integer, since ROOT takes 1/2 for 0. It has no exponent either, since ROOT 6.32
+    takes the e of 1e-05 for a variable.
+    """
+    text = np.format_float_positional(float(value), trim="0")
     return f"({text})" if text.startswith("-") else text
 
 
@@ -51,7 +57,7 @@ class Components:
         """Return the name of a function, or of a constant, that has an expression's value."""
         if expression in self._taken:
             return expression
-        if re.fullmatch(r"\(?-?\d[\d.]*(e[-+]\d+)?\)?", expression):
+        if re.fullmatch(r"\(?-?\d[\d.]*\)?", expression):
             return self.constant(wish, float(expression.strip("()")))
         return self._function(wish, "generic_function", "expression", expression)
 

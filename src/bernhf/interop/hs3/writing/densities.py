@@ -18,11 +18,11 @@ from bernhf.interop.hs3.writing.expressions import (
 from bernhf.interop.hs3.writing.rules import fixed_rule
 from bernhf.model.formula import Formula
 from bernhf.model.polynomials import Factor
-from bernhf.shapes.evaluation import evaluate
-from bernhf.shapes.expression import parse
+from bernhf.shapes.quantities import closed, expression_of
 from bernhf.shapes.scales import weighted_nodes
 from bernhf.spec.geometry import axis_variables
 from bernhf.spec.locations import place_of
+from bernhf.spec.nominal import definitions_of
 
 _GAUSSIANS = ("gaussian", "double_gaussian", "triple_gaussian")
 _CRYSTAL_BALLS = ("crystal_ball", "crystal_ball_lo")
@@ -47,7 +47,8 @@ class Density:
         self._kind = sample.spec["shape"]["type"]
         self._place = place_of(channel=sample.channel.name, sample=sample.name)
         self.stem = f"{sample.channel.name}_{sample.name}"
-        self._terms = {k: term_of(out, f"{self.stem}_{k}", q) for k, q in formula.given.items()}
+        given = {} if self._kind == "formula" else formula.given
+        self._terms = {key: term_of(out, f"{self.stem}_{key}", q) for key, q in given.items()}
         self._start = formula.arguments_at(formula.parameters.start)
         self._lo, *_, self._hi = sample.channel.edges[0]
         nodes, weights = weighted_nodes(formula.shape, self._start, self._lo, self._hi)
@@ -58,9 +59,7 @@ class Density:
 
     def _plain_size(self, nodes: Floats) -> float:
         """Return an expression's largest value. We take its logarithm, and readers do not."""
-        sample = self._formula.sample
-        values = self._start | dict.fromkeys(axis_variables(sample.channel.spec)[0], nodes)
-        size = float(np.max(evaluate(parse(sample.spec["shape"]["expr"]), values).value))
+        size = float(np.exp(np.max(self._formula.shape.log_density(nodes, **self._start).value)))
         if not 1e-250 < size < 1e250:
             cause = "its formula is too large or too small for the arithmetic of HS3's readers"
             raise InputError(Problem(self._place, cause, "Divide x by a typical value."))
@@ -82,8 +81,10 @@ class Density:
                 return f"pow(({s}-{x})/({s}-{centre}),{a['p1']})*pow({x}/{centre},{power})"
             case "formula":
                 sample = self._formula.sample
-                symbols = a | dict.fromkeys(axis_variables(sample.channel.spec)[0], x)
-                return f"{translated(sample.spec['shape']['expr'], symbols)}/{number(self._size)}"
+                places = dict.fromkeys(axis_variables(sample.channel.spec)[0], x)
+                stated = closed({"expr": sample.spec["shape"]["expr"]}, definitions_of(sample.spec))
+                value = translated(self._out, self.stem, expression_of(stated), places)
+                return f"{value}/{number(self._size)}"
             case "voigtian":
                 return self._voigtian(x)
             case "crystal_ball" | "crystal_ball_lo":
@@ -146,7 +147,7 @@ class Density:
         text = f"{_ROOT_HALF_PI}*erf({core}/{_ROOT_2})"
         for sign, beyond, alpha, n in tails:
             # At n = 1 the closed form is 0/0, so there alone the power moves off it.
-            power = f"1.0-{n}+1.0e-8*exp(-1.0e18*pow(1.0-{n},2.0))"
+            power = f"1.0-{n}+{number(1e-8)}*exp({number(-1e18)}*pow(1.0-{n},2.0))"
             p = self._out.function(f"{self.stem}_power", power)
             rise = f"(pow(1.0+{beyond}*{alpha}/{n},{p})-1.0)/{p}"
             text += f"{sign}exp(-0.5*{alpha}*{alpha})*{n}/{alpha}*{rise}"
@@ -197,13 +198,13 @@ class Density:
             return out.distribution(f"{self.stem}_shape", kind, **named)
 
         if not factors and self._kind in _GAUSSIANS and self._has_primitive():
-            found = []
+            peaks = []
             for share, mean, sigma in self._gaussians():
                 below, above = (f"erf(({number(e)}-{mean})/({_ROOT_2}*{sigma}))" for e in (lo, hi))
                 size = f"{_ROOT_HALF_PI}*{share}*({above}-{below})"
                 peak = standard("gaussian_dist", x=x, mean=mean, sigma=sigma)
-                found.append((peak, out.function(f"{self.stem}_integral", size)))
-            return found
+                peaks.append((peak, out.function(f"{self.stem}_integral", size)))
+            return peaks
         if not factors and self._kind in _CRYSTAL_BALLS:
             tails = dict(zip(("alpha_L", "n_L", "alpha_R", "n_R"), self._tails(), strict=True))
             core = {"m": x, "m0": a["mean"], "sigma_L": a["sigma"], "sigma_R": a["sigma"]}

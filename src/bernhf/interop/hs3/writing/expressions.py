@@ -2,6 +2,7 @@
 
 Both readers know + - * /, pow, exp, log, sqrt, erf, min, max and cos. Neither has a condition that
 the other takes, so a function in pieces is a sum or product of terms whose argument is clamped.
+Only a user's own comparisons, and tables of steps, are written with ROOT's conditions.
 """
 
 from collections.abc import Callable, Mapping
@@ -13,23 +14,40 @@ from bernhf.interop.hs3.smooth_exponential import joining_polynomial
 from bernhf.interop.hs3.writing.components import Components, number
 from bernhf.model.layout import Json, Sample
 from bernhf.model.polynomials import Factor
-from bernhf.shapes.evaluation import Spline
-from bernhf.shapes.expression import FUNCTIONS, parse
-from bernhf.shapes.quantities import Quantity, is_derived
+from bernhf.shapes.expression import FUNCTIONS, Expression, parse
+from bernhf.shapes.quantities import Quantity, expression_of, is_derived
+from bernhf.shapes.tables import Table
 from bernhf.spec.geometry import axis_variables
 
 _OPERATIONS: dict[str, Callable[..., str]] = {
     "number": number,
+    **{sign: f"({{}}{sign}{{}})".format for sign in "+-*/"},
+    **{sign: f"({{}}{sign}{{}}?1.0:0.0)".format for sign in ("<", "<=", ">", ">=", "==", "!=")},
+    **{name: f"{name}({{}})".format for name, operands in FUNCTIONS.items() if operands == 1},
+    **{name: f"{name}({{}},{{}})".format for name in ("min", "max")},
     "**": "pow({},{})".format,
     "negative": "(-{})".format,
-    **{sign: f"({{}}{sign}{{}})".format for sign in "+-*/"},
-    **{function: f"{function}({{}})".format for function in FUNCTIONS},
+    "where": "({}!=0.0?{}:{})".format,
+    "sign": "({0}>0.0?1.0:({0}<0.0?-1.0:0.0))".format,
 }
 
 
-def translated(text: str, symbols: Mapping[str, str]) -> str:
-    """Return one of our expressions in HS3's syntax, with `symbols` in place of its names."""
-    return parse(text).fold(_OPERATIONS | {"name": symbols.__getitem__})
+def translated(
+    out: Components, wish: str, expression: Expression, places: Mapping[str, str] | None = None
+) -> str:
+    """Return one of our expressions in HS3's syntax. `places` stand in for the axis's names."""
+
+    def symbol(name: str) -> str:
+        return places[name] if places and name in places else out.symbol(name)
+
+    def table(table: Table, x: str) -> str:
+        return _table(out, wish, table, x if x.isidentifier() else out.function(f"{wish}_at", x))
+
+    operations = _OPERATIONS | {"name": symbol, "table": table}
+    defined: dict[str, str] = {}
+    for name, definition in expression.definitions:
+        defined[name] = out.function(f"{name}_definition", definition.run(operations, defined))
+    return expression.run(operations, defined)
 
 
 def clamped(x: str, lo: str, hi: str) -> str:
@@ -43,21 +61,21 @@ def term_of(out: Components, wish: str, quantity: Quantity) -> str:
         return out.symbol(quantity)
     if not is_derived(quantity):
         return number(quantity)
-    if "of" in quantity:
-        return _table(out, wish, quantity)
-    symbols = {name: out.symbol(name) for name in parse(quantity["expr"]).names}
-    return out.function(wish, translated(quantity["expr"], symbols))
+    return out.function(wish, translated(out, wish, expression_of(quantity)))
 
 
-def _table(out: Components, wish: str, table: Json) -> str:
-    spline, x = Spline(table["at"], table["values"]), out.symbol(table["of"])
-    at = [number(point) for point in spline.at]
-    (first, slope, _, _), *cubics, (_, last_slope, _, _) = spline.coefficients
+def _table(out: Components, wish: str, table: Table, x: str) -> str:
+    at = [number(point) for point in table.at]
+    (first, slope, _, _), *cubics, (_, last_slope, _, _) = table.coefficients
     below = f"{number(slope)}*(min({x},{at[0]})-{at[0]})"
     terms = [f"{number(first)}+{below}+{number(last_slope)}*(max({x},{at[-1]})-{at[-1]})"]
-    for lo, hi, (_, *rising) in zip(at, at[1:], cubics, strict=False):
-        terms.append(_horner([0, *rising], f"({clamped(x, lo, hi)}-{lo})"))
-    return out.sum(wish, [out.function(f"{wish}_piece", term) for term in terms])
+    if table.interpolation == "step":
+        jumps = zip(at[1:], np.diff(table.coefficients[1:, 0]), strict=True)
+        terms += [f"({x}>={point}?{number(jump)}:0.0)" for point, jump in jumps]
+    else:
+        for lo, hi, (_, *rising) in zip(at, at[1:], cubics, strict=False):
+            terms.append(_horner([0, *rising], f"({clamped(x, lo, hi)}-{lo})"))
+    return out.sum(f"{wish}_table", [out.function(f"{wish}_piece", term) for term in terms])
 
 
 def _horner(coefficients: list[float], x: str) -> str:
@@ -67,24 +85,36 @@ def _horner(coefficients: list[float], x: str) -> str:
     return text
 
 
-def _within_one_sigma(out: Components, name: str) -> str:
-    return out.function(f"{name}_clamped", clamped(out.symbol(name), "-1.0", "1.0"))
+def _within(out: Components, name: str, reach: float = 1) -> str:
+    """Return the function for a parameter in units of `reach`, held within +-1."""
+    scaled = out.symbol(name) if reach == 1 else f"{out.symbol(name)}/{number(reach)}"
+    return out.function(f"{name}_clamped", clamped(scaled, "-1.0", "1.0"))
 
 
 def normsys_factor(out: Components, modifier: Json) -> str:
-    """Return the function for code4: exponential beyond +-1, and joined smoothly between."""
+    """Return the function for a normsys: exponential beyond +-1, and joined smoothly between."""
     name, hi, lo = modifier["name"], modifier["data"]["hi"], modifier["data"]["lo"]
     alpha = out.symbol(name)
+    if modifier["data"].get("interpolation") == "logarithmic":
+        logarithm = shift(out, name, np.log(lo), np.log(hi), reach=0.5)
+        return out.function(f"{name}_factor", f"exp({logarithm})")
     outside = f"pow({number(hi)},max({alpha}-1.0,0.0))*pow({number(lo)},max(-1.0-{alpha},0.0))"
-    joined = _horner(joining_polynomial(lo, hi), _within_one_sigma(out, name))
+    joined = _horner(joining_polynomial(lo, hi), _within(out, name))
     return out.function(f"{name}_factor", f"{joined}*{outside}")
 
 
-def smooth_magnitude(out: Components, name: str) -> str:
-    """Return the function that code4p has in place of |alpha|."""
-    a = _within_one_sigma(out, name)
-    inside = f"{a}*{a}*(15.0+{a}*{a}*(3.0*{a}*{a}-10.0))/8.0"
-    return out.function(f"{name}_magnitude", f"{inside}+{a}*({out.symbol(name)}-{a})")
+def smooth_magnitude(out: Components, name: str, reach: float = 1) -> str:
+    """Return the function that code4p has in place of |alpha|, which it equals beyond `reach`."""
+    a = _within(out, name, reach)
+    inside = f"{number(reach)}*{a}*{a}*(15.0+{a}*{a}*(3.0*{a}*{a}-10.0))/8.0"
+    beyond = f"{a}*({out.symbol(name)}-{number(reach)}*{a})"
+    return out.function(f"{name}_magnitude", f"{inside}+{beyond}")
+
+
+def shift(out: Components, name: str, down: float, up: float, reach: float = 1) -> str:
+    """Return the expression for a shift that is `down` at -1 and `up` at 1, and smooth between."""
+    odd = f"{number((up - down) / 2)}*{out.symbol(name)}"
+    return f"{odd}+{number((up + down) / 2)}*{smooth_magnitude(out, name, reach)}"
 
 
 def scale_terms(out: Components, sample: Sample) -> list[str]:
@@ -103,7 +133,7 @@ def polynomial_curve(out: Components, factor: Factor, names: list[str], x: str) 
     """Return the factor of a polynomial on one axis, as an expression in x."""
     if factor.coordinates:
         variables = axis_variables(factor.sample.channel.spec)[0]
-        x = translated(factor.coordinates[0], dict.fromkeys(variables, x))
+        x = translated(out, factor.name, parse(factor.coordinates[0]), dict.fromkeys(variables, x))
     (order,), ((lo, hi),) = factor.orders, factor.domain
     u = out.function(f"{factor.name}_variable", f"({x}-{number(lo)})/{number(hi - lo)}")
     basis = [
