@@ -1,12 +1,15 @@
 """The whole review: its plan, its verdicts, and the workspaces that it takes."""
 
 import json
+from functools import partialmethod
 
 import numpy as np
 import pytest
 from helpers.review_models import CONTINUUM, X, peak, put, spectrum
+from helpers.stored_envelopes import stored_envelope
 
 import bernhf
+from bernhf.studies.plan import STUDIES
 
 QUICK = {
     "toys": 40,
@@ -214,3 +217,60 @@ def test_the_cms_dijet_spectrum_passes_with_a_term(shared):
     assert not with_term.failures
     for wide, narrow in zip(with_term.points, without.points, strict=True):
         assert wide.expected[2] > narrow.expected[2]
+
+
+def test_a_review_that_tested_no_bias_does_not_pass(cli, tmp_path):
+    skipping = bernhf.review(STRONG, {**QUICK, "skip": list(STUDIES)})
+    assert (skipping.verdict, skipping.failures, skipping.passing) == ("not tested", (), None)
+    squared = {"name": "f", "type": "factor", "data": {"expr": "mu**2"}}
+    coupling = STRONG.patch(
+        [{"op": "replace", "path": "/channels/0/samples/1/modifiers/0", "value": squared}],
+        put("/measurements/0/config/parameters/-", {"name": "mu", "inits": [1]}),
+    )
+    result = bernhf.review(coupling, {**QUICK, "skip": ["envelope"]})
+    assert (result.verdict, result.passing) == ("not tested", None)
+    assert result.failures[0].startswith("no bias was tested")
+
+
+def test_a_strength_in_a_factor_fails_as_a_normfactor_does(shared):
+    workspace = bernhf.load(shared / "faults/open/results/factor_poi.json")
+    plan = {**QUICK, "skip": ["envelope", "coverage", "absorption"]}
+    result = bernhf.review(workspace, plan, reviewed=0)
+    assert [verdicts(result)[name] for name in ("spurious signal", "bias")] == ["fail", "fail"]
+
+
+def test_a_stored_envelope_is_judged_against_its_forms():
+    workspace = stored_envelope(2)
+    with pytest.raises(bernhf.InputError, match="envelope takes the place of a selected order"):
+        bernhf.select_order(workspace)
+    plan = {"toys": 30, "signals": "nominal", "skip": ["envelope"]}
+    result = bernhf.review(
+        workspace, plan | {"bias": {"injections": [0]}, "coverage": {"injections": [0]}}
+    )
+    assert (result.reviewed, list(result.left_out)) == (
+        "the stored envelope",
+        ["selection", "envelope", "spurious"],
+    )
+    assert 1 < len(result.bias.truths) <= 5
+    assert all(abs(cell.bias) < 0.7 and not cell.failed for cell in result.bias.cells)
+
+
+def test_an_interrupted_review_resumes(tmp_path, monkeypatch):
+    plan = {**QUICK, "truths": [7], "skip": ["envelope", "spurious", "absorption"]}
+    sample, draws = bernhf.Model.sample, []
+
+    def counted(*arguments, most):
+        if len(draws) == most:
+            raise KeyboardInterrupt
+        draws.append(1)
+        return sample(*arguments)
+
+    monkeypatch.setattr(bernhf.Model, "sample", partialmethod(counted, most=None))
+    wanted, total = as_text(bernhf.review(STRONG, plan)), len(draws)
+    draws.clear()
+    monkeypatch.setattr(bernhf.Model, "sample", partialmethod(counted, most=total - 2))
+    with pytest.raises(KeyboardInterrupt):
+        bernhf.review(STRONG, plan, output=tmp_path / "review.json")
+    draws.clear()
+    assert as_text(bernhf.review(STRONG, plan, output=tmp_path / "review.json")) == wanted
+    assert (len(draws), [path.name for path in tmp_path.iterdir()]) == (2, ["review.json"])

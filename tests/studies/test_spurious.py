@@ -1,6 +1,7 @@
 """The spurious-signal test and signal absorption, against least squares and separate fits."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pyhf
@@ -16,6 +17,7 @@ from helpers.review_models import (
 )
 
 import bernhf
+from bernhf.spec.editing.spurious_signal import with_moving_term
 
 BETA = (1, 0.95, 1.06, 0.97, 1.02)
 WORKSPACE = spectrum(BETA)
@@ -159,3 +161,76 @@ def test_absorption_is_the_asimov_limit_at_each_order():
     rise = 2 * (signal - truth * np.log1p(signal / truth)).sum()
     assert rows[-1].absorbed == pytest.approx(1 - 1.959964**2 / rise, abs=1e-4)
     assert rows[0].absorbed == 0
+
+
+def term_in_units_of_the_poi(workspace, **values):
+    model = bernhf.Model(workspace)
+    points = (
+        {"mu": mu, "spurious_signal": theta, **values} for mu, theta in ((0, 0), (1, 0), (0, 1))
+    )
+    background, signal, term = (model.expected(point).sum() for point in points)
+    return (term - background) / (signal - background)
+
+
+STRENGTHS = {
+    "normfactor": [],
+    "factor": [
+        ("modifiers/0", {"name": "f", "type": "factor", "data": {"expr": "3 * mu"}}),
+    ],
+    "yield": [("modifiers", []), ("yield", {"expr": "250 * mu"})],
+}
+
+
+@pytest.mark.parametrize("strength", STRENGTHS)
+def test_a_term_stays_between_its_points_and_has_no_value_beyond(strength):
+    edits = [
+        {"op": "replace", "path": f"/channels/0/samples/1/{path}", "value": value}
+        for path, value in STRENGTHS[strength]
+    ]
+    setting = put("/measurements/0/config/parameters/-", {"name": "mu", "inits": [0]})
+    workspace = WORKSPACE.patch(edits, setting)
+    assert term_in_units_of_the_poi(workspace.add_spurious_signal(0.3)) == pytest.approx(0.3)
+    sizes = {0.3: 0.01, 0.4: 0.01, 0.45: 0.5, 0.7: 0.4}
+    moving = with_moving_term(workspace, "fit", "mean", sizes)
+    for (low, a), (high, b) in pairwise(sizes.items()):
+        term = [term_in_units_of_the_poi(moving, signal_mean=m) for m in np.linspace(low, high, 6)]
+        assert [term[0], term[-1]] == pytest.approx([a, b])
+        assert min(a, b) - 1e-9 <= min(term) <= max(term) <= max(a, b) + 1e-9
+    with pytest.raises(bernhf.InputError, match=r"0\.7"):
+        bernhf.fit(moving, fixed={"signal_mean": 0.75})
+    with pytest.raises(bernhf.InputError, match=r"0\.7"):
+        bernhf.search(moving, "mean=0.5,0.75", toys=0)
+
+
+def test_a_stored_term_is_not_continued_either(shared, cli):
+    path = shared / "faults/open/results/reviewed_narrowly.json"
+    for command in (["search", "--scan", "MH=136,150"], ["fit", "--fix", "MH=150"]):
+        run = cli(command[0], path, *command[1:])
+        assert (run.exit_code, "133" in run.stderr) == (2, True)
+    assert cli("search", path, "--scan", "MH=121,133", "--toys", 0).exit_code == 0
+
+
+@pytest.mark.parametrize(("signals", "inside"), [(SCAN, "0.4,0.65"), ("nominal", "0.6")])
+def test_a_term_of_one_size_keeps_to_the_signals_that_measured_it(signals, inside):
+    saved = bernhf.spurious(WORKSPACE, reviewed=3, truths=[4], signals=signals, **GIVEN).workspace
+    assert not bernhf.search(saved, f"mean={inside}", toys=0).failures
+    with pytest.raises(bernhf.InputError, match="where the spurious-signal term was measured"):
+        bernhf.search(saved, "mean=0.6,0.7", toys=0)
+
+
+def test_a_second_signal_at_the_scanned_mass_is_no_part_of_the_background():
+    second = {
+        "name": "second",
+        "shape": {"type": "gaussian", "mean": "m0", "sigma": 0.06},
+        "yield": 300,
+        "modifiers": [{"name": "nu", "type": "normfactor", "data": None}],
+    }
+    workspace = spectrum(width=0.02).patch(
+        put("/channels/0/samples/1/shape/mean", "m0"),
+        put("/channels/0/samples/-", second),
+        put("/measurements/0/config/parameters/-", {"name": "m0", "inits": [0.6]}),
+    )
+    counts = background((1, 0.85, 1.15)) + peak(0.6, 0.06, 300)
+    how = {"reviewed": 4, "models": [4], "truths": [2], "signals": {**SCAN, "parameter": "m0"}}
+    result = bernhf.spurious(workspace.with_observation("x", counts), **how, **GIVEN)
+    assert result.curves[0].fitted == pytest.approx([0, 0, 0], abs=1e-4)

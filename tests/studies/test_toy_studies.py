@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers.review_battery import sparse
 from helpers.review_models import (
     CONTINUUM,
     background,
@@ -135,3 +136,26 @@ def test_coverage_is_that_of_the_verbs_run_on_each_toy():
         for k in range(0 if selected else 1, 3):
             covered[k].append(intervals[k].lower <= 0 <= intervals[k].upper)
     assert [cell.coverage for cell in found.cells] == pytest.approx(list(map(np.mean, covered)))
+
+
+def test_least_squares_cover_as_fits_in_full_do():
+    how = {"truths": [2], "injections": [1], "toys": 400, "compare": False, **GIVEN}
+    for method in ("selected", "fixed"):
+        quick, in_full = (
+            bernhf.coverage(spectrum(), reviewed=5, method=method, early_stop=early, **how)
+            for early in (True, False)
+        )
+        assert ["least squares" in "".join(one.notes) for one in (quick, in_full)] == [True, False]
+        assert quick.cells[0].coverage == pytest.approx(in_full.cells[0].coverage, abs=0.015)
+
+
+def test_few_events_are_fitted_in_full():
+    how = {"truths": [1], "injections": [1], "toys": 10, "compare": False, **GIVEN}
+    assert "least squares" not in "".join(bernhf.coverage(sparse(0), **how).notes)
+
+
+def test_the_bias_of_few_toys_is_that_of_many(matrix):
+    how = {"models": [1, 2], "truths": [2], "signals": "nominal", "injections": [0, 1, 3]}
+    few = bernhf.bias(spectrum(), reviewed=1, toys=20, seed=1, **how, **GIVEN)
+    for cell, wanted in zip(few.cells[::2], matrix.cells[::2], strict=True):
+        assert abs(cell.bias - wanted.bias) < 3.5 * cell.bias_error < 0.03

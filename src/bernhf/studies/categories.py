@@ -21,8 +21,6 @@ from bernhf.spec.editing.parameters import set_name
 from bernhf.spec.nominal import parameters_in
 from bernhf.studies.related_fitter import own_measurement, related_fitter
 
-refitted = related_fitter  # until `Continuum` has gone
-
 #: The peaks that categories share are placed by a fit of all of them at this order. It is not the
 #: stated order, so that selecting again changes nothing.
 _PLACING_ORDER = 4

@@ -41,7 +41,7 @@ class SelectionPlan:
     """The keywords of `select_order`."""
 
     modifier: str | Sequence[str] | None = None
-    max_order: int | None = defaults.MAX_ORDER
+    max_order: int | None = None
     margin: int = defaults.MARGIN
     p_cut: float = defaults.P_CUT
     rule: str = defaults.RULE

@@ -19,7 +19,7 @@ from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.minimization.local_fitter import keep_lower
 from bernhf.model import Data
 from bernhf.model.data import take
-from bernhf.studies.order_selection.settings import MISSED_MINIMUM
+from bernhf.studies.order_selection.settings import GUARD, MISSED_MINIMUM
 
 #: One model: for each function, its order along each axis, or None if it is switched off.
 Orders = tuple[tuple[int, ...] | None, ...]
@@ -44,6 +44,8 @@ def is_nested(low: Orders, high: Orders) -> bool:
 class Ladder(ABC):
     """The models from the `floor` up to `max_order`, of some functions with so many `axes` each."""
 
+    #: The p-value below which the guard rejects a model.
+    guard_cut = GUARD
     #: How many steps ahead the guard looks. With None it looks up to the maximum order.
     guard_reach: int | None = None
     #: Whether a higher model whose fit fails just rejects nothing. Otherwise it stops the search.
@@ -194,7 +196,6 @@ class Fits(LadderFits):
         starts: Mapping[Orders, Floats] | None = None,
     ) -> None:
         super().__init__(ladder)
-        self.nested = ladder  # until the function families have moved
         self._toys, self._starts = toys, starts or {}
         self._saturated: dict[Orders, Floats] = {}
 

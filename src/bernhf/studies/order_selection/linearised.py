@@ -37,11 +37,13 @@ def _slopes(fitter: Fitter, values: Floats, indices: Ints) -> tuple[Floats, Floa
     return expected[0], (expected[1:] - expected[0]).T / steps
 
 
-def _span(columns: Floats) -> Floats:
-    """Return an orthonormal basis of some columns."""
+def _least_squares(columns: Floats) -> tuple[Floats, Floats]:
+    """Return an orthonormal basis of some columns, and the matrix that fits them to a vector."""
     norms = np.linalg.norm(columns, axis=0)
-    basis, sizes, _ = np.linalg.svd(columns / np.where(norms > 0, norms, 1), full_matrices=False)
-    return basis[:, sizes > _FLAT]
+    norms[norms == 0] = 1
+    basis, sizes, rotation = np.linalg.svd(columns / norms, full_matrices=False)
+    kept = sizes > _FLAT
+    return basis[:, kept], (rotation[kept].T / sizes[kept] / norms[:, None]) @ basis[:, kept].T
 
 
 def has_few_events(fitter: Fitter, values: Floats) -> bool:
@@ -57,7 +59,7 @@ def has_few_events(fitter: Fitter, values: Floats) -> bool:
     if not (rates[reached] > 0).all():
         return True
     rates = rates[reached]
-    leverage = (_span(slopes[reached] / np.sqrt(rates)[:, None]) ** 2).sum(axis=1)
+    leverage = (_least_squares(slopes[reached] / np.sqrt(rates)[:, None])[0] ** 2).sum(axis=1)
     return bool((leverage**2 / rates).sum() > settings.MOST_RELATIVE_VARIANCE * leverage.sum())
 
 
@@ -179,23 +181,23 @@ class LinearLadder(Ladder):
     def subspace(self, key: Orders) -> _Subspace:
         """Return one model. Its parameters are changes to the others, and then its coefficients."""
         if key not in self._subspaces:
-            slopes, point = self.expansion.slopes, self.expansion.point
-            sets = self.expansion.fitter.model.parameters.sets
-            columns, offset, places = [slopes[:, self._others]], np.zeros(len(slopes)), {}
-            for polynomial, orders, top in zip(
-                self._nested.polynomials, key, self._top, strict=True
-            ):
-                span = sets[polynomial.name]
-                offset += slopes[:, span] @ (polynomial.neutral - point[span])
-                if orders is not None and top is not None:
-                    first = sum(part.shape[1] for part in columns)
-                    columns.append(slopes[:, span] @ elevation(orders, top, polynomial.normalized))
-                    places[polynomial.name] = slice(first, first + columns[-1].shape[1])
-            design = np.hstack(columns)
-            basis = _span(design)
-            inverse = np.linalg.pinv(basis.T @ design, rtol=0) @ basis.T
-            self._subspaces[key] = _Subspace(basis, inverse, offset, places)
+            if self._nested.categories:  # hardly two toys choose alike, so only the last is kept
+                self._subspaces.clear()
+            self._subspaces[key] = self._new_subspace(key)
         return self._subspaces[key]
+
+    def _new_subspace(self, key: Orders) -> _Subspace:
+        slopes, point = self.expansion.slopes, self.expansion.point
+        sets = self.expansion.fitter.model.parameters.sets
+        columns, offset, places = [slopes[:, self._others]], np.zeros(len(slopes)), {}
+        for polynomial, orders, top in zip(self._nested.polynomials, key, self._top, strict=True):
+            span = sets[polynomial.name]
+            offset += slopes[:, span] @ (polynomial.neutral - point[span])
+            if orders is not None and top is not None:
+                first = sum(part.shape[1] for part in columns)
+                columns.append(slopes[:, span] @ elevation(orders, top, polynomial.normalized))
+                places[polynomial.name] = slice(first, first + columns[-1].shape[1])
+        return _Subspace(*_least_squares(np.hstack(columns)), offset, places)
 
     def poi_weights(self, key: Orders) -> Floats:
         """Return the weights of the residuals, along the axes, in a model's fitted POI."""
@@ -235,8 +237,8 @@ class LinearFits(LadderFits):
         """Return one polynomial's fitted coefficients, less their neutral value."""
         return self[key].values[:, self.ladder.subspace(key).coefficients[self.ladder.names[k]]]
 
-    def rise(self, key: Orders, members: Ints) -> Floats:
-        """Return, for some toys, how far -2 ln L rises if the POI is held where it is expanded."""
+    def shifts(self, key: Orders, members: Ints) -> tuple[Floats, Floats]:
+        """Return, for some toys, the fitted POI less its expanded value, and that in errors."""
         weights = self.ladder.poi_weights(key)
         shifts = (self._along[members] - self.ladder.subspace(key).offset) @ weights
-        return shifts**2 / (weights @ weights)
+        return shifts, shifts / np.linalg.norm(weights)

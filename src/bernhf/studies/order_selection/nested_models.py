@@ -17,23 +17,24 @@ from bernhf.model import Model
 from bernhf.model.layout import Json
 from bernhf.spec import MAX_ORDER, Workspace, axis_edges
 from bernhf.spec.editing.base import names_of
+from bernhf.spec.forms import form_samples, refuse_forms
 from bernhf.spec.geometry import is_unbinned
 from bernhf.studies.categories import Category, find_categories
-from bernhf.studies.order_selection.ladder import Fits as Fits
-from bernhf.studies.order_selection.ladder import ModelLadder
-from bernhf.studies.order_selection.ladder import Orders as Orders
+from bernhf.studies.order_selection.ladder import ModelLadder, Orders
 from bernhf.studies.order_selection.settings import BINS_PER_COEFFICIENT, HIGHEST_OF_SEVERAL
 from bernhf.studies.related_fitter import related_fitter
 
 
 def selectable(model: Model) -> list[str]:
-    """Return the polynomials whose order the data choose: all that have no constraint.
+    """Return the polynomials whose order the data choose.
 
-    One with constrained coefficients was measured elsewhere, at the order that it has.
+    One with constrained coefficients was measured elsewhere, at the order that it has. One in an
+    alternative form is a candidate of an envelope, whose other orders are other forms.
     """
-    parameters = model.parameters
-    constrained = {parameters.names[i].partition("[")[0] for i in parameters.constrained}
-    return [name for name in model.workspace.polynomials if name not in constrained]
+    parameters, in_forms = model.parameters, form_samples(model.workspace)
+    stated = {parameters.names[i].partition("[")[0] for i in parameters.constrained}
+    stated.update(name for _, sample in in_forms for name in names_of(sample["modifiers"]))
+    return [name for name in model.workspace.polynomials if name not in stated]
 
 
 def _chosen(base: Fitter, modifiers: Sequence[str]) -> tuple[str, ...]:
@@ -43,6 +44,7 @@ def _chosen(base: Fitter, modifiers: Sequence[str]) -> tuple[str, ...]:
         cause = "is not a bernstein modifier"
         raise InputError(*(Problem(f"modifier {n!r}", cause, suggest(n, known)) for n in unknown))
     if not known or not (names := tuple(dict.fromkeys(modifiers or selectable(base.model)))):
+        refuse_forms(base.model.workspace, "their envelope takes the place of a selected order")
         cause = "has no bernstein modifier" + (" without a constraint" if known else "")
         raise InputError(Problem("workspace", cause, "Add one with `bernhf add-polynomial`."))
     firsts = {coefficient_names(name, [0] * known[name].n_axes)[0] for name in names}

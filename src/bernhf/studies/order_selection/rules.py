@@ -15,7 +15,6 @@ from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem, ResultError, suggest
 from bernhf.options import fraction
 from bernhf.studies.order_selection.ladder import LadderFits, Orders
-from bernhf.studies.order_selection.settings import GUARD as GUARD
 
 RULES = ("guarded", "sequential", "f-test", "aic", "bic")
 #: A model with more polynomials goes by their orders alone, in the workspace's sequence.
@@ -56,7 +55,7 @@ class LikelihoodRatioTests:
             pairs = {to: to for to in steps.values() if to}
             if guarding:
                 # With a loose cut, the next step has passed a stricter test already.
-                tested = pairs if self.rule.p_cut >= GUARD else {}
+                tested = pairs if self.rule.p_cut >= ladder.guard_cut else {}
                 pairs = {
                     far: to
                     for direction, to in steps.items()
@@ -146,7 +145,7 @@ def choose(
 
 def _step(tests: LikelihoodRatioTests, current: Orders, member: int) -> Orders | None:
     """Return the most significant step, if any is. The guard is asked only if none is."""
-    for guarding, cut in ((False, tests.rule.p_cut), (True, GUARD)):
+    for guarding, cut in ((False, tests.rule.p_cut), (True, tests.ladder.guard_cut)):
         steps = tests.comparisons(current, guarding)
         for far in sorted(steps, key=lambda far: tests.test(current, far, member)):
             if tests.significant(current, far, cut, member):

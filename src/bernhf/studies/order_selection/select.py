@@ -378,7 +378,7 @@ def _shared_notes(shared: Mapping[Direction, int]) -> list[str]:
     if not shared:
         return []
     orders = ", ".join(map(str, shared.values()))
-    return [f"The categories share a distortion of order {orders}, so none is selected lower."]
+    return [f"Together the categories ask for order {orders}, so none is selected lower."]
 
 
 def _notes(tests: CalibratedTests, selected: Orders | None) -> list[str]:

@@ -16,7 +16,7 @@ from bernhf.infer.toy_mc.toy_fitter import ToyFitter
 from bernhf.model import Data
 from bernhf.model.data import take
 from bernhf.model.model import restricted
-from bernhf.studies.order_selection.ladder import Fits, Orders
+from bernhf.studies.order_selection.ladder import Direction, Fits, Orders
 from bernhf.studies.order_selection.linearised import LinearFits, LinearLadder
 from bernhf.studies.order_selection.margin import Margin
 from bernhf.studies.order_selection.nested_models import NestedModels
@@ -38,11 +38,13 @@ class _NoModel(Enum):
 class SelectedProfiles(NamedTuple):
     """What became of each toy.
 
-    `rise` is that of -2 ln L at the true POI in the toy's `model`. It is NaN if a fit failed, or if
-    the toy is `unselected`. `fits` counts the fits that were made to it.
+    `shift` is the fitted POI less the true one in the toy's `model`, and `root` the signed root of
+    its likelihood ratio there. That is NaN if a fit failed, or if the toy is `unselected`. `fits`
+    counts the fits that were made to it.
     """
 
-    rise: Floats
+    shift: Floats
+    root: Floats
     model: Any
     unselected: Bools
     fits: Ints
@@ -96,13 +98,19 @@ class SelectionInToys:
                 used.append(_NoModel.FAILED)
         return used
 
+    def shared_orders(
+        self, categories: list[CategoryFits], size: int
+    ) -> list[dict[Direction, int]]:
+        """Return the orders below which each toy's categories may not go."""
+        return shared_orders(categories, self.rule, size)
+
     def _used_by_category(self, toys: Data) -> tuple[list[Orders | _NoModel], int]:
         """Return each toy's model, and how many fits it took."""
         whole, margins, categories = self.margin.nested, self.margin.categories, []
         for name, nested in whole.categories.items():
             seen = restricted(toys, whole.base.model, nested.base.model)
             categories.append(CategoryFits(nested, self._fits(name, nested, seen)))
-        shared = shared_orders(categories, self.rule, toys.size)
+        shared = self.shared_orders(categories, toys.size)
         each = [
             self._used(margin, fits, [lowest_model(nested, orders) for orders in shared])
             for margin, (nested, fits) in zip(margins.values(), categories, strict=True)
@@ -113,22 +121,25 @@ class SelectionInToys:
             used.append(faults[0] if faults else whole.joined(keys))
         return used, sum(len(category.fits.done) for category in categories)
 
-    def rise(self, key: Orders, fits: Fits | LinearFits, toys: Data, members: Ints) -> Floats:
-        """Return the rise of -2 ln L at the true POI, in one model, for some of the toys."""
+    def _profiles(
+        self, key: Orders, fits: Fits | LinearFits, toys: Data, members: Ints
+    ) -> tuple[Floats, Floats]:
+        """Return the shift of the POI and the signed root, in one model, for some of the toys."""
         if isinstance(fits, LinearFits):
-            return fits.rise(key, members)
+            return fits.shifts(key, members)
         if key in fits.done:
             fitter, start = fits.ladder.fitter(key), fits[key].values[members]
         else:  # few toys choose alike in many categories, so their model is not kept
             fitter = fits.ladder.new_fitter(key)
             start = fitter.start
         toy_fitter = ToyFitter(fitter, fitter.model.poi_index(), [self.injected], start)
-        return toy_fitter(take(toys, members)).ratio[:, 0]
+        profiles = toy_fitter(take(toys, members))
+        return profiles.fitted - self.injected, profiles.signed_roots([self.injected])[:, 0]
 
     def at_fixed_orders(self, key: Orders, toys: Data) -> Floats:
-        """Return that rise for every toy, with no selection."""
+        """Return every toy's signed root in one model, with no selection."""
         fits = self._fits(None, self.margin.nested, toys)
-        return self.rise(key, fits, toys, np.arange(toys.size))
+        return self._profiles(key, fits, toys, np.arange(toys.size))[1]
 
     def __call__(self, toys: Data) -> SelectedProfiles:
         """Take a batch of toys of the nested models' base through the procedure."""
@@ -141,11 +152,11 @@ class SelectionInToys:
         choosing = defaultdict(list)
         for member, key in enumerate(used):
             choosing[key].append(member)
-        rise, names = np.full(toys.size, np.nan), np.full(toys.size, "", dtype=object)
+        (shift, root), names = np.full((2, toys.size), np.nan), np.full(toys.size, "", dtype=object)
         for key, members in choosing.items():
             if not isinstance(key, _NoModel):
-                rise[members] = self.rise(key, fits, toys, np.array(members))
+                shift[members], root[members] = self._profiles(key, fits, toys, np.array(members))
                 names[members] = describe(nested.orders(key))
         unselected = np.array([key is _NoModel.UNSELECTED for key in used])
         count += len(fits.done) + (2 if nested.categories else 1)
-        return SelectedProfiles(rise, names, unselected, np.full(toys.size, count))
+        return SelectedProfiles(shift, root, names, unselected, np.full(toys.size, count))

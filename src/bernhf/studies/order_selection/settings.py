@@ -7,6 +7,10 @@ from typing import Final
 #: The guard rejects a model if any higher order, tested against it, has a p-value below this. It
 #: makes about five tests, so a stricter cut than a step's keeps its false alarms near 3%.
 GUARD: Final = 0.01
+#: The guard on the distortion that categories share. One that is missed biases all of them alike,
+#: while a false alarm widens the error by only a sixth. With 10 categories and a 1% wave, intervals
+#: cover 56% at a cut of 0.01 and 61% at this one, which costs 4% in the error if there is no wave.
+SHARED_GUARD: Final = 0.1
 #: Without a stated maximum, a ladder that ends too low grows by this factor, and is climbed again.
 LADDER_GROWTH: Final = 2
 #: The highest order that such a ladder reaches if it has several axes or polynomials. The number

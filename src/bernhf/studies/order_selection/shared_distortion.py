@@ -28,6 +28,7 @@ from bernhf.studies.order_selection.ladder import (
 from bernhf.studies.order_selection.linearised import LinearFits
 from bernhf.studies.order_selection.nested_models import NestedModels
 from bernhf.studies.order_selection.rules import LikelihoodRatioTests, Rule, choose
+from bernhf.studies.order_selection.settings import SHARED_GUARD
 
 
 class CategoryFits(NamedTuple):
@@ -68,6 +69,8 @@ def _signed_step(category: CategoryFits, direction: Direction, order: int) -> Fl
 
 class _SharedLadder(Ladder):
     """The orders of one shared polynomial. It starts where the first category does."""
+
+    guard_cut = SHARED_GUARD
 
     def __init__(self, categories: Sequence[CategoryFits], direction: Direction) -> None:
         lowest = min(order_along(one.models.floor, direction) for one in categories)

@@ -35,7 +35,7 @@ from bernhf.studies.backgrounds.model_variants import Variant
 from bernhf.studies.plan import BiasPlan, ModelsLike, Plan, Reviewed, SignalsLike
 from bernhf.studies.reviewing import settings
 from bernhf.studies.reviewing.context import StudyContext
-from bernhf.studies.reviewing.envelope_toys import ENVELOPE, EnvelopeToys
+from bernhf.studies.reviewing.discrete_profiling import ENVELOPE, EnvelopeToys
 from bernhf.studies.reviewing.truth_models import (
     InjectedTruth,
     Truth,

@@ -5,7 +5,7 @@ A study reads its section of `context.plan`, and asks the context for what that 
 states those choices.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from bernhf.errors import InputError, Problem, ResultError
-from bernhf.infer.envelopes.envelope_profile import Envelope
 from bernhf.infer.estimation.identifiability import Flatness, flatness, generic_point
 from bernhf.infer.estimation.mle import unmeasurable
 from bernhf.infer.minimization.datasets import blinded, hidden_signal, make_fitter
@@ -23,7 +22,7 @@ from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Settings, Source
 from bernhf.spec import Workspace
 from bernhf.spec.editing.spurious_signal import SPURIOUS_SIGNAL
-from bernhf.studies.backgrounds.envelope_candidates import Candidates, build_envelope
+from bernhf.studies.backgrounds.form_truths import form_truths
 from bernhf.studies.backgrounds.function_families import (
     CategoryFamilies,
     category_families,
@@ -57,6 +56,8 @@ from bernhf.studies.related_fitter import related_fitter
 from bernhf.studies.runner import Inapplicable
 from bernhf.studies.signal_hypotheses import OWN, Signal, Signals, default_signals, read_signals
 
+STORED_ENVELOPE = "the stored envelope"
+
 
 class StudyContext:
     """A workspace under review. Each fitter is made once.
@@ -86,6 +87,10 @@ class StudyContext:
         wanted = chosen or selectable(self.base.model)
         self.names = NestedModels(self.base, chosen).names if wanted else ()
         self.stated = Variant.at(stated_orders(self.workspace, self.names))
+        #: Whether the workspace stores an envelope, which every fit of it then profiles.
+        self.stores_envelope = bool(self.base.model.forms.free)
+        if self.stores_envelope and not self.names:
+            self.stated = Variant(STORED_ENVELOPE)
         self._edits: list[Any] = []
         self._roots: dict[Any, Fitter] = {}
         self._nested: dict[Any, NestedModels] = {}
@@ -307,7 +312,12 @@ class StudyContext:
     @cached_property
     def _family_truths(self) -> tuple[list[Variant], list[str]]:
         """The families that describe the data, and notes on the others."""
-        return family_variants(self.categories, self.workspace)
+        return family_variants(self.categories)
+
+    @cached_property
+    def _forms(self) -> list[Variant]:
+        """The forms of a stored envelope that describe the data."""
+        return form_truths(blinded(self.base)) if self.stores_envelope else []
 
     def truth_notes(self) -> list[str]:
         """Say which families are not among the truths."""
@@ -317,7 +327,7 @@ class StudyContext:
         """Return the truths that the data fix, whichever model is judged, and then the plan's."""
         variants = self._listed(section.truths)
         if self.plan.default_truths:
-            variants = [*self._polynomial_truths, *self._family_truths[0], *variants]
+            variants = [*self._polynomial_truths, *self._family_truths[0], *self._forms, *variants]
         if not variants:
             why = "there is no polynomial to raise" if self.plan.default_truths else "none is given"
             raise Inapplicable(Problem("", f"there are no truths: {why}", "Give some as patches."))
@@ -330,28 +340,6 @@ class StudyContext:
             above = isinstance(section, AbsorptionPlan)
             variants = ladder(self.nested_models(self.reviewed), self.reviewed.key, above=above)
         return distinct(variants if self.reviewed in variants else [self.reviewed, *variants])
-
-    def envelope(
-        self, signal: Signal = OWN, seen: Callable[[Fitter], Fitter] | None = None
-    ) -> tuple[Envelope, list[str]]:
-        """Return the POI's envelope, and notes on candidates that were left out.
-
-        It is for the observed data, or for the generated data that `seen` gives each fitter.
-        """
-        section, generated = self.plan.envelope, seen is not None
-        candidates, listed = None, self._listed(section.models)
-        if self.names and not listed:
-            candidates = Candidates.of(self.categories, section.families)
-        elif not listed:
-            listed = [self.stated]
-
-        def fitter(model: Variant) -> Fitter:
-            plain = self.fitter(model, signal, generated)
-            return seen(plain) if seen else plain
-
-        others = {m.name: fitter(m) for m in distinct(listed + self._listed(section.alternatives))}
-        poi = self.require_poi(signal, scaling=False)
-        return build_envelope(fitter(self.stated), candidates, poi, section.penalty, others)
 
     def _signals_entry(self, section: SpuriousPlan | BiasPlan) -> SignalsEntry:
         """The bias study's default signals are some of the spurious-signal test's."""

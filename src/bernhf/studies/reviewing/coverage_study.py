@@ -30,7 +30,7 @@ from bernhf.studies.order_selection.selection_in_toys import SelectionInToys
 from bernhf.studies.plan import CoveragePlan, EnvelopePlan, ModelsLike, Plan, Reviewed
 from bernhf.studies.reviewing import settings
 from bernhf.studies.reviewing.context import StudyContext
-from bernhf.studies.reviewing.envelope_toys import EnvelopeToys
+from bernhf.studies.reviewing.discrete_profiling import EnvelopeToys
 from bernhf.studies.reviewing.truth_models import (
     InjectedTruth,
     Truth,
@@ -158,15 +158,15 @@ class _Procedure:
         if self.selection is not None:
             on_ladder = translated(toys, self.source, self.selection.margin.nested.base.model)
         if self.selection is not None and self.selects:
-            rise, out["selected model"], unselected, fits = self.selection(on_ladder)
-            out["selected"] = np.where(unselected, _UNSELECTED, self._outcome(rise))
+            _, root, out["selected model"], unselected, fits = self.selection(on_ladder)
+            out["selected"] = np.where(unselected, _UNSELECTED, self._outcome(root**2))
         if self.fixed is not None:
             name, model = self.fixed
             if isinstance(model, ToyFitter):
                 rise = model(translated(toys, self.source, model.fitter.model)).ratio[:, 0]
             else:
                 assert self.selection is not None
-                rise = self.selection.at_fixed_orders(model, on_ladder)
+                rise = self.selection.at_fixed_orders(model, on_ladder) ** 2
             out["fixed"] = self._outcome(rise)
             out["fixed model"], fits = np.full(toys.size, name, dtype=object), fits + 2
         if self.envelope is not None:

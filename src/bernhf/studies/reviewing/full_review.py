@@ -180,9 +180,15 @@ def _run(context: StudyContext) -> tuple[dict[str, Outcome], Plan]:
     if context.hidden:
         why = "a mask hides most of the signal. For the expected one, use --asimov"
         skipped.setdefault("envelope", why)
+    if context.stores_envelope:
+        why = "expected data always choose one form, so only toys can test an envelope"
+        skipped.setdefault("spurious", why)
     outcomes = {"selection": Outcome(context.selection)}
     if context.selection is None:
-        outcomes["selection"] = Outcome(skipped="the workspace has no bernstein modifier")
+        why = "the workspace has no bernstein modifier"
+        if context.workspace.polynomials or context.stores_envelope:
+            why = "no polynomial of the workspace has an order to select"
+        outcomes["selection"] = Outcome(skipped=why)
     with progress("studies", len(STUDIES)) as advance:
         for name in STUDIES:
             if name in skipped:

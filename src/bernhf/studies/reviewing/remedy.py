@@ -105,6 +105,8 @@ def find_remedy(context: StudyContext) -> tuple[Remedy, Workspace] | str:
 
     Each candidate is judged as a review of its saved workspace will judge it, on the same toys.
     """
+    if context.stores_envelope:
+        return "The envelope needs more flexible forms, or a lower penalty."
     plan = context.plan
     for study in ("spurious", "bias"):
         plan = plan.with_section(study, models=None)

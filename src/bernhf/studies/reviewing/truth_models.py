@@ -19,7 +19,7 @@ from bernhf.spec.editing.spurious_signal import SPURIOUS_SIGNAL
 from bernhf.studies.backgrounds.model_variants import Variant
 from bernhf.studies.plan import BiasPlan, CoveragePlan
 from bernhf.studies.reviewing import settings
-from bernhf.studies.reviewing.context import StudyContext
+from bernhf.studies.reviewing.context import STORED_ENVELOPE, StudyContext
 from bernhf.studies.signal_hypotheses import OWN, Signal, Signals
 
 
@@ -59,6 +59,8 @@ class InjectedTruth:
 
     def inside(self, model: Variant, closest: Minima) -> bool:
         """Say whether a model contains the truth, by its orders or by its `closest` fit."""
+        if model.name == STORED_ENVELOPE:  # it may prefer a wrong form to the true one
+            return False
         reached = closest.converged[0] and closest.deviance[0] < self._floor + settings.CONTAINS
         return self.truth.within(model) or bool(reached)
 
