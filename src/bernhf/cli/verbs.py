@@ -21,7 +21,7 @@ VERBS: dict[str, tuple[str, str]] = {
     "significance": ("tests:significance", "Tests and limits"),
     "cls": ("tests:cls", "Tests and limits"),
     "grid": ("tests:grid", "Tests and limits"),
-    "envelope": ("studies:envelope", "The review's studies, one by one"),
+    "envelope": ("envelope:envelope", "The review's studies, one by one"),
     "spurious": ("studies:spurious", "The review's studies, one by one"),
     "bias": ("studies:bias", "The review's studies, one by one"),
     "coverage": ("studies:coverage", "The review's studies, one by one"),
