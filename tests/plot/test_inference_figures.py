@@ -72,7 +72,7 @@ def test_hundreds_of_pulls_are_paged_and_legible(shared):
 
 def test_ranking_bars_are_the_impacts(regions):
     result = bernhf.ranking(regions)
-    left, _ = plot.ranking(result, top=5).axes
+    left, _ = plot.ranking(result, top=5, per_bin=True).axes
     shown = result.impacts[:5]
     assert tick_texts(left.yaxis) == [one.name for one in shown]
     assert [bar.get_width() for bar in labelled(left, "Post-fit, +")] == [
@@ -81,7 +81,7 @@ def test_ranking_bars_are_the_impacts(regions):
     prefit = {round(bar.get_center()[1]): bar.get_width() for bar in labelled(left, "Pre-fit, +")}
     assert prefit == {row: i.prefit_up for row, i in enumerate(shown) if i.prefit_up is not None}
     widths = [bar.get_width() for bar in plot.error_groups(result).axes[0].containers[0]]
-    assert widths == [result.error, result.statistical, *result.groups.values()]
+    assert widths == [result.error, result.statistical, result.systematic, *result.groups.values()]
 
 
 def test_correlations_follow_the_names(regions):

@@ -33,7 +33,7 @@ def test_limits_are_scaled_by_mass_and_a_failed_point_is_a_gap(found):
     assert extent(labelled(ax, "Expected ±2"), masses[:5]) == pytest.approx(wanted[[1, 5], :5])
     assert np.isnan(extent(labelled(ax, "Expected ±1"), [130, 134])).all()
     assert (ax.get_yscale(), ax.get_xlabel()) == ("log", "mean [GeV]")
-    assert ax.get_ylabel() == r"95% CL limit on \$x\$ [pb]"
+    assert ax.get_ylabel() == "95% CL limit on $x$ [pb]"
 
 
 def test_the_crossing_of_two_exponentials():
@@ -104,13 +104,13 @@ def test_the_weighted_sum(unbinned):
     assert (high - low) / 2 == pytest.approx(np.sqrt(weights**2 @ counts), rel=0.25)
     subtracted = weights @ counts - weights @ background / len(x)
     assert bars(labelled(lower, "Data"))[1] == pytest.approx(subtracted, abs=0.05)
-    drawn = labelled(lower, "Signal").get_ydata()[::2].sum()
+    drawn = np.trapezoid(*labelled(lower, "Signal").get_data()[::-1]) * len(x) / 60
     assert drawn == pytest.approx(90 * fit.values["mu"], rel=0.003)
 
 
 def test_a_bin_that_one_category_masks_is_not_in_the_sum():
     fit = bernhf.fit(categories(False, mask=(125, 135))[0], toys=0)
-    for figure in (plot.weighted_sum(fit), plot.subtracted(fit, "b")):
+    for figure in (plot.weighted_sum(fit, rebin=1), plot.subtracted(fit, "b", rebin=1)):
         for ax in figure.axes:
             x = bars(labelled(ax, "Data"))[0]
             assert (len(x), (np.abs(x - 130) < 5).any()) == (100, False)
@@ -123,7 +123,9 @@ def test_the_subtracted_panel_of_a_counting_model():
     _, lower = plot.subtracted(bernhf.fit(one_channel(samples, counts, "mu"), toys=0)).axes
     assert bars(labelled(lower, "Data"))[1] == pytest.approx([-5, 5, 10, -10, 30], abs=1e-3)
     assert labelled(lower, "Signal").get_ydata()[::2] == pytest.approx([0, 0, 0, 0, 30], abs=1e-3)
-    assert extent(labelled(lower, "Background"), [4]).ravel() == pytest.approx([-5, 5], rel=1e-3)
+    for size in (1, 2):
+        band = extent(labelled(lower, f"Background ±{size}"), [4]).ravel()
+        assert band == pytest.approx([-5 * size, 5 * size], rel=1e-3)
 
 
 def test_slices_are_on_the_real_axis():

@@ -35,7 +35,8 @@ def spectrum(samples, observed, **extra):
 def test_uneven_bins_show_densities_with_garwood_bars_a_band_and_pulls():
     counts, template, edges = np.array([0, 3, 40, 7]), np.array([1, 4, 15, 5]), [0, 1, 3, 4, 8]
     axes = [{"name": "m", "unit": "GeV", "edges": edges}]
-    main, lower = plot.spectrum(spectrum({"b": template.tolist()}, counts.tolist(), axes=axes)).axes
+    fit = spectrum({"b": template.tolist()}, counts.tolist(), axes=axes)
+    main, lower = plot.spectrum(fit, lower_panel="pull").axes
     widths, fitted = np.diff(edges), 2 * template
     x, y, low, high = bars(labelled(main, "Data"))
     assert x == pytest.approx([0.5, 2, 3.5, 6])
@@ -49,6 +50,10 @@ def test_uneven_bins_show_densities_with_garwood_bars_a_band_and_pulls():
     pulls = np.sign(counts - fitted) * squares**0.5
     assert extent(labelled(lower, "Pull"), x).sum(axis=0) == pytest.approx(pulls, 1e-3)
     assert (main.get_ylabel(), lower.get_xlabel()) == ("Events / GeV", "m [GeV]")
+    _, ratio = plot.spectrum(fit).axes
+    drawn = np.array(bars(labelled(ratio, "Ratio"))[1:])
+    assert drawn == pytest.approx(np.array([y, low, high]) * widths / fitted, 1e-4)
+    assert extent(labelled(ratio, "Uncertainty"), x) == pytest.approx(band * widths / fitted, 1e-4)
 
 
 def test_prefit_stack_has_the_nominal_yields_and_the_signal_on_top():
@@ -59,9 +64,10 @@ def test_prefit_stack_has_the_nominal_yields_and_the_signal_on_top():
         {"name": "mu", "type": "normfactor", "data": None}
     ]
     spec["measurements"][0]["config"]["poi"] = "mu"
-    main, _ = plot.spectrum(bernhf.fit(spec), prefit=True).axes
-    tops = [extent(labelled(main, name), [0, 1])[1].tolist() for name in ("small", "big", "signal")]
-    assert tops == [[5, 6], [55, 46], [56, 48]]
+    for log, order, lowest in ((True, "small big", [5, 6]), (False, "big small", [50, 40])):
+        main, _ = plot.spectrum(bernhf.fit(spec), prefit=True, log=log).axes
+        tops = [extent(labelled(main, n), [0, 1])[1].tolist() for n in [*order.split(), "signal"]]
+        assert tops == [lowest, [55, 46], [56, 48]]
     assert main.get_title("right") == "Pre-fit"
 
 
@@ -73,7 +79,7 @@ def test_a_negative_sample_is_cut_from_the_top():
 
 def test_many_samples_are_merged_without_loss_and_keep_distinct_colours():
     samples = {f"s{i}": [i + 1.0] * 2 for i in range(30)}
-    main, _ = plot.spectrum(spectrum(samples, [465, 465])).axes
+    main, _ = plot.spectrum(spectrum(samples, [465, 465]), log=True).axes
     names = legend_texts(main)[1:-1]
     assert names == [*(f"s{i}" for i in range(29, 21, -1)), "22 others"]
     assert extent(labelled(main, "s29"), [0])[1] == pytest.approx(465)
@@ -126,7 +132,8 @@ def test_squared_pulls_add_up_to_the_deviance(peak):
     spec["channels"][0]["samples"][0]["modifiers"][0]["data"]["order"] = 0
     spec["measurements"][0]["config"]["parameters"] = []
     fit = bernhf.fit(spec)
-    pulls = extent(labelled(plot.spectrum(fit).axes[1], "Pull"), np.arange(100.5, 160)).sum(axis=0)
+    _, lower = plot.spectrum(fit, lower_panel="pull").axes
+    pulls = extent(labelled(lower, "Pull"), np.arange(100.5, 160)).sum(axis=0)
     assert (pulls**2).sum() == pytest.approx(fit.goodness_of_fit.deviance)
 
 
@@ -148,7 +155,8 @@ def test_an_unbinned_channel_shows_its_events(examples):
     y = bars(labelled(main, "Data"))[1]
     events, span = spec["observations"][0]["events"], spec["channels"][0]["axes"][0]["range"]
     assert y.tolist() == np.histogram(events, len(y), span)[0].tolist()
-    assert labelled(main, "Total").get_ydata().sum() / 2 == pytest.approx(len(events), 1e-4)
+    x, curve = labelled(main, "signal +").get_data()
+    assert np.trapezoid(curve, x) * len(y) / np.ptp(span) == pytest.approx(len(events), 1e-3)
 
 
 def test_fifty_published_channels_are_all_named_and_apart(shared):
@@ -192,7 +200,7 @@ def test_it_draws_on_the_callers_axes(peak):
     assert plot.spectrum(fit, ax=axes[0]) is figure
     assert plot.spectrum(fit, ax=axes[1:]) is figure
     assert len(figure.axes) == 3
-    assert labelled(axes[2], "Pull")
+    assert labelled(axes[2], "Ratio")
     with pytest.raises(bernhf.InputError, match="needs 1 or 2 axes"):
         plot.spectrum(fit, ax=axes)
     with pytest.raises(bernhf.InputError, match="Did you mean 'spectrum'"):

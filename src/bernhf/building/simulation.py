@@ -103,6 +103,7 @@ class Simulated:
         shares = np.append(0, np.cumsum(self.sums.clip(0)))
         return np.interp([0.25, 0.5, 0.75], shares / shares[-1], self.edges)
 
+    @np.errstate(all="ignore")  # the squares of tiny weights underflow
     def pulls(self, expected: Floats) -> Floats:
         """Return each bin's residual in sigmas, on the square-root scale: there it is symmetric."""
         sums = self.sums.clip(0)
@@ -193,7 +194,6 @@ class Peak:
     sigma: float
     form: Mapping[str, float]
 
-    @np.errstate(all="ignore")  # a fit may try a peak that misses every bin
     def shares(self, edges: Floats) -> Floats:
         """Return the share of each bin."""
         keys = {"mean": self.mean, "sigma": self.sigma}

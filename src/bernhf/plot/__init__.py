@@ -11,6 +11,7 @@ from bernhf.plot.discrete_profiling import envelope
 from bernhf.plot.experiment import label
 from bernhf.plot.limits import cls_bands
 from bernhf.plot.maps import pull_map
+from bernhf.plot.measured_values import by_channel, intervals
 from bernhf.plot.nuisances import correlations, error_groups, pulls, ranking
 from bernhf.plot.order_selection import orders, selection, toy_q
 from bernhf.plot.output import check_format, figures, render, save
@@ -20,7 +21,7 @@ from bernhf.plot.resonance_search import local_p0, mass_limits
 from bernhf.plot.signal_absorption import absorption
 from bernhf.plot.signal_grid import exclusion, signal_points
 from bernhf.plot.spurious_signal import spurious
-from bernhf.plot.stacks import channels, overview, slices, spectrum
+from bernhf.plot.stacks import channels, overview, projection, slices, spectrum
 from bernhf.plot.subtraction import subtracted, weighted_sum
 from bernhf.plot.toy_study import estimators, toy_pulls, toy_summary
 
@@ -28,6 +29,7 @@ __all__ = [
     "absorption",
     "basis",
     "bias",
+    "by_channel",
     "channels",
     "check_format",
     "cls_bands",
@@ -39,6 +41,7 @@ __all__ = [
     "estimators",
     "exclusion",
     "figures",
+    "intervals",
     "label",
     "linearity",
     "local_p0",
@@ -46,6 +49,7 @@ __all__ = [
     "orders",
     "overview",
     "polynomial",
+    "projection",
     "pull_map",
     "pulls",
     "ranking",

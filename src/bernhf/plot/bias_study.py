@@ -19,7 +19,7 @@ from bernhf.plot.canvas import (
     titles,
 )
 from bernhf.plot.style import COLOURS, GUIDE, MARKERS, SMALL, drawing
-from bernhf.plot.text import MINUS, cell_label, literal
+from bernhf.plot.text import MINUS, cell_label, literal, shown
 from bernhf.studies.reviewing.bias_study import BiasCell, BiasResult
 from bernhf.studies.reviewing.verdicts import SEVERITY, Verdict
 
@@ -142,8 +142,8 @@ def linearity(result: BiasResult, signal: str | None = None, *, ax: Target = Non
         label = f"Truth: {literal(truth, 28)}"
         one.errorbar(x, mean - x, error, fmt=marker, color=colour, capsize=2, label=label)
     one.axhline(0, **GUIDE)
-    poi = literal(result.poi, 24)
+    poi = shown(result.poi, 24)
     one.set(xlabel=f"Injected {poi}", ylabel=f"Mean fitted {MINUS} injected {poi}")
-    titles(one, literal(result.reviewed, 28), literal(signal, 24))
+    titles(one, literal(result.reviewed, 28), shown(signal, 24))
     legend(one)
     return figure_of(one)

@@ -5,7 +5,7 @@ channels stand side by side; then every bin has width 1, and the groups are labe
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from itertools import pairwise
 from math import ceil
 from typing import Any
@@ -14,38 +14,39 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from bernhf.arrays import Floats, Ints
+from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import InputError, Problem
-from bernhf.infer.estimation.postfit_yields import YieldsResult
 from bernhf.plot.canvas import points
+from bernhf.plot.display import Counted, Display
+from bernhf.plot.observed import Observed
 from bernhf.plot.style import GUIDE, PALE, SMALL
-from bernhf.plot.text import axis_title, literal, number
+from bernhf.plot.text import axis_title, number, shown, visible_length
 from bernhf.spec.size_limits import MAX_DRAWN_BINS
-
-Numbers = Sequence[float | None] | Floats
 
 #: More bins than this are narrower than a line, and are kept as pixels in vector files.
 DENSE = 1000
 _MOST_LABELS = 80
+_SMALLER_UNITS = {"TeV": "GeV", "GeV": "MeV", "MeV": "keV"}
 
 
 @dataclass(frozen=True)
 class Bins:
-    """Bins as drawn. `order` picks them from those of the `channels`, laid end to end.
+    """Bins as drawn. `order` picks them from those of the `counted` channels, laid end to end.
 
     Counts are divided by `widths`. `groups` has the label and the number of bins of each slice or
     channel.
     """
 
-    channels: Sequence[str]
+    counted: Sequence[Counted]
     edges: Floats
     order: Ints
+    title: str
     x_title: str
     y_title: str = "Events / bin"
     widths: Floats | float = 1.0
+    is_uneven: bool = False
     groups: Sequence[tuple[str, int]] = ()
     log: bool = False
-    slice_title: str = ""
 
     @property
     def centres(self) -> Floats:
@@ -54,26 +55,14 @@ class Bins:
         return np.sqrt(low * high) if self.log else (low + high) / 2
 
     @property
-    def title(self) -> str:
-        """The slice, the channel, or how many channels there are."""
-        if self.slice_title:
-            return self.slice_title
-        several = len(self.channels) > 1
-        return f"{len(self.channels)} channels" if several else literal(self.channels[0], 40)
+    def observed(self) -> Observed:
+        """The data in the drawn bins."""
+        parts = (astuple(one.observed) for one in self.counted)
+        return Observed(*map(self.gather, zip(*parts, strict=True)))
 
-    def gather(self, per_channel: Sequence[Numbers]) -> Floats:
-        """Return one value per drawn bin, with NaN for None."""
-        return np.concatenate([np.array(one, dtype=float) for one in per_channel])[self.order]
-
-
-def channel_spec(yields: YieldsResult, name: str) -> Any:
-    """Return a channel as the workspace states it."""
-    return next(c.spec for c in yields.fit.model.layout.channels if c.name == name)
-
-
-def two_axis_channels(yields: YieldsResult) -> list[str]:
-    """Return the names of the channels that have two axes."""
-    return [name for name, own in yields.channels.items() if len(own.edges) == 2]
+    def gather(self, per_channel: Sequence[Floats]) -> Floats:
+        """Return one value per drawn bin."""
+        return np.concatenate(per_channel)[self.order]
 
 
 def looks_logarithmic(edges: Floats) -> bool:
@@ -83,65 +72,95 @@ def looks_logarithmic(edges: Floats) -> bool:
     return bool(np.log(np.diff(np.log(edges))).std() < np.log(np.diff(edges)).std())
 
 
-def on_axis(name: str, spec: Any, edges: Floats, axis: int = 0) -> Bins:
-    """Lay out bins along one axis of a channel."""
-    widths, order = np.diff(edges), np.arange(len(edges) - 1)
-    unit = literal(spec["axes"][axis].get("unit", ""))
-    if np.ptp(widths) <= 1e-3 * widths.min():
-        per = f"{number(widths[0])} {unit}".strip()
-        per = "bin" if per == "1" else per
-        return Bins([name], edges, order, axis_title(spec, axis), f"Events / {per}")
-    per, log = unit or "bin width", looks_logarithmic(edges)
-    return Bins([name], edges, order, axis_title(spec, axis), f"Events / {per}", widths, log=log)
+def _width_in(width: float, unit: str) -> str:
+    """Write a bin's width, with 4 MeV for 0.004 GeV."""
+    if width < 0.1 and (smaller := _SMALLER_UNITS.get(unit[:3])):
+        return f"{number(1000 * width)} {smaller}{unit[3:]}"
+    return f"{number(width)} {unit}".strip()
 
 
-def _by_slice(edges: list[list[float]]) -> tuple[int, Ints]:
+def on_axis(counted: Counted, edges: Floats, axis: int = 0) -> Bins:
+    """Lay out bins along one axis of a channel.
+
+    Bins of nearly one width, as those that fit between masks, are scaled to the usual one. So are
+    merged bins with a shorter one at the end.
+    """
+    spec, widths = counted.channel.spec, np.diff(edges)
+    unit, usual = shown(spec["axes"][axis].get("unit", "")), float(np.median(widths))
+    bins = Bins(
+        [counted], edges, np.arange(len(widths)), shown(spec["name"], 40), axis_title(spec, axis)
+    )
+    differs = np.abs(widths - usual) > 1e-3 * usual
+    if (
+        not differs.any()
+        or counted.channel.unbinned
+        or (len(widths) > 5 and not differs[:-1].any())
+    ):
+        per = _width_in(usual, unit)
+        y_title = f"Events / {'bin' if per == '1' else per}"
+        return replace(bins, y_title=y_title, widths=widths / usual if differs.any() else 1.0)
+    y_title, log = f"Events / {unit or 'bin width'}", looks_logarithmic(edges)
+    return replace(bins, y_title=y_title, widths=widths, is_uneven=True, log=log)
+
+
+def by_slice(counted: Counted) -> tuple[int, Ints]:
     """Return the axis with fewer bins, and the bins of each slice of it: (slices, bins)."""
-    order = np.arange((len(edges[0]) - 1) * (len(edges[1]) - 1)).reshape(len(edges[0]) - 1, -1)
-    outer = int(len(edges[1]) <= len(edges[0]))
-    return outer, order.T if outer else order
+    first, second = (len(edges) - 1 for edges in counted.edges)
+    order = np.arange(first * second).reshape(first, second)
+    return (1, order.T) if second <= first else (0, order)
 
 
-def sliced(yields: YieldsResult, name: str) -> list[Bins]:
+def _span_title(counted: Counted, axis: int, low: float, high: float) -> str:
+    spec = counted.channel.spec
+    stated = spec["axes"][axis]
+    variable, unit = shown(stated.get("name") or "xy"[axis], 16), shown(stated.get("unit", ""), 12)
+    span = f"{number(low, 4)} ≤ {variable} < {number(high, 4)} {unit}"
+    return f"{shown(spec['name'], 16)}, {span}".strip()
+
+
+def sliced(counted: Counted) -> list[Bins]:
     """Lay out each slice of a two-axis channel along the other axis."""
-    spec, edges = channel_spec(yields, name), yields.channels[name].edges
-    outer, orders = _by_slice(edges)
-    along = on_axis(name, spec, np.array(edges[1 - outer]), 1 - outer)
-    axis = spec["axes"][outer]
-    variable, unit = literal(axis.get("name") or "xy"[outer], 16), literal(axis.get("unit", ""), 12)
-    spans = (f"{number(a, 4)} ≤ {variable} < {number(b, 4)}" for a, b in pairwise(edges[outer]))
+    outer, orders = by_slice(counted)
+    along = on_axis(counted, counted.edges[1 - outer], 1 - outer)
     return [
-        replace(along, order=order, slice_title=f"{literal(name, 16)}, {span} {unit}".strip())
-        for span, order in zip(spans, orders, strict=True)
+        replace(along, order=order, title=_span_title(counted, outer, *ends))
+        for ends, order in zip(pairwise(counted.edges[outer]), orders, strict=True)
     ]
 
 
-def _unrolled(name: str, spec: Any, edges: list[list[float]]) -> Bins:
-    outer, order = _by_slice(edges)
+def projected(counted: Counted) -> Bins:
+    """Lay out a two-axis channel that has been summed over one axis."""
+    (axis,), (edges,) = counted.axes, counted.edges
+    title = _span_title(counted, 1 - axis, *counted.channel.edges[1 - axis][[0, -1]])
+    return replace(on_axis(counted, edges, axis), title=title)
+
+
+def _unrolled(counted: Counted) -> Bins:
+    (outer, order), spec = by_slice(counted), counted.channel.spec
     groups = [
         (f"{number(a, 4)}\N{EN DASH}{number(b, 4)}", len(order.T))
-        for a, b in pairwise(edges[outer])
+        for a, b in pairwise(counted.edges[outer])
     ]
-    title = f"Bins of {axis_title(spec, 1 - outer)}, in slices of {axis_title(spec, outer)}"
-    return Bins([name], np.arange(order.size + 1.0), order.ravel(), title, groups=groups)
+    x_title = f"Bins of {axis_title(spec, 1 - outer)}, in slices of {axis_title(spec, outer)}"
+    edges, title = np.arange(order.size + 1.0), shown(spec["name"], 40)
+    return Bins([counted], edges, order.ravel(), title, x_title, groups=groups)
 
 
-def arrange(yields: YieldsResult, names: Sequence[str]) -> Bins:
+def arrange(display: Display, names: Sequence[str]) -> Bins:
     """Lay out the bins of some channels."""
-    sizes = [len(yields.channels[name].observed) for name in names]
+    counted = [display.counted[name] for name in names]
+    sizes = [len(one.masked) for one in counted]
     if sum(sizes) > MAX_DRAWN_BINS:
         cause = f"there are {sum(sizes):,} bins to draw, over the limit of {MAX_DRAWN_BINS:,}"
         raise InputError(Problem("figure", cause, "Merge bins, or draw one channel."))
     steps, order = np.arange(sum(sizes) + 1.0), np.arange(sum(sizes))
     if len(names) > 1:
-        groups = [(literal(name), size) for name, size in zip(names, sizes, strict=True)]
-        return Bins(names, steps, order, "", groups=groups)
-    spec, edges = channel_spec(yields, names[0]), yields.channels[names[0]].edges
-    if "axes" not in spec:
-        return Bins(names, steps - 0.5, order, "Bin")
-    if len(edges) == 2:
-        return _unrolled(names[0], spec, edges)
-    return on_axis(names[0], spec, np.array(edges[0]))
+        groups = [(shown(name), size) for name, size in zip(names, sizes, strict=True)]
+        return Bins(counted, steps, order, f"{len(names)} channels", "", groups=groups)
+    (only,) = counted
+    if "axes" not in only.channel.spec:
+        return Bins(counted, steps - 0.5, order, shown(names[0], 40), "Bin")
+    return _unrolled(only) if len(only.edges) == 2 else on_axis(only, only.edges[0])
 
 
 def plain_log_ticks(axis: Any, low: float, high: float) -> None:
@@ -163,17 +182,17 @@ def _label_groups(ax: Axes, bins: Bins) -> None:
     ends = np.cumsum(sizes)
     middles = ends - np.array(sizes) / 2
     room = points(ax)[0] / ends[-1]  # per bin
-    level = all(0.55 * SMALL * len(label) < room * size for label, size in bins.groups)
+    level = all(0.55 * SMALL * visible_length(label) < room * size for label, size in bins.groups)
     size = float(np.clip(room * np.median(sizes) / 1.1, 6.5, SMALL))
-    shown = [0]
+    named = [0]
     for i in range(1, len(labels)):
-        if (middles[i] - middles[shown[-1]]) * room >= 0.9 * size:
-            shown.append(i)
-    texts = [labels[i] for i in shown]
-    ax.set_xticks(middles[shown], texts, fontsize=size, rotation=0 if level else 90)
+        if (middles[i] - middles[named[-1]]) * room >= 0.9 * size:
+            named.append(i)
+    texts = [labels[i] for i in named]
+    ax.set_xticks(middles[named], texts, fontsize=size, rotation=0 if level else 90)
 
 
-def frame(bins: Bins, axes: Sequence[Axes], masked: Floats) -> list[Any]:
+def frame(bins: Bins, axes: Sequence[Axes], masked: Bools) -> list[Any]:
     """Set up a column of panels over the bins. Return the legend's entry for masks, if any."""
     covers = []
     for ax in axes:

@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, NullLocator, ScalarFor
 from bernhf.arrays import Bools
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.plot.style import PLAIN_POWERS, SMALL, styled
-from bernhf.plot.text import literal
+from bernhf.plot.text import literal, visible_length
 
 #: Where to draw: the axes of each panel, or None for a new figure.
 Target = Axes | Iterable[Axes] | None
@@ -150,7 +150,7 @@ def points(ax: Axes) -> tuple[float, float]:
 
 def _legend_shape(labels: Sequence[str], width: float, height: float) -> tuple[float, int]:
     """Return the largest font, and columns, with which a legend takes under 40% of a panel."""
-    lengths = np.array([max(map(len, label.split("\n"))) for label in labels])
+    lengths = np.array([max(map(visible_length, label.split("\n"))) for label in labels])
     for size in (SMALL, 8.5, 7.5):
         spans = {
             count: sum(3.2 + 0.54 * column.max() for column in np.array_split(lengths, count))
@@ -162,11 +162,11 @@ def _legend_shape(labels: Sequence[str], width: float, height: float) -> tuple[f
     return size, columns
 
 
-def legend(ax: Axes, handles: Sequence[Any] | None = None) -> None:
+def legend(ax: Axes, handles: Sequence[Any] | None = None, one_row: bool = False) -> None:
     """Put a legend at the top, and raise the upper limit so that all that is drawn is below it."""
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
     labels, (width, height) = [str(handle.get_label()) for handle in handles], points(ax)
-    size, columns = _legend_shape(labels, width, height)
+    size, columns = (8.5, len(labels)) if one_row else _legend_shape(labels, width, height)
     box = ax.legend(handles, [" "] * len(labels), loc="upper right", ncols=columns, fontsize=size)
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set_text(label)  # given directly, one that starts with "_" may be dropped

@@ -4,22 +4,27 @@ from collections.abc import Callable, Mapping
 from functools import partial, singledispatch
 from itertools import islice
 from math import ceil
+from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
+from bernhf.errors import InputError, Problem
 from bernhf.infer.estimation.mle import FitResult
-from bernhf.infer.estimation.postfit_yields import YieldsResult, fitted_yields
+from bernhf.infer.estimation.postfit_yields import YieldsResult
 from bernhf.infer.estimation.toy_study import ToysResult
-from bernhf.infer.estimation.weighted_sum import categories, shared_edges
 from bernhf.infer.hypotests.hypotest import LimitResult
+from bernhf.infer.hypotests.intervals import IntervalResult
 from bernhf.infer.profiling.impacts import RankingResult
 from bernhf.infer.profiling.scans import ContourResult, ScanResult
 from bernhf.plot import (
     bias_study,
     coverage_study,
     discrete_profiling,
+    experiment,
     limits,
     maps,
+    measured_values,
     nuisances,
     order_selection,
     polynomials,
@@ -32,8 +37,11 @@ from bernhf.plot import (
     subtraction,
     toy_study,
 )
-from bernhf.plot.binning import two_axis_channels
-from bernhf.results import Result
+from bernhf.plot.categories import categories, shared_edges
+from bernhf.plot.display import Display
+from bernhf.plot.labels import labels_of, using_labels
+from bernhf.plot.presentation import Presentation
+from bernhf.results import Result, join_names
 from bernhf.studies.order_selection.result import SelectionResult
 from bernhf.studies.reviewing.bias_study import BiasResult
 from bernhf.studies.reviewing.coverage_study import CoverageResult
@@ -46,17 +54,15 @@ from bernhf.studies.sweeps.signal_grid import GridResult
 
 Recipes = dict[str, Callable[[], Figure]]
 
-LIMITS = "Limits"
-
 _PER_SHEET = 4  # channels with panels of their own on one figure
 _PER_OVERVIEW = 64  # channels side by side
+_OVERVIEW_BINS = 30  # channels that have more bins than this cannot be read side by side
 _MOST_SHEETS = 25
 _MOST_PULL_PAGES = 5
 
 # The results that have one figure, with its title.
 _SINGLE: Mapping[type, tuple[str, Callable[..., Figure]]] = {
     ScanResult: ("Profile likelihood", profiles.scan),
-    ContourResult: ("Contours", profiles.contour),
     LimitResult: ("CLs", limits.cls_bands),
     EnvelopeResult: ("Envelope", discrete_profiling.envelope),
     SpuriousResult: ("Spurious signal", spurious_signal.spurious),
@@ -65,9 +71,28 @@ _SINGLE: Mapping[type, tuple[str, Callable[..., Figure]]] = {
 }
 
 
-@singledispatch
-def recipes(result: Result) -> Recipes:
+def recipes(result: Result, presentation: Presentation) -> Recipes:
     """Return, by title, what draws each figure of a result. The main one is first."""
+
+    def presented(draw: Callable[[], Figure]) -> Figure:
+        with using_labels(labels_of(result)):
+            figure = draw()
+        return (
+            figure if presentation.label is None else experiment.label(figure, presentation.label)
+        )
+
+    every = _recipes(result, presentation)
+    words = (presentation.figure or "").casefold()
+    titles = [title for title in every if title.casefold() == words]
+    titles = titles or [title for title in every if words in title.casefold()]
+    if every and not titles:
+        cause = f"no title has {presentation.figure!r} in it"
+        raise InputError(Problem("figure", cause, f"They are {join_names(list(every), 30)}."))
+    return {title: partial(presented, every[title]) for title in titles}
+
+
+@singledispatch
+def _recipes(result: Result, presentation: Presentation) -> Recipes:
     single = (entry for kind, entry in _SINGLE.items() if isinstance(result, kind))
     return {title: partial(draw, result) for title, draw in single}
 
@@ -85,22 +110,27 @@ def _sheets(title: str, draw: Callable[..., Figure], names: list[str], size: int
     }
 
 
-def _stage(yields: YieldsResult, prefit: bool) -> Recipes:
-    stage, names = "Pre-fit" if prefit else "Post-fit", list(yields.channels)
-    spectra = [name for name in names if len(yields.channels[name].observed) > 1]
-    out: Recipes = {}
+def _stage(display: Display, presentation: Presentation, prefit: bool) -> Recipes:
+    stage, names = "Pre-fit" if prefit else "Post-fit", list(display.channels)
+    spectra = [name for name in names if len(display.counted[name].masked) > 1]
+    look: dict[str, Any] = {
+        "prefit": prefit,
+        "log": presentation.log,
+        "lower_panel": presentation.lower_panel,
+    }
+    each = partial(stacks.channels, display, **look)
     if len(names) == 1:
-        out[stage] = partial(stacks.spectrum, yields, prefit=prefit)
-    elif len(names) <= _PER_SHEET and spectra == names:
-        out[stage] = partial(stacks.channels, yields, prefit=prefit)
-    else:
-        out |= _sheets(stage, partial(stacks.overview, yields, prefit=prefit), names, _PER_OVERVIEW)
-        each = partial(stacks.channels, yields, prefit=prefit)
-        out |= _sheets(f"{stage} channels", each, spectra, _PER_SHEET)
-    if not prefit:
-        for name in two_axis_channels(yields)[:_MOST_SHEETS]:
-            out[f"Pull map of {name}"] = partial(maps.pull_map, yields, name)
-    return out
+        return {stage: partial(stacks.spectrum, display, **look)}
+    if len(names) <= _PER_SHEET and spectra == names:
+        return {stage: each}
+    side_by_side = _sheets(stage, partial(stacks.overview, display, **look), names, _PER_OVERVIEW)
+    sheets = _sheets(f"{stage} channels", each, spectra, _PER_SHEET)
+    is_crowded = np.median([len(one.masked) for one in display.counted.values()]) > _OVERVIEW_BINS
+    return (
+        sheets
+        if is_crowded and len(names) <= _PER_SHEET * _MOST_SHEETS and spectra == names
+        else side_by_side | sheets
+    )
 
 
 def _polynomials(fit: FitResult) -> Recipes:
@@ -116,58 +146,87 @@ def _pulls(result: FitResult | RankingResult) -> Recipes:
     }
 
 
-def _for_papers(yields: YieldsResult) -> Recipes:
-    """Return the weighted sum, the spectra with their backgrounds subtracted, and the slices."""
-    out: Recipes = {}
-    model = yields.fit.model
-    names = [name for name in categories(model) if len(yields.channels[name].observed) > 1]
-    unbinned = {channel.name for channel in model.unbinned_channels}
-    fewest_edges = 2 if unbinned.issuperset(names) else 3
-    if len(names) > 1 and len(shared_edges(model, names)) >= fewest_edges:
-        out["Weighted sum"] = partial(subtraction.weighted_sum, yields, names)
-    for name in names if len(names) <= _PER_SHEET else ():
-        out[f"Background subtracted in {name}"] = partial(subtraction.subtracted, yields, name)
+def _weighted_sum(display: Display, presentation: Presentation) -> Recipes:
+    names = [name for name in categories(display) if len(display.counted[name].masked) > 1]
+    if len(names) < 2 or len(shared_edges(display, names)) < 3:
+        return {}
+    return {"Weighted sum": partial(subtraction.weighted_sum, display, names, log=presentation.log)}
+
+
+def _for_papers(display: Display, presentation: Presentation) -> Recipes:
+    """Return spectra with their backgrounds subtracted, and the views of two-axis channels."""
+    planes = list(display.projections)
+    names = [name for name in categories(display) if len(display.counted[name].masked) > 1]
+    names += [name for name in planes if display.is_signal[name].any()]
+    subtracted = partial(subtraction.subtracted, display, log=presentation.log)
+    few = names if len(names) <= _PER_SHEET else []
+    out: Recipes = {f"Background subtracted in {name}": partial(subtracted, name) for name in few}
+    look: dict[str, Any] = {"log": presentation.log, "lower_panel": presentation.lower_panel}
     pages: Recipes = {}
-    for name in two_axis_channels(yields):
-        count = ceil((min(map(len, yields.channels[name].edges)) - 1) / stacks.SLICES_PER_PAGE)
+    for name in planes[:_MOST_SHEETS]:
+        out[f"Projection of {name}"] = partial(stacks.projection, display, name, **look)
+        out[f"Pull map of {name}"] = partial(maps.pull_map, display, name)
+        count = ceil((min(map(len, display.counted[name].edges)) - 1) / stacks.SLICES_PER_PAGE)
         for page in range(1, count + 1):
             title = _numbered(f"Slices of {name}", page, count)
-            pages[title] = partial(stacks.slices, yields, name, page=page)
+            pages[title] = partial(stacks.slices, display, name, page=page, **look)
     return out | dict(islice(pages.items(), _MOST_SHEETS))
 
 
-def _stages(yields: YieldsResult) -> Recipes:
-    return _stage(yields, prefit=False) | _stage(yields, prefit=True)
+def _spectra(fit: FitResult, presentation: Presentation, between: Recipes) -> Recipes:
+    """Return a fit's spectra, with some other figures `between` the stages and those for papers.
+
+    Many categories lead with their weighted sum.
+    """
+    display = Display(fit, presentation.rebin, presentation.event_bins)
+    stages = _stage(display, presentation, prefit=False) | _stage(
+        display, presentation, prefit=True
+    )
+    added = _weighted_sum(display, presentation)
+    first = added if len(categories(display)) == len(display.channels) > _PER_SHEET else {}
+    return first | stages | between | added | _for_papers(display, presentation)
 
 
-@recipes.register
-def _(result: YieldsResult) -> Recipes:
-    return _stages(result) | _for_papers(result)
+@_recipes.register
+def _(result: YieldsResult, presentation: Presentation) -> Recipes:
+    return _spectra(result.fit, presentation, {})
 
 
-@recipes.register
-def _(result: FitResult) -> Recipes:
+@_recipes.register
+def _(result: FitResult, presentation: Presentation) -> Recipes:
     if not result.converged:
         return {}
-    yields = fitted_yields(result)
-    out = _stages(yields) | _polynomials(result) | _pulls(result)
+    parameters = _polynomials(result) | _pulls(result)
     if len(nuisances.correlated(result)) > 1:
-        out["Correlations"] = partial(nuisances.correlations, result)
-    return out | _for_papers(yields)
+        parameters["Correlations"] = partial(nuisances.correlations, result)
+    return _spectra(result, presentation, parameters)
 
 
-@recipes.register
-def _(result: SearchResult) -> Recipes:
+@_recipes.register
+def _(result: IntervalResult, presentation: Presentation) -> Recipes:
+    draws = {"By channel": measured_values.by_channel} if getattr(result, "channels", None) else {}
+    draws |= {"Intervals": measured_values.intervals} if result.parameters else {}
+    return {k: partial(draw, result, reference=presentation.reference) for k, draw in draws.items()}
+
+
+@_recipes.register
+def _(result: ContourResult, presentation: Presentation) -> Recipes:
+    return {"Contours": partial(profiles.contour, result, reference=presentation.reference)}
+
+
+@_recipes.register
+def _(result: SearchResult, presentation: Presentation) -> Recipes:
     if result.best is None:
         return {}
+    units = {key: getattr(presentation, key) for key in ("scale", "theory", "limit_label", "log")}
     return {
-        LIMITS: partial(resonance_search.mass_limits, result),
+        "Limits": partial(resonance_search.mass_limits, result, **units),
         "Local p0": partial(resonance_search.local_p0, result),
     }
 
 
-@recipes.register
-def _(result: SelectionResult) -> Recipes:
+@_recipes.register
+def _(result: SelectionResult, presentation: Presentation) -> Recipes:
     if not order_selection.fitted_rows(result):
         return {}
     out: Recipes = {"Order selection": partial(order_selection.selection, result)}
@@ -182,14 +241,14 @@ def _(result: SelectionResult) -> Recipes:
     return out
 
 
-@recipes.register
-def _(result: RankingResult) -> Recipes:
+@_recipes.register
+def _(result: RankingResult, presentation: Presentation) -> Recipes:
     out: Recipes = {"Ranking": partial(nuisances.ranking, result)} if result.impacts else {}
     return out | {"Error by group": partial(nuisances.error_groups, result)}
 
 
-@recipes.register
-def _(result: ToysResult) -> Recipes:
+@_recipes.register
+def _(result: ToysResult, presentation: Presentation) -> Recipes:
     out: Recipes = {"Estimators": partial(toy_study.estimators, result)}
     if result.errors:
         out["Pulls in toys"] = partial(toy_study.toy_pulls, result)
@@ -198,8 +257,8 @@ def _(result: ToysResult) -> Recipes:
     return out
 
 
-@recipes.register
-def _(result: GridResult) -> Recipes:
+@_recipes.register
+def _(result: GridResult, presentation: Presentation) -> Recipes:
     out: Recipes = {}
     for where in signal_grid.planes(result)[:_MOST_SHEETS]:
         title = "Exclusion" + "".join(f", {label} = {value}" for label, value in where.items())
@@ -207,14 +266,15 @@ def _(result: GridResult) -> Recipes:
     return out or {"Signal points": partial(signal_grid.signal_points, result)}
 
 
-@recipes.register
-def _(result: BiasResult) -> Recipes:
+@_recipes.register
+def _(result: BiasResult, presentation: Presentation) -> Recipes:
     out: Recipes = {"Bias": partial(bias_study.bias, result)}
     if len({cell.injected for cell in result.cells}) > 1:
         out["Linearity"] = partial(bias_study.linearity, result)
     return out
 
 
-@recipes.register
-def _(result: ReviewResult) -> Recipes:
-    return {k: make for study in result.studies.values() for k, make in recipes(study).items()}
+@_recipes.register
+def _(result: ReviewResult, presentation: Presentation) -> Recipes:
+    each = (_recipes(study, presentation) for study in result.studies.values())
+    return {title: draw for study in each for title, draw in study.items()}

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from bernhf.errors import InputError, Problem
 from bernhf.plot.style import drawing
-from bernhf.plot.text import literal
+from bernhf.plot.text import literal, visible_length
 
 _NUMBER = r"(\d+(?:\.\d+)?(?:\s*[-+\N{EN DASH}]\s*\d+(?:\.\d+)?)*)"
 _INVERSE = r"(?:\^?\{?[-\N{MINUS SIGN}]1\}?|\N{SUPERSCRIPT MINUS}\N{SUPERSCRIPT ONE})?"
@@ -33,10 +33,10 @@ def read_label(text: str) -> Label:
         raise InputError(Problem(f"label {text!r}", "does not start with a name", _FORM))
     status, luminosities, energies = [], [], []
     for part in filter(None, parts):
-        if found := _LUMINOSITY.fullmatch(part):
-            luminosities.append(rf"{found[1]} {found[2].lower()}$^{{-1}}$")
-        elif found := _ENERGY.fullmatch(part):
-            energies.append(f"{found[1]} {found[2].upper()}eV")
+        if match := _LUMINOSITY.fullmatch(part):
+            luminosities.append(rf"{match[1]} {match[2].lower()}$^{{-1}}$")
+        elif match := _ENERGY.fullmatch(part):
+            energies.append(f"{match[1]} {match[2].upper()}eV")
         elif re.fullmatch(_NUMBER, part):
             raise InputError(Problem(f"label {text!r}", f"{part} has no unit", _FORM))
         else:
@@ -75,7 +75,7 @@ def label(figure: Figure, text: str) -> Figure:
     first = min(panels, key=lambda ax: ax.get_position().x0)
     last = max(panels, key=lambda ax: ax.get_position().x1)
     ticks = [tick.get_text() for tick in first.get_yticklabels()]
-    named_rows = any(len(tick) > 10 and not tick.startswith("$") for tick in ticks)
+    named_rows = any(visible_length(tick) > 10 for tick in ticks)
     left, start = (figure.transFigure, 0.02) if named_rows else (first.transAxes, 0.0)
     look: dict[str, Any] = {
         "textcoords": "offset points",

@@ -9,12 +9,11 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from bernhf.arrays import Floats
-from bernhf.plot.binning import channel_spec, two_axis_channels
 from bernhf.plot.canvas import Target, choose, colour_bar, figure_of, panels, titles
-from bernhf.plot.counts import poisson_pulls, pull_reach
-from bernhf.plot.stacks import Fitted, data_label, stage_label, stage_of, yields_of
+from bernhf.plot.counts import pull_reach
+from bernhf.plot.display import Fitted, data_label, display_of, stage_label
 from bernhf.plot.style import drawing
-from bernhf.plot.text import axis_title, literal
+from bernhf.plot.text import axis_title, shown
 
 
 def draw_map(
@@ -55,12 +54,12 @@ def pull_map(
     >>> result = bernhf.fit(w)
     >>> figure = bernhf.plot.pull_map(result)
     """
-    yields = yields_of(result)
-    name = choose("two-axis channel", channel, two_axis_channels(yields))
-    spec, edges = channel_spec(yields, name), yields.channels[name].edges
-    counts = np.array(yields.channels[name].observed, dtype=float)
-    total = np.array(stage_of(yields, name, prefit).total.values, dtype=float)
-    pulls, both = poisson_pulls(counts, total, yields.count_weights[name]), np.append(counts, total)
+    display = display_of(result)
+    name = choose("two-axis channel", channel, list(display.projections))
+    counted = display.counted[name]
+    spec, edges, counts = counted.channel.spec, counted.edges, counted.observed.sums
+    total = display.total(counted, prefit)
+    pulls, both = counted.observed.pulls(total), np.append(counts, total)
     top, reach = np.nanmax(np.append(both, 1)), pull_reach(pulls)
     least = max(np.nanmin(np.append(both, top)), 0.5)
     norm = LogNorm(least, top, clip=True) if top > 100 * least else Normalize(0, top)
@@ -69,7 +68,7 @@ def pull_map(
     draw_map(axes[1], spec, edges, total, "Events / bin", norm=norm)
     look = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
     draw_map(axes[2], spec, edges, pulls.clip(-reach, reach), "Pull", **look)
-    words = (data_label(yields.fit), stage_label(yields.fit, prefit), "Pull")
+    words = (data_label(display.fit), stage_label(display.fit, prefit), "Pull")
     for one, word in zip(axes, words, strict=True):
-        titles(one, literal(name, 20), word)
+        titles(one, shown(name, 20), word)
     return figure_of(axes[0])

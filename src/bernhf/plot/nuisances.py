@@ -1,5 +1,7 @@
 """Nuisance parameters: pulls, impacts and correlations."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from math import ceil
 from typing import Any, NamedTuple
@@ -10,8 +12,8 @@ from matplotlib.figure import Figure
 
 from bernhf.errors import InputError, ResultError
 from bernhf.infer.estimation.mle import FitResult
-from bernhf.infer.options import check_count
-from bernhf.infer.profiling.impacts import RankingResult
+from bernhf.infer.profiling.impacts import Impact, RankingResult
+from bernhf.options import Count
 from bernhf.plot.canvas import (
     Target,
     annotate_cells,
@@ -24,9 +26,9 @@ from bernhf.plot.canvas import (
     panels,
     titles,
 )
-from bernhf.plot.stacks import Fitted, fit_of
+from bernhf.plot.display import Fitted, fit_of
 from bernhf.plot.style import BLUE, GREEN, GUIDE, ORANGE, SMALL, YELLOW, drawing
-from bernhf.plot.text import MINUS, SIGMA, literal, measured
+from bernhf.plot.text import MINUS, SIGMA, measured, shown, visible_length
 
 #: The rows of one column of pulls, and of one figure.
 _COLUMN, PER_PAGE = 50, 100
@@ -57,7 +59,7 @@ def draw_pull_rows(rows: Sequence[Pull], label: str, title: str, ax: Target) -> 
     """Draw pulls over bands of one and two, in columns unless the caller gives one panel."""
     columns = 1 if ax is not None else ceil(len(rows) / _COLUMN)
     slots = ceil(len(rows) / columns)
-    longest = min(max(len(row.name) for row in rows), 48)
+    longest = max(visible_length(shown(row.name)) for row in rows)
     axes = panels(ax, columns, (3.0 + 0.075 * max(longest, 20), 1.1 + 0.19 * max(slots, 4)))
     reach = max(2.6, *(1.05 * abs(row.shift) + np.nan_to_num(min(row.error, 2)) for row in rows))
     for i, one in enumerate(axes):
@@ -66,7 +68,7 @@ def draw_pull_rows(rows: Sequence[Pull], label: str, title: str, ax: Target) -> 
             one.axvspan(-size, size, color=colour, linewidth=0)
         one.axvline(0, **GUIDE)
         one.errorbar(shifts, range(len(names)), xerr=errors, fmt="o", color="black", elinewidth=1)
-        named_rows(one, [literal(name) for name in names], slots)
+        named_rows(one, [shown(name) for name in names], slots)
         one.set(xlim=(-reach, reach), xlabel=label)
     titles(axes[-1], "", title)
     return figure_of(axes[0])
@@ -98,7 +100,7 @@ def pulls(result: Fitted | RankingResult, *, page: int = 1, ax: Target = None) -
     """
     if not (rows := constrained_pulls(result)):
         raise InputError("this result has no constrained parameter to draw")
-    check_count("page", page, 1, ceil(len(rows) / PER_PAGE))
+    page = Count(1, ceil(len(rows) / PER_PAGE))("page", page)
     title = ""
     if len(rows) > PER_PAGE:
         rows.sort(key=lambda row: -abs(row.shift) - np.nan_to_num(abs(1 - row.error)))
@@ -108,11 +110,22 @@ def pulls(result: Fitted | RankingResult, *, page: int = 1, ax: Target = None) -
     return draw_pull_rows(rows, _PULL, title, ax)
 
 
-def _draw_impacts(ax: Axes, result: RankingResult, top: int) -> None:
+def _without_bins(impacts: list[Impact]) -> list[tuple[str, Impact]]:
+    """Label the impacts. Of a modifier that has a parameter in each bin, keep only the largest."""
+    owners = [re.sub(r"\[\d+\]$", "", one.name) for one in impacts]
+    counts, kept = Counter(owners), {}
+    for owner, one in zip(owners, impacts, strict=True):
+        if owner not in kept:
+            several = f"{shown(owner, 32)} (largest of {counts[owner]} bins)"
+            kept[owner] = several if counts[owner] > 1 else shown(one.name), one
+    return list(kept.values())
+
+
+def _draw_impacts(ax: Axes, impacts: list[Impact], poi: str) -> None:
     reach = 0.0
     for stage, words in (("prefit", "Pre-fit"), ("postfit", "Post-fit")):
         for side, sign, colour in (("up", "+", BLUE), ("down", MINUS, ORANGE)):
-            shifts = [getattr(one, f"{stage}_{side}") for one in result.impacts[:top]]
+            shifts = [getattr(one, f"{stage}_{side}") for one in impacts]
             if rows := [row for row, shift in enumerate(shifts) if shift is not None]:
                 look: dict[str, Any] = {"color": colour, "height": 0.56, "alpha": 0.85}
                 if stage == "prefit":
@@ -122,13 +135,15 @@ def _draw_impacts(ax: Axes, result: RankingResult, top: int) -> None:
                 reach = max(reach, *(abs(shifts[row]) for row in rows))
     ax.axvline(0, color="black", linewidth=0.6)
     ax.set_xlim(-1.1 * (reach or 1), 1.1 * (reach or 1))
-    ax.set_xlabel(f"Impact on {literal(result.poi, 24)}")
+    ax.set_xlabel(f"Impact on {shown(poi, 24)}")
     few_ticks(ax.xaxis, 6)
     legend_above(ax, 2)
 
 
 @drawing
-def ranking(result: RankingResult, *, top: int = 20, ax: Target = None) -> Figure:
+def ranking(
+    result: RankingResult, *, top: int = 20, per_bin: bool = False, ax: Target = None
+) -> Figure:
     """Draw the largest impacts on the POI, and beside them the pulls.
 
     Parameters
@@ -137,6 +152,8 @@ def ranking(result: RankingResult, *, top: int = 20, ax: Target = None) -> Figur
         The result of `bernhf.ranking`.
     top
         How many parameters to show.
+    per_bin
+        Show every bin's parameter. By default a modifier that has one in each bin gets one row.
     ax
         A pair of axes to draw on; by default a new figure.
 
@@ -151,19 +168,24 @@ def ranking(result: RankingResult, *, top: int = 20, ax: Target = None) -> Figur
     >>> result = bernhf.ranking(w)
     >>> figure = bernhf.plot.ranking(result)
     """
-    check_count("top", top, 1, 500)
-    if not (shown := result.impacts[:top]):
+    every = (
+        [(shown(one.name), one) for one in result.impacts]
+        if per_bin
+        else _without_bins(result.impacts)
+    )
+    if not (rows := every[: Count(1, 500)("top", top)]):
         raise InputError("this ranking has no nuisance parameter to draw")
-    longest = min(max(len(one.name) for one in shown), 48)
-    left, right = panels(ax, 2, (3.2 + 0.04 * longest, 1.6 + 0.27 * max(len(shown), 3)))
+    labels, impacts = [label for label, _ in rows], [one for _, one in rows]
+    longest = max(map(visible_length, labels))
+    left, right = panels(ax, 2, (3.2 + 0.04 * longest, 1.6 + 0.27 * max(len(rows), 3)))
     if ax is None:
         left.get_gridspec().set_width_ratios((1.7, 1))  # type: ignore[union-attr]
-    _draw_impacts(left, result, top)
-    named_rows(left, [literal(one.name) for one in shown])
-    named_rows(right, [""] * len(shown))
-    shifts, errors = np.array([(one.pull, one.constraint) for one in shown], dtype=float).T
-    right.errorbar(shifts, range(len(shown)), xerr=errors, fmt="o", color="black", elinewidth=1)
-    for row, one in enumerate(shown):
+    _draw_impacts(left, impacts, result.poi)
+    named_rows(left, labels)
+    named_rows(right, [""] * len(rows))
+    shifts, errors = np.array([(one.pull, one.constraint) for one in impacts], dtype=float).T
+    right.errorbar(shifts, range(len(rows)), xerr=errors, fmt="o", color="black", elinewidth=1)
+    for row, one in enumerate(impacts):
         if one.pull is None:
             words = "polynomial" if one.value is None else measured(one.value, one.error)
             box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
@@ -172,9 +194,8 @@ def ranking(result: RankingResult, *, top: int = 20, ax: Target = None) -> Figur
         right.axvline(x, **GUIDE)
     reach = np.nanmax(np.append(1.05 * (np.abs(shifts) + errors), 2.2))
     right.set(xlim=(-reach, reach), xlabel=_PULL)
-    total = len(result.impacts)
-    some = f"\nLargest {len(shown)} of {total}" if len(shown) < total else ""
-    titles(right, "", f"{literal(result.poi, 16)} = {measured(result.value, result.error)}{some}")
+    some = f"\nLargest {len(rows)} of {len(every)}" if len(rows) < len(every) else ""
+    titles(right, "", f"{shown(result.poi, 16)} = {measured(result.value, result.error)}{some}")
     return figure_of(left)
 
 
@@ -200,14 +221,14 @@ def error_groups(result: RankingResult, *, ax: Target = None) -> Figure:
     >>> result = bernhf.ranking(w)
     >>> figure = bernhf.plot.error_groups(result)
     """
-    labels = ["total", "data alone", *result.groups]
-    errors = [result.error, result.statistical, *result.groups.values()]
+    labels = ["Total", "Statistical", "Systematic", *map(shown, result.groups)]
+    errors = [result.error, result.statistical, result.systematic, *result.groups.values()]
     (one,) = panels(ax, size=(6.5, 1.0 + 0.3 * len(labels)))
-    colours = ["0.3", "0.6", *[BLUE] * len(result.groups)]
+    colours = ["0.3", "0.6", "0.6", *[BLUE] * len(result.groups)]
     bars = one.barh(range(len(labels)), errors, 0.65, color=colours, zorder=1.5)
     one.bar_label(bars, fmt="%.3g", padding=3, fontsize=SMALL)
-    named_rows(one, [literal(label) for label in labels])
-    one.set(xlim=(0, 1.18 * max(errors)), xlabel=f"Error on {literal(result.poi)}")
+    named_rows(one, labels)
+    one.set(xlim=(0, 1.18 * max(errors)), xlabel=f"Error on {shown(result.poi)}")
     return figure_of(one)
 
 
@@ -215,6 +236,21 @@ def correlated(fit: FitResult) -> list[str]:
     """Return the parameters whose correlations can be drawn: global, and with an error."""
     errors = fit.error_vector[: fit.model.parameters.n_global]
     return [fit.names[i] for i in np.flatnonzero(np.isfinite(errors))]
+
+
+def _measured(fit: FitResult) -> list[str]:
+    """Return the POI, the signals' strengths and shape parameters, and other free strengths."""
+    model, signals = fit.model, fit.model.signal.with_other_signals
+    of_signals = [i for i, one in model.strengths.items() if one.samples[0].index in signals]
+    shapes = [
+        i for formula in model.formulas if formula.sample.index in signals for i in formula.indices
+    ]
+    free = (
+        i
+        for i in (*of_signals, *shapes, *model.strengths)
+        if not model.parameters.is_constrained[i]
+    )
+    return list(dict.fromkeys(filter(None, [model.poi, *(fit.names[i] for i in free)])))
 
 
 @drawing
@@ -228,7 +264,7 @@ def correlations(
     result
         A fit, its yields, or a selection, whose fit at the order in use is drawn.
     names
-        The parameters; by default the POI and the most correlated.
+        The parameters; by default the measured ones, and those most correlated with them.
     top
         How many the default takes.
     ax
@@ -246,19 +282,22 @@ def correlations(
     >>> figure = bernhf.plot.correlations(result)
     """
     fit = fit_of(result)
-    check_count("top", top, 2, 500)
+    top = Count(2, 500)("top", top)
     if len(usable := correlated(fit)) < 2:
         raise ResultError("there is nothing to draw: fewer than two parameters have errors")
     free, _, matrix = fit.correlations()
     place, matrix = {name: i for i, name in enumerate(free)}, np.ma.filled(matrix, 0)
     if names is None:
-        strength = np.abs(matrix - np.diag(matrix.diagonal())).max(axis=1)
-        best = sorted(usable, key=lambda name: (name != fit.model.poi, -strength[place[name]]))
-        names = sorted(best[:top], key=lambda name: (name != fit.model.poi, place[name]))
+        first = [name for name in _measured(fit) if name in usable][:top]
+        off_diagonal = np.abs(matrix - np.diag(matrix.diagonal()))
+        strength = off_diagonal[:, [place[name] for name in first] or slice(None)].max(axis=1)
+        others = sorted(set(usable) - set(first), key=lambda n: (-strength[place[n]], place[n]))
+        # The coefficients of polynomials have brackets, and come last.
+        names = first + sorted(others[: top - len(first)], key=lambda n: ("[" in n, place[n]))
     index = [place[choose("parameter", name, usable)] for name in names]
-    matrix, labels = matrix[np.ix_(index, index)], [literal(name, 36) for name in names]
+    matrix, labels = matrix[np.ix_(index, index)], [shown(name, 36) for name in names]
     cell = 0.6 if len(index) <= 8 else 0.27
-    side = max(2.6, cell * len(index)) + 0.068 * max(map(len, labels))
+    side = max(2.6, cell * len(index)) + 0.068 * max(map(visible_length, labels))
     (one,) = panels(ax, size=(side + 1.2, side + 0.5))
     image = one.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto", interpolation="none")
     colour_bar(one, image, "Correlation [%]").set_ticks(

@@ -9,11 +9,10 @@ from matplotlib.figure import Figure
 from scipy.special import betaincinv, chdtrc, chdtri, fdtrc
 
 from bernhf.errors import InputError, ResultError
-from bernhf.infer.estimation.postfit_yields import fitted_yields
 from bernhf.plot import binning
 from bernhf.plot.canvas import Target, choose, figure_of, given_axes, legend, panels, sheet, titles
-from bernhf.plot.counts import draw_counts, draw_pulls, poisson_pulls, scale_counts
-from bernhf.plot.stacks import data_label
+from bernhf.plot.counts import draw_counts, draw_pulls, scale_counts
+from bernhf.plot.display import Display, data_label
 from bernhf.plot.style import BLUE, COLOURS, RED, SMALL, drawing
 from bernhf.plot.text import literal, number
 from bernhf.studies.order_selection.result import OrderRow, SelectionResult
@@ -102,20 +101,19 @@ def _draw_orders(
     axes: list[Axes], result: SelectionResult, channel: str | None, log: bool | None
 ) -> None:
     (ax, *strips), order_rows = axes, fitted_rows(result)
-    every = [fitted_yields(order_row.fit) for order_row in order_rows]
-    known = list(every[0].channels)
+    display = Display(order_rows[-1].fit)
+    known = list(display.channels)
     names = corrected_channels(result) if channel is None else [choose("channel", channel, known)]
-    bins = binning.arrange(every[0], names)
-    counts = bins.gather([every[0].channels[name].observed for name in names])
-    weights = bins.gather([every[0].count_weights[name] for name in names])
-    totals = [bins.gather([y.channels[n].postfit.total.values for n in names]) for y in every]
-    masks = binning.frame(bins, [ax], np.isnan(counts))
-    scale_counts(ax, bins, counts, totals[-1], np.max(totals, axis=0), log, weights)
+    bins = binning.arrange(display, names)
+    observed, masked = bins.observed, np.isnan(bins.observed.sums)
+    totals = [bins.gather(display.totals_of(row.fit, bins.counted)) for row in order_rows]
+    masks = binning.frame(bins, [ax], masked)
+    scale_counts(ax, bins, observed, totals[-1], np.max(totals, axis=0), log)
     red = result.in_use or result.chosen
     colours = [
         RED if order_row is red else c for order_row, c in zip(order_rows, COLOURS, strict=False)
     ]
-    handles = [draw_counts(ax, bins, counts, weights, data_label(order_rows[0].fit))]
+    handles = [draw_counts(ax, bins, observed, data_label(order_rows[0].fit))]
     for order_row, total, colour in zip(order_rows, totals, colours, strict=True):
         look, label = {"color": colour, "linewidth": 1, "zorder": 2}, _name(result, order_row)
         if roles := _roles(result, order_row):
@@ -126,10 +124,10 @@ def _draw_orders(
     some = f", {len(order_rows)} of {count} models" if len(order_rows) < count else ""
     titles(ax, bins.title + some, _verdict(result))
     if strips:
-        binning.frame(bins, strips, np.isnan(counts))
+        binning.frame(bins, strips, masked)
         strips[len(strips) // 2].set_ylabel("Pull", loc="center")
     for strip, order_row, total, colour in zip(strips, order_rows, totals, colours, strict=False):
-        pulls = poisson_pulls(counts, total, weights)
+        pulls = observed.pulls(total)
         draw_pulls(strip, bins, pulls, 4.5, colour)
         strip.tick_params(axis="y", labelsize=8, length=3)
         strip.tick_params(axis="x", which="both", top=False)
@@ -180,7 +178,7 @@ def orders(
     >>> figure = bernhf.plot.orders(result)
     """
     if channel is not None:
-        owners = (own for own in result.categories.values() if channel in corrected_channels(own))
+        owners = (one for one in result.categories.values() if channel in corrected_channels(one))
         result = next(owners, result)
     if ax is None:
         figure = sheet((_WIDTH, _height(result)))

@@ -11,7 +11,8 @@ from bernhf.errors import InputError, Problem, ResultError
 from bernhf.files import FilePath, write_atomic
 from bernhf.keywords import public
 from bernhf.plot.canvas import laid_out
-from bernhf.plot.presentation import Presentation
+from bernhf.plot.catalogue import recipes
+from bernhf.plot.presentation import Presentation, Reference
 from bernhf.plot.resonance_search import Curve
 from bernhf.plot.style import styled
 from bernhf.results import Result
@@ -98,7 +99,7 @@ def _pages(figures: Iterable[Figure]) -> bytes:
 def _file_names(pattern: str, titles: Iterable[str]) -> list[str]:
     """Number the figures, as titles that differ may give the same words."""
     words = ("-".join(re.findall("[a-z0-9]+", title.lower()))[:60] for title in titles)
-    return [pattern.replace(_EACH, f"{i:02}-{own}") for i, own in enumerate(words, 1)]
+    return [pattern.replace(_EACH, f"{i:02}-{title}") for i, title in enumerate(words, 1)]
 
 
 @public
@@ -109,6 +110,12 @@ def figures(
     scale: Curve = 1.0,
     theory: Curve | None = None,
     limit_label: str | None = None,
+    rebin: int | None = None,
+    event_bins: int | None = None,
+    lower_panel: str | None = None,
+    log: bool | None = None,
+    reference: Reference | None = None,
+    figure: str | None = None,
 ) -> dict[str, Figure]:
     """Draw every figure of a result.
 
@@ -120,6 +127,12 @@ def figures(
         An experiment's label for every figure, such as "CMS, Preliminary, 138 fb-1, 13 TeV".
     scale, theory, limit_label
         For a search, as in `mass_limits`.
+    rebin, event_bins, lower_panel, log
+        For a fit or its yields, as in `spectrum`.
+    reference
+        For intervals and contours, a value or a point to mark, or {label: point}.
+    figure
+        Draw only the figures that have these words in their title, such as "weighted sum".
 
     Returns
     -------
@@ -132,7 +145,7 @@ def figures(
     >>> list(bernhf.plot.figures(bernhf.scan(w)))
     ['Profile likelihood']
     """
-    makers = Presentation(label, scale, theory, limit_label).recipes(result)
+    makers = recipes(result, Presentation.of(locals()))
     return {title: make() for title, make in makers.items()}
 
 
@@ -145,6 +158,12 @@ def save(
     scale: Curve = 1.0,
     theory: Curve | None = None,
     limit_label: str | None = None,
+    rebin: int | None = None,
+    event_bins: int | None = None,
+    lower_panel: str | None = None,
+    log: bool | None = None,
+    reference: Reference | None = None,
+    figure: str | None = None,
 ) -> None:
     """Write a result's main figure. A PDF has the others on further pages.
 
@@ -159,6 +178,12 @@ def save(
         An experiment's label for every figure, such as "CMS, Preliminary, 138 fb-1, 13 TeV".
     scale, theory, limit_label
         For a search, as in `mass_limits`.
+    rebin, event_bins, lower_panel, log
+        For a fit or its yields, as in `spectrum`.
+    reference
+        For intervals and contours, a value or a point to mark, or {label: point}.
+    figure
+        Draw only the figures that have these words in their title, such as "weighted sum".
 
     Examples
     --------
@@ -166,7 +191,7 @@ def save(
     >>> bernhf.plot.save(bernhf.scan(w), "scan.svg")
     """
     kind, target = check_format(path), Path(path)
-    makers = Presentation(label, scale, theory, limit_label).recipes(result)
+    makers = recipes(result, Presentation.of(locals()))
     if not makers:
         raise ResultError(f"{path} was not written: this result has nothing to draw")
     if _EACH in target.name:

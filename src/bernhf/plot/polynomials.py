@@ -12,10 +12,10 @@ from bernhf.infer.estimation.mle import FitResult
 from bernhf.model.polynomials import Factor
 from bernhf.plot.binning import log_x_axis, looks_logarithmic
 from bernhf.plot.canvas import Target, choose, figure_of, legend, panels, titles
+from bernhf.plot.display import Fitted, fit_of
 from bernhf.plot.maps import draw_map
-from bernhf.plot.stacks import Fitted, fit_of
 from bernhf.plot.style import BLUE, COLOURS, GUIDE, RED, drawing
-from bernhf.plot.text import SIGMA, axis_title, literal
+from bernhf.plot.text import SIGMA, axis_title, shown
 
 
 def polynomial_names(fit: FitResult) -> list[str]:
@@ -35,18 +35,18 @@ def _uses(fit: FitResult, name: str | None, channel: str | None = None) -> list[
 
 def _evaluate(fit: FitResult, factor: Factor, design: Floats) -> tuple[Floats, Floats | None]:
     """Return s and its error at the points of a design. On a flat direction there is no error."""
-    own = factor.coefficients
-    values = factor.offset + fit.best.values[own] @ design
+    at = factor.coefficients
+    values = factor.offset + fit.best.values[at] @ design
     values = np.exp(values) if factor.exponential else values
-    if (np.isnan(fit.error_vector[own]) & ~fit.fitter.fixed[own]).any():
+    if (np.isnan(fit.error_vector[at]) & ~fit.fitter.fixed[at]).any():
         return values, None
-    errors = np.linalg.norm(fit.covariance_operator.modes[0, own].T @ design, axis=0)
+    errors = np.linalg.norm(fit.covariance_operator.modes[0, at].T @ design, axis=0)
     return values, errors * values if factor.exponential else errors
 
 
 def _title(factor: Factor) -> str:
     orders = factor.orders[0] if len(factor.orders) == 1 else list(factor.orders)
-    return f"{literal(factor.name, 24)}, order {orders}"
+    return f"{shown(factor.name, 24)}, order {orders}"
 
 
 def _reach(uses: list[Factor]) -> tuple[float, float]:
@@ -77,17 +77,19 @@ def _draw_curve(ax: Axes, fit: FitResult, uses: list[Factor]) -> None:
     if values.min() < 0:
         ax.axhline(0, color=RED, linewidth=0.8)
     legend(ax)
-    owner = f"{literal(factor.sample.name, 16)} in {literal(factor.sample.channel.name, 16)}"
+    owner = f"{shown(factor.sample.name, 16)} in {shown(factor.sample.channel.name, 16)}"
     titles(ax, _title(factor), "" if factor.mean is None else owner)
 
 
 def _draw_surface(axes: list[Axes], fit: FitResult, factor: Factor) -> None:
     channel = factor.sample.channel
     values, errors = _evaluate(fit, factor, factor.at_bins())
+    outside = np.array(channel.spec.get("kinematic_mask", False))  # where s is never used
+    values = np.where(outside, np.nan, values)
     draw_map(axes[0], channel.spec, channel.edges, values, "$s(x, y)$")
-    shown = np.full_like(values, np.nan) if errors is None else errors
-    draw_map(axes[1], channel.spec, channel.edges, shown, "Error on $s(x, y)$", cmap="cividis")
-    titles(axes[0], _title(factor), literal(channel.name, 20))
+    sizes = np.full_like(values, np.nan) if errors is None else errors + 0 * values
+    draw_map(axes[1], channel.spec, channel.edges, sizes, "Error on $s(x, y)$", cmap="cividis")
+    titles(axes[0], _title(factor), shown(channel.name, 20))
     titles(axes[1], "Its coefficients have no errors" if errors is None else "")
 
 
@@ -170,8 +172,8 @@ def basis(result: Fitted, name: str | None = None, *, ax: Target = None) -> Figu
             label = f"$k = {k}$" if few or k in (0, order // 2, order) else None
             one.plot(lo + (hi - lo) * unit, curve, color=colour, label=label)
         one.set(xlim=(lo, hi), ylim=(0, 1.03), ylabel=f"$b_{{k,{order}}}({'xy'[i]})$")
-        own = factor.coordinates
-        one.set_xlabel(literal(own[i], 60) if own else axis_title(factor.sample.channel.spec, i))
+        spec, coordinates = factor.sample.channel.spec, factor.coordinates
+        one.set_xlabel(shown(coordinates[i], 60) if coordinates else axis_title(spec, i))
         legend(one)
         titles(one, _title(factor), "Bernstein basis")
     return figure_of(axes[0])

@@ -1,16 +1,35 @@
-"""What a paper adds to a result's figures: the experiment's label, and the units of a search."""
+"""The choices that a paper makes about a result's figures: its label, its units, its binning."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
-from matplotlib.figure import Figure
+import numpy as np
 
+from bernhf.errors import InputError, Problem
 from bernhf.plot import experiment
-from bernhf.plot.catalogue import LIMITS, Recipes, recipes
-from bernhf.plot.resonance_search import Curve, curve_table, mass_limits
-from bernhf.results import Result
-from bernhf.studies.sweeps.resonance_search import SearchResult
+from bernhf.plot.display import BIN_COUNT
+from bernhf.plot.panels import check_lower_panel
+from bernhf.plot.resonance_search import Curve, curve_table
+
+#: A value or a point to mark, such as a prediction; or labels, each with one.
+Reference = float | Sequence[float] | Mapping[str, float | Sequence[float]]
+
+
+def reference_points(reference: Reference | None) -> dict[str, list[float]]:
+    """Return the coordinates of each reference, by its label."""
+    if reference is None:
+        return {}
+    labelled = reference if isinstance(reference, Mapping) else {"Reference": reference}
+    try:
+        points = {str(k): np.array(at, dtype=float, ndmin=1) for k, at in labelled.items()}
+    except (TypeError, ValueError):
+        points = {}
+    if not points or any(
+        p.shape not in ((1,), (2,)) or not np.isfinite(p).all() for p in points.values()
+    ):
+        raise InputError(Problem("reference", "needs one finite number, or two for a contour"))
+    return {label: point.tolist() for label, point in points.items()}
 
 
 @dataclass(frozen=True)
@@ -21,6 +40,17 @@ class Presentation:
     scale: Curve = 1.0
     theory: Curve | None = None
     limit_label: str | None = None
+    rebin: int | None = None
+    event_bins: int | None = None
+    lower_panel: str | None = None
+    log: bool | None = None
+    reference: Reference | None = None
+    figure: str | None = None
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """Pick these keywords out of the arguments of a function."""
+        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
 
     def __post_init__(self) -> None:
         if self.label is not None:
@@ -28,19 +58,8 @@ class Presentation:
         curve_table("scale", self.scale)
         if self.theory is not None:
             curve_table("theory", self.theory)
-
-    def recipes(self, result: Result) -> Recipes:
-        """Return, by title, what draws each figure of a result in this way."""
-        makers = recipes(result)
-        if isinstance(result, SearchResult) and LIMITS in makers:
-            makers[LIMITS] = partial(
-                mass_limits,
-                result,
-                scale=self.scale,
-                theory=self.theory,
-                limit_label=self.limit_label,
-            )
-        return {title: partial(self._labelled, make) for title, make in makers.items()}
-
-    def _labelled(self, make: Callable[[], Figure]) -> Figure:
-        return make() if self.label is None else experiment.label(make(), self.label)
+        for name in ("rebin", "event_bins"):
+            if (count := getattr(self, name)) is not None:
+                BIN_COUNT(name, count)
+        check_lower_panel(self.lower_panel)
+        reference_points(self.reference)

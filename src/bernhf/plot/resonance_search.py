@@ -16,7 +16,7 @@ from bernhf.plot.binning import log_x_axis, looks_logarithmic, plain_log_ticks
 from bernhf.plot.canvas import Target, figure_of, legend, panels
 from bernhf.plot.limits import draw_bands
 from bernhf.plot.style import GUIDE, RED, SMALL, drawing
-from bernhf.plot.text import MINUS, SIGMA, literal, number, percent
+from bernhf.plot.text import MINUS, SIGMA, literal, number, percent, shown, with_mathematics
 from bernhf.studies.sweeps.resonance_search import SearchResult
 
 #: A positive quantity: one number, or its value at some masses.
@@ -48,8 +48,8 @@ def _frame(ax: Axes, result: SearchResult) -> Floats:
         log_x_axis(ax, x[0], x[-1])
     if len(x) > 1:
         ax.set_xlim(x[0], x[-1])
-    unit = f" [{literal(result.unit)}]" if result.unit else ""
-    ax.set_xlabel(literal(result.parameter) + unit)
+    unit = f" [{shown(result.unit)}]" if result.unit else ""
+    ax.set_xlabel(shown(result.parameter) + unit)
     return x
 
 
@@ -154,7 +154,7 @@ def mass_limits(
     theory
         A prediction in those units, likewise. The legend gives the masses that are excluded.
     limit_label
-        What the limit is on, with its unit; by default the POI.
+        What the limit is on, with its unit; by default the POI. Mathematics stands between $ signs.
     log
         Make the vertical scale logarithmic; by default it suits the limits.
     ax
@@ -181,7 +181,7 @@ def mass_limits(
     if theory is not None:
         for kind, limit in words.items():
             ranges = excluded_ranges(x, limit, theory)
-            labels[kind] += f": {_exclusion_words(ranges, literal(result.unit))}"
+            labels[kind] += f": {_exclusion_words(ranges, shown(result.unit))}"
     if not result.asimov:
         _draw_curve(one, x, observed, labels["Observed"])
     one.plot(x, band[2], "--", color="black", label=labels["Expected"])
@@ -190,8 +190,8 @@ def mass_limits(
         draw_bands(_as_bars(one), x[alone], [side[alone] for side in band])
         one.plot(x[alone], band[2][alone], "_", color="black", markersize=8)
 
-    shown = limits[np.isfinite(limits) & (limits > 0)]
-    low, high = (shown.min(), shown.max()) if shown.size else (0.1, 1.0)
+    drawn = limits[np.isfinite(limits) & (limits > 0)]
+    low, high = (drawn.min(), drawn.max()) if drawn.size else (0.1, 1.0)
     if theory is not None:
         nodes = _theory_nodes(x, theory)
         predicted = _at("theory", theory, nodes)
@@ -206,8 +206,9 @@ def mass_limits(
     else:
         one.set_ylim(0, 1.05 * high)
     rescaled = isinstance(scale, Mapping) or scale != 1
-    quantity = limit_label or (f"{result.poi} \N{MULTIPLICATION SIGN} scale" if rescaled else "")
-    one.set_ylabel(f"{percent(result.cl)} CL limit on {literal(quantity or result.poi)}")
+    quantity = shown(result.poi) + (" \N{MULTIPLICATION SIGN} scale" if rescaled else "")
+    quantity = with_mathematics(limit_label) if limit_label else quantity
+    one.set_ylabel(f"{percent(result.cl)} CL limit on {quantity}")
     legend(one)
     if one.get_yscale() == "log":
         plain_log_ticks(one.yaxis, *one.get_ylim())
@@ -262,7 +263,10 @@ def local_p0(result: SearchResult, *, ax: Target = None) -> Figure:
     one.set(yscale="log", ylim=(lowest, 1), ylabel="Local $p_0$")
     _draw_sigma_lines(one, 10 ** (1.03 * depth))
     if (best := result.best) and (overall := result.global_):
-        place = literal(f"{best.name} {result.unit}".strip(), 36)
+        place = literal(best.name, 36).replace(
+            literal(result.parameter), shown(result.parameter), 1
+        )
+        place = f"{place} {shown(result.unit)}".strip()
         local, everywhere = (f"{z:.1f}".replace("-", MINUS) for z in (best.z, overall.z))
         words = (
             f"Largest excess, at {place}\nlocal {local}\N{GREEK SMALL LETTER SIGMA}, "

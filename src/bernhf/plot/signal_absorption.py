@@ -15,7 +15,7 @@ from bernhf.plot.canvas import (
 )
 from bernhf.plot.limits import draw_band_rows
 from bernhf.plot.style import BLUE, drawing
-from bernhf.plot.text import literal, percent
+from bernhf.plot.text import percent, shown
 from bernhf.studies.reviewing.signal_absorption import AbsorptionResult
 
 
@@ -43,10 +43,10 @@ def absorption(result: AbsorptionResult, *, ax: Target = None) -> Figure:
     """
     count = len(result.rows)
     left, right = panels(ax, 2, (4.4, 1.5 + 0.3 * min(max(count, 4), MOST_ROWS)))
-    band = np.array([row.expected_limit or [np.nan] * 5 for row in result.rows]).T
+    band = np.array([row.expected_limit or [np.nan] * 5 for row in result.rows], dtype=float).T
     draw_band_rows(left, band)
     left.set_xlim(0, 1.05 * np.nanmax(np.append(band, 0)) or 1)
-    left.set_xlabel(f"{percent(result.cl)} CL limit on {literal(result.poi, 24)}")
+    left.set_xlabel(f"{percent(result.cl)} CL limit on {shown(result.poi, 24)}")
     model_rows(left, [row.model for row in result.rows], result.reviewed)
     legend_above(left, 3)
     shares = 100 * np.array([row.absorbed for row in result.rows], dtype=float)

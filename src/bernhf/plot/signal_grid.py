@@ -27,7 +27,7 @@ from bernhf.plot.canvas import (
 )
 from bernhf.plot.limits import CLS, draw_band_rows, draw_bands
 from bernhf.plot.style import GREY, RED, YELLOW, drawing
-from bernhf.plot.text import SIGMA, literal, percent
+from bernhf.plot.text import SIGMA, literal, percent, shown
 from bernhf.studies.sweeps.signal_grid.result import GridPoint, GridResult
 
 _MOST_NAMES = 60
@@ -183,7 +183,7 @@ def exclusion(
     ]
     one.use_sticky_edges = False
     one.margins(0.04)
-    one.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
+    one.set(xlabel=shown(names[0]), ylabel=shown(names[1]))
     plane = ", ".join(f"{label} = {value}" for label, value in (where or {}).items())
     titles(one, literal(plane, 36), f"Exclusion at {percent(result.cl)} CL")
     legend(one, handles)
@@ -245,7 +245,7 @@ def signal_points(result: GridResult, *, ax: Target = None) -> Figure:
     if len(along) == 1 and len(set(columns[along[0]])) == len(points):
         (one,) = panels(ax)
         _draw_along(one, np.array(columns[along[0]], dtype=float), numbers)
-        one.set(yscale="log", ylim=span, xlabel=literal(along[0]), ylabel=title)
+        one.set(yscale="log", ylim=span, xlabel=shown(along[0]), ylabel=title)
         one.axhline(level, **line)
     else:
         (one,) = panels(ax, size=(7.0, 1.4 + 0.22 * min(max(len(points), 3), _MOST_NAMES)))

@@ -19,7 +19,7 @@ from bernhf.plot.canvas import (
     titles,
 )
 from bernhf.plot.style import BLUE, COLOURS, GREEN, GUIDE, MARKERS, ORANGE, SMALL, drawing
-from bernhf.plot.text import literal
+from bernhf.plot.text import literal, shown
 from bernhf.studies.reviewing.spurious_signal import SpuriousResult
 
 
@@ -38,7 +38,7 @@ def _draw_curves(ax: Axes, result: SpuriousResult, model: str) -> None:
     allowed = allowed if joined else allowed.repeat(2)
     label = f"±{result.max_to_error:g} of the error"
     ax.fill_between(x, -allowed, allowed, color=GREEN, alpha=0.4, linewidth=0, label=label)
-    ax.set(xlim=(x[0], x[-1]), ylim=ax.get_ylim(), ylabel=f"Spurious {literal(result.poi, 24)}")
+    ax.set(xlim=(x[0], x[-1]), ylim=ax.get_ylim(), ylabel=f"Spurious {shown(result.poi, 24)}")
     share = result.max_to_expected * result.expected
     label = f"±{result.max_to_expected:g} of the expected"
     if share < 3 * np.abs(ax.get_ylim()).max():  # further out, it would flatten the rest
@@ -46,7 +46,7 @@ def _draw_curves(ax: Axes, result: SpuriousResult, model: str) -> None:
         ax.set_ylim(min(ax.get_ylim()[0], -1.1 * share), max(ax.get_ylim()[1], 1.1 * share))
     ax.axhline(0, color="black", linewidth=0.6)
     if joined:
-        ax.set_xlabel(literal(result.parameter or "Signal"))
+        ax.set_xlabel(shown(result.parameter or "Signal"))
     else:
         every = ceil(len(result.signals) / 25)
         names = [literal(name, 24) for name in result.signals]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import wraps
 from typing import Any
 
 import matplotlib.style
@@ -10,6 +11,7 @@ import mplhep
 from matplotlib.figure import Figure
 
 from bernhf.keywords import P, public
+from bernhf.plot.labels import labels_of, using_labels
 
 FONTS = ["TeX Gyre Heros", "DejaVu Sans"]  # the second has the glyphs that the first lacks
 SMALL = 9.5
@@ -47,7 +49,7 @@ _SIZES = {
     "font.family": FONTS,
     "font.size": 11,
     "mathtext.fontset": "stixsans",
-    "mathtext.default": "it",
+    "mathtext.default": matplotlib.rcParamsDefault["mathtext.default"],  # with upright digits
     "axes.labelsize": 12,
     "axes.titlesize": 11,
     "axes.titlelocation": "left",
@@ -109,5 +111,11 @@ def styled() -> Iterator[None]:
 
 
 def drawing(function: Callable[P, Figure]) -> Callable[P, Figure]:
-    """Make a function that returns a figure public, and have it draw in the style."""
-    return public(styled()(function))
+    """Make a function that draws a result public. It draws in the style, with that one's labels."""
+
+    @wraps(function)
+    def draw(*args: P.args, **keywords: P.kwargs) -> Figure:
+        with styled(), using_labels(labels_of(args[0] if args else keywords.get("result"))):
+            return function(*args, **keywords)
+
+    return public(draw)

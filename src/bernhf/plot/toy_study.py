@@ -14,7 +14,7 @@ from bernhf.infer.estimation.toy_study import ToysResult
 from bernhf.plot.canvas import Target, choose, few_ticks, figure_of, legend, panels, titles
 from bernhf.plot.nuisances import PER_PAGE, Pull, draw_pull_rows
 from bernhf.plot.style import BLUE, RED, drawing
-from bernhf.plot.text import literal, measured, number
+from bernhf.plot.text import measured, number, shown
 
 MOST_PANELS = 9
 _PULL = "(fit \N{MINUS SIGN} truth) / error"
@@ -22,11 +22,11 @@ _PULL = "(fit \N{MINUS SIGN} truth) / error"
 
 def _panels(result: ToysResult, names: Sequence[str] | None, ax: Target) -> list[tuple[Axes, str]]:
     known = sorted(result.parameters, key=lambda name: name != result.poi)
-    shown = [choose("parameter", name, known) for name in names or known[:MOST_PANELS]]
-    axes = panels(ax, len(shown), (5.5, 4.2) if len(shown) == 1 else (3.6, 3.2))
-    if not names and len(shown) < len(known):
-        titles(axes[0], f"{len(shown)} of {len(known)} parameters")
-    return list(zip(axes, shown, strict=True))
+    chosen = [choose("parameter", name, known) for name in names or known[:MOST_PANELS]]
+    axes = panels(ax, len(chosen), (5.5, 4.2) if len(chosen) == 1 else (3.6, 3.2))
+    if not names and len(chosen) < len(known):
+        titles(axes[0], f"{len(chosen)} of {len(known)} parameters")
+    return list(zip(axes, chosen, strict=True))
 
 
 def _draw(ax: Axes, sample: Floats, centre: float, width: float | None, law: str) -> None:
@@ -88,9 +88,15 @@ def estimators(
     >>> figure = bernhf.plot.estimators(result)
     """
     for one, name in _panels(result, names, ax):
-        own = result.parameters[name]
-        _draw(one, result.values[name], own.truth, own.bound, f"Cramér-Rao: {number(own.bound)}")
-        one.set_xlabel(literal(name, 32))
+        summary = result.parameters[name]
+        _draw(
+            one,
+            result.values[name],
+            summary.truth,
+            summary.bound,
+            f"Cramér-Rao: {number(summary.bound)}",
+        )
+        one.set_xlabel(shown(name, 32))
     return figure_of(one)
 
 
@@ -127,16 +133,16 @@ def toy_pulls(
             result.values[name] - result.parameters[name].truth, result.errors[name]
         )
         _draw(one, sample, 0, 1, "Unit Gaussian")
-        one.set_xlabel(f"Pull of {literal(name, 26)}")
+        one.set_xlabel(f"Pull of {shown(name, 26)}")
     return figure_of(one)
 
 
 def pull_moments(result: ToysResult) -> list[Pull]:
     """Return the mean and width of each parameter's pull, where it has them."""
     return [
-        Pull(name, own.pull_mean, own.pull_width)
-        for name, own in result.parameters.items()
-        if own.pull_mean is not None and own.pull_width is not None
+        Pull(name, summary.pull_mean, summary.pull_width)
+        for name, summary in result.parameters.items()
+        if summary.pull_mean is not None and summary.pull_width is not None
     ]
 
 

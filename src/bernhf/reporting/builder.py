@@ -24,12 +24,12 @@ from bernhf.spec import Workspace
 from bernhf.spec.inspection import inspect
 from bernhf.studies.backgrounds.model_variants import stated_orders
 from bernhf.studies.budget import default_budget
+from bernhf.studies.judged_model import to_judge
+from bernhf.studies.next_step import plan_name
 from bernhf.studies.order_selection import SelectionResult
 from bernhf.studies.order_selection.rules import describe
 from bernhf.studies.plan import Plan, read_plan
 from bernhf.studies.reviewing.context import StudyContext
-from bernhf.studies.reviewing.judged_model import to_judge
-from bernhf.studies.reviewing.next_step import plan_name
 from bernhf.studies.sweeps.resonance_search.points import Scan
 from bernhf.studies.sweeps.sweep import Patches, as_patchset
 

@@ -15,6 +15,7 @@ from matplotlib.text import Text
 
 from bernhf.infer.estimation.postfit_yields import YieldsResult
 from bernhf.plot import render
+from bernhf.plot.catalogue import recipes
 from bernhf.plot.presentation import Presentation
 from bernhf.plot.style import styled
 from bernhf.reporting.result import ReportSummary, Section
@@ -55,10 +56,10 @@ def _pictures(
     troubles: list[str] = []
     with _noting(troubles, "The figures"):
         drawn_with_fit = isinstance(section.result, YieldsResult)
-        own = {} if drawn_with_fit else presentation.recipes(section.result)
+        drawn = {} if drawn_with_fit else recipes(section.result, presentation)
         if isinstance(section.result, SelectionResult):  # the fit's section draws the polynomials
-            own = {name: draw for name, draw in own.items() if not name.startswith("Polynomial ")}
-        for name, draw in own.items():
+            drawn = {k: draw for k, draw in drawn.items() if not k.startswith("Polynomial ")}
+        for name, draw in drawn.items():
             with _noting(troubles, f"The figure {name!r}"), _collecting_afterwards():
                 if (picture := _picture(name, draw(), section.asimov)).address not in seen:
                     seen.add(picture.address)

@@ -13,8 +13,8 @@ from bernhf import defaults
 from bernhf.errors import InputError, Problem, suggest
 from bernhf.infer.options import TOY_LIMIT, Settings, check_count, check_fraction
 from bernhf.studies.budget import Budget
+from bernhf.studies.next_step import Invocation, flags, stated_settings
 from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan, SelectionPlan, read_plan
-from bernhf.studies.reviewing.next_step import Invocation, flags, stated_settings
 from bernhf.studies.sweeps.resonance_search.points import Scan, read_scan
 from bernhf.studies.sweeps.sweep import Patches
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bernhf.results import Result, Table
-from bernhf.studies.reviewing.next_step import NextStep
+from bernhf.studies.next_step import NextStep
 from bernhf.studies.reviewing.verdicts import SEVERITY, Verdict
 
 

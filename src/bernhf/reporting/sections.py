@@ -18,10 +18,10 @@ from bernhf.reporting.request import Request
 from bernhf.reporting.result import CheckVerdict, Section
 from bernhf.results import Result
 from bernhf.studies.limits_and_intervals import interval, limit, significance
+from bernhf.studies.next_step import Invocation, NextStep
 from bernhf.studies.order_selection import SelectionResult
 from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan
 from bernhf.studies.reviewing.full_review import CRITERIA, ReviewResult, run_review
-from bernhf.studies.reviewing.next_step import Invocation, NextStep
 from bernhf.studies.runner import Outcome, run_step
 
 SKIPPED = "skipped on request"
