@@ -15,7 +15,7 @@ def lowest_mixture(products: Floats, costs: Floats, n_mixed: int, likely: Bools)
     Others are freed one at a time, steepest first, as in Wolfe's method for the shortest vector in
     a convex hull.
     """
-    size, mixed = len(costs), 1.0 * (np.arange(len(costs)) < n_mixed)
+    size, mixed = len(costs), np.where(np.arange(len(costs)) < n_mixed, 1.0, 0.0)
     lengths = np.sqrt(products.diagonal())
     products = products + np.diag(_RIDGE * lengths**2 + NO_YIELD)
     free = np.append(likely, np.zeros(size - n_mixed, dtype=bool))

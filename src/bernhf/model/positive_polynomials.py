@@ -67,7 +67,7 @@ def _rows_in_channel(uses: list[Factor]) -> _Rows:
         total = sum(abs(use.sample.total) for use in uses) or 1.0
         return _Rows(factor, x, factor.at_points(x), np.full(len(x), total / len(x)))
     bins = np.flatnonzero(constrained_bins(uses))
-    yields = sum(np.abs(use.sample.nominal) for use in uses) + TINY
+    yields = np.abs([use.sample.nominal for use in uses]).sum(axis=0) + TINY
     return _Rows(factor, bins, factor.at_bins()[:, bins], yields[bins])
 
 
@@ -184,7 +184,7 @@ class PositivePolynomials:
 
     def places_at_zero(self, values: Floats) -> dict[str, list[str]]:
         """Name, for each polynomial, the bins or the range of x where it is 0 at one point."""
-        places = defaultdict(list)
+        places: dict[str, list[str]] = defaultdict(list)
         for stack, polynomials in zip(self._stacks, self._members, strict=True):
             at_zero = self._at_zero(stack, values[None])[:, 0]
             for k in np.flatnonzero(at_zero.any(axis=1)):

@@ -160,7 +160,7 @@ def _evidence(pool: _Bins, change: _Change) -> float:
     """Return the chi-square of a change, allowing for a scatter that is itself an estimate."""
     gain = 2 * (pool.squares @ np.log(change.factor) - pool.sums @ (change.factor - 1))
     dof = len(pool.sums) - 1 - change.numbers
-    ratio = max(gain, 0) / (_scatter(pool, change.factor) + 1e-20)
+    ratio = max(float(gain), 0.0) / (_scatter(pool, change.factor) + 1e-20)
     short = change.cut is not None and min(change.cut, len(pool.sums) - change.cut) < _SHORT_RUN
     penalty = _FOR_SHORT_RUN if short else _PER_DEGREE * (change.numbers - 1)
     return float(dof * np.log1p(ratio / dof)) - penalty

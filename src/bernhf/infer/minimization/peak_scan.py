@@ -177,7 +177,8 @@ class PeakScan:
         """Return the peak's yields for factors of 1: all its samples', or those of one `factor`."""
         peak, unit = self.peak, point.copy()
         unit[peak.strengths] = 1
-        rows, events, firsts, entries = [], [], {}, 0
+        rows, events, entries = [], [], 0
+        firsts: dict[str, int] = {}
         for motion, strength in zip(peak.motions, peak.factors, strict=True):
             if factor is not ... and strength != factor:
                 continue

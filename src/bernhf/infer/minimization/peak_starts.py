@@ -48,7 +48,7 @@ def peak_starts(
 
 def _scan_for(fitter: LocalFitter, peak: Peak, batch: Batch, values: Floats) -> PeakScan:
     """Return the peak's grid. Fits of one model mostly need the same, so the last one is kept."""
-    model, held = fitter.model, batch.held.all(axis=0)
+    model, held = fitter.model, np.logical_and.reduce(batch.held)
     # The pulls of constrained parameters change a peak too little to matter to a scan.
     pulled = model.parameters.is_constrained & ~held
     reference = np.where(peak.parameters & ~pulled, values, model.parameters.start)
@@ -85,7 +85,7 @@ def _without_peak(
     if scan.free_background.unconstrained and (batch.held == batch.held[0]).all():
         background, response, normalisation = at_base()
         shift = response.shift(counts - background)
-        far = ~(np.abs(shift) <= settings.LINEAR_BACKGROUND * background).all(axis=1)
+        far[:] = ~(np.abs(shift) <= settings.LINEAR_BACKGROUND * background).all(axis=1)
         if not far.any():
             return background + shift, response, normalisation
     base[far] = _fitted_without(fitter, scan.peak, take(batch, far), base[far])
