@@ -10,7 +10,7 @@ from helpers.random_workspaces import random_workspace
 import bernhf
 from bernhf.backends import make_backend
 from bernhf.linalg.arrowhead import factorise
-from bernhf.model import categories as grouping
+from bernhf.model import column_groups as grouping
 
 SHARED = ("mu", "lumi", "jes")
 

@@ -94,6 +94,13 @@ class Columns:
         else:
             diagonal(stack)[:, 0, parameters] += extra
 
+    def expanded(self, stack: Floats) -> Floats:
+        """Take a stack to one matrix, (batch, global parameters, global parameters)."""
+        size = self.n_global + 1
+        places = self.parameter[:, :, None] * size + self.parameter[:, None]
+        flat = scatter(stack.reshape(len(stack), -1), places.ravel(), size * size)
+        return flat.reshape(-1, size, size)[:, :-1, :-1]
+
     def places(self, pairs: Ints) -> Ints:
         """Return the flat place in a stack of each pair of parameters, (2, pairs)."""
         one, other = self.column[pairs]

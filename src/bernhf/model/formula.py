@@ -10,6 +10,7 @@ from bernhf.model.layout import Sample
 from bernhf.model.parameters import Parameters
 from bernhf.model.polynomials import Factor
 from bernhf.shapes.autodiff import Jet, lift, plain
+from bernhf.shapes.graph import Graph, Term
 from bernhf.shapes.integration import log_norm
 from bernhf.shapes.quadrature import local_origin, measured_from
 from bernhf.shapes.quantities import is_derived, names_in, value_of
@@ -33,8 +34,9 @@ class Formula:
         in_expressions = self.given if self.shape.free_form else self._derived
         self.indices_in_expressions = self.indices_of(in_expressions)
         self._inverted = [key for key, i in self._free.items() if i in parameters.inverted]
-        self._floors = dict.fromkeys(self.shape.positive, 0.0)
-        self._floors |= dict.fromkeys(self.shape.beyond_axis, sample.channel.edges[0][-1])
+        #: What some arguments must stay above.
+        self.floors = dict.fromkeys(self.shape.positive, 0.0)
+        self.floors |= dict.fromkeys(self.shape.beyond_axis, sample.channel.edges[0][-1])
 
     def indices_of(self, keys: Iterable[str | None]) -> list[int]:
         """Return the parameters that any of these arguments depend on."""
@@ -58,13 +60,22 @@ class Formula:
             values = {name: jets[i] for name, i in self._index.items()}
             for key, quantity in self._derived.items():
                 free[key] = jet = value_of(quantity, values)
-                if key in self._floors:  # no bound keeps an expression above its floor
-                    free[key] = jet + np.where(jet.value > self._floors[key], 0, np.nan)
+                if key in self.floors:  # no bound keeps an expression above its floor
+                    free[key] = jet + np.where(jet.value > self.floors[key], 0, np.nan)
         return self._constants | free | {key: free[key] ** -1.0 for key in self._inverted}
+
+    def terms(self, graph: Graph) -> dict[str, Term]:
+        """Add the arguments to a graph, in the order of the shape's keys."""
+        terms = {key: graph.quantity(self.given[key]) for key in self.shape.keys}
+        return terms | {key: graph.power(terms[key], -1.0) for key in self._inverted}
+
+    def numbers(self, x: Floats) -> dict[str, Any]:
+        """Return the arguments at x with no derivatives: numbers, or (batch, 1) columns."""
+        return {key: plain(value) for key, value in self.arguments(x, held=self.indices).items()}
 
     def arguments_at(self, values: Floats) -> dict[str, float]:
         """Return the arguments at one point, as plain numbers."""
-        return {key: lift(value).value for key, value in self.arguments(values[None]).items()}
+        return self.numbers(values[None])
 
     def density(self, x: Floats, at: Floats, polynomials: Iterable[Factor] = ()) -> Floats:
         """Return the normalised density times some polynomials, (batch, places).
@@ -73,8 +84,7 @@ class Formula:
         """
         ends = self.sample.channel.edges[0][[0, -1]]
         origin = local_origin([self.shape], *ends)
-        numbers = {key: plain(v) for key, v in self.arguments(x, held=self.indices).items()}
-        arguments = measured_from(origin, self.shape, numbers)
+        arguments = measured_from(origin, self.shape, self.numbers(x))
         log_density = plain(self.shape.log_density(at - origin, **arguments))
         values = np.exp(log_density - log_norm(self.shape, arguments, ends[None] - origin).value)
         for factor in polynomials:

@@ -30,7 +30,7 @@ from bernhf.spec.nominal import (
     table_ranges,
     yields_at_start,
 )
-from bernhf.spec.observed import CountScale, count_scale
+from bernhf.spec.observed import CountScale, count_scale, seen_events
 
 Json = Mapping[str, Any]
 
@@ -39,7 +39,7 @@ Json = Mapping[str, Any]
 class Channel:
     """A channel's place in the arrays. `kept` lists its unmasked bins, which fill `rows`.
 
-    `masked` has the masked ranges of an unbinned channel.
+    An unbinned channel has its `masked` ranges, and the number of events outside them.
     """
 
     name: str
@@ -50,6 +50,7 @@ class Channel:
     kept: Ints
     rows: slice
     masked: list[tuple[float, float]]
+    n_events: int = 0
 
     @property
     def extended(self) -> bool:
@@ -141,7 +142,7 @@ class Layout:
         return yields_at_start(sample.spec, {"axes": [{**axis, "edges": edges}]}, self.starts)
 
 
-def _channel(spec: Json, first_row: int, use_mask: bool) -> Channel:
+def _channel(spec: Json, first_row: int, use_mask: bool, observation: Json) -> Channel:
     edges = list(axis_edges(spec))
     unbinned = any("range" in axis for axis in spec.get("axes", ()))
     size = 0 if unbinned else int(np.prod([len(axis) - 1 for axis in edges]))
@@ -150,7 +151,10 @@ def _channel(spec: Json, first_row: int, use_mask: bool) -> Channel:
         kept = kept[~np.array(mask, dtype=bool)]
     rows = slice(first_row, first_row + len(kept))
     masked = masked_ranges(spec) if use_mask and unbinned else []
-    return Channel(spec["name"], spec, edges, unbinned, size, kept, rows, masked)
+    n_events = len(observation.get("events", ()))
+    if unbinned and "mask" in spec:
+        n_events = len(seen_events(spec, observation)[0])
+    return Channel(spec["name"], spec, edges, unbinned, size, kept, rows, masked, n_events)
 
 
 def _count_scales(workspace: Json, channels: list[Channel]) -> dict[str, CountScale]:
@@ -183,10 +187,11 @@ def lay_out(workspace: Json, measurement: Json, use_masks: bool) -> Layout:
     starts = Starts(workspace["channels"], settings.values())
     samples: list[Sample] = []
     channels, uses = [], defaultdict(list)
+    observations = {seen["name"]: seen for seen in workspace["observations"]}
     n_rows = n_cells = 0
     version = workspace.get("bernhf", 1)
     for channel_spec in workspace["channels"]:
-        channel = _channel(channel_spec, n_rows, use_masks)
+        channel = _channel(channel_spec, n_rows, use_masks, observations[channel_spec["name"]])
         channels.append(channel)
         n_rows = channel.rows.stop
         for spec in channel_spec["samples"]:
@@ -221,7 +226,7 @@ def lay_out(workspace: Json, measurement: Json, use_masks: bool) -> Layout:
         count_weights=count_weights,
         pedestal=pedestal,
         count_scales=scales,
-        table_ranges=table_ranges(s.spec for s in samples) if version > 2 else {},
+        table_ranges=table_ranges(s.spec for s in samples) if version > 1 else {},
     )
 
 

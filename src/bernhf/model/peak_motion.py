@@ -67,7 +67,7 @@ class PeakMotion:
         return max((i for i in reversed(far) if slopes[i]), key=rank, default=None)
 
     def _arguments(self, points: Floats) -> dict[str, Any]:
-        return {key: lift(value).value for key, value in self.formula.arguments(points).items()}
+        return self.formula.numbers(points)
 
     def location(self, points: Floats) -> Floats:
         """Return where the peak lies on the axis."""

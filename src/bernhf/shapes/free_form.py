@@ -147,7 +147,7 @@ def _free_form(text: str, variables: tuple[str, ...], lo: float, hi: float, in_x
         kinks=places if has_kinks else None,
         log_terms=narrow_terms if has_terms else None,
         free_form=True,
-        form=(_without_names(parts, keys), variables, lo, hi),
+        form=(_without_names(parts, keys), *dict(expression.definitions), variables, lo, hi),
     )
 
 

@@ -1,94 +1,126 @@
 """The base of each cell's yield: the nominal yield with its histosys shifts, or a formula.
 
 A cell's yield is a product of parts: this base, its sample's function, and each polynomial on it.
-A part's derivatives are a list of entries, one for each pair of cell and parameter that has any.
+A part's derivatives are a list of entries, each of one cell by one parameter. Entries add up, so a
+cell may have several for one parameter.
 """
 
-from collections.abc import Collection
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bernhf.arrays import Floats, Ints
+from bernhf.linalg.scatter import runs
 from bernhf.model.binned.histosys import Templates, TemplateState
 from bernhf.model.column_groups import Categories
 from bernhf.model.formula import Formula
 from bernhf.model.layout import Layout
 from bernhf.model.parameters import Parameters
-from bernhf.shapes.integration import fractions
-from bernhf.spec.nominal import at_centres
+from bernhf.model.stacked.bins import BinState, StackedBins
+from bernhf.model.stacked.blocks import joined
+from bernhf.model.stacked.inputs import Inputs
 
 
 class BaseState(NamedTuple):
-    """The base of each cell, and for each free formula its (first, second) derivatives."""
+    """The base of each cell, with the states of its templates and of any free formulas."""
 
     value: Floats
-    formulas: tuple[tuple[tuple[Floats, ...], tuple[tuple[int, int, Floats], ...]], ...]
+    formulas: Any
     templates: TemplateState
 
 
-def _in_cells(batch: int, kept: Ints, per_bin: Floats) -> Floats:
-    """Return the unmasked bins of one row, or of a row for each point, as (batch, cells)."""
-    return per_bin[:, kept] if len(per_bin) == batch else per_bin[:, kept].repeat(batch, axis=0)
+class _Entries(NamedTuple):
+    """An entry is a `point` of the joined tables, times the `slope` of the input in its `slot`."""
+
+    cell: Ints
+    parameter: Ints
+    point: Ints
+    slope: Ints
+    slot: Ints
+
+
+class _Formulas:
+    """The formulas that have parameters, stacked. Each is a sum by itself, whose rows are cells."""
+
+    def __init__(self, formulas: list[Formula], parameters: Parameters, groups: Categories) -> None:
+        samples = [formula.sample for formula in formulas]
+        self.bins = StackedBins(Inputs(samples, parameters), [[s] for s in samples], groups)
+        self.cells = np.concatenate([np.arange(s.cells.start, s.cells.stop) for s in samples])
+
+    @cached_property
+    def entries(self) -> _Entries:
+        """One for each unmasked bin, free argument, and parameter of that argument."""
+        chain = self.bins.plan().chain
+        pairs = zip(chain.blocks, self.bins.rows, strict=True)
+        row = np.concatenate([rows.repeat(block.shape[1], axis=0).ravel() for block, rows in pairs])
+        widths = np.repeat(
+            [rows.shape[1] for rows in self.bins.rows], [b.inputs.size for b in chain.blocks]
+        )
+        slot = chain.slot[chain.derivatives.output]
+        slope, point = runs((widths.cumsum() - widths)[slot], widths[slot])
+        slope, point = slope[row[point] >= 0], point[row[point] >= 0]
+        parameter = chain.derivatives.parameter[slope]
+        return _Entries(self.cells[row[point]], parameter, point, slope, slot[slope])
+
+    def first_derivatives(self, state: BinState) -> Floats:
+        """Return the derivative in each entry."""
+        entries, slopes = self.entries, self.bins.first_derivatives(state).program.outputs
+        scales = joined([block.scales for block in state.blocks]).take(entries.slot, axis=1)
+        tables = joined([block.table for block in state.blocks]).take(entries.point, axis=1)
+        return tables * scales * slopes.take(entries.slope, axis=1)
 
 
 class Base:
     """The first part of every cell."""
 
-    def __init__(self, layout: Layout, parameters: Parameters) -> None:
+    def __init__(self, layout: Layout, parameters: Parameters, groups: Categories) -> None:
         self.templates = Templates(layout, parameters)
         binned = (s for s in layout.samples if len(s.channel.kept) and "shape" in s.spec)
         formulas = (Formula(sample, parameters) for sample in binned)
         self.formulas = [formula for formula in formulas if formula.indices]
-        pairs = [
-            (np.arange(f.sample.cells.start, f.sample.cells.stop), i)
-            for f in self.formulas
-            for i in f.indices
-        ]
-        self.cell = np.concatenate([self.templates.cell, *(cells for cells, _ in pairs)])
-        owners = (np.full(len(cells), i) for cells, i in pairs)
-        self.parameter = np.concatenate([self.templates.parameter, *owners])
+        self._parameters, self._groups = parameters, groups
 
-    def at(self, x: Floats, held: Collection[int] = ()) -> BaseState:
-        """Evaluate at x, (batch, parameters). Formulas get slopes of 0 by what is `held`."""
-        templates = self.templates.at(x)
-        value, formulas = templates.value, []
-        for formula in self.formulas:
-            sample, channel = formula.sample, formula.sample.channel
-            # A fixed mass is the same in every toy, so its shape is integrated once.
-            own = x[:, formula.indices]
-            points = x[:1] if (own == own[:1]).all() else x
-            jet = fractions(
-                formula.shape,
-                formula.arguments(points, held),
-                channel.edges[0],
-                at_centres(sample.spec),
-            )
-            in_cells = partial(_in_cells, len(x), channel.kept)
-            jet = jet * sample.total
-            value[:, sample.cells] = jet.value[:, channel.kept]
-            first = tuple(in_cells(jet.first.get(i, 0 * jet.value)) for i in formula.indices)
-            second = tuple((i, j, in_cells(d)) for (i, j), d in jet.second.items())
-            formulas.append((first, second))
-        return BaseState(value, tuple(formulas), templates)
+    @cached_property
+    def _stacked(self) -> _Formulas:
+        return _Formulas(self.formulas, self._parameters, self._groups)
 
-    def first_derivatives(self, x: Floats, state: BaseState) -> Floats:
+    @cached_property
+    def cell(self) -> Ints:
+        """The cell of each entry."""
+        return (
+            np.append(self.templates.cell, self._stacked.entries.cell)
+            if self.formulas
+            else self.templates.cell
+        )
+
+    @cached_property
+    def parameter(self) -> Ints:
+        """The parameter of each entry."""
+        if not self.formulas:
+            return self.templates.parameter
+        return np.append(self.templates.parameter, self._stacked.entries.parameter)
+
+    def at(self, x: Floats) -> BaseState:
+        """Evaluate at x, (batch, parameters)."""
+        templates, formulas = self.templates.at(x), None
+        if self.formulas:
+            formulas = self._stacked.bins.at(x)
+            templates.value[:, self._stacked.cells] = formulas.rates
+        return BaseState(templates.value, formulas, templates)
+
+    def first_derivatives(self, state: BaseState) -> Floats:
         """Return the derivative in each entry."""
         shifts = self.templates.first_derivatives(state.templates)
-        if not state.formulas:
+        if not self.formulas:
             return shifts
-        return np.hstack([shifts, *(d for first, _ in state.formulas for d in first)])
+        return np.hstack([shifts, self._stacked.first_derivatives(state.formulas)])
 
-    def add_second_derivatives(
-        self, stack: Floats, categories: Categories, x: Floats, state: BaseState, weights: Floats
-    ) -> None:
+    def add_second_derivatives(self, stack: Floats, state: BaseState, weights: Floats) -> None:
         """Add the second derivatives, summed over cells with weights."""
-        self.templates.add_second_derivatives(stack, categories, state.templates, weights)
-        column = categories.columns.column
-        for formula, (_, second) in zip(self.formulas, state.formulas, strict=True):
-            hessian = stack[:, categories.samples.group[formula.sample.index]]
-            in_cells = weights[:, formula.sample.cells]
-            for i, j, term in second:
-                hessian[:, column[i], column[j]] += np.einsum("bc,bc->b", in_cells, term)
-                hessian[:, column[j], column[i]] = hessian[:, column[i], column[j]]
+        self.templates.add_second_derivatives(stack, self._groups, state.templates, weights)
+        if self.formulas:
+            bins, in_cells = self._stacked.bins, weights.take(self._stacked.cells, axis=1)
+            stack += bins.hessian(
+                state.formulas, bins.first_derivatives(state.formulas), None, in_cells
+            )

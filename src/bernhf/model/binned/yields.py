@@ -88,7 +88,7 @@ class Cells:
         self.row, self.sample, self.scalars = layout.cell_row, layout.cell_sample, scalars
         self.categories, self.columns = categories, categories.columns
         self._cells = Members(categories.samples.group[self.sample], self.columns.n_groups)
-        self.base = Base(layout, parameters)
+        self.base = Base(layout, parameters, categories)
         weights, self._pedestal = layout.count_weights, layout.pedestal
         self._to_effective = None if weights is None else 1 / weights[self.row]
         self.polynomials = polynomial_parts(factors, self.columns, self._cells)
@@ -98,6 +98,11 @@ class Cells:
         scaled = [s for s in layout.samples if s.functions or s.bin_functions]
         scaled = [sample for sample in scaled if len(sample.channel.kept)]
         self.functions = FunctionPart(scaled, parameters, len(self.row)) if scaled else None
+        named = {index for formula in self.base.formulas for index in formula.indices}
+        #: The parameters of formulas and functions.
+        self.in_expressions = sorted(
+            named.union(self.functions.indices.tolist() if self.functions else ())
+        )
         self._parts: list[Any] = [self.base, *filter(None, [self.functions]), *self.polynomials]
         self._first_polynomial = len(self._parts) - len(self.polynomials)
         column = self.columns.column
@@ -151,8 +156,8 @@ class Cells:
         return self.matrix(np.zeros((batch, *self.columns.parameter.shape, self.columns.width)))
 
     def at(self, x: Floats, held: Collection[int] = ()) -> CellState:
-        """Evaluate at x, (batch, parameters). Derivatives by what is `held` may be left out."""
-        scalars, base, gamma = self.scalars.at(x), self.base.at(x, held), None
+        """Evaluate at x, (batch, parameters). Derivatives by what is `held` are not left out."""
+        scalars, base, gamma = self.scalars.at(x), self.base.at(x), None
         outer = scalars.product.take(self.sample, axis=1)
         if self._to_effective is not None:
             outer *= self._to_effective
@@ -175,7 +180,7 @@ class Cells:
 
     def first_derivatives(self, state: CellState) -> FirstDerivatives:
         """Return the first derivatives that the other methods start from."""
-        base = self.base.first_derivatives(state.x, state.base)
+        base = self.base.first_derivatives(state.base)
         values = state.parts[self._first_polynomial :]
         parts = (base, *map(PolynomialPart.first_derivatives, self.polynomials, values))
         functions = None
@@ -335,7 +340,7 @@ class Cells:
         """Add the second derivatives within each part, and between any two parts."""
         batch, n_groups, width, _ = stack.shape
         weights = _product(outer, state.parts, 0)
-        self.base.add_second_derivatives(stack, self.categories, state.x, state.base, weights)
+        self.base.add_second_derivatives(stack, state.base, weights)
         if self.functions:
             slopes, weights = derivatives.functions, _product(outer, state.parts, 1)
             self.functions.add_second_derivatives(

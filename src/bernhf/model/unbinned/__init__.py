@@ -1,1 +1,1 @@
-"""The likelihood of unbinned channels, with its derivatives."""
+"""Channels of events, and all else in the likelihood that needs formulas as curves."""

@@ -1,0 +1,163 @@
+"""A stack of formulas as curves: at any points, and integrated over the unmasked axis."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bernhf.arrays import Floats
+from bernhf.bernstein import basis_at_points
+from bernhf.model.layout import Channel
+from bernhf.model.polynomials import Factor
+from bernhf.model.stacked.stacks import Designs, Stack, seconds_of
+from bernhf.shapes.autodiff import Jet, exp, lift, plain
+from bernhf.shapes.integration import log_norm, shares
+from bernhf.shapes.quadrature import knots, quadrature
+from bernhf.spec.geometry import coordinates_at
+
+_CURVED_PIECES = 8
+
+
+def _mask_ends(channel: Channel) -> Floats:
+    """Return where the masked ranges, or the runs of masked bins, begin and end."""
+    if channel.unbinned:
+        return np.ravel(channel.masked)
+    masked = np.ones(channel.size, dtype=bool)
+    masked[channel.kept] = False
+    return channel.edges[0][np.diff(masked, prepend=False, append=False)]
+
+
+def smooth_pieces(channel: Channel, factors: Sequence[Factor]) -> Floats:
+    """Return cuts of the axis between which one rule suits some polynomials, and no mask ends."""
+    lo, hi = channel.edges[0][[0, -1]]
+    order = sum(sum(factor.orders) for factor in factors)
+    cuts = np.linspace(lo, hi, 2 + order // 6)
+    if any(factor.exponential or factor.coordinates for factor in factors):
+        # No rule is exact for these, and a logarithm changes fastest at the low end.
+        even = np.linspace(lo, hi, _CURVED_PIECES + 1 + order // 2)
+        rising = np.geomspace(lo, hi, 2 + int(np.log2(hi / lo)))[1:-1] if lo > 0 else even
+        cuts = np.union1d(even, rising)
+    return np.union1d(cuts, ends) if len(ends := _mask_ends(channel)) else cuts
+
+
+def padded_rows(rows: Sequence[Floats], fill: Sequence[float] | None = None) -> Floats:
+    """Stack rows of different lengths, each padded with its `fill`, or with its last value."""
+    out = np.empty((len(rows), max(map(len, rows))))
+    for k, row in enumerate(rows):
+        out[k, : len(row)], out[k, len(row) :] = row, row[-1] if fill is None else fill[k]
+    return out
+
+
+class _Polynomials:
+    """One polynomial of each sample of a stack, all with the same orders and coordinates."""
+
+    def __init__(self, factors: Sequence[Factor]) -> None:
+        self._first = factors[0]
+        ends = np.array([factor.domain for factor in factors]).transpose(1, 2, 0)[..., None]
+        self._domain: Any = ends
+        self._mixing = None
+        if any(factor.mean is not None or factor.transform is not None for factor in factors):
+            identity = np.eye(int(np.prod(np.add(self._first.orders, 1))))
+            self._mixing = np.array([factor.design(identity) for factor in factors])
+
+    def design(self, points: Floats) -> Floats:
+        """Take (batch, samples, points) to (batch, samples, coefficients, points)."""
+        variables, first = [points], self._first
+        if first.coordinates:
+            variables = coordinates_at(first.sample.channel.spec, first.coordinates, variables)
+        basis = basis_at_points(first.orders, variables, self._domain).transpose(1, 2, 0, 3)
+        return basis if self._mixing is None else self._mixing @ basis
+
+
+class _Rule(NamedTuple):
+    """The bare shapes at some points, the polynomials' designs there, and the points' weights."""
+
+    shape: Jet
+    designs: Designs
+    weights: Floats
+
+
+class Curves(NamedTuple):
+    """A stack's shapes for some arguments. Its `rules` sum to each sample's total."""
+
+    arguments: dict[str, Any]
+    log_norm: Jet
+    rules: list[_Rule]
+
+
+class CurveStack:
+    """In a binned channel, a sample's total is its integral less its yields in the bins."""
+
+    def __init__(self, stack: Stack) -> None:
+        self.stack, channels = stack, [sample.channel for sample in stack.samples]
+        polynomials = (member.polynomials for member in stack.members)
+        self._polynomials = [_Polynomials(alike) for alike in zip(*polynomials, strict=True)]
+        pieces = [smooth_pieces(m.sample.channel, m.polynomials) for m in stack.members]
+        self._pieces = (padded_rows(pieces) - stack.origin)[None]
+        self._ends = self._pieces[..., [0, -1]]
+        masks = padded_rows([np.append(_mask_ends(channel), np.inf) for channel in channels])
+        self._mask_ends = (masks - stack.origin)[:, None, :-1]
+        self._centres = None
+        if not channels[0].unbinned:
+            edges = [channel.edges[0] for channel in channels]
+            kept = [(e[c.kept], e[c.kept + 1]) for e, c in zip(edges, channels, strict=True)]
+            centres = padded_rows([(lo + hi) / 2 for lo, hi in kept])[None]
+            widths = padded_rows([hi - lo for lo, hi in kept], [0] * len(kept))[None]
+            self._centres = centres - stack.origin, self.designs(centres), -widths
+
+    def designs(self, points: Floats) -> Designs:
+        """Return each polynomial's design at (batch, samples, points)."""
+        return [polynomial.design(points) for polynomial in self._polynomials]
+
+    def shapes(self, curves: Curves, points: Floats) -> Jet:
+        """Return the normalised shapes at (batch, samples, points)."""
+        return self._shapes(curves, points - self.stack.origin if self.stack.is_distant else points)
+
+    def _shapes(self, curves: Curves, from_origin: Floats) -> Jet:
+        return exp(
+            lift(self.stack.shape.log_density(from_origin, **curves.arguments)) - curves.log_norm
+        )
+
+    def _unmasked(self, points: Floats) -> Any:
+        if not self._mask_ends.size:
+            return True
+        return (points[..., None] > self._mask_ends).sum(axis=-1) % 2 == 0
+
+    def curves(self, values: Floats) -> Curves:
+        """Return the shapes, given all inputs."""
+        return self.stack.of_shape(values, self._curves)
+
+    def _curves(self, arguments: dict[str, Any]) -> Curves:
+        shape = self.stack.shape
+        curves = Curves(arguments, log_norm(shape, arguments, self._ends), [])
+        if self._polynomials:
+            nodes, weights = self._nodes(arguments)
+            designs = self.designs(nodes + self.stack.origin)
+            rule = _Rule(self._shapes(curves, nodes), designs, weights * self._unmasked(nodes))
+        elif self._mask_ends.size:
+            middles = (self._pieces[..., 1:] + self._pieces[..., :-1]) / 2
+            rule = _Rule(shares(shape, arguments, self._pieces), (), 1.0 * self._unmasked(middles))
+        else:
+            rule = _Rule(lift(ones := np.ones(self._ends[..., :1].shape)), (), ones)
+        curves.rules.append(rule)
+        if self._centres:
+            curves.rules.append(_Rule(self._shapes(curves, self._centres[0]), *self._centres[1:]))
+        return curves
+
+    def _nodes(self, arguments: dict[str, Any]) -> tuple[Floats, Floats]:
+        """Return a quadrature rule for each sample, (batch or 1, samples, nodes)."""
+        columns = {key: plain(value) for key, value in arguments.items()}
+        batch = max((len(column) for column in columns.values() if np.ndim(column)), default=1)
+        rows = {k: v.reshape(-1, 1) if np.ndim(v) else v for k, v in columns.items()}
+        pieces = np.tile(self._pieces[0], (batch, 1))
+        cuts = knots(self.stack.shape, pieces[:, :1], pieces[:, -1:], rows)
+        nodes, weights, _ = quadrature(pieces, cuts, len(pieces))
+        shape = batch, len(self.stack.samples), -1
+        return nodes.reshape(shape), weights.reshape(shape)
+
+    def add_totals(self, sums: Floats, half: Floats, curves: Curves, values: Floats) -> None:
+        """Add the totals and their derivatives to a block's sums. See `Stack`."""
+        for shape, designs, weights in curves.rules:
+            e = self.stack.times_polynomials(shape, values, designs)
+            self.stack.add_sums(sums, e, designs, weights)
+            self.stack.add_seconds(half, seconds_of(e), designs, weights)
