@@ -98,7 +98,7 @@ def analysis(
             finally:
                 emit(result, as_json, output_file)
 
-        _declare(command, verb, groups, shared)
+        _declare(command, verb, groups, shared | figures.FIGURE_OPTIONS.get(verb.__name__, {}))
         return command
 
     return decorate

@@ -13,7 +13,7 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.infer.estimation.covariance import Covariance
 from bernhf.infer.estimation.deviance_moments import Moments
-from bernhf.infer.estimation.goodness_of_fit import NO_YIELD, bins_by_channel, counted
+from bernhf.infer.estimation.goodness_of_fit import NEGLIGIBLE_YIELD, bins_by_channel, counted
 from bernhf.infer.estimation.propagation import Modes, variances
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model.poisson import poisson_terms, reciprocal
@@ -50,7 +50,7 @@ def channel_goodness(
         modes = modes._replace(shared=modes.shared @ signs / _MOST_MODES**0.5)
     (variance,) = variances(fitter.model, partial(_expected, fitter), values, modes)
     leverage = (variance * reciprocal(expected)).clip(0, 1)
-    can_hold_events = (expected > NO_YIELD) | (observed > 0)
+    can_hold_events = (expected > NEGLIGIBLE_YIELD) | (observed > 0)
     judged = {}
     for channel, bins in bins_by_channel(fitter.model):
         kept, deviance = can_hold_events[bins], max(float(terms[bins].sum()), 0.0)

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from bernhf.arrays import Bools, Floats
+from bernhf.arrays import NO_YIELD, Bools, Floats
 from bernhf.backends import Curvature
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.linalg.arrowhead import Factorisation, factorise
@@ -42,7 +42,7 @@ class Covariance:
         self.held = np.broadcast_to(held, (len(matrix.dense), held.shape[-1])).copy()
         self._solver = factorise(matrix, held=self.held)
         if len(bad := np.flatnonzero(~self._solver.ok)):
-            self.held[bad] |= (doubtful | ~(np.abs(matrix.diagonal()) > 1e-60))[bad]
+            self.held[bad] |= (doubtful | ~(np.abs(matrix.diagonal()) > NO_YIELD))[bad]
             self._solver.replace(bad, matrix, held=self.held)
         self.ok = self._solver.ok
 

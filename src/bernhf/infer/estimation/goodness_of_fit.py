@@ -26,7 +26,7 @@ from bernhf.model.sample_yields import attainable_yields, event_yields
 #: Below this p-value a model does not describe the data.
 BAD_FIT = 0.01
 #: A yield below this is rounding, or a tail that no dataset will reach.
-NO_YIELD = 1e-9
+NEGLIGIBLE_YIELD = 1e-9
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def possible_bins(fitter: Fitter) -> Bools:
     if counts.all():
         return counts > 0
     rates = attainable_yields(model, generic_point(fitter, fitter.start), fitter.fixed)
-    return (counts > 0) | (rates > NO_YIELD * min(1, rates.sum() / max(counts.sum(), 1)))
+    return (counts > 0) | (rates > NEGLIGIBLE_YIELD * min(1, rates.sum() / max(counts.sum(), 1)))
 
 
 def bin_count(fitter: Fitter) -> int:

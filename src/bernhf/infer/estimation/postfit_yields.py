@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bernhf import defaults
-from bernhf.arrays import Floats
+from bernhf.arrays import NO_YIELD, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.files import FilePath, write_atomic
 from bernhf.infer.estimation.goodness_of_fit import event_edges, histogram
@@ -37,8 +37,6 @@ from bernhf.results import Cell, Result, Table, to_jsonable
 from bernhf.spec.observed import effective_weights
 
 _MOST_ROWS = 100
-
-postfit_errors = errors_of
 
 
 @dataclass(frozen=True)
@@ -153,7 +151,7 @@ def _filled(channel: Channel, edges: Floats, values: Floats) -> list[float | Non
 
 def _tidied(values: Floats) -> Floats:
     """Remove what keeps an empty bin above 0, and the round-off of a total that is 0."""
-    values = np.where(np.abs(values) < 1e-80, 0, values)
+    values = np.where(np.abs(values) < NO_YIELD, 0, values)
     values[-1] = np.where((values[-1] < 0) & (values[-1] > -1e-9), 0, values[-1])
     return values
 
@@ -170,7 +168,7 @@ def _prediction(
 
 def _sample_totals(names: list[str], values: Floats, errors: Floats) -> SampleTotals:
     values, errors = _tidied(values)[:, 0], errors[:, 0]
-    errors = np.where(errors < 1e-10 * np.abs(values) + 1e-80, 0, errors)  # that is round-off
+    errors = np.where(errors < 1e-10 * np.abs(values) + NO_YIELD, 0, errors)  # that is round-off
     *samples, total = map(Total, values.tolist(), to_jsonable(errors))
     return SampleTotals(total, dict(zip(names, samples, strict=True)))
 
