@@ -97,12 +97,12 @@ class GroupedFactorisation(Factorisation):
             self._eliminate_blocks(matrix)
             stack -= self._slots.products(matrix.border, self.reduced)
         diagonal(stack)[:, self._columns.parameter == self.n_global] = 1  # keeps padding regular
-        own = stack[:, :, n:, n:]
-        identity = np.broadcast_to(np.eye(own.shape[-1]), own.shape)
-        both, positive = _whitened(own, np.concatenate([stack[:, :, n:, :n], identity], axis=-1))
+        block = stack[:, :, n:, n:]
+        identity = np.broadcast_to(np.eye(block.shape[-1]), block.shape)
+        both, positive = _whitened(block, np.concatenate([stack[:, :, n:, :n], identity], axis=-1))
         self.ok &= positive.all(axis=1)
         self.root = both[..., n:]
-        self.coupling = both[..., :n].reshape(len(stack), stack.shape[1] * own.shape[-1], n)
+        self.coupling = both[..., :n].reshape(len(stack), stack.shape[1] * block.shape[-1], n)
         shared = stack[:, :, :n, :n].sum(axis=1) - self.coupling.mT @ self.coupling
         self._factorise_corner(shared, inverted)
 
@@ -119,9 +119,9 @@ class GroupedFactorisation(Factorisation):
     def _solve_global(self, right: Floats) -> Floats:
         columns, n = self._columns, self._columns.n_shared
         out = columns.spread(right)
-        own = np.einsum("bgij,bgj->bgi", self.root, out[:, :, n:])
-        flat = own.reshape(len(right), 1, -1)
+        block = np.einsum("bgij,bgj->bgi", self.root, out[:, :, n:])
+        flat = block.reshape(len(right), 1, -1)
         shared = self._solve_corner(out[:, 0, :n] - (flat @ self.coupling)[:, 0])
-        own -= (self.coupling @ shared[:, :, None]).reshape(own.shape)
-        out[:, 0, :n], out[:, :, n:] = shared, np.einsum("bgij,bgi->bgj", self.root, own)
+        block -= (self.coupling @ shared[:, :, None]).reshape(block.shape)
+        out[:, 0, :n], out[:, :, n:] = shared, np.einsum("bgij,bgi->bgj", self.root, block)
         return out[:, columns.home, columns.column]

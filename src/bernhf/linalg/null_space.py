@@ -27,15 +27,15 @@ def null_space(
         mixed[transform.mixed] = True
     size[mixed & (size == 0)] = size[mixed].max(initial=0)
     dead = free & ~(size > NO_YIELD)
-    found = [(np.array([i]), int(i)) for i in np.flatnonzero(dead)]
+    directions = [(np.array([i]), int(i)) for i in np.flatnonzero(dead)]
     live = free & ~dead
     scale = np.where(live, size, 1) ** -0.5
     if matrix.blocks is not None and live[matrix.n_global :].any():
-        found += _within_blocks(matrix, scale, live)
-        live[[anchor for _, anchor in found]] = False
+        directions += _within_blocks(matrix, scale, live)
+        live[[anchor for _, anchor in directions]] = False
     null = _across(matrix, scale, live, transform)
-    found += _echelon(null / scale)
-    return found, null
+    directions += _echelon(null / scale)
+    return directions, null
 
 
 def _within_blocks(matrix: Arrow, scale: Floats, live: Bools) -> list[tuple[Ints, int]]:

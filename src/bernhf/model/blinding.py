@@ -49,8 +49,8 @@ class _Yields:
     def _add_events(self, channel: Channel, edges: Floats, whole: Floats, events: Events) -> None:
         samples = [sample for sample in self._model.layout.samples if sample.channel is channel]
         seen = whole * channel.open_bins(edges)
-        for sample, own, total in zip(samples, seen, whole.sum(axis=1), strict=True):
-            self._events[sample.index] = own, total
+        for sample, unmasked, total in zip(samples, seen, whole.sum(axis=1), strict=True):
+            self._events[sample.index] = unmasked, total
         # Such narrow bins are too sparse to set the precision one by one, so all events do.
         squares = (events.weight**2).sum()
         effective = events.weight.sum() ** 2 / squares if squares else 0
@@ -65,8 +65,8 @@ class _Yields:
         everywhere = self._model.unmasked.layout.samples
         seen = sum(self._cells[sample.cells].sum() for sample in samples)
         whole = sum(self._all_cells[everywhere[sample.index].cells].sum() for sample in samples)
-        for own, total in (self._events[s.index] for s in samples if s.channel.unbinned):
-            seen, whole = seen + own.sum(), whole + total
+        for unmasked, total in (self._events[s.index] for s in samples if s.channel.unbinned):
+            seen, whole = seen + unmasked.sum(), whole + total
         return bool(seen < whole / 2)
 
     def measured(self, samples: list[Sample]) -> bool:
@@ -78,7 +78,9 @@ class _Yields:
             if sample.channel.unbinned:
                 events[sample.channel.name] += self._events[sample.index][0]
         information = rates**2 @ self._precision
-        information += sum(own**2 @ self._event_precision[name] for name, own in events.items())
+        information += sum(
+            unmasked**2 @ self._event_precision[name] for name, unmasked in events.items()
+        )
         return bool(information > _MEASURED**-2)
 
 

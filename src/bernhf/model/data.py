@@ -41,7 +41,7 @@ class Data(NamedTuple):
     @property
     def has_weighted_events(self) -> bool:
         """Whether -ln L is a weighted sum over events, and so no likelihood."""
-        return any(own.weighted for own in self.events)
+        return any(events.weighted for events in self.events)
 
 
 def take(batch: T, which: Any) -> T:
@@ -57,7 +57,9 @@ def take(batch: T, which: Any) -> T:
 
 def stacked(datasets: Sequence[Data]) -> Data:
     """Join batches of datasets into one. Shorter lists of events are padded."""
-    events = tuple(_joined(own) for own in zip(*(data.events for data in datasets), strict=True))
+    events = tuple(
+        _joined(channel) for channel in zip(*(data.events for data in datasets), strict=True)
+    )
     counts, aux = np.vstack([d.counts for d in datasets]), np.vstack([d.aux for d in datasets])
     return Data(counts, aux, events)
 

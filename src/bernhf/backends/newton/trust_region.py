@@ -140,7 +140,7 @@ def past_saddles(step: Step, gradient: Floats, held: Bools, region: Region, exac
     reach = np.minimum(region.radius, settings.SADDLE_STEP)
     vector *= np.where(np.vecdot(vector, gradient) > 0, -reach, reach)[:, None]
     # A saddle that lies on a bound, as 0 is for c**2, can be left in one direction only.
-    ahead, behind = (own.clip(region.down, region.up) ** 2 for own in (vector, -vector))
+    ahead, behind = (way.clip(region.down, region.up) ** 2 for way in (vector, -vector))
     blocked = np.vecdot(region.metric, ahead) < 0.25 * np.vecdot(region.metric, behind)
     vector[blocked] *= -1
     escape = (step.direction + vector).clip(region.down, region.up)
