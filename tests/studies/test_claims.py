@@ -134,7 +134,8 @@ def test_a_reviews_term_is_never_continued(run):
     for scan in ("m=136,150", "mean=125,133.5", "m=120,125"):
         done = run(["search", "--scan", scan], workspace)
         assert (done.exit_code, "from 121 to 133" in done.stderr) == (2, True)
-    assert "from 121 to 133" in bernhf.limit(workspace, fixed={"m": 134}).failures[0]
+    with pytest.raises(bernhf.InputError, match="from 121 to 133"):
+        bernhf.limit(workspace, fixed={"m": 134})
 
 
 def test_any_other_table_that_is_continued_says_so():

@@ -14,7 +14,6 @@ from bernhf.infer.estimation.mle import FitResult
 from bernhf.infer.hypotests.claims import Claim
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model import Model
-from bernhf.spec.editing.spurious_signal import TERM
 from bernhf.spec.nominal import stated_quantities
 
 AnyClaim = TypeVar("AnyClaim", bound=Claim)
@@ -25,7 +24,7 @@ AnyClaim = TypeVar("AnyClaim", bound=Claim)
 UNFIT = 0.001
 
 
-class MeasuredRange(NamedTuple):
+class ContinuedTable(NamedTuple):
     """A table that is continued beyond its points, from `low` to `high` of its `parameter`."""
 
     parameter: str
@@ -33,31 +32,19 @@ class MeasuredRange(NamedTuple):
     high: float
     sample: str
 
-    @property
-    def is_reviewed(self) -> bool:
-        """Whether it is the size of a review's spurious signal, which is unknown beyond them."""
-        return self.sample.startswith(TERM)
-
     def lacks(self, value: float) -> bool:
         """Say whether a value lies outside the points, by more than round-off."""
         slack = 1e-9 * (self.high - self.low)
         return not self.low - slack <= value <= self.high + slack
 
-    def describe(self, value: float) -> str:
-        """Say that a value lies outside the points."""
-        span = f"only for {self.parameter} from {self.low:g} to {self.high:g}"
-        if self.is_reviewed:
-            return (
-                f"the review measured the spurious signal {span}, so its size at {value:g} is "
-                "unknown. Review the model over the whole range, or stay within that one"
-            )
+    def __str__(self) -> str:
         return (
-            f"Sample {self.sample!r} has a table {span}, which is continued in a straight line "
-            "beyond that."
+            f"Sample {self.sample!r} has a table only for {self.parameter} from {self.low:g} to "
+            f"{self.high:g}, which is continued in a straight line beyond that."
         )
 
 
-def measured_ranges(model: Model) -> Iterator[MeasuredRange]:
+def continued_tables(model: Model) -> Iterator[ContinuedTable]:
     """Yield the tables that do not say what lies beyond their points, and so are extrapolated."""
     for sample in model.layout.samples:
         for _, table in stated_quantities(sample.spec):
@@ -66,7 +53,7 @@ def measured_ranges(model: Model) -> Iterator[MeasuredRange]:
                 and "beyond" not in table
                 and table["of"] in model.parameters.positions
             ):
-                yield MeasuredRange(table["of"], table["at"][0], table["at"][-1], sample.name)
+                yield ContinuedTable(table["of"], table["at"][0], table["at"][-1], sample.name)
 
 
 def goodness_for_a_claim(fitter: Fitter) -> tuple[GoodnessOfFit | None, list[str]]:
@@ -96,9 +83,9 @@ def judged(result: AnyClaim, fitter: Fitter, *, concerns_the_signal: bool = True
     notes = []
     if concerns_the_signal:
         objections += imitated_signal(fitter, values)
-    for table in measured_ranges(model):
-        if table.lacks(value := float(values[model.parameters.index(table.parameter)])):
-            (objections if table.is_reviewed else notes).append(table.describe(value))
+    for table in continued_tables(model):
+        if table.lacks(values[model.parameters.index(table.parameter)]):
+            notes.append(str(table))
     if model.forms.free:
         notes.append(f"The best forms are {model.forms.name}.")
     return replace(

@@ -16,8 +16,9 @@ from bernhf.infer.hypotests.hypotest import (
 )
 from bernhf.infer.hypotests.intervals import IntervalResult, fit_intervals
 from bernhf.infer.minimization.datasets import make_fitter
+from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source
-from bernhf.infer.profiling.profile import Profile
+from bernhf.infer.profiling.profile import FitProfile
 from bernhf.keywords import public
 from bernhf.model import Model
 from bernhf.parallel import Scheduler, progress
@@ -26,14 +27,21 @@ from bernhf.studies.claim_checks import AnyClaim, judged
 
 def _tested(
     model: Source, settings: Settings, envelope: bool, asimov_poi: float
-) -> tuple[Profile, list[str]]:
+) -> tuple[FitProfile, list[str]]:
     """Return the POI's profile, and notes on an envelope's candidates."""
     profile = tested_profile(model, settings, asimov_poi)
     if not envelope:
         return profile, []
-    from bernhf.studies.backgrounds.envelope_candidates import default_envelope
+    fitter, notes = _with_envelope(profile.fitter)
+    return FitProfile(fitter, fitter.free_index()), notes
 
-    return default_envelope(profile.fitter)
+
+def _with_envelope(fitter: Fitter, parameters: Sequence[str] = ()) -> tuple[Fitter, list[str]]:
+    """Return the fitter of the default envelope as a stored model, and notes on its candidates."""
+    from bernhf.studies.backgrounds.envelope_model import default_envelope
+
+    envelope = default_envelope(fitter, parameters)
+    return envelope.fitter, envelope.notes
 
 
 def _concerns_the_signal(result: IntervalResult, model: Model) -> bool:
@@ -44,7 +52,7 @@ def _concerns_the_signal(result: IntervalResult, model: Model) -> bool:
     return not {model.poi, *shaping}.isdisjoint(result.parameters)
 
 
-def _finished(result: AnyClaim, profile: Profile, notes: list[str]) -> AnyClaim:
+def _finished(result: AnyClaim, profile: FitProfile, notes: list[str]) -> AnyClaim:
     return judged(replace(result, notes=[*notes, *result.notes]), profile.fitter)
 
 
@@ -115,13 +123,13 @@ def interval(
     (0.5, 1.3)
     """
     settings = Settings.of(locals())
-    if not envelope:
-        fitter = make_fitter(model, settings)
-        with progress("interval"):
-            plain = fit_intervals(fitter, parameters, cl, toys)
-            plain = judged(
-                plain, fitter, concerns_the_signal=_concerns_the_signal(plain, fitter.model)
-            )
+    with progress("interval"):
+        fitter, notes = make_fitter(model, settings), list[str]()
+        if envelope:
+            names = [parameters] if isinstance(parameters, str) else parameters
+            fitter, notes = _with_envelope(fitter, names or ())
+        plain = replace(fit_intervals(fitter, parameters, cl, toys), notes=notes)
+        plain = judged(plain, fitter, concerns_the_signal=_concerns_the_signal(plain, fitter.model))
         if not (breakdown or groups or derived or per_channel):
             return plain
         from bernhf.studies.measurement.run import measure
@@ -135,9 +143,6 @@ def interval(
             derived=derived or {},
             per_channel=per_channel,
         )
-    from bernhf.studies.backgrounds.envelope_candidates import envelope_intervals
-
-    return envelope_intervals(make_fitter(model, settings), parameters, cl, toys)
 
 
 @public

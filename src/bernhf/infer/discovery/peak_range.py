@@ -24,7 +24,7 @@ from bernhf.infer.discovery.injected_toys import Injections, needs_injections, w
 from bernhf.infer.discovery.shared_shape import shared_shape, without_chance_excess
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.minimization.peak_scan import PeakScan
-from bernhf.infer.profiling.profile import Profile
+from bernhf.infer.profiling.profile import FitProfile
 from bernhf.infer.toy_mc.toy_fitter import ToyFitter, ToyProfiles
 from bernhf.infer.toy_mc.toy_run import Columns, ToyRun
 from bernhf.model import Data
@@ -45,7 +45,7 @@ def searched_shape(fitter: Fitter, null: Floats) -> list[int]:
 class PeakRange:
     """The `SearchRange` of a signal whose shape floats, in a profile whose POI is at least 0."""
 
-    def __init__(self, profile: Profile, many_events: bool) -> None:
+    def __init__(self, profile: FitProfile, many_events: bool) -> None:
         self._profile, self._null = profile, profile.point(0.0)
         fitter, null = profile.fitter, self._null
         unshared, shared = fitter.signal_shape(), shared_shape(fitter, null)

@@ -23,7 +23,7 @@ from bernhf.infer.discovery import settings
 from bernhf.infer.discovery.global_p_value import log_any_excess, toys_in_reach
 from bernhf.infer.discovery.injected_toys import Injections, needs_injections, with_signals
 from bernhf.infer.options import Settings
-from bernhf.infer.profiling.profile import Profile
+from bernhf.infer.profiling.profile import FitProfile
 from bernhf.infer.toy_mc.toy_run import Columns, ToyRun
 from bernhf.model import Data, Model
 from bernhf.model.data import stacked, take
@@ -40,7 +40,7 @@ class ScanPoint:
     bins. It can be made on a worker, beside the point's own tests, and be sent back.
     """
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: FitProfile) -> None:
         expected = profile.asimov(0.0)
         self.fitter, self.null_fit = profile.fitter, profile.point(0.0)
         self.null_deviance = float(profile.deviance(np.zeros(1))[0])

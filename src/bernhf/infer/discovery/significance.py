@@ -14,7 +14,7 @@ from bernhf.infer.hypotests.claims import Claim, goodness_notes
 from bernhf.infer.hypotests.hypotest import bound_notes, failed_toy_notes, past_bound_notes
 from bernhf.infer.hypotests.toy_ensemble import Ensemble
 from bernhf.infer.minimization.datasets import require_unblinded
-from bernhf.infer.profiling.profile import Profile
+from bernhf.infer.profiling.profile import FitProfile
 from bernhf.infer.toy_mc.formulae_or_toys import describe_method, needs_toys
 from bernhf.infer.toy_mc.settings import TIE
 from bernhf.infer.toy_mc.tail import Tail
@@ -76,7 +76,7 @@ class SignificanceResult(Claim):
         return [Table(title, ["", *columns], rows, [*error, *notes])]
 
 
-def _q0(profile: Profile) -> float:
+def _q0(profile: FitProfile) -> float:
     (null,) = profile.until_minimum_is_stable(partial(profile.deviance, np.zeros(1)))
     if np.isinf(null):
         profile.point(0.0)  # raises, unless the cause is an event that only the signal explains
@@ -87,7 +87,7 @@ def _q0(profile: Profile) -> float:
     return max(float(null) - profile.minimum, 0.0) if profile.fitted > 0 else 0.0
 
 
-def _toy_p_value(profile: Profile, q0: float, toys: int | None) -> tuple[Tail, Ensemble]:
+def _toy_p_value(profile: FitProfile, q0: float, toys: int | None) -> tuple[Tail, Ensemble]:
     """Return p0. Toys from the best fit fill the tail, however far it is."""
     null, best = profile.point(0.0), profile.fitter.valid_best_fit().values
     halfway = profile.point(profile.fitted / 2)
@@ -110,7 +110,7 @@ def _toy_p_value(profile: Profile, q0: float, toys: int | None) -> tuple[Tail, E
     return p0, ensemble
 
 
-def _local_significance(profile: Profile, toys: int | None) -> SignificanceResult:
+def _local_significance(profile: FitProfile, toys: int | None) -> SignificanceResult:
     """Return the significance of a signal of known shape, from the formula or from toys."""
     q0 = _q0(profile)
     answer = asymptotic = PValue(float(ndtr(-(q0**0.5))), q0**0.5)
@@ -146,7 +146,7 @@ def global_answer(overall: GlobalP, local: PValue) -> tuple[PValue, float | None
 
 
 def _global_significance(
-    profile: Profile, searched: list[int], toys: int | None
+    profile: FitProfile, searched: list[int], toys: int | None
 ) -> SignificanceResult:
     """Return the significance of the highest excess over the range of the signal's free shape."""
     q0, fitter = _q0(profile), profile.fitter
@@ -172,7 +172,7 @@ def _global_significance(
     )
 
 
-def profile_significance(profile: Profile, toys: int | None) -> SignificanceResult:
+def profile_significance(profile: FitProfile, toys: int | None) -> SignificanceResult:
     """Return the significance, which is global if the signal's shape floats and nothing pins it.
 
     No upper bound caps the POI.

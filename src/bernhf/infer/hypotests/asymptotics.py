@@ -11,7 +11,7 @@ from bernhf.errors import InputError, Problem, ResultError, suggest
 from bernhf.infer.hypotests import settings
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.minimization.turning_points import require_steady_signal
-from bernhf.infer.profiling.profile import FitProfile, Profile
+from bernhf.infer.profiling.profile import FitProfile
 from bernhf.infer.profiling.rays import require_measurable
 from bernhf.infer.profiling.root_finding import crossings
 from bernhf.model.sample_yields import turning_parameters
@@ -55,7 +55,7 @@ class UpperTest:
     qtilde holds the POI at or above 0, and q lets it go negative. Neither has an upper bound.
     """
 
-    def __init__(self, profile: Profile, statistic: str) -> None:
+    def __init__(self, profile: FitProfile, statistic: str) -> None:
         if statistic not in ("qtilde", "q"):
             remedy = suggest(statistic, ["qtilde", "q"])
             raise InputError(Problem("test statistic", f"{statistic!r} is unknown", remedy))
@@ -67,7 +67,7 @@ class UpperTest:
         self.profile = profile.bounded(lower, np.inf).at_best_forms()
 
     @cached_property
-    def asimov(self) -> Profile:
+    def asimov(self) -> FitProfile:
         """The profile of the expected data with no signal."""
         return self.profile.asimov(0.0)
 

@@ -18,7 +18,7 @@ from bernhf.arrays import Floats, Ints
 from bernhf.errors import ResultError
 from bernhf.infer.hypotests import settings
 from bernhf.infer.hypotests.toy_ensemble import Ensemble, all_outcomes, error_from_shifts
-from bernhf.infer.profiling.profile import Interval, Profile
+from bernhf.infer.profiling.profile import FitProfile, Interval
 from bernhf.infer.profiling.root_finding import crossings
 from bernhf.infer.toy_mc.toy_run import ToySource
 
@@ -38,11 +38,11 @@ class _End(NamedTuple):
     toys: int | None = None
 
 
-def _bounds(profile: Profile) -> Floats:
+def _bounds(profile: FitProfile) -> Floats:
     return np.array([profile.fitter.lower[profile.index], profile.fitter.upper[profile.index]])
 
 
-def bounded_gaussian_interval(profile: Profile, wilks: Interval, cl: float) -> Interval:
+def bounded_gaussian_interval(profile: FitProfile, wilks: Interval, cl: float) -> Interval:
     """Return the interval in the large-count limit, where t has the distribution of t-tilde.
 
     A fit that falls d errors from the tested value, onto a bound, has t = d^2. Past that, t grows
@@ -145,7 +145,7 @@ class _Side:
     """The search for one end. Distances are from the best fit, in the direction of `sign`."""
 
     def __init__(
-        self, profile: Profile, sign: int, length: float, cl: float, toys: int | None
+        self, profile: FitProfile, sign: int, length: float, cl: float, toys: int | None
     ) -> None:
         self.profile, self.sign, self.length, self.toys = profile, sign, length, toys
         self.alpha = 1 - cl
@@ -246,7 +246,7 @@ class _Side:
         return _End(value, "edge" if at_edge else "crossing", error, toys)
 
 
-def toy_interval(profile: Profile, wilks: Interval, cl: float, toys: int | None) -> Interval:
+def toy_interval(profile: FitProfile, wilks: Interval, cl: float, toys: int | None) -> Interval:
     """Return the interval from toys. The `wilks` interval says where to look for its ends."""
     arms = [None if end is None else abs(end - wilks.value) for end in (wilks.lower, wilks.upper)]
     length = sum(arm or 0 for arm in arms) or profile.error

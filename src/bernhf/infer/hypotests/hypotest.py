@@ -23,7 +23,7 @@ from bernhf.infer.hypotests.toy_ensemble import Ensemble
 from bernhf.infer.hypotests.toy_limits import toy_limits
 from bernhf.infer.minimization.datasets import make_fitter, require_unblinded
 from bernhf.infer.options import Settings, Source
-from bernhf.infer.profiling.profile import Profile
+from bernhf.infer.profiling.profile import FitProfile
 from bernhf.infer.toy_mc.formulae_or_toys import describe_method, needs_toys
 from bernhf.results import Cell, Table, join_names, to_jsonable
 
@@ -125,7 +125,7 @@ def _band_table(opening: str, result: CLsResult | LimitResult, rows: list[list[C
     return Table(title, ["", "observed", *BAND_TITLES], named, notes)
 
 
-def bound_notes(profile: Profile) -> list[str]:
+def bound_notes(profile: FitProfile) -> list[str]:
     """Name the parameters that the free fit leaves on a bound, but for a POI at 0."""
     fitter, poi = profile.fitter, profile.index
     bounded = at_bounds(fitter, fitter.best.values)
@@ -137,7 +137,7 @@ def bound_notes(profile: Profile) -> list[str]:
     return notes
 
 
-def past_bound_notes(profile: Profile, value: float) -> list[str]:
+def past_bound_notes(profile: FitProfile, value: float) -> list[str]:
     """Say if a value lies past the POI's stated upper bound."""
     bound = profile.fitter.model.parameters.upper[profile.index]
     return [f"This goes past the POI's stated upper bound of {bound:g}."] if value > bound else []
@@ -198,7 +198,7 @@ def _with_toys(asymptotic: CLsResult, point: ToyCLs, ensemble: Ensemble) -> CLsR
 
 
 def profile_cls(
-    profile: Profile, value: float, statistic: str, toys: int | None, alpha: float | None = None
+    profile: FitProfile, value: float, statistic: str, toys: int | None, alpha: float | None = None
 ) -> CLsResult:
     """Return CLs at one value, from the formulae or from toys. `alpha` is as in `toy_cls`."""
     if not 0 <= value < np.inf:
@@ -219,7 +219,7 @@ def _missing_notes(limits: Floats, poi: str, alpha: float) -> list[str]:
     return [f"There is no limit for {', '.join(titles)}: {why}."] if titles else []
 
 
-def profile_limit(profile: Profile, cl: float, statistic: str, toys: int | None) -> LimitResult:
+def profile_limit(profile: FitProfile, cl: float, statistic: str, toys: int | None) -> LimitResult:
     """Return the upper limits, from the formulae or from toys."""
     require_unblinded(profile.fitter)
     test = UpperTest(profile, statistic)
@@ -258,7 +258,7 @@ def profile_limit(profile: Profile, cl: float, statistic: str, toys: int | None)
     )
 
 
-def tested_profile(model: Source, settings: Settings, asimov_poi: float) -> Profile:
+def tested_profile(model: Source, settings: Settings, asimov_poi: float) -> FitProfile:
     """Return the POI's profile for a verb that gives an observed or an expected result."""
     fitter = make_fitter(model, settings, asimov_poi)
     fitter.free_index()

@@ -14,7 +14,7 @@ from bernhf.infer.hypotests.feldman_cousins import bounded_gaussian_interval, to
 from bernhf.infer.minimization.datasets import require_unblinded
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.minimization.turning_points import other_minima
-from bernhf.infer.profiling.profile import FitProfile, Interval, Profile, profile_intervals
+from bernhf.infer.profiling.profile import FitProfile, Interval, profile_intervals
 from bernhf.infer.profiling.rays import require_measurable
 from bernhf.infer.toy_mc.formulae_or_toys import describe_method, needs_toys
 from bernhf.infer.toy_mc.settings import FEWEST_FOR_INTERVALS, FEWEST_NEAR_A_BOUND
@@ -75,7 +75,9 @@ def _row(name: str, one: Interval) -> list[Cell]:
     return [name, one.value, one.lower, one.upper, *offsets, note]
 
 
-def calibrated_interval(profile: Profile, wilks: Interval, cl: float, toys: int | None) -> Interval:
+def calibrated_interval(
+    profile: FitProfile, wilks: Interval, cl: float, toys: int | None
+) -> Interval:
     """Return the chi-square interval `wilks` where it is right, and else Feldman and Cousins'."""
     assert wilks.fits is not None
     fitter, (best, *ends) = profile.fitter, wilks.fits

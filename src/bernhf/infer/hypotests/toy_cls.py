@@ -16,8 +16,7 @@ from bernhf.arrays import Floats
 from bernhf.errors import ResultError
 from bernhf.infer.hypotests import settings
 from bernhf.infer.hypotests.asymptotics import BAND, MEDIAN, OBSERVED, UpperTest
-from bernhf.infer.hypotests.toy_ensemble import Ensemble, error_from_shifts
-from bernhf.infer.profiling.profile import FitProfile
+from bernhf.infer.hypotests.toy_ensemble import Ensemble, all_outcomes, error_from_shifts
 from bernhf.infer.toy_mc.settings import TIE
 from bernhf.infer.toy_mc.tail import at_least, error_of_sum
 from bernhf.infer.toy_mc.toy_run import ToySource
@@ -78,9 +77,11 @@ class CLsToys:
         sources = [ToySource(null, 0.5), ToySource(like_data, 0.15), ToySource(as_observed[0], 0.2)]
         sources += [ToySource(point, 0.15 / n) for point in as_typical]
         self._truths = _Truths(range(n), range(n, 2 * n), no_signal=2 * n, best_fit=2 * n + 1)
+        points = np.array([*as_observed, *(source.point for source in sources)])
+        exact = toys is None and all_outcomes(profile.fitter.model, points) is not None
         self.ensemble = Ensemble(
             profile,
-            tested=_worth_fitting(test, values),
+            tested=_worth_fitting(test, values, exact),
             truths=[*as_observed, *as_typical, null, best],
             sources=sources,
             toys=toys,
@@ -178,19 +179,18 @@ def _typical_signal(test: UpperTest, value: float) -> Floats:
     profile, expected = test.profile, test.asimov
     names = expected.fitter.model.parameters.names
     shape = {names[i]: float(expected.point(value)[i]) for i in expected.fitter.signal_shape()}
-    held = FitProfile(profile.fitter, profile.index).holding(shape) if shape else profile
+    held = profile.holding(shape) if shape else profile
     return held.point(value)
 
 
-def _worth_fitting(test: UpperTest, values: Sequence[float]) -> list[float]:
+def _worth_fitting(test: UpperTest, values: Sequence[float], exact: bool) -> list[float]:
     """Return the values at which toys are fitted. The others order toys as the nearest does.
 
-    That saves most held fits of a model with systematics or events. It needs a signal that keeps
-    its shape and is proportional to the POI.
+    That saves half of the held fits. It needs a signal that keeps its shape and is proportional to
+    the POI. Exact sums are cheap, and are fitted at every value.
     """
     profile, model = test.profile, test.profile.fitter.model
-    has_costly_fits = model.data.aux.size or model.data.events
-    if not (profile.regular and model.signal.proportional and has_costly_fits):
+    if exact or not (profile.regular and model.signal.proportional):
         return list(values)
     fitted: list[float] = []
     for value in [values[0], *sorted(values[1:])]:

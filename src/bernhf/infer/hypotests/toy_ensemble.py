@@ -20,7 +20,7 @@ from scipy.special import gammaln, logsumexp, pdtrik
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import ResultError
 from bernhf.infer.hypotests import settings
-from bernhf.infer.profiling.profile import Profile
+from bernhf.infer.profiling.profile import FitProfile
 from bernhf.infer.toy_mc.tail import Tail
 from bernhf.infer.toy_mc.toy_fitter import ToyProfiles
 from bernhf.infer.toy_mc.toy_run import Columns, ToyRun, ToySource, require_few_failed
@@ -39,7 +39,7 @@ class Ensemble:
 
     def __init__(
         self,
-        profile: Profile,
+        profile: FitProfile,
         *,
         tested: Sequence[float],
         truths: Sequence[Floats],

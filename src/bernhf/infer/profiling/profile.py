@@ -1,12 +1,9 @@
-"""The profile likelihood of one parameter: what intervals, tests and limits are written against.
-
-One fit has a profile, and so has an envelope of several models.
-"""
+"""The profile likelihood of one parameter, on which intervals, tests and limits are built."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol, Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from scipy.special import chdtri
@@ -18,7 +15,6 @@ from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.profiling.rays import Rays, linear_response
 from bernhf.infer.toy_mc.settings import INCONSISTENT
 from bernhf.infer.toy_mc.toy_fitter import ToyFitter, ToyProfiles
-from bernhf.model import Data
 from bernhf.model.rates import without_impossible_events
 
 T = TypeVar("T")
@@ -57,76 +53,12 @@ class Interval:
         return np.inf if self.lower is None or self.upper is None else self.upper - self.lower
 
 
-class Profile(Protocol):
-    """-2 ln L, minimised over everything but one parameter. A deviance is infinite where the
-    data are impossible or a yield is negative."""
-
-    @property
-    def fitter(self) -> Fitter:
-        """The model at the lowest point. Toys and Asimov data are generated from it."""
-
-    @property
-    def index(self) -> int:
-        """The parameter's place in that model."""
-
-    @property
-    def fitted(self) -> float:
-        """The parameter's value at the lowest point."""
-
-    @property
-    def minimum(self) -> float:
-        """The deviance at the lowest point."""
-
-    @property
-    def error(self) -> float:
-        """The parameter's error from the curvature there, or else a rough size."""
-
-    @property
-    def regular(self) -> bool:
-        """Whether data with no signal would all be fitted by the same smooth model.
-
-        That is not so if a signal's shape floats, or if several models compete.
-        """
-
-    def local_minima(self, delta_twice_nll: float) -> list[float]:
-        """Return the values at which there may be a minimum so near to the lowest."""
-
-    def deviance(self, values: Floats) -> Floats:
-        """Return the profile at some values."""
-
-    def point(self, value: float) -> Floats:
-        """Return the parameters of `fitter`'s model, fitted with this one held at a value."""
-
-    def interval(self, cl: float) -> Interval:
-        """Return the span within which the profile rises by less than a chi-square quantile."""
-
-    def bounded(self, lower: float, upper: float) -> Self:
-        """Return the profile with other bounds on the parameter."""
-
-    def at_best_forms(self) -> Self:
-        """Return the profile whose model has the best of any alternative forms."""
-        return self
-
-    def holding(self, values: Mapping[str, float]) -> Self:
-        """Return the profile with some other parameters fixed, in each model that has them."""
-
-    def asimov(self, value: float) -> Self:
-        """Return the profile of the expected data at `point(value)`."""
-
-    def until_minimum_is_stable(self, work: Callable[[], T]) -> T:
-        """Run something that profiles, again and again until the lowest point stays put."""
-
-    def toy_fitter(
-        self, values: Sequence[float], *, only_above_fit: bool = False
-    ) -> Callable[[Data], ToyProfiles]:
-        """Return a picklable function that profiles a batch of toys at some values.
-
-        With `only_above_fit` it may leave the minimum in place of the profile below the fit.
-        """
-
-
 class FitProfile:
-    """The profile of one model. Each fit is kept, and starts those at nearby values."""
+    """-2 ln L of a `fitter`, minimised over everything but the parameter at `index`.
+
+    A deviance is infinite where the data are impossible or a yield is negative. Each fit is kept,
+    and starts those at nearby values.
+    """
 
     def __init__(self, fitter: Fitter, index: int) -> None:
         self.fitter, self.index = fitter, index
@@ -135,12 +67,12 @@ class FitProfile:
 
     @property
     def fitted(self) -> float:
-        """See `Profile`."""
+        """The parameter's value at the lowest point."""
         return float(self.fitter.valid_best_fit().values[self.index])
 
     @property
     def minimum(self) -> float:
-        """See `Profile`."""
+        """The deviance at the lowest point."""
         return self.fitter.valid_best_fit().deviance
 
     @cached_property
@@ -151,16 +83,19 @@ class FitProfile:
 
     @property
     def error(self) -> float:
-        """See `Profile`."""
+        """The parameter's error from the curvature there, or else a rough size."""
         return self._response[1]
 
     @property
     def regular(self) -> bool:
-        """See `Profile`."""
+        """Whether data with no signal would all be fitted by the same smooth model.
+
+        That is not so if a signal's shape floats, or if alternative forms compete.
+        """
         return not (self.fitter.signal_shape() or self.fitter.forms_compete)
 
     def local_minima(self, delta_twice_nll: float) -> list[float]:
-        """See `Profile`."""
+        """Return the values at which there may be a minimum so near to the lowest."""
         others = self.fitter.minima_of_other_forms(self.index, self.minimum + delta_twice_nll)
         return [self.fitted, *others[:, self.index].tolist()]
 
@@ -188,16 +123,16 @@ class FitProfile:
         return np.array(starts)
 
     def deviance(self, values: Floats) -> Floats:
-        """See `Profile`."""
+        """Return the profile at some values."""
         asked = np.asarray(values, dtype=float).tolist()
         if new := [value for value in dict.fromkeys(asked) if value not in self._fits]:
-            found = self.fitter.profile({self.index: new}, self._starts(new))
-            for value, point, deviance in zip(new, found.values, found.deviance, strict=True):
+            fits = self.fitter.profile({self.index: new}, self._starts(new))
+            for value, point, deviance in zip(new, fits.values, fits.deviance, strict=True):
                 self._fits[value] = point, float(deviance)
         return np.array([self._fits[value][1] for value in asked])
 
     def point(self, value: float) -> Floats:
-        """See `Profile`.
+        """Return all parameters, fitted with this one held at a value.
 
         With no signal, an event is impossible where only the signal has a yield. As a background
         there goes to 0, such events cease to affect the fit, so they are left out of it.
@@ -206,30 +141,32 @@ class FitProfile:
             return self._fits[value][0]
         fitter = self.fitter.holding({self.index: value})
         anywhere = generic_point(fitter, fitter.start)
-        found = replace(fitter, data=without_impossible_events(fitter.model, anywhere, fitter.data))
-        if not found.best.converged:
+        possible = replace(
+            fitter, data=without_impossible_events(fitter.model, anywhere, fitter.data)
+        )
+        if not possible.best.converged:
             name, why = fitter.model.parameters.names[self.index], fitter.failure(np.inf)
             raise ResultError(f"the fit with {name} = {value:g} failed: {why}")
-        return found.best.values
+        return possible.best.values
 
     def interval(self, cl: float) -> Interval:
-        """See `Profile`."""
+        """Return the span within which the profile rises by less than a chi-square quantile."""
         return profile_intervals(self.fitter, [self.index], cl)[0]
 
     def bounded(self, lower: float, upper: float) -> "FitProfile":
-        """See `Profile`."""
+        """Return the profile with other bounds on the parameter."""
         if (lower, upper) == (self.fitter.lower[self.index], self.fitter.upper[self.index]):
             return self
         return FitProfile(self.fitter.bounded(self.index, lower, upper), self.index)
 
     def holding(self, values: Mapping[str, float]) -> "FitProfile":
-        """See `Profile`."""
+        """Return the profile with some other parameters fixed."""
         places = self.fitter.model.parameters.positions
         held = {places[name]: value for name, value in values.items() if name in places}
         return FitProfile(self.fitter.holding(held), self.index)
 
     def asimov(self, value: float) -> "FitProfile":
-        """See `Profile`."""
+        """Return the profile of the expected data at `point(value)`."""
         if value in self._expected:
             return self._expected[value]
         truth = self.point(value)
@@ -241,19 +178,23 @@ class FitProfile:
         return expected
 
     def until_minimum_is_stable(self, work: Callable[[], T]) -> T:
-        """See `Profile`."""
+        """Run something that profiles, again and again until the lowest point stays put."""
         return self.fitter.until_minimum_is_stable(work)
 
-    def toy_fitter(
-        self, values: Sequence[float], *, only_above_fit: bool = False
-    ) -> Callable[[Data], ToyProfiles]:
-        """See `Profile`."""
+    def toy_fitter(self, values: Sequence[float], *, only_above_fit: bool = False) -> ToyFitter:
+        """Return a picklable function that profiles a batch of toys at some values.
+
+        With `only_above_fit` it may leave the minimum in place of the profile below the fit.
+        """
         best = self.fitter.valid_best_fit().values
         self.deviance(np.array(values))
         starts = None
         if self.fitter.signal_shape() or self.fitter.model.functions:
             starts = np.array([self._fits[value][0] for value in values])
         return ToyFitter(self.fitter, self.index, values, best, starts, only_above_fit)
+
+
+Profile = FitProfile
 
 
 def profile_intervals(fitter: Fitter, indices: list[int], cl: float) -> list[Interval]:
@@ -265,12 +206,12 @@ def profile_intervals(fitter: Fitter, indices: list[int], cl: float) -> list[Int
             moves += [sign * follow[0] * variance[0, 0] ** 0.5 for sign in (-1, 1)]
         held = np.repeat(indices, 2)
         rays = Rays(fitter, held[:, None], np.array(moves))
-        found = rays.crossings(np.full(len(held), chdtri(1, 1 - cl)))
-        ends = best[held] + found.t * np.array(moves)[np.arange(len(held)), held]
+        roots = rays.crossings(np.full(len(held), chdtri(1, 1 - cl)))
+        ends = best[held] + roots.t * np.array(moves)[np.arange(len(held)), held]
         bounds = np.column_stack([fitter.lower[indices], fitter.upper[indices]]).ravel()
-        ends = np.where(found.at_end & np.isfinite(ends), bounds, ends)
+        ends = np.where(roots.at_end & np.isfinite(ends), bounds, ends)
         why = np.select(
-            [np.isinf(ends), found.at_end, found.at_edge], ["none", "bound", "edge"], "crossing"
+            [np.isinf(ends), roots.at_end, roots.at_edge], ["none", "bound", "edge"], "crossing"
         )
         points = [end if np.isfinite(end) else None for end in ends.tolist()]
         return [

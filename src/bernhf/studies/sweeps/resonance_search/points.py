@@ -14,12 +14,12 @@ from bernhf.infer.options import Settings
 from bernhf.model import Model
 from bernhf.spec import Workspace
 from bernhf.spec.editing.parameters import components_of, named_parameters, set_name
-from bernhf.spec.editing.spurious_signal import TERM
+from bernhf.spec.editing.spurious_signal import SPURIOUS_SIGNAL, refuse_unmeasured
 from bernhf.spec.json_patch import diff
 from bernhf.spec.nominal import parameters_in
 from bernhf.spec.operations import prune
 from bernhf.spec.patchset import Patch, PatchSet
-from bernhf.studies.claim_checks import measured_ranges
+from bernhf.studies.claim_checks import continued_tables
 from bernhf.studies.signal_hypotheses import read_signals
 from bernhf.studies.sweeps.sweep import Patches, as_patchset
 
@@ -88,7 +88,7 @@ class _Term(NamedTuple):
 def _without_fixed_term(model: Model) -> tuple[Workspace, _Term | None]:
     """Take out the term of `add_spurious_signal`, which would stay put while the signal moves."""
     workspace = model.workspace
-    uses = [(s, m) for s, m in model.layout.uses["histosys"] if m["name"] == TERM]
+    uses = [(s, m) for s, m in model.layout.uses["histosys"] if m["name"] == SPURIOUS_SIGNAL]
     channels = list(dict.fromkeys(sample.channel.name for sample, _ in uses))
     if not uses or any(any(sample.spec.get("data", [1])) for sample, _ in uses):
         return workspace, None
@@ -100,13 +100,13 @@ def _without_fixed_term(model: Model) -> tuple[Workspace, _Term | None]:
 def _term_yield(workspace: Workspace) -> float:
     samples = (sample for channel in workspace["channels"] for sample in channel["samples"])
     modifiers = (modifier for sample in samples for modifier in sample["modifiers"])
-    return sum(sum(one["data"]["hi_data"]) for one in modifiers if one["name"] == TERM)
+    return sum(sum(one["data"]["hi_data"]) for one in modifiers if one["name"] == SPURIOUS_SIGNAL)
 
 
 def _checked_scan(model: Model, name: str, values: list[float]) -> list[str]:
-    """Refuse a scan that does not move the signal, or that leaves what a review has measured.
+    """Refuse a scan that does not move the signal, or that leaves the range of a table.
 
-    Return a note for each other table that it continues beyond its points.
+    Return a note for each table that allows that, and is continued beyond its points.
     """
     place, samples = f"scan of {name!r}", model.signal.samples
     in_shapes = [
@@ -124,13 +124,8 @@ def _checked_scan(model: Model, name: str, values: list[float]) -> list[str]:
         remedy = f"Scan {(others or keys)[0]!r}, or choose" if others or keys else "Choose"
         raise InputError(Problem(place, cause, f"{remedy} another signal with --poi."))
     model.layout.refuse_beyond_tables(name, values)
-    notes = []
-    for table in measured_ranges(model):
-        if table.parameter == name and (outside := list(filter(table.lacks, values))):
-            if table.is_reviewed:
-                raise InputError(Problem(place, table.describe(outside[0])))
-            notes.append(table.describe(outside[0]))
-    return list(dict.fromkeys(notes))
+    tables = (table for table in continued_tables(model) if table.parameter == name)
+    return list(dict.fromkeys(str(table) for table in tables if any(map(table.lacks, values))))
 
 
 def scan_points(model: Model, scan: Scan) -> Points:
@@ -139,6 +134,7 @@ def scan_points(model: Model, scan: Scan) -> Points:
     if name == model.poi:
         raise InputError(Problem(f"scan of {name!r}", "that is the POI", "Scan a mass."))
     notes = _checked_scan(model, name, values) if name in model.parameters.positions else []
+    refuse_unmeasured(model.workspace, name, values)
     workspace, term = _without_fixed_term(model)
 
     def holding(edited: Workspace, held: Mapping[str, float]) -> Workspace:

@@ -12,16 +12,17 @@ from bernhf.infer.discovery.scan_range import ScanPoint, ScanRange
 from bernhf.infer.discovery.significance import PValue, global_answer, profile_significance
 from bernhf.infer.estimation.imitation import imitated_signal
 from bernhf.infer.hypotests.hypotest import profile_limit, tested_profile
+from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source, workspace_of
-from bernhf.infer.profiling.profile import Profile
+from bernhf.infer.profiling.profile import FitProfile
 from bernhf.infer.toy_mc.checkpoint import Outcome, resuming
 from bernhf.keywords import public
 from bernhf.parallel import Scheduler, progress
 from bernhf.results import to_jsonable
 from bernhf.spec import Workspace
 from bernhf.spec.forms import choices_of
-from bernhf.studies.backgrounds.envelope_candidates import default_envelope
+from bernhf.studies.backgrounds.envelope_model import default_envelope
 from bernhf.studies.backgrounds.model_variants import stated_orders
 from bernhf.studies.claim_checks import goodness_for_a_claim
 from bernhf.studies.order_selection import select_order
@@ -47,12 +48,13 @@ def _require_peak_on_axis(fitter: Fitter) -> None:
 
 def _profile(
     workspace: Workspace, settings: Settings, envelope: bool, asimov_poi: float
-) -> Profile:
+) -> FitProfile:
     """Return the profile of a point's POI, from 0 upwards: its limit and p0 share these fits."""
     profile = tested_profile(workspace, settings, asimov_poi)
     _require_peak_on_axis(profile.fitter)
     if envelope:
-        profile, _ = default_envelope(profile.fitter.bounded(profile.index, 0, float("inf")))
+        fitter = default_envelope(profile.fitter.bounded(profile.index, 0, float("inf"))).fitter
+        profile = FitProfile(fitter, fitter.free_index())
     return profile.bounded(0, float("inf")).at_best_forms()
 
 
@@ -189,6 +191,10 @@ def search(
         if selection.failures:
             raise ResultError(*selection.failures)
         model = selection.workspace
+    if envelope and patchset is None:  # a patch may bring any model, and so gets its own envelope
+        stored = default_envelope(make_fitter(model, settings, asimov_poi=0))
+        model, envelope = stored.workspace, False
+        settings = replace(settings, fixed=stored.fitter.settings.fixed)
     orders = (
         None if envelope or choices_of(model) else stated_orders(model, tuple(model.polynomials))
     )
