@@ -45,8 +45,8 @@ def basis_at_points(
     """Return the tensor-product basis, (coefficients, ...), given each variable at the points."""
     out = np.ones((1, *np.shape(points[0])))
     for order, values, (lo, hi) in zip(orders, points, domain, strict=True):
-        own = basis(order, (values - lo) / (hi - lo))
-        out = (out[:, None] * own).reshape(len(out) * len(own), *own.shape[1:])
+        on_axis = basis(order, (values - lo) / (hi - lo))
+        out = (out[:, None] * on_axis).reshape(len(out) * len(on_axis), *on_axis.shape[1:])
     return out
 
 

@@ -102,22 +102,22 @@ def _cells(model: Model) -> Floats:
 
 def _shaped_samples(model: Model) -> dict[str, list[Sample]]:
     """Return the samples of each polynomial, and of each parameter of a shape or a function."""
-    found = defaultdict(list)
+    samples = defaultdict(list)
     for sample, modifier in model.layout.uses["bernstein"]:
-        found[modifier["name"]].append(sample)
+        samples[modifier["name"]].append(sample)
     for sample, indices in _dependent_samples(model):
         for index in indices:
             if index not in model.strengths:
-                found[model.parameters.names[index]].append(sample)
-    return found
+                samples[model.parameters.names[index]].append(sample)
+    return samples
 
 
 def _dependent_samples(model: Model) -> list[tuple[Sample, set[int]]]:
     """Return each sample that has a formula or a function, with the parameters of both."""
-    found: dict[int, set[int]] = defaultdict(set)
-    for own in chain(model.formulas, model.functions):
-        found[own.sample.index].update(own.indices)  # type: ignore[attr-defined]
-    return [(model.layout.samples[k], indices) for k, indices in found.items()]
+    by_sample: dict[int, set[int]] = defaultdict(set)
+    for part in chain(model.formulas, model.functions):
+        by_sample[part.sample.index].update(part.indices)  # type: ignore[attr-defined]
+    return [(model.layout.samples[k], indices) for k, indices in by_sample.items()]
 
 
 def hidden_parameters(model: Model) -> Bools:

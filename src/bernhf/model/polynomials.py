@@ -143,10 +143,10 @@ def conditioning(factors: list[Factor], loose: Bools) -> tuple[list[Factor], Tra
     for factor in factors:
         uses[factor.name].append(factor)
     blocks, effects = [], {}
-    for name, own in uses.items():
-        where = own[0].coefficients
+    for name, same_name in uses.items():
+        where = same_name[0].coefficients
         members: Ints = np.flatnonzero(loose[where])
-        design = np.hstack([factor.weighted for factor in own])[members]
+        design = np.hstack([factor.weighted for factor in same_name])[members]
         if len(members) < 2 or not design.any():
             continue
         norms = np.linalg.norm(design, axis=1)

@@ -76,18 +76,18 @@ def _positive_weights(sums: Floats, squares: Floats, masked: Bools) -> Floats:
 def effective_weights(sums: Floats, squares: Floats, masked: Bools) -> Floats:
     """Return sum w^2 / sum w. Empty and masked bins take that of the nearest other bins."""
     filled = np.flatnonzero((sums > 0) & ~masked)
-    own = squares[filled] / sums[filled]
+    per_bin = squares[filled] / sums[filled]
     if not len(filled):
         return np.ones(len(sums))
     # Running sums over the filled bins. Capping the counts keeps the digits of the sparse bins.
-    counts = np.minimum(sums[filled] / own, _NEIGHBOURS)
-    count, total, square = (np.append(0, np.cumsum(counts * own**k)) for k in range(3))
+    counts = np.minimum(sums[filled] / per_bin, _NEIGHBOURS)
+    count, total, square = (np.append(0, np.cumsum(counts * per_bin**k)) for k in range(3))
     place = np.searchsorted(filled, np.arange(len(sums)))
     reach = _NEIGHBOURS * (1 - 1e-9)
     first = (np.searchsorted(count, count[place] - reach, side="right") - 1).clip(0)
     last = np.searchsorted(count, count[place] + reach).clip(max=len(filled))
     with np.errstate(all="ignore"):
         pooled = (square[last] - square[first]) / (total[last] - total[first])
-    weights = np.nan_to_num(pooled).clip(own.min(), own.max())
-    weights[filled] = own
+    weights = np.nan_to_num(pooled).clip(per_bin.min(), per_bin.max())
+    weights[filled] = per_bin
     return weights

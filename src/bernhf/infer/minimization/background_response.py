@@ -112,12 +112,12 @@ class Background:
         #: Whether no free parameter of the background has a constraint.
         self.unconstrained = not (self._spreads or self._precision[self._moving].any())
         sizes = np.bincount(channel, minlength=len(model.layout.channels))
-        self._split = len(sizes) > 1 and sizes.max() * len(sizes) <= settings.MOST_PADDING * len(
-            channel
-        )
+        padding = sizes.max() * len(sizes) / len(channel)
+        self._split = len(sizes) > 1 and padding <= settings.MOST_PADDING
         owners = (channels.get(i, ()) for i in moving)
         self._owner = np.array(
-            [min(own) if self._split and len(own) == 1 else SHARED for own in owners], dtype=np.intp
+            [min(used) if self._split and len(used) == 1 else SHARED for used in owners],
+            dtype=np.intp,
         )
         self._channels = Members(channel * self._split, len(sizes) if self._split else 1)
         self._n_shared = int((self._owner == SHARED).sum())

@@ -20,7 +20,7 @@ COLLAPSED_WIDTH = 1e-3
 #: A lower bound below this share of the start does no more than keep a width positive.
 NO_FLOOR = 1e-4
 
-# How far the search reaches. More would be slower, and has found nothing lower in the benchmarks.
+# How far the search reaches, which trades speed against the chance of missing a lower minimum
 
 #: The most rounds of further starts, while they keep finding lower minima.
 ROUNDS = 4

@@ -37,9 +37,9 @@ def _data_problems(observation: Json, channel: ChannelView, whole: bool) -> Iter
         return [Problem(place_of(observation=observation["name"]), f"has {stray!r}", remedy)]
     if ("data" in observation) == binned:
         return (_count_problems if binned else _event_problems)(observation, channel, whole)
-    found, kind = ("events", "binned") if binned else ("counts", "unbinned")
+    given, kind = ("events", "binned") if binned else ("counts", "unbinned")
     remedy = "Counts in 'data' go with an axis that has 'edges', and 'events' with a 'range'."
-    cause = f"has {found}, but its channel is {kind}"
+    cause = f"has {given}, but its channel is {kind}"
     return [Problem(place_of(observation=observation["name"]), cause, remedy)]
 
 
