@@ -310,7 +310,7 @@ def test_bars_of_weights_that_cancel_are_the_root_of_the_summed_squares():
     assert own.observed == pytest.approx(sums)
     assert (negative := sums < 0).any()
     for draw in (bernhf.plot.spectrum, bernhf.plot.subtracted):
-        *_, lower, upper = bars(labelled(draw(found).axes[0], "Data"))
+        *_, lower, upper = bars(labelled(draw(found, event_bins=len(sums)).axes[0], "Data"))
         assert (upper - lower)[negative] == pytest.approx(2 * np.sqrt(squares[negative]))
 
 

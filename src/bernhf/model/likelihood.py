@@ -16,6 +16,7 @@ import numpy as np
 from bernhf.arrays import NO_YIELD, Bools, Floats
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.model.binned.linear import LinearCells, is_linear
+from bernhf.model.binned.separable import SeparableCells, is_separable
 from bernhf.model.binned.yields import Cells
 from bernhf.model.column_groups import Categories
 from bernhf.model.constraints import Constraints
@@ -28,8 +29,7 @@ from bernhf.model.parameters import Parameters
 from bernhf.model.poisson import poisson_constant, poisson_terms, reciprocal
 from bernhf.model.polynomials import Factor
 from bernhf.model.positive_polynomials import PositivePolynomials
-from bernhf.model.unbinned.density import Density
-from bernhf.model.unbinned.likelihood import EventState, Prepared, Unbinned
+from bernhf.model.unbinned.terms import BlockEvents, TermState, terms_of
 
 #: Counts below this are 0 to the fit.
 NEGLIGIBLE = 1e-10
@@ -47,7 +47,7 @@ class PreparedData(NamedTuple):
     lift: Any
     constraints: Any
     positive: Bools | None
-    events: tuple[Prepared, ...]
+    events: tuple[BlockEvents, ...]
 
 
 class Point(NamedTuple):
@@ -57,7 +57,7 @@ class Point(NamedTuple):
     value: Floats
     rates: Floats
     cells: Any
-    channels: tuple[EventState, ...]
+    terms: TermState | None
 
 
 class Likelihood:
@@ -76,27 +76,22 @@ class Likelihood:
         self.scalars, self.constraints = scalars, Constraints(parameters)
         self.cells = Cells(layout, parameters, scalars, factors, categories)
         self._linear_factors = is_linear(layout, self.cells)
-        self._in_formulas = sorted({i for f in self.cells.base.formulas for i in f.indices})
-        self._held: set[int] = set()
+        self._layout, self._factors = layout, factors
+        #: The terms of unbinned channels, and of formulas at the centres of bins.
+        self.terms = terms = terms_of(
+            layout, parameters, scalars, factors, categories, negative_factors
+        )
+        self.unbinned = terms.unbinned if terms else []
+        self._in_formulas = sorted(
+            {*self.cells.in_expressions, *(terms.in_shapes if terms else ())}
+        )
+        self._held: frozenset[int] = frozenset()
         self._last_held: tuple[list[float], Likelihood] | None = None
-        self.linear_bins = self._linear_factors and not self._in_formulas
-        self.unbinned, self._rows, self._corners = [], [], []
+        self.linear_bins = self._linear_factors and not self.cells.in_expressions
+        self._point_rows = slice(self.n_bins, self.n_bins + (terms.n_rows if terms else 0))
         nominal: Any = np.bincount(layout.cell_row, np.abs(layout.nominal), self.n_bins)
-        sizes: list[Any] = [layout.effective(nominal)]
-        for channel in (channel for channel in layout.channels if channel.unbinned):
-            samples = [sample for sample in layout.samples if sample.channel is channel]
-            density = Density(samples, parameters, scalars, factors)
-            term = Unbinned(density, parameters.start[None], negative_factors)
-            self.unbinned.append(term)
-            self._corners.append(term.corner)
-            if categories.columns.grouped:
-                own = categories.columns.column[density.index]
-                self._corners[-1] = categories.samples.group[samples[0].index], *np.ix_(own, own)
-            first = sum(map(len, sizes))
-            self._rows.append(slice(first, first + len(term.positivity_points)))
-            sizes.append(np.zeros(len(term.positivity_points)))
         #: The size of each row's nominal yields.
-        self.sizes = np.concatenate(sizes)
+        self.sizes = np.append(layout.effective(nominal), np.zeros(terms.n_rows if terms else 0))
         self._weights = (np.arange(len(self.sizes)) < self.n_bins).astype(float)[None]
         #: Whether some template has a floor, at which the gradient jumps.
         self.has_floors = any(
@@ -119,7 +114,7 @@ class Likelihood:
         self.powers &= ~parameters.is_constrained
         self._widths = (parameters.shapes & (parameters.lower > 0))[None]
         self._has_positive = self._widths.any() or self.constraints.counted.any()
-        self.linear = self.linear_bins and not self.unbinned
+        self.linear = self.linear_bins and not terms
         #: The polynomials whose values are rows, if any are, and those rows.
         self.polynomials: PositivePolynomials | None = None
         self.polynomial_rows = slice(len(self.sizes), None)
@@ -127,7 +122,11 @@ class Likelihood:
     @cached_property
     def binned(self) -> Any:
         """The quickest form of the `cells`."""
-        return LinearCells(self.cells, {}) if self.linear_bins else self.cells
+        if self.linear_bins:
+            return LinearCells(self.cells, {})
+        if is_separable(self._layout, self.cells):
+            return SeparableCells(self.cells, self._layout, self.parameters, self._factors)
+        return self.cells
 
     def specialised(self, start: Floats, fixed: Bools) -> "Likelihood":
         """Return a quicker equal of this likelihood for a batch of fits, if there is one.
@@ -139,9 +138,10 @@ class Likelihood:
         if not indices or not (held := fixed[:, indices].all(axis=0)).any():
             return self
         is_template = held.all() and (start[:, indices] == start[0, indices]).all()
-        if self.unbinned or not (is_template and self._linear_factors):
+        if self.terms or not (is_template and self._linear_factors):
             fewer = copy.copy(self)
-            fewer._held = set(np.compress(held, indices).tolist())
+            fewer.binned = self.binned
+            fewer._held = frozenset(np.compress(held, indices).tolist())
             return fewer
         values = start[0, indices].tolist()
         if self._last_held is None or self._last_held[0] != values:
@@ -173,7 +173,7 @@ class Likelihood:
         if self._has_positive:
             positive = self._widths.repeat(data.size, axis=0)
             positive[:, self.constraints.index] |= (data.aux > 0) & self.constraints.counted
-        events = tuple(map(Unbinned.prepare, self.unbinned, data.events))
+        events = self.terms.prepare(data.events) if self.terms else ()
         return PreparedData(self._weights, counts, inverse, lift, constraints, positive, events)
 
     def constant(self, data: Data) -> Floats:
@@ -185,10 +185,9 @@ class Likelihood:
         """Evaluate at x, (batch, parameters)."""
         cells = self.binned.at(x, self._held) if self.n_bins else None
         rates = cells.rates if cells else np.empty((len(x), 0))
-        pairs = zip(self.unbinned, observed.events, strict=True)
-        channels = tuple(term.at(x, events) for term, events in pairs)
+        terms = self.terms.at(x, observed.events, self._held) if self.terms else None
         if len(self.sizes) > self.n_bins:
-            parts = [rates, *(state.positivity_rates for state in channels)]
+            parts = [rates, terms.rates] if terms else [rates]
             if self.polynomials:
                 parts.append(self.polynomials.at(x))
             rates = np.concatenate(parts, axis=1)
@@ -199,12 +198,12 @@ class Likelihood:
             value = poisson_terms(rates, observed.counts, observed.inverse) @ observed.weights[0]
         if self._constrained:
             value += self.constraints.value(x, observed.constraints)
-        for state in channels:
-            value += state.value
+        if terms:
+            value += terms.value
         value[~np.isfinite(value)] = np.inf
         if rates.size and not np.minimum.reduce(rates, axis=None) > 0:
             value[(rates <= 0).any(axis=1)] = np.inf
-        return Point(x, value, rates, cells, channels)
+        return Point(x, value, rates, cells, terms)
 
     def bin_rates(self, x: Floats) -> Floats:
         """Return the bins' yields at x, (batch, bins)."""
@@ -212,7 +211,7 @@ class Likelihood:
 
     def misnormalised(self, point: Point, observed: PreparedData) -> Bools:
         """Say where the total yield of the bins, or of an extended channel, is off by over 2x."""
-        ratios = [state.excess for state in point.channels]
+        ratios = list(point.terms.excess.T) if point.terms else []
         if self.n_bins:
             expected = point.rates[:, : self.n_bins].sum(axis=1)
             seen = observed.counts[:, : self.n_bins].sum(axis=1)
@@ -228,16 +227,19 @@ class Likelihood:
         derivatives = self.first_derivatives(point)
         return self.gradient(point, derivatives, observed, observed.counts / point.rates)
 
-    def rate_gradient(self, point: Point, derivatives: Any, rows: Floats) -> Floats:
-        """Return the sum over rows of a number times d(rate)."""
+    def rate_gradient(
+        self, point: Point, derivatives: Any, rows: Floats, *, with_terms: bool = False
+    ) -> Floats:
+        """Return the sum over rows of a number times d(rate); if asked, plus the terms' part."""
         if not self.n_bins:
             out = np.zeros(point.x.shape)
         else:
             out = self.binned.gradient(point.cells, derivatives, rows[:, : self.n_bins])
-        for term, own_rows, state in zip(self.unbinned, self._rows, point.channels, strict=True):
-            if len(term.positivity_points):
-                product = state.positivity_jacobian @ rows[:, own_rows, None]
-                out[:, term.density.index] += product[:, :, 0]
+        if self.terms and point.terms:
+            gradient = self.terms.gradient(
+                point.terms, rows[:, self._point_rows], with_terms=with_terms
+            )
+            out[:, : self.parameters.n_global] += gradient
         if self.polynomials:
             self.polynomials.add_gradient(out, rows[:, self.polynomial_rows])
         return out
@@ -246,11 +248,11 @@ class Likelihood:
         self, point: Point, derivatives: Any, observed: PreparedData, count_ratio: Floats
     ) -> Floats:
         """Return the gradient, (batch, parameters)."""
-        out = self.rate_gradient(point, derivatives, observed.weights - count_ratio)
+        out = self.rate_gradient(
+            point, derivatives, observed.weights - count_ratio, with_terms=True
+        )
         if self._constrained:
             out += self.constraints.gradient(point.x, observed.constraints)
-        for term, state in zip(self.unbinned, point.channels, strict=True):
-            out[:, term.span] += state.gradient
         return out
 
     def hessian(
@@ -273,15 +275,12 @@ class Likelihood:
             matrix, jacobian = self.binned.hessian(point.cells, derivatives, weight[:, :n], in_bins)
         else:
             matrix, jacobian = self.cells.zeros(len(point.x)), None
-        channels = zip(self.unbinned, self._rows, self._corners, point.channels, strict=True)
-        for term, own_rows, corner, state in channels:
-            own = state.scoring if count_ratio is None else state.hessian
-            if use_scoring is not None and np.count_nonzero(use_scoring):
-                own = np.where(use_scoring[:, None, None], state.scoring, own)
-            if len(term.positivity_points):
-                at_points = None if residual is None else residual[:, own_rows]
-                own = own + term.positivity_hessian(state, weight[:, own_rows], at_points)
-            matrix.dense[:, *corner] += own
+        if self.terms and point.terms:
+            at_points = None if residual is None else residual[:, self._point_rows]
+            stack = self.terms.hessian(
+                point.terms, weight[:, self._point_rows], at_points, use_scoring
+            )
+            matrix.dense += stack if self.cells.columns.grouped else stack[:, 0]
         if self.polynomials:
             in_rows = weight[:, self.polynomial_rows]
             self.polynomials.add_hessian(matrix.dense, self.cells.columns, in_rows)
@@ -292,20 +291,17 @@ class Likelihood:
 
     def excess_variance(self, point: Point, data: Data) -> Floats | None:
         """Return by how much the gradient's variance exceeds the Hessian, with weighted events."""
-        if not data.has_weighted_events:
+        if not (data.has_weighted_events and self.terms and point.terms):
             return None
-        size = self.parameters.n_global
-        out = np.zeros((len(point.x), size, size))
-        for term, events, state in zip(self.unbinned, data.events, point.channels, strict=True):
-            if events.weighted:
-                out[:, *term.corner] += term.gradient_variance(point.x, events) - state.hessian
-        return out
+        return self.cells.columns.expanded(
+            self.terms.excess_variance(point.x, point.terms, data.events)
+        )
 
     def change(self, point: Point, derivatives: Any, jacobian: Any, step: Floats) -> Floats:
         """Return the first-order change of the rates over a step."""
         parts = [self.binned.change(derivatives, jacobian, step)] if self.n_bins else []
-        for term, state in zip(self.unbinned, point.channels, strict=True):
-            parts.append((step[:, None, term.density.index] @ state.positivity_jacobian)[:, 0])
+        if self.terms and point.terms:
+            parts.append(self.terms.change(point.terms, step))
         if self.polynomials:
             parts.append(self.polynomials.change(step))
         if len(parts) == 1:

@@ -404,7 +404,7 @@ class Model:
         likelihood = self.likelihood
         size = len(likelihood.sizes) + (self.hessian_size if hessians else len(self.parameters)) + 1
         if not likelihood.linear_bins:
-            size += likelihood.cells.footprint(hessians) // 2
+            size += likelihood.binned.footprint(hessians) // 2
         size += sum(4 * min(own.x.shape[1], 1024) + 1000 for own in data.events)
         return max(1, _CACHED_NUMBERS // size)
 

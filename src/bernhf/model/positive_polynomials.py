@@ -19,7 +19,7 @@ from bernhf.linalg.columns import Columns
 from bernhf.linalg.transform import Transform
 from bernhf.model.layout import Channel
 from bernhf.model.polynomials import Factor, bins_with_yield
-from bernhf.model.unbinned.positivity import EVEN_POINTS
+from bernhf.model.unbinned.density_points import EVEN_POINTS
 
 #: A value this far below 0 is round-off: outright, and as a share of the largest coefficient.
 _ROUND_OFF, _RELATIVE_ROUND_OFF = 1e-12, 1e-11

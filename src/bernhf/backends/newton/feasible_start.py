@@ -5,7 +5,6 @@ import numpy as np
 from bernhf.arrays import NO_YIELD, Bools, Floats
 from bernhf.backends.newton.solver import Solver
 from bernhf.backends.newton.state import Box, some
-from bernhf.model.data import Events
 from bernhf.model.likelihood import Likelihood, PreparedData
 from bernhf.model.poisson import reciprocal
 
@@ -24,7 +23,7 @@ def into_domain(
     are set aside meanwhile, and their channels' positivity points stand in for them.
     """
     is_point = observed.weights == 0
-    no_events = tuple(term.prepare(Events(*np.empty((2, 1, 0)))) for term in likelihood.unbinned)
+    no_events = likelihood.terms.prepare(None) if likelihood.terms else ()
     shapes = likelihood.parameters.shapes
     for attempt in range(_ROUNDS):
         point = likelihood.at(x, observed)

@@ -158,7 +158,7 @@ class Solver:
         likelihood, point, observed = self.likelihood, local.point, local.observed
         ratios, exact = self.duals.for_hessian(local, self.state)
         dual = None if scoring else ratios
-        scored = self.state.use_fisher_scoring if point.channels else None
+        scored = self.state.use_fisher_scoring if point.terms else None
         hessian, jacobian = likelihood.hessian(point, local.derivatives, observed, dual, scored)
         if first:
             self._set_scale(hessian)
