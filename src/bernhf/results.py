@@ -33,7 +33,7 @@ class Rounded(str):
     """A value with its error, as text. It is aligned like a number."""
 
 
-def _decimals(error: float) -> int:
+def decimals(error: float) -> int:
     """Return the place of the last digit that the Particle Data Group keeps of an error.
 
     With the leading digits 100 to 354 it keeps two, with 355 to 949 one, and the rest become 1000.
@@ -58,7 +58,7 @@ def with_errors(
         power = math.floor(math.log10(max(abs(value), *sizes)))
         scaled = ((minus / 10**power, plus / 10**power) for minus, plus in pairs)
         return Rounded(f"({with_errors(value / 10**power, *scaled, names=names)})e{power}")
-    places = _decimals(max(sizes))
+    places = decimals(max(sizes))
     if round(min(sizes), places) == 0:  # one more digit may show the smallest
         places += 1
 

@@ -20,3 +20,8 @@ signals:
       luminosity: {rate: 1.6%}
   VBF: *higgs
 channels: {untagged: {}, dijet: {}}
+labels:
+  m: $m_{\gamma\gamma}$
+  MH: $m_H$
+  mu_ggH: $\mu_\mathrm{ggH}$
+  mu_VBF: $\mu_\mathrm{VBF}$

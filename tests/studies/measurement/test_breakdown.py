@@ -102,7 +102,7 @@ def test_the_parts_are_those_of_minos_with_parameters_held():
     assert sides(parts.stat) == pytest.approx(stat, rel=1e-3)
     assert sides(parts.syst) == pytest.approx(np.sqrt(total**2 - stat**2), rel=2e-3)
     assert parts.syst.plus > 1.2 * parts.syst.minus
-    for group, name in [("signal", "efficiency"), ("systematics", "transfer")]:
+    for group, name in [("signal", "efficiency"), ("other systematics", "transfer")]:
         lost = np.sqrt(total**2 - errors(name) ** 2)
         assert sides(parts.groups[group]) == pytest.approx(lost, rel=1e-2)
 

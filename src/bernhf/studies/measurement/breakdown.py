@@ -74,7 +74,9 @@ def breakdown_of(
 
     constrained, named = systematic(fitter) & others, named_groups(fitter, patterns)
     by_kind = groups_by_kind(fitter, constrained, named)
-    groups = named | (by_kind if len(named) + len(by_kind) > 1 else {})
+    groups = by_kind if len(by_kind) > 1 else {}  # one kind alone would repeat `syst`
+    if named:
+        groups = named | {f"other {kind.removeprefix('other ')}": by_kind[kind] for kind in by_kind}
     stat = with_held(constrained)
     parts = {name: total.less(with_held(members & others)) for name, members in groups.items()}
     return Breakdown(stat, total.less(stat), parts)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from bernhf.infer.hypotests.intervals import IntervalResult
 from bernhf.infer.profiling.profile import Interval
-from bernhf.results import Cell, Rounded, Table, with_errors
+from bernhf.results import Cell, Rounded, Table, decimals, with_errors
 from bernhf.studies.measurement.breakdown import Breakdown, Part
 from bernhf.studies.measurement.per_channel import Compatibility
 
@@ -36,14 +36,21 @@ def quoted(interval: Interval) -> Rounded:
 
 def _parts_table(name: str, whole: Interval, parts: Breakdown) -> Table:
     groups = sorted(parts.groups.items(), key=lambda item: -(item[1].plus or 0))
-    listed = [*groups, ("all systematic", parts.syst), ("statistical", parts.stat)]
-    rows: list[list[Cell]] = [[label, part.minus, part.plus] for label, part in listed]
     total = Part.of(whole)
+    listed = [
+        *groups,
+        ("all systematic", parts.syst),
+        ("statistical", parts.stat),
+        ("total", total),
+    ]
+    places = decimals(min(filter(None, (total.minus, total.plus)), default=1.0)) + 1
+
+    def rounded(size: float | None) -> Rounded:
+        return Rounded("-" if size is None else f"{round(size, places):.{max(places, 0)}f}")
+
+    rows: list[list[Cell]] = [[label, rounded(p.minus), rounded(p.plus)] for label, p in listed]
     notes = ["Groups are correlated, so their parts need not add up."] if len(groups) > 1 else []
-    columns = ["source", "minus", "plus"]
-    return Table(
-        f"The error on {name}", columns, [*rows, ["total", total.minus, total.plus]], notes
-    )
+    return Table(f"The error on {name}", ["source", "minus", "plus"], rows, notes)
 
 
 def _quoted_rows(intervals: Mapping[str, Interval]) -> list[list[Cell]]:
