@@ -15,6 +15,9 @@ from bernhf.spec.forms import (
 )
 from bernhf.spec.geometry import Json
 
+#: What stands between the forms in the name of a combination.
+SEPARATOR = "; "
+
 
 class Forms:
     """A workspace's `choices`, the `indices` of one model's forms, and the choices that are `held`.
@@ -87,7 +90,7 @@ class Forms:
         chosen = self.chosen
         if len(chosen) == 1:
             return next(iter(chosen.values()))
-        return "; ".join(f"{choice}: {name}" for choice, name in chosen.items())
+        return SEPARATOR.join(f"{choice}: {name}" for choice, name in chosen.items())
 
     @property
     def penalty(self) -> float:

@@ -7,7 +7,7 @@ from scipy.special import chdtri
 from bernhf.plot.canvas import Target, figure_of, legend, panels, titles
 from bernhf.plot.profiles import DELTA_TWICE_NLL, sigma_levels
 from bernhf.plot.style import COLOURS, drawing
-from bernhf.plot.text import literal, number, percent
+from bernhf.plot.text import literal, number, percent, shown
 from bernhf.studies.reviewing.discrete_profiling import EnvelopeResult
 
 
@@ -39,9 +39,12 @@ def envelope(result: EnvelopeResult, *, ax: Target = None) -> Figure:
     one.plot(result.values, delta, color="black", linewidth=2.6, label="Envelope")
     curves = {m.name: np.array(m.delta, dtype=float) for m in result.models}
     lowest = sorted(result.models, key=lambda model: model.minimum)
-    shown = [m.name for m in lowest if (curves[m.name] < top).any()][: len(COLOURS)]
-    for name, colour in zip((name for name in curves if name in shown), COLOURS, strict=False):
-        curve, label = curves[name], literal(name, 32) + (" (best)" if name == result.best else "")
+    drawn = [m.name for m in lowest if (curves[m.name] < top).any()][: len(COLOURS)]
+    for name, colour in zip((name for name in curves if name in drawn), COLOURS, strict=False):
+        curve, label = (
+            curves[name],
+            literal(result.short_name(name), 32) + (" (best)" if name == result.best else ""),
+        )
         one.plot(result.values, curve, color=colour, linewidth=1.2, label=label)
     ends = result.interval.lower, result.interval.upper
     scanned = min(result.values), max(result.values)
@@ -50,8 +53,8 @@ def envelope(result: EnvelopeResult, *, ax: Target = None) -> Figure:
     one.fill_between(span, 0, chdtri(1, 1 - result.cl), color="0.5", alpha=0.25, lw=0, label=label)
     sigma_levels(one, top)
     one.margins(x=0)
-    one.set(ylim=(0, top), xlabel=literal(result.poi), ylabel=f"{DELTA_TWICE_NLL} + penalty")
-    hidden = len(result.models) - len(shown)
+    one.set(ylim=(0, top), xlabel=shown(result.poi), ylabel=f"{DELTA_TWICE_NLL} + penalty")
+    hidden = len(result.models) - len(drawn)
     aside = f"{hidden} higher not shown" if hidden else ""
     titles(one, f"With {result.penalty_in_words}", aside)
     legend(one)

@@ -24,6 +24,7 @@ from bernhf.infer.profiling.scans import scan_grid
 from bernhf.infer.toy_mc.toy_fitter import ToyProfiles
 from bernhf.keywords import public
 from bernhf.model import Data, Model
+from bernhf.model.forms import SEPARATOR
 from bernhf.model.model import translated
 from bernhf.parallel import Scheduler, progress
 from bernhf.results import Cell, Result, Table, to_jsonable
@@ -38,6 +39,8 @@ from bernhf.studies.signal_hypotheses import OWN, Signal
 
 #: What the bias and coverage studies call the envelope.
 ENVELOPE = "envelope"
+#: A table names every form of a combination of at most this many.
+_MOST_NAMED = 2
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,13 @@ class EnvelopeResult(Result):
         parts = (part for part in (self.significance, self.limit) if part)
         return tuple(dict.fromkeys(failure for part in parts for failure in part.failures))
 
+    def short_name(self, name: str) -> str:
+        """Return a candidate's name or, among many categories, what sets it apart from the best."""
+        best, parts = self.best.split(SEPARATOR), name.split(SEPARATOR)
+        if len(best) <= _MOST_NAMED or len(parts) != len(best):
+            return name
+        return SEPARATOR.join(part for part in parts if part not in best) or "the best forms"
+
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints, with each result's method and its asymptotic value."""
         keys = ("p0", "z", "observed_limit", "expected_limit")
@@ -146,14 +156,19 @@ class EnvelopeResult(Result):
             won = [x for x, by in zip(self.values, self.winners, strict=True) if by == model.name]
             span = (min(won), max(won)) if won else (None, None)
             mark = "best" if model.name == self.best else ""
-            rows.append([model.name, model.n_par, model.value, model.minimum, *span, mark])
+            rows.append(
+                [self.short_name(model.name), model.n_par, model.value, model.minimum, *span, mark]
+            )
         columns = ["model", "n_par", f"fitted {self.poi}", "above the best", "lowest from", "to"]
         title = f"Envelope for {self.poi}, with {self.penalty_in_words}"
         interval = IntervalResult.of(
             self.cl, {self.poi: self.interval}, {self.poi: self.asymptotic_interval}
         )
         parts = [part for part in (interval, self.significance, self.limit) if part]
-        candidates = Table(title, [*columns, ""], rows, self.notes)
+        notes = self.notes
+        if self.short_name(self.best) != self.best:
+            notes = [f"The best forms are {self.best}. Other rows say what they change.", *notes]
+        candidates = Table(title, [*columns, ""], rows, notes)
         return [candidates, *(table for part in parts for table in part.tables())]
 
 

@@ -13,11 +13,12 @@ from bernhf.infer.minimization.envelope import settings
 from bernhf.infer.minimization.envelope.categories import Partition
 from bernhf.infer.minimization.envelope.linear_fits import Candidates, LinearFits, fit_linear
 from bernhf.infer.minimization.envelope.linear_forms import LinearForms
+from bernhf.infer.minimization.envelope.parabolas import RIDGE, Room, lowest_points
 from bernhf.infer.minimization.envelope.searcher import Searcher
 from bernhf.infer.minimization.envelope.sweep import NONE, Problems, Sweep, every_candidate, marked
 from bernhf.linalg.scatter import diagonal
 from bernhf.model.forms import Forms
-from bernhf.model.linear_response import constraint_terms, yields_and_slopes
+from bernhf.model.linear_response import ConstraintTerms, constraint_terms, yields_and_slopes
 
 #: The rest is a difference of two yields. Below this share of them it is round-off.
 _ROUND_OFF = 1e-12
@@ -34,8 +35,10 @@ class LinearSweeper:
         self._fitter, self._forms, self.partition, self._linear = fitter, forms, partition, linear
         model, categories = fitter.model, partition.categories
         self._coefficients = marked(model, linear.coefficients)
-        self._shared = marked(model, partition.shared)
-        others = partition.shared | linear.coefficients
+        # With one category, nothing is gained by eliminating its parameters first.
+        shared = partition.shared if len(categories) > 1 else categories[0].names
+        self._shared = marked(model, shared - linear.coefficients)
+        others = shared | linear.coefficients
         self._local = [np.flatnonzero(marked(model, one.names - others)) for one in categories]
         places = [category.place_of(forms.indices) for category in categories]
         self._own_yields = linear.start_yields[np.arange(len(places)), places]
@@ -91,14 +94,8 @@ class LinearSweeper:
         terms = constraint_terms(model, points, data, ~self._coefficients)
         size = len(columns)
 
-        # Each category's own parameters are eliminated, with their constraint terms.
-        free = (~problems.held[:, local] & (local != NONE))[:, :, None]
-        scale = model.parameters.scale[local][:, None]
-        slope = (fits.gradient[..., size:] + terms.gradient[:, local][:, :, None]) * free
-        block = fits.hessian[..., size:, size:] * free[..., None] * free[..., None, :]
-        diagonal(block)[...] += terms.curvature[:, local][:, :, None] + 1e-9 / scale**2
-        border = fits.hessian[..., size:, :size] * free[..., None]
-        moves = -np.linalg.solve(block, np.concatenate([slope[..., None], border], axis=-1))
+        moves, gain = self._eliminate(problems, local, fits, terms)
+        border = fits.hessian[..., size:, :size]
         follow = fits.follow[..., size:] @ moves
         follow[..., 1:] += fits.follow[..., :size]
 
@@ -111,7 +108,7 @@ class LinearSweeper:
         curvature = terms.curvature[:, columns, None] * np.eye(size)
         return Sweep(
             value=value,
-            score=value + np.vecdot(slope, moves[..., 0]) / 2,
+            score=value - gain,
             error=fits.error,
             failed=failed,
             gradient=fits.gradient[..., :size] + np.vecmat(moves[..., 0], border),
@@ -123,6 +120,24 @@ class LinearSweeper:
             local=local,
             moving=moving,
         )
+
+    def _eliminate(
+        self, problems: Problems, local: Ints, fits: LinearFits, terms: ConstraintTerms
+    ) -> tuple[Floats, Floats]:
+        """Return the `moves` of each category's other parameters, and what they gain."""
+        size, shape = fits.gradient.shape[-1] - local.shape[1], fits.deviance.shape
+        if not local.shape[1]:
+            return np.zeros((*shape, 0, 1 + size)), np.zeros(shape)
+        room = Room.of(self._fitter, problems, local)
+        slope = fits.gradient[..., size:] + terms.gradient[:, local][:, :, None]
+        block = fits.hessian[..., size:, size:].copy()
+        diagonal(block)[...] += terms.curvature[:, local][:, :, None]
+        step, gain = lowest_points(slope, block, room)
+        free = (step > room.down[:, :, None]) & (step < room.up[:, :, None])
+        block = np.where(free[..., None] & free[..., None, :], block, 0)
+        diagonal(block)[...] += RIDGE * (np.abs(diagonal(block)) + room.scale[:, None] ** -2)
+        follow = -np.linalg.solve(block, fits.hessian[..., size:, :size] * free[..., None])
+        return np.concatenate([step[..., None], follow], axis=-1), gain
 
     def _fit(
         self, problems: Problems, yields: Floats, slopes: Floats, counts: Floats, tolerance: float

@@ -9,14 +9,16 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.infer.minimization.envelope import settings
-from bernhf.infer.minimization.envelope.sweep import Sweep, in_slots
+from bernhf.infer.minimization.envelope.sweep import NONE, Problems, Sweep, in_slots
+from bernhf.infer.minimization.local_fitter import LocalFitter
 from bernhf.linalg.scatter import diagonal
 
-_RIDGE = 1e-9
+#: Added to every curvature, in units of itself or of the parameter's scale, so that none is 0.
+RIDGE = 1e-9
 
 
 class Room(NamedTuple):
-    """How far each shared parameter may move `down` and `up`: not at all if it is held.
+    """How far each of some parameters may move `down` and `up`: not at all if it is held.
 
     `scale` is a move over which the model stays roughly linear.
     """
@@ -24,6 +26,15 @@ class Room(NamedTuple):
     down: Floats
     up: Floats
     scale: Floats
+
+    @classmethod
+    def of(cls, fitter: LocalFitter, problems: Problems, columns: Ints) -> "Room":
+        """Return the room of some parameters, which the fitter's bounds and one step's reach leave."""
+        parameters, at = fitter.model.parameters, problems.points[:, columns]
+        held = problems.held[:, columns] | (columns == NONE)
+        reach = np.where(held, 0, parameters.longest_step[columns])
+        down = np.clip(fitter.lower[columns] - at, -reach, 0)
+        return cls(down, np.clip(fitter.upper[columns] - at, 0, reach), parameters.scale[columns])
 
 
 class Prediction(NamedTuple):
@@ -44,7 +55,7 @@ def _positive_definite(matrices: Floats) -> Floats:
         np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(matrices)
-        return vectors * np.maximum(np.abs(values), _RIDGE)[..., None, :] @ vectors.mT
+        return vectors * np.maximum(np.abs(values), RIDGE)[..., None, :] @ vectors.mT
     return matrices
 
 
@@ -53,12 +64,15 @@ def lowest_points(gradient: Floats, hessian: Floats, room: Room) -> tuple[Floats
     step = np.zeros(gradient.shape)
     if not (size := gradient.shape[-1]):
         return step, step.sum(axis=-1)
-    unit = (np.abs(diagonal(hessian)) + _RIDGE / room.scale**2) ** -0.5
-    down, up = room.down[:, None] / unit, room.up[:, None] / unit
+    unit = (np.abs(diagonal(hessian)) + RIDGE / room.scale[..., None, :] ** 2) ** -0.5
+    down, up = room.down[..., None, :] / unit, room.up[..., None, :] / unit
     pinned = down == up
+    if size == 1:
+        step = (-gradient * unit**2).clip(room.down[..., None, :], room.up[..., None, :])
+        return step, -(gradient * step + (step / unit) ** 2 / 2)[..., 0]
     slope, matrix = gradient * unit, hessian * unit[..., None] * unit[..., None, :]
     matrix = np.where(pinned[..., None] | pinned[..., None, :], np.eye(size), matrix)
-    matrix = _positive_definite(matrix + _RIDGE * np.eye(size))
+    matrix = _positive_definite(matrix + RIDGE * np.eye(size))
     # A parameter that leaves its room is pinned on the edge, and freed again if it pulls back.
     on_edge = np.zeros(pinned.shape, dtype=bool)
     for _ in range(2 * size + 1):
@@ -68,12 +82,13 @@ def lowest_points(gradient: Floats, hessian: Floats, room: Room) -> tuple[Floats
         step = free_step.clip(down, up)
         outside = (step != free_step) & ~on_edge & ~pinned
         pull = np.where(step <= down, -1, 1) * (slope + np.matvec(matrix, step))
-        released = on_edge & (pull > _RIDGE) & ~outside.any(axis=-1, keepdims=True)
+        released = on_edge & (pull > RIDGE) & ~outside.any(axis=-1, keepdims=True)
         if not (outside.any() or released.any()):
             break
         on_edge = on_edge & ~released | outside
     gain = -np.vecdot(slope + np.matvec(matrix, step) / 2, step)
-    return step * unit, gain.clip(0)
+    edges = room.down[..., None, :], room.up[..., None, :]
+    return np.select([step <= down, step >= up], edges, step * unit), gain.clip(0)
 
 
 class Parabolas:
@@ -157,7 +172,7 @@ class Parabolas:
             return slots
         centre, ways, distance = self._distances(slots, self.of_swaps(slots))
         far = np.argsort(-distance, axis=1)[:, : min(settings.PROBED_DIRECTIONS, ways.shape[2])]
-        units = np.take_along_axis(ways / (distance[..., None] + _RIDGE), far[..., None], axis=1)
+        units = np.take_along_axis(ways / (distance[..., None] + RIDGE), far[..., None], axis=1)
         lengths = np.array([0, *settings.PROBES, *np.negative(settings.PROBES)])
         steps = centre.step + (lengths[:, None, None] * units[:, None]).reshape(
             len(units), -1, units.shape[2]
@@ -172,7 +187,7 @@ class Parabolas:
 
         This is for one problem, whose point is the minimum of the combination in `slots`.
         """
-        hessian = _positive_definite(self.hessian(slots)[0] + np.diag(_RIDGE / self.room.scale**2))
+        hessian = _positive_definite(self.hessian(slots)[0] + np.diag(RIDGE / self.room.scale**2))
         covariance = 2 * np.linalg.inv(hessian)[column]
         lengths = np.linspace(-settings.MINIMA_REACH, settings.MINIMA_REACH, settings.MINIMA_STEPS)
         steps = (lengths[:, None] * covariance / covariance[column] ** 0.5)[None]

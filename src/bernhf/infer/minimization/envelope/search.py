@@ -102,12 +102,7 @@ class Search:
 
     def parabolas(self, problems: Problems, sweep: Sweep) -> Parabolas:
         """Return a sweep's parabolas, within the fitter's bounds."""
-        fitter, columns = self._fitter, sweep.columns
-        parameters, at = fitter.model.parameters, problems.points[:, columns]
-        reach = np.where(problems.held[:, columns], 0, parameters.longest_step[columns])
-        down = np.clip(fitter.lower[columns] - at, -reach, 0)
-        up = np.clip(fitter.upper[columns] - at, 0, reach)
-        return Parabolas(sweep, Room(down, up, parameters.scale[columns]))
+        return Parabolas(sweep, Room.of(self._fitter, problems, sweep.columns))
 
     def pieces(self, size: int, copies: int = 1) -> list[Ints]:
         """Split some problems into pieces that bound the memory."""
@@ -123,7 +118,8 @@ class Search:
             start = np.where(extra[row], batch.start[row], self._fitter.best_values())
             near = near | self._reach(start, batch.held[row])
         near[np.arange(len(near)), self._first] = True
-        return np.broadcast_to(np.where(near, self._every, NONE), (len(extra), *near.shape))
+        listed = -np.sort(-np.where(near, self._every, NONE), axis=1)[:, : near.sum(axis=1).max()]
+        return np.broadcast_to(listed, (len(extra), *listed.shape))
 
     def _reach(self, point: Floats, held: Bools) -> Bools:
         """Mark the candidates that come near the lowest on the data, (categories, slots)."""
@@ -157,7 +153,7 @@ class Search:
     @np.errstate(invalid="ignore")
     def _search(self, batch: Batch, best: Fits) -> Bools:
         sweeper, size = self.sweeper, len(batch.start)
-        prune = batch.toys is not None and not sweeper.is_quick
+        prune = batch.toys is not None and (size >= settings.MANY_TOYS or not sweeper.is_quick)
         problems = self.problems(batch, self._candidates_for_toys(batch) if prune else None)
         # A fit that failed is the answer unless another is clearly lower.
         level = np.where(best.converged, best.deviance, best.deviance - settings.FAILED_MARGIN)
@@ -292,8 +288,10 @@ class Search:
                 trial.points[taken],
                 fresh.states[taken],
             )
-        for k in np.flatnonzero(~out.converged):
-            out.update(np.array([k]), self._fit_as_a_model(whole.part(np.array([k]))))
+        left = np.flatnonzero(~out.converged)
+        tags = self._tags_of(whole.candidates[left]).sum(axis=(1, 2))
+        for alike in (left[tags == tag] for tag in np.unique(tags)):
+            out.update(alike, self._fit_as_a_model(whole.part(alike)))
         return out, first_gain  # type: ignore[return-value]
 
     def _own_forms_neutral(self, points: Floats) -> Floats:
@@ -321,17 +319,19 @@ class Search:
         """Build one combination's model and fit it, where Newton's method has not converged."""
         fitter, (points, indices) = self._fitter, self.sweeper.solution(problem)
         chosen = dict(zip(self._forms.choices, indices[0].tolist(), strict=True))
-        model = fitter.model.with_forms(chosen, held=True)
+        model = fitter.model.with_forms(
+            {name: chosen[name] for name in self.sweeper.partition.choices}, held=True
+        )
         other, known = fitter.for_model(model), fitter.model.parameters.positions
         pairs = [(i, known[name]) for i, name in enumerate(model.parameters.names) if name in known]
         places, sources = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
-        start, held = other.start[None].copy(), other.fixed[None].copy()
+        start, held = (np.tile(row, (len(points), 1)) for row in (other.start, other.fixed))
         start[:, places], held[:, places] = points[:, sources], problem.held[:, sources]
         toys = problem.toys and restricted(problem.toys, fitter.model, model)
-        found = other.search_batch(Batch(start, held, toys))
-        points[:, sources] = found.values[:, places]
-        deviance = found.deviance + model.forms.penalty - fitter.model.forms.penalty
-        return Fits(points, deviance, found.converged, indices)
+        fits, indices = other.search_forms(Batch(start, held, toys))
+        points[:, sources] = fits.values[:, places]
+        deviance = fits.deviance + model.forms.penalty - fitter.model.forms.penalty
+        return Fits(points, deviance, fits.converged, indices)
 
     def candidates_of(self, combinations: Sequence[Indices]) -> Ints:
         """Return each category's candidate in some combinations, (combinations, categories)."""

@@ -1,5 +1,6 @@
 """What discrete profiling asks of a fitter."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -31,20 +32,21 @@ class Searcher(LocalFitter):
         """Which parameters the model has with any forms."""
         raise NotImplementedError
 
-    def for_model(self, model: Model) -> Self:
-        """Return the fitter of a model with other forms, or with some of the channels.
+    def for_model(self, model: Model, renewed: Collection[str] = ()) -> Self:
+        """Return the fitter of a model with other forms or orders, or with some of the channels.
 
-        It has the same data. Each parameter keeps its start, its bounds and its fixed value.
+        It has the same data. Each parameter keeps its start, its bounds and its fixed value, but
+        for the `renewed` parameters and polynomials, which take theirs from the model.
         """
         places, known = model.parameters.positions, self.model.parameters.positions
         stated = {
             name: value
             for name, value in (self.settings.fixed or {}).items()
-            if name in places or model.forms.knows(name)
+            if name in places or name in model.parameters.sets or model.forms.knows(name)
         }
         data = restricted(self.data, self.model, model)
         other = type(self).of(model, data, replace(self.settings, fixed=stated))
-        kept = [name for name in places if name in known]
+        kept = [name for name in places if name in known and name.partition("[")[0] not in renewed]
         new, old = [places[name] for name in kept], [known[name] for name in kept]
         columns = {key: getattr(other, key).copy() for key in ("start", "fixed", "lower", "upper")}
         for key, column in columns.items():

@@ -33,6 +33,9 @@ PROBES, PROBED_DIRECTIONS = (0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.5, 2, 3), 2
 #: A candidate is dropped if it still loses by 1 after the others have moved the shared parameters
 #: by this many errors in its favour.
 HELP_FROM_OTHERS = 2
+#: A quick sweep leaves out the forms that are out of reach if it has this many toys, which repay
+#: the sweeps of the data that find them.
+MANY_TOYS = 30
 #: Separate minima along a parameter are looked for within this many errors, in this many steps.
 MINIMA_REACH, MINIMA_STEPS = 6, 121
 #: A combination that needs more steps, or halvings of one, gets a model and the ordinary fitter.

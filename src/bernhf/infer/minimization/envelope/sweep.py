@@ -91,7 +91,7 @@ class Sweeper(Protocol):
     """Fits the candidates of a fitter's categories, with the shared parameters held."""
 
     partition: Partition
-    #: Whether a sweep is so quick that toys can have every candidate.
+    #: Whether a sweep is so quick that a few toys can have every candidate.
     is_quick: bool
 
     @property
