@@ -10,7 +10,6 @@ from bernhf import defaults
 from bernhf.cli import options
 from bernhf.cli.analysis import analysis
 from bernhf.cli.envelope import NoFamilies, Penalty
-from bernhf.cli.envelope import envelope as envelope  # until `verbs` names its module
 from bernhf.cli.output import tell
 from bernhf.cli.review_options import (
     alternatives,

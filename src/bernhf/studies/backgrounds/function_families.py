@@ -5,7 +5,7 @@ category a family takes the lowest order that the data do not reject, and it is 
 then describes them. `family_forms` has the functions.
 
     categories = category_families(fitter, polynomials, plan.selection)
-    truths, notes = family_variants(categories, workspace)
+    truths, notes = family_variants(categories)
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,6 @@ from bernhf.errors import ResultError
 from bernhf.infer.estimation.goodness_of_fit import BAD_FIT, goodness_of_fit
 from bernhf.infer.estimation.goodness_p_value import calibrated
 from bernhf.infer.minimization.fitter import Fitter
-from bernhf.spec import Workspace
 from bernhf.studies.backgrounds.family_forms import Form, forms
 from bernhf.studies.backgrounds.model_variants import Variant, ladder, stated_orders
 from bernhf.studies.budget import require_reviewable
@@ -200,9 +199,7 @@ def left_out(categories: Sequence[CategoryFamilies]) -> list[str]:
     ]
 
 
-def family_variants(
-    categories: Sequence[CategoryFamilies], workspace: Workspace | None = None
-) -> tuple[list[Variant], list[str]]:
+def family_variants(categories: Sequence[CategoryFamilies]) -> tuple[list[Variant], list[str]]:
     """Return each family as a variant of the workspace, and notes on those left out.
 
     It is at its own selected order in each category. Where it does not apply, or does not describe

@@ -29,7 +29,7 @@ class Room(NamedTuple):
 
     @classmethod
     def of(cls, fitter: LocalFitter, problems: Problems, columns: Ints) -> "Room":
-        """Return the room of some parameters, which the fitter's bounds and one step's reach leave."""
+        """Return the room that a fitter's bounds, and one step's reach, leave some parameters."""
         parameters, at = fitter.model.parameters, problems.points[:, columns]
         held = problems.held[:, columns] | (columns == NONE)
         reach = np.where(held, 0, parameters.longest_step[columns])
