@@ -45,9 +45,10 @@ def test_names_stay_text(report):
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
+    # Chrome comes first, since the chromium of Ubuntu 24.04 has no sandbox that works.
+    on_macos = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
+    names = ("google-chrome", on_macos, "chromium", "chromium-browser")
+    path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
         if os.environ.get("CI"):
             pytest.fail("CI needs chromium on PATH")

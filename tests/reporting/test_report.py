@@ -151,11 +151,10 @@ def test_a_poi_on_its_bound_is_ranked_on_asimov_data():
 
 def test_a_study_without_a_result_costs_no_other():
     workspace = without_polynomial(slope=0)
-    workspace["channels"][0]["samples"][1]["data"] = [-1.0] + [0.0] * 11
-    workspace["observations"][0]["data"][0] = 0
-    workspace["channels"][0]["samples"][0]["data"][0] = 1
+    settings = [{"name": "mu", "inits": [0], "bounds": [[0, 1e-3]]}]  # far below any limit
+    workspace["measurements"][0]["config"]["parameters"] = settings
     report = bernhf.report(workspace, max_toys=0)
-    assert "negative" in report.sections["limit"].error
+    assert "mu" in report.sections["limit"].error
     assert verdicts(report)["Upper limit"] == "fail"
     assert {"fit", "interval", "yields"} < set(ran(report))
 

@@ -1,6 +1,7 @@
 """`bernhf report`."""
 
 import json
+import re
 import shlex
 
 import pytest
@@ -53,7 +54,7 @@ def test_a_failed_check_gives_exit_1_after_the_files_are_written(cli, here):
     run = cli("report", "my search.json", "-o", "r.html", "--latex", "r.tex", "--keep-order", *FEW)
     assert run.exit_code == 1
     assert "failed: Goodness of fit" in run.stderr
-    assert "1 failed" in Page((here / "r.html").read_text("utf-8")).text
+    assert re.search(r"Checks: \d failed", Page((here / "r.html").read_text("utf-8")).text)
     assert "Goodness of fit & fail" in (here / "r.tex").read_text("utf-8")
 
 

@@ -8,13 +8,15 @@ from typer import Option
 import bernhf
 from bernhf import defaults
 from bernhf.cli import figures, options
+from bernhf.cli import measurement_options as measuring
 from bernhf.cli.output import emit, tell
 from bernhf.errors import InputError, Problem
 from bernhf.files import write_atomic
 from bernhf.spec import load
 
 _SKIP = (
-    "Leave out interval, scan, limit, significance, ranking, yields, review or one of its studies."
+    "Leave out interval, channels, contour, scan, limit, significance, ranking, yields, review or "
+    "one of its studies."
 )
 _BUDGET = ", or 0 for none and asymptotic tests. The default falls with the model's size."
 
@@ -27,8 +29,6 @@ def _check_outputs(page: Path, latex: Path | None) -> None:
             continue
         if path.suffix.lower() not in endings:
             problems.append(Problem(str(path), "has the wrong ending", f"End it in {endings[0]}."))
-        elif not path.parent.is_dir():
-            problems.append(Problem(str(path), "cannot be written: its folder does not exist"))
     if problems:
         raise InputError(*problems)
 
@@ -49,6 +49,14 @@ def report(
     scale: figures.Scale = None,
     theory: figures.Theory = None,
     limit_label: figures.LimitLabel = None,
+    rebin: figures.Rebin = None,
+    event_bins: figures.EventBins = None,
+    lower_panel: figures.LowerPanel = None,
+    log: figures.Log = None,
+    reference: figures.Reference = None,
+    derived: measuring.Derived = None,
+    window: measuring.Window = None,
+    merge: measuring.Merge = None,
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")] = None,
     skip: Annotated[
         list[str] | None, Option(metavar="STUDY", help=f"{_SKIP} May be repeated.")
@@ -73,6 +81,7 @@ def report(
     fix: options.Fix = None,
     asimov: options.Asimov = False,
     asimov_poi: options.AsimovPoi = None,
+    prefit: options.Prefit = False,
     backend: options.Backend = options.DEFAULT_BACKEND,
     restarts: options.Restarts = defaults.RESTARTS,
     seed: Annotated[
@@ -86,6 +95,9 @@ def report(
     given = options.passed_on(locals(), "workspace", "patches", "output_file", "latex", "as_json")
     _check_outputs(output_file, latex)
     given |= figures.take_presentation(given)
+    given["derived"] = measuring.parse_derived(derived) or None
+    given["merge"] = measuring.parse_merges(merge) or None
+    given["window"] = None if window is None else measuring.parse_window(window)
     source = options.source_words(workspace, patches)
     result = bernhf.report(load(workspace, patches or ()), source=source, **given)
     result.save(output_file)

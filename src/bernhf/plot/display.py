@@ -24,6 +24,7 @@ from bernhf.infer.estimation.propagation import summed
 from bernhf.infer.estimation.yield_errors import errors_of, prefit_values, sample_stacks
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model.layout import Channel
+from bernhf.model.measured import measured_parameters
 from bernhf.options import Count
 from bernhf.plot.observed import Observed
 from bernhf.spec.size_limits import MAX_DRAWN_BINS
@@ -163,9 +164,8 @@ class Display:
         """
         model = self.fit.model.unmasked
         point = model.vector(dict(self.fit.values))
-        for index, strength in model.strengths.items():
-            if all(s.index in model.signal.with_other_signals for s in strength.samples):
-                point[index] = start if (start := model.parameters.start[index]) > 0 else 1.0
+        for index in map(model.parameters.index, measured_parameters(model).strengths):
+            point[index] = start if (start := model.parameters.start[index]) > 0 else 1.0
         fine = {c.name: np.linspace(*c.edges[0], _FINE_BINS + 1) for c in model.unbinned_channels}
         fitter = self.fit.fitter
         whole = fitter if model is fitter.model else Fitter.of(model, model.data, fitter.settings)

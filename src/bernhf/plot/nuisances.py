@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from bernhf.errors import InputError, ResultError
 from bernhf.infer.estimation.mle import FitResult
 from bernhf.infer.profiling.impacts import Impact, RankingResult
+from bernhf.model.measured import measured_parameters
 from bernhf.options import Count
 from bernhf.plot.canvas import (
     Target,
@@ -238,21 +239,6 @@ def correlated(fit: FitResult) -> list[str]:
     return [fit.names[i] for i in np.flatnonzero(np.isfinite(errors))]
 
 
-def _measured(fit: FitResult) -> list[str]:
-    """Return the POI, the signals' strengths and shape parameters, and other free strengths."""
-    model, signals = fit.model, fit.model.signal.with_other_signals
-    of_signals = [i for i, one in model.strengths.items() if one.samples[0].index in signals]
-    shapes = [
-        i for formula in model.formulas if formula.sample.index in signals for i in formula.indices
-    ]
-    free = (
-        i
-        for i in (*of_signals, *shapes, *model.strengths)
-        if not model.parameters.is_constrained[i]
-    )
-    return list(dict.fromkeys(filter(None, [model.poi, *(fit.names[i] for i in free)])))
-
-
 @drawing
 def correlations(
     result: Fitted, names: Sequence[str] | None = None, *, top: int = 25, ax: Target = None
@@ -288,7 +274,7 @@ def correlations(
     free, _, matrix = fit.correlations()
     place, matrix = {name: i for i, name in enumerate(free)}, np.ma.filled(matrix, 0)
     if names is None:
-        first = [name for name in _measured(fit) if name in usable][:top]
+        first = [name for name in measured_parameters(fit.model).names if name in usable][:top]
         off_diagonal = np.abs(matrix - np.diag(matrix.diagonal()))
         strength = off_diagonal[:, [place[name] for name in first] or slice(None)].max(axis=1)
         others = sorted(set(usable) - set(first), key=lambda n: (-strength[place[n]], place[n]))

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 from bernhf import defaults
 from bernhf.errors import InputError, Problem
 from bernhf.files import FilePath, write_atomic
+from bernhf.infer.estimation.yield_totals import checked_window, merged_names
 from bernhf.infer.minimization.datasets import blind_values, describe_held
 from bernhf.infer.options import Counts, Settings
 from bernhf.keywords import public
 from bernhf.model import Model
+from bernhf.parallel import Scheduler
 from bernhf.reporting.provenance import provenance
 from bernhf.reporting.request import Request
 from bernhf.reporting.result import ReportSummary, Section
@@ -36,8 +38,7 @@ from bernhf.studies.sweeps.sweep import Patches, as_patchset
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from bernhf.plot.presentation import Presentation
-    from bernhf.plot.resonance_search import Curve
+    from bernhf.plot.presentation import Presentation, Reference
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,11 +61,18 @@ class Report(Result):
 
     def tables(self) -> list[Table]:
         """Return the summary, and then each section's notes and tables."""
+        return self._tables({})
+
+    def paper_tables(self) -> list[Table]:
+        """Return the same with the workspace's display labels."""
+        return self._tables(self.display_labels)
+
+    def _tables(self, labels: Mapping[str, str]) -> list[Table]:
         tables = self.summary.tables()
         for section in self.sections.values():
             if section.notes:
                 tables.append(Table(section.title, notes=section.notes))
-            tables += section.tables()
+            tables += section.tables(labels)
         return tables
 
     def to_dict(self) -> dict[str, Any]:
@@ -83,7 +91,9 @@ class Report(Result):
         """The page."""
         from bernhf.reporting.html import render_page
 
-        return render_page(self.title, self.summary, self.sections, self.presentation)
+        return render_page(
+            self.title, self.summary, self.sections, self.presentation, self.display_labels
+        )
 
     def save(self, path: FilePath) -> None:
         """Write the page."""
@@ -103,6 +113,14 @@ def report(
     scale: float | Mapping[float, float] = 1.0,
     theory: float | Mapping[float, float] | None = None,
     limit_label: str | None = None,
+    rebin: int | None = None,
+    event_bins: int | None = None,
+    lower_panel: str | None = None,
+    log: bool | None = None,
+    reference: "Reference | None" = None,
+    derived: Mapping[str, str] | None = None,
+    window: Sequence[float] | None = None,
+    merge: Mapping[str, Sequence[str]] | None = None,
     skip: str | Sequence[str] = (),
     keep_order: bool = False,
     toys: int | None = None,
@@ -120,10 +138,11 @@ def report(
     backend: str = defaults.BACKEND,
     asimov: bool = False,
     asimov_poi: float | None = None,
+    prefit: bool = False,
     restarts: int = defaults.RESTARTS,
     seed: int | None = None,
     jobs: int = defaults.JOBS,
-    scheduler: str | None = None,
+    scheduler: Scheduler | None = None,
 ) -> Report:
     """Run every study that a workspace allows, for one self-contained page.
 
@@ -137,8 +156,12 @@ def report(
         Lead with a `search` over these. The fit and what follows it are then at its best point.
     title
         The title of the page.
-    label, scale, theory, limit_label
+    label, scale, theory, limit_label, rebin, event_bins, lower_panel, log, reference
         For the figures, as in `plot.save`.
+    derived
+        Functions of parameters that get an interval too, as in `interval`.
+    window, merge
+        For the table of yields, as in `yields`.
     skip
         Studies to leave out. "review" stands for all of its own.
     keep_order
@@ -169,7 +192,7 @@ def report(
     """
     skip = (skip,) if isinstance(skip, str) else tuple(skip)
     request, stated = Request.of(locals()), read_plan(plan)
-    presentation = _presentation(label, scale, theory, limit_label)
+    presentation = _presentation(locals())
     seed = stated.seed if seed is None else seed
     given = _context(workspace, request, stated, Settings.of(locals()))
     if patchset is not None and not ignore_digest:
@@ -216,18 +239,26 @@ def report(
         replace(summarize(sections, context.model.poi, notes), next_step=next_step),
         {section.key: section for section in sections},
         presentation,
-    )
+    ).with_display_labels(given.model.workspace.get("labels", {}))
 
 
-def _presentation(
-    label: str | None, scale: "Curve", theory: "Curve | None", limit_label: str | None
-) -> "Presentation | None":
+def _presentation(arguments: Mapping[str, Any]) -> "Presentation | None":
     """Check the figures' options now. Without any, matplotlib is not loaded yet."""
-    if (label, scale, theory, limit_label) == (None, 1, None, None):
+    keys = (
+        "label",
+        "theory",
+        "limit_label",
+        "rebin",
+        "event_bins",
+        "lower_panel",
+        "log",
+        "reference",
+    )
+    if arguments["scale"] == 1 and all(arguments[key] is None for key in keys):
         return None
     from bernhf.plot.presentation import Presentation
 
-    return Presentation(label, scale, theory, limit_label)
+    return Presentation.of(arguments)
 
 
 def _context(
@@ -240,6 +271,8 @@ def _context(
     settings.workers  # noqa: B018  (this checks them)
     model = Model(settings.with_poi(workspace).blinded(), settings.measurement)
     context = ReportContext(model, request, request.applied(plan, default_budget(model)), settings)
+    merged_names(model, request.merge or {})
+    checked_window(request.window)
     context.observed  # noqa: B018  (this checks the names of fixed parameters)
     return context
 

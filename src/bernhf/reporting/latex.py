@@ -3,10 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from bernhf.keywords import public
-from bernhf.reporting.typography import number_parts, with_symbols
-from bernhf.results import Cell, Result, Table, format_cell, printable
+from bernhf.reporting.typography import number_parts, split_mathematics, with_symbols
+from bernhf.results import Cell, Label, Result, Rounded, Table, format_cell, printable
 
 _PACKAGES = ["[T1]{fontenc}", "{booktabs}", "{graphicx}"]
 _SPECIAL = {
@@ -42,6 +43,15 @@ _SPECIAL |= {
     ): f"$\\{name}$"
     for name in _GREEK.split()
 }
+#: The commands that a label's mathematics may have. With any other it is printed as text, so a
+#: workspace cannot make LaTeX read a file or run a program.
+_COMMANDS = (
+    f"{_GREEK} varepsilon vartheta varphi varrho ell hbar partial nabla infty prime dagger ast "
+    "star circ to rightarrow leftarrow leftrightarrow Rightarrow pm mp times cdot otimes oplus sum "
+    "prod int le leq ge geq ne neq ll gg sim simeq approx equiv propto in perp parallel langle "
+    "rangle vert mathrm mathit mathbf mathsf mathtt mathcal rm it bf text bar overline hat widehat "
+    "tilde widetilde vec dot sqrt frac left right quad sin cos tan log ln exp min max"
+)
 _ROWS_PER_PAGE = 40
 _FLOATS_AT_ONCE = 12  # LaTeX can hold only so many unplaced tables
 _LONG_TEXT = 45
@@ -64,7 +74,29 @@ def _prose(text: str) -> str:
     return escape(with_symbols(text))
 
 
+def _mathematics(source: str) -> str:
+    """Return some of a label as mathematics if it is plainly that, and otherwise as text."""
+    depths = [0, *accumulate((c == "{") - (c == "}") for c in source)]
+    is_plain = (
+        re.fullmatch(r"(?:[\w +\-*/=<>()\[\]|.,:;!'{}]|\^(?!\^)|\\[A-Za-z,;! ])+", source, re.ASCII)
+        and set(re.findall(r"\\([A-Za-z]+)", source)) <= set(_COMMANDS.split())
+        and min(depths) == depths[-1] == 0
+    )
+    return "$" + source.replace(r"\text", r"\textrm") + "$" if is_plain else escape(f"${source}$")
+
+
+def _rounded(number: Rounded) -> str:
+    text = re.sub(r" (\+[\d.]+) (-[\d.]+)", r"\\,{}^{\1}_{\2}", number).replace("+-", r"\pm")
+    text = re.sub(r" \((\w+)\)", r"\\,\\textrm{(\1)}", text)
+    return "$" + re.sub(r"e([-+]?\d+)$", lambda m: rf" \times 10^{{{int(m[1])}}}", text) + "$"
+
+
 def _cell(cell: Cell) -> str:
+    if isinstance(cell, Label):
+        parts = enumerate(split_mathematics(cell))
+        return "".join(_mathematics(part) if i % 2 else escape(part) for i, part in parts)
+    if isinstance(cell, Rounded):
+        return _rounded(cell)
     if (parts := number_parts(cell)) is None:
         return "--" if format_cell(cell) == "-" else _prose(format_cell(cell))
     digits, power = parts
@@ -72,11 +104,13 @@ def _cell(cell: Cell) -> str:
 
 
 def _alignment(table: Table, column: int) -> str:
+    if not table.is_text(column):
+        return "r"
     texts = [cell for row in table.rows if isinstance(cell := row[column], str)]
     breakable = all(len(word) < _LONG_TEXT for text in texts for word in text.split())
     if breakable and any(len(text) > _LONG_TEXT for text in texts):
         return r"p{0.45\linewidth}"
-    return "l" if texts else "r"
+    return "l"
 
 
 def _float(table: Table, rows: Sequence[Sequence[Cell]], title: str, notes: list[str]) -> str:
@@ -88,7 +122,10 @@ def _float(table: Table, rows: Sequence[Sequence[Cell]], title: str, notes: list
             r"\centerline{\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",
-            " & ".join(_prose(head) for head in table.columns) + r" \\",
+            " & ".join(
+                _cell(head) if isinstance(head, Label) else _prose(head) for head in table.columns
+            )
+            + r" \\",
             r"\midrule",
             *(" & ".join(map(_cell, row)) + r" \\" for row in rows),
             r"\bottomrule",
@@ -114,6 +151,8 @@ def _blocks(table: Table) -> Iterator[str]:
 def to_latex(result: Result, *, document: bool = False) -> str:
     """Return a result's tables, and its failures, as LaTeX.
 
+    Names that have a display label are shown by it. Of yields, only the totals are given.
+
     Parameters
     ----------
     result
@@ -133,7 +172,7 @@ def to_latex(result: Result, *, document: bool = False) -> str:
     True
     """
     blocks = [rf"\noindent\textbf{{Failed:}} {_prose(failure)}" for failure in result.failures]
-    for i, block in enumerate(b for table in result.tables() for b in _blocks(table)):
+    for i, block in enumerate(b for table in result.paper_tables() for b in _blocks(table)):
         if i > 0 and i % _FLOATS_AT_ONCE == 0:
             blocks.append(r"\clearpage")
         blocks.append(block)

@@ -49,8 +49,8 @@ class Provenance(Result):
 
 def _versions(backend: str) -> dict[str, str]:
     packages = ["numpy", "scipy", *(["pyhf", "iminuit"] if backend == "pyhf" else [])]
-    found = {name: version(name) for name in packages}
-    return {"bernhf": __version__, "Python": platform.python_version(), **found}
+    installed = {name: version(name) for name in packages}
+    return {"bernhf": __version__, "Python": platform.python_version(), **installed}
 
 
 def provenance(

@@ -11,15 +11,17 @@ from typing import Any
 
 from bernhf import defaults
 from bernhf.errors import InputError, Problem, suggest
-from bernhf.infer.options import TOY_LIMIT, Settings, check_count, check_fraction
+from bernhf.infer.options import Settings
+from bernhf.options import Count
 from bernhf.studies.budget import Budget
 from bernhf.studies.next_step import Invocation, flags, stated_settings
 from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan, SelectionPlan, read_plan
 from bernhf.studies.sweeps.resonance_search.points import Scan, read_scan
 from bernhf.studies.sweeps.sweep import Patches
 
+_RESULTS = ("interval", "channels", "contour", "scan", "limit", "significance", "ranking", "yields")
 #: What can be skipped. "review" stands for all its studies.
-OPTIONAL = ("interval", "scan", "limit", "significance", "ranking", "yields", "review", *STUDIES)
+OPTIONAL = (*_RESULTS, "review", *STUDIES)
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ class Request:
     scan: Scan | None = None
     patchset: Patches | None = None
     ignore_digest: bool = False
+    derived: Mapping[str, str] | None = None
+    window: Any = None
+    merge: Any = None
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Request":
@@ -50,10 +55,7 @@ class Request:
             cause = "is not a study that can be skipped"
             raise InputError(*(Problem(repr(n), cause, suggest(n, OPTIONAL)) for n in unknown))
         if self.toys:
-            check_count("toys", self.toys, 2, 10**7)
-        if self.max_toys:
-            check_count("max_toys", self.max_toys, 1, TOY_LIMIT)
-        check_fraction("cl", self.cl)
+            Count(2, 10**7)("toys", self.toys)
 
     @property
     def test_toys(self) -> int | None:
@@ -98,14 +100,19 @@ class Request:
         return Invocation(source, options | stated_settings(settings), in_report=True)
 
     def _in_words(self) -> "Request":
-        """Return the request with its scan and its patchset as a command line gives them."""
+        """Return the request with its values as a command line gives them."""
         scan, patchset = self.scan, self.patchset
         if isinstance(scan, Mapping):
             name, values = read_scan(scan)
             scan = f"{name}={','.join(map(repr, values))}"
         if patchset is not None and not isinstance(patchset, str | os.PathLike):
             patchset = "patchset.json"
-        return replace(self, scan=scan, patchset=patchset)
+        window = self.window and ":".join(map(str, self.window))
+        merge = self.merge and {
+            name: samples if isinstance(samples, str) else ",".join(samples)
+            for name, samples in self.merge.items()
+        }
+        return replace(self, scan=scan, patchset=patchset, window=window, merge=merge)
 
     def command(self, source: Sequence[str], settings: Settings) -> str:
         """Return the command line that asks for the same. Where it runs changes no number."""

@@ -1,5 +1,6 @@
 """The parts of a report: its sections, and the summary of their verdicts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -42,9 +43,24 @@ class Section:
             return self.result.failures
         return (self.error,) if self.error else ()
 
-    def tables(self) -> list[Table]:
-        """Return the result's own tables. Expected data are never headed "observed"."""
+    def tables(self, labels: Mapping[str, str] | None = None) -> list[Table]:
+        """Return the result's tables, with some display labels unless it is there to list names."""
         tables = [] if self.result is None else self.result.tables()
+        if labels and self.key not in ("model", "provenance"):
+            tables = [table.labelled(labels) for table in tables]
+        return self._headed(tables)
+
+    def parts(self, labels: Mapping[str, str]) -> tuple[list[Table], list[Table]]:
+        """Return the tables that a page shows, and those that it keeps closed."""
+        tables = self.tables(labels)
+        if self.folded or self.result is None:
+            return [], tables
+        for_papers = {table.title for table in self._headed(self.result.paper_tables())}
+        shown = [table for table in tables if table.title in for_papers or not table.rows]
+        return shown, [table for table in tables if table.title not in for_papers and table.rows]
+
+    def _headed(self, tables: list[Table]) -> list[Table]:
+        """Expected data are never headed "observed"."""
         if not self.asimov:
             return tables
         return [

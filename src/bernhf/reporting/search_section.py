@@ -35,8 +35,8 @@ def search_section(context: ReportContext, points: Points) -> Section:
         toys=request.test_toys,
         **replace(context.settings, asimov=asimov).keywords(),
     )
-    found = attempt("search", "Expected search" if asimov else "Search", run, strict=True)
-    return replace(found, asimov=asimov, notes=(_BLINDED,) if blinded else ())
+    section = attempt("search", "Expected search" if asimov else "Search", run, strict=True)
+    return replace(section, asimov=asimov, notes=(_BLINDED,) if blinded else ())
 
 
 def at_best_point(

@@ -14,10 +14,11 @@ from bernhf.infer.profiling.impacts import ranking
 from bernhf.infer.profiling.scans import scan
 from bernhf.model import Model
 from bernhf.parallel import progress
+from bernhf.reporting.measurement import Measurement
 from bernhf.reporting.request import Request
 from bernhf.reporting.result import CheckVerdict, Section
 from bernhf.results import Result
-from bernhf.studies.limits_and_intervals import interval, limit, significance
+from bernhf.studies.limits_and_intervals import limit, significance
 from bernhf.studies.next_step import Invocation, NextStep
 from bernhf.studies.order_selection import SelectionResult
 from bernhf.studies.plan import STUDIES, TOY_STUDIES, Plan
@@ -29,6 +30,8 @@ _NO_FIT = "the fit is not valid"
 _PINNED = "The fit to the data has the POI on a bound, where impacts on it mean nothing."
 _TITLES = {
     "interval": "Intervals",
+    "channels": "Compatibility of the channels",
+    "contour": "Contours of two strengths",
     "scan": "Likelihood scan",
     "limit": "Upper limit",
     "significance": "Significance",
@@ -76,7 +79,9 @@ class ReportContext:
     @cached_property
     def observed(self) -> Fitter:
         """The fitter of the observed data."""
-        return make_fitter(self.model, replace(self.settings, asimov=False, asimov_poi=None))
+        return make_fitter(
+            self.model, replace(self.settings, asimov=False, asimov_poi=None, prefit=False)
+        )
 
     @property
     def asimov(self) -> bool:
@@ -100,7 +105,8 @@ class ReportContext:
 
     def _section(self, key: str, title: str, study: Callable[[], Result], why: str) -> Section:
         why = SKIPPED if self.request.skips(key) else why
-        return Section(key, title, left_out=why) if why else attempt(key, title, study)
+        strict = key == "interval" and bool(self.request.derived)  # it may be misspelt
+        return Section(key, title, left_out=why) if why else attempt(key, title, study, strict)
 
     def fit(self, selection: SelectionResult | None) -> Section:
         """Fit the data, or take the fit and its toys from a selection that tested this model."""
@@ -115,29 +121,29 @@ class ReportContext:
     def yields(self, fitted: Section) -> Section:
         """List the yields of a fit."""
         why = _NO_FIT if fitted.failures or fitted.left_out else ""
-        found = self._section("yields", "Yields", partial(fitted_yields, fitted.result), why)
-        return replace(found, folded=True, asimov=self.asimov)
+        count = partial(fitted_yields, fitted.result, self.request.window, self.request.merge)
+        return replace(self._section("yields", "Yields", count, why), asimov=self.asimov)
 
     def inferences(self, fitted: Section) -> Iterator[Section]:
         """Yield the results for the POI: observed unless it is hidden, and expected if masked."""
         valid = fitted.result is not None and fitted.result.valid
         if why := self._without_poi() or ("" if valid else _NO_FIT):
             few = valid and self._few(fitted.result)
-            for key in _TITLES:
+            for key in self._studies:
                 yield self._inference(key, self.asimov, "" if few and key == "interval" else why)
             return
-        observed = [] if self.asimov or self.hidden else list(_TITLES)
-        expected = list(_TITLES) if self.asimov or self.masked else []
+        observed = [] if self.asimov or self.hidden else list(self._studies)
+        expected = list(self._studies) if self.asimov or self.masked else []
         pinned = bool(observed) and self.model.poi in fitted.result.at_bound
         if pinned:
             observed.remove("ranking")
             expected = expected or ["ranking"]
         yield from (self._inference(key, False) for key in observed)
         for key in expected:
-            found = self._inference(key, True)
+            section = self._inference(key, True)
             if pinned and key == "ranking":
-                found = replace(found, notes=(_PINNED, *found.notes))
-            yield found
+                section = replace(section, notes=(_PINNED, *section.notes))
+            yield section
 
     def _without_poi(self) -> str:
         try:
@@ -151,18 +157,24 @@ class ReportContext:
         free = ~fitted.fitter.fixed[: self.model.parameters.n_global]
         return not self.model.stated_poi and 0 < free.sum() <= _MOST_INTERVALS
 
-    def _inference(self, key: str, asimov: bool, why: str = "") -> Section:
-        toys = self.request.test_toys
-        studies: dict[str, Callable[..., Result]] = {
-            "interval": partial(interval, toys=toys),
+    @cached_property
+    def _studies(self) -> dict[str, Callable[..., Result]]:
+        """The results that suit this model, in the order of the page."""
+        toys, measurement = self.request.test_toys, Measurement(self.observed, self.request)
+        return {
+            "interval": measurement.intervals,
+            **({} if self._without_poi() else measurement.further()),
             "scan": scan,
             "limit": partial(limit, cl=self.request.cl, toys=toys),
             "significance": partial(significance, toys=toys),
             "ranking": partial(ranking, refits=max(_FEWEST_REFITS, self.max_toys // 4)),
         }
-        run = partial(studies[key], self.model, **self.settings.keywords() | {"asimov": asimov})
-        found = replace(self._section(key, _TITLES[key], run, why), folded=key == "scan")
-        return self._expected(found) if asimov else found
+
+    def _inference(self, key: str, asimov: bool, why: str = "") -> Section:
+        settings = replace(self.settings, asimov=asimov, prefit=asimov and self.settings.prefit)
+        run = partial(self._studies[key], self.model, **settings.keywords())
+        section = replace(self._section(key, _TITLES[key], run, why), folded=key == "scan")
+        return self._expected(section) if asimov else section
 
     def _expected(self, section: Section) -> Section:
         if (truth := self.settings.asimov_poi) is None:
@@ -178,11 +190,11 @@ def _why_skipped(context: ReportContext, key: str, planned: Sequence[str]) -> st
     return SKIPPED if asked else "toys are off"
 
 
-def _review_section(found: ReviewResult, key: str) -> Section:
-    title, outcome, verdict = _REVIEW_TITLES[key], found.outcomes[key], None
+def _review_section(review: ReviewResult, key: str) -> Section:
+    title, outcome, verdict = _REVIEW_TITLES[key], review.outcomes[key], None
     if outcome.failed:
         return Section(key, title, error=outcome.failed)
-    if criterion := dict(zip(CRITERIA, found.criteria, strict=True)).get(key):
+    if criterion := dict(zip(CRITERIA, review.criteria, strict=True)).get(key):
         finding = "left out" if outcome.skipped else criterion.detail
         verdict = CheckVerdict(title, criterion.verdict, finding)
     return Section(key, title, outcome.result, left_out=outcome.skipped, verdict=verdict)

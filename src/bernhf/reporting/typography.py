@@ -4,7 +4,7 @@ import math
 import re
 from numbers import Real
 
-from bernhf.results import Cell, format_cell
+from bernhf.results import Cell, format_cell, printable
 
 
 def number_parts(cell: Cell) -> tuple[str, int | None] | None:
@@ -18,3 +18,9 @@ def number_parts(cell: Cell) -> tuple[str, int | None] | None:
 def with_symbols(text: str) -> str:
     """Turn the word `+-` into its sign."""
     return re.sub(r"(?<!\S)\+-(?!\S)", "\N{PLUS-MINUS SIGN}", text)
+
+
+def split_mathematics(label: str) -> list[str]:
+    """Split a label into text and mathematics in turn. With an unpaired $ it is all text."""
+    parts = printable(label).split("$")
+    return parts if len(parts) % 2 else [printable(label)]

@@ -10,22 +10,23 @@ from bernhf.infer.hypotests.hypotest import LimitResult
 from bernhf.infer.hypotests.intervals import IntervalResult
 from bernhf.infer.profiling.profile import Interval
 from bernhf.reporting.result import CheckVerdict, ReportSummary, Section
+from bernhf.studies.measurement.result import MeasurementResult, quoted
 from bernhf.studies.reviewing.verdicts import Verdict
 from bernhf.studies.sweeps.resonance_search import SearchResult
 
 
 def _goodness(fit: FitResult) -> CheckVerdict:
-    check, found = "Goodness of fit", fit.goodness_of_fit
-    if found is None or found.p_value is None:
-        why = "the fit failed" if found is None else "there are no degrees of freedom"
+    check, goodness = "Goodness of fit", fit.goodness_of_fit
+    if goodness is None or goodness.p_value is None:
+        why = "the fit failed" if goodness is None else "there are no degrees of freedom"
         return CheckVerdict(check, Verdict.NOT_TESTED, why)
-    sure = found.toys.clear_of(BAD_FIT) if found.toys else True
-    finding = f"deviance {found.deviance:.1f} for {found.dof} dof, {describe_p(found)}"
+    sure = goodness.toys.clear_of(BAD_FIT) if goodness.toys else True
+    finding = f"deviance {goodness.deviance:.1f} for {goodness.dof} dof, {describe_p(goodness)}"
     if fit.toys == 0 and fit.doubts:
         sure = False
         finding += f", which is unreliable here ({', '.join(fit.doubts)})"
     finding += f"; the cut is {BAD_FIT}"
-    if found.p_value < BAD_FIT and (sure or found.toys):
+    if goodness.p_value < BAD_FIT and (sure or goodness.toys):
         return CheckVerdict(check, Verdict.FAIL, finding)
     return CheckVerdict(check, Verdict.PASS if sure else Verdict.UNDECIDED, finding)
 
@@ -45,8 +46,10 @@ def _verdicts(section: Section) -> Iterator[CheckVerdict]:
         )
 
 
-def _digits(value: float) -> str:
-    """Keep three significant digits, trailing zeros too."""
+def _digits(value: float | None) -> str:
+    """Keep three significant digits, trailing zeros too. A limit may not exist."""
+    if value is None:
+        return "none"
     return f"{value:.0f}" if 99.95 <= value < 1e6 else f"{value:#.3g}"
 
 
@@ -62,21 +65,27 @@ def _interval(one: Interval) -> str:
 
 def _headline(section: Section, poi: str | None) -> Iterator[tuple[str, str]]:
     result, kind = section.result, "Expected" if section.asimov else "Observed"
-    if isinstance(result, IntervalResult) and poi in result.parameters:
-        yield f"{kind} {poi}, at {result.cl:.0%} CL", _interval(result.parameters[poi])
+    if isinstance(result, MeasurementResult) and (test := result.compatibility):
+        if test.p_value is not None and not section.asimov:
+            yield f"Compatibility of {poi} between channels", f"p = {test.p_value:.2g}"
+    elif isinstance(result, IntervalResult) and poi in result.parameters:
+        for name, one in result.parameters.items():
+            yield f"{kind} {name}, at {result.cl:.0%} CL", _interval(one)
+            if getattr(one, "breakdown", None):
+                yield f"{kind} {name}, in two parts", str(quoted(one))
     elif isinstance(result, LimitResult):
         what = f"upper limit on {poi}, at {100 * result.cl:.4g}% CL"
         if not section.asimov:
-            yield f"Observed {what}", f"{_digits(result.observed)}"
-        _, low, median, high, _ = (_digits(value or 0) for value in result.expected)
+            yield f"Observed {what}", _digits(result.observed)
+        _, low, median, high, _ = map(_digits, result.expected)
         yield f"Expected {what}", f"{median} (68% band: {low} to {high})"
     elif isinstance(result, SignificanceResult):
         reach = "global" if result.local else "local"
         yield f"{kind} {reach} significance", f"z = {result.z:.2f} (p0 = {result.p0:.2g})"
     elif isinstance(result, SearchResult) and result.best and (overall := result.global_):
         place = f"{result.best.name} {result.unit}".strip()
-        found = f"local z = {result.best.z:.2f}, global z = {overall.z:.2f} (p0 = {overall.p0:.2g})"
-        yield "Largest excess", f"at {place}: {found}"
+        words = f"local z = {result.best.z:.2f}, global z = {overall.z:.2f} (p0 = {overall.p0:.2g})"
+        yield "Largest excess", f"at {place}: {words}"
 
 
 def summarize(sections: Sequence[Section], poi: str | None, notes: list[str]) -> ReportSummary:
