@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import bernhf
 from bernhf import defaults
+from bernhf.cli import measurement_options as measuring
 from bernhf.cli import options
 from bernhf.cli.analysis import analysis
 from bernhf.errors import InputError, Problem
@@ -27,34 +28,17 @@ def fit(
     return bernhf.fit(workspace, toys=toys, full_covariance=full_covariance, **shared)
 
 
-def _window(text: str) -> tuple[float, float]:
-    try:
-        lo, hi = map(float, text.split(":"))
-    except ValueError:
-        remedy = "Write it like 120:130."
-        raise InputError(Problem("--window", f"cannot read {text!r}", remedy)) from None
-    return lo, hi
-
-
 @analysis()
 def yields(
     workspace: Workspace,
-    window: Annotated[
-        str | None, Option(metavar="LO:HI", help="Count only this part of the axis in the totals.")
-    ] = None,
-    merge: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=A,B", help="List some samples as one. May be repeated."),
-    ] = None,
+    window: measuring.Window = None,
+    merge: measuring.Merge = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write the totals as CSV.")] = None,
     **shared: Any,
 ) -> Result:
     """List each sample's yield by bin and by channel, before and after the fit, with errors."""
-    merged: dict[str, list[str]] = {}
-    for name, samples in options.parse_assignments(merge, "top=ttbar,single_top"):
-        merged.setdefault(name, []).extend(sample.strip() for sample in samples.split(","))
-    ends = None if window is None else _window(window)
-    result = bernhf.yields(workspace, window=ends, merge=merged, **shared)
+    ends = None if window is None else measuring.parse_window(window)
+    result = bernhf.yields(workspace, window=ends, merge=measuring.parse_merges(merge), **shared)
     if csv is not None:
         result.to_csv(csv)
     return result
@@ -139,24 +123,15 @@ def interval(
         bool, Option("--breakdown", help="Split each error into statistical and systematic parts.")
     ] = False,
     group: options.Groups = None,
-    derived: Annotated[
-        list[str] | None,
-        Option(
-            metavar="NAME=EXPRESSION",
-            help="Also a function of parameters, as in 'ratio=n1/n2'. May be repeated.",
-        ),
-    ] = None,
+    derived: measuring.Derived = None,
     per_channel: Annotated[
         bool, Option("--per-channel", help="Also the POI with its own value in each channel.")
     ] = False,
     **shared: Any,
 ) -> Result:
     """Find asymmetric intervals from the profile likelihood; by default, the POI's."""
-    functions = options.parse_assignments(derived, "ratio=n1/n2")
-    if len(dict(functions)) < len(functions):
-        raise InputError(Problem("--derived", "has one name twice", "Give each its own."))
     asked = {"breakdown": breakdown, "groups": options.parse_groups(group)}
-    asked |= {"derived": dict(functions), "per_channel": per_channel}
+    asked |= {"derived": measuring.parse_derived(derived), "per_channel": per_channel}
     shared.update({keyword: value for keyword, value in asked.items() if value})
     return bernhf.interval(workspace, parameter, cl=cl, toys=toys, envelope=envelope, **shared)
 
