@@ -79,7 +79,9 @@ def procedure(truth, kind=SelectionInToys, width=3.2):
     key = ((6,),) * len(truth)
     fitter = nested.fitter(key)
     closest = fitter.search(hold={fitter.model.poi_index(): 0}).values[0]
-    return kind.near(Margin(nested), Rule(), key, closest), nested.base.model
+    return kind(Margin(nested), Rule(), 0, {}, grows=True).linearised(
+        key, closest
+    ), nested.base.model
 
 
 class Outcome(NamedTuple):

@@ -127,18 +127,18 @@ def select_on(fits: LadderFits, rule: Rule) -> Orders | None:
 
 
 def choose(
-    tests: LikelihoodRatioTests, member: int = 0, start: Orders | None = None
+    tests: LikelihoodRatioTests, member: int = 0, start: Orders | None = None, grows: bool = False
 ) -> Orders | None:
     """Return the model that the rule picks, or None if the search runs past the maximum order.
 
-    It starts at the ladder's floor, or at `start`. Raises ResultError if a fit that it needs has
-    failed.
+    It starts at the ladder's floor, or at `start`. If the ladder `grows`, the first model past the
+    maximum is the choice. Raises ResultError if a fit that it needs has failed.
     """
     current = start or tests.ladder.floor
     move = _lowest if tests.rule.name in ("aic", "bic") else _step
     while (following := move(tests, current, member)) is not None:
         if not tests.ladder.within(following):
-            return None
+            return following if grows else None
         current = following
     return current
 

@@ -4,7 +4,7 @@ Each toy selects by chi-square. Where the events are many, all its fits are line
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, NamedTuple, Self
 
@@ -55,32 +55,30 @@ class SelectionInToys:
     """Selects among the nested models of a `margin`, in toys that have the POI at `injected`.
 
     `linear` has the linear ladders, if they are accurate: that of the whole model under the name
-    None, and that of each category which is selected alone.
+    None, and that of each category which is selected alone. If the ladder `grows`, as it does for
+    data when no maximum is stated, a toy that wants more than the maximum gets one order more.
     """
 
     margin: Margin
     rule: Rule
     injected: float
     linear: dict[str | None, LinearLadder]
+    grows: bool = False
 
-    @classmethod
-    def near(cls, margin: Margin, rule: Rule, key: Orders, closest: Floats) -> Self:
-        """Prepare for toys whose expected data the model `key` fits at the point `closest`.
-
-        The POI has its true value there.
-        """
-        whole = margin.nested
+    def linearised(self, key: Orders, closest: Floats) -> Self:
+        """Use linear fits if they are accurate. `closest` is the model `key`'s fit to the truth."""
+        whole, reach = self.margin.nested, self.margin.size + self.grows
         model = whole.fitter(key).model
         values = dict(zip(model.parameters.names, closest, strict=True))
         orders = dict(zip(whole.names, key, strict=True))
         linear: dict[str | None, LinearLadder] = {}
-        if ladder := LinearLadder.if_accurate(whole, key, closest, margin.size):
+        if ladder := LinearLadder.if_accurate(whole, key, closest, reach):
             linear[None] = ladder
         for name, nested in whole.categories.items() if linear else ():
             part = tuple(orders[polynomial] for polynomial in nested.names)
             point = np.array([values[n] for n in nested.fitter(part).model.parameters.names])
-            linear[name] = LinearLadder(nested, part, point, margin.size)
-        return cls(margin, rule, float(closest[model.poi_index()]), linear)
+            linear[name] = LinearLadder(nested, part, point, reach)
+        return replace(self, linear=linear)
 
     def _fits(self, name: str | None, nested: NestedModels, toys: Data) -> Fits | LinearFits:
         return LinearFits(self.linear[name], toys) if self.linear else Fits(nested, toys)
@@ -92,7 +90,7 @@ class SelectionInToys:
         tests, used = LikelihoodRatioTests(fits, self.rule), list[Orders | _NoModel]()
         for member, start in enumerate(starts):
             try:
-                key = choose(tests, member, start)
+                key = choose(tests, member, start, self.grows)
                 used.append(margin.used(key, fits, member).key if key else _NoModel.UNSELECTED)
             except ResultError:
                 used.append(_NoModel.FAILED)

@@ -224,7 +224,9 @@ def _procedure(
     selection = None
     if context.names:
         margin, rule = context.margin_in_toys, Rule(plan.selection.rule, plan.selection.p_cut)
-        selection = SelectionInToys(margin, rule, injection.injected, linear={})
+        selection = SelectionInToys(
+            margin, rule, injection.injected, {}, plan.selection.max_order is None
+        )
         if plan.early_stop and on_ladder and wanted != {"envelope"}:
             # The fits are expanded about a model that comes near the truth.
             about = reviewed if context.used.within(reviewed) else context.used
@@ -232,7 +234,7 @@ def _procedure(
             if about is not reviewed:
                 near = injection.closest(context.fitter(about, generated=True))
             if near.converged[0] and reviewed.within(about):
-                selection = SelectionInToys.near(margin, rule, about.key, near.values[0])
+                selection = selection.linearised(about.key, near.values[0])
     linear = selection is not None and bool(selection.linear)
     if linear:
         notes.append(

@@ -34,20 +34,15 @@ from bernhf.studies.reviewing.verdicts import Verdict, rounded, worst
 from bernhf.studies.runner import Inapplicable, Outcome, run_step
 
 
-def _affordable_envelope(context: StudyContext) -> EnvelopeResult:
-    """No verdict rests on the envelope, so a large model's gets toys only on request."""
-    if context.plan.envelope.toys is not None or is_small(context.base.model):
+def _envelope(context: StudyContext, in_report: bool) -> EnvelopeResult:
+    """No verdict rests on the envelope. It gets toys on request, or in a small model's report."""
+    if context.plan.envelope.toys is not None or (in_report and is_small(context.base.model)):
         return study_envelope(context)
-    found = study_envelope(context.with_plan(context.plan.with_section("envelope", toys=0)))
-    note = "For a model this large, `bernhf envelope` draws the toys that the limit's band needs."
-    return replace(found, notes=[*found.notes, note])
+    result = study_envelope(context.with_plan(context.plan.with_section("envelope", toys=0)))
+    note = "These are from the formulae alone. For results to quote, run `bernhf envelope`."
+    return replace(result, notes=[*result.notes, note])
 
 
-_RUN: Mapping[str, Callable[[StudyContext], Result]] = {
-    "envelope": _affordable_envelope,
-    **TESTS,
-    "absorption": study_absorption,
-}
 #: The studies that give a verdict, each with the name of its criterion.
 CRITERIA = {
     "selection": "order selection",
@@ -174,8 +169,13 @@ def _criterion(study: str, outcome: Outcome) -> Criterion:
     return Criterion(name, result.verdict, result.summary, *result.deciding_numbers())
 
 
-def _run(context: StudyContext) -> tuple[dict[str, Outcome], Plan]:
+def _run(context: StudyContext, in_report: bool) -> tuple[dict[str, Outcome], Plan]:
     """Return the outcome of the selection and of each study, and the plan that they followed."""
+    studies: Mapping[str, Callable[[StudyContext], Result]] = {
+        "envelope": partial(_envelope, in_report=in_report),
+        **TESTS,
+        "absorption": study_absorption,
+    }
     skipped = dict.fromkeys(context.plan.skip, "the plan skips it")
     if context.hidden:
         why = "a mask hides most of the signal. For the expected one, use --asimov"
@@ -195,7 +195,7 @@ def _run(context: StudyContext) -> tuple[dict[str, Outcome], Plan]:
                 outcomes[name] = Outcome(skipped=skipped[name])
             else:
                 with progress(name):
-                    outcomes[name] = run_step(partial(_RUN[name], context), skip_on=Inapplicable)
+                    outcomes[name] = run_step(partial(studies[name], context), skip_on=Inapplicable)
                 context.base.model.release_relatives()
             advance(1)
     return outcomes, context.resolved_plan(name for name in STUDIES if name not in skipped)
@@ -381,7 +381,7 @@ def run_review(
         notes.append(f"No order was selected, so the studies judge {context.stated.name}.")
     elif context.reviewed != context.stated:
         notes.append(f"The workspace states {context.stated.name}, which is not what was judged.")
-    outcomes, resolved = _run(context)
+    outcomes, resolved = _run(context, invocation.in_report)
     results = {name: outcome.result for name, outcome in outcomes.items()}
     criteria = [_criterion(study, outcomes[study]) for study in CRITERIA]
     reasons = [reason for result in results.values() if result for reason in result.failures]
