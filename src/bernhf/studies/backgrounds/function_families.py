@@ -174,10 +174,6 @@ class CategoryFamilies:
         """Return the envelope's candidates from the families that describe the data."""
         return [m for family in self.families if not family.fault for m in family.members()]
 
-    def candidates(self) -> list[Variant]:
-        """Until the review's context has moved."""
-        return [*self.orders(), *(member.variant for member in self.members())]
-
 
 def category_families(
     fitter: Fitter, polynomials: Sequence[str], plan: SelectionPlan

@@ -1,1 +1,0 @@
-"""Discrete profiling: the choice of model as one more nuisance parameter."""
