@@ -23,6 +23,8 @@ SECTIONS = {
     "heavy_weights": "hard_data",
     "negative_weights": "hard_data",
     "sparse_tails": "hard_data",
+    "envelope": "envelope_times",
+    "other_envelopes": "envelope_times",
     "categories": "growth",
     "memory": "growth",
     "growth": "growth",
