@@ -25,6 +25,8 @@ SECTIONS = {
     "sparse_tails": "hard_data",
     "envelope": "envelope_times",
     "other_envelopes": "envelope_times",
+    "hybrid": "toy_limit_times",
+    "scans": "search_times",
     "categories": "growth",
     "memory": "growth",
     "growth": "growth",

@@ -12,7 +12,7 @@ from bernhf.errors import InputError, Problem
 from bernhf.infer.minimization.datasets import make_fitter, require_unblinded
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source
-from bernhf.infer.profiling.profile import FitProfile, Profile
+from bernhf.infer.profiling.profile import FitProfile
 from bernhf.infer.profiling.rays import require_measurable
 from bernhf.keywords import public
 from bernhf.options import Count
@@ -94,7 +94,7 @@ def pieces_of_fits(fitter: Fitter, fits: int) -> list[slice]:
     return [slice(first, first + size) for first in range(0, fits, size)]
 
 
-def scan_grid(profile: Profile, bounds: Sequence[float] | None, points: int) -> Floats:
+def scan_grid(profile: FitProfile, bounds: Sequence[float] | None, points: int) -> Floats:
     """Return even steps over `bounds`, by default the three-sigma interval."""
     points = Count(2, MAX_SCAN_POINTS)("points", points)
     if bounds is None:
