@@ -39,7 +39,7 @@ _LEAST = Budget(25, 200)
 
 def model_size(model: Model) -> int:
     """Return a measure of one fit's work: yields, events, and second derivatives."""
-    events = sum(own.x.size for own in model.data.events)
+    events = sum(channel.x.size for channel in model.data.events)
     return model.layout.n_cells + 4 * events + model.hessian_size
 
 

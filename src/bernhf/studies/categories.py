@@ -47,9 +47,8 @@ def peak_shapes(fitter: Fitter) -> list[int]:
     shapes = {index for formula in model.signal.formulas for index in formula.indices}
     if model.signal.strength is None and model.poi is not None:  # the POI is a mass or a width
         shapes = {model.poi_index()}.intersection(i for f in model.formulas for i in f.indices)
-    for part in (*model.formulas, *model.functions):
-        if part.sample.index not in peaks:
-            shapes.difference_update(part.indices)
+    shapes -= {i for f in model.formulas if f.sample.index not in peaks for i in f.indices}
+    shapes -= {i for f in model.functions if f.sample.index not in peaks for i in f.indices}
     free = parameters.shapes & ~fitter.fixed & ~parameters.is_constrained
     return sorted({index for index in shapes if free[index]}.union(fitter.signal_shape()))
 

@@ -1,10 +1,9 @@
 """The fitter of an edited workspace, for the data and the settings of the original's fitter."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
+from bernhf.errors import InputError
 from bernhf.infer.minimization.fitter import Fitter
-from bernhf.model.model import restricted, translated
 from bernhf.spec import Workspace
 
 
@@ -31,28 +30,14 @@ def related_fitter(
     coefficients of the `renewed` polynomials take theirs from the workspace instead, and with None
     all parameters do. An `unmasked` fitter has the blinded bins too, and serves for generated data.
     """
-    source = base.model.unmasked if unmasked else base.model
-    model = source
-    if workspace is not source.workspace:
-        model = base.model.relative(workspace, masks=source.masks)
-    if source is not base.model:
-        data = model.data
-    elif len(model.layout.channels) == len(source.layout.channels):
-        data = translated(base.data, source, model)
+    if unmasked and (source := base.model.unmasked) is not base.model:
+        model = source
+        if workspace is not source.workspace:
+            model = base.model.relative(workspace, masks=False)
+        base = Fitter.of(source, source.data, base.settings)
     else:
-        data = restricted(base.data, source, model)
-    places, known = model.parameters.positions, source.parameters.positions
-    stated = {
-        name: value
-        for name, value in (base.settings.fixed or {}).items()
-        if name in places or name in model.parameters.sets
-    }
-    fitter = Fitter.of(model, data, replace(base.settings, fixed=stated))
-    if renewed is None:
-        return fitter
-    kept = [name for name in places if name in known and name.partition("[")[0] not in renewed]
-    new, old = [places[name] for name in kept], [known[name] for name in kept]
-    columns = {key: getattr(fitter, key).copy() for key in ("start", "fixed", "lower", "upper")}
-    for key, column in columns.items():
-        column[new] = getattr(base, key)[old]
-    return replace(fitter, tolerance=base.tolerance, **columns)
+        model = base.model if workspace is base.model.workspace else base.model.relative(workspace)
+    bins = {channel.name: len(channel.kept) for channel in base.model.layout.channels}
+    if any(bins.get(channel.name) != len(channel.kept) for channel in model.layout.channels):
+        raise InputError("a patch changes the number of bins, so the models cannot be compared")
+    return base.for_model(model, model.parameters.sets if renewed is None else renewed)

@@ -56,6 +56,8 @@ def test_a_polynomial_with_a_constraint_keeps_its_order():
     result = bernhf.select_order(one_channel([background], FALLING, parameters=[measured]))
     assert result.modifiers == ("shape",)
     assert result.workspace.polynomials["mc"].orders == (1,)
+    with pytest.raises(bernhf.InputError, match="a constraint on the coefficients"):
+        result.workspace.with_order("mc", 2)
 
 
 def test_an_overwhelming_step_draws_no_toys():

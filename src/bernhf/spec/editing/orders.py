@@ -96,15 +96,17 @@ class _Settings:
 
     def obstacles(self, measurement: str) -> list[Problem]:
         """Report the settings that have no meaning at another order."""
-        found = []
+        stated = []
         if len({tuple(pair) for pair in self.whole.get("bounds", ())}) > 1:
-            found.append((self.name, "bounds that differ between coefficients"))
+            stated.append((self.name, "bounds that differ between coefficients"))
+        if "auxdata" in self.whole:
+            stated.append((self.name, "a constraint on the coefficients"))
         if self.whole.get("fixed"):
-            found.append((self.name, "'fixed' on all the coefficients"))
+            stated.append((self.name, "'fixed' on all the coefficients"))
         for name, setting in self.single.items():
             keys = [key for key in setting if key not in ("name", "inits") and setting[key]]
             if keys and name != self.first:
-                found.append((name, f"{' and '.join(map(repr, keys))} on this coefficient"))
+                stated.append((name, f"{' and '.join(map(repr, keys))} on this coefficient"))
         kept = f"starts, uniform bounds and settings on {self.first}"
         remedy = (
             f"Remove it: only {kept if self.first else 'starts and uniform bounds'} carry over."
@@ -115,7 +117,7 @@ class _Settings:
                 f"{what} cannot be carried to another order, where each has another meaning",
                 remedy,
             )
-            for name, what in found
+            for name, what in stated
         ]
 
     def switched_off(self, old: Orders) -> list[Part]:

@@ -16,7 +16,6 @@ from bernhf.spec.strengths import strengths_of
 
 #: The parameter of the term that a review adds, and allows for.
 SPURIOUS_SIGNAL = "spurious_signal"
-TERM = SPURIOUS_SIGNAL  # until the search has moved
 #: The key of the metadata that say over which range of a signal's parameter a term was measured.
 _MEASURED = "spurious_signal_measured"
 #: No part of a table is smaller than this share of its largest, since a yield must be positive.

@@ -59,6 +59,8 @@ def _statistics(
 class CalibratedTests(LikelihoodRatioTests):
     """`toys` is None to calibrate where needed, 0 never to, or the number for every step."""
 
+    fits: Fits
+
     def __init__(self, nested: NestedModels, rule: Rule, toys: int | None, most: int) -> None:
         super().__init__(Fits(nested), rule)
         self.nested = nested

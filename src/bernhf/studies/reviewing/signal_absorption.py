@@ -45,10 +45,10 @@ class AbsorptionResult(Result):
 
     def tables(self) -> list[Table]:
         """Describe each model's expected error and median limit."""
-        own = next(row.error for row in self.rows if row.model == self.reviewed)
+        reviewed = next(row.error for row in self.rows if row.model == self.reviewed)
         rows: list[list[Cell]] = []
         for row in self.rows:
-            ratio = row.error / own if row.error and own else None
+            ratio = row.error / reviewed if row.error and reviewed else None
             median = row.expected_limit[2] if row.expected_limit else None
             numbers = row.error, rounded(ratio), rounded(row.absorbed), median
             mark = "reviewed" if row.model == self.reviewed else ""
