@@ -28,11 +28,13 @@ class LinearState(NamedTuple):
 def is_linear(layout: Layout, cells: Cells) -> bool:
     """Say whether no sample has two factors, or any modifier that is not linear.
 
-    The yields are then linear in all but the parameters of formulas.
+    The yields are then linear in all but the parameters of formulas and functions.
     """
     if cells.per_bin or cells.base.templates.size or cells.scalars.size > cells.scalars.n_linear:
         return False
-    if cells.functions or any(part.exponential for part in cells.polynomials):
+    if any(part.exponential for part in cells.polynomials):
+        return False
+    if any(index < cells.scalars.size for index in cells.in_expressions):
         return False
     kinds = ("normfactor", "lumi", "bernstein")
     counts = Counter(sample.index for kind in kinds for sample, _ in layout.uses[kind])
@@ -44,7 +46,7 @@ def _jacobian(cells: Cells, origin: Floats) -> Floats:
     scalars, point = cells.scalars, origin.copy()
     point[:, : scalars.size] = 1
     state = cells.at(point)
-    unscaled = state.outer * state.base.value
+    unscaled = state.outer * state.base.value * (state.parts[1] if cells.functions else 1)
     column = np.full(scalars.n_samples, -1)
     column[scalars.sample] = cells.columns.column[scalars.parameter]
     scaled = np.flatnonzero(column[cells.sample] >= 0)
@@ -58,7 +60,7 @@ def _jacobian(cells: Cells, origin: Floats) -> Floats:
 
 
 class LinearCells:
-    """The same interface as `Cells`, with the formulas' parameters `held` at values by index."""
+    """The same interface as `Cells`, with those of `in_expressions` `held` at values by index."""
 
     def __init__(self, cells: Cells, held: Mapping[int, float]) -> None:
         self._cells, columns, rows = cells, cells.columns, cells.categories.rows
