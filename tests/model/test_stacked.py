@@ -98,6 +98,18 @@ def test_positivity_points_that_move_with_a_peak_have_exact_derivatives(seed):
     np.testing.assert_allclose(hessian / scale, (slopes[0] - slopes[1]) / 2e-6 / scale, atol=2e-3)
 
 
+def test_constant_formulas_and_templates_share_a_stack():
+    constant = [{"type": "uniform"}, {"type": "power_law", "exponent": -1}]
+    samples = [sample(shape, 30, name=shape["type"]) for shape in constant]
+    samples.append({"name": "template", "data": [1] * 30, "modifiers": []})
+    samples.append(sample({"type": "gaussian", "mean": "mean", "sigma": 2}, 9, name="peak"))
+    model = Model(workspace(samples, poi="mean", mean=125))
+    wanted = (
+        2 + 30 * np.diff(np.log(EDGES)) / np.log(1.6) + 9 * np.diff(stats.norm.cdf(EDGES, 125, 2))
+    )
+    np.testing.assert_allclose(model.likelihood.bin_rates(np.array([[125.0]]))[0], wanted)
+
+
 def test_at_the_centres_of_bins_the_expected_total_is_still_the_integral():
     counts = np.random.default_rng(0).poisson(40, 30)
     peak = sample({"type": "gaussian", "mean": "mean", "sigma": 1.1}, 50, name="peak")

@@ -1,5 +1,6 @@
 """Sums of entries into places, for a batch: the one sparse operation that the model needs."""
 
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,24 @@ def runs(first: Ints, counts: Ints) -> tuple[Ints, Ints]:
     """Spell out runs of consecutive numbers. Return the run of each member, and the member."""
     run = np.arange(len(counts)).repeat(counts)
     return run, np.arange(len(run)) + (first - counts.cumsum() + counts)[run]
+
+
+def tied_together(ties: Sequence[Collection[Hashable]]) -> Ints:
+    """Number the groups of items that have a tie in common, in the order of their first items."""
+    leader = list(range(len(ties)))
+
+    def first_of_group(item: int) -> int:
+        while leader[item] != item:
+            leader[item] = leader[leader[item]]
+            item = leader[item]
+        return item
+
+    holder: dict[Hashable, int] = {}
+    for item, its_ties in enumerate(ties):
+        for tie in its_ties:
+            ends = first_of_group(item), first_of_group(holder.setdefault(tie, item))
+            leader[max(ends)] = min(ends)
+    return np.unique([first_of_group(item) for item in range(len(ties))], return_inverse=True)[1]
 
 
 def diagonal(matrices: Floats) -> Floats:

@@ -1,13 +1,14 @@
-"""Categories: groups of channels that have parameters of their own, such as their polynomial's."""
+"""Groups of channels that have parameters of their own, and so can share a Jacobian's columns."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from bernhf.arrays import Ints
 from bernhf.linalg.columns import SHARED, Columns, Members
+from bernhf.linalg.scatter import tied_together
 from bernhf.model.formula import Formula
 from bernhf.model.functions import functions_of
 from bernhf.model.layout import Layout, Sample
@@ -19,7 +20,7 @@ from bernhf.modifiers import PER_BIN
 _SMALL_PRODUCTS, _SMALL_FACTORS, _INDEXING = 4, 30, 1e6
 
 
-class Categories(NamedTuple):
+class ColumnGroups(NamedTuple):
     """The Jacobian's `columns`, and the group in them of each sample and of each row."""
 
     columns: Columns
@@ -27,34 +28,20 @@ class Categories(NamedTuple):
     rows: Members
 
 
-def tied_together(ties: Sequence[Collection[Hashable]]) -> Ints:
-    """Number the groups of items that have a tie in common, in the order of their first items."""
-    leader = list(range(len(ties)))
-
-    def first_of_group(item: int) -> int:
-        while leader[item] != item:
-            leader[item] = leader[leader[item]]
-            item = leader[item]
-        return item
-
-    holder: dict[Hashable, int] = {}
-    for item, own in enumerate(ties):
-        for tie in own:
-            ends = first_of_group(item), first_of_group(holder.setdefault(tie, item))
-            leader[max(ends)] = min(ends)
-    return np.unique([first_of_group(item) for item in range(len(ties))], return_inverse=True)[1]
-
-
-def _channel_groups(layout: Layout) -> Ints:
+def _channel_groups(layout: Layout, parameters: Parameters) -> Ints:
     """Tie channels by per-bin parameters, and by polynomials that most channels do not have."""
     ties: dict[str, set[Hashable]] = {channel.name: set() for channel in layout.channels}
     for kind in (*PER_BIN, "bernstein"):
         for sample, modifier in layout.uses[kind] if kind != "staterror" else ():
             ties[sample.channel.name].add((kind, modifier["name"]))
-    users = Counter(tie for own in ties.values() for tie in own)
+    for function in functions_of((s for s in layout.samples if s.bin_functions), parameters):
+        ties[function.sample.channel.name].update(
+            i for i in function.indices if i >= parameters.n_global
+        )
+    users = Counter(tie for channel in ties.values() for tie in channel)
     common = {("bernstein", m["name"]) for _, m in layout.uses["bernstein"]}
     common = {tie for tie in common if 2 * users[tie] > len(ties)}
-    return tied_together([own - common for own in ties.values()])
+    return tied_together([channel - common for channel in ties.values()])
 
 
 def parameter_uses(
@@ -78,7 +65,7 @@ def _cheapest(layout: Layout, parameters: Parameters) -> tuple[Columns, Ints]:
     dense_cost = rows.sum() * n**2 + n**3 / 3
     if dense_cost < _INDEXING or not (layout.uses["bernstein"] or parameters.shapes.any()):
         return plain
-    groups = _channel_groups(layout)
+    groups = _channel_groups(layout, parameters)
     group_of = {channel.name: group for channel, group in zip(layout.channels, groups, strict=True)}
     owners: dict[int, int] = {}
     for sample, indices in parameter_uses(layout, parameters):
@@ -93,9 +80,14 @@ def _cheapest(layout: Layout, parameters: Parameters) -> tuple[Columns, Ints]:
     return (columns, groups) if factors and cost < dense_cost else plain
 
 
-def categories_of(layout: Layout, parameters: Parameters) -> Categories:
-    """Return the categories: just one, unless several make the second derivatives cheaper."""
+def column_groups_of(layout: Layout, parameters: Parameters) -> ColumnGroups:
+    """Return the groups: just one, unless several make the second derivatives cheaper."""
     columns, groups = _cheapest(layout, parameters)
     samples = groups.repeat([len(channel.spec["samples"]) for channel in layout.channels])
     rows = groups.repeat([len(channel.kept) for channel in layout.channels])
-    return Categories(columns, Members(samples, columns.n_groups), Members(rows, columns.n_groups))
+    return ColumnGroups(
+        columns, Members(samples, columns.n_groups), Members(rows, columns.n_groups)
+    )
+
+
+Categories, categories_of = ColumnGroups, column_groups_of

@@ -1,6 +1,7 @@
 """Functions of parameters that scale samples: `factor` modifiers, and yields that vary."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from bernhf.arrays import Floats
 from bernhf.model.layout import Sample
 from bernhf.model.parameters import Parameters
-from bernhf.shapes.autodiff import Jet, lift
 from bernhf.shapes.graph import Graph, Term
 from bernhf.shapes.quantities import is_derived, parameters_behind, value_of
 from bernhf.spec.nominal import definitions_of
@@ -27,14 +27,6 @@ class Function(NamedTuple):
     def indices(self) -> list[int]:
         """The parameters that it depends on."""
         return list(self.parameters.values())
-
-    def at(self, x: Floats) -> Jet:
-        """Return the factor on the sample's nominal yield, (batch,), with derivatives by index."""
-        values = {name: Jet.variable(i, x[:, i]) for name, i in self.parameters.items()}
-        product = lift(np.full(len(x), _unit(self.sample)))
-        for quantity in self.sample.functions:
-            product = product * value_of(quantity, values)
-        return product
 
     def value(self, x: Floats) -> Floats:
         """Return the factor on the whole sample's nominal yield, (batch,)."""
@@ -60,7 +52,7 @@ def functions_of(samples: Iterable[Sample], parameters: Parameters) -> list[Func
     functions = []
     for sample in samples:
         if sample.functions or sample.bin_functions:
-            quantities = [*sample.functions, *({"bins": bins} for bins in sample.bin_functions)]
-            names = parameters_behind(quantities, definitions_of(sample.spec))
+            names = parameters_behind(sample.functions, definitions_of(sample.spec))
+            names += chain.from_iterable(sample.names_in_bins)
             functions.append(Function(sample, {n: parameters.positions[n] for n in names}))
     return functions

@@ -10,6 +10,7 @@ Where some weights are negative, rates and datasets also hold a `pedestal`, whic
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -18,13 +19,14 @@ from numpy.typing import ArrayLike
 
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import InputError, Problem
-from bernhf.shapes.quantities import Quantity
+from bernhf.shapes.quantities import Quantity, parameters_behind
 from bernhf.shapes.tables import TABLE_ROUND_OFF
 from bernhf.spec import axis_edges
 from bernhf.spec.geometry import masked_ranges
 from bernhf.spec.nominal import (
     Starts,
     bin_functions,
+    definitions_of,
     nominal_total,
     scale_functions,
     table_ranges,
@@ -92,6 +94,12 @@ class Sample:
     total: float
     functions: list[Quantity] = field(repr=False)
     bin_functions: list[list[Quantity]] = field(repr=False)
+
+    @cached_property
+    def names_in_bins(self) -> list[list[str]]:
+        """The parameters that each bin's own functions depend on, if the bins have any."""
+        by_bin = zip(*self.bin_functions, strict=True)
+        return [parameters_behind(quantities, definitions_of(self.spec)) for quantities in by_bin]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ reweighting of toys. `points` is always (points, parameters).
 """
 
 import numpy as np
-from scipy.special import xlogy
 
 from bernhf.arrays import Floats
 from bernhf.model.data import Data, Events
@@ -54,10 +53,6 @@ class LogLikelihoods:
         rates = bin_yields(model, points)
         self._log_rates, self._empty = np.log(np.where(rates > 0, rates, 1)).T, (rates == 0).T
         self._binned_total = rates.sum(axis=1)
-        self._totals = [
-            term.density.integrals(points, np.array(term.density.edges)).sum(axis=(1, 2))
-            for term in model.likelihood.unbinned
-        ]
 
     @np.errstate(all="ignore")
     def __call__(self, data: Data) -> Floats:
@@ -70,15 +65,10 @@ class LogLikelihoods:
             aux = likelihood.constraints.prepare(data.aux)
             for k, point in enumerate(self._points):
                 out[:, k] -= likelihood.constraints.value(np.tile(point, (data.size, 1)), aux)
-        for term, events, totals in zip(
-            likelihood.unbinned, data.events, self._totals, strict=True
-        ):
+        if likelihood.terms and likelihood.unbinned:
+            events = likelihood.terms.prepare(data.events)
             for k, point in enumerate(self._points):
-                density = term.density.values(point[None], events.x.reshape(1, -1)).sum(axis=1)
-                logs = xlogy(events.weight, density.reshape(events.x.shape).clip(0))
-                out[:, k] += logs.sum(axis=1)
-            number = events.weight.sum(axis=1, keepdims=True)
-            out -= totals if term.extended else xlogy(number, totals)
+                out[:, k] -= likelihood.terms.of_events(point[None], events)
         return np.where(np.isnan(out), -np.inf, out)
 
 

@@ -67,18 +67,19 @@ class Jet:
         return Jet(self.value + other.value, first, second)
 
     def __mul__(self, other: Any) -> "Jet":
-        jet = isinstance(other, Jet)
-        factor = other.value if jet else other
-        first = {key: d * factor for key, d in self.first.items()}
-        second = {key: d * factor for key, d in self.second.items()}
-        if jet:
-            for key, d in other.second.items():
-                _add(second, key, d * self.value)
-            for j, b in other.first.items():
-                _add(first, j, b * self.value)
-                for i, a in self.first.items():
-                    _add(second, (i, j) if i < j else (j, i), 2 * a * b if i == j else a * b)
-        return Jet(self.value * factor, first, second)
+        if not isinstance(other, Jet):
+            first = {key: d * other for key, d in self.first.items()} if self.first else {}
+            second = {key: d * other for key, d in self.second.items()} if self.second else {}
+            return Jet(self.value * other, first, second)
+        product = self * other.value
+        first, second = product.first, product.second
+        for key, d in other.second.items():
+            _add(second, key, d * self.value)
+        for j, b in other.first.items():
+            _add(first, j, b * self.value)
+            for i, a in self.first.items():
+                _add(second, (i, j) if i < j else (j, i), 2 * b * a if i == j else a * b)
+        return product
 
     def square(self) -> "Jet":
         """Return self * self, in fewer steps."""

@@ -23,10 +23,10 @@ _SERIES = np.array([[1 / (factorial(k) * (k + order + 1)) for k in range(7)] for
 
 
 class Integrals(NamedTuple):
-    """The integrals of exp(log_density) over some bins are `bins` times exp(`log_unit`)."""
+    """The integrals of exp(log_density) over some bins are `bins` times exp(`log_unit()`)."""
 
     bins: Jet
-    log_unit: Any
+    log_unit: Callable[[], Any]
 
 
 class Profile(NamedTuple):
@@ -46,14 +46,26 @@ class Profile(NamedTuple):
 ProfileAt = Callable[[Floats, Bools], Profile]
 
 
-def _exprel(z: Any) -> Jet:
+def _unless_plain(on_jets: Callable[..., Jet], on_arrays: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function that leaves arrays plain: tails are mostly held, and jets are slower."""
+
+    def function(*operands: Any) -> Any:
+        return on_jets(*operands) if Jet in map(type, operands) else on_arrays(*operands)
+
+    return function
+
+
+_where, _exp = _unless_plain(where, np.where), _unless_plain(exp, np.exp)
+_log1p = _unless_plain(log1p, np.log1p)
+
+
+def _exprel(z: Any) -> Any:
     """Return (e^z - 1)/z."""
-    z = lift(z)
-    x = z.value + 1e-300  # which is lost in any value but 0
+    x = plain(z) + 1e-300  # which is lost in any value but 0
     rise = np.expm1(x)
     value = rise / x
-    if not z.first:
-        return lift(value)
+    if not isinstance(z, Jet):
+        return value
     near = np.abs(x) < _NEAR_ZERO
     slope: Any = 0.0
     curvature: Any = 0.0
@@ -72,52 +84,48 @@ def exponential_integrals(edges: Floats, widths: Floats, slope: Any) -> Integral
     top = np.where(rising, edges[..., -1:], edges[..., :1])
     ends = np.where(rising, edges[..., 1:], edges[..., :-1])
     bins = exp(slope * (ends - top)) * (_exprel(slope * np.where(rising, -widths, widths)) * widths)
-    return Integrals(bins, slope * top)
+    return Integrals(bins, lambda: slope * top)
 
 
-def _normal_tail(distance: Any) -> Jet:
+def _normal_tail(distance: Any) -> Any:
     """Return the integral of exp(-t^2/2) from a distance to infinity."""
     from scipy.special import ndtr
 
-    distance = lift(distance)
-    value = _ROOT_TWO_PI * ndtr(-distance.value)
-    if not distance.first:
-        return lift(value)
+    value = _ROOT_TWO_PI * ndtr(-plain(distance))
+    if not isinstance(distance, Jet):
+        return value
     density = np.exp(-0.5 * distance.value**2)
     return distance.chain(value, -density, distance.value * density)
 
 
 def gaussian_profile(distance: Floats, below: Bools) -> Profile:
     """See `ProfileAt`."""
-    return Profile(
-        -0.5 * distance * distance, -distance, -1.0, lambda: _normal_tail(distance).value
-    )
+    return Profile(-0.5 * distance * distance, -distance, -1.0, lambda: _normal_tail(distance))
 
 
 def tailed_profile(
     distance: Floats, below: Bools, alpha_lo: Any, n_lo: Any, alpha_hi: Any, n_hi: Any
 ) -> Profile:
     """A Gaussian that turns into a power -n of the distance at `alpha`, on each side."""
-    alpha, n = where(below, alpha_lo, alpha_hi), where(below, n_lo, n_hi)
-    in_tail = distance > alpha.value
-    core = where(in_tail, alpha, distance)
-    rate = alpha / n
+    alpha, n = _where(below, alpha_lo, alpha_hi), _where(below, n_lo, n_hi)
+    in_tail = distance > plain(alpha)
+    core, rate = _where(in_tail, alpha, distance), alpha / n
     beyond = (distance - core) * rate
-    log_base, base = log1p(beyond), beyond + 1.0
+    log_base, base = _log1p(beyond), beyond + 1.0
     slope = core / base
-    curvature = np.where(in_tail, slope.value * rate.value / base.value, -1.0)
+    curvature = np.where(in_tail, plain(slope) * plain(rate) / plain(base), -1.0)
 
-    def area() -> Jet:
+    def area() -> Any:
         # The tail ends at the furthest point, which keeps its area finite and smooth for any n.
-        furthest = np.maximum(distance.max(axis=-1, keepdims=True), alpha.value)
-        rest, fall = log1p((furthest - alpha) * rate) - log_base, 1.0 - n
-        tail = exp(fall * log_base - alpha.square() * 0.5) * rest * _exprel(fall * rest) / rate
+        furthest = np.maximum(np.maximum.reduce(distance, axis=-1, keepdims=True), plain(alpha))
+        rest, fall = _log1p((furthest - alpha) * rate) - log_base, 1.0 - n
+        tail = _exp(fall * log_base - alpha * alpha * 0.5) * rest * _exprel(fall * rest) / rate
         inside = np.zeros(in_tail.shape)  # the error function is slow, and most points are outside
-        inside[~in_tail] = _normal_tail(np.broadcast_to(distance, in_tail.shape)[~in_tail]).value
-        joint = where(below, _normal_tail(alpha_lo), _normal_tail(alpha_hi))
-        return tail + where(in_tail, 0.0, inside - joint)
+        inside[~in_tail] = _normal_tail((distance + inside)[~in_tail])
+        joint = _where(below, _normal_tail(alpha_lo), _normal_tail(alpha_hi))
+        return tail + _where(in_tail, 0.0, inside - joint)
 
-    return Profile(core.square() * -0.5 - n * log_base, -slope, curvature, area)
+    return Profile(core * core * -0.5 - n * log_base, -slope, curvature, area)
 
 
 def _in_widths(x: Any, mean: Any, sigma: Any) -> Jet:
@@ -157,4 +165,4 @@ def peak_integrals(profile_at: ProfileAt, edges: Floats, mean: Any, sigma: Any) 
     total, at_ends = bins.value.sum(axis=-1), np.maximum(area.value[..., 0], area.value[..., -3])
     if (total < _CANCELLED * at_ends + _UNDERFLOW).any():
         return None
-    return Integrals(bins, log(sigma))
+    return Integrals(bins, lambda: log(sigma))

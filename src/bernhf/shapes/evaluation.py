@@ -16,8 +16,6 @@ from bernhf.shapes.expression import Expression
 from bernhf.shapes.functions import COMPARISONS, UNARY, compared, power, takes_first
 from bernhf.shapes.tables import Table
 
-Spline = Table
-
 
 def _is_whole(exponent: Jet) -> bool:
     constant = not exponent.first and np.ndim(exponent.value) == 0

@@ -141,7 +141,7 @@ def _gaussians_integrals(edges: Any, **arguments: Any) -> Integrals | None:
         if (component := peak_integrals(gaussian_profile, edges, mean, sigma)) is None:
             return None
         total = total + component.bins * share
-    return Integrals(total, 0.0)
+    return Integrals(total, lambda: 0.0)
 
 
 def _gaussians_knots(lo: float, hi: float, **arguments: Any) -> list[Any]:
@@ -178,7 +178,7 @@ SHAPES = {
         keys=(),
         log_density=lambda x: 0 * x,
         knots=lambda lo, hi: [],
-        integrals=lambda edges: Integrals(lift(np.diff(edges)), 0.0),
+        integrals=lambda edges: Integrals(lift(np.diff(edges)), lambda: 0.0),
     ),
     "gaussian": Shape(
         keys=("mean", "sigma"),

@@ -62,7 +62,7 @@ def _by_short_rule(shape: Shape, arguments: Mapping[str, Any], edges: Floats) ->
     def by_bin(part: Floats) -> Floats:
         return (part.reshape(-1, len(weights)) @ weights).reshape(*part.shape[:-1], bins) * widths
 
-    return Integrals(exp(log_density - top).map(by_bin), top)
+    return Integrals(exp(log_density - top).map(by_bin), lambda: top)
 
 
 def _between_knots(shape: Shape, arguments: Mapping[str, Any], edges: Floats) -> Integrals:
@@ -82,7 +82,7 @@ def _between_knots(shape: Shape, arguments: Mapping[str, Any], edges: Floats) ->
     starts = (first + log_density.value.shape[1] * np.arange(len(first))[:, None]).ravel()
     terms = exp(log_density - top) * weight
     bins = terms.map(lambda part: np.add.reduceat(part.ravel(), starts).reshape(*leading, -1))
-    return Integrals(bins, top.reshape(*leading, 1))
+    return Integrals(bins, lambda: top.reshape(*leading, 1))
 
 
 def integrals(shape: Shape, arguments: Mapping[str, Any], edges: Floats) -> Integrals:
@@ -101,7 +101,7 @@ def _total(part: Floats) -> Floats:
 def log_norm(shape: Shape, arguments: Mapping[str, Any], ends: Floats) -> Jet:
     """Return ln of the integral of a shape's bare density between two ends, (..., 1)."""
     bins, log_unit = integrals(shape, arguments, ends)
-    return log(bins) + log_unit
+    return log(bins) + log_unit()
 
 
 def shares(shape: Shape, arguments: Mapping[str, Any], edges: Floats, centres: bool = False) -> Jet:

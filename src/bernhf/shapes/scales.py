@@ -50,13 +50,6 @@ def argument_scales(
     return scales
 
 
-def function_scale(function: Jet, name: str) -> float:
-    """Return the change in a parameter that would about double a function, or infinity."""
-    size = abs(function.value)
-    slope, bend = abs(function.first.get(name, 0.0)), abs(function.second.get((name, name), 0.0))
-    return float(min(size / slope, np.sqrt(2 * size / bend))) if size > 0 else np.inf
-
-
 def function_scales(function: Sensitivities) -> Floats:
     """Return the change in each parameter that would about double a function, or infinity."""
     size = abs(function.value) or np.inf

@@ -13,7 +13,7 @@ import numpy as np
 from bernhf.arrays import Floats, Ints
 from bernhf.linalg.scatter import runs
 from bernhf.model.binned.histosys import Templates, TemplateState
-from bernhf.model.column_groups import Categories
+from bernhf.model.column_groups import ColumnGroups
 from bernhf.model.formula import Formula
 from bernhf.model.layout import Layout
 from bernhf.model.parameters import Parameters
@@ -43,7 +43,9 @@ class _Entries(NamedTuple):
 class _Formulas:
     """The formulas that have parameters, stacked. Each is a sum by itself, whose rows are cells."""
 
-    def __init__(self, formulas: list[Formula], parameters: Parameters, groups: Categories) -> None:
+    def __init__(
+        self, formulas: list[Formula], parameters: Parameters, groups: ColumnGroups
+    ) -> None:
         samples = [formula.sample for formula in formulas]
         self.bins = StackedBins(Inputs(samples, parameters), [[s] for s in samples], groups)
         self.cells = np.concatenate([np.arange(s.cells.start, s.cells.stop) for s in samples])
@@ -74,7 +76,7 @@ class _Formulas:
 class Base:
     """The first part of every cell."""
 
-    def __init__(self, layout: Layout, parameters: Parameters, groups: Categories) -> None:
+    def __init__(self, layout: Layout, parameters: Parameters, groups: ColumnGroups) -> None:
         self.templates = Templates(layout, parameters)
         binned = (s for s in layout.samples if len(s.channel.kept) and "shape" in s.spec)
         formulas = (Formula(sample, parameters) for sample in binned)

@@ -42,7 +42,7 @@ class SeparableCells:
 
     def footprint(self, hessians: bool) -> int:
         """Return roughly how many numbers the derivatives of one dataset take."""
-        return self._bins.footprint()
+        return self._bins.footprint() // 2  # no table is scattered, so each costs half as much
 
     def _effective(self, by_row: Floats) -> Floats:
         return by_row if self._count_weights is None else by_row / self._count_weights

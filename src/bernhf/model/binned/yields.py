@@ -22,9 +22,9 @@ from bernhf.linalg.scatter import diagonal, scatter
 from bernhf.model.binned.base_yields import Base, BaseState
 from bernhf.model.binned.bin_factors import BinFactors
 from bernhf.model.binned.bin_shifts import bin_shifts
-from bernhf.model.binned.functions import FunctionPart
+from bernhf.model.binned.functions import FunctionPart, LocalFunctions
 from bernhf.model.binned.polynomials import PolynomialPart, polynomial_parts
-from bernhf.model.column_groups import Categories
+from bernhf.model.column_groups import ColumnGroups
 from bernhf.model.layout import Layout
 from bernhf.model.norm_factors import Scalars, ScalarState
 from bernhf.model.parameters import Parameters
@@ -82,7 +82,7 @@ class Cells:
         parameters: Parameters,
         scalars: Scalars,
         factors: list[Factor],
-        categories: Categories,
+        categories: ColumnGroups,
     ) -> None:
         self.n_rows, self.n_global = layout.n_rows, parameters.n_global
         self.row, self.sample, self.scalars = layout.cell_row, layout.cell_sample, scalars
@@ -92,12 +92,20 @@ class Cells:
         weights, self._pedestal = layout.count_weights, layout.pedestal
         self._to_effective = None if weights is None else 1 / weights[self.row]
         self.polynomials = polynomial_parts(factors, self.columns, self._cells)
-        self.per_bin = BinFactors(layout, parameters) if len(parameters) > self.n_global else None
-        self.shifts = bin_shifts(layout, parameters, self.per_bin, categories)
         self.has_systematics = bool({"normsys", "histosys"} & set(parameters.kinds))
         scaled = [s for s in layout.samples if s.functions or s.bin_functions]
         scaled = [sample for sample in scaled if len(sample.channel.kept)]
         self.functions = FunctionPart(scaled, parameters, len(self.row)) if scaled else None
+        self.per_bin, self._local_functions = None, None
+        if len(parameters) > self.n_global:
+            links = self.functions.local_links() if self.functions else None
+            has_links = links is not None and bool(links.size)
+            self.per_bin = BinFactors(layout, parameters, *[links] * has_links)
+            if self.functions and has_links:
+                self._local_functions = LocalFunctions(
+                    self.functions, self.per_bin, self.row, self.columns
+                )
+        self.shifts = bin_shifts(layout, parameters, self.per_bin, categories)
         named = {index for formula in self.base.formulas for index in formula.indices}
         #: The parameters of formulas and functions.
         self.in_expressions = sorted(
@@ -194,6 +202,10 @@ class Cells:
         links = self.per_bin and self.per_bin.first_derivatives(state.gamma, state.cells)
         if self.shifts:
             self.shifts.set_slopes(links, state.shifts)
+        if self._local_functions:
+            self._local_functions.add_slopes(
+                links, functions, _product(state.outer, state.parts, 1)
+            )
         joined = entries[0] if len(entries) == 1 else np.hstack(entries)
         scalars = self.scalars.first_derivatives(state.scalars)
         return FirstDerivatives(scalars, parts, joined, links, functions)
@@ -244,12 +256,12 @@ class Cells:
         jacobian = lines[:, : self.n_rows]
         weighted = jacobian * weight[:, :, None]
         stack = self.categories.rows.products(jacobian, weighted)
-        cells = None
+        cells = terms = None
         if residual is not None:
             in_cells = residual.take(self.row, axis=1)
             cells = state.cells * in_cells
             self._add_scalar_terms(stack, state, derivatives, logs, residual, self.by_sample(cells))
-            self._add_part_terms(stack, state, derivatives, state.outer * in_cells)
+            terms = self._add_part_terms(stack, state, derivatives, state.outer * in_cells)
         if not (per_bin := self.per_bin):
             return self.matrix(stack), jacobian
         border = weighted.take(per_bin.row, axis=1)
@@ -258,21 +270,29 @@ class Cells:
             scale = residual.take(per_bin.row, axis=1) / state.gamma.take(per_bin.owner, axis=1)
             border += lines[:, self.n_rows : -1] * scale[:, :, None]
             if self.shifts:
-                slopes = self._multiplier_slopes(state, derivatives)
+                slopes = self._slopes_without(0, state.outer, state, derivatives)
                 self.shifts.add_second_derivatives(
                     stack, border, state.shifts, residual, logs, slopes
                 )
-        border = per_bin.blocks.pad(per_bin.by_owner(border))
         local = per_bin.hessian(state.gamma, derivatives.links, weight, cells)
+        if (functions := self._local_functions) and terms is not None:
+            outer = state.outer * in_cells
+            rest = _product(outer, state.parts, 1).take(functions.cells, axis=1)
+            scalar_slopes = logs[:, self.sample[functions.cells]] * rest[:, :, None]
+            slopes = self._slopes_without(1, outer, state, derivatives)
+            functions.add_to_border(border, derivatives.functions, terms, scalar_slopes, slopes)
+            functions.add_to_blocks(local, terms)
+        border = per_bin.blocks.pad(per_bin.by_owner(border))
         return self.matrix(stack, border, local), jacobian
 
-    def _multiplier_slopes(
-        self, state: CellState, derivatives: FirstDerivatives
+    def _slopes_without(
+        self, left_out: int, outer: Floats, state: CellState, derivatives: FirstDerivatives
     ) -> Iterator[tuple[Ints, Ints, Floats]]:
-        """Yield, for each part but the base, the entries of the cells' yields without the base."""
-        for i, part in enumerate(self._parts[1:], 1):
-            others = _product(state.outer, state.parts, 0, i).take(part.cell, axis=1)
-            yield part.cell, part.parameter, others * derivatives.parts[i]
+        """Yield each other part's entries, for the product of `outer` and all parts but one."""
+        for i, part in enumerate(self._parts):
+            if i != left_out:
+                others = _product(outer, state.parts, left_out, i).take(part.cell, axis=1)
+                yield part.cell, part.parameter, others * derivatives.parts[i]
 
     def _log_jacobian(self, derivatives: FirstDerivatives) -> Floats:
         """Return the derivatives of ln(scalar factors), (batch, samples, their columns)."""
@@ -336,14 +356,18 @@ class Cells:
 
     def _add_part_terms(
         self, stack: Floats, state: CellState, derivatives: FirstDerivatives, outer: Floats
-    ) -> None:
-        """Add the second derivatives within each part, and between any two parts."""
+    ) -> Floats | None:
+        """Add the second derivatives within each part, and between any two parts.
+
+        Return the terms of the functions' own, of which those with local parameters remain.
+        """
+        function_terms = None
         batch, n_groups, width, _ = stack.shape
         weights = _product(outer, state.parts, 0)
         self.base.add_second_derivatives(stack, state.base, weights)
         if self.functions:
             slopes, weights = derivatives.functions, _product(outer, state.parts, 1)
-            self.functions.add_second_derivatives(
+            function_terms = self.functions.add_second_derivatives(
                 stack, self.categories, state.functions, slopes, weights
             )
             cell = self.base.cell
@@ -365,6 +389,7 @@ class Cells:
             mixed = mixed.reshape(batch, -1, n_groups, width).swapaxes(1, 2)
             stack[:, :, other.span] += mixed
             stack[:, :, :, other.span] += mixed.mT
+        return function_terms
 
 
 def _product(outer: Floats, parts: tuple[Floats, ...], *left_out: int) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.model.column_groups import Categories
+from bernhf.model.column_groups import ColumnGroups
 from bernhf.model.layout import Sample
 from bernhf.model.stacked.blocks import Block, Padding, of_similar_size, scaled_products
 from bernhf.model.stacked.chain import Chain, SlotSlopes
@@ -30,7 +30,7 @@ class _BinnedStack:
             for design, factor in zip(self.designs, member.polynomials, strict=True):
                 design[0, k][:, bins] = factor.at_bins()[:, bins]
         self._template: Jet | None = None
-        if first.formula and first.formula.indices:
+        if not stack.is_template:
             edges = np.empty((len(samples), points + 1))
             for row, sample in zip(edges, samples, strict=True):
                 row[:] = sample.channel.edges[0][-1]
@@ -82,7 +82,7 @@ class StackedBins:
     """Each of `sums` is some samples of one channel. Rows are their unmasked bins, in turn."""
 
     def __init__(
-        self, inputs: Inputs, sums: Sequence[Sequence[Sample]], groups: Categories
+        self, inputs: Inputs, sums: Sequence[Sequence[Sample]], groups: ColumnGroups
     ) -> None:
         self.inputs, self._groups = inputs, groups
         channels = [samples[0].channel for samples in sums]

@@ -98,7 +98,14 @@ class Block:
         for alike in forms.values():
             members, places, firsts = zip(*alike, strict=True)
             self.stacks.append(
-                Stack(list(members), varies, np.array(places), np.array(firsts), width)
+                Stack(
+                    list(members),
+                    varies,
+                    np.array(places),
+                    np.array(firsts),
+                    width,
+                    templates=templates,
+                )
             )
 
     def amplitudes(self, values: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bernhf.arrays import Floats, Ints
 from bernhf.linalg.columns import Members
-from bernhf.model.column_groups import Categories
+from bernhf.model.column_groups import ColumnGroups
 from bernhf.model.layout import Sample
 from bernhf.model.stacked.blocks import Block, joined
 from bernhf.model.stacked.inputs import Inputs, InputState
@@ -37,7 +37,7 @@ class Chain:
         self,
         inputs: Inputs,
         channels: Sequence[Sequence[Sequence[Sample]]],
-        groups: Categories,
+        groups: ColumnGroups,
         held: Collection[int],
         templates: bool,
     ) -> None:
@@ -122,7 +122,7 @@ class _Normsys:
     A sample may have hundreds of those factors, so their derivatives go by matrix products.
     """
 
-    def __init__(self, inputs: Inputs, groups: Categories, slot: Ints) -> None:
+    def __init__(self, inputs: Inputs, groups: ColumnGroups, slot: Ints) -> None:
         assert inputs.scalars is not None
         self._scalars, self._columns = inputs.scalars, groups.columns
         self._samples, self._amplitudes = inputs.normsys_samples, inputs.normsys_amplitudes

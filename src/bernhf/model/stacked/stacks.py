@@ -22,6 +22,10 @@ Designs = Sequence[Floats]
 Seconds = tuple[tuple[int, int, Floats], ...]
 
 
+def _is_template(member: SampleInputs, templates: bool) -> bool:
+    return member.formula is None or (templates and not member.formula.indices)
+
+
 def form_of(member: SampleInputs, varies: Bools, templates: bool) -> Hashable:
     """Return what the samples of a stack have in common. `varies` marks inputs that have slopes.
 
@@ -31,7 +35,7 @@ def form_of(member: SampleInputs, varies: Bools, templates: bool) -> Hashable:
         (len(f.weighted), f.exponential, () if templates else (f.orders, *f.coordinates))
         for f in member.polynomials
     )
-    if (formula := member.formula) is None or (templates and not formula.indices):
+    if (formula := member.formula) is None or _is_template(member, templates):
         return None, polynomials
     free = tuple(varies[member.arguments].tolist())
     return formula.shape.form or formula.shape, free, at_centres(member.sample.spec), polynomials
@@ -61,12 +65,18 @@ class Stack:
     """
 
     def __init__(
-        self, members: list[SampleInputs], varies: Bools, channels: Ints, slots: Ints, width: int
+        self,
+        members: list[SampleInputs],
+        varies: Bools,
+        channels: Ints,
+        slots: Ints,
+        width: int,
+        *,
+        templates: bool,
     ) -> None:
         self.members, first = members, members[0]
         self.samples = [member.sample for member in members]
         self.channels = _selector(channels)
-        self._arguments = np.array([member.arguments for member in members], np.intp)
         self._free = np.flatnonzero(varies[first.arguments]).tolist()
         self._coefficients = [
             np.array(group) for group in zip(*(m.coefficients for m in members), strict=True)
@@ -84,8 +94,10 @@ class Stack:
             self._lines.append(channels[:, None] * width + self._slots[-1])
             slot = slot + coefficients.shape[1]
         self._last: tuple[bytes, Any] | None = None
-        if first.formula:
+        self.is_template = _is_template(first, templates)
+        if first.formula and not self.is_template:
             self.shape = first.formula.shape
+            self._arguments = np.array([member.arguments for member in members], np.intp)
             ends = (sample.channel.edges[0][[0, -1]] for sample in self.samples)
             #: The point of each member's axis from which its shape measures x, (samples, 1).
             self.origin = np.array([[local_origin([self.shape], lo, hi)] for lo, hi in ends])

@@ -6,11 +6,18 @@ from scipy.special import gammaln
 from bernhf.arrays import Floats
 from bernhf.model.data import Events
 from bernhf.model.poisson import poisson_counts
-from bernhf.model.unbinned.curves import Density
+from bernhf.model.unbinned.density import Density
 from bernhf.model.unbinned.density_points import PositivityPoints, subdivided
 from bernhf.spec.geometry import in_masked_ranges, masked_ranges
 
 _MOST_EVENTS = 5e7  # in one batch of toys
+#: Asimov events are the nodes of a rule that is also cut at so many even edges.
+_EVEN_EDGES = 65
+#: Toys are drawn evenly within steps, of which there are so many between two nodes. That widens a
+#: peak by 1e-4 or by 1e-5, which is far below the error of few events, or of any number.
+_COARSE, _FINE, _FEW_EVENTS = 4, 16, 1e4
+#: Toys of few events cost less than their table, which is kept for so many hypotheses.
+_REMEMBERED = 8
 
 
 class Unbinned:
@@ -20,6 +27,7 @@ class Unbinned:
         self.density, self.channel = density, density.channel
         self.extended = self.channel.extended
         self.positivity_points = PositivityPoints(density, start, negative_factors)
+        self._cumulatives: dict[bytes, tuple[Floats, Floats]] = {}
 
     def positivity_positions(self, x: Floats) -> Floats:
         """Return where on the axis the positivity points are."""
@@ -55,19 +63,29 @@ class Unbinned:
 
     def expected(self, x: Floats, count: float) -> Events:
         """Return Asimov data at one point. A plain channel has `count` events."""
-        nodes, weight, _ = self.probes(x, np.linspace(*self.density.edges, 65))
+        nodes, weight, _ = self.probes(x, np.linspace(*self.density.edges, _EVEN_EDGES))
         return Events(nodes, weight if self.extended else weight * count / weight.sum())
+
+    def _cumulative(self, x: Floats) -> tuple[Floats, Floats]:
+        """Return points along the axis, and the expected number of events below each."""
+        if (key := x.tobytes()) in self._cumulatives:
+            return self._cumulatives[key]
+        nodes, weight, _ = self.probes(x, np.linspace(*self.density.edges, _EVEN_EDGES))
+        marks = np.concatenate([self.density.edges[:1], nodes[0], self.density.edges[1:]])
+        if self.channel.masked:
+            marks = np.union1d(marks, self.channel.masked)
+        few = self.extended and weight.sum() < _FEW_EVENTS
+        edges = subdivided(marks, _COARSE if few else _FINE)
+        middles = (edges[1:] + edges[:-1])[None] / 2
+        mass = self.density.values(x, middles).sum(axis=1)[0].clip(0) * np.diff(edges)
+        table = edges, np.append(0, (mass * self.channel.open_bins(edges)).cumsum())
+        if few:
+            self._cumulatives = dict([*self._cumulatives.items(), (key, table)][-_REMEMBERED:])
+        return table
 
     def draw(self, x: Floats, count: float, size: int, rng: np.random.Generator) -> Events:
         """Return random datasets at one point. A plain channel has `count` events in each."""
-        nodes = self.expected(x, count).x[0]
-        marks = np.concatenate([self.density.edges[:1], nodes, self.density.edges[1:]])
-        if self.channel.masked:
-            marks = np.union1d(marks, self.channel.masked)
-        edges = subdivided(marks, 16)
-        middles = (edges[1:] + edges[:-1])[None] / 2
-        mass = self.density.values(x, middles).sum(axis=1)[0].clip(0) * np.diff(edges)
-        cumulative = np.append(0, (mass * self.channel.open_bins(edges)).cumsum())
+        edges, cumulative = self._cumulative(x)
         counts = np.full(size, round(count))
         if self.extended:
             drawn = poisson_counts(cumulative[-1:], size, rng, _MOST_EVENTS / size)

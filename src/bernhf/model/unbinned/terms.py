@@ -15,7 +15,7 @@ are rows of the likelihood, which the fit keeps at or above zero exactly as it d
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from bernhf.arrays import Bools, Floats
-from bernhf.model.column_groups import Categories
+from bernhf.model.column_groups import ColumnGroups
 from bernhf.model.data import Events
 from bernhf.model.layout import Layout, Sample
 from bernhf.model.norm_factors import Scalars
@@ -34,7 +34,7 @@ from bernhf.model.stacked.chain import Chain, SlotSlopes
 from bernhf.model.stacked.inputs import Inputs, InputState
 from bernhf.model.stacked.stacks import Designs, seconds_of
 from bernhf.model.unbinned.channel import Unbinned
-from bernhf.model.unbinned.curves import Density
+from bernhf.model.unbinned.density import Density
 from bernhf.model.unbinned.density_points import BlockPoints, PointState, rows_of
 from bernhf.model.unbinned.totals import Curves, CurveStack
 from bernhf.shapes.autodiff import Jet
@@ -123,8 +123,8 @@ class _BlockPlan:
 
     def __init__(self, block: Block, channels: Sequence[Unbinned]) -> None:
         self.block, self._stacks = block, list(map(CurveStack, block.stacks))
-        self._at_events = list(map(_StackAtPoints, self._stacks))
-        self._at_points = list(map(_StackAtPoints, self._stacks))
+        self._event_stacks = list(map(_StackAtPoints, self._stacks))
+        self._point_stacks = list(map(_StackAtPoints, self._stacks))
         self._plain = np.array([not channel.extended for channel in channels], dtype=bool)
         points = [channel.positivity_points for channel in channels]
         self.points = BlockPoints(block, points) if any(map(len, points)) else None
@@ -139,7 +139,8 @@ class _BlockPlan:
     ) -> tuple[Floats, tuple[Any, ...], tuple[Any, ...]]:
         """Return the table at some of x, (batch, channels, points), and each stack's rest."""
         piece = piece or slice(0, x.shape[2])
-        table, seconds, designs = self.block.zeros(len(values), x[:, :, piece].shape[2]), [], []
+        batch = max(len(values), len(x))
+        table, seconds, designs = self.block.zeros(batch, x[:, :, piece].shape[2]), [], []
         for at_points, stack, curve in zip(stacks, self.block.stacks, curves, strict=True):
             e, design = at_points.at(curve, values, x, piece)
             stack.fill(table, e, design)
@@ -153,41 +154,70 @@ class _BlockPlan:
             if second:
                 stack.add_seconds(half, second, design, weights[:, stack.channels])
 
+    def _at_events(
+        self, curves: list[Curves], values: Floats, events: BlockEvents
+    ) -> Iterator[tuple[Floats, Floats, tuple[Floats, Any, Any]]]:
+        """Yield, for each piece of the events, their weights, f, and what `_tabulate` gives."""
+        amplitudes = self.block.amplitudes(values)
+        step = max(_PIECE // (max(len(values), len(events.x)) * self.block.shape[0]), _SHORTEST_RUN)
+        for piece in (slice(k, k + step) for k in range(0, events.x.shape[2], step)):
+            tabulated = self._tabulate(self._event_stacks, curves, values, events.x, piece)
+            f, weight = (amplitudes @ tabulated[0])[:, :, 0], events.weight[:, :, piece]
+            if not np.minimum.reduce(f, axis=None) > _NO_DENSITY:
+                f = np.where(
+                    weight != 0, np.where(f > _NO_DENSITY, f, 0), events.typical[:, :, None]
+                )
+            yield weight, f, tabulated
+
     def _event_sums(
         self, curves: list[Curves], values: Floats, events: BlockEvents
     ) -> tuple[Floats, Floats, Floats, Floats]:
         """Return the sums of ln(f/typical), of the table and the seconds over f, and of squares."""
-        block, batch, (channels, slots) = self.block, len(values), self.block.shape
+        batch, (channels, slots) = len(values), self.block.shape
         logs, sums = np.zeros((batch, channels)), np.zeros((batch, channels, slots))
-        half, products = block.zeros(batch, slots), np.zeros((batch, channels, slots, slots))
-        amplitudes, typical = block.amplitudes(values), events.typical[:, :, None]
-        step = max(_PIECE // (batch * channels), _SHORTEST_RUN)
-        for piece in (slice(k, k + step) for k in range(0, events.x.shape[2], step)):
-            table, seconds, designs = self._tabulate(
-                self._at_events, curves, values, events.x, piece
-            )
-            f, weight = (amplitudes @ table)[:, :, 0], events.weight[:, :, piece]
-            if not np.minimum.reduce(f, axis=None) > _NO_DENSITY:
-                f = np.where(weight != 0, np.where(f > _NO_DENSITY, f, 0), typical)
+        half, products = self.block.zeros(batch, slots), np.zeros((batch, channels, slots, slots))
+        for weight, f, (table, seconds, designs) in self._at_events(curves, values, events):
             ratio = weight / f
-            logs += np.vecdot(np.log(f / typical), weight)
+            logs += np.vecdot(np.log(f / events.typical[:, :, None]), weight)
             sums += np.matvec(table, ratio)
             self.add_seconds(half, seconds, designs, ratio)
             products += (table * (ratio / f)[:, :, None]) @ table.mT
         return logs, sums, half, products
 
+    def _totals(self, curves: list[Curves], values: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return each channel's total, and the integrals of the table and of the seconds."""
+        block, batch = self.block, len(values)
+        sums, half = block.zeros(batch), block.zeros(batch, block.shape[1])
+        for stack, curve in zip(self._stacks, curves, strict=True):
+            stack.add_totals(sums, half, curve, values)
+        sums = block.by_channel(sums)
+        return np.vecdot(block.amplitudes(values)[:, :, 0], sums), sums, half
+
+    def _value(self, total: Floats, count: Floats, logs: Any) -> Floats:
+        if not self._plain.any():
+            return total - count - logs
+        return (
+            np.where(self._plain, xlogy(count, total / np.maximum(count, 1)), total - count) - logs
+        )
+
+    def value(self, values: Floats, events: BlockEvents) -> Floats:
+        """Return each channel's term with no derivatives, given all inputs."""
+        curves, typical = (
+            [stack.curves(values) for stack in self._stacks],
+            events.typical[..., None],
+        )
+        pieces = self._at_events(curves, values, events)
+        logs = sum(np.vecdot(np.log(f / typical), weight) for weight, f, _ in pieces)
+        return self._value(self._totals(curves, values)[0], events.number, logs)
+
     def at(self, values: Floats, events: BlockEvents) -> BlockTerm:
         """Evaluate everything in one pass over the events, given all inputs."""
-        block, batch = self.block, len(values)
+        block, count = self.block, events.number
         curves, scales = [stack.curves(values) for stack in self._stacks], block.scales(values)
-        totals, total_half = block.zeros(batch), block.zeros(batch, block.shape[1])
-        for stack, curve in zip(self._stacks, curves, strict=True):
-            stack.add_totals(totals, total_half, curve, values)
-        totals = block.by_channel(totals)
-        total, count = np.vecdot(block.amplitudes(values)[:, :, 0], totals), events.number
+        total, totals, total_half = self._totals(curves, values)
         logs, sums, half, products = self._event_sums(curves, values, events)
         excess, products = total / np.maximum(count, 1), scaled_products(products, scales)
-        value, scoring = total - count - logs, products * excess[:, :, None, None]
+        value, scoring = self._value(total, count, logs), products * excess[:, :, None, None]
         if self._plain.any():  # N ln total weighs the total's derivatives, and adds their products
             plain = self._plain[:, None, None]
             mean = np.where(plain[..., 0], totals * scales / total[:, :, None], 0)[..., None]
@@ -197,7 +227,6 @@ class _BlockPlan:
             )
             scoring = np.where(plain, products + centre - mixed - mixed.mT, scoring)
             products = products - centre
-            value = np.where(self._plain, xlogy(count, excess) - logs, value)
             weight, excess = (
                 np.where(self._plain, count / total, 1),
                 np.where(self._plain, 1, excess),
@@ -206,7 +235,7 @@ class _BlockPlan:
             block.by_channel(total_half)[...] *= weight[:, :, None, None]
         sums = totals - sums
         hessian = products + block.curvature(scales, sums, total_half - half)
-        tabulate = partial(self._tabulate, self._at_points, curves, values)
+        tabulate = partial(self._tabulate, self._point_stacks, curves, values)
         points = self.points.at(values, tabulate) if self.points else None
         return BlockTerm(value, sums * scales, hessian, scoring, excess, points)
 
@@ -226,7 +255,7 @@ class Terms:
         inputs: Inputs,
         unbinned: Sequence[Unbinned],
         centred: Sequence[Sequence[Sample]],
-        groups: Categories,
+        groups: ColumnGroups,
     ) -> None:
         self._inputs, self._groups, self.unbinned = inputs, groups, list(unbinned)
         formulas = (member.formula for member in inputs.of.values())
@@ -248,6 +277,27 @@ class Terms:
             self._samples.append([centred[k] for k in block])
             self._channels.append([])
         self._plans: dict[frozenset[int], _Plan] = {}
+
+    def _plan(self, held: Collection[int]) -> _Plan:
+        if (key := frozenset(held)) not in self._plans:
+            chain = Chain(self._inputs, self._samples, self._groups, key, templates=False)
+            self._plans[key] = _Plan(chain, self._channels)
+        return self._plans[key]
+
+    def footprint(self, events: Sequence[Events]) -> int:
+        """Return roughly how many numbers one dataset like these takes at a time."""
+        chain, size = self._plan(()).chain, 0
+        for k, block in enumerate(chain.blocks):
+            lists = [events[place] for place in self._places[k]] if self._channels[k] else []
+            points = min(max((seen.x.shape[1] for seen in lists), default=_PIECE), _SHORTEST_RUN)
+            size += block.inputs.size * (points + block.shape[1] + chain.columns.width)
+        return size
+
+    def of_events(self, x: Floats, events: tuple[BlockEvents, ...]) -> Floats:
+        """Return the sum of the unbinned channels' terms at one point, for a batch of datasets."""
+        plan, values = self._plan(self.in_shapes), self._inputs.at(x).values
+        pairs = zip(plan.blocks[: len(self._places)], events, strict=False)
+        return joined([block.value(values, seen) for block, seen in pairs]).sum(axis=1)
 
     def prepare(self, events: Sequence[Events] | None) -> tuple[BlockEvents, ...]:
         """Lay out a batch of datasets, given each unbinned channel's events, or with none."""
@@ -275,10 +325,7 @@ class Terms:
         self, x: Floats, events: tuple[BlockEvents, ...], held: Collection[int] = ()
     ) -> TermState:
         """Evaluate at x, (batch, parameters). Derivatives by what is `held` are left out."""
-        if (key := frozenset(held)) not in self._plans:
-            chain = Chain(self._inputs, self._samples, self._groups, key, templates=False)
-            self._plans[key] = _Plan(chain, self._channels)
-        plan, inputs = self._plans[key], self._inputs.at(x)
+        plan, inputs = self._plan(held), self._inputs.at(x)
         pairs = zip(plan.blocks, events, strict=True)
         blocks = tuple(block.at(inputs.values, seen) for block, seen in pairs)
         none = np.empty((len(x), 0))
@@ -372,7 +419,7 @@ def terms_of(
     parameters: Parameters,
     scalars: Scalars,
     factors: list[Factor],
-    groups: Categories,
+    groups: ColumnGroups,
     negative_factors: bool,
 ) -> Terms | None:
     """Return a model's terms, if it has any."""
