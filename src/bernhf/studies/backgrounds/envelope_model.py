@@ -13,6 +13,7 @@ from bernhf.model import Model
 from bernhf.model.forms import Forms
 from bernhf.spec import Workspace
 from bernhf.spec.editing.parameters import set_name
+from bernhf.spec.forms import parameter_names
 from bernhf.studies.backgrounds.function_families import (
     CategoryFamilies,
     category_families,
@@ -117,7 +118,7 @@ class _Counter:
                 counted = self._one_by_one(category, [*variants, *(m.variant for m in members)])
             else:  # no parameter is redundant at the highest orders, so none is below them
                 counted = [_Candidate(v, _coefficients(top, v)) for v in variants]
-                kept = (m for m in members if self._has_wanted(category, m.variant, m.fitter))
+                kept = (m for m in members if self._has_wanted(category, m.variant))
                 counted += [
                     _Candidate(m.variant, m.rank - category.rank_without_polynomials) for m in kept
                 ]
@@ -136,23 +137,26 @@ class _Counter:
         where = f"{category.category.name}: " if len(self._categories) > 1 else ""
         self.notes.append(f"Left out {where}{variant.name}, {why}.")
 
-    def _has_wanted(self, category: CategoryFamilies, variant: Variant, fitter: Fitter) -> bool:
-        stated, places = (
-            category.category.fitter.model.parameters.positions,
-            fitter.model.parameters.positions,
-        )
-        if lacking := [name for name in self._wanted if name in stated and name not in places]:
-            self._leave_out(category, variant, f"which has no parameter {lacking[0]}")
-        return not lacking
+    def _has_wanted(self, category: CategoryFamilies, variant: Variant) -> bool:
+        """Say whether a candidate keeps the wanted parameters of the samples that it replaces."""
+        for sample in category.category.fitter.model.layout.samples:
+            if replacement := variant.samples.get((sample.channel.name, sample.name)):
+                before, after = (
+                    parameter_names(s, sample.channel.spec) for s in (sample.spec, replacement)
+                )
+                if lacking := sorted((before - after).intersection(self._wanted)):
+                    self._leave_out(category, variant, f"which has no parameter {lacking[0]}")
+                    return False
+        return True
 
     def _one_by_one(self, category: CategoryFamilies, variants: list[Variant]) -> list[_Candidate]:
         """Count by the rank of each candidate's model, with what other categories share held."""
         alone = len(self._categories) == 1
         counted, cause = [], ""
         for variant in variants:
-            fitter = variant.fitter(self._base if alone else category.category.fitter)
-            if not self._has_wanted(category, variant, fitter):
+            if not self._has_wanted(category, variant):
                 continue
+            fitter = variant.fitter(self._base if alone else category.category.fitter)
             sets, shared = fitter.model.parameters.sets, () if alone else category.category.shared
             held = (
                 i for name in shared if name in sets for i in range(len(fitter.start))[sets[name]]

@@ -11,21 +11,27 @@ then describes them. `family_forms` has the functions.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
+import numpy as np
+
+from bernhf.arrays import Floats
 from bernhf.errors import ResultError
 from bernhf.infer.estimation.goodness_of_fit import BAD_FIT, goodness_of_fit
 from bernhf.infer.estimation.goodness_p_value import calibrated
 from bernhf.infer.minimization.fitter import Fitter
-from bernhf.studies.backgrounds.family_forms import Form, forms
+from bernhf.spec.forms import parameter_names
+from bernhf.studies.backgrounds.family_forms import Form, Function, forms
 from bernhf.studies.backgrounds.model_variants import Variant, ladder, stated_orders
 from bernhf.studies.budget import require_reviewable
 from bernhf.studies.categories import Category, find_categories
-from bernhf.studies.order_selection.ladder import Fits, ModelLadder, Orders
+from bernhf.studies.order_selection.ladder import Fits, ModelLadder, Orders, order_along
 from bernhf.studies.order_selection.margin import Margin
 from bernhf.studies.order_selection.nested_models import NestedModels
 from bernhf.studies.order_selection.rules import Rule, select_on
 from bernhf.studies.plan import SelectionPlan
+from bernhf.studies.related_fitter import own_measurement, related_fitter
 
 #: Where counts are low, the goodness of fit comes from at most this many toys: enough to reject.
 _MOST_TOYS = 200
@@ -65,6 +71,14 @@ class Family(ModelLadder):
     def n_tuned(self, key: Orders) -> int:
         """See `ModelLadder`."""
         return self._variant(key).n_tuned
+
+    def rank(self, key: Orders) -> int:
+        """See `ModelLadder`. Each order of a function adds a parameter, until the bins run out."""
+        if key == self.floor or not isinstance(self._form, Function):
+            return super().rank(key)
+        added = order_along(key, (0, 0)) - order_along(self.floor, (0, 0))
+        rank = super().rank(self.floor) + added
+        return rank if rank < self.bins // 2 else super().rank(key)
 
     def _member(self, key: Orders) -> Member:
         return Member(self._variant(key), self.fitter(key), self.rank(key))
@@ -157,9 +171,10 @@ class CategoryFamilies:
         # The forms need every polynomial on, with at least one coefficient.
         key = tuple(o if o and any(o) else (1,) * known[name].n_axes for name, o in pairs)
         fitter, fit = nested.fitter(key), self._fits[key]
-        applicable = forms(
-            fitter, fit.values[0] if fit.converged[0] else fitter.start, nested.names
+        fitter, values = _with_frozen_peaks(
+            fitter, fit.values[0] if fit.converged[0] else fitter.start
         )
+        applicable = forms(fitter, values, nested.names)
         return [Family(form, fitter, nested.names, self.plan) for form in applicable]
 
     def orders(self) -> list[Variant]:
@@ -173,6 +188,31 @@ class CategoryFamilies:
     def members(self) -> list[Member]:
         """Return the envelope's candidates from the families that describe the data."""
         return [m for family in self.families if not family.fault for m in family.members()]
+
+
+def _with_frozen_peaks(fitter: Fitter, values: Floats) -> tuple[Fitter, Floats]:
+    """Make constants of the fixed or constrained shape parameters that no polynomial's sample has.
+
+    A signal's scale and resolution hardly move with the background's function, and as constants
+    they spare each member's fit most of its cost. Return that fitter, and the values in its model.
+    """
+    model, parameters = fitter.model, fitter.model.parameters
+    frozen = parameters.shapes & (fitter.fixed | parameters.is_constrained)
+    under = {
+        name
+        for f in model.factors
+        for name in parameter_names(f.sample.spec, f.sample.channel.spec)
+    }
+    by_name = dict(zip(parameters.names, values.tolist(), strict=True))
+    constants = {
+        name: by_name[name]
+        for name in compress(by_name, frozen)
+        if name not in under and name != model.poi
+    }
+    if not constants:
+        return fitter, values
+    fitter = related_fitter(fitter, own_measurement(fitter).freeze_shapes(constants))
+    return fitter, np.array([by_name[name] for name in fitter.model.parameters.names])
 
 
 def category_families(
