@@ -24,6 +24,8 @@ def _run(reader, command, folder):
     programs = Path(os.environ[READERS[reader]]).parent
     env = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     env["PATH"] = f"{programs}{os.pathsep}{env['PATH']}"
+    for sysroot in programs.parent.glob("*-conda-*/sysroot"):  # ROOT 6.32 finds its headers by this
+        env["CONDA_BUILD_SYSROOT"] = str(sysroot)
     with open(folder / f"{reader}.log", "w") as log:
         subprocess.run(command, cwd=folder, env=env, stdout=log, stderr=log, check=True)
 

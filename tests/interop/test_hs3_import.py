@@ -147,7 +147,7 @@ def test_an_unknown_key_is_refused_wherever_it_could_matter(name):
         ("abs", 0.928, 0.392),
         ("two_axes", 1.109, 0.460),
         ("bernstein_events", 63.8, 15.4),
-        ("bernstein_bins", 52.3, 15.1),
+        ("bernstein_bins", 51.816, 15.1),  # SciPy, on the closed form. Minuit stops at 52.3.
         ("gauss_exp", 24.72, 6.48),
     ],
 )

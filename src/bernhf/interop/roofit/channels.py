@@ -145,6 +145,8 @@ class Channel:
 
     def template(self, histogram: Histogram) -> Json:
         """Return the keys of a sample that is a histogram, with its own total."""
+        if isinstance(self.data, Histogram) and histogram.observables == self.axes:
+            return {"data": histogram.counts.tolist()}
         steps = Steps(histogram.observables, histogram.counts.tolist(), is_histogram=True)
         with placed(f"channel {self.name!r}"):
             if (contents := self.bin_contents(steps)) is not None:

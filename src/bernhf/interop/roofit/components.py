@@ -28,7 +28,7 @@ class Variable(NamedTuple):
     constant: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Axis:
     """An observable with its bins. Of events, only the two ends matter."""
 
@@ -90,7 +90,11 @@ class Events:
 
 
 class Component(ABC):
-    """A variable, function or pdf. Its `kind` and its members go by the names of RooFit's C++."""
+    """A variable, function or pdf. Its `kind` and its members go by the names of RooFit's C++.
+
+    Two flags are ours, for where HS3 differs from a stored workspace: whether a formula `truncates`
+    a quotient of whole numbers, and whether a sum always `normalises` its parts.
+    """
 
     kind: str
     name: str

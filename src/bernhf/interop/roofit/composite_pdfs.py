@@ -41,6 +41,22 @@ def as_curve(translator: Translator, density: Density, *, normalised: bool = Fal
     return density.value / density.integral
 
 
+def _unnormalised(translator: Translator, density: Density) -> Term:
+    """Return a factor of a `RooProdPdf` as Combine has it.
+
+    It evaluates the factors with no observables to normalise over. A sum then weighs the bare
+    values of its parts, so its coefficients are no longer fractions.
+    """
+    if not isinstance(density, Mixture) or density.always_normalised:
+        return as_curve(translator, density)
+    for part in density.parts:
+        inner = part.density
+        if isinstance(inner, Curve) and inner.integral is None and not inner.has_roofits_scale:
+            cause = f"Combine does not normalise {part.name!r} here, and its own scale is not known"
+            raise InputError(Problem("", cause, "Write it as a sum of products."))
+    return total(part.weight * _unnormalised(translator, part.density) for part in density.parts)
+
+
 def _factor(scope: Scope, pdf: Component) -> Term:
     return as_curve(scope.translator, scope.translator.density(pdf))
 
@@ -100,7 +116,8 @@ def _sum(scope: Scope) -> Density:
         component.refuse("its coefficients depend on the observable")
     densities = list(map(scope.translator.density, pdfs))
     parts = list(map(Part, (pdf.name for pdf in pdfs), shares, densities))
-    return densities[0] if len(pdfs) == 1 else Mixture(parts)
+    is_normalised = bool(component.number("normalises", 0) or component.arguments("_refCoefNorm"))
+    return densities[0] if len(pdfs) == 1 else Mixture(parts, is_normalised)
 
 
 def _product(scope: Scope) -> Density:
@@ -111,7 +128,7 @@ def _product(scope: Scope) -> Density:
     densities = list(map(scope.translator.density, pdfs))
     if len(densities) == 1:
         return densities[0]
-    factors = [as_curve(scope.translator, density) for density in densities]
+    factors = [_unnormalised(scope.translator, density) for density in densities]
     for pdf, factor in zip(pdfs, factors, strict=True):
         if not factor.axes and not factor.is_number:
             remedy = "A constraint belongs in a param line, or in aux_distributions."
@@ -146,7 +163,7 @@ def _generic(scope: Scope) -> Curve:
                 f"the pdf {stand_ins[inner.pop()]!r} in its formula is not a factor of the whole"
             )
             scope.component.refuse(cause, "Use a RooAddPdf or a RooProdPdf.")
-    return Curve(value)
+    return Curve(value, has_roofits_scale=not stand_ins)
 
 
 def _choice(scope: Scope) -> Choice:

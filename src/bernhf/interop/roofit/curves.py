@@ -5,6 +5,7 @@ Each becomes one of our named shapes where that is the same curve, and otherwise
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -107,8 +108,8 @@ def _exponential(scope: Scope, x: Term, slope: Term) -> Curve:
     if not _is_plain(x, slope):
         return Curve(exp(slope * x))
     lo, hi = scope.axis(x).ends
-    integral = (hi - lo) * _mean_of_exp(slope * (hi - lo))
-    return Curve(exp(slope * (x - lo)), integral, Shape("exponential", {"slope": slope}))
+    integral = (hi - lo) * exp(slope * lo) * _mean_of_exp(slope * (hi - lo))
+    return Curve(exp(slope * x), integral, Shape("exponential", {"slope": slope}))
 
 
 def _roo_exponential(scope: Scope) -> Curve:
@@ -122,10 +123,10 @@ def _power_law(scope: Scope, x: Term, exponent: Term, origin: Operand = 0) -> Cu
     if not _is_plain(x, exponent, origin) or scope.axis(x).ends[0] <= origin.value:
         return Curve((x - origin) ** exponent)
     lo, hi = (end - origin for end in scope.axis(x).ends)
-    integral = lo * log(hi / lo) * _mean_of_exp((exponent + 1) * log(hi / lo))
+    integral = lo ** (exponent + 1) * log(hi / lo) * _mean_of_exp((exponent + 1) * log(hi / lo))
     is_named = origin.is_number and not origin.value
     shape = Shape("power_law", {"exponent": exponent}) if is_named else None
-    return Curve(((x - origin) / lo) ** exponent, integral, shape)
+    return Curve((x - origin) ** exponent, integral, shape)
 
 
 def _power(exponent: str) -> Callable[[Scope], Curve]:
@@ -334,7 +335,15 @@ def _shifted_power(scope: Scope) -> Curve:
 
 
 def _sum_of_two(scope: Scope, first: Curve, second: Curve) -> Mixture:
-    return Mixture([Part("1", scope["f"], first), Part("2", 1 - scope["f"], second)])
+    parts = [Part("1", scope["f"], first), Part("2", 1 - scope["f"], second)]
+    return Mixture(parts, always_normalised=True)
+
+
+def _of_unit_area(curve: Curve) -> Curve:
+    """Combine's dimuon pdfs divide themselves by their integrals."""
+    if curve.value is None or curve.integral is None:
+        return curve
+    return replace(curve, value=curve.value / curve.integral, integral=term_of(1))
 
 
 CURVES: dict[str, Callable[[Scope], Density]] = {
@@ -364,8 +373,8 @@ CURVES: dict[str, Callable[[Scope], Density]] = {
     "RooStepBernstein": _step_bernstein,
     **dict.fromkeys(("RooExpPoly", "RooLegacyExpPoly"), _exponential_polynomial),
     "RooModZPdf": _modified_z,
-    "RooExpPdf": lambda scope: _exponential(scope, scope["x"], scope["a1"]),
-    "RooPowerLawPdf": _shifted_power,
+    "RooExpPdf": lambda scope: _of_unit_area(_exponential(scope, scope["x"], scope["a1"])),
+    "RooPowerLawPdf": lambda scope: _of_unit_area(_shifted_power(scope)),
     "RooSumTwoExpPdf": lambda scope: _sum_of_two(
         scope, *(_exponential(scope, scope["x"], scope[slope]) for slope in ("a1", "a2"))
     ),

@@ -28,6 +28,7 @@ class Curve:
 
     `value` is None if no expression has it, and `integral`, that of `value` over the axis, is None
     if it has no closed form. With `integrated`, a bin holds its integral and not its central value.
+    A curve with an `integral`, or that `has_roofits_scale`, has RooFit's own constant too.
     """
 
     value: Term | None
@@ -35,6 +36,7 @@ class Curve:
     shape: Shape | None = None
     polynomial: Polynomial | None = None
     integrated: Axis | None = None
+    has_roofits_scale: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Mixture:
     """A sum of pdfs, each normalised over the axis, whose shares add up to 1."""
 
     parts: list[Part]
+    #: Whether it normalises its parts even where no observables are named, as in a product.
+    always_normalised: bool = False
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ class RooFiles:
         renamed: Mapping[str, str] | None = None,
     ) -> None:
         self._translation = Translation(Parameters(values, named, renamed))
-        self._files: dict[Path, RootFile] = {}
+        self._files: dict[FilePath, RootFile] = {}
 
     @property
     def notes(self) -> list[str]:
@@ -67,8 +67,8 @@ class RooFiles:
 
     def _workspace(self, path: FilePath, name: str) -> tuple[StoredWorkspace, str]:
         workspace, _, inner = name.partition(":")
-        if (path := Path(path)) not in self._files:
-            self._files[path] = RootFile(path)
+        if path not in self._files:
+            self._files[path] = RootFile(Path(path))
         return self._files[path].workspace(workspace), inner
 
     def get(self, path: FilePath, name: str) -> Shape | None:

@@ -50,28 +50,33 @@ def _range(binning: Streamed) -> tuple[float, float]:
 
 
 @lru_cache(maxsize=256)
-def _equal_edges(lo: float, hi: float, bins: int) -> Floats:
-    if not 0 < bins <= MAX_BINS:
+def _checked_axis(name: str, unit: str, lo: float, hi: float, bins: int | bytes) -> Axis:
+    """Return an axis of equal bins, or of stored boundaries. Thousands of histograms share one."""
+    _finite(np.array([lo, hi]))
+    if isinstance(bins, bytes):
+        edges = _finite(np.frombuffer(bins, ">d"))
+        edges = np.concatenate([[lo], edges[(lo < edges) & (edges < hi)], [hi]])
+    elif 0 < bins <= MAX_BINS:
+        edges = np.linspace(lo, hi, bins + 1)
+    else:
         raise InputError(f"an axis must have from 1 to {MAX_BINS:,} bins")
-    return np.linspace(lo, hi, bins + 1)
+    if not (edges[1:] > edges[:-1]).all():
+        raise DamageError(f"the edges of {quoted(name)} do not increase")
+    return Axis(name, edges, unit)
 
 
 def _axis(variable: Streamed) -> Axis:
     name = _name(variable)
     if variable.kind != "RooRealVar":
-        raise InputError(
-            f"its observable {quoted(name)} is a {quoted(variable.kind)}, and no RooRealVar"
-        )
+        cause = f"its observable {quoted(name)} is a {quoted(variable.kind)}, and no RooRealVar"
+        raise InputError(cause)
     binning = variable.member("_binning", Streamed)
-    lo, hi = _finite(np.array(_range(binning))).tolist()
+    ends, bins = _range(binning), 1
     if binning.kind == "RooBinning":
-        edges = _finite(binning.member("_boundaries", np.ndarray))
-        edges = np.concatenate([[lo], edges[(lo < edges) & (edges < hi)], [hi]])
-    else:
-        edges = _equal_edges(lo, hi, binning.get("_nbins", 1))
-    if not (edges[1:] > edges[:-1]).all():
-        raise DamageError(f"the edges of {quoted(name)} do not increase")
-    return Axis(name, edges, variable.member("_unit", str))
+        bins = binning.member("_boundaries", np.ndarray).tobytes()
+    elif binning.kind == "RooUniformBinning":
+        bins = binning.member("_nbins", int)
+    return _checked_axis(name, variable.member("_unit", str), *ends, bins)
 
 
 def _histogram(stored: Streamed) -> Histogram:

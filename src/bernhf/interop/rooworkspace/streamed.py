@@ -66,6 +66,7 @@ class Buffer:
     def __init__(self, content: bytes, streamers: Mapping[str, Mapping[int, Sequence[Member]]]):
         self.content, self._streamers = content, streamers
         self._declared: dict[str, frozenset[str]] = {}
+        self._routes: dict[tuple[str, int, str], Sequence[Member]] = {}
         self._class_names: dict[int, str] = {}
 
     def declared(self, kind: str, depth: int = 0) -> frozenset[str]:
@@ -81,32 +82,36 @@ class Buffer:
             self._declared[kind] = frozenset(m.name for m in members).union(*bases)
         return self._declared[kind]
 
-    def _layout(self, kind: str, at: int) -> tuple[Sequence[Member], int]:
-        """Return the members of the object at an offset, and the offset of the first."""
-        (version,) = _short(self.content, at + 4)
-        if kind in _BY_HAND:
-            return _BY_HAND[kind], at + 6
+    def _route(self, kind: str, version: int, name: str) -> Sequence[Member]:
+        """Return a class's members up to one of a name, or up to the base that has it, if any."""
         versions = self._streamers.get(kind, {})
         if version <= 0 and len(versions) == 1:  # a checksum stands in for the version
-            return next(iter(versions.values())), at + 10
-        if version not in versions:
+            (version,) = versions
+        if kind not in _BY_HAND and version not in versions:
             raise DamageError(f"the file does not describe version {version} of class {kind!r}")
-        return versions[version], at + 6
+        members = _BY_HAND.get(kind) or versions[version]
+        # A class may declare a member again, and its own then hides that of its base.
+        places = [i for i, member in enumerate(members) if member.name == name]
+        places += [
+            i for i, m in enumerate(members) if m.code == _BASE and name in self.declared(m.name)
+        ]
+        return members[: places[0] + 1] if places else ()
 
     def locate(self, kind: str, at: int, name: str) -> tuple[Member, int, dict[str, int]] | None:
         """Find a member. Also return the offsets of those before it, which may hold its count."""
-        members, at = self._layout(kind, at)
-        offsets: dict[str, int] = {}
-        # A class may declare a member again, and its own then hides that of its base.
-        inherited = all(member.name != name for member in members)
-        for member in members:
-            if member.name == name:
-                return member, at, offsets
-            if inherited and member.code == _BASE and name in self.declared(member.name):
-                return self.locate(member.name, at, name)
-            offsets[member.name] = at
-            at = self._after(member, at, offsets)
-        return None
+        while True:
+            (version,) = _short(self.content, at + 4)
+            if (key := (kind, version, name)) not in self._routes:
+                self._routes[key] = self._route(*key)
+            if not (route := self._routes[key]):
+                return None
+            at += 6 if version > 0 else 10
+            offsets: dict[str, int] = {}
+            for member in route[:-1]:
+                offsets[member.name] = at
+                at = self._after(member, at, offsets)
+            if (kind := route[-1].name) == name:
+                return route[-1], at, offsets
 
     def _end(self, at: int) -> int:
         (count,) = _word(self.content, at)

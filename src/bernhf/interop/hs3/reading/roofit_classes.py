@@ -65,7 +65,9 @@ _DISTRIBUTIONS = {
     "bernstein_poly_dist": _Class("RooBernstein", _SERIES),
     "generic_dist": _Class("RooGenericPdf", _FORMULA, _NO_QUOTIENTS),
     "histogram_dist": _Class("RooHistPdf", {"_dataHist": "data"}, {"_intOrder": 0}),
-    "mixture_dist": _Class("RooAddPdf", {"_pdfList": "summands", "_coefList": "coefficients"}),
+    "mixture_dist": _Class(
+        "RooAddPdf", {"_pdfList": "summands", "_coefList": "coefficients"}, {"normalises": 1}
+    ),
     "product_dist": _Class("RooProdPdf", {"_pdfList": "factors"}),
     "weighted_sum_dist": _Class("RooRealSumPdf", _WEIGHTED | {"_extended": "extended"}),
     "efficiency_product_pdf_dist": _Class("RooEffProd", {"_pdf": "pdf", "_eff": "eff"}),
