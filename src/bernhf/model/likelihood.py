@@ -8,6 +8,7 @@ Values leave out constants, so that in a binned model they are half the deviance
 """
 
 import copy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from bernhf.model.binned.separable import SeparableCells, is_separable
 from bernhf.model.binned.yields import Cells
 from bernhf.model.column_groups import Categories
 from bernhf.model.constraints import Constraints
-from bernhf.model.data import Data
+from bernhf.model.data import Data, Events
 from bernhf.model.formula import Formula
 from bernhf.model.functions import functions_of
 from bernhf.model.layout import Layout
@@ -29,7 +30,7 @@ from bernhf.model.parameters import Parameters
 from bernhf.model.poisson import poisson_constant, poisson_terms, reciprocal
 from bernhf.model.polynomials import Factor
 from bernhf.model.positive_polynomials import PositivePolynomials
-from bernhf.model.unbinned.terms import BlockEvents, TermState, terms_of
+from bernhf.model.unbinned.terms import BlockEvents, Terms, TermState, terms_of
 
 #: Counts below this are 0 to the fit.
 NEGLIGIBLE = 1e-10
@@ -60,6 +61,25 @@ class Point(NamedTuple):
     terms: TermState | None
 
 
+@dataclass
+class _LastPoint:
+    """The bins at the last single point, with their first derivatives once those are known."""
+
+    key: Any = None
+    state: Any = None
+    derivatives: Any = None
+
+
+@dataclass
+class _KeptEvents:
+    """One dataset's `events`, as they were `prepared`, and their terms at the last single point."""
+
+    events: tuple[Events, ...] = ()
+    prepared: tuple[BlockEvents, ...] = ()
+    key: Any = None
+    state: Any = None
+
+
 class Likelihood:
     """Call under `np.errstate(all="ignore")`: points outside the domain are expected."""
 
@@ -86,6 +106,7 @@ class Likelihood:
             {*self.cells.in_expressions, *(terms.in_shapes if terms else ())}
         )
         self._held: frozenset[int] = frozenset()
+        self._last_point, self._kept = _LastPoint(), _KeptEvents()
         self._last_held: tuple[list[float], Likelihood] | None = None
         self.linear_bins = self._linear_factors and not self.cells.in_expressions
         self._point_rows = slice(self.n_bins, self.n_bins + (terms.n_rows if terms else 0))
@@ -173,8 +194,27 @@ class Likelihood:
         if self._has_positive:
             positive = self._widths.repeat(data.size, axis=0)
             positive[:, self.constraints.index] |= (data.aux > 0) & self.constraints.counted
-        events = self.terms.prepare(data.events) if self.terms else ()
+        events = self._prepared(self.terms, data.events) if self.terms else ()
         return PreparedData(self._weights, counts, inverse, lift, constraints, positive, events)
+
+    def _prepared(self, terms: Terms, events: tuple[Events, ...]) -> tuple[BlockEvents, ...]:
+        """Prepare events. One dataset is kept, unless the last was much larger and so dearer."""
+        kept = self._kept
+        if events is kept.events and kept.prepared:
+            return kept.prepared
+        prepared = terms.prepare(events)
+        size, kept_size = (sum(one.x.size for one in both) for both in (events, kept.events))
+        if all(len(one.x) == 1 for one in events) and 2 * size >= kept_size:
+            kept.events, kept.prepared, kept.key = events, prepared, None
+        return prepared
+
+    def _terms_at(self, terms: Terms, x: Floats, events: tuple[BlockEvents, ...]) -> TermState:
+        kept = self._kept
+        if len(x) > 1 or events is not kept.prepared:
+            return terms.at(x, events, self._held)
+        if kept.key != (key := (x.tobytes(), self._held)):
+            kept.key, kept.state = key, terms.at(x.copy(), events, self._held)
+        return kept.state
 
     def constant(self, data: Data) -> Floats:
         """Return what `Point.value` leaves out of -ln L."""
@@ -183,9 +223,9 @@ class Likelihood:
 
     def at(self, x: Floats, observed: PreparedData) -> Point:
         """Evaluate at x, (batch, parameters)."""
-        cells = self.binned.at(x, self._held) if self.n_bins else None
+        cells = self._bins_at(x) if self.n_bins else None
         rates = cells.rates if cells else np.empty((len(x), 0))
-        terms = self.terms.at(x, observed.events, self._held) if self.terms else None
+        terms = self._terms_at(self.terms, x, observed.events) if self.terms else None
         if len(self.sizes) > self.n_bins:
             parts = [rates, terms.rates] if terms else [rates]
             if self.polynomials:
@@ -205,6 +245,15 @@ class Likelihood:
             value[(rates <= 0).any(axis=1)] = np.inf
         return Point(x, value, rates, cells, terms)
 
+    def _bins_at(self, x: Floats) -> Any:
+        """Evaluate the bins. A single point is kept: a fit ends on it, and its errors ask again."""
+        if len(x) > 1 or self.linear:
+            return self.binned.at(x, self._held)
+        key = x.tobytes(), self._held
+        if self._last_point.key != key:
+            self._last_point = _LastPoint(key, self.binned.at(x.copy(), self._held))
+        return self._last_point.state
+
     def bin_rates(self, x: Floats) -> Floats:
         """Return the bins' yields at x, (batch, bins)."""
         return self.binned.at(x, self._held).rates
@@ -220,7 +269,12 @@ class Likelihood:
 
     def first_derivatives(self, point: Point) -> Any:
         """Return the first derivatives of the yields, which the methods below share."""
-        return self.binned.first_derivatives(point.cells) if self.n_bins else None
+        last = self._last_point
+        if not self.n_bins or point.cells is not last.state:
+            return self.binned.first_derivatives(point.cells) if self.n_bins else None
+        if last.derivatives is None:
+            last.derivatives = self.binned.first_derivatives(point.cells)
+        return last.derivatives
 
     def gradient_at(self, point: Point, observed: PreparedData) -> Floats:
         """Return the gradient, for a caller that needs the derivatives for nothing else."""

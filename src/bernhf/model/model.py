@@ -405,7 +405,7 @@ class Model:
         size = len(likelihood.sizes) + (self.hessian_size if hessians else len(self.parameters)) + 1
         if not likelihood.linear_bins:
             size += likelihood.binned.footprint(hessians) // 2
-        size += sum(4 * min(own.x.shape[1], 1024) + 1000 for own in data.events)
+        size += sum(4 * min(events.x.shape[1], 1024) + 1000 for events in data.events)
         return max(1, _CACHED_NUMBERS // size)
 
     def bin_label(self, row: int) -> str:
@@ -428,9 +428,11 @@ class Model:
         x, likelihood = self.vector(values)[None], self.likelihood
         pairs = zip(likelihood.unbinned, self._event_counts(x, self.data), strict=True)
         events = tuple(term.expected(x, count) for term, count in pairs)
-        if any(own.weight.min(initial=0) < -1e-4 * own.weight.max(initial=0) for own in events):
+        if any(
+            nodes.weight.min(initial=0) < -1e-4 * nodes.weight.max(initial=0) for nodes in events
+        ):
             raise ResultError("no data can be generated at this point: the density is negative")
-        events = tuple(Events(own.x, own.weight.clip(0)) for own in events)
+        events = tuple(Events(nodes.x, nodes.weight.clip(0)) for nodes in events)
         return Data(self._rates(x[0], counts)[None], likelihood.constraints.expected(x), events)
 
     @np.errstate(all="ignore")
@@ -467,7 +469,6 @@ class Model:
                 )
                 raise InputError(Problem(f"channel {channel.name!r}", cause, remedy))
 
-    @np.errstate(all="ignore")
     def information(
         self, values: Floats, fixed: Bools, seen: Data | None = None
     ) -> tuple[Arrow, Transform | None]:
@@ -475,12 +476,23 @@ class Model:
 
         Yields near 0 are taken as somewhat larger, so that no one bin outweighs all others. With
         data that were `seen`, their events stand in for all: that can only widen the null space.
+        The last answer is kept, since several checks of one fit ask for it. Do not write to it.
         """
+        seen = seen if self.data.events else None
+        key, last = values.tobytes() + fixed.tobytes(), self.memo.get(Model.information)
+        if not last or last[0] != key or last[1] is not seen:
+            last = self.memo[Model.information] = key, seen, self._information(values, fixed, seen)
+        return last[2]
+
+    @np.errstate(all="ignore")
+    def _information(
+        self, values: Floats, fixed: Bools, seen: Data | None
+    ) -> tuple[Arrow, Transform | None]:
         likelihood, transform = self.variant(~fixed)
         if seen is None:
             events = tuple(term.probes(values[None]) for term in self.likelihood.unbinned)
             # With no events, a fit may have ended with all yields at 0.
-            if any(own.weight.sum() < 1e-4 for own in events):
+            if any(nodes.weight.sum() < 1e-4 for nodes in events):
                 values = np.where(fixed, values, self.parameters.start)
                 events = tuple(term.probes(values[None]) for term in self.likelihood.unbinned)
             seen = self.data._replace(events=events)
@@ -513,7 +525,7 @@ def restricted(data: Data, source: Model, target: Model) -> Data:
         for c in target.layout.channels
     ]
     pairs = zip(source.unbinned_channels, data.events, strict=True)
-    events = tuple(own for channel, own in pairs if channel.name in wanted)
+    events = tuple(seen for channel, seen in pairs if channel.name in wanted)
     return Data(np.hstack(counts), _auxiliary_data(data, source, target), events)
 
 

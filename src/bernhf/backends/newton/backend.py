@@ -13,7 +13,9 @@ from bernhf.arrays import Bools, Floats
 from bernhf.backends.newton.feasible_start import into_domain
 from bernhf.backends.newton.kinks import minimise
 from bernhf.backends.newton.local_minima import lowest_dip
+from bernhf.backends.newton.merged_events import merged_events
 from bernhf.backends.newton.quasi_newton import QuasiNewton
+from bernhf.backends.newton.settings import MERGED_EDM
 from bernhf.backends.newton.solver import Abandon
 from bernhf.backends.newton.state import Box, some
 from bernhf.backends.protocol import EDGE_COUNT, Curvature, FitBatch, Minima
@@ -39,10 +41,22 @@ class NewtonBackend:
 
     @np.errstate(all="ignore")
     def minimize(self, problems: FitBatch) -> Minima:
-        """Solve a batch of problems.
+        """Solve a batch of problems."""
+        if problems.data.events and not problems.warm:
+            problems = self._warmed_up(problems)
+        return self._with_inverse_powers(problems)
 
-        A tail's power n is fitted as 1/n, in which ln L is smooth up to the exponential tail.
-        """
+    def _warmed_up(self, problems: FitBatch) -> FitBatch:
+        """Return the problems with starts from fits to merged events, if there are many events."""
+        if (merged := merged_events(self.model, problems.data, problems.start)) is None:
+            return problems
+        rough = replace(problems, data=merged, tolerance=MERGED_EDM, explore=False, centre=None)
+        minima = self._with_inverse_powers(rough)
+        start = np.where(minima.converged[:, None], minima.values, problems.start)
+        return replace(problems, start=start, warm=bool(minima.converged.all()))
+
+    def _with_inverse_powers(self, problems: FitBatch) -> Minima:
+        """Fit a tail's power n as 1/n, in which ln L is smooth up to the exponential tail."""
         if not (powers := self.model.likelihood.powers).any():
             return self._minimize(problems, inverse_powers=False)
         lower, upper, centre = problems.lower, problems.upper, problems.centre

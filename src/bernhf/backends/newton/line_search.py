@@ -60,7 +60,8 @@ class Move(NamedTuple):
 
 def round_off(point: Point, observed: PreparedData) -> Floats:
     """Return the rise in -ln L that rounding alone may cause."""
-    return 1e-14 * (np.abs(point.value) + (1000 + sum(own.x.shape[1] for own in observed.events)))
+    terms = 1000 + sum(events.x[0].size for events in observed.events)
+    return 1e-14 * (np.abs(point.value) + terms)
 
 
 def _merit(point: Point, barrier: tuple[Floats, Floats | None] | None) -> Floats:

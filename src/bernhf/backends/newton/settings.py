@@ -26,6 +26,15 @@ MAX_QUASI_NEWTON_STEPS = 30
 #: Their EDM is only an estimate, so it must be within this share of the tolerance.
 EDM_SAFETY = 0.3
 
+# Speed heuristics, which change no result
+
+#: A fit that is not warm first fits merged events, if there are this many, and this many to a cell.
+FEWEST_TO_MERGE, EVENTS_PER_CELL = 10_000, 6
+#: The fewest cells of a channel, and the cells in one sigma of its narrowest peak.
+FEWEST_CELLS, CELLS_PER_WIDTH = 128, 4
+#: The EDM that is close enough for that first fit.
+MERGED_EDM = 1e-3
+
 # Kinks
 
 #: A step that is cut, and then gains less than this, has run into a kink. The first number is for

@@ -202,8 +202,8 @@ class Solver:
             self.state = self.state._replace(scale=scale)
 
     def _region(self) -> Region:
-        x, box, own = self.point.x, self.box, self.likelihood.parameters
-        proportional = own.linear | self.likelihood.powers  # a power may grow without limit
+        x, box, parameters = self.point.x, self.box, self.likelihood.parameters
+        proportional = parameters.linear | self.likelihood.powers  # a power may grow without limit
         size = np.maximum(np.abs(x) * proportional, self.state.scale)
         # Bounds bind free parameters alone: a fixed one may lie outside them, and stays there.
         down, up = np.minimum(box.lower - x, 0), np.maximum(box.upper - x, 0)
@@ -213,8 +213,8 @@ class Solver:
             # Limit a peak's step to about its width, or the gradient vanishes. The limit grows
             # with the distance covered, so that a rough start is left behind quickly.
             begun = self.out.values[self.state.member]
-            origin = np.where(self.likelihood.positions, begun, own.start)
-            reach = np.maximum(own.longest_step, np.abs(x - origin))
+            origin = np.where(self.likelihood.positions, begun, parameters.start)
+            reach = np.maximum(parameters.longest_step, np.abs(x - origin))
             down, up = np.maximum(down, -reach), np.minimum(up, reach)
         return Region(down, up, 1 / (size * size), self.state.radius)
 
