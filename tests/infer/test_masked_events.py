@@ -196,7 +196,7 @@ def test_masked_weights_change_nothing():
     model = search(events)
     weighted = model.with_observation("c", events, weights=np.where(masked, -1e9, 1))
     assert bernhf.limit(weighted, asimov=True) == bernhf.limit(model, asimov=True)
-    assert weighted.blinded()["observations"][0]["weights"] == [1] * (~masked).sum()
+    assert weighted.blinded()["observations"] == model.blinded()["observations"]
 
 
 def test_unblinding_needs_the_masked_events():

@@ -19,7 +19,7 @@ from bernhf.linalg.arrowhead import Arrow
 from bernhf.model.binned.linear import LinearCells, is_linear
 from bernhf.model.binned.separable import SeparableCells, is_separable
 from bernhf.model.binned.yields import Cells
-from bernhf.model.column_groups import Categories
+from bernhf.model.column_groups import ColumnGroups
 from bernhf.model.constraints import Constraints
 from bernhf.model.data import Data, Events
 from bernhf.model.formula import Formula
@@ -89,17 +89,17 @@ class Likelihood:
         parameters: Parameters,
         scalars: Scalars,
         factors: list[Factor],
-        categories: Categories,
+        groups: ColumnGroups,
         negative_factors: bool = False,
     ) -> None:
         self.parameters, self.n_bins = parameters, layout.n_rows
         self.scalars, self.constraints = scalars, Constraints(parameters)
-        self.cells = Cells(layout, parameters, scalars, factors, categories)
+        self.cells = Cells(layout, parameters, scalars, factors, groups)
         self._linear_factors = is_linear(layout, self.cells)
         self._layout, self._factors = layout, factors
         #: The terms of unbinned channels, and of formulas at the centres of bins.
         self.terms = terms = terms_of(
-            layout, parameters, scalars, factors, categories, negative_factors
+            layout, parameters, scalars, factors, groups, negative_factors
         )
         self.unbinned = terms.unbinned if terms else []
         self._in_formulas = sorted(

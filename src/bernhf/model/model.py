@@ -12,7 +12,7 @@ from bernhf.arrays import NO_YIELD, Bools, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.linalg.arrowhead import Arrow
 from bernhf.linalg.transform import Transform
-from bernhf.model.column_groups import Categories, categories_of
+from bernhf.model.column_groups import ColumnGroups, column_groups_of
 from bernhf.model.data import Data, Events
 from bernhf.model.forms import Forms
 from bernhf.model.formula import Formula
@@ -98,14 +98,14 @@ class Model:
         return PositivePolynomials.of(self.factors)
 
     @cached_property
-    def _categories(self) -> Categories:
-        return categories_of(self.layout, self.parameters)
+    def _column_groups(self) -> ColumnGroups:
+        return column_groups_of(self.layout, self.parameters)
 
     @cached_property
     @np.errstate(all="ignore")
     def likelihood(self) -> Likelihood:
         """-ln L and its derivatives, by the parameters themselves."""
-        parts = self.layout, self.parameters, self._scalars, self.factors, self._categories
+        parts = self.layout, self.parameters, self._scalars, self.factors, self._column_groups
         return Likelihood(*parts)
 
     @cached_property
@@ -341,7 +341,7 @@ class Model:
                 if inverse_powers:
                     parameters = parameters.with_inverses(likelihood.powers)
                 likelihood = Likelihood(
-                    self.layout, parameters, self._scalars, factors, self._categories, negative
+                    self.layout, parameters, self._scalars, factors, self._column_groups, negative
                 )
             self._variants[key] = likelihood, transform
         return self._variants[key]
@@ -397,7 +397,7 @@ class Model:
     @property
     def hessian_size(self) -> int:
         """How many second derivatives by global parameters a fit works with."""
-        return self._categories.columns.n_groups * self._categories.columns.width**2
+        return self._column_groups.columns.n_groups * self._column_groups.columns.width**2
 
     def batch_size(self, data: Data, *, hessians: bool = True) -> int:
         """Return how many datasets like these are best worked on at once, with or without those."""
@@ -405,7 +405,8 @@ class Model:
         size = len(likelihood.sizes) + (self.hessian_size if hessians else len(self.parameters)) + 1
         if not likelihood.linear_bins:
             size += likelihood.binned.footprint(hessians) // 2
-        size += sum(4 * min(events.x.shape[1], 1024) + 1000 for events in data.events)
+        if likelihood.terms:
+            size += likelihood.terms.footprint(data.events) // 4
         return max(1, _CACHED_NUMBERS // size)
 
     def bin_label(self, row: int) -> str:
