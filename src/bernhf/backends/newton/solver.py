@@ -196,7 +196,9 @@ class Solver:
     def _set_scale(self, hessian: Arrow) -> None:
         """A factor that the data barely measure moves on the scale of its error, not of 1."""
         curvature = hessian.diagonal()
-        weak = (curvature < 1) & (curvature**2 > NO_YIELD) & self.likelihood.parameters.free_factors
+        weak = (
+            (curvature < 1) & (curvature > NO_YIELD**0.5) & self.likelihood.parameters.free_factors
+        )
         if some(weak):
             scale = np.where(weak, curvature**-0.5, self.state.scale)
             self.state = self.state._replace(scale=scale)
