@@ -170,15 +170,16 @@ def _names_in_expressions(channels: list[Json], parameters: CardParameters) -> s
 def _keep_idle_nuisances(
     card: Card, channels: list[Json], parameters: CardParameters, in_expressions: set[str]
 ) -> None:
-    """Keep the parameters that Combine constrains though they change nothing, by factors of 1."""
+    """Keep the parameters that Combine has though they change no yield, as factors of 1."""
     used = {*modifier_kinds(channels), *in_expressions}
+    samples = [sample for sample, _ in _samples(channels)]
+    carrier = next((sample for sample in samples if "form" not in sample), samples[0])
     for name, nuisance in parameters.constrained.items():
-        if name in used or nuisance.kind in ("gmN", "gmM", "lnU", "shapeU", "unif"):
-            continue
-        live = (v for column, v in nuisance.effects.items() if card.rates[column])
-        if nuisance.kind == "param" or any(v != 1 or nuisance.kind != "lnN" for v in live):
-            sample = next((s for s, _ in _samples(channels) if "form" not in s), None)
-            (sample or channels[0]["samples"][0])["modifiers"].append(log_normal(name, 1, 1))
+        values = (value for column, value in nuisance.effects.items() if card.rates[column])
+        is_kept = nuisance.kind == "param" or any(v != 1 or nuisance.kind != "lnN" for v in values)
+        if is_kept and name not in used:
+            carrier["modifiers"].append(log_normal(name, 1, 1))
+            parameters.make_idle(name)
 
 
 def _hold_undeclared_indices(card: Card, settings: list[Json], indices: set[str]) -> None:

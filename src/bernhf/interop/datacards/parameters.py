@@ -251,6 +251,16 @@ class CardParameters:
             lo, hi = value if isinstance(value, tuple) else (1 / value, value)
             sample["modifiers"].append(log_normal(nuisance.name, lo, hi))
 
+    def make_idle(self, name: str) -> None:
+        """Hold a parameter that changes no yield, unless a Gaussian constraint settles it.
+
+        In a card with no shapes, RooFit leaves such a constraint out of the likelihood.
+        """
+        if not self._card.shapes or "constraint" in self._stated[name]:
+            start = self._stated[name]["inits"]
+            self._stated[name] = {"inits": start, "constraint": "none"}
+            self._card.frozen.add(name)
+
     def _from_workspaces(self) -> dict[str, Json]:
         entries = self._shapes.workspaces.settings() if self._shapes.has_workspaces else []
         return {entry["name"]: entry for entry in entries}
@@ -305,11 +315,9 @@ class CardParameters:
             defaults |= {"inits": [0], "auxdata": [0]}
             defaults |= {} if "sigmas_below" in setting else {"sigmas": [1]}
         elif kind == "normfactor":
-            defaults = {"fixed": False, "inits": [1]}
-        elif setting.get("constraint") == "none":
-            del setting["constraint"]
-        if kind == "normfactor" and setting.get("constraint") == "none":
-            del setting["constraint"]
+            defaults = {"fixed": False, "inits": [1], "constraint": "none"}
+        else:
+            defaults["constraint"] = "none"
         return {key: value for key, value in setting.items() if value != defaults.get(key)}
 
     def _room_for_gaussian(self, name: str, setting: Json, kind: str | None) -> Json:

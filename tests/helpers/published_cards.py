@@ -1,0 +1,19 @@
+"""What is known of the real cards in ../shared/combine/cards."""
+
+ONE_BIN = (
+    "CollinArbour-aC_datacards/new_mll/2016_HIPM_v9_aC/ww2l2v_13TeV_sr_0j_B0/events/datacard.txt"
+)
+UNEQUAL_BINS = "StephenChao-datacards/cards/combined_1lep_VH_0lep_v1/VH_SR.txt"
+
+#: The cards whose reference limit is not that of their likelihood, and why.
+COMBINE_IS_WRONG = {
+    ONE_BIN: "One bin, and a rateParam with no range: the likelihood is flat in r.",
+    UNEQUAL_BINS: "Combine's Asimov data, made at r = 0, are fitted best by r = 1.54.",
+    "combine/tutorials/abcd_rooparametrichist_exercise/datacards/no_sgn_CRs/mPhi1500/"
+    "combined_mPhi_1500_2018.txt": "Combine gives no limit.",
+}
+
+
+def limit_tolerance(limit):
+    """Combine's limits are good to about 1%."""
+    return 0.02 * limit
