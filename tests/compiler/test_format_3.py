@@ -55,9 +55,6 @@ EXACT = {
         background(BINS, definitions={"both": {"expr": "b + max(c, 2)"}}),
         parameters=[*starts(a=1.0, b=0.5), {"name": "c", "inits": [3], "fixed": True}],
     ),
-    "centres": workspace(
-        formula("b", {"type": "exponential", "slope": -2}, 100) | {"in_bins": "centre"}
-    ),
 }
 
 
@@ -76,6 +73,9 @@ def test_pyhf_has_the_same_likelihood(name):
 
 K, T = modifier("k"), modifier("t", "normsys", {"lo": 0.9, "hi": 1.1})
 REFUSED = {
+    "centres": workspace(
+        formula("b", {"type": "exponential", "slope": -2}, 100) | {"in_bins": "centre"}
+    ),
     "logarithmic normsys": workspace(background(log_normal(0.9, 1.2))),
     "modifier 't': stock pyhf cannot hold a logarithmic": workspace(background(log_normal(0.5, 2))),
     "'smoothing'": workspace(background(histosys(NOMINAL, [37, 29, 22, 12], smoothing=0.5))),

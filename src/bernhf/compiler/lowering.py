@@ -13,7 +13,7 @@ from bernhf.compiler.naming import Json
 from bernhf.errors import Problem
 from bernhf.modifiers import PARAMETER_KINDS, constraint_of
 from bernhf.spec.locations import place_of
-from bernhf.spec.nominal import modifier_kinds
+from bernhf.spec.nominal import at_centres, modifier_kinds
 
 #: Two numbers that differ by less than this share are the same within a likelihood's round-off.
 _SAME = 1e-10
@@ -35,6 +35,7 @@ _SMOOTHING = _Lack("a histosys with 'smoothing'", "Remove it to take pyhf's code
 _LOGARITHMIC = _Lack("logarithmic morphing", "Remove 'morphing' to morph linearly")
 _FLOOR = _Lack("a floor under a template", "Remove 'morphing' to let the template go negative")
 _NORMALIZED = _Lack("a template that keeps its total", "Remove 'morphing' to let the total change")
+_CENTRES = _Lack("a formula that is taken at the bins' centres", "Remove 'in_bins' to integrate it")
 _SHARED_SHIFT = _Lack("a binshift on a formula, or on unlike samples", "Make it a staterror")
 _LONG_SHIFT = _Lack(f"a binshift of over {_MOST_SHIFTED_BINS:,} bins", "Make it a staterror")
 _GAUSSIAN = _Lack("a Gaussian constraint on a free factor", "Remove it, and fix the parameter")
@@ -63,6 +64,8 @@ def _sample_features(sample: Json) -> Iterator[tuple[_Lack, str | None]]:
             total_moves |= np.abs(shifts.sum(axis=1)).max() > least
             if data.get("smoothing", 1) != 1 and np.abs(shifts.sum(axis=0)).max() > least:
                 yield _SMOOTHING, modifier["name"]
+    if at_centres(sample):  # its total is its integral, and in pyhf a total is the sum of the bins
+        yield _CENTRES, None
     morphing = sample.get("morphing", {})
     if morphing.get("logarithmic") and (moves or nominal.min() < 0):
         yield _LOGARITHMIC, None

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -215,16 +216,18 @@ def _polynomial_sets(layout: Layout) -> Iterator[_Set]:
         yield members
 
 
-def _named_sets(layout: Layout) -> Iterator[_Set]:
-    """Yield the parameters that are no modifier's: those of shapes, then of factors and yields."""
+def _named_sets(layout: Layout) -> tuple[list[_Set], list[_Set]]:
+    """Return the parameters that are no modifier's: the global ones, and those of single bins."""
     named = named_parameters(layout)
     modifiers = {members.name for members in _scalar_sets(layout)} if named else set()
+    sets: tuple[list[_Set], list[_Set]] = [], []
     for name, parameter in named.items():
         if name not in modifiers:
             members = _Set(name, parameter.kind, [name])
-            members.apply({"bounds": [[parameter.lower, parameter.upper]]})
+            members.apply({"bounds": [[parameter.lower, parameter.upper]], "fixed": parameter.idle})
             members.table[_ROW["scale"]] = parameter.scale
-            yield members
+            sets[parameter.local].append(members)
+    return sets
 
 
 def _per_bin_set(name: str, kind: str, uses: list[tuple[Sample, Json]], setting: Json) -> _Set:
@@ -318,8 +321,10 @@ def gather_parameters(layout: Layout, groups: Mapping[str, list[str]] | None = N
     names: list[str] = []
     kinds: list[str] = []
     tables, sets, bins = [np.empty((len(_COLUMNS), 0))], {}, {}
-    makers = (_scalar_sets, _polynomial_sets, _named_sets, _per_bin_sets)
-    for members in (members for make in makers for members in make(layout)):
+    named, local = _named_sets(layout)
+    for members in chain(
+        _scalar_sets(layout), _polynomial_sets(layout), named, local, _per_bin_sets(layout)
+    ):
         members.apply(layout.settings.get(members.name, {}))
         if ends := layout.table_ranges.get(members.name):
             members.table[1:3] = members.table[1:3].clip(*ends)
@@ -338,7 +343,7 @@ def gather_parameters(layout: Layout, groups: Mapping[str, list[str]] | None = N
     columns["fixed"] = (columns["fixed"] > 0) | (columns["lower"] == columns["upper"])
     for column in columns.values():
         column.setflags(write=False)
-    n_global = sum(kind not in PER_BIN for kind in kinds)
+    n_global = sum(kind not in PER_BIN for kind in kinds) - len(local)
     spans = {m["name"] for _, m in layout.uses["bernstein"] if m["data"].get("exponential")}
     exponents = tuple(i for name in spans for i in range(sets[name].start, sets[name].stop))
     return Parameters(

@@ -48,7 +48,10 @@ def _groups(owner: Ints, row: Ints, size: int) -> Ints:
 class BinFactors:
     """The local parameters, and their links: a link is one of them in one row."""
 
-    def __init__(self, layout: Layout, parameters: Parameters) -> None:
+    def __init__(
+        self, layout: Layout, parameters: Parameters, in_functions: Ints | None = None
+    ) -> None:
+        """`in_functions` has the parameters and the rows of the links that bins' functions make."""
         self._first, n_rows = parameters.n_global, layout.n_rows
         self.size = len(parameters) - self._first
         self._layers = _layers(layout, parameters, [k for k in PER_BIN if k != "binshift"])
@@ -56,6 +59,8 @@ class BinFactors:
         shifts = _layers(layout, parameters, ["binshift"])
         shift_keys = (shifts * n_rows + layout.cell_row)[shifts < self.size]
         links = np.union1d(keys[self._layers < self.size], shift_keys)
+        if in_functions is not None:
+            links = np.union1d(links, in_functions[0] * n_rows + in_functions[1])
         self.n_links = len(links)
         #: (layers, cells): the link that each cell belongs to, or one past the last.
         self.cell_link = np.searchsorted(links, keys)

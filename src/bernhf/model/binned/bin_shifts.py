@@ -21,7 +21,7 @@ from bernhf.arrays import Floats, Ints
 from bernhf.linalg.columns import Members
 from bernhf.linalg.scatter import ranks, scatter
 from bernhf.model.binned.bin_factors import BinFactors
-from bernhf.model.column_groups import Categories
+from bernhf.model.column_groups import ColumnGroups
 from bernhf.model.layout import Layout
 from bernhf.model.parameters import Parameters
 
@@ -43,7 +43,7 @@ class BinShifts:
     """A shift is one parameter in its bin. The shifted cells are sorted by shift."""
 
     def __init__(
-        self, layout: Layout, parameters: Parameters, per_bin: BinFactors, categories: Categories
+        self, layout: Layout, parameters: Parameters, per_bin: BinFactors, categories: ColumnGroups
     ) -> None:
         uses = layout.uses["binshift"]
         cell = np.concatenate([np.arange(s.cells.start, s.cells.stop) for s, _ in uses])
@@ -146,7 +146,7 @@ class BinShifts:
 
 
 def bin_shifts(
-    layout: Layout, parameters: Parameters, per_bin: BinFactors | None, categories: Categories
+    layout: Layout, parameters: Parameters, per_bin: BinFactors | None, categories: ColumnGroups
 ) -> BinShifts | None:
     """Return a model's shifts, if it has any."""
     if per_bin is None or "binshift" not in parameters.kinds:

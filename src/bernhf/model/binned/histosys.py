@@ -18,7 +18,7 @@ import numpy as np
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.linalg.columns import Members
 from bernhf.linalg.scatter import scatter
-from bernhf.model.column_groups import Categories
+from bernhf.model.column_groups import ColumnGroups
 from bernhf.model.layout import Layout, Sample
 from bernhf.model.parameters import Parameters
 
@@ -204,7 +204,7 @@ class Templates:
         return scatter(terms, self._knob_parameter, size)
 
     def add_second_derivatives(
-        self, stack: Floats, categories: Categories, state: TemplateState, weights: Floats
+        self, stack: Floats, categories: ColumnGroups, state: TemplateState, weights: Floats
     ) -> None:
         """Add the second derivatives, summed over cells with weights, (batch, cells)."""
         if not len(self._cell):
@@ -225,7 +225,7 @@ class Templates:
                 self._add_normalisation(stack, categories, state, slopes, on_shifts)
 
     def _add_products_of_logs(
-        self, stack: Floats, categories: Categories, slopes: Floats, on_shifts: Floats
+        self, stack: Floats, categories: ColumnGroups, slopes: Floats, on_shifts: Floats
     ) -> None:
         """In an exponent, any two shifts of one cell have a mixed derivative."""
         columns, cells = categories.columns, self._log_cells
@@ -239,7 +239,7 @@ class Templates:
     def _add_normalisation(
         self,
         stack: Floats,
-        categories: Categories,
+        categories: ColumnGroups,
         state: TemplateState,
         slopes: Floats,
         on_shifts: Floats,
