@@ -291,17 +291,17 @@ def read_or_refused(path):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_mutated_card_is_read_or_refused(seed, tmp_path, rounds=40):
+def test_a_mutated_card_is_read_or_refused(seed, tmp_path):
     path, rng, outcomes = write_card(seed, tmp_path)[0], random.Random(seed), set()
     text = path.read_text()
-    for _ in range(rounds):
+    for _ in range(40):
         path.write_text(mutated_text(text, rng))
         outcomes.add(read_or_refused(path))
     assert outcomes == {True, False}
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_a_mutated_file_of_shapes_is_read_or_refused(seed, card, tmp_path, rounds=100):
+def test_a_mutated_file_of_shapes_is_read_or_refused(seed, card, tmp_path):
     path, rng, outcomes = (
         card(SHAPES + "jes shape - 1\na autoMCStats 0"),
         random.Random(seed),
@@ -316,7 +316,7 @@ def test_a_mutated_file_of_shapes_is_read_or_refused(seed, card, tmp_path, round
         file.update(histograms)
     content = (tmp_path / "plain.root").read_bytes()
     filled = [i for i, byte in enumerate(content[:8000]) if byte]
-    for _ in range(rounds):
+    for _ in range(100):
         changed = bytearray(content)
         for place in rng.sample(filled, 4):
             changed[place] = rng.choice([0, 255, 127, rng.randrange(256)])

@@ -1,4 +1,4 @@
-"""Real datacards against Combine's recorded answers. Those with pdfs are tested with their reader."""
+"""Real datacards against Combine's recorded answers. Those with a RooMultiPdf are left out."""
 
 import json
 from functools import cache
