@@ -27,7 +27,8 @@ def histogram(contents, weight=1.0):
 
 
 def main():
-    bend = 1 + 0.3 * ((MASS - 130) / 30) ** 2 - 0.1  # which the simulation lacks
+    x = (MASS - 130) / 30
+    bend = 0.9 + 0.15 * x + 0.25 * x**2  # which the simulation lacks
     data = np.random.default_rng(0).poisson(bend * continuum() + peak()).astype(float)
     with uproot.recreate(Path(__file__).with_name("peak_card.root")) as file:
         file["data_obs"] = histogram(data)
