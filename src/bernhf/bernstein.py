@@ -35,7 +35,8 @@ def basis_at_centres(
     for order, axis, (lo, hi) in zip(orders, edges, domain, strict=True):
         points = np.asarray(axis, dtype=float)
         centres = (points[:-1] + points[1:]) / 2
-        out = np.kron(out, basis(order, (centres - lo) / (hi - lo))).astype(float)
+        on_axis = basis(order, (centres - lo) / (hi - lo))
+        out = (out[:, None, :, None] * on_axis[:, None, :]).reshape(len(out) * len(on_axis), -1)
     return out
 
 

@@ -135,12 +135,12 @@ def _sparse_row(name, events, slope, position, width, order, signal):
     for counts in rng.poisson(background, (_SPARSE_DATASETS, _BINS)):
         # Toys cannot take a q0 this small to z = 2, so it needs none.
         if bernhf.significance(model, data=counts, toys=0).z > 0.3:
-            false += bernhf.significance(model, data=counts, max_toys=500, jobs=1).z > 2
+            false += bernhf.significance(model, data=counts, jobs=1).z > 2
     ends = []
     for counts in rng.poisson(background + signal * peak, (_SPARSE_INTERVALS, _BINS)):
-        interval = bernhf.interval(model, data=counts, max_toys=200, jobs=1).to_dict()[
-            "parameters"
-        ]["mu"]
+        interval = bernhf.interval(model, data=counts, toys=200, jobs=1).to_dict()["parameters"][
+            "mu"
+        ]
         ends.append([interval["lower"], interval["upper"]])
     lower, upper = np.transpose(ends)
     covered, excluded = (lower <= signal) & (signal <= upper), signal > upper

@@ -154,7 +154,9 @@ def test_twice_nll_is_infinite_only_where_a_sample_would_be_negative():
 
 def test_fixed_coefficients_that_are_negative_give_no_fit():
     fixed = {"p0[0]": 1, "p0[1]": -0.2}
-    assert not bernhf.fit(tails(sparse_counts(0), 1), fixed={**fixed, "mu": 50}, toys=0).converged
+    fit = bernhf.fit(tails(sparse_counts(0), 1), fixed={**fixed, "mu": 50}, toys=0)
+    assert not fit.converged
+    assert "a polynomial is negative" in fit.failures[0]
 
 
 def test_a_fit_that_stays_clear_of_zero_does_not_bind():

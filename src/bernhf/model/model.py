@@ -113,6 +113,11 @@ class Model:
         return {}
 
     @cached_property
+    def _free_coefficients(self) -> Bools:
+        """The coefficients that may be mixed. A constraint is on the coefficients themselves."""
+        return (np.array(self.parameters.kinds) == "bernstein") & ~self.parameters.is_constrained
+
+    @cached_property
     def memo(self) -> dict[Any, Any]:
         """What inference has worked out from the model alone. It goes with the arrays."""
         return {}
@@ -328,8 +333,8 @@ class Model:
         if self.data.events and lowest is not None:
             negative = bool((lowest[..., : self._scalars.n_linear] < 0).any())
         mixed = None
-        if self.factors and loose is not None:  # a constraint is on the coefficients themselves
-            mixed = (loose & ~self.parameters.is_constrained)[: self.parameters.n_global]
+        if self.factors and loose is not None:
+            mixed = loose & self._free_coefficients
         key = (negative, inverse_powers, None if mixed is None else mixed.tobytes())
         if key not in self._variants:
             factors, transform = self.factors, None

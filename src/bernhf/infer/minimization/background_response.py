@@ -74,8 +74,9 @@ class Response:
         """Return how a linear fit to residuals, (datasets, rows), would change the yields."""
         shift = residuals @ self._shared.T @ self._shared
         if len(self._local):
-            along = self._channels.products(residuals.T[None], self._local.T[None])[0]
-            shift += np.einsum("rdm,mr->dr", along[self._channels.group], self._local)
+            along = self._channels.products(self._local.T[None], residuals.T[None])[0]
+            for mode, by_channel in zip(self._local, along.transpose(1, 2, 0), strict=True):
+                shift += by_channel.take(self._channels.group, axis=1) * mode
         return shift * self.variance
 
 

@@ -73,6 +73,8 @@ class Fitter(FormFitter):
     def failure(self, deviance: float, values: Floats | None = None) -> str:
         """Say why a fit did not converge, and name any parameters that ran away."""
         if np.isinf(deviance):
+            if values is not None and self.model.positive_polynomials.negative(values[None])[0]:
+                return "a polynomial is negative, and its fixed or bounded coefficients keep it so"
             return "no values were found at which all yields are >= 0 and the data are possible"
         parameters, far = self.model.parameters, []
         if values is not None:
