@@ -8,7 +8,7 @@ from bernhf.infer.hypotests.intervals import IntervalResult, calibrated_interval
 from bernhf.infer.minimization.datasets import require_unblinded
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.profiling.groups import Patterns
-from bernhf.infer.profiling.profile import Interval, Profile, profile_intervals
+from bernhf.infer.profiling.profile import FitProfile, Interval, profile_intervals
 from bernhf.infer.profiling.rays import require_measurable
 from bernhf.results import join_names
 from bernhf.studies.measurement.breakdown import breakdown_of
@@ -59,7 +59,7 @@ def measure(
         require_measurable(tied, index)
         (of_tie,) = profile_intervals(tied, [index], cl)
         asymptotic[name] = chi_square = quantity.converted(of_tie)
-        interval = calibrated_interval(Profile(tied, index), chi_square, cl, toys)
+        interval = calibrated_interval(FitProfile(tied, index), chi_square, cl, toys)
         intervals[name] = with_parts(tied, index, interval, chi_square, quantity.converted)
 
     channels = compatibility = None
@@ -69,7 +69,7 @@ def measure(
         channels = {}
         chi_squares = profile_intervals(own_values, indices, cl) if indices else []
         for channel, index, chi_square in zip(split.indices, indices, chi_squares, strict=True):
-            interval = calibrated_interval(Profile(own_values, index), chi_square, cl, toys)
+            interval = calibrated_interval(FitProfile(own_values, index), chi_square, cl, toys)
             channels[channel] = with_parts(own_values, index, interval, chi_square)
         compatibility = split.compatibility()
         if split.unmeasured:
