@@ -1,6 +1,6 @@
 """Which of a workspace's alternative forms a model has. See `bernhf.spec.forms`."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -50,6 +50,10 @@ class Forms:
         other.held = self.held.union(given) if held else self.held
         return other
 
+    def in_row(self, indices: Sequence[int]) -> "Forms":
+        """Return other forms, given the index of every choice in turn."""
+        return self.at(dict(zip(self.choices, indices, strict=True)))
+
     def carried_to(self, workspace: Json, measurement: str) -> "Forms":
         """Return these forms in an edited workspace, as far as it has them."""
         other = Forms(
@@ -79,6 +83,12 @@ class Forms:
         return [name for name in names if len(self.choices[name].forms) > 1]
 
     @property
+    def outer(self) -> list[str]:
+        """Those of the free choices that have others within one of their forms."""
+        hosts = {choice.within[0] for choice in self.choices.values() if choice.within}
+        return [name for name in self.free if name in hosts]
+
+    @property
     def chosen(self) -> dict[str, str]:
         """The name of each choice's form."""
         names = {name: self.choices[name].forms[self.indices[name]].name for name in self.active}
@@ -95,7 +105,12 @@ class Forms:
     @property
     def penalty(self) -> float:
         """What the forms add to -2 ln L."""
-        return sum(self.choices[name].forms[self.indices[name]].penalty for name in self.active)
+        return self.penalty_without(())
+
+    def penalty_without(self, choices: Container[str]) -> float:
+        """Return what the forms of all other choices add to -2 ln L."""
+        others = (name for name in self.active if name not in choices)
+        return sum(self.choices[name].forms[self.indices[name]].penalty for name in others)
 
     def document(self) -> Json:
         """Return the workspace's JSON with these forms alone."""

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bernhf.arrays import Bools, Floats
+from bernhf.arrays import Bools, Floats, Ints
+from bernhf.model.binned.separable import SeparableCells
 from bernhf.model.data import Data
 from bernhf.model.model import Model
 
@@ -15,6 +16,11 @@ class ConstraintTerms(NamedTuple):
     deviance: Floats
     gradient: Floats
     curvature: Floats
+
+    def parabola(self, columns: Ints) -> tuple[Floats, Floats, Floats]:
+        """Return the deviance, with its gradient and Hessian by some parameters."""
+        hessian = self.curvature[:, columns, None] * np.eye(len(columns))
+        return self.deviance, self.gradient[:, columns], hessian
 
 
 @np.errstate(all="ignore")
@@ -48,7 +54,9 @@ def yields_and_slopes(model: Model, points: Floats, directions: Floats) -> tuple
         yields[piece] = point.rates
         if len(directions):
             derivatives = likelihood.first_derivatives(point)
-            _, jacobian = likelihood.hessian(point, derivatives, observed, None)
+            jacobian = point.cells
+            if not isinstance(likelihood.binned, SeparableCells):
+                _, jacobian = likelihood.hessian(point, derivatives, observed, None)
             for k, direction in enumerate(directions):
                 step = np.broadcast_to(direction, point.x.shape)
                 slopes[piece, k] = likelihood.change(point, derivatives, jacobian, step)

@@ -56,21 +56,17 @@ def _scan(fitter: Fitter, index: int, values: Floats) -> tuple[Batch, Floats, In
 def form_curves(fitter: Fitter, index: int, values: Floats) -> FormCurves:
     """Profile one parameter at some values, with the fitter of the best forms."""
     forms, name = fitter.model.forms, fitter.model.parameters.names[index]
-    outer = [c.within[0] for c in forms.choices.values() if c.within and c.within[0] in forms.free]
     batch, envelope, indices = _scan(fitter, index, values)
     names = fitter.form_names(indices)
     winners = [name if np.isfinite(x) else None for name, x in zip(names, envelope, strict=True)]
-    if len(forms.free) > 1 and not outer:
+    if len(forms.free) > 1 and not forms.outer:
         rows = [list(forms.indices.values()), *indices[np.isfinite(envelope)].tolist()]
-        listed = [
-            forms.at(dict(zip(forms.choices, row, strict=True)))
-            for row in dict.fromkeys(map(tuple, rows))
-        ]
+        listed = [forms.in_row(row) for row in dict.fromkeys(map(tuple, rows))]
         search, chosen = fitter.form_search(), [one.indices for one in listed]
-        curves = search.predicted(batch, chosen).T
+        curves = search.curves(batch, chosen).T
         start = np.tile(fitter.best.values, (len(listed), 1))
         free = Batch(start, np.tile(fitter.fixed, (len(listed), 1)), None)
-        fits = search.fitted(free, search.candidates_of(chosen))
+        fits = search.fit(free, search.candidates_of(chosen))
         combinations = [
             Combination(
                 one,
@@ -83,7 +79,7 @@ def form_curves(fitter: Fitter, index: int, values: Floats) -> FormCurves:
             )
         ]
     elif forms.free:
-        choice = (outer or forms.free)[0]
+        choice = (forms.outer or forms.free)[0]
         combinations = [
             combination
             for k in forms.choices[choice].forms

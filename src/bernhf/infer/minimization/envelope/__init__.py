@@ -19,6 +19,7 @@ categories, and no model is built for a combination.
 | `fitted_sweep` | a sweep of any forms, by the ordinary fitter |
 | `linear_sweep`, `_forms`, `_fits` | a quicker one, for templates times polynomials |
 | `parabolas` | the combinations that the parabolas predict to be lowest |
-| `search` | the search that joins these |
+| `combinations` | the fit of a given combination |
+| `search` | the search for the lowest |
 | `searcher`, `form_fitter` | what `Fitter` inherits |
 """

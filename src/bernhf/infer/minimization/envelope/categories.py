@@ -65,7 +65,17 @@ def partition(model: Model, forms: Forms, *, one_remainder: bool) -> Partition:
     have. With `one_remainder`, the channels that have no choice are one category, or join the only
     other one. A choice that has others within it ties all channels, and is the only one made.
     """
-    outer = [c.within[0] for c in forms.choices.values() if c.within and c.within[0] in forms.free]
+    free = set(forms.free)
+    settled = [index for name, index in forms.indices.items() if name not in free]
+    if (
+        key := ("partition", model.masks, one_remainder, *forms.free, *settled)
+    ) not in forms.prepared:
+        forms.prepared[key] = _partition(model, forms, one_remainder)
+    return forms.prepared[key]
+
+
+def _partition(model: Model, forms: Forms, one_remainder: bool) -> Partition:
+    outer = forms.outer
     choices = outer[:1] or forms.free
     free = set(forms.free)
     inner = {name for name, c in forms.choices.items() if c.within and c.within[0] in outer}

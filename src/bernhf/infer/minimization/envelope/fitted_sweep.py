@@ -8,13 +8,13 @@ import numpy as np
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import InputError
 from bernhf.infer.minimization.envelope import settings
-from bernhf.infer.minimization.envelope.categories import Category, Partition
-from bernhf.infer.minimization.envelope.searcher import Searcher
+from bernhf.infer.minimization.envelope.categories import Category, partition
+from bernhf.infer.minimization.envelope.searcher import Searcher, common_places
 from bernhf.infer.minimization.envelope.sweep import Problems, Sweep, marked
 from bernhf.infer.minimization.local_fitter import Batch
 from bernhf.linalg.arrowhead import factorise
 from bernhf.linalg.scatter import diagonal
-from bernhf.model import Data, Model
+from bernhf.model import Model
 from bernhf.model.data import take
 from bernhf.model.forms import Forms
 from bernhf.model.linear_response import constraint_terms
@@ -63,14 +63,15 @@ class FittedSweeper:
 
     is_quick = False
 
-    def __init__(self, fitter: Searcher, forms: Forms, partition: Partition) -> None:
-        self._fitter, self._forms, self.partition = fitter, forms, partition
-        self._shared = marked(fitter.model, partition.shared)
+    def __init__(self, fitter: Searcher, forms: Forms) -> None:
+        self._fitter, self._forms = fitter, forms
+        self.partition = partition(fitter.model, forms, one_remainder=True)
+        self._shared = marked(fitter.model, self.partition.shared)
         self._choices = list(forms.choices)
-        self._settled = {*partition.choices, *partition.settled}
+        self._settled = {*self.partition.choices, *self.partition.settled}
         self._members = [
             [self._member(c, k) for k in range(len(category.candidates))]
-            for c, category in enumerate(partition.categories)
+            for c, category in enumerate(self.partition.categories)
         ]
         members = [member for members in self._members for member in members]
         self._width = max(len(member.fitter.start) for member in members)
@@ -96,9 +97,7 @@ class FittedSweeper:
 
     def _member(self, c: int, k: int) -> _Member:
         whole, model = self._fitter.model, self._model(c, k)
-        known = whole.parameters.positions
-        pairs = [(i, known[name]) for i, name in enumerate(model.parameters.names) if name in known]
-        places, sources = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+        places, sources = common_places(model, whole)
         common = marked(model, self.partition.common)[places]
         common |= self.partition.categories[c].place_of(self._forms.indices) == k
         shared = marked(model, self.partition.shared)
@@ -119,11 +118,11 @@ class FittedSweeper:
         for c, members in enumerate(self._members):
             for k, (fitter, _, _, shared, _) in enumerate(members):
                 batch = Batch(fitter.start[None], (fitter.fixed | shared)[None], None)
-                found = fitter.search_batch(batch)
-                values = found.values[0] if found.converged[0] else fitter.start
+                minima = fitter.search_batch(batch)
+                values = minima.values[0] if minima.converged[0] else fitter.start
                 states[c, k, : len(values)] = values
-                if found.converged[0]:
-                    floors[c, k] = found.deviance[0] + self.partition.categories[c].penalties[k]
+                if minima.converged[0]:
+                    floors[c, k] = minima.deviance[0] + self.partition.categories[c].penalties[k]
         return states, floors
 
     @property
@@ -131,27 +130,20 @@ class FittedSweeper:
         """See `Sweeper`."""
         return self._data_fits[0]
 
-    def sweep(
-        self,
-        problems: Problems,
-        tolerance: float,
-        ceiling: Floats | None = None,
-        moving: Bools | None = None,
-    ) -> Sweep:
+    def sweep(self, problems: Problems, tolerance: float, ceiling: Floats | None = None) -> Sweep:
         """See `Sweeper`."""
-        moving = ~problems.held.all(axis=0) if moving is None else moving
-        whole, (points, held, toys, candidates, states) = self._fitter, problems
-        columns = np.flatnonzero(self._shared & moving)
-        shape, size = candidates.shape, len(columns)
-        value, failed = np.full(shape, np.inf), np.zeros(shape, dtype=bool)
+        whole, (points, held, toys, candidates, states, moving) = self._fitter, problems
+        columns, shape = moving[self._shared[moving]], candidates.shape
+        value, failed, size = np.full(shape, np.inf), np.zeros(shape, dtype=bool), len(columns)
         gradient, hessian = np.zeros((*shape, size)), np.zeros((*shape, size, size))
         states, floors = states.copy(), self._data_fits[1]
         # With one category, a form's free fit to the data is below any fit inside the bounds.
-        limit = np.full(len(points), np.inf)
-        bounded = ceiling is not None and toys is None and len(self._members) == 1
-        if bounded:
-            inside = ((points >= whole.lower) & (points <= whole.upper) | whole.fixed).all(axis=1)
-            limit = np.where(inside, ceiling, np.inf)
+        has_floor = np.zeros(len(points), dtype=bool)
+        if ceiling is not None and toys is None and len(self._members) == 1:
+            has_floor |= ((points >= whole.lower) & (points <= whole.upper) | whole.fixed).all(
+                axis=1
+            )
+        limit = np.where(has_floor, np.inf if ceiling is None else ceiling, np.inf)
         for c, members in enumerate(self._members):
             for k in np.argsort(floors[c, : len(members)], kind="stable"):
                 which, slot = np.nonzero((candidates[:, c] == k) & (floors[c, k] < limit)[:, None])
@@ -159,27 +151,20 @@ class FittedSweeper:
                     continue
                 at, member = (which, c, slot), members[k]
                 data = toys and restricted(take(toys, which), whole.model, member.fitter.model)
-                deviance, converged, states[at] = self._fit(
-                    member, Batch(points[which], held[which], data), states[at]
-                )
+                batch = Batch(points[which], held[which], data)
+                deviance, converged, states[at] = self._fit(member, batch, states[at])
                 value[at] = deviance + self.partition.categories[c].penalties[k]
                 failed[at] = ~converged & np.isfinite(deviance)
-                if bounded:
-                    lower = converged & inside[which] & (value[at] < limit[which])
-                    limit[which[lower]] = value[at][lower]
+                reached = np.where(converged & has_floor[which], value[at], np.inf)
+                limit[which] = np.minimum(limit[which], reached)
                 if member.shared.any():
-                    own = states[at][:, : len(member.shared)]
-                    terms = _without_shared_constraints(member, own, held[which], data, columns)
-                    possible = np.isfinite(deviance)
-                    value[at] -= np.where(possible, terms[0], 0)
-                    for total, term in zip((gradient, hessian), terms[1:], strict=True):
-                        total[which[possible], c, slot[possible]] = np.nan_to_num(term[possible])
-        terms = constraint_terms(whole.model, points, toys or whole.data, self._shared)
-        base = (
-            terms.deviance,
-            terms.gradient[:, columns],
-            terms.curvature[:, columns, None] * np.eye(size),
-        )
+                    fitted = states[at][:, : len(member.shared)]
+                    terms = _without_shared_constraints(member, fitted, batch, columns)
+                    shared_terms, gradient[at], hessian[at] = map(np.nan_to_num, terms)
+                    value[at] -= shared_terms
+                    gradient[at] *= np.isfinite(deviance)[:, None]
+                    hessian[at] *= np.isfinite(deviance)[:, None, None]
+        constraints = constraint_terms(whole.model, points, toys or whole.data, self._shared)
         return Sweep(
             value=value,
             score=value.copy(),
@@ -189,10 +174,9 @@ class FittedSweeper:
             hessian=hessian,
             states=states,
             moves=np.zeros((*shape, 0, 1 + size)),
-            base=base,
+            base=constraints.parabola(columns),
             columns=columns,
             local=np.zeros((shape[1], 0), dtype=np.intp),
-            moving=moving,
         )
 
     def _fit(self, member: _Member, batch: Batch, states: Floats) -> tuple[Floats, Bools, Floats]:
@@ -202,14 +186,12 @@ class FittedSweeper:
         start[:, places] = np.where(
             common | held[:, places], batch.start[:, sources], start[:, places]
         )
-        found, indices = fitter.search_forms(Batch(start, held, batch.toys))
+        minima, indices = fitter.search_forms(Batch(start, held, batch.toys))
         forms = fitter.model.forms
-        states[:, : len(shared)] = np.where(np.isfinite(found.values), found.values, start)
+        states[:, : len(shared)] = np.where(np.isfinite(minima.values), minima.values, start)
         states[:, [self._width + self._choices.index(name) for name in forms.choices]] = indices
         # The candidate's fitter makes any other choice, and counts from the penalty that it has.
-        others = (name for name in forms.active if name not in self._settled)
-        inner = sum(forms.choices[name].forms[forms.indices[name]].penalty for name in others)
-        return found.deviance + inner, found.converged, states
+        return minima.deviance + forms.penalty_without(self._settled), minima.converged, states
 
     def solution(self, problems: Problems) -> tuple[Floats, Ints]:
         """See `Sweeper`."""
@@ -217,27 +199,25 @@ class FittedSweeper:
         indices = np.tile([self._forms.indices[name] for name in self._choices], (len(points), 1))
         for c, members in enumerate(self._members):
             for k in np.unique(chosen := problems.candidates[:, c, 0]):
-                which, (fitter, places, sources, shared, _) = (
-                    np.flatnonzero(chosen == k),
-                    members[k],
-                )
+                fitter, places, sources, shared, _ = members[k]
+                which = np.flatnonzero(chosen == k)[:, None]
                 local = ~shared[places]
-                points[np.ix_(which, sources[local])] = states[which, c][:, places[local]]
-                made = [self._choices.index(name) for name in fitter.model.forms.choices]
-                indices[np.ix_(which, made)] = states[which, c, self._width :][:, made]
+                points[which, sources[local]] = states[which, c, places[local]]
+                made = np.array([*map(self._choices.index, fitter.model.forms.choices)], np.intp)
+                indices[which, made] = states[which, c, self._width + made]
         return points, indices
 
 
 def _held(member: _Member, held: Bools) -> Bools:
     """Return what a candidate holds, given what the whole model does."""
-    own = np.tile(member.fitter.fixed | member.shared, (len(held), 1))
-    own[:, member.places] |= held[:, member.sources]
-    return own
+    marks = np.tile(member.fitter.fixed | member.shared, (len(held), 1))
+    marks[:, member.places] |= held[:, member.sources]
+    return marks
 
 
 @np.errstate(all="ignore")
 def _without_shared_constraints(
-    member: _Member, values: Floats, held: Bools, toys: Data | None, columns: Ints
+    member: _Member, values: Floats, batch: Batch, columns: Ints
 ) -> tuple[Floats, Floats, Floats]:
     """Return the shared constraints' deviance, and the derivatives of the rest of the profile.
 
@@ -245,7 +225,7 @@ def _without_shared_constraints(
     parameters' covariance, which exists once they are given a stiffness that is taken off again.
     """
     fitter, places, sources, shared, _ = member
-    model, data = fitter.model, toys or fitter.data
+    model, data = fitter.model, batch.toys or fitter.data
     terms = constraint_terms(model, values, data, shared)
     gradient = np.zeros((len(values), len(columns)))
     hessian = np.zeros((*gradient.shape, len(columns)))
@@ -253,7 +233,7 @@ def _without_shared_constraints(
     if not len(moving := places[here]):
         return terms.deviance, gradient, hessian
     gradient[:, there] = (model.gradients(values, data) - terms.gradient)[:, moving]
-    still = _held(member, held)
+    still = _held(member, batch.held)
     unmixed = still.any(axis=0) & (~shared | (np.array(model.parameters.kinds) == "bernstein"))
     matrix = fitter.backend.curvature(values, data, unmixed, hold_edges=True).matrix
     still[:, moving] = False
@@ -263,8 +243,8 @@ def _without_shared_constraints(
     units = np.eye(len(shared))[moving][:, None].repeat(len(values), axis=1)
     covariance = np.stack([factor.solve(unit)[:, moving] for unit in units], axis=1)
     usable = factor.ok & np.isfinite(covariance).all(axis=(1, 2))
-    own = np.linalg.inv(np.where(usable[:, None, None], covariance, np.eye(len(moving))))
-    diagonal(own)[...] -= stiffness[:, moving] + terms.curvature[:, moving] / 2
-    own[~usable] = size[~usable][:, moving, None] * np.eye(len(moving))
-    hessian[:, there[:, None], there] = 2 * own
+    profiled = np.linalg.inv(np.where(usable[:, None, None], covariance, np.eye(len(moving))))
+    diagonal(profiled)[...] -= stiffness[:, moving] + terms.curvature[:, moving] / 2
+    profiled[~usable] = size[~usable][:, moving, None] * np.eye(len(moving))
+    hessian[:, there[:, None], there] = 2 * profiled
     return terms.deviance, gradient, hessian

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +10,14 @@ import numpy as np
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.backends import Minima, Minimum
 from bernhf.infer.minimization.envelope import settings
-from bernhf.infer.minimization.envelope.search import Fits, Search, fitted_sweeper, linear_sweeper
-from bernhf.infer.minimization.envelope.searcher import Searcher
+from bernhf.infer.minimization.envelope.combinations import Fits, part_of
+from bernhf.infer.minimization.envelope.fitted_sweep import FittedSweeper
+from bernhf.infer.minimization.envelope.linear_sweep import linear_sweeper
+from bernhf.infer.minimization.envelope.search import Search
+from bernhf.infer.minimization.envelope.searcher import Searcher, common_places
 from bernhf.infer.minimization.envelope.sweep import marked
 from bernhf.infer.minimization.local_fitter import Batch
-from bernhf.model.data import Data, take
+from bernhf.model.data import Data
 from bernhf.spec.forms import names_of_some_forms
 
 
@@ -35,13 +39,13 @@ class FormFitter(Searcher):
 
     def search_forms(self, batch: Batch, warm: bool = False) -> tuple[Minima, Ints]:
         """See `Searcher`."""
-        found = self.search_own_forms(batch, warm)
-        return found, self.try_other_forms(batch, found)
+        minima = self.search_own_forms(batch, warm)
+        return minima, self.try_other_forms(batch, minima)
 
     @cached_property
     def _free_fit(self) -> tuple[Minimum, Ints]:
-        found, indices = self.search_forms(self._batch(None, None, None, None))
-        return found.member(0), indices[0]
+        minima, indices = self.search_forms(self._batch(None, None, None, None))
+        return minima.member(0), indices[0]
 
     @cached_property
     def best(self) -> Minimum:
@@ -54,24 +58,23 @@ class FormFitter(Searcher):
 
     def search_with_names(self, start: Floats, toys: Data) -> tuple[Minima, Any]:
         """Return the free fits of toys, and the name of each one's forms if there is a choice."""
-        found, indices = self.search_forms(self._batch(start, None, toys, None))
-        return found, self.form_names(indices) if self.model.forms.free else None
+        minima, indices = self.search_forms(self._batch(start, None, toys, None))
+        return minima, self.form_names(indices) if self.model.forms.free else None
 
     def form_names(self, indices: Ints) -> Any:
         """Name combinations of forms, (combinations, choices)."""
-        forms = self.model.forms
-        rows = (dict(zip(forms.choices, row, strict=True)) for row in indices.tolist())
-        return np.array([forms.at(row).name for row in rows], dtype=object)
+        names = [self.model.forms.in_row(row).name for row in indices.tolist()]
+        return np.array(names, dtype=object)
 
     def refit(self, start: Floats, toys: Data | None = None) -> Minima:
         """Return the minimum that is nearest to a point, with the best forms near that point."""
-        found = self.solve(start, toys=toys, warm=True)
+        minima = self.solve(start, toys=toys, warm=True)
         batch = self._batch(start, None, toys, None)
-        self.try_other_forms(batch, found, origin=batch.start)
-        return found
+        self.try_other_forms(batch, minima, origin=batch.start)
+        return minima
 
     @cached_property
-    def _own_parameters(self) -> dict[str, Bools]:
+    def _parameters_of_some_forms(self) -> dict[str, Bools]:
         """For each choice that is free, the parameters that some of its forms lack."""
         forms = self.model.forms
         if "partial" not in forms.prepared:
@@ -81,7 +84,9 @@ class FormFitter(Searcher):
     @cached_property
     def common_parameters(self) -> Bools:
         """See `Searcher`."""
-        return ~np.any([np.zeros(len(self.start), bool), *self._own_parameters.values()], axis=0)
+        return ~np.any(
+            [np.zeros(len(self.start), bool), *self._parameters_of_some_forms.values()], axis=0
+        )
 
     @cached_property
     def _searches(self) -> dict[tuple[frozenset[str], bool], Search | None]:
@@ -92,73 +97,58 @@ class FormFitter(Searcher):
         if (kept, quick) not in self._searches:
             forms = self.model.forms
             forms = forms.at({name: forms.indices[name] for name in kept}, held=True)
-            sweeper = (linear_sweeper if quick else fitted_sweeper)(self, forms)
-            self._searches[kept, quick] = sweeper and Search(self, forms, sweeper)
+            sweeper = linear_sweeper(self, forms) if quick else FittedSweeper(self, forms)
+            self._searches[kept, quick] = Search(self, forms, sweeper) if sweeper else None
         return self._searches[kept, quick] or self.form_search(kept, quick=False)
 
-    def try_other_forms(self, batch: Batch, found: Minima, origin: Floats | None = None) -> Ints:
+    def try_other_forms(self, batch: Batch, minima: Minima, origin: Floats | None = None) -> Ints:
         """Overwrite fits wherever other forms are lower. Return the indices, (problems, choices).
 
         The search starts at the fits, or at an `origin`. A problem that holds a parameter that only
         some forms have keeps that choice, since another form would just escape the hold.
         """
         forms = self.model.forms
-        indices = np.tile(np.array(list(forms.indices.values()), np.intp), (len(found.values), 1))
-        if not self._own_parameters:
+        indices = np.tile(np.array(list(forms.indices.values()), np.intp), (len(minima.values), 1))
+        if not self._parameters_of_some_forms:
             return indices
         if origin is None:
-            origin = np.where(found.converged[:, None], found.values, batch.start)
-        stated = self.model.parameters.fixed.copy()
-        stated[
-            [
-                self.model.parameters.positions[n]
-                for n in self.settings.fixed or {}
-                if n in self.model.parameters.positions
-            ]
-        ] = True
-        holds = (batch.held & ~stated) @ np.transpose(list(self._own_parameters.values()))
-        for pattern in np.unique(holds, axis=0):
-            if pattern.all():
-                continue
+            origin = np.where(minima.converged[:, None], minima.values, batch.start)
+        parameters, partial = self.model.parameters, self._parameters_of_some_forms
+        stated = parameters.fixed | np.isin(parameters.names, [*(self.settings.fixed or ())])
+        holds = (batch.held & ~stated) @ np.transpose(list(partial.values()))
+        fits = Fits(minima.values, minima.deviance, minima.converged, indices)
+        for pattern in (pattern for pattern in np.unique(holds, axis=0) if not pattern.all()):
             which = np.flatnonzero((holds == pattern).all(axis=1))
-            kept = frozenset(
-                name for name, held in zip(self._own_parameters, pattern, strict=True) if held
-            )
-            part = Batch(origin[which], batch.held[which], batch.toys and take(batch.toys, which))
-            best = self._lowest(kept, part, Minima(*(array[which] for array in found)))
+            part, best = part_of(batch._replace(start=origin), which), fits.part(which)
+            self._lower(frozenset(compress(partial, pattern)), part, best)
             moved = np.flatnonzero((best.indices != indices[which]).any(axis=1) & best.converged)
-            best.points[moved] = self._with_own_forms(best.points[moved], part, moved)
-            for whole, array in zip((*found[:3], indices), best, strict=True):
-                whole[which] = array
+            best.points[moved] = self._with_own_forms(
+                part_of(part._replace(start=best.points), moved)
+            )
+            fits.update(which, best)
         return indices
 
-    def _lowest(self, kept: frozenset[str], batch: Batch, own: Minima) -> Fits:
+    def _lower(self, kept: frozenset[str], batch: Batch, best: Fits) -> None:
         """Search quickly where that applies, and else with a model of each candidate.
 
-        With one category and a peak that floats, each form may put the peak somewhere else, so the
+        With one choice and a peak that floats, each form may put the peak somewhere else, so the
         data get a whole search for each.
         """
-        search = self.form_search(kept)
-        floats = not batch.held[:, self.signal_shape()].all()
-        if floats and batch.toys is None and len(self._own_parameters) - len(kept) == 1:
-            search = self.form_search(kept, quick=False)
-        best, failed = search.lowest(batch, own)
-        if len(which := np.flatnonzero(failed)):
-            part = Batch(
-                batch.start[which], batch.held[which], batch.toys and take(batch.toys, which)
-            )
-            rest = Minima(*(array[which] for array in own))
-            best.update(which, self.form_search(kept, quick=False).lowest(part, rest)[0])
-        return best
+        floats = batch.toys is None and not batch.held[:, self.signal_shape()].all()
+        one_choice = len(self._parameters_of_some_forms) - len(kept) == 1
+        first = best.part(np.arange(len(batch.start)))
+        left = self.form_search(kept, quick=not (floats and one_choice)).lowest(batch, best)
+        if len(which := np.flatnonzero(left)):
+            again = first.part(which)
+            self.form_search(kept, quick=False).lowest(part_of(batch, which), again)
+            best.update(which, again)
 
-    def _with_own_forms(self, points: Floats, batch: Batch, which: Ints) -> Floats:
+    def _with_own_forms(self, batch: Batch) -> Floats:
         """Fit the parameters that only this model's forms have, with all others held."""
-        held = batch.held[which] | self.common_parameters
-        if not len(which) or held.all():
-            return points
-        toys = batch.toys and take(batch.toys, which)
-        found = self.solve(points, toys=toys, fixed=held, warm=True, retry=False)
-        return np.where(found.converged[:, None], found.values, points)
+        if (held := batch.held | self.common_parameters).all():
+            return batch.start
+        fits = self.solve(batch.start, toys=batch.toys, fixed=held, warm=True, retry=False)
+        return np.where(fits.converged[:, None], fits.values, batch.start)
 
     def with_forms(self, indices: Mapping[str, float], *, held: bool = False) -> Self:
         """Return the fitter of the model with other forms, which it keeps if they are `held`."""
@@ -175,22 +165,16 @@ class FormFitter(Searcher):
     def at_best_forms(self) -> Self:
         """Return the fitter whose model has the best forms. Its parameters may be others."""
         fitter = self.with_forms(self.best_forms())
-        if fitter is not self:
-            known, values = self.model.parameters.positions, self._free_fit[0].values
-            start = fitter.start.copy()
-            for i in np.flatnonzero(fitter.common_parameters):
-                start[i] = values[known[fitter.model.parameters.names[i]]]
-            batch = fitter._batch(start, None, None, None)
-            found = fitter.search_own_forms(batch)
-            shift = fitter.model.forms.penalty - self.model.forms.penalty
-            if (
-                found.converged[0]
-                and found.deviance[0] + shift < self._free_fit[0].deviance + settings.SAME_MINIMUM
-            ):
-                fitter._free_fit = (
-                    found.member(0),
-                    np.array(list(fitter.model.forms.indices.values())),
-                )
+        if fitter is self:
+            return self
+        # Its free fit is known but for its own forms' parameters, so it needs no second search.
+        (places, sources), start = common_places(fitter.model, self.model), fitter.start.copy()
+        start[places] = self._free_fit[0].values[sources]
+        fit = fitter.search_own_forms(fitter._batch(start, None, None, None)).member(0)
+        forms = fitter.model.forms
+        rise = fit.deviance + forms.penalty - self._free_fit[0].deviance - self.model.forms.penalty
+        if fit.converged and rise < settings.SAME_MINIMUM:
+            fitter._free_fit = fit, np.array(list(forms.indices.values()))
         return fitter
 
     @property

@@ -3,7 +3,9 @@
 The polynomial's orders on a fixed shape are such, and so are the function families in bins.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from bernhf.model.polynomials import Factor
 from bernhf.model.positive_polynomials import constrained_bins
 from bernhf.spec.forms import conditions, parameter_names
 from bernhf.spec.geometry import Json
+from bernhf.spec.nominal import at_centres
 
 #: A combination of coefficients that changes the yields this much less than others is left out.
 _NO_EFFECT = 1e-11
@@ -60,6 +63,8 @@ def _has_linear_samples(forms: Forms, partition: Partition) -> bool:
         for channel in category.channels:
             for sample in possible_samples(channel, forms, partition.settled):
                 names = parameter_names(sample, channel)
+                if at_centres(sample):  # its total is a term of the likelihood beside the bins
+                    return False
                 if not _is_chosen_here(sample, partition):
                     others |= names
                     continue
@@ -142,7 +147,7 @@ def _padded(items: list[list[np.ndarray]]) -> np.ndarray:
     out = np.zeros((len(items), max(map(len, items)), *shape), dtype=flat[0].dtype)
     for c, arrays in enumerate(items):
         for k, array in enumerate(arrays):
-            out[c, k, *map(slice, array.shape)] = array
+            out[c, k, ...][tuple(map(slice, array.shape))] = array
     return out
 
 
@@ -165,7 +170,7 @@ def linear_forms(model: Model, forms: Forms, partition: Partition) -> LinearForm
         return None
     if not _has_linear_samples(forms, partition):
         return None
-    categories, names = partition.categories, set()
+    categories, names = partition.categories, set[str]()
     candidates: list[list[_Form]] = [[] for _ in categories]
     for k in range(max(len(category.candidates) for category in categories)):
         reached = {c: one for c, one in enumerate(categories) if k < len(one.candidates)}
@@ -184,13 +189,15 @@ def linear_forms(model: Model, forms: Forms, partition: Partition) -> LinearForm
                 return None
             candidates[c].append(form)
 
-    def stacked(pick):  # type: ignore[no-untyped-def]
-        return _padded([[np.asarray(pick(form)) for form in own] for own in candidates])
+    def stacked(pick: Callable[[_Form], Any]) -> Any:
+        return _padded([[np.asarray(pick(form)) for form in listed] for listed in candidates])
 
     rows = [_rows(model, category) for category in categories]
     most = max(map(len, rows))
     return LinearForms(
-        arrays=Candidates(*(stacked(lambda form, i=i: form.arrays[i]) for i in range(6))),
+        arrays=Candidates._make(
+            stacked(attrgetter(f"arrays.{name}")) for name in Candidates._fields
+        ),
         exponential=stacked(lambda form: form.exponential),
         widths=stacked(lambda form: len(form.start)),
         starts=stacked(lambda form: form.start),

@@ -10,15 +10,16 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.infer.minimization.envelope import settings
-from bernhf.infer.minimization.envelope.categories import Partition
+from bernhf.infer.minimization.envelope.categories import Partition, partition
 from bernhf.infer.minimization.envelope.linear_fits import Candidates, LinearFits, fit_linear
-from bernhf.infer.minimization.envelope.linear_forms import LinearForms
+from bernhf.infer.minimization.envelope.linear_forms import LinearForms, linear_forms
 from bernhf.infer.minimization.envelope.parabolas import RIDGE, Room, lowest_points
 from bernhf.infer.minimization.envelope.searcher import Searcher
 from bernhf.infer.minimization.envelope.sweep import NONE, Problems, Sweep, every_candidate, marked
 from bernhf.linalg.scatter import diagonal
 from bernhf.model.forms import Forms
 from bernhf.model.linear_response import ConstraintTerms, constraint_terms, yields_and_slopes
+from bernhf.spec.editing.parameters import set_name
 
 #: The rest is a difference of two yields. Below this share of them it is round-off.
 _ROUND_OFF = 1e-12
@@ -55,7 +56,8 @@ class LinearSweeper:
         """See `Sweeper`."""
         points, stated = self._fitter.start[None], self._linear.starts
         candidates = every_candidate(self.partition)[None]
-        problems = Problems(points, np.ones(points.shape, bool), None, candidates, stated[None])
+        held, none = np.ones(points.shape, dtype=bool), np.empty(0, dtype=np.intp)
+        problems = Problems(points, held, None, candidates, stated[None], none)
         fits = self.sweep(problems, settings.FIRST_SWEEP)
         return np.where(
             (np.isfinite(fits.value) & ~fits.failed)[0, ..., None], fits.states[0], stated
@@ -77,18 +79,13 @@ class LinearSweeper:
         return columns, local, directions
 
     @np.errstate(all="ignore")
-    def sweep(
-        self,
-        problems: Problems,
-        tolerance: float,
-        ceiling: Floats | None = None,
-        moving: Bools | None = None,
-    ) -> Sweep:
+    def sweep(self, problems: Problems, tolerance: float, ceiling: Floats | None = None) -> Sweep:
         """See `Sweeper`."""
-        moving = ~problems.held.all(axis=0) if moving is None else moving
         model, data = self._fitter.model, problems.toys or self._fitter.data
         points = np.where(self._coefficients, model.parameters.start, problems.points)
-        columns, local, directions = self._columns(moving)
+        columns, local, directions = self._columns(
+            np.isin(np.arange(points.shape[1]), problems.moving)
+        )
         yields, slopes = yields_and_slopes(model, points, directions)
         fits = self._fit(problems, yields, slopes, data.counts, tolerance)
         terms = constraint_terms(model, points, data, ~self._coefficients)
@@ -105,7 +102,6 @@ class LinearSweeper:
             penalties[c, : len(category.penalties)] = category.penalties
         categories = np.arange(len(penalties))[:, None]
         value = np.where(failed, np.inf, fits.deviance) + penalties[categories, problems.candidates]
-        curvature = terms.curvature[:, columns, None] * np.eye(size)
         return Sweep(
             value=value,
             score=value - gain,
@@ -115,10 +111,9 @@ class LinearSweeper:
             hessian=fits.hessian[..., :size, :size] + border.mT @ moves[..., 1:],
             states=fits.beta,
             moves=np.concatenate([moves, follow], axis=-2),
-            base=(terms.deviance, terms.gradient[:, columns], curvature),
+            base=terms.parabola(columns),
             columns=columns,
             local=local,
-            moving=moving,
         )
 
     def _eliminate(
@@ -170,24 +165,24 @@ class LinearSweeper:
             members = np.flatnonzero((kinds == exponential) & ((widths == 0) == constant))
             members = members[np.argsort(widths[members], kind="stable")]
             for piece in (members[first : first + step] for first in range(0, len(members), step)):
-                p, c, _ = at = tuple(index[piece] for index in slots)
-                k, used = problems.candidates[at], slice(widths[piece[-1]])
+                p, c, slot = (index[piece] for index in slots)
+                k, used = problems.candidates[p, c, slot], slice(widths[piece[-1]])
                 template, offset, design, positive, level, neutral = linear.arrays
                 fits = fit_linear(
                     Candidates(
                         *(template[c, k], offset[c, k], design[c, k, used], positive[c, k]),
                         *(level[c, k, used], neutral[c, k, used]),
                     ),
-                    problems.states[*at, used],
+                    problems.states[p, c, slot, used],
                     exponential=exponential,
                     rest=rest[p, c],
                     slopes=slopes[p, c],
                     counts=counts[p % len(counts), c],
                     tolerance=tolerance,
                 )
-                out.beta[*at, used], out.follow[*at, used] = fits.beta, fits.follow
+                out.beta[p, c, slot, used], out.follow[p, c, slot, used] = fits.beta, fits.follow
                 for whole, part in zip(out[1:5], fits[1:5], strict=True):
-                    whole[at] = part
+                    whole[p, c, slot] = part
         return out
 
     def solution(self, problems: Problems) -> tuple[Floats, Ints]:
@@ -199,3 +194,16 @@ class LinearSweeper:
             table = np.array([list(candidate.values()) for candidate in category.candidates])
             indices[:, made] = table[problems.candidates[:, c, 0]]
         return problems.points, indices
+
+
+def linear_sweeper(fitter: Searcher, forms: Forms) -> LinearSweeper | None:
+    """Return the quick sweeper, if it applies. Related fitters share its arrays."""
+    if fitter.settings.backend != "newton":
+        return None
+    categories = partition(fitter.model, forms, one_remainder=False)
+    if (key := ("linear", id(categories))) not in forms.prepared:
+        forms.prepared[key] = linear_forms(fitter.model, forms, categories)
+    linear, stated = forms.prepared[key], map(set_name, fitter.settings.fixed or {})
+    if linear is None or not linear.coefficients.isdisjoint(stated):
+        return None
+    return LinearSweeper(fitter, forms, categories, linear)

@@ -199,4 +199,5 @@ class Parabolas:
         )
         beside = np.pad(curve, 1, constant_values=np.inf)
         dips = (curve <= beside[:-2]) & (curve <= beside[2:]) & (curve < highest)
-        return scores.argmin(axis=2)[:, :, dips & (curve < level + 1) & (highest > level - 0.5)]
+        near = (curve < level + settings.NEAR_A_LEVEL) & (highest > level - settings.NEAR_A_LEVEL)
+        return scores.argmin(axis=2)[:, :, dips & near]

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
+
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.backends import Minima
 from bernhf.infer.minimization.local_fitter import Batch, LocalFitter
@@ -52,3 +54,11 @@ class Searcher(LocalFitter):
         for key, column in columns.items():
             column[new] = getattr(self, key)[old]
         return replace(other, tolerance=self.tolerance, **columns)
+
+
+def common_places(model: Model, other: Model) -> tuple[Ints, Ints]:
+    """Return where each of two models keeps the parameters that both have."""
+    known = other.parameters.positions
+    pairs = [(i, known[name]) for i, name in enumerate(model.parameters.names) if name in known]
+    places, sources = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+    return places, sources

@@ -16,6 +16,8 @@ SAME_MINIMUM = 1e-4
 DOUBT = 0.25
 #: The curves of single combinations are for the eye, and may be in doubt by this much.
 DOUBT_OF_A_CURVE = 0.05
+#: A separate minimum is fitted if its parabola comes within this much of the level in question.
+NEAR_A_LEVEL = 1.0
 #: A fit that fails within this much of the lowest could have been lowest, so the whole fit fails.
 FAILED_MARGIN = 0.1
 #: A form this far above the envelope on the data reaches it in under 1% of toys.

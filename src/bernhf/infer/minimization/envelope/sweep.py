@@ -1,6 +1,6 @@
 """What a sweep takes and gives. Its arrays have the problem first, then the category."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +18,7 @@ class Problems(NamedTuple):
 
     `toys` is None for the fitter's data. `candidates` is (problems, categories, slots), and lists
     those to fit. `states`, (problems, categories, slots, any), has their own parameters.
+    Derivatives are by the parameters that are `moving`.
     """
 
     points: Floats
@@ -25,12 +26,13 @@ class Problems(NamedTuple):
     toys: Data | None
     candidates: Ints
     states: Floats
+    moving: Ints
 
     def part(self, which: Ints) -> "Problems":
         """Return copies of some of the problems."""
-        toys = self.toys and take(self.toys, which)
-        points, held, _, candidates, states = self
-        return Problems(points[which], held[which], toys, candidates[which], states[which])
+        points, held, toys, candidates, states, moving = self
+        toys = toys and take(toys, which)
+        return Problems(points[which], held[which], toys, candidates[which], states[which], moving)
 
 
 class Sweep(NamedTuple):
@@ -56,21 +58,37 @@ class Sweep(NamedTuple):
     base: tuple[Floats, Floats, Floats]
     columns: Ints
     local: Ints
-    moving: Bools
+
+    @property
+    def any_failed(self) -> Bools:
+        """For each problem, whether the fit of any candidate has failed."""
+        return np.asarray(self.failed.any(axis=(1, 2)))
+
+    @property
+    def total(self) -> Floats:
+        """For each problem that has one slot, the deviance at its point."""
+        return self.base[0] + self.value.sum(axis=(1, 2))
 
     def part(self, which: Ints) -> "Sweep":
-        """Return the sweep of some of the problems."""
+        """Return a copy of the sweep of some problems."""
         value, gradient, hessian = (part[which] for part in self.base)
-        return Sweep(*(part[which] for part in self[:8]), (value, gradient, hessian), *self[9:])  # type: ignore[call-arg, arg-type]
+        by_slot: dict[str, Any] = {name: getattr(self, name)[which] for name in _BY_SLOT}
+        return self._replace(base=(value, gradient, hessian), **by_slot)
 
     def update(self, which: Ints, other: "Sweep") -> None:
         """Overwrite some of the problems, in place."""
-        for whole, part in zip((*self[:8], *self.base), (*other[:8], *other.base), strict=True):
+        for name in _BY_SLOT:
+            getattr(self, name)[which] = getattr(other, name)
+        for whole, part in zip(self.base, other.base, strict=True):
             whole[which] = part
 
     def slots(self, slots: Ints) -> "Sweep":
         """Return the sweep of some slots, (problems, categories, fewer slots)."""
-        return Sweep(*(in_slots(part, slots) for part in self[:8]), *self[8:])  # type: ignore[arg-type]
+        by_slot: dict[str, Any] = {name: in_slots(getattr(self, name), slots) for name in _BY_SLOT}
+        return self._replace(**by_slot)
+
+
+_BY_SLOT = Sweep._fields[: Sweep._fields.index("base")]
 
 
 def in_slots(array: np.ndarray, slots: Ints) -> np.ndarray:
@@ -102,17 +120,8 @@ class Sweeper(Protocol):
     def size(self) -> int:
         """About how many numbers one problem takes."""
 
-    def sweep(
-        self,
-        problems: Problems,
-        tolerance: float,
-        ceiling: Floats | None = None,
-        moving: Bools | None = None,
-    ) -> Sweep:
-        """Fit, to within a `tolerance`. What cannot get below a `ceiling` may be left out.
-
-        Derivatives are by the `moving` parameters: by default, those that some problem leaves free.
-        """
+    def sweep(self, problems: Problems, tolerance: float, ceiling: Floats | None = None) -> Sweep:
+        """Fit, to within a `tolerance`. What cannot get below a `ceiling` may be left out."""
 
     def solution(self, problems: Problems) -> tuple[Floats, Ints]:
         """Return the points of fits that have one slot, and the index of every choice."""
