@@ -135,6 +135,11 @@ def test_a_monotone_table_is_pchip(size):
             )
 
 
+def test_a_narrow_window_is_found():
+    shape = free_form("1 + 1000 * (abs(x - 1.2345) < 0.0005)", ("x",), 0.0, 4.0)
+    assert fractions(shape, {}, np.array([0.0, 1, 2, 4])).value[0] == pytest.approx([0.2, 0.4, 0.4])
+
+
 def test_tables_between_and_beyond_their_points():
     x, points = np.array([-1, 0, 0.5, 1, 3, 4]), ([0, 1, 3], [2, 4, 3])
     assert Table(*points, "linear")(x).value.tolist() == [0, 2, 3, 4, 3, 2.5]

@@ -1,6 +1,7 @@
 """A sample's formula: the one place that turns parameter values into a shape's arguments."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,11 @@ from bernhf.arrays import Floats
 from bernhf.model.layout import Sample
 from bernhf.model.parameters import Parameters
 from bernhf.model.polynomials import Factor
-from bernhf.shapes.autodiff import Jet, lift, plain
+from bernhf.shapes.autodiff import Jet, plain
 from bernhf.shapes.graph import Graph, Term
 from bernhf.shapes.integration import log_norm
 from bernhf.shapes.quadrature import local_origin, measured_from
-from bernhf.shapes.quantities import is_derived, names_in, value_of
-from bernhf.spec.nominal import shape_of
+from bernhf.shapes.quantities import is_derived, number_of, value_of
 
 
 class Formula:
@@ -22,47 +22,47 @@ class Formula:
 
     def __init__(self, sample: Sample, parameters: Parameters) -> None:
         self.sample, self.parameters = sample, parameters
-        self.shape, self.given = shape_of(sample.spec, sample.channel.spec)
-        at = parameters.positions
-        self._index = {name: at[name] for value in self.given.values() for name in names_in(value)}
-        self._free = {k: at[v] for k, v in self.given.items() if isinstance(v, str)}
-        self._derived = {k: v for k, v in self.given.items() if is_derived(v)}
-        self._constants = {
-            k: np.float64(v) for k, v in self.given.items() if isinstance(v, int | float)
-        }
+        self.shape, self.given = sample.stated_shape
+        self._names, at = sample.names_in_shape, parameters.positions
+        self._index = {name: at[name] for names in self._names.values() for name in names}
+        self._free = {key: at[name] for key, name in self.given.items() if isinstance(name, str)}
         self.indices = list(self._index.values())
-        in_expressions = self.given if self.shape.free_form else self._derived
-        self.indices_in_expressions = self.indices_of(in_expressions)
         self._inverted = [key for key, i in self._free.items() if i in parameters.inverted]
-        #: What some arguments must stay above.
-        self.floors = dict.fromkeys(self.shape.positive, 0.0)
-        self.floors |= dict.fromkeys(self.shape.beyond_axis, sample.channel.edges[0][-1])
+
+    @cached_property
+    def floors(self) -> dict[str, float]:
+        """What some arguments must stay above."""
+        end = self.sample.channel.edges[0][-1]
+        return dict.fromkeys(self.shape.positive, 0.0) | dict.fromkeys(self.shape.beyond_axis, end)
+
+    @property
+    def indices_in_expressions(self) -> list[int]:
+        """The parameters that are not simply one of a named shape's arguments."""
+        return self.indices_of(k for k in self.given if self.shape.free_form or k not in self._free)
 
     def indices_of(self, keys: Iterable[str | None]) -> list[int]:
         """Return the parameters that any of these arguments depend on."""
-        return [self._index[name] for key in keys for name in names_in(self.given.get(key or ""))]
+        return [self._index[name] for key in keys for name in self._names.get(key or "", ())]
 
     def plain_indices(self, keys: Iterable[str]) -> list[int]:
         """Return the parameters that are themselves any of these arguments."""
         return [self._free[key] for key in keys if key in self._free]
 
-    def arguments(self, x: Floats, held: Collection[int] = ()) -> dict[str, Any]:
-        """Return the arguments at x, (batch, parameters).
+    def _evaluated(self, evaluate: Callable[..., Any], values: dict[str, Any]) -> dict[str, Any]:
+        arguments = {key: evaluate(quantity, values) for key, quantity in self.given.items()}
+        for key, floor in self.floors.items():
+            if is_derived(self.given[key]):  # no bound keeps an expression above its floor
+                arguments[key] = arguments[key] + np.where(plain(arguments[key]) > floor, 0, np.nan)
+        return arguments | {key: arguments[key] ** -1.0 for key in self._inverted}
 
-        Parameters are jets, keyed by index. Those that are `held` carry no derivatives.
-        """
+    def _columns(self, x: Floats) -> dict[str, Any]:
         columns = x[0] if len(x) == 1 else x.T[:, :, None]  # numbers are quicker than arrays of one
-        jets = {
-            i: lift(columns[i]) if i in held else Jet.variable(i, columns[i]) for i in self.indices
-        }
-        free = {key: jets[i] for key, i in self._free.items()}
-        if self._derived:
-            values = {name: jets[i] for name, i in self._index.items()}
-            for key, quantity in self._derived.items():
-                free[key] = jet = value_of(quantity, values)
-                if key in self.floors:  # no bound keeps an expression above its floor
-                    free[key] = jet + np.where(jet.value > self.floors[key], 0, np.nan)
-        return self._constants | free | {key: free[key] ** -1.0 for key in self._inverted}
+        return {name: columns[i] for name, i in self._index.items()}
+
+    def arguments(self, x: Floats) -> dict[str, Jet]:
+        """Return the arguments at x, (batch, parameters), with derivatives by index."""
+        columns = self._columns(x).items()
+        return self._evaluated(value_of, {n: Jet.variable(self._index[n], c) for n, c in columns})
 
     def terms(self, graph: Graph) -> dict[str, Term]:
         """Add the arguments to a graph, in the order of the shape's keys."""
@@ -71,7 +71,7 @@ class Formula:
 
     def numbers(self, x: Floats) -> dict[str, Any]:
         """Return the arguments at x with no derivatives: numbers, or (batch, 1) columns."""
-        return {key: plain(value) for key, value in self.arguments(x, held=self.indices).items()}
+        return self._evaluated(number_of, self._columns(x))
 
     def arguments_at(self, values: Floats) -> dict[str, float]:
         """Return the arguments at one point, as plain numbers."""

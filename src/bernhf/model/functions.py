@@ -10,8 +10,7 @@ from bernhf.arrays import Floats
 from bernhf.model.layout import Sample
 from bernhf.model.parameters import Parameters
 from bernhf.shapes.graph import Graph, Term
-from bernhf.shapes.quantities import is_derived, parameters_behind, value_of
-from bernhf.spec.nominal import definitions_of
+from bernhf.shapes.quantities import is_derived, number_of
 
 
 class Function(NamedTuple):
@@ -33,7 +32,7 @@ class Function(NamedTuple):
         values = {name: x[:, i] for name, i in self.parameters.items()}
         product = np.full(len(x), _unit(self.sample))
         for quantity in self.sample.functions:
-            product = product * value_of(quantity, values).value
+            product = product * number_of(quantity, values)
         return product
 
 
@@ -52,7 +51,6 @@ def functions_of(samples: Iterable[Sample], parameters: Parameters) -> list[Func
     functions = []
     for sample in samples:
         if sample.functions or sample.bin_functions:
-            names = parameters_behind(sample.functions, definitions_of(sample.spec))
-            names += chain.from_iterable(sample.names_in_bins)
+            names = chain(sample.names_in_functions, *sample.names_in_bins)
             functions.append(Function(sample, {n: parameters.positions[n] for n in names}))
     return functions

@@ -19,7 +19,8 @@ from numpy.typing import ArrayLike
 
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import InputError, Problem
-from bernhf.shapes.quantities import Quantity, parameters_behind
+from bernhf.shapes import Shape
+from bernhf.shapes.quantities import Quantity, names_in, parameters_behind
 from bernhf.shapes.tables import TABLE_ROUND_OFF
 from bernhf.spec import axis_edges
 from bernhf.spec.geometry import masked_ranges
@@ -29,6 +30,7 @@ from bernhf.spec.nominal import (
     definitions_of,
     nominal_total,
     scale_functions,
+    shape_of,
     table_ranges,
     yields_at_start,
 )
@@ -94,6 +96,23 @@ class Sample:
     total: float
     functions: list[Quantity] = field(repr=False)
     bin_functions: list[list[Quantity]] = field(repr=False)
+    #: See `Stack.at_centres`.
+    last_at_centres: list[Any] = field(default_factory=list, repr=False, compare=False)
+
+    @cached_property
+    def stated_shape(self) -> tuple[Shape, dict[str, Quantity]]:
+        """A formula's shape, and what the workspace gives for each of its arguments."""
+        return shape_of(self.spec, self.channel.spec)
+
+    @cached_property
+    def names_in_shape(self) -> dict[str, list[str]]:
+        """The parameters that each of a formula's arguments depends on."""
+        return {key: names_in(quantity) for key, quantity in self.stated_shape[1].items()}
+
+    @cached_property
+    def names_in_functions(self) -> list[str]:
+        """The parameters that the `functions` depend on."""
+        return parameters_behind(self.functions, definitions_of(self.spec))
 
     @cached_property
     def names_in_bins(self) -> list[list[str]]:

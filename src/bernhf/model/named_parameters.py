@@ -12,7 +12,6 @@ from bernhf.shapes.graph import Graph
 from bernhf.shapes.program import Derivatives, Program
 from bernhf.shapes.quantities import sensitivities
 from bernhf.shapes.scales import argument_scales, function_scales
-from bernhf.spec.nominal import shape_of
 
 #: A shape's argument that must be positive stays above this share of its start.
 _POSITIVE_FLOOR = 1e-6
@@ -45,10 +44,10 @@ _Named = dict[str, NamedParameter]
 
 
 def _add_shape(named: _Named, sample: Sample, layout: Layout) -> None:
-    shape, given = shape_of(sample.spec, sample.channel.spec)
-    at_start = {key: sensitivities(quantity, layout.starts) for key, quantity in given.items()}
-    if not any(argument.names for argument in at_start.values()):
+    if not any(sample.names_in_shape.values()):
         return
+    shape, given = sample.stated_shape
+    at_start = {key: sensitivities(quantity, layout.starts) for key, quantity in given.items()}
     starts, edges = {key: a.value for key, a in at_start.items()}, sample.channel.edges[0]
     for key, scale in argument_scales(shape, starts, edges[0], edges[-1]).items():
         for name, slope in zip(at_start[key].names, at_start[key].slopes, strict=True):

@@ -5,6 +5,7 @@ that are zero are not stored, and those that do not depend on x stay small array
 """
 
 from collections.abc import Callable, Hashable
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -148,6 +149,27 @@ def log1p(x: Any) -> Jet:
         return lift(np.log1p(x.value))
     inverse = 1 / (1 + x.value)
     return x.chain(np.log1p(x.value), inverse, -inverse * inverse)
+
+
+def proportions(x: Jet) -> Jet:
+    """Return x over its sum along the last axis."""
+    inverse = 1 / np.add.reduce(x.value, axis=-1, keepdims=True)
+    value = x.value * inverse
+    first, second, growth = {}, {}, {}
+    for key, slope in x.first.items():
+        first[key] = part = slope * inverse
+        growth[key] = np.add.reduce(part, axis=-1, keepdims=True)
+        part -= value * growth[key]
+    for i, j in combinations_with_replacement(sorted(first), 2):
+        part = first[i] * (growth[j] * (-2 if i == j else -1))
+        if i != j:
+            part -= first[j] * growth[i]
+        if (i, j) in x.second:
+            bend = x.second[i, j] * inverse
+            part += bend
+            part -= value * np.add.reduce(bend, axis=-1, keepdims=True)
+        second[i, j] = part
+    return Jet(value, first, second)
 
 
 def where(condition: Any, yes: Any, no: Any) -> Jet:

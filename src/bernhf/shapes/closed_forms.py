@@ -142,27 +142,60 @@ def peak_log_density(profile_at: ProfileAt, x: Any, mean: Any, sigma: Any) -> Je
     return t.chain(profile.log, profile.slope * np.where(below, -1.0, 1.0), profile.curvature)
 
 
+def _key_of(argument: Any) -> Any:
+    """Return the variable that an argument is; None if it is constant; and else `...`."""
+    if not isinstance(argument, Jet) or not argument.first:
+        return None
+    (key, slope), *others = argument.first.items()
+    return (
+        key if not (others or argument.second) and isinstance(slope, float) and slope == 1 else ...
+    )
+
+
+def _by_mean_and_sigma(keys: tuple[Any, Any], t: Floats, sigma: Any, *along: Floats) -> Jet:
+    """Return the differences of an integral, given it and its two derivatives `along` t.
+
+    This is the chain rule through t = (x - mean)/sigma, written out: it is most of a peak's cost.
+    """
+    lines = np.empty((6, *along[0].shape))
+    lines[0], lines[1], lines[3] = along
+    np.multiply(t, lines[1:4:2], out=lines[2:5:2])
+    lines[4] += lines[1]
+    np.multiply(t, lines[1] + lines[4], out=lines[5])
+    bins, per_width = lines[..., 1:] - lines[..., :-1], -1 / sigma
+    bins[1:3] *= per_width
+    bins[3:] *= per_width * per_width
+    first = {key: part for key, part in zip(keys, bins[1:3], strict=True) if key is not None}
+    pairs = (keys[0], keys[0]), tuple(keys), (keys[1], keys[1])
+    second = {
+        tuple(sorted(p)): part for p, part in zip(pairs, bins[3:], strict=True) if None not in p
+    }
+    return Jet(bins[0], first, second)
+
+
 def peak_integrals(profile_at: ProfileAt, edges: Floats, mean: Any, sigma: Any) -> Integrals | None:
     """Integrate a peak, as differences of the areas of its tails."""
-    t = _in_widths(edges, mean, sigma)
-    points = np.empty((*t.value.shape[:-1], t.value.shape[-1] + 2))
-    points[..., :-2], points[..., -2:] = t.value, (-0.0, 0.0)  # the centre, from both sides
+    t = (edges - plain(mean)) / plain(sigma)
+    points = np.empty((*t.shape[:-1], t.shape[-1] + 2))
+    points[..., :-2], points[..., -2:] = t, (-0.0, 0.0)  # the centre, from both sides
     below = np.signbit(points)
     profile = profile_at(np.abs(points), below)
-    area, sign = lift(profile.area()), np.where(below, -1.0, 1.0)
-
-    def at_edges(part: Any) -> Any:
-        return part[..., :-2]
-
-    cumulative = (area * -sign).map(at_edges)
-    if t.first:
-        density = exp(profile.log)
-        rise = plain(density) * plain(profile.slope) * sign
-        cumulative = t.chain(cumulative, density.map(at_edges), at_edges(rise))
-    whole = area.map(lambda part: part[..., -2:-1] + part[..., -1:])
-    holds_centre = below[..., :-3] > below[..., 1:-2]
-    bins = cumulative.map(lambda part: part[..., 1:] - part[..., :-1]) + whole * holds_centre
-    total, at_ends = bins.value.sum(axis=-1), np.maximum(area.value[..., 0], area.value[..., -3])
-    if (total < _CANCELLED * at_ends + _UNDERFLOW).any():
+    area, outwards = profile.area(), np.where(below, -1.0, 1.0)
+    keys, cumulative = (_key_of(mean), _key_of(sigma)), lift(area * -outwards)
+    if keys != (None, None):
+        density = _exp(profile.log)
+        rise = plain(density) * plain(profile.slope) * outwards
+    if keys == (None, None):
+        bins = cumulative.map(lambda part: part[..., 1:-2] - part[..., :-3])
+    elif cumulative.first or ... in keys or keys[0] == keys[1]:
+        along = (lift(part).map(lambda y: y[..., :-2]) for part in (cumulative, density, rise))
+        bins = _in_widths(edges, mean, sigma).chain(*along).map(np.diff)
+    else:
+        at_edges = (plain(part)[..., :-2] for part in (cumulative, density, rise))
+        bins = _by_mean_and_sigma(keys, t, plain(sigma), *at_edges)
+    whole = lift(area).map(lambda part: part[..., -2:-1] + part[..., -1:])
+    bins = bins + whole * (below[..., :-3] > below[..., 1:-2])
+    at_ends = np.maximum(plain(area)[..., 0], plain(area)[..., -3])
+    if np.count_nonzero(np.add.reduce(bins.value, axis=-1) < _CANCELLED * at_ends + _UNDERFLOW):
         return None
     return Integrals(bins, lambda: log(sigma))

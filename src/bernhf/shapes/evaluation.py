@@ -86,6 +86,24 @@ def evaluate(expression: Expression, values: Mapping[str, Any]) -> Jet:
     return expression.fold({**OPERATIONS, "name": lambda name: _named(values, name)})
 
 
+def _through_jets(kind: str, *operands: Any) -> Any:
+    return OPERATIONS[kind](*map(lift, operands)).value
+
+
+_PLAIN_OPERATIONS: dict[str, Callable[..., Any]] = {
+    **{kind: partial(_through_jets, kind) for kind in OPERATIONS},
+    **{sign: OPERATIONS[sign] for sign in (*"+-*/", "negative")},
+    "number": np.float64,
+    "**": operator.pow,
+    "table": lambda table, x: table.taylor(x)[0],
+}
+
+
+def evaluate_plain(expression: Expression, values: Mapping[str, Any]) -> Any:
+    """Return an expression's value with no derivatives, given numbers or arrays for its names."""
+    return expression.fold({**_PLAIN_OPERATIONS, "name": lambda name: np.float64(values[name])})
+
+
 class _Scaled(NamedTuple):
     """The number factor * exp(exponent), which may lie far outside the range of a float.
 

@@ -14,9 +14,10 @@ import numpy as np
 
 from bernhf.arrays import Floats, Ints
 from bernhf.shapes.autodiff import Jet, lift, plain, where
+from bernhf.shapes.direct_form import DirectForm
 from bernhf.shapes.evaluation import evaluate_log, log_terms
 from bernhf.shapes.expression import Expression
-from bernhf.shapes.kinks import kinks, may_have_kinks
+from bernhf.shapes.kinks import kinks
 from bernhf.shapes.quadrature import NODES
 from bernhf.shapes.quantities import Definitions, closed, direct_names, expression_of, reached
 from bernhf.shapes.shape import Shape
@@ -131,7 +132,7 @@ def _free_form(text: str, variables: tuple[str, ...], lo: float, hi: float, in_x
             return np.array([np.broadcast_to(whole, x.shape), *varying])
 
         batch = max(map(np.size, arguments.values()), default=1)
-        given = places(**arguments).value if has_kinks else np.empty((batch, 0))
+        given = places(**arguments).value if direct.kinks_move else np.tile(fixed, (batch, 1))
         return [_refined(logs_at, lo, hi, given)]
 
     probe = np.linspace(lo, hi, 3)
@@ -139,12 +140,17 @@ def _free_form(text: str, variables: tuple[str, ...], lo: float, hi: float, in_x
     ones = dict.fromkeys(keys, np.float64(1))
     with np.errstate(all="ignore"):
         has_terms = bool(narrow_terms(probe, **ones))
-    has_kinks = may_have_kinks(expression)
+        direct = DirectForm(expression, keys)
+        fixed = (
+            places(**ones).value[0] if direct.has_kinks and not direct.kinks_move else np.empty(0)
+        )
     return Shape(
         keys=keys,
         log_density=log_density,
         knots=knots,
-        kinks=places if has_kinks else None,
+        density=lambda x, /, **arguments: direct(x.clip(lo + inset, hi - inset), arguments),
+        fixed_kinks=tuple(fixed.tolist()),
+        kinks=places if direct.kinks_move else None,
         log_terms=narrow_terms if has_terms else None,
         free_form=True,
         form=(_without_names(parts, keys), *dict(expression.definitions), variables, lo, hi),

@@ -20,6 +20,8 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
+#: The operations that change their form where an operand, or a difference of two, passes 0.
+SWITCHING = ("abs", "sign", "min", "max", *COMPARISONS)
 
 
 def compared(symbol: str, a: Any, b: Any) -> Any:

@@ -15,6 +15,7 @@ import numpy as np
 
 from bernhf.shapes.autodiff import lift
 from bernhf.shapes.evaluation import OPERATIONS
+from bernhf.shapes.expression import Expression
 from bernhf.shapes.quantities import Definitions, Quantity, is_derived, own_steps, reached
 from bernhf.shapes.tables import Table
 
@@ -90,6 +91,13 @@ class Graph:
         if steps.text not in self._without_definitions:
             self._without_definitions[steps.text] = steps.run(self._operations, {})
         return self._without_definitions[steps.text]
+
+    def expression(self, expression: Expression) -> Term:
+        """Add an expression that has its definitions with it."""
+        defined: dict[str, Term] = {}
+        for name, part in expression.definitions:
+            defined[name] = self._shared(part.run(self._operations, defined))
+        return expression.run(self._operations, defined)
 
     def parameter(self, index: int) -> Term:
         """Return a parameter."""

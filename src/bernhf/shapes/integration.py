@@ -5,25 +5,33 @@ one call serves many samples and many points of a batch. Bins of no width are al
 """
 
 from collections.abc import Mapping
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 
-from bernhf.arrays import Floats
-from bernhf.shapes.autodiff import Jet, exp, lift, log, plain
+from bernhf.arrays import Floats, Ints
+from bernhf.shapes.autodiff import Jet, exp, lift, log, plain, proportions
 from bernhf.shapes.closed_forms import Integrals
 from bernhf.shapes.formulas import SHAPES
-from bernhf.shapes.quadrature import local_origin, measured_from, quadrature_with_kinks, rule
+from bernhf.shapes.quadrature import (
+    local_origin,
+    measured_from,
+    quadrature,
+    quadrature_with_kinks,
+    rule,
+)
 from bernhf.shapes.shape import Shape
 
-#: The relative error of a bin's integral that a short rule must promise.
+#: The relative error of a bin's integral that a plain rule must promise.
 _PRECISION = 1e-13
-#: A short rule has four nodes in each bin if there are this many bins. With fewer it has six, and
-#: the bins are cut into at least `_FEWEST_PIECES` in all.
-_MANY_BINS, _FEWEST_PIECES = 160, 48
+#: The rules that are tried before knots are looked for, each as (nodes, fewest pieces of the axis).
+#: They are listed after the least number of bins for which they serve.
+_PLAIN_RULES = {160: [(4, 1), (16, 1)], 8: [(6, 48), (16, 16)], 1: [(16, 8), (16, 32)]}
+#: Rules for up to this many edges are kept.
+_MOST_REMEMBERED_EDGES = 20_000
 
 
 @cache
@@ -38,31 +46,67 @@ def _roughness(nodes: int) -> Floats:
     return to_terms[degrees].T / _PRECISION ** (degrees / (2 * nodes))
 
 
-def _is_smooth(log_density: Floats, nodes: int) -> bool:
-    """Say whether a short rule integrates a density on every piece. Its last axis is the nodes."""
-    pieces = log_density.reshape(-1, nodes)
-    return bool(np.abs(np.exp(pieces - pieces[:, :1]) @ _roughness(nodes)).max() < 1)
+def _is_smooth(relative: Floats, nodes: int) -> bool:
+    """Say whether a rule suits a density, given as (pieces, nodes) over each piece's first."""
+    return bool(np.abs(relative @ _roughness(nodes)).max() < 1)
 
 
-def _by_short_rule(shape: Shape, arguments: Mapping[str, Any], edges: Floats) -> Integrals | None:
-    """Integrate with a few nodes in each bin and no knots, if the density is smooth enough."""
-    bins = edges.shape[-1] - 1
-    nodes, parts = (4, 1) if bins >= _MANY_BINS else (6, -(-_FEWEST_PIECES // bins))
-    points, weights = rule(nodes, parts)
-    widths = edges[..., 1:] - edges[..., :-1]
-    x = (edges[..., :-1, None] + widths[..., None] * points).reshape(*edges.shape[:-1], -1)
-    numbers = {key: plain(value) for key, value in arguments.items()}
-    if shape.log_terms and not all(_is_smooth(t, nodes) for t in shape.log_terms(x, **numbers)):
-        return None
+class _Rule(NamedTuple):
+    """Nodes and weights, (..., nodes), and the first node of each bin, counted through all rows."""
+
+    x: Floats
+    weights: Floats
+    starts: Ints
+
+
+@lru_cache(maxsize=32)
+def _plain_rule(
+    edges: bytes, layout: tuple[int, ...], kinks: tuple[float, ...], nodes: int, pieces: int
+) -> _Rule:
+    """Return a rule whose pieces are the bins, cut at some kinks, and evenly if they are few."""
+    rows = np.frombuffer(edges).reshape(-1, layout[-1])
+    parts = -(-pieces // (layout[-1] - 1))
+    even = rows[:, :-1, None] + np.diff(rows)[:, :, None] * np.arange(1, parts) / parts
+    x, weights, first = quadrature(
+        rows, [even.reshape(len(rows), -1), np.array(kinks)], len(rows), nodes
+    )
+    starts = (first + x.shape[1] * np.arange(len(rows))[:, None]).ravel()
+    return _Rule(x.reshape(*layout[:-1], -1), weights.reshape(*layout[:-1], -1), starts)
+
+
+def _scaled_density(shape: Shape, x: Any, arguments: Mapping[str, Any]) -> tuple[Jet, Any]:
+    """Return the density over e^top, which is of a usual size, and `top`."""
+    if shape.density and not isinstance(x, Jet) and (density := shape.density(x, **arguments)):
+        return density, 0.0
     log_density = lift(shape.log_density(x, **arguments))
-    if not _is_smooth(log_density.value, nodes):
-        return None
     top = log_density.value.max(axis=-1, keepdims=True)
+    return exp(log_density - top), top
+
+
+def _by_plain_rule(
+    shape: Shape, arguments: Mapping[str, Any], edges: Floats, nodes: int, pieces: int
+) -> Integrals | None:
+    """Integrate with no knots, if the density is smooth enough for that."""
+    make = _plain_rule if edges.size <= _MOST_REMEMBERED_EDGES else _plain_rule.__wrapped__
+    x, weights, starts = make(edges.tobytes(), edges.shape, shape.fixed_kinks, nodes, pieces)
+    numbers = {key: plain(value) for key, value in arguments.items()}
+    for term in shape.log_terms(x, **numbers) if shape.log_terms else ():
+        logs = term.reshape(-1, nodes)
+        if not _is_smooth(np.exp(logs - logs[:, :1]), nodes):
+            return None
+    density, top = _scaled_density(shape, x, arguments)
+    values = density.value.reshape(-1, nodes)
+    if not _is_smooth(values / values[:, :1], nodes):
+        return None
 
     def by_bin(part: Floats) -> Floats:
-        return (part.reshape(-1, len(weights)) @ weights).reshape(*part.shape[:-1], bins) * widths
+        if edges.shape[-1] == 2 and np.shape(part)[-1:] == x.shape[-1:]:
+            return np.vecdot(part, weights)[..., None]
+        terms = part * weights
+        sums = np.add.reduceat(terms.reshape(-1, weights.size), starts, axis=1)
+        return sums.reshape(*terms.shape[:-1], -1)
 
-    return Integrals(exp(log_density - top).map(by_bin), lambda: top)
+    return Integrals(density.map(by_bin), lambda: top)
 
 
 def _between_knots(shape: Shape, arguments: Mapping[str, Any], edges: Floats) -> Integrals:
@@ -77,31 +121,35 @@ def _between_knots(shape: Shape, arguments: Mapping[str, Any], edges: Floats) ->
 
     flat = {key: lift(value).map(in_rows) for key, value in arguments.items()}
     x, weight, first = quadrature_with_kinks(shape, flat, in_rows(edges))
-    log_density = lift(shape.log_density(x, **flat))
-    top = log_density.value.max(axis=1, keepdims=True)
-    starts = (first + log_density.value.shape[1] * np.arange(len(first))[:, None]).ravel()
-    terms = exp(log_density - top) * weight
+    density, top = _scaled_density(shape, x, flat)
+    starts = (first + density.value.shape[1] * np.arange(len(first))[:, None]).ravel()
+    terms = density * weight
     bins = terms.map(lambda part: np.add.reduceat(part.ravel(), starts).reshape(*leading, -1))
-    return Integrals(bins, lambda: top.reshape(*leading, 1))
+    return Integrals(bins, lambda: top.reshape(*leading, 1) if np.ndim(top) else top)
 
 
 def integrals(shape: Shape, arguments: Mapping[str, Any], edges: Floats) -> Integrals:
     """Return the integral of a shape's bare density over each bin."""
-    if shape.integrals:
-        exact = shape.integrals(edges, **arguments)
-    else:
-        exact = None if shape.kinks else _by_short_rule(shape, arguments, edges)
-    return exact or _between_knots(shape, arguments, edges)
-
-
-def _total(part: Floats) -> Floats:
-    return np.add.reduce(part, axis=-1, keepdims=True)
+    if shape.integrals and (exact := shape.integrals(edges, **arguments)):
+        return exact
+    rules = next(rules for least, rules in _PLAIN_RULES.items() if edges.shape[-1] > least)
+    for nodes, pieces in () if shape.kinks or shape.integrals else rules:
+        if smooth := _by_plain_rule(shape, arguments, edges, nodes, pieces):
+            return smooth
+    return _between_knots(shape, arguments, edges)
 
 
 def log_norm(shape: Shape, arguments: Mapping[str, Any], ends: Floats) -> Jet:
     """Return ln of the integral of a shape's bare density between two ends, (..., 1)."""
     bins, log_unit = integrals(shape, arguments, ends)
     return log(bins) + log_unit()
+
+
+def normalised(shape: Shape, x: Floats, arguments: Mapping[str, Any], log_norm: Jet) -> Jet:
+    """Return a shape's density at some points, given ln of its bare density's integral."""
+    if shape.density and (density := shape.density(x, **arguments)):
+        return density * exp(-log_norm)
+    return exp(lift(shape.log_density(x, **arguments)) - log_norm)
 
 
 def shares(shape: Shape, arguments: Mapping[str, Any], edges: Floats, centres: bool = False) -> Jet:
@@ -112,9 +160,8 @@ def shares(shape: Shape, arguments: Mapping[str, Any], edges: Floats, centres: b
     if centres:
         middles, widths = (edges[..., 1:] + edges[..., :-1]) / 2, np.diff(edges)
         norm = log_norm(shape, arguments, edges[..., [0, -1]])
-        return exp(lift(shape.log_density(middles, **arguments)) - norm) * widths
-    bins = integrals(shape, arguments, edges).bins
-    return bins / bins.map(_total)
+        return normalised(shape, middles, arguments, norm) * widths
+    return proportions(integrals(shape, arguments, edges).bins)
 
 
 def fractions(

@@ -15,10 +15,9 @@ from bernhf.arrays import Floats, Ints
 from bernhf.shapes.autodiff import Jet, lift, plain, where
 from bernhf.shapes.evaluation import OPERATIONS
 from bernhf.shapes.expression import Expression
-from bernhf.shapes.functions import COMPARISONS
+from bernhf.shapes.functions import SWITCHING
 from bernhf.shapes.tables import Table
 
-_SWITCHING = ("abs", "sign", "min", "max", *COMPARISONS)
 #: Switches are looked at on this grid. Two zeros of one switch within a step of it are left to the
 #: adaptive knots, as are any beyond the first `_MOST_KINKS`.
 _GRID = np.linspace(0, 1, 257)
@@ -26,12 +25,6 @@ _MOST_KINKS = 64
 #: A zero is found when the switch has fallen to this share of its change over a step of the grid.
 _ZERO = 1e-12
 _MOST_STEPS = 12
-
-
-def may_have_kinks(expression: Expression) -> bool:
-    """Say whether an expression has any step that can make one."""
-    parts = [expression, *(part for _, part in expression.definitions)]
-    return any(step.kind in (*_SWITCHING, "table") for part in parts for step in part.steps)
 
 
 def _switches(
@@ -52,7 +45,7 @@ def _switches(
             switches.extend(operand - point for point in table.at)
         return table(operand)
 
-    recording: dict[str, Callable[..., Jet]] = {k: partial(switching, k) for k in _SWITCHING}
+    recording: dict[str, Callable[..., Jet]] = {k: partial(switching, k) for k in SWITCHING}
     recording |= {"name": lambda name: lift(values.get(name, x)), "table": in_table}
     expression.fold(OPERATIONS | recording)
     return switches, np.concatenate(points)
@@ -69,7 +62,7 @@ def _brackets(on_grid: Floats) -> tuple[Ints, Ints, Any]:
     )
     count = min(int(changes.sum(axis=1).max()), _MOST_KINKS)
     places = np.argsort(~changes, axis=1, kind="stable")[:, :count]
-    switch, step = np.divmod(places, len(_GRID) - 1)
+    switch, step = np.divmod(places, before.shape[2])
     return switch, step, np.take_along_axis(changes, places, axis=1)
 
 
@@ -79,14 +72,23 @@ def kinks(expression: Expression, lo: float, hi: float, arguments: Mapping[str, 
     Any name that has no argument is x. Rows with fewer places are padded with `lo`.
     """
     numbers = {name: plain(value) for name, value in arguments.items()}
-    rows = max(map(np.size, numbers.values()), default=1)
-    grid = lo + (hi - lo) * _GRID
-    switches, points = _switches(expression, numbers, lift(grid[None]))
+    grid = np.tile(lo + (hi - lo) * _GRID, (max(map(np.size, numbers.values()), default=1), 1))
+    if sum(step.kind in SWITCHING for step in expression.steps) > 1 or expression.definitions:
+        # A window such as abs(x - a) < b is narrower than any grid, but lies around a kink.
+        inner = _kinks_on(grid, expression, numbers).value
+        grid = np.sort(np.hstack([grid, inner]))
+    return _kinks_on(grid, expression, arguments)
+
+
+def _kinks_on(grid: Floats, expression: Expression, arguments: Mapping[str, Any]) -> Jet:
+    numbers = {name: plain(value) for name, value in arguments.items()}
+    rows, (lo, hi) = len(grid), grid[0, [0, -1]]
+    switches, points = _switches(expression, numbers, lift(grid))
     points = np.tile(points.clip(lo, hi), (rows, 1))
-    varying = [k for k, s in enumerate(switches) if np.shape(s.value)[-1:] == grid.shape]
+    varying = [k for k, switch in enumerate(switches) if np.shape(switch.value) == grid.shape]
     if not varying:
         return lift(points)
-    on_grid = np.stack([np.broadcast_to(switches[k].value, (rows, len(grid))) for k in varying], 1)
+    on_grid = np.stack([switches[k].value for k in varying], axis=1)
     switch, step, exists = _brackets(on_grid)
 
     def switch_at(x: Any, values: Mapping[str, Any]) -> Jet:
@@ -96,7 +98,11 @@ def kinks(expression: Expression, lo: float, hi: float, arguments: Mapping[str, 
         return chosen
 
     row = np.arange(rows)[:, None]
-    a, b, at_a, at_b = grid[step], grid[step + 1], *(on_grid[row, switch, step + k] for k in (0, 1))
+    a, b, at_a, at_b = (
+        grid[row, step],
+        grid[row, step + 1],
+        *(on_grid[row, switch, step + k] for k in (0, 1)),
+    )
     small = _ZERO * np.abs(at_b - at_a) * (1 + max(abs(lo), abs(hi)) / (hi - lo))
     left, right = a, b
     for _ in range(_MOST_STEPS):  # the secant method, which needs one step for a straight line

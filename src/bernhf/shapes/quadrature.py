@@ -15,11 +15,10 @@ _DISTANT = 100.0  # an axis this many times its length from 0 loses two digits
 
 
 @cache
-def rule(nodes: int, parts: int = 1) -> tuple[Floats, Floats]:
-    """Return points and weights on [0, 1], with so many nodes in each of some equal parts."""
+def rule(nodes: int) -> tuple[Floats, Floats]:
+    """Return points and weights on [0, 1]."""
     points, weights = np.polynomial.legendre.leggauss(nodes)
-    repeated = np.arange(parts)[:, None] + (points + 1) / 2
-    return repeated.ravel() / parts, np.tile(weights / 2, parts) / parts
+    return (points + 1) / 2, weights / 2
 
 
 def knots(shape: Shape, lo: Any, hi: Any, arguments: Mapping[str, Any]) -> list[Floats]:
@@ -41,7 +40,7 @@ def measured_from(origin: Any, shape: Shape, arguments: Mapping[str, Any]) -> Ma
 
 
 def _ends_of_pieces(edges: Floats, cuts: Sequence[Floats], batch: int) -> tuple[Floats, Ints, Ints]:
-    """Return the first edge, the cuts and the other edges; their order; each bin's first node."""
+    """Return the first edge, the cuts and the other edges; their order; each bin's first piece."""
     ends, at = np.empty((batch, edges.shape[-1] + sum(cut.shape[-1] for cut in cuts))), 1
     for cut in cuts:
         ends[:, at : (at := at + cut.shape[-1])] = cut
@@ -50,27 +49,29 @@ def _ends_of_pieces(edges: Floats, cuts: Sequence[Floats], batch: int) -> tuple[
     order = ends.argsort(axis=1, kind="stable")
     first = np.zeros((batch, edges.shape[-1] - 1), dtype=np.intp)
     if edges.shape[-1] > 2:
-        first[:, 1:] = NODES * order.argsort(axis=1)[:, at:-1]
+        first[:, 1:] = order.argsort(axis=1)[:, at:-1]
     return ends, order, first
 
 
-def _nodes(order: Ints, ends: Floats) -> Floats:
+def _nodes(order: Ints, nodes: int, ends: Floats) -> Floats:
     ends = np.take_along_axis(ends, order, axis=1)
-    return (ends[:, :-1, None] + np.diff(ends)[:, :, None] * rule(NODES)[0]).reshape(len(ends), -1)
+    return (ends[:, :-1, None] + np.diff(ends)[:, :, None] * rule(nodes)[0]).reshape(len(ends), -1)
 
 
-def _weights(order: Ints, ends: Floats) -> Floats:
+def _weights(order: Ints, nodes: int, ends: Floats) -> Floats:
     widths = np.diff(np.take_along_axis(ends, order, axis=1))
-    return (widths[:, :, None] * rule(NODES)[1]).reshape(len(ends), -1)
+    return (widths[:, :, None] * rule(nodes)[1]).reshape(len(ends), -1)
 
 
-def quadrature(edges: Floats, cuts: Sequence[Floats], batch: int) -> tuple[Floats, Floats, Ints]:
+def quadrature(
+    edges: Floats, cuts: Sequence[Floats], batch: int, nodes: int = NODES
+) -> tuple[Floats, Floats, Ints]:
     """Return nodes and weights, (batch, nodes), and the first node of each bin, (batch, bins).
 
     The edges and each array of cuts are the same for the whole batch, or have a row for each.
     """
     ends, order, first = _ends_of_pieces(edges, cuts, batch)
-    return _nodes(order, ends), _weights(order, ends), first
+    return _nodes(order, nodes, ends), _weights(order, nodes, ends), nodes * first
 
 
 def quadrature_with_kinks(
@@ -89,4 +90,8 @@ def quadrature_with_kinks(
     on_kink[:, 1 - edges.shape[1] :] = False
     slopes = moving.map(lambda part: np.matvec(on_kink, np.broadcast_to(part, inside.shape)))
     jet = Jet(ends, slopes.first, slopes.second)
-    return jet.map(partial(_nodes, order)), jet.map(partial(_weights, order)), first
+    return (
+        jet.map(partial(_nodes, order, NODES)),
+        jet.map(partial(_weights, order, NODES)),
+        NODES * first,
+    )

@@ -15,7 +15,7 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.shapes.autodiff import Jet, lift
-from bernhf.shapes.evaluation import evaluate
+from bernhf.shapes.evaluation import evaluate, evaluate_plain
 from bernhf.shapes.expression import Expression, Step, parse, substitute
 from bernhf.shapes.tables import Table
 
@@ -129,6 +129,13 @@ def value_of(quantity: Quantity, values: Mapping[str, Any]) -> Jet:
     return value if isinstance(value, Jet) else lift(np.float64(value))
 
 
+def number_of(quantity: Quantity, values: Mapping[str, Any]) -> Any:
+    """Return a quantity's value with no derivatives, given a number or an array for each name."""
+    if is_derived(quantity):
+        return evaluate_plain(expression_of(quantity), values)
+    return np.float64(values[quantity] if isinstance(quantity, str) else quantity)
+
+
 def _curved(*operands: Any) -> Counter[str]:
     return Counter({name: 2 for part in operands if isinstance(part, Counter) for name in part})
 
@@ -152,7 +159,8 @@ class Sensitivities(NamedTuple):
 
 def sensitivities(quantity: Quantity, values: Mapping[str, Any]) -> Sensitivities:
     """Differentiate by all names in one pass, in which each moves in its own element of arrays."""
-    names = names_in(quantity)
+    if not (names := names_in(quantity)):
+        return Sensitivities(names, number_of(quantity, values), *np.empty((2, 0)))
     moves, none = np.eye(len(names)), np.zeros(len(names))
     jets = {name: Jet(np.float64(values[name]), {0: moves[k]}, {}) for k, name in enumerate(names)}
     jet = value_of(quantity, jets)
@@ -169,7 +177,7 @@ def substituted(quantity: Quantity, new: Mapping[str, Any]) -> Quantity:
     if not is_derived(quantity):
         return new[quantity]
     if not any(isinstance(new.get(name, name), str) for name in names):
-        return float(value_of(quantity, new).value)
+        return float(number_of(quantity, new))
     if definitions := quantity.get("definitions"):
         new = {name: value for name, value in new.items() if name not in definitions}
         quantity = {

@@ -22,7 +22,11 @@ class Shape:
     knots: Callable[..., list[Any]]
     #: `integrals(edges, **arguments)` is the closed form, if there is one. See `closed_forms`.
     integrals: Callable[..., Any] | None = None
-    #: `kinks(**arguments)` gives those knots at which the density is not smooth, as a jet.
+    #: `density(x, **arguments)` is a quicker way to exp(log_density), which may give None.
+    density: Callable[..., Any] | None = None
+    #: The places at which the density is not smooth, if no argument moves them.
+    fixed_kinks: tuple[float, ...] = ()
+    #: `kinks(**arguments)` gives all such places, as a jet, if any do move.
     kinks: Callable[..., Any] | None = None
     #: `log_terms(x, **arguments)` gives ln of each part that could hide between a rule's nodes.
     log_terms: Callable[..., list[Any]] | None = None

@@ -1,7 +1,7 @@
 """Where a measurement starts its parameters, and what a sample depends on and yields there."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any
 
@@ -20,12 +20,15 @@ from bernhf.shapes.quantities import (
     closed,
     direct_names,
     is_derived,
+    number_of,
     parameters_behind,
     substituted,
-    value_of,
 )
 from bernhf.spec.geometry import Json, axis_edges, axis_ranges, axis_variables
 from bernhf.spec.locations import place_of, quoted
+
+#: A formula's nominal yields are remembered if it has at most this many bins.
+_MOST_REMEMBERED_BINS = 2000
 
 
 def stated_starts(settings: Iterable[Json]) -> dict[str, float]:
@@ -195,13 +198,22 @@ def with_substitutes(sample: Json, channel: Json, new: Mapping[str, Any]) -> Jso
 def start_arguments(sample: Json, channel: Json, starts: Starts) -> tuple[Shape, dict[str, Any]]:
     """Return a formula sample's shape, and its arguments at the starts."""
     shape, given = shape_of(sample, channel)
-    return shape, {key: value_of(quantity, starts).value for key, quantity in given.items()}
+    return shape, {key: number_of(quantity, starts) for key, quantity in given.items()}
 
 
 def nominal_total(sample: Json, starts: Starts) -> float:
     """Return a formula's nominal yield. One that varies is taken at its start, or as 1 if at 0."""
-    total = float(value_of(closed(sample["yield"], definitions_of(sample)), starts).value)
+    total = float(number_of(closed(sample["yield"], definitions_of(sample)), starts))
     return 1.0 if total == 0 and is_derived(sample["yield"]) else total
+
+
+@lru_cache(maxsize=1024)
+def _shares(
+    shape: Shape, arguments: tuple[tuple[str, float], ...], edges: bytes, centres: bool
+) -> Floats:
+    """Studies make many models that differ in one sample, and need not integrate the rest again."""
+    numbers = {key: np.float64(value) for key, value in arguments}
+    return fractions(shape, numbers, np.frombuffer(edges), centres).value[0]
 
 
 @np.errstate(all="ignore")
@@ -210,5 +222,8 @@ def yields_at_start(sample: Json, channel: Json, starts: Starts) -> Floats:
     if "data" in sample:
         return np.array(sample["data"], dtype=float)
     shape, arguments = start_arguments(sample, channel, starts)
-    shares = fractions(shape, arguments, axis_edges(channel)[0], at_centres(sample)).value[0]
+    edges = np.asarray(axis_edges(channel)[0], dtype=float)
+    shares_of = _shares if len(edges) <= _MOST_REMEMBERED_BINS else _shares.__wrapped__
+    numbers = tuple((key, float(value)) for key, value in arguments.items())
+    shares = shares_of(shape, numbers, edges.tobytes(), at_centres(sample))
     return nominal_total(sample, starts) * shares

@@ -1,7 +1,6 @@
 """Stacked samples in bins: their rates, and the derivatives that a likelihood needs of those."""
 
 from collections.abc import Collection, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,19 +29,21 @@ class _BinnedStack:
             for design, factor in zip(self.designs, member.polynomials, strict=True):
                 design[0, k][:, bins] = factor.at_bins()[:, bins]
         self._template: Jet | None = None
-        if not stack.is_template:
-            edges = np.empty((len(samples), points + 1))
-            for row, sample in zip(edges, samples, strict=True):
-                row[:] = sample.channel.edges[0][-1]
-                row[: sample.channel.size] = sample.channel.edges[0][:-1]
-            edges = (edges - stack.origin)[None]
-            self._shares = partial(
-                shares, stack.shape, edges=edges, centres=at_centres(samples[0].spec)
-            )
-        else:
+        self._points = points
+        if stack.is_template:
             self._template = lift(np.zeros((1, len(samples), points)))
             for row, sample in zip(self._template.value[0], samples, strict=True):
                 row[: sample.channel.size] = sample.nominal / (sample.total or 1)
+
+    def _shares(self, arguments: dict[str, Any]) -> Jet:
+        stack = self.stack
+        if at_centres(stack.samples[0].spec):
+            in_bins = stack.at_centres(arguments)[1] * np.diff(stack.edges)
+        else:
+            in_bins = shares(stack.shape, arguments, stack.edges)
+        if missing := self._points - in_bins.value.shape[-1]:
+            return in_bins.map(lambda part: np.pad(part, [(0, 0), (0, 0), (0, missing)]))
+        return in_bins
 
     def at(self, values: Floats) -> Jet:
         """Return e in each bin, given all inputs."""

@@ -6,13 +6,15 @@ all its coefficients. So nothing here grows with the model's parameters or a pol
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.model.stacked.inputs import SampleInputs
-from bernhf.shapes.autodiff import Jet, exp
+from bernhf.shapes.autodiff import Jet, exp, plain
+from bernhf.shapes.integration import log_norm, normalised
 from bernhf.shapes.quadrature import local_origin, measured_from
 from bernhf.spec.nominal import at_centres
 
@@ -50,6 +52,14 @@ def _selector(indices: Ints) -> Any:
         if indices.tolist() == [*range(first, last + 1, step)]
         else indices
     )
+
+
+def padded_rows(rows: Sequence[Floats], fill: Sequence[float] | None = None) -> Floats:
+    """Stack rows of different lengths, each padded with its `fill`, or with its last value."""
+    out = np.empty((len(rows), max(map(len, rows))))
+    for k, row in enumerate(rows):
+        out[k, : len(row)], out[k, len(row) :] = row, row[-1] if fill is None else fill[k]
+    return out
 
 
 def seconds_of(jet: Jet) -> Seconds:
@@ -136,6 +146,28 @@ class Stack:
                 arguments = dict(measured_from(self.origin, self.shape, arguments))
             self._last = columns.tobytes(), evaluate(arguments)
         return self._last[1]
+
+    @cached_property
+    def edges(self) -> Floats:
+        """The members' bin edges from their origins, (1, samples, edges), padded with the last."""
+        return (padded_rows([sample.channel.edges[0] for sample in self.samples]) - self.origin)[
+            None
+        ]
+
+    def at_centres(self, arguments: dict[str, Any]) -> tuple[Jet, Jet]:
+        """Return ln of the shapes' integrals, and their densities at the centres of the bins.
+
+        The bins and the likelihood's total each have a stack that needs these, so the first sample
+        keeps them for the second.
+        """
+        columns = b"".join(plain(value).tobytes() for value in arguments.values())
+        key = [sample.index for sample in self.samples], self._free, columns
+        kept = self.samples[0].last_at_centres
+        if not kept or kept[0] != key:
+            norm = log_norm(self.shape, arguments, self.edges[..., [0, -1]])
+            middles = (self.edges[..., 1:] + self.edges[..., :-1]) / 2
+            kept[:] = key, (norm, normalised(self.shape, middles, arguments, norm))
+        return kept[1]
 
     def times_polynomials(self, shape: Jet, values: Floats, designs: Designs) -> Jet:
         """Return e, given the shapes at some points."""

@@ -12,8 +12,8 @@ import numpy as np
 from bernhf.arrays import Floats, Ints
 from bernhf.model.stacked.blocks import Block
 from bernhf.model.stacked.inputs import ZERO
+from bernhf.model.stacked.stacks import padded_rows
 from bernhf.model.unbinned.density import Density
-from bernhf.model.unbinned.totals import padded_rows
 from bernhf.shapes.autodiff import plain
 
 #: How many points cover the range evenly.

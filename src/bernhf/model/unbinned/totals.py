@@ -9,9 +9,9 @@ from bernhf.arrays import Floats
 from bernhf.bernstein import basis_at_points
 from bernhf.model.layout import Channel
 from bernhf.model.polynomials import Factor
-from bernhf.model.stacked.stacks import Designs, Stack, seconds_of
-from bernhf.shapes.autodiff import Jet, exp, lift, plain
-from bernhf.shapes.integration import log_norm, shares
+from bernhf.model.stacked.stacks import Designs, Stack, padded_rows, seconds_of
+from bernhf.shapes.autodiff import Jet, lift, plain
+from bernhf.shapes.integration import log_norm, normalised, shares
 from bernhf.shapes.quadrature import knots, quadrature
 from bernhf.spec.geometry import coordinates_at
 
@@ -38,14 +38,6 @@ def smooth_pieces(channel: Channel, factors: Sequence[Factor]) -> Floats:
         rising = np.geomspace(lo, hi, 2 + int(np.log2(hi / lo)))[1:-1] if lo > 0 else even
         cuts = np.union1d(even, rising)
     return np.union1d(cuts, ends) if len(ends := _mask_ends(channel)) else cuts
-
-
-def padded_rows(rows: Sequence[Floats], fill: Sequence[float] | None = None) -> Floats:
-    """Stack rows of different lengths, each padded with its `fill`, or with its last value."""
-    out = np.empty((len(rows), max(map(len, rows))))
-    for k, row in enumerate(rows):
-        out[k, : len(row)], out[k, len(row) :] = row, row[-1] if fill is None else fill[k]
-    return out
 
 
 class _Polynomials:
@@ -99,11 +91,11 @@ class CurveStack:
         self._mask_ends = (masks - stack.origin)[:, None, :-1]
         self._centres = None
         if not channels[0].unbinned:
-            edges = [channel.edges[0] for channel in channels]
-            kept = [(e[c.kept], e[c.kept + 1]) for e, c in zip(edges, channels, strict=True)]
-            centres = padded_rows([(lo + hi) / 2 for lo, hi in kept])[None]
-            widths = padded_rows([hi - lo for lo, hi in kept], [0] * len(kept))[None]
-            self._centres = centres - stack.origin, self.designs(centres), -widths
+            widths, kept = np.diff(stack.edges), np.zeros(stack.edges[..., 1:].shape, dtype=bool)
+            for row, channel in zip(kept[0], channels, strict=True):
+                row[channel.kept] = True
+            designs = self.designs(stack.edges[..., :-1] + widths / 2 + stack.origin)
+            self._centres = [np.where(kept[:, :, None], d, 0) for d in designs], -widths * kept
 
     def designs(self, points: Floats) -> Designs:
         """Return each polynomial's design at (batch, samples, points)."""
@@ -114,9 +106,7 @@ class CurveStack:
         return self._shapes(curves, points - self.stack.origin if self.stack.is_distant else points)
 
     def _shapes(self, curves: Curves, from_origin: Floats) -> Jet:
-        return exp(
-            lift(self.stack.shape.log_density(from_origin, **curves.arguments)) - curves.log_norm
-        )
+        return normalised(self.stack.shape, from_origin, curves.arguments, curves.log_norm)
 
     def _unmasked(self, points: Floats) -> Any:
         if not self._mask_ends.size:
@@ -129,7 +119,11 @@ class CurveStack:
 
     def _curves(self, arguments: dict[str, Any]) -> Curves:
         shape = self.stack.shape
-        curves = Curves(arguments, log_norm(shape, arguments, self._ends), [])
+        if self._centres:
+            norm, at_centres = self.stack.at_centres(arguments)
+            curves = Curves(arguments, norm, [_Rule(at_centres, *self._centres)])
+        else:
+            curves = Curves(arguments, log_norm(shape, arguments, self._ends), [])
         if self._polynomials:
             nodes, weights = self._nodes(arguments)
             designs = self.designs(nodes + self.stack.origin)
@@ -140,8 +134,6 @@ class CurveStack:
         else:
             rule = _Rule(lift(ones := np.ones(self._ends[..., :1].shape)), (), ones)
         curves.rules.append(rule)
-        if self._centres:
-            curves.rules.append(_Rule(self._shapes(curves, self._centres[0]), *self._centres[1:]))
         return curves
 
     def _nodes(self, arguments: dict[str, Any]) -> tuple[Floats, Floats]:
