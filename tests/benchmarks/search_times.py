@@ -1,12 +1,16 @@
-"""A whole search, beside the same fits in NextStat."""
+"""A whole search beside the same fits in NextStat, and mass scans beside Combine."""
 
 import json
+import os
+import re
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import peers
+from helpers.combine_runs import has_combine, run_combine
 from measure import MISSING, agree, clock, command, example, installed, table
+from toy_limit_times import peak_and_card
 
 import bernhf
 
@@ -53,3 +57,53 @@ def search():
     table(
         f"{_MASSES} masses with limits, and a global p-value from {_TOYS:,} toys", columns, _rows()
     )
+
+
+_SCANNED_MASSES = np.linspace(121, 129, 9).tolist()
+_SCANNED_MODELS = {
+    "1 category of 320 bins": (1, 10_000, 320),
+    "4 categories of 80 bins": (4, 10_000, 80),
+    "12 categories of 320 bins": (12, 10_000, 320),
+}
+
+
+def _combine_at(point, folder):
+    """Return the seconds of Combine's limits and z at one mass, once they agree with ours."""
+    common = ["card.root", "-m", point["value"], "--cminDefaultMinimizerStrategy", 0]
+    seconds, printed = clock(
+        lambda: "".join(
+            run_combine("combine", "-M", method, *common, cwd=folder)
+            for method in ("AsymptoticLimits", "Significance")
+        ),
+        0,
+        warm=False,
+    )
+    limit = float(re.search(r"Observed Limit: r < (\S+)", printed)[1])
+    z = float(re.search(r"Significance: (\S+)", printed)[1])
+    agree(f"the limit at {point['value']}", point["observed"], limit, 0.03 * limit)
+    agree(f"z at {point['value']}", point["z"], z, 0.05 + 0.02 * z)
+    return seconds
+
+
+def _scan_row(name, folder):
+    bernhf.save(peak_and_card(folder, *_SCANNED_MODELS[name]), folder / "w.json")
+    words = "search", folder / "w.json", "--scan", f"MH={','.join(map(str, _SCANNED_MASSES))}"
+    formulae, _, printed = command("bernhf", *words, "--toys", 0, "--json", codes=(0, 1))
+    with_toys, _, _ = command("bernhf", *words, "--toys", 2000, budget=0, codes=(0, 1))
+    if not has_combine():
+        return [name, formulae, with_toys, MISSING, "-"]
+    run_combine("text2workspace.py", "card.txt", "-m", 125, cwd=folder)
+    theirs = sum(_combine_at(point, folder) for point in json.loads(printed)["points"])
+    return [name, formulae, with_toys, theirs, theirs / formulae]
+
+
+def scans():
+    """Combine runs once for each mass and method, and gives no global p-value. ROWS picks rows."""
+
+    def rows():
+        for name in (name for name in _SCANNED_MODELS if os.environ.get("ROWS", "") in name):
+            with tempfile.TemporaryDirectory() as folder:
+                yield _scan_row(name, Path(folder))
+
+    columns = ["model", "bernhf", "with 2,000 global toys", "Combine", "ratio"]
+    table(f"Limits and z at {len(_SCANNED_MASSES)} masses, as commands (seconds)", columns, rows())

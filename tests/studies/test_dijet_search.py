@@ -1,4 +1,4 @@
-"""A whole search on CMS's dijet spectrum, from the published table to the figures."""
+"""A whole search on CMS's dijet spectrum, from the published table to the figures, in two commands."""
 
 import json
 
@@ -12,25 +12,15 @@ SIGNAL = "gaussian:mean=M,sigma=5%,yield=100"
 
 
 def test_from_the_table_to_the_figures(cli, shared, tmp_path):
-    built, selected, spectrum = tmp_path / "w.json", tmp_path / "s.json", "spectra/cms-dijet.csv"
+    built, spectrum = tmp_path / "w.json", shared / "spectra/cms-dijet.csv"
     commands = [
-        [
-            "build",
-            shared / spectrum,
-            "--shape",
-            "dijet:sqrt_s=13000",
-            "--signal",
-            SIGNAL,
-            "-o",
-            built,
-        ],
-        ["select-order", built, "--fix", "M=4000", "--toys", 0, "--save-workspace", selected],
-        ["search", selected, "--scan", "M=1800:8400:12", "--json", "--plot", tmp_path / "{}.png"],
+        ["build", spectrum, "--shape", "dijet:sqrt_s=13000", "--signal", SIGNAL, "-o", built],
+        ["search", built, "--scan", "M=1800:8400:12", "--json", "--plot", tmp_path / "{}.png"],
     ]
     done = [cli(*words) for words in commands]
-    assert [one.exit_code for one in done] == [0, 0, 0]
+    assert [one.exit_code for one in done] == [0, 0]
     assert {path.name for path in tmp_path.glob("*.png")} == {"01-limits.png", "02-local-p0.png"}
-    found, workspace = json.loads(done[-1].stdout), bernhf.load(selected)
+    found, workspace = json.loads(done[-1].stdout), bernhf.load(built)
     points = found["points"]
 
     edges = np.array(workspace["channels"][0]["axes"][0]["edges"])
@@ -43,6 +33,9 @@ def test_from_the_table_to_the_figures(cli, shared, tmp_path):
         known = 1.96 / np.sqrt((peak**2 / background).sum())
         assert known < point["expected"][2] < 4 * known
         assert point["expected"][0] / 1.5 < point["observed"] < 1.5 * point["expected"][4]
+        # At the limit too, the background stays at or above 0 in every bin.
+        at_limit = bernhf.yields(workspace, fixed={"mu": point["observed"], "M": point["value"]})
+        assert min(at_limit.channels["spectrum"].postfit.samples["continuum"].values) > -1e-6
     assert counts[-3] == 0
     assert points[-1]["method"]["limit"] == "toys"
     assert 100 * points[-1]["observed"] > 2.99  # events: the limit if there were none at all
