@@ -1,4 +1,4 @@
-"""A whole search on CMS's dijet spectrum, from the published table to the figures, in two commands."""
+"""A whole search on CMS's dijet spectrum, from the table to the figures in two commands."""
 
 import json
 
