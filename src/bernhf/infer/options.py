@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from bernhf import defaults
@@ -17,9 +16,6 @@ from bernhf.spec import Workspace
 Source = Model | Mapping[str, Any]
 #: Counts in place of the observed ones; see `Model.dataset`.
 Counts = Data | Mapping[str, ArrayLike] | ArrayLike
-
-#: No function takes a larger number of toys.
-TOY_LIMIT = 10**8
 
 
 @dataclass(frozen=True)
@@ -85,17 +81,3 @@ class Settings:
 def workspace_of(source: Source) -> Workspace:
     """Return the workspace of a verb that edits it, and so cannot use a `Model` as it is."""
     return source.workspace if isinstance(source, Model) else Workspace(source)
-
-
-def check_count(name: str, value: int, least: int, most: int) -> None:
-    """Refuse anything but a whole number in a range."""
-    if not isinstance(value, int | np.integer) or not least <= value <= most:
-        raise InputError(
-            Problem(name, f"is {value!r}", f"Give a whole number from {least} to {most}.")
-        )
-
-
-def check_fraction(name: str, value: float) -> None:
-    """Refuse a probability that is not strictly between 0 and 1."""
-    if not 0 < value < 1:
-        raise InputError(Problem(name, f"is {value!r}", "Give a fraction between 0 and 1."))

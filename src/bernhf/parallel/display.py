@@ -85,12 +85,14 @@ class Job(Thread):
                 display.update(bar, completed=next(shares, 0), t=seconds, w=self._where())
 
 
-_JOB: ContextVar[Job] = ContextVar("job")
+_JOB: ContextVar[Job | None] = ContextVar("job", default=None)
 
 
 def current_job() -> Job:
     """Return the job of the open `progress`."""
-    return _JOB.get()
+    job = _JOB.get()
+    assert job is not None
+    return job
 
 
 @contextmanager
@@ -102,7 +104,7 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
     """
     step = _Step(label, total)
     with ExitStack() as closing:
-        if (job := _JOB.get(None)) is None:
+        if (job := _JOB.get()) is None:
             job = Job()
             closing.callback(_JOB.reset, _JOB.set(job))
             job.start()
@@ -117,7 +119,7 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
 @contextmanager
 def unseen() -> Iterator[None]:
     """Keep a worker silent: with no job of its own, it gets one that is never shown."""
-    outer = _JOB.set(_JOB.get(None) or Job())
+    outer = _JOB.set(_JOB.get() or Job())
     try:
         yield
     finally:

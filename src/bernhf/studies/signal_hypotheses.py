@@ -24,7 +24,7 @@ _ITERATIONS = 4  # a width changes slowly with the mass
 
 
 @dataclass(frozen=True, eq=False)
-class Signal:
+class SignalHypothesis:
     """Hypotheses that share one model: an `edit` of the workspace, and values to hold for each."""
 
     names: tuple[str, ...] = (NOMINAL,)
@@ -32,15 +32,16 @@ class Signal:
     held: Mapping[str, list[float]] = field(default_factory=dict)
 
 
-OWN = Signal()
+#: The signal as the workspace states it.
+STATED_SIGNAL = SignalHypothesis()
 
 
 @dataclass(frozen=True)
-class Signals:
+class SignalHypotheses:
     """The same hypotheses one by one, and `batched` into as few models as can be."""
 
-    each: list[Signal]
-    batched: list[Signal]
+    each: list[SignalHypothesis]
+    batched: list[SignalHypothesis]
     parameter: str | None = None
     values: list[float] | None = None
 
@@ -99,35 +100,37 @@ def default_signals(fitter: Fitter, most: int) -> Any:
     return {"parameter": key, "values": values} if len(values) > 1 else NOMINAL
 
 
-def read_signals(entry: Any, model: Model) -> Signals:
+def read_signals(entry: Any, model: Model) -> SignalHypotheses:
     """Read an entry of a plan."""
     if entry == NOMINAL:
-        return Signals([OWN], [OWN])
+        return SignalHypotheses([STATED_SIGNAL], [STATED_SIGNAL])
     if "patchset" not in entry:
         return _scan(model, entry["parameter"], list(dict.fromkeys(map(float, entry["values"]))))
     patchset = PatchSet(entry["patchset"], "signals")
     if not entry.get("ignore_digest"):
         patchset.verify(model.workspace)
     apply = partial(patchset.apply, ignore_digest=True)  # the alternatives have other digests
-    each = [Signal((f"patch {p.name}",), partial(apply, key=p.name)) for p in patchset]
+    each = [SignalHypothesis((f"patch {p.name}",), partial(apply, key=p.name)) for p in patchset]
     numbers = [float(value) for p in patchset for value in p.values if not isinstance(value, str)]
     if len(patchset.labels) == 1 and len(numbers) == len(each):
-        return Signals(each, each, patchset.labels[0], numbers)
-    return Signals(each, each)
+        return SignalHypotheses(each, each, patchset.labels[0], numbers)
+    return SignalHypotheses(each, each)
 
 
-def _scan(model: Model, parameter: str, values: list[float]) -> Signals:
+def _scan(model: Model, parameter: str, values: list[float]) -> SignalHypotheses:
     """Scan a parameter by its name, or by its key in the signal's formula."""
     names = tuple(f"{parameter} = {value:.12g}" for value in values)
     stated = _scanned(model, parameter, min(values), max(values))
     pairs = list(zip(names, values, strict=True))
     if isinstance(stated, str):
-        each = [Signal((name,), held={stated: [value]}) for name, value in pairs]
-        return Signals(each, [Signal(names, held={stated: values})], parameter, values)
+        each = [SignalHypothesis((name,), held={stated: [value]}) for name, value in pairs]
+        return SignalHypotheses(
+            each, [SignalHypothesis(names, held={stated: values})], parameter, values
+        )
     edit = partial(_restated, model.measurement, parameter)
-    each = [Signal((name,), partial(edit, value, None)) for name, value in pairs]
-    together = Signal(names, partial(edit, values[0], _SCANNED), {_SCANNED: values})
-    return Signals(each, [together] if len(each) > 1 else each, parameter, values)
+    each = [SignalHypothesis((name,), partial(edit, value, None)) for name, value in pairs]
+    together = SignalHypothesis(names, partial(edit, values[0], _SCANNED), {_SCANNED: values})
+    return SignalHypotheses(each, [together] if len(each) > 1 else each, parameter, values)
 
 
 def _scanned(model: Model, parameter: str, least: float, most: float) -> str | float:
@@ -142,14 +145,14 @@ def _scanned(model: Model, parameter: str, least: float, most: float) -> str | f
     motions = [motion for motion in peak_motions(model.formulas) if motion.formula in formulas]
     stated: list[Any] = [parameter]
     if parameter in names:
-        found = [(formula, key) for formula, key in slots if formula.given[key] == parameter]
+        uses = [(formula, key) for formula, key in slots if formula.given[key] == parameter]
         moved = [motion for motion in motions if motion.stated == parameter]
     elif not signal or len(formulas) < len(signal):
         raise InputError(Problem(place, "the signal is not a formula", "Give a patchset."))
     else:
-        found = [(formula, key) for formula, key in slots if key == parameter]
+        uses = [(formula, key) for formula, key in slots if key == parameter]
         moved = [motion for motion in motions if motion.formula.shape.location == parameter]
-        stated = [formula.given[key] for formula, key in found]
+        stated = [formula.given[key] for formula, key in uses]
     if not stated:
         known = dict.fromkeys([*(key for _, key in slots), *names])
         cause = "the signal's formula has no such parameter"
@@ -159,10 +162,12 @@ def _scanned(model: Model, parameter: str, least: float, most: float) -> str | f
         raise InputError(Problem(place, "it is an expression or a table", remedy))
     if len(set(stated)) > 1:
         raise InputError(Problem(place, "the signal's samples differ in it", "Give a patchset."))
-    if least <= 0 and any(key in formula.shape.positive for formula, key in found):
+    if least <= 0 and any(key in formula.shape.positive for formula, key in uses):
         raise InputError(Problem(place, f"reaches {least:g}", "Keep it above 0."))
     if moved:
-        ends = [own.positions_at(own.formula.sample.channel.edges[0][[0, -1]]) for own in moved]
+        ends = [
+            motion.positions_at(motion.formula.sample.channel.edges[0][[0, -1]]) for motion in moved
+        ]
         if least < np.min(ends) or most > np.max(ends):
             remedy = f"Keep it from {np.min(ends):g} to {np.max(ends):g}."
             raise InputError(Problem(place, "leaves the axis", remedy))
@@ -190,3 +195,8 @@ def _formulas(workspace: Workspace, poi: str, key: str) -> Iterator[str]:
             named = [*(m["name"] for m in sample["modifiers"]), *parameters_in(sample, channel)]
             if key in sample.get("shape", {}) and poi in named:
                 yield f"/channels/{c}/samples/{s}"
+
+
+OWN = STATED_SIGNAL
+Signal = SignalHypothesis
+Signals = SignalHypotheses
