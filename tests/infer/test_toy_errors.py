@@ -65,7 +65,7 @@ def test_no_limit_at_all_is_an_error():
         bernhf.limit(uncertain_signal(error=40.0, observed=150), toys=0)
 
 
-def test_a_missing_limit_is_null_in_grids_and_searches():
+def test_a_missing_limit_is_null_in_grids_and_searches(tmp_path):
     background = bernhf.Workspace(uncertain_signal(error=1.0))
     points = {f"e{error:.0f}": (error, uncertain_signal(error=error)) for error in (2.0, 7.5)}
     patchset = bernhf.PatchSet.create(background, points, "error")
@@ -76,6 +76,7 @@ def test_a_missing_limit_is_null_in_grids_and_searches():
         assert [point.expected[4] is None for point in tested] == [False, True]
         assert tested[1].observed == pytest.approx(1.539, abs=1e-3)
         assert "None" not in result.to_csv() + str(result)
+        bernhf.plot.save(result, tmp_path / "figures.pdf")
 
 
 @pytest.mark.parametrize(("on", "ratio"), [(6, 0.25), (2, 1.0), (15, 0.1)])
