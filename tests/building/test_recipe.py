@@ -22,7 +22,13 @@ def test_the_schema_the_keywords_and_the_options_agree():
         "labels",
         "groups",
     }
-    assert set(inspect.signature(bernhf.build).parameters) == {*schema["properties"], "recipe"}
+    assert set(inspect.signature(bernhf.build).parameters) == {
+        *schema["properties"],
+        "recipe",
+        "seed",
+        "jobs",
+        "scheduler",
+    }
 
 
 @pytest.mark.parametrize(

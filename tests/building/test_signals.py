@@ -179,3 +179,23 @@ def test_an_efficiency_or_a_ratio_is_measured_across_channels(yields, truth):
     )
     assert not workspace.failures
     assert bernhf.fit(workspace).values["eff"] == pytest.approx(truth, abs=0.002)
+
+
+def test_a_relative_width_follows_a_search_from_a_stated_position(examples):
+    stated, named = (
+        bernhf.build(
+            examples / "spectrum.csv",
+            signal=f"gaussian:mean={mean},sigma=2%,yield=99",
+            order=3,
+            **more,
+        )
+        for mean, more in (
+            ("120.5", {}),
+            ("M", {"parameters": {"name": "M", "inits": [120.5], "fixed": True}}),
+        )
+    )
+    limits = [
+        bernhf.search(workspace, {name: [160]}, toys=0).points[0].observed
+        for workspace, name in ((stated, "mean"), (named, "M"))
+    ]
+    assert limits[0] == pytest.approx(limits[1], rel=1e-6)

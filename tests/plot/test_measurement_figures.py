@@ -154,9 +154,10 @@ def test_the_summary_has_both_parts_of_each_channel(regions):
     (ax,) = plot.figures(result, reference={"SM": 1})["By channel"].axes
     rows = [*result.channels.values(), result.parameters["mu"]]
     assert tick_texts(ax.yaxis) == [*result.channels, "Combined"]
-    x, _, low, high = bars(labelled(ax, "Total"), "x")
-    assert np.transpose([x, low, high]) == pytest.approx(
-        np.array([(r.value, r.lower, r.upper) for r in rows])
+    x = labelled(ax, "Value").get_xdata()
+    low, high = np.array(labelled(ax, "Total").get_segments())[:, :, 0].T
+    assert np.transpose([x, low, high])[1:] == pytest.approx(
+        np.array([(r.value, r.lower, r.upper) for r in rows[1:]])
     )
     for label, key in (("Stat.", "stat"), ("Syst.", "syst")):
         part, box = getattr(rows[-1].breakdown, key), labelled(ax, label)[-1]
@@ -231,3 +232,13 @@ def test_bad_figure_options_are_refused(cli, examples, tmp_path, words, message)
     verb, *options = words.split()
     run = cli(verb, examples / "peak_search.json", *options, "--plot", tmp_path / "a.png")
     assert (run.exit_code, message in " ".join(run.stderr.split())) == (2, True)
+
+
+def test_a_channel_that_measures_little_does_not_squeeze_the_others(regions):
+    result = bernhf.interval(regions, per_channel=True, toys=0)
+    vague = replace(result.parameters["mu"], value=300, lower=0, upper=500)
+    (ax,) = plot.by_channel(
+        replace(result, channels={"a": result.parameters["mu"], "b": vague})
+    ).axes
+    assert ax.get_xlim()[1] < 5
+    assert "300" in all_texts(ax.figure)

@@ -155,7 +155,7 @@ def test_an_unbinned_channel_shows_its_events(examples):
     y = bars(labelled(main, "Data"))[1]
     events, span = spec["observations"][0]["events"], spec["channels"][0]["axes"][0]["range"]
     assert y.tolist() == np.histogram(events, len(y), span)[0].tolist()
-    x, curve = labelled(main, "signal +").get_data()
+    x, curve = labelled(main, "Signal +").get_data()
     assert np.trapezoid(curve, x) * len(y) / np.ptp(span) == pytest.approx(len(events), 1e-3)
 
 

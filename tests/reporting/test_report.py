@@ -151,10 +151,14 @@ def test_a_poi_on_its_bound_is_ranked_on_asimov_data():
 
 def test_a_study_without_a_result_costs_no_other():
     workspace = without_polynomial(slope=0)
-    settings = [{"name": "mu", "inits": [0], "bounds": [[0, 1e-3]]}]  # far below any limit
-    workspace["measurements"][0]["config"]["parameters"] = settings
-    report = bernhf.report(workspace, max_toys=0)
-    assert "mu" in report.sections["limit"].error
+    signal = workspace["channels"][0]["samples"][1]
+    shifts = {
+        "hi_data": [21 * s for s in signal["data"]],
+        "lo_data": [-19 * s for s in signal["data"]],
+    }
+    signal["modifiers"].append({"name": "unknown", "type": "histosys", "data": shifts})
+    report = bernhf.report(workspace, max_toys=0, skip=["ranking", "scan"])
+    assert report.sections["limit"].error
     assert verdicts(report)["Upper limit"] == "fail"
     assert {"fit", "interval", "yields"} < set(ran(report))
 

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
+from bernhf import defaults
 from bernhf.building.channels import Draft, document, draft_channel, strengths
 from bernhf.building.fit_shape import fit_shapes
 from bernhf.building.fitted_samples import count_fits
@@ -22,6 +23,7 @@ from bernhf.errors import suggest
 from bernhf.files import FilePath
 from bernhf.keywords import public
 from bernhf.model import Model
+from bernhf.parallel import Scheduler
 from bernhf.spec import Workspace
 from bernhf.spec.problems import gather, input_error, quote, within
 
@@ -62,6 +64,9 @@ def build(
     labels: Mapping[str, str] | None = None,
     groups: Mapping[str, str | Sequence[str]] | None = None,
     recipe: FilePath | None = None,
+    seed: int = defaults.SEED,
+    jobs: int = defaults.JOBS,
+    scheduler: Scheduler | None = None,
 ) -> BuiltWorkspace:
     """Make a workspace from histograms, tables or events.
 
@@ -159,15 +164,17 @@ def build(
     >>> workspace.polynomials["shape"].orders
     (3,)
     """
-    given = Recipe.of(**locals())  # the arguments, since nothing else is defined yet
-    workspace, unstated = _assemble(given)
-    return with_selected_orders(workspace, unstated)
+    arguments = dict(locals())  # nothing else is defined yet
+    running = {key: arguments.pop(key) for key in ("seed", "jobs", "scheduler")}
+    workspace, unstated = _assemble(Recipe.of(**arguments), running)
+    return with_selected_orders(workspace, unstated, running)
 
 
-def _assemble(recipe: Recipe) -> tuple[Workspace, list[str]]:
+def _assemble(recipe: Recipe, running: Mapping[str, Any]) -> tuple[Workspace, list[str]]:
     """Read the channels, fit their shapes, and add their polynomials.
 
-    Also return the names of the polynomials whose order the recipe does not state.
+    Also return the names of the polynomials whose order the recipe does not state. `running` has
+    the keywords that say how toys are run.
     """
     channels, parameters = recipe.channels, recipe.parameters
     signals = {name for c in channels.values() for name in stated(c.get("signals") or {})}
@@ -189,7 +196,7 @@ def _assemble(recipe: Recipe) -> tuple[Workspace, list[str]]:
     metadata["sources"] = {d.name: describe_sources(d) for d in drafts}
     if fits := {d.name: d.fits for d in drafts if d.fits}:
         metadata["simulation_fits"] = fits
-    drafts, constraints, transfers = with_simulated_transfers(drafts, recipe.folder)
+    drafts, constraints, transfers = with_simulated_transfers(drafts, recipe.folder, running)
     if transfers:
         metadata["simulated_transfers"] = transfers
     drafts = [polynomials.added_to(draft) for draft in drafts]

@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from bernhf.building.formulas import as_workspace_value, names_in, parse_formula, product, quantity
+from bernhf.building.formulas import (
+    as_workspace_value,
+    names_in,
+    parse_formula,
+    product,
+    quantity,
+    relative_widths,
+)
 from bernhf.building.histogram import Axis
 from bernhf.building.options import items, number, parse_entries, positive
 from bernhf.shapes import SHAPES
@@ -47,8 +54,12 @@ def only_axis(axes: tuple[Axis, ...]) -> tuple[float, float]:
     return float(axes[0].edges[0]), float(axes[0].edges[-1])
 
 
-def stated_formula(keys: Json, axes: tuple[Axis, ...]) -> FormulaSample:
-    """Read a formula. A peak whose position is a parameter starts in the middle of the axis."""
+def stated_formula(keys: Json, axes: tuple[Axis, ...], is_signal: bool) -> FormulaSample:
+    """Read a formula. A peak whose position is a parameter starts in the middle of the axis.
+
+    A signal's width that is a share of its position must follow when a search moves the peak. So a
+    constant position becomes a fixed parameter, which is named for its value.
+    """
     if others := keys.keys() - {"source", "scale"}:
         raise input_error(f"a formula has no {quote(min(others))}", "Remove it.")
     source = keys["source"]
@@ -77,6 +88,11 @@ def stated_formula(keys: Json, axes: tuple[Axis, ...]) -> FormulaSample:
     if isinstance(peak, float) and not lo <= peak <= hi:
         cause = f"the peak at {peak:g} is outside the range {lo:g}:{hi:g}"
         raise input_error(cause, "Check its unit, or give the tail as a histogram.")
+    if isinstance(peak, float) and is_signal and (shares := relative_widths(source)):
+        name = f"{definition.location}_{peak:.12g}".translate(str.maketrans(".-", "pm", "+"))
+        widths = {key: product(share, name) for key, share in shares.items()}
+        setting = {"name": name, "inits": [peak], "fixed": True}
+        return FormulaSample(shape | {str(definition.location): name} | widths, total, [setting])
     if isinstance(peak, str) and peak.isidentifier():
         # A width that grows with the mass goes with an axis that is logarithmic.
         relative = lo > 0 and any(peak in names_in(shape[key]) for key in definition.widths)

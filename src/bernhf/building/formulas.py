@@ -20,15 +20,29 @@ def is_formula(source: Any) -> bool:
     return isinstance(source, Mapping) and "type" in source
 
 
+def _as_mapping(source: Any) -> Any:
+    if not isinstance(source, str):
+        return source
+    kind, _, settings = source.partition(":")
+    pairs = [setting.split("=") for setting in settings.split(",") if settings]
+    if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
+        remedy = "Write it like gaussian:mean=125,sigma=1.5, with each key once."
+        raise input_error(f"{quote(source)} is not a formula", remedy)
+    return {key.strip(): value.strip() for key, value in pairs} | {"type": kind}
+
+
+def relative_widths(source: Any) -> dict[str, float]:
+    """Return the keys that a formula gives as a percentage of its position, with those shares."""
+    return {key: share(value) for key, value in _as_mapping(source).items() if _is_percent(value)}
+
+
+def _is_percent(value: Any) -> bool:
+    return isinstance(value, str) and value.endswith("%")
+
+
 def parse_formula(source: Any, extra: Mapping[str, Callable[[Any], Any]]) -> dict[str, Any]:
     """Return the `type`, and those of its keys and of some extra ones that are given."""
-    if isinstance(source, str):
-        kind, _, settings = source.partition(":")
-        pairs = [setting.split("=") for setting in settings.split(",") if settings]
-        if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
-            remedy = "Write it like gaussian:mean=125,sigma=1.5, with each key once."
-            raise input_error(f"{quote(source)} is not a formula", remedy)
-        source = {key.strip(): value.strip() for key, value in pairs} | {"type": kind}
+    source = _as_mapping(source)
     kind = shape_type(str(source.get("type") if isinstance(source, Mapping) else source))
     if kind not in SHAPES:
         raise input_error(f"there is no shape {quote(kind)}", suggest(kind, SHAPES))
@@ -86,7 +100,7 @@ def _as_factor(term: float | str) -> str:
 
 def _width(position: Any, value: Any) -> Any:
     """Read a width, which may be a percentage of the peak's position."""
-    if not (isinstance(value, str) and value.endswith("%")):
+    if not _is_percent(value):
         return quantity(value)
     if position is None or isinstance(position := quantity(position), Mapping):
         raise input_error(f"{value} needs a mean that is a number, a name or an expression")

@@ -103,7 +103,9 @@ class SampleWriter:
             written = self._formula(formula, simulation)
             written.sample["modifiers"] += self._yield_error(written.fits)
         elif is_formula(self._source.get("source")):
-            written = self._formula(stated_formula(self._source, self.observed.axes), None)
+            written = self._formula(
+                stated_formula(self._source, self.observed.axes, bool(self.strength)), None
+            )
         else:
             written = self._template(self._source)
         factors = dict.fromkeys(

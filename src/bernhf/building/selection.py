@@ -1,6 +1,8 @@
 """The last step of `build`: the orders that the recipe does not state are selected."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +18,17 @@ from bernhf.studies.order_selection import select_order
 _EVENTS_PER_BIN, _FEWEST_BINS, _MOST_BINS = 20, 30, 200
 
 
-def with_selected_orders(workspace: Workspace, names: list[str]) -> BuiltWorkspace:
+def with_selected_orders(
+    workspace: Workspace, names: list[str], running: Mapping[str, Any]
+) -> BuiltWorkspace:
     """Put some polynomials at their selected orders plus the margin, or as near as there is."""
     if not names:
         return BuiltWorkspace(workspace)
     bins = _bins_for_weighted_events(workspace)
     try:
-        selection = select_order(workspace.bin_events(bins) if bins else workspace, modifier=names)
+        selection = select_order(
+            workspace.bin_events(bins) if bins else workspace, modifier=names, **running
+        )
     except InputError as error:
         remedy = "Or else state the 'order', which is then not selected."
         raise InputError(

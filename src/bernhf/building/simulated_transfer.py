@@ -5,6 +5,7 @@ multiplies the continuum of the real pass region, with its coefficients constrai
 covariance. So the data's polynomial only has to describe what the simulation gets wrong.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,7 +32,9 @@ class Simulated(NamedTuple):
     described: dict[str, Json]
 
 
-def with_simulated_transfers(drafts: list[Draft], folder: Path) -> Simulated:
+def with_simulated_transfers(
+    drafts: list[Draft], folder: Path, running: Mapping[str, Any]
+) -> Simulated:
     """Give each pass region that has a `simulated_transfer` the polynomial of its simulation."""
     by_name = {draft.name: draft for draft in drafts}
     asking = [draft for draft in drafts if draft.options.simulated_transfer is not None]
@@ -43,7 +46,7 @@ def with_simulated_transfers(drafts: list[Draft], folder: Path) -> Simulated:
     for draft in passing:
         name, failing = f"simulated_{draft.name}", by_name[str(draft.options.transfer)]
         with within(f"channel {quote(draft.name)}, simulated_transfer"):
-            result = _fit_simulation(draft, failing.name, folder, name)
+            result = _fit_simulation(draft, failing.name, folder, name, running)
         in_fail, in_pass = (channel["samples"][0] for channel in result.model.workspace["channels"])
         ratio = in_pass["data"][0] / in_fail["data"][0]
         data = {k: v for k, v in in_pass["modifiers"][0]["data"].items() if k != "min_order"}
@@ -59,7 +62,9 @@ def with_simulated_transfers(drafts: list[Draft], folder: Path) -> Simulated:
     return Simulated(list(by_name.values()), constraints, described)
 
 
-def _fit_simulation(passing: Draft, fail_name: str, folder: Path, name: str) -> FitResult:
+def _fit_simulation(
+    passing: Draft, fail_name: str, folder: Path, name: str, running: Mapping[str, Any]
+) -> FitResult:
     """Fit the simulated regions, at the stated order or at the one that they select."""
     given: Any = passing.options.simulated_transfer
     order = given.get("order")
@@ -92,10 +97,10 @@ def _fit_simulation(passing: Draft, fail_name: str, folder: Path, name: str) -> 
     place = f"channel {quote(passing.name)}: the simulated transfer factor"
     if order is None:
         # No margin, and no demand for a good fit: the data's polynomial takes up what is left.
-        if (selected := select_order(workspace, margin=0).selected) is None:
+        if (selected := select_order(workspace, margin=0, **running).selected) is None:
             raise ResultError(f"{place} has no order that the selection accepts. {remedy}")
         workspace = workspace.with_orders(selected)
-    result = fit(workspace)
+    result = fit(workspace, **running)
     if not result.valid or not np.isfinite(_constraint(result, name)["covariance"]).all():
         raise ResultError(f"{place} cannot be fitted, or has no uncertainty. {remedy}")
     return result

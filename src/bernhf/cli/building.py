@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from bernhf import building
-from bernhf.cli.options import AsJson, OutputFile, Poi
+from bernhf import building, defaults
+from bernhf.cli.options import AsJson, Jobs, OutputFile, Poi, Scheduler, Seed
 from bernhf.cli.output import emit, tell, write_workspace
 from bernhf.errors import InputError, Problem, ResultError, suggest
 
@@ -109,6 +109,9 @@ def build(
     fractional: Annotated[bool, _FRACTIONAL] = False,
     decimal: Annotated[str | None, _DECIMAL] = None,
     poi: Poi = None,
+    seed: Seed = defaults.SEED,
+    jobs: Jobs = defaults.JOBS,
+    scheduler: Scheduler = None,
     output_file: OutputFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -149,6 +152,9 @@ def build(
         fractional=fractional or None,
         decimal=decimal,
         poi=poi,
+        seed=seed,
+        jobs=jobs,
+        scheduler=scheduler,
     )
     write_workspace(workspace, output_file)
     if output_file is not None and str(output_file) != "-":

@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
+from bernhf.arrays import Floats
 from bernhf.errors import InputError
 from bernhf.infer.hypotests.intervals import IntervalResult
 from bernhf.infer.profiling.profile import Interval
@@ -20,7 +23,9 @@ from bernhf.studies.measurement.breakdown import Part
 #: Two values share an axis if they are within this many errors, or this factor, of each other.
 _NEAR_ERRORS, _NEAR_FACTOR = 10, 5
 _MOST_ROWS, _MOST_PANELS = 60, 6
-_ROW_INCHES, _PANEL_INCHES = 0.36, 1.05
+#: An error that is this many times the smallest, and above the median, may run off the axis.
+_VAGUE = 30
+_ROW_INCHES, _TICKS_INCHES, _MARGIN_INCHES = 0.36, 0.35, 0.7
 
 
 class _Row(NamedTuple):
@@ -65,80 +70,98 @@ def _errors(part: Part, places: int) -> str:
     return rf"$\pm\,{plus}$" if minus == plus else rf"$^{{+{plus}}}_{{-{minus}}}$"
 
 
-def _write_numbers(ax: Axes, rows: list[_Row], first: float) -> None:
+def _write_numbers(ax: Axes, rows: list[_Row], first: float, headed: bool) -> None:
     """Write each value and its errors in columns, which start at a share of the width."""
     smallest = min((size for row in rows if (size := _size(row.interval))), default=1.0)
-    places = int(np.clip(1 - floor(log10(smallest)), 0, 9))
     heads = ["", "Total", "Stat.", "Syst."][: 1 + max(len(row.parts) for row in rows)]
     columns = first + (1 - first) * (np.arange(len(heads)) + 0.5) / (len(heads) + 0.15)
     look: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "va": "center", "ha": "center"}
-    for x, head in zip(columns, heads if len(heads) > 2 else [], strict=False):
+    for x, head in zip(columns, heads if headed and len(heads) > 2 else [], strict=False):
         ax.text(x, -0.85, head, fontsize=SMALL, **look)
     for y, row in enumerate(rows):
+        # Two digits of the smallest error, but no more than three of the row's.
+        places = int(np.clip(1 - floor(log10(max(smallest, _size(row.interval) / 10))), 0, 9))
         value = f"{row.interval.value:z.{places}f}".replace("-", MINUS)
         texts = [value, *(_errors(part, places) for part in row.parts)]
         for x, text in zip(columns, texts, strict=False):
             ax.text(x, y, text, fontsize=12.5 if "^" in text else 10.5, **look)
 
 
-def _draw_rows(ax: Axes, rows: list[_Row], references: Mapping[str, float], quantity: str) -> None:
-    """An end that does not exist is drawn beyond the axis."""
-    ends = [end for r in rows for end in (r.interval.lower, r.interval.value, r.interval.upper)]
-    low, high = (pick(end for end in ends if end is not None) for pick in (min, max))
-    span = high - low or 1.0
-    near = {name: x for name, x in references.items() if low - 2 * span < x < high + 2 * span}
-    low, high = min([low, *near.values()]), max([high, *near.values()])
-    span, is_split = high - low or 1.0, any(len(row.parts) > 1 for row in rows)
-    first = 0.56 if is_split else 0.72
-    left, right = low - 0.08 * span, high + 0.08 * span
-    values = np.array([row.interval.value for row in rows])
+def _reach(rows: list[_Row], references: list[float]) -> tuple[float, float]:
+    """Return the ends of the axis. Rows that measure little must not squeeze the others."""
+    sizes = [size for row in rows if (size := _size(row.interval))] or [1.0]
+    widest = max(_VAGUE * min(sizes), float(np.median(sizes)))
+    precise = [row.interval for row in rows if _size(row.interval) <= widest]
+    ends = [end for one in precise for end in (one.lower, one.value, one.upper) if end is not None]
+    span = np.ptp(ends) or 1.0
+    ends += [x for x in references if min(ends) - 2 * span < x < max(ends) + 2 * span]
+    margin = 0.08 * (np.ptp(ends) or 1.0)
+    return min(ends) - margin, max(ends) + margin
 
-    def sides(k: int) -> Any:
+
+def _draw_bars(ax: Axes, rows: list[_Row], left: float, right: float) -> list[Any]:
+    """Draw the errors and their parts. An arrow marks one that runs off the axis, or has no end."""
+    values, y = np.array([row.interval.value for row in rows]), np.arange(len(rows))
+
+    def ends(k: int) -> Floats:
         parts = [row.parts[k] if k < len(row.parts) else Part(0, 0) for row in rows]
-        sizes = np.array([(part.minus, part.plus) for part in parts], dtype=float).T
-        return np.fmin(sizes, [values - left, right - values])
+        minus, plus = np.array([(part.minus, part.plus) for part in parts], dtype=float).T
+        return np.array([np.fmax(values - minus, left), np.fmin(values + plus, right)]).clip(
+            left, right
+        )
 
-    y = np.arange(len(rows))
-    look: dict[str, Any] = {
-        "fmt": "o",
-        "color": "black",
-        "capsize": 4,
-        "elinewidth": 1.2,
-        "zorder": 3,
-    }
-    handles: list[Any] = [
-        ax.errorbar(values, y, xerr=sides(0), label="Total", markersize=5, **look)
-    ]
-    for k, label, colour, height in ((1, "Stat.", YELLOW, 0.56), (2, "Syst.", BLUE, 0.3)):
-        if is_split:
-            minus, plus = sides(k)
-            box = {"color": colour, "label": label, "zorder": 1.5 + k / 10}
-            handles.append(ax.barh(y, minus + plus, height, values - minus, **box))
-    for name, x in near.items():
-        line = ax.plot([x, x], [-0.5, len(rows) - 0.5], color=RED, linewidth=1, label=name)
-        handles += line
+    whole = ends(0)
+    look: dict[str, Any] = {"color": "black", "zorder": 3}
+    shown_at = np.where((values > left) & (values < right), values, np.nan)
+    ax.hlines(y, *whole, linewidth=1.2, label="Total", **look)
+    ax.plot(shown_at, y, "o", markersize=5, label="Value", **look)
+    for side, edge, arrow in zip(whole, (left, right), "<>", strict=True):
+        ax.plot(side[side == edge], y[side == edge], arrow, markersize=5, **look)
+        ax.plot(side[side != edge], y[side != edge], "|", markersize=8, markeredgewidth=1.2, **look)
+    handles: list[Any] = [Line2D([], [], marker="o", linewidth=1.2, label="Total", **look)]
+    if any(len(row.parts) > 1 for row in rows):
+        for k, label, colour, height in ((1, "Stat.", YELLOW, 0.56), (2, "Syst.", BLUE, 0.3)):
+            low, high = ends(k)
+            box: dict[str, Any] = {"color": colour, "label": label, "zorder": 1.5 + k / 10}
+            handles.append(ax.barh(y, high - low, height, low, **box))
+    return handles
+
+
+def _draw_rows(ax: Axes, rows: list[_Row], references: Mapping[str, float], is_first: bool) -> None:
+    """Draw the rows on the left of a panel, and write their numbers on its right."""
+    left, right = _reach(rows, list(references.values()))
+    drawn_share = 0.56 if any(len(row.parts) > 1 for row in rows) else 0.72
+    handles = _draw_bars(ax, rows, left, right)
+    handles = handles if is_first else []
+    for name, x in references.items():
+        if left < x < right:
+            handles += ax.plot([x, x], [-0.5, len(rows) - 0.5], color=RED, linewidth=1, label=name)
     named_rows(ax, [row.label for row in rows])
+    top = -1.45 if handles else -0.7
+    ax.set(xlim=(left, left + (right - left) / drawn_share), ylim=(len(rows) - 0.4, top))
+    ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(left, right)
+    ax.set_xticks([x for x in ticks if left <= x <= right])
     ax.tick_params(axis="y", labelsize=11)
-    ax.set(xlim=(left, left + (right - left) / first), ylim=(len(rows) - 0.5, -1.45))
-    ax.set_xlabel(quantity)
-    ax.set_xticks(
-        [x for x in ax.xaxis.get_major_locator().tick_values(left, right) if left <= x <= right]
-    )
     ax.tick_params(axis="x", which="both", top=False)
     ax.tick_params(axis="x", which="minor", length=0)
-    _write_numbers(ax, rows, first)
-    place = {"loc": "center left", "bbox_to_anchor": (0, -0.9), "borderaxespad": 0.5}
-    ax.legend(
-        handles=handles, ncols=4, handlelength=1.3, bbox_transform=ax.get_yaxis_transform(), **place
-    )
+    ax.xaxis.label.set_x(drawn_share)
+    _write_numbers(ax, rows, drawn_share, headed=is_first)
+    if handles:
+        place: dict[str, Any] = {
+            "bbox_to_anchor": (0, -0.9),
+            "bbox_transform": ax.get_yaxis_transform(),
+        }
+        ax.legend(handles=handles, ncols=4, handlelength=1.3, loc="center left", **place)
 
 
 def _panels(ax: Target, panels: list[list[_Row]]) -> list[Axes]:
     if ax is not None:
         return given_axes(ax, len(panels))
-    heights = [_ROW_INCHES * (len(rows) + 1) for rows in panels]
+    heights = [_ROW_INCHES * (len(rows) + (0.3 if i else 1)) for i, rows in enumerate(panels)]
     longest = max(visible_length(row.label) for rows in panels for row in rows)
-    figure = sheet((6.2 + 0.08 * longest, sum(heights) + _PANEL_INCHES * (0.4 + 0.6 * len(panels))))
+    figure = sheet(
+        (6.2 + 0.08 * longest, sum(heights) + _MARGIN_INCHES + _TICKS_INCHES * len(panels))
+    )
     return list(figure.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0])
 
 
@@ -179,7 +202,8 @@ def intervals(
     panels = [[_Row(shown(name), listed[name]) for name in names] for names in groups]
     axes = _panels(ax, panels)
     for one, rows in zip(axes, panels, strict=True):
-        _draw_rows(one, rows, _references(reference), rows[0].label if len(rows) == 1 else "Value")
+        _draw_rows(one, rows, _references(reference), is_first=one is axes[0])
+    axes[-1].xaxis.label.set_text("Measured value")
     count, total = sum(map(len, groups)), len(result.parameters)
     titles(
         axes[0],
@@ -222,7 +246,8 @@ def by_channel(
     if combined := result.parameters.get(poi):
         rows.append(_Row("Combined", combined))
     (one,) = _panels(ax, [rows])
-    _draw_rows(one, rows, _references(reference), shown(poi))
+    _draw_rows(one, rows, _references(reference), is_first=True)
+    one.xaxis.label.set_text(shown(poi))
     if combined:
         one.axhline(len(rows) - 1.5, color="black", linewidth=0.6)
         one.plot([combined.value] * 2, [-0.5, len(rows) - 1], zorder=1.4, **GUIDE)

@@ -87,6 +87,12 @@ def _draw_background_bands(ax: Axes, spectrum: Spectrum, centre: Any, band: Floa
     ]
 
 
+def _titled(layer: Layer) -> str:
+    """Return a layer's label, or its role if the sample is named for nothing more than that."""
+    is_generic = layer.label in ("signal", "background", "continuum")
+    return ("Signal" if layer.is_signal else "Background") if is_generic else layer.label
+
+
 def _draw_lines(ax: Axes, spectrum: Spectrum) -> list[Any]:
     """Draw one background as a dashed line within its bands, and the whole model over it.
 
@@ -98,9 +104,9 @@ def _draw_lines(ax: Axes, spectrum: Spectrum) -> list[Any]:
     bands = _draw_background_bands(
         ax, spectrum, background, spectrum.band(spectrum.errors.background)
     )
-    handles = ax.plot(x, background, "--" if signals else "-", color=BLUE, label=alone.label)
+    handles = ax.plot(x, background, "--" if signals else "-", color=BLUE, label=_titled(alone))
     if len(signals) == 1:
-        label, total = f"{signals[0].label} + background", background + signals[0].heights
+        label, total = f"{_titled(signals[0])} + background", background + signals[0].heights
         handles = [*ax.plot(x, total, color=RED, label=label, zorder=1.9), *handles]
     elif signals:
         total = background + spectrum.heights(signal=True)

@@ -36,7 +36,8 @@ def draw_stack(
     draw_spectrum(
         axes, spectrum_in(display, bins, prefit), data_label(display.fit), log, lower_panel
     )
-    titles(axes[0], bins.title, stage_label(display.fit, prefit))
+    says_nothing = len(display.channels) == 1 and bins.title == "spectrum"  # as `build` names it
+    titles(axes[0], "" if says_nothing else bins.title, stage_label(display.fit, prefit))
     return figure_of(axes[0])
 
 
