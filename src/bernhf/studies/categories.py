@@ -13,8 +13,8 @@ import numpy as np
 
 from bernhf.infer.minimization.datasets import blinded
 from bernhf.infer.minimization.fitter import Fitter
+from bernhf.linalg.scatter import tied_together
 from bernhf.model import Model
-from bernhf.model.column_groups import tied_together
 from bernhf.modifiers import PER_BIN
 from bernhf.spec import Workspace
 from bernhf.spec.editing.parameters import set_name

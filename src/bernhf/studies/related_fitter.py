@@ -38,6 +38,6 @@ def related_fitter(
     else:
         model = base.model if workspace is base.model.workspace else base.model.relative(workspace)
     bins = {channel.name: len(channel.kept) for channel in base.model.layout.channels}
-    if any(bins.get(channel.name) != len(channel.kept) for channel in model.layout.channels):
+    if any(bins.get(c.name, len(c.kept)) != len(c.kept) for c in model.layout.channels):
         raise InputError("a patch changes the number of bins, so the models cannot be compared")
     return base.for_model(model, model.parameters.sets if renewed is None else renewed)

@@ -44,7 +44,7 @@ from bernhf.studies.reviewing.truth_models import (
     term_size,
 )
 from bernhf.studies.reviewing.verdicts import SEVERITY, Verdict, errors_to_fail, rounded, worst
-from bernhf.studies.signal_hypotheses import Signal
+from bernhf.studies.signal_hypotheses import SignalHypothesis
 
 
 @dataclass(frozen=True)
@@ -256,7 +256,7 @@ def _fit_toys(
 class _Row(NamedTuple):
     """The cells that share their toys, and the size of the workspace's term at their signal."""
 
-    signal: Signal
+    signal: SignalHypothesis
     injection: InjectedTruth
     term: float
     stream: list[int]

@@ -54,7 +54,13 @@ from bernhf.studies.plan import (
 )
 from bernhf.studies.related_fitter import related_fitter
 from bernhf.studies.runner import Inapplicable
-from bernhf.studies.signal_hypotheses import OWN, Signal, Signals, default_signals, read_signals
+from bernhf.studies.signal_hypotheses import (
+    STATED_SIGNAL,
+    SignalHypotheses,
+    SignalHypothesis,
+    default_signals,
+    read_signals,
+)
 
 STORED_ENVELOPE = "the stored envelope"
 
@@ -94,7 +100,7 @@ class StudyContext:
         self._edits: list[Any] = []
         self._roots: dict[Any, Fitter] = {}
         self._nested: dict[Any, NestedModels] = {}
-        self._holding: dict[tuple[Fitter, Signal], Fitter] = {}
+        self._holding: dict[tuple[Fitter, SignalHypothesis], Fitter] = {}
         self._flat: dict[Fitter, Flatness] = {}
         #: Each truth's fit to the data, which `truth_models` makes once for all studies.
         self.truth_fits: dict[tuple[Fitter, bool], dict[str, float]] = {}
@@ -172,7 +178,7 @@ class StudyContext:
     @cached_property
     def blinded_models(self) -> NestedModels:
         """The reviewed model at every order, with whatever the masks hide held."""
-        base = blinded(self._root(self.reviewed, OWN, False))
+        base = blinded(self._root(self.reviewed, STATED_SIGNAL, False))
         return NestedModels(base, list(self.reviewed.orders), self.max_order)
 
     @cached_property
@@ -187,13 +193,13 @@ class StudyContext:
         """The nested models among which each toy selects, with their margin."""
         return Margin(self.nested_models(self.stated, generated=True), self.plan.selection.margin)
 
-    def _root(self, variant: Variant, signal: Signal, generated: bool) -> Fitter:
+    def _root(self, variant: Variant, signal: SignalHypothesis, generated: bool) -> Fitter:
         """Return the fitter of a variant's edit and a signal's, at the workspace's own orders."""
         if variant.edit not in self._edits:
             self._edits.append(variant.edit)
         if (key := (self._edits.index(variant.edit), signal.edit, generated)) not in self._roots:
             workspace = variant.patched(self.workspace)
-            workspace = workspace if signal.edit is OWN.edit else signal.edit(workspace)
+            workspace = workspace if signal.edit is STATED_SIGNAL.edit else signal.edit(workspace)
             root = related_fitter(self.base, workspace, renewed=None, unmasked=generated)
             model = root.model
             for index in peak_strengths(model) if generated else ():
@@ -217,7 +223,7 @@ class StudyContext:
         return {fitter.model.parameters.names[i]: float(values[i]) for i in peak_shapes(fitter)}
 
     def nested_models(
-        self, variant: Variant, signal: Signal = OWN, generated: bool = False
+        self, variant: Variant, signal: SignalHypothesis = STATED_SIGNAL, generated: bool = False
     ) -> NestedModels:
         """Return the nested models of which a variant is one. They hold no scanned parameter."""
         root = self._root(variant, signal, generated)
@@ -225,7 +231,9 @@ class StudyContext:
             self._nested[key] = NestedModels(root, list(variant.orders), self.max_order)
         return self._nested[key]
 
-    def fitter(self, variant: Variant, signal: Signal = OWN, generated: bool = False) -> Fitter:
+    def fitter(
+        self, variant: Variant, signal: SignalHypothesis = STATED_SIGNAL, generated: bool = False
+    ) -> Fitter:
         """Return the fitter for the observed data, or for `generated` data in every bin.
 
         Hypotheses that differ only in the values that they hold share one model.
@@ -250,7 +258,7 @@ class StudyContext:
         free = fitter.model.signal.proportional and not fitter.fixed[fitter.model.poi_index()]
         return self.flat(fitter).rank - free
 
-    def require_poi(self, signal: Signal = OWN, scaling: bool = True) -> str:
+    def require_poi(self, signal: SignalHypothesis = STATED_SIGNAL, scaling: bool = True) -> str:
         """Return the name of the POI, which must be free, and by default must scale a signal."""
         require_reviewable(self.base.model)
         fitter = self._root(self.stated, signal, False)
@@ -265,7 +273,7 @@ class StudyContext:
         return name
 
     def measurable(
-        self, models: Iterable[Variant], signal: Signal
+        self, models: Iterable[Variant], signal: SignalHypothesis
     ) -> tuple[list[Variant], list[str]]:
         """Drop the models in which the POI lies on a flat direction, and return notes on them."""
         kept, notes = [], []
@@ -304,7 +312,7 @@ class StudyContext:
         """The families of functions in each category, fitted to the data."""
         if not self.names:
             return []
-        fitter = _holding(self._root(self.stated, OWN, False), {SPURIOUS_SIGNAL: 0})
+        fitter = _holding(self._root(self.stated, STATED_SIGNAL, False), {SPURIOUS_SIGNAL: 0})
         return category_families(
             fitter, self.names, replace(self.plan.selection, max_order=self.max_order)
         )
@@ -353,7 +361,7 @@ class StudyContext:
         places[np.abs(places - nearest).argmin()] = nearest
         return {**scan, "values": [values[k] for k in places]}
 
-    def signals(self, section: SpuriousPlan | BiasPlan) -> Signals:
+    def signals(self, section: SpuriousPlan | BiasPlan) -> SignalHypotheses:
         """Return a study's signal hypotheses."""
         signals = read_signals(self._signals_entry(section), self.base.model)
         for name, values in signals.batched[0].held.items():
@@ -377,7 +385,7 @@ class StudyContext:
         """
         plan = replace(self.plan, reviewed=self._asked)
         for study in studies:
-            section, signal = getattr(self.plan, study), OWN
+            section, signal = getattr(self.plan, study), STATED_SIGNAL
             with suppress(Inapplicable, ResultError):  # the study itself reports these
                 if hasattr(section, "signals"):
                     plan = plan.with_section(study, signals=self._signals_entry(section))

@@ -40,7 +40,7 @@ from bernhf.studies.reviewing.truth_models import (
 )
 from bernhf.studies.reviewing.verdicts import SEVERITY, Verdict, errors_to_fail, rounded, worst
 from bernhf.studies.runner import Inapplicable
-from bernhf.studies.signal_hypotheses import OWN
+from bernhf.studies.signal_hypotheses import STATED_SIGNAL
 
 _METHODS = ("selected", "fixed", "envelope")
 _FAILED, _UNSELECTED, _MISSED, _COVERED = range(4)
@@ -209,8 +209,8 @@ def _cell(
 def _quantile(context: StudyContext, injection: InjectedTruth) -> float:
     """Return the rise in -2 ln L at an interval's ends. A term adds to the error in quadrature."""
     quantile = float(chdtri(1, 1 - context.plan.coverage.cl))
-    if term := term_size(context, OWN):
-        quantile *= 1 + np.nan_to_num(term / expected_error(context, injection, OWN)) ** 2
+    if term := term_size(context, STATED_SIGNAL):
+        quantile *= 1 + np.nan_to_num(term / expected_error(context, injection, STATED_SIGNAL)) ** 2
     return quantile
 
 
@@ -249,7 +249,7 @@ def _procedure(
     envelope = None
     if "envelope" in wanted:
         try:
-            envelope = EnvelopeToys.of(context, OWN, injection, notes)
+            envelope = EnvelopeToys.of(context, STATED_SIGNAL, injection, notes)
         except Inapplicable:
             if method == "envelope":
                 raise
@@ -289,12 +289,12 @@ def study_coverage(context: StudyContext) -> CoverageResult:
     section, poi = context.plan.coverage, context.require_poi()
     toys = context.plan.cell_toys("coverage")
     truths = [Truth(context, truth) for truth in context.truths(section)]
-    context.measurable([context.reviewed], OWN)
+    context.measurable([context.reviewed], STATED_SIGNAL)
     method = context.coverage_method
     notes: list[str] = []
-    values, cells, fits = injections(context, section, truths[0], OWN), [], 0
+    values, cells, fits = injections(context, section, truths[0], STATED_SIGNAL), [], 0
     for (t, truth), (i, value) in product(enumerate(truths), enumerate(values)):
-        injection, size = truth.inject(OWN, value), len(truths) * len(values)
+        injection, size = truth.inject(STATED_SIGNAL, value), len(truths) * len(values)
         row, made = _row(context, injection, notes, [settings.COVERAGE_STREAM, t, i], size)
         cells += row
         fits += made

@@ -261,7 +261,8 @@ def _next_step(
         return NextStep(sentence, invocation.fit())
     if verdict == Verdict.PASS:
         return _step_after_pass(context, invocation)
-    if verdict == Verdict.UNDECIDED and _few_toys(plan):
+    broke_down = any(outcome.failed for outcome in outcomes.values())
+    if verdict == Verdict.UNDECIDED and _few_toys(plan) and not broke_down:
         return NextStep("The toys are too few to decide:", invocation.review(toys=Plan.toys))
     cause = remedy or "A study has no clear result."
     sentence = f"{cause} Look at the fit, and then mend the template or narrow the range:"

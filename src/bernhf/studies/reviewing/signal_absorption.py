@@ -15,7 +15,7 @@ from bernhf.studies.plan import AbsorptionPlan, ModelsLike, Plan, Reviewed
 from bernhf.studies.reviewing.context import StudyContext
 from bernhf.studies.reviewing.truth_models import Truth, poi_errors
 from bernhf.studies.reviewing.verdicts import rounded
-from bernhf.studies.signal_hypotheses import OWN
+from bernhf.studies.signal_hypotheses import STATED_SIGNAL
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _row(context: StudyContext, model: Variant, n_par: int, cl: float) -> Absorp
 def study_absorption(context: StudyContext) -> AbsorptionResult:
     """Run the plan's absorption study."""
     section, poi, rows = context.plan.absorption, context.require_poi(), []
-    models, notes = context.measurable(context.models(section), OWN)
+    models, notes = context.measurable(context.models(section), STATED_SIGNAL)
     for model in models:
         n_par = context.n_par(context.fitter(model, generated=True))
         try:

@@ -23,7 +23,7 @@ from bernhf.studies.reviewing import settings
 from bernhf.studies.reviewing.context import StudyContext
 from bernhf.studies.reviewing.truth_models import InjectedTruth, Truth, poi_errors, term_size
 from bernhf.studies.reviewing.verdicts import Verdict, rounded
-from bernhf.studies.signal_hypotheses import OWN, Signal, Signals
+from bernhf.studies.signal_hypotheses import STATED_SIGNAL, SignalHypotheses, SignalHypothesis
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,9 @@ class SpuriousResult(Result):
         return [Table(title, [*columns, "failed", "verdict", ""], rows, notes + self.notes)]
 
 
-def _fit(context: StudyContext, model: Variant, injection: InjectedTruth, signal: Signal) -> Floats:
+def _fit(
+    context: StudyContext, model: Variant, injection: InjectedTruth, signal: SignalHypothesis
+) -> Floats:
     """Return the fitted POI and its error, (2, hypotheses), with NaN where there are none."""
     fitter = context.fitter(model, signal, True)
     flat, poi, fitter = context.flat(fitter), fitter.free_index(), injection.seen_by(fitter)
@@ -183,7 +185,7 @@ def _fit(context: StudyContext, model: Variant, injection: InjectedTruth, signal
 
 
 def _curve(
-    context: StudyContext, model: Variant, injection: InjectedTruth, signals: Signals
+    context: StudyContext, model: Variant, injection: InjectedTruth, signals: SignalHypotheses
 ) -> SpuriousCurve:
     tested = not injection.truth.within(model)
     if tested:
@@ -224,11 +226,11 @@ def _workspace_of(workspace: Workspace, models: list[Variant], name: str) -> Wor
     return marked(model.applied(workspace))
 
 
-def _ranges(context: StudyContext, signals: Signals) -> dict[str, list[float]]:
+def _ranges(context: StudyContext, signals: SignalHypotheses) -> dict[str, list[float]]:
     """Return the scanned values or else the signal's one place, by each name that a scan takes."""
     model, formulas = context.base.model, context.base.model.signal.formulas
     key, values = signals.parameter, signals.values
-    if key is None and signals.each == [OWN] and formulas and formulas[0].shape.location:
+    if key is None and signals.each == [STATED_SIGNAL] and formulas and formulas[0].shape.location:
         point = model.vector(context.shape) if context.shape else context.base.start
         key = formulas[0].shape.location
         if is_derived(place := formulas[0].given[key]):

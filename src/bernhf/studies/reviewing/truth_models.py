@@ -20,7 +20,7 @@ from bernhf.studies.backgrounds.model_variants import Variant
 from bernhf.studies.plan import BiasPlan, CoveragePlan
 from bernhf.studies.reviewing import settings
 from bernhf.studies.reviewing.context import STORED_ENVELOPE, StudyContext
-from bernhf.studies.signal_hypotheses import OWN, Signal, Signals
+from bernhf.studies.signal_hypotheses import STATED_SIGNAL, SignalHypotheses, SignalHypothesis
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Truth:
         except ResultError:
             return False
 
-    def template(self, signals: Signals) -> InjectedTruth:
+    def template(self, signals: SignalHypotheses) -> InjectedTruth:
         """Return the truth with no signal, and with no other peak that moves when it is scanned."""
         injection = self.inject()
         model = injection.generator.model
@@ -126,7 +126,9 @@ class Truth:
                 injection.point[index] = 0
         return injection
 
-    def inject(self, signal: Signal = OWN, injected: float = 0) -> InjectedTruth:
+    def inject(
+        self, signal: SignalHypothesis = STATED_SIGNAL, injected: float = 0
+    ) -> InjectedTruth:
         """Return the truth with a signal. Parameters that the fit lacked are at their starts."""
         generator = self._context.fitter(self.variant, signal, True)
         starts = zip(generator.model.parameters.names, generator.start, strict=True)
@@ -145,15 +147,24 @@ def poi_errors(fitter: Fitter, values: Floats, anchors: list[int], data: Data) -
     return np.where((variance > 0) & np.isfinite(variance), np.sqrt(variance), np.nan)
 
 
-def expected_error(context: StudyContext, injection: InjectedTruth, signal: Signal) -> float:
-    """Return the reviewed model's error on the POI in a truth's expected data, or NaN."""
-    fitter = context.fitter(context.reviewed, signal, True)
+def expected_error(
+    context: StudyContext, injection: InjectedTruth, signal: SignalHypothesis
+) -> float:
+    """Return the reviewed model's error on the POI in a truth's expected data, or NaN.
+
+    An envelope has no one curvature, so the truth's own model stands in for it.
+    """
+    if context.stores_envelope:
+        fitter, values = injection.generator, injection.point[None]
+    else:
+        fitter = context.fitter(context.reviewed, signal, True)
+        values = injection.closest(fitter).values
     anchors, data = context.flat(fitter).anchors, injection.seen_by(fitter).data
-    return float(poi_errors(fitter, injection.closest(fitter).values, anchors, data)[0])
+    return float(poi_errors(fitter, values, anchors, data)[0])
 
 
 def injections(
-    context: StudyContext, section: BiasPlan | CoveragePlan, truth: Truth, signal: Signal
+    context: StudyContext, section: BiasPlan | CoveragePlan, truth: Truth, signal: SignalHypothesis
 ) -> list[float]:
     """Return the values of the POI to inject: those stated, or multiples of its expected error."""
     values = section.injections
@@ -164,7 +175,7 @@ def injections(
     return list(dict.fromkeys(map(float, values)))
 
 
-def term_size(context: StudyContext, signal: Signal) -> float:
+def term_size(context: StudyContext, signal: SignalHypothesis) -> float:
     """Return how much of one signal hypothesis the workspace's spurious-signal term can stand for.
 
     That is the term's projection on the signal, in units of the POI: nothing, if it lies elsewhere.
