@@ -73,10 +73,10 @@ class Channel:
 
     def open_bins(self, edges: Floats) -> Bools:
         """Mark the bins between some edges that no masked range reaches."""
-        found, slack = np.ones(len(edges) - 1, dtype=bool), 1e-9 * np.diff(edges)
+        is_open, slack = np.ones(len(edges) - 1, dtype=bool), 1e-9 * np.diff(edges)
         for lo, hi in self.masked:
-            found &= (edges[1:] - slack <= lo) | (edges[:-1] + slack >= hi)
-        return found
+            is_open &= (edges[1:] - slack <= lo) | (edges[:-1] + slack >= hi)
+        return is_open
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ starts as one, and its position is a parameter that acts on it as a shift does.
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -53,35 +52,36 @@ class PeakMotion:
 
     def _position(self) -> int | None:
         """Prefer a free parameter with no constraint, and then the one that reaches furthest."""
-        own, slopes = self.formula.parameters, self._slopes()
+        parameters, slopes = self.formula.parameters, self._slopes()
         if isinstance(self.formula.given.get(self.formula.shape.location or ""), str):
             return next(iter(slopes))
         width = self.width(self._start[None])[0]
 
         def rank(i: int) -> tuple[bool, bool, float]:
-            reach = min(own.upper[i] - own.lower[i], own.sigma[i] or np.inf) * abs(slopes[i])
-            return not own.fixed[i], not own.sigma[i], reach
+            reach = min(
+                parameters.upper[i] - parameters.lower[i], parameters.width[i] or np.inf
+            ) * abs(slopes[i])
+            return not parameters.fixed[i], not parameters.is_constrained[i], reach
 
         # A fit finds its way along a systematic that moves the peak by less than its width.
-        far = [i for i in slopes if not own.sigma[i] or (rank(i)[0] and rank(i)[2] > width)]
+        far = [i for i in slopes if rank(i)[1] or (rank(i)[0] and rank(i)[2] > width)]
         return max((i for i in reversed(far) if slopes[i]), key=rank, default=None)
-
-    def _arguments(self, points: Floats) -> dict[str, Any]:
-        return self.formula.numbers(points)
 
     def location(self, points: Floats) -> Floats:
         """Return where the peak lies on the axis."""
-        own = self._arguments(points)[self.formula.shape.location or ""]
-        return np.ravel(own) + np.zeros(len(points))
+        location = self.formula.numbers(points)[self.formula.shape.location or ""]
+        return np.ravel(location) + np.zeros(len(points))
 
     def width(self, points: Floats) -> Floats:
         """Return the distance over which the peak changes much."""
-        return np.ravel(self.formula.shape.width(self._arguments(points))) + np.zeros(len(points))
+        return np.ravel(self.formula.shape.width(self.formula.numbers(points))) + np.zeros(
+            len(points)
+        )
 
     def cumulative(self, point: Floats, offsets: Floats) -> Floats:
         """Return the share of the peak below some offsets from its location, at one point."""
         shape = self.formula.shape
-        centred = self._arguments(point[None]) | {shape.location or "": np.float64(0)}
+        centred = self.formula.numbers(point[None]) | {shape.location or "": np.float64(0)}
         return np.append(0, fractions(shape, centred, offsets).value[0].cumsum())
 
     def moved(self, point: Floats, positions: Floats) -> Floats:
@@ -116,14 +116,14 @@ class FreeFormMotion(PeakMotion):
         self._width = (above - below) / 2
         start = formula.arguments(formula.parameters.start[None])
         first = lift(formula.shape.log_density(Jet.variable(-1, x), **start)).first
-        scores = {i: np.nan_to_num(own + 0 * x) for i, own in first.items()}
-        scores = {i: own - weight @ own for i, own in scores.items()}
+        scores = {i: np.nan_to_num(score + 0 * x) for i, score in first.items()}
+        scores = {i: score - weight @ score for i, score in scores.items()}
         shift = -scores.pop(-1)
         size = weight @ shift**2
         self._shifts = {
-            i: float(weight @ (own * shift) / size)
-            for i, own in scores.items()
-            if (weight @ (own * shift)) ** 2 > _LIKE_A_SHIFT**2 * size * (weight @ own**2)
+            i: float(weight @ (score * shift) / size)
+            for i, score in scores.items()
+            if (weight @ (score * shift)) ** 2 > _LIKE_A_SHIFT**2 * size * (weight @ score**2)
         }
         super().__init__(formula)
 
@@ -141,7 +141,7 @@ class FreeFormMotion(PeakMotion):
 
     def cumulative(self, point: Floats, offsets: Floats) -> Floats:
         """See `PeakMotion`."""
-        arguments = self._arguments(self._start[None])
+        arguments = self.formula.numbers(self._start[None])
         lo, hi = self._ends
         x, weight = weighted_nodes(self.formula.shape, arguments, lo, hi, pieces=64)
         return np.interp(self._centre + offsets, x, (weight.cumsum() - weight / 2) / weight.sum())

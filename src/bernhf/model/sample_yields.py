@@ -49,9 +49,9 @@ def yields_without(
         cells = model.likelihood.cells.at(points).cells * ~np.isin(layout.cell_sample, [*samples])
         parts.append(scatter(cells, layout.cell_row, layout.n_rows))
     for term in model.likelihood.unbinned:
-        own = edges[term.channel.name]
-        centres = np.tile((own[1:] + own[:-1]) / 2, (len(points), 1))
-        widths = np.diff(own) * term.channel.open_bins(own)
+        ends = edges[term.channel.name]
+        centres = np.tile((ends[1:] + ends[:-1]) / 2, (len(points), 1))
+        widths = np.diff(ends) * term.channel.open_bins(ends)
         others = [sample.index not in samples for sample in term.density.samples]
         parts.append(term.density.values(points, centres)[:, others].sum(axis=1) * widths)
     return np.hstack(parts)
@@ -60,7 +60,7 @@ def yields_without(
 def norm_factors(model: Model, points: Floats, sample: int) -> Floats:
     """Return one sample's product of normfactors, lumi, normsys and functions at each point."""
     product = model.likelihood.scalars.at(points).product[:, sample]
-    for function in (own for own in model.functions if own.sample.index == sample):
+    for function in (f for f in model.functions if f.sample.index == sample):
         product = product * function.value(points)
     return product
 

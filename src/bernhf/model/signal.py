@@ -118,7 +118,9 @@ class Signal:
             index
             for formula in self.formulas
             for index in formula.indices
-            if parameters.shapes[index] and not fixed[index] and not parameters.sigma[index]
+            if parameters.shapes[index]
+            and not fixed[index]
+            and not parameters.is_constrained[index]
         }
         if not candidates:
             return []
@@ -129,7 +131,8 @@ class Signal:
             if absent[index]
             for sample in strength.samples
         }
-        for part in (*self._formulas, *self._functions):
+        parts: list[Formula | Function] = [*self._formulas, *self._functions]
+        for part in parts:
             if part.sample.index not in silent:
                 candidates.difference_update(part.indices)
         return sorted(candidates)

@@ -217,7 +217,8 @@ class Derivatives:
         count[program.inputs] = free[program.parameters]
         parameter = program.parameters[free[program.parameters]]
         self._n_inputs = len(parameter)
-        self._forwards, self._backwards = [], []
+        self._forwards: list[tuple[Ints, Ints, Ints, slice]] = []
+        self._backwards: list[tuple[Ints, Ints, Ints, int]] = []
         for nodes, links in program.levels:
             node, operand, slope = links[:, count[links[1]] > 0]
             if not len(node):

@@ -26,7 +26,7 @@ def _cubic(width: Floats, chord: Floats) -> tuple[Floats, Floats, Floats, float]
 def _end_slope(width: Floats, chord: Floats) -> float:
     """The slope of the parabola through the first three points, as far as that is monotone."""
     slope = chord[0] + (chord[0] - chord[1]) * width[0] / (width[0] + width[1])
-    return float(np.clip(slope, *sorted([0, 3 * chord[0]])))
+    return float(np.median([0, slope, 3 * chord[0]]))
 
 
 def _monotone(width: Floats, chord: Floats) -> tuple[Floats, Floats, Floats, float]:

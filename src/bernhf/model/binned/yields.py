@@ -98,10 +98,9 @@ class Cells:
         self.functions = FunctionPart(scaled, parameters, len(self.row)) if scaled else None
         self.per_bin, self._local_functions = None, None
         if len(parameters) > self.n_global:
-            links = self.functions.local_links() if self.functions else None
-            has_links = links is not None and bool(links.size)
-            self.per_bin = BinFactors(layout, parameters, *[links] * has_links)
-            if self.functions and has_links:
+            links = self.functions.local_links() if self.functions else np.empty((2, 0), np.intp)
+            self.per_bin = BinFactors(layout, parameters, links)
+            if self.functions and links.size:
                 self._local_functions = LocalFunctions(
                     self.functions, self.per_bin, self.row, self.columns
                 )
@@ -191,7 +190,7 @@ class Cells:
         base = self.base.first_derivatives(state.base)
         values = state.parts[self._first_polynomial :]
         parts = (base, *map(PolynomialPart.first_derivatives, self.polynomials, values))
-        functions = None
+        functions: Any = None
         if self.functions:
             slopes, functions = self.functions.first_derivatives(state.functions)
             parts = (base, slopes, *parts[1:])
@@ -199,7 +198,7 @@ class Cells:
             _product(state.outer, state.parts, i).take(part.cell, axis=1) * parts[i]
             for i, part in enumerate(self._parts)
         ]
-        links = self.per_bin and self.per_bin.first_derivatives(state.gamma, state.cells)
+        links: Any = self.per_bin and self.per_bin.first_derivatives(state.gamma, state.cells)
         if self.shifts:
             self.shifts.set_slopes(links, state.shifts)
         if self._local_functions:

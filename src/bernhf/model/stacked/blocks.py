@@ -96,10 +96,10 @@ class Block:
         self._mixed = (channel * width + first[channel, slot]) * width + slot
         self.stacks = []
         for alike in forms.values():
-            members, places, firsts = zip(*alike, strict=True)
+            stacked, places, firsts = zip(*alike, strict=True)
             self.stacks.append(
                 Stack(
-                    list(members),
+                    list(stacked),
                     varies,
                     np.array(places),
                     np.array(firsts),

@@ -75,7 +75,7 @@ class Chain:
     def slopes(self, state: InputState) -> SlotSlopes:
         """Return the first derivatives that the other methods start from."""
         slopes, batch = self.derivatives.slopes(state.program), len(state.values)
-        jacobian = np.zeros((batch, len(self._slot_inputs) * self.columns.width))
+        jacobian: Floats = np.zeros((batch, len(self._slot_inputs) * self.columns.width))
         jacobian[:, self._places] = slopes.outputs
         jacobian = jacobian.reshape(batch, len(self._slot_inputs), self.columns.width)
         logs, entries = self._normsys.multiply(jacobian, state) if self._normsys else (None, None)
@@ -138,7 +138,7 @@ class _Normsys:
     def multiply(self, jacobian: Floats, state: InputState) -> tuple[Floats, Floats]:
         """Turn dF into dA, in place. Return d(ln N), and the part of it from each factor."""
         entries, batch = self._scalars.first_derivatives(state.normsys), len(jacobian)
-        logs = np.zeros((batch, len(self._samples) * self._columns.width))
+        logs: Floats = np.zeros((batch, len(self._samples) * self._columns.width))
         logs[:, self._places] = entries.take(self._entries, axis=1)
         logs = logs.reshape(batch, len(self._samples), -1)
         rest = (

@@ -110,7 +110,7 @@ class BlockPoints:
         self._block = block
         ends = np.array([members[0].sample.channel.edges[0] for members in block.channels])
         self._lo, self._hi = ends[:, :1], ends[:, 1:]
-        self._still = padded_rows([points.still for points in channels], ends[:, 0])[None]
+        self._still = padded_rows([points.still for points in channels], ends[:, 0].tolist())[None]
         self.n_moving = max(len(points) - len(points.still) for points in channels)
         parts: list[
             list[tuple[int, int, float]]

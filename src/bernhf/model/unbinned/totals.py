@@ -1,6 +1,7 @@
 """A stack of formulas as curves: at any points, and integrated over the unmasked axis."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ from bernhf.bernstein import basis_at_points
 from bernhf.model.layout import Channel
 from bernhf.model.polynomials import Factor
 from bernhf.model.stacked.stacks import Designs, Stack, padded_rows, seconds_of
-from bernhf.shapes.autodiff import Jet, lift, plain
-from bernhf.shapes.integration import log_norm, normalised, shares
+from bernhf.shapes.autodiff import Jet, lift, log, plain, proportions
+from bernhf.shapes.integration import integrals, normalised
 from bernhf.shapes.quadrature import knots, quadrature
 from bernhf.spec.geometry import coordinates_at
 
@@ -118,19 +119,27 @@ class CurveStack:
         return self.stack.of_shape(values, self._curves)
 
     def _curves(self, arguments: dict[str, Any]) -> Curves:
-        shape = self.stack.shape
+        masked = self._mask_ends.size and not self._polynomials
         if self._centres:
             norm, at_centres = self.stack.at_centres(arguments)
-            curves = Curves(arguments, norm, [_Rule(at_centres, *self._centres)])
-        else:
-            curves = Curves(arguments, log_norm(shape, arguments, self._ends), [])
+        if masked or not self._centres:
+            bins, log_unit = integrals(
+                self.stack.shape, arguments, self._pieces if masked else self._ends
+            )
+            norm = (
+                log(bins.map(partial(np.sum, axis=-1, keepdims=True)) if masked else bins)
+                + log_unit()
+            )
+        curves = Curves(
+            arguments, norm, [_Rule(at_centres, *self._centres)] if self._centres else []
+        )
         if self._polynomials:
             nodes, weights = self._nodes(arguments)
             designs = self.designs(nodes + self.stack.origin)
             rule = _Rule(self._shapes(curves, nodes), designs, weights * self._unmasked(nodes))
-        elif self._mask_ends.size:
+        elif masked:
             middles = (self._pieces[..., 1:] + self._pieces[..., :-1]) / 2
-            rule = _Rule(shares(shape, arguments, self._pieces), (), 1.0 * self._unmasked(middles))
+            rule = _Rule(proportions(bins), (), 1.0 * self._unmasked(middles))
         else:
             rule = _Rule(lift(ones := np.ones(self._ends[..., :1].shape)), (), ones)
         curves.rules.append(rule)

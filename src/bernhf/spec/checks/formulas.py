@@ -21,12 +21,12 @@ def floors(shape: Json, channel: ChannelView) -> dict[str, Floor]:
     """Return the floors of those keys of a shape that have one."""
     if shape["type"] == "formula":
         return {}
-    found = dict.fromkeys(SHAPES[shape["type"]].positive, Floor(0, "0"))
+    by_key = dict.fromkeys(SHAPES[shape["type"]].positive, Floor(0, "0"))
     end = axis_ranges(channel.json)[0][1]
     if end > 0:
         for key in SHAPES[shape["type"]].beyond_axis:
-            found[key] = Floor(end, f"{end:g}, the end of the axis")
-    return found
+            by_key[key] = Floor(end, f"{end:g}, the end of the axis")
+    return by_key
 
 
 def formula_problems(channel: ChannelView) -> Iterator[Problem]:
