@@ -70,7 +70,7 @@ class MonotoneTrend:
     values: Floats
 
     def __call__(self, mass: Any) -> Any:
-        return Table(self.masses, self.values, interpolation="monotone")(mass).value
+        return Table([*self.masses], [*self.values], interpolation="monotone")(mass).value
 
     def written(self, mass: str) -> dict[str, Any]:
         """Return the workspace's table in the mass's parameter."""

@@ -166,7 +166,10 @@ class Display:
         point = model.vector(dict(self.fit.values))
         for index in map(model.parameters.index, measured_parameters(model).strengths):
             point[index] = start if (start := model.parameters.start[index]) > 0 else 1.0
-        fine = {c.name: np.linspace(*c.edges[0], _FINE_BINS + 1) for c in model.unbinned_channels}
+        fine = {
+            c.name: np.linspace(c.edges[0][0], c.edges[0][-1], _FINE_BINS + 1)
+            for c in model.unbinned_channels
+        }
         fitter = self.fit.fitter
         whole = fitter if model is fitter.model else Fitter.of(model, model.data, fitter.settings)
         stacks = _in_all_bins(whole, point[None], fine)

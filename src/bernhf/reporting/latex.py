@@ -93,8 +93,8 @@ def _rounded(number: Rounded) -> str:
 
 def _cell(cell: Cell) -> str:
     if isinstance(cell, Label):
-        parts = enumerate(split_mathematics(cell))
-        return "".join(_mathematics(part) if i % 2 else escape(part) for i, part in parts)
+        pieces = enumerate(split_mathematics(cell))
+        return "".join(_mathematics(text) if i % 2 else escape(text) for i, text in pieces)
     if isinstance(cell, Rounded):
         return _rounded(cell)
     if (parts := number_parts(cell)) is None:

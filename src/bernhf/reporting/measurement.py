@@ -43,8 +43,8 @@ class Measurement:
         If one of the others cannot be measured, the POI is given alone.
         """
         names = self._free(measured_parameters(model).names)[:_MOST_PARAMETERS] if model.poi else []
-        options = {"breakdown": self._has_systematics, "derived": self.request.derived}
-        run = partial(interval, model, toys=self.request.test_toys, **options, **shared)
+        shared |= {"breakdown": self._has_systematics, "derived": self.request.derived}
+        run = partial(interval, model, toys=self.request.test_toys, **shared)
         try:
             return run(names or None)
         except BernhfError:
@@ -59,8 +59,10 @@ class Measurement:
             parts = self._has_systematics
             studies["channels"] = partial(interval, per_channel=True, breakdown=parts, toys=0)
         if len(strengths := self._free(measured_parameters(self.fitter.model).strengths)) > 1:
-            pair = {"first": strengths[0], "second": strengths[1], "points": _CONTOUR_POINTS}
-            studies["contour"] = partial(contour, **pair)
+            first, second, *_ = strengths
+            studies["contour"] = partial(
+                contour, first=first, second=second, points=_CONTOUR_POINTS
+            )
         return studies
 
     def _measuring_channels(self) -> int:

@@ -79,7 +79,7 @@ def _with_error(histogram: Histogram, error: ErrorColumns, sides: list[Floats]) 
 def _starts_with_a_lone_zero(values: Floats) -> bool:
     """Say whether a long, unsorted list starts with its only 0, as it seldom would by chance."""
     is_unsorted = bool(np.any(np.diff(values) < 0))
-    return len(values) > _LONG_LIST and values[0] == 0 and values[1:].all() and is_unsorted
+    return is_unsorted and len(values) > _LONG_LIST and bool(values[0] == 0 and values[1:].all())
 
 
 def events(text: str, name: str, decimal: str | None) -> EventList:
