@@ -246,6 +246,9 @@ def _fit_toys(
         assert profiles.free is not None
         errors = poi_errors(fitter, profiles.free.values, model.anchors, seen)
         roots = profiles.signed_roots(model.toy_fitter.values)[:, 0]
+        with np.errstate(all="ignore"):  # without a curvature, the profile gives the error
+            secant = (profiles.fitted - model.toy_fitter.values[0]) / roots
+        errors = np.where(np.isnan(errors) & np.isfinite(secant), secant, errors)
         add(profiles.fitted, errors, roots, model.noise(seen), model.error)
     if envelope is not None:
         fitted, roots, _ = envelope.signed_roots(toys)

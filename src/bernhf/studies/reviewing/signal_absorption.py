@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from bernhf import defaults
 from bernhf.errors import ResultError
 from bernhf.infer.hypotests.asymptotics import UpperTest, band_separations, poi_profile
@@ -22,15 +24,16 @@ from bernhf.studies.signal_hypotheses import STATED_SIGNAL
 class AbsorptionRow:
     """One model on its own background-only Asimov data. Values are None if it has no result.
 
-    `expected_limit` runs from -2 to +2 sigma. A signal at the median limit raises -2 ln L, and
-    `absorbed` is the share of that rise which refitting the other parameters takes away.
+    `expected_limit` runs from -2 to +2 sigma, with None where there is no limit. A signal at the
+    median limit raises -2 ln L, and `absorbed` is the share of that rise which refitting the other
+    parameters takes away.
     """
 
     model: str
     n_par: int
     error: float | None
     absorbed: float | None
-    expected_limit: list[float] | None
+    expected_limit: list[float | None] | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,6 +68,8 @@ def _row(context: StudyContext, model: Variant, n_par: int, cl: float) -> Absorp
     anchors = context.flat(injection.generator).anchors
     error = poi_errors(fitter, injection.point[None], anchors, injection.asimov)[0]
     limits = UpperTest(poi_profile(fitter), "qtilde").limits(1 - cl)[:5]
+    if np.isinf(limits[2]):  # there is no median limit, and so no signal to absorb
+        return AbsorptionRow(model.name, n_par, *to_jsonable([error, None, limits]))
     signal = injection.point.copy()
     signal[fitter.free_index()] = limits[2]
     held = fitter.model.twice_nll(signal, injection.asimov)

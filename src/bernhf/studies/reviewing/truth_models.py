@@ -1,17 +1,20 @@
 """Truths: variants fitted to the data, from which expected data and toys are then generated."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.backends import Minima
 from bernhf.errors import ResultError
 from bernhf.infer.estimation.covariance import covariance_at
 from bernhf.infer.minimization.datasets import blinded
 from bernhf.infer.minimization.fitter import Fitter
+from bernhf.infer.profiling.profile import FitProfile
 from bernhf.infer.toy_mc.toy_run import ToyRun, Work
 from bernhf.model import Data
 from bernhf.model.model import translated
@@ -152,15 +155,21 @@ def expected_error(
 ) -> float:
     """Return the reviewed model's error on the POI in a truth's expected data, or NaN.
 
-    An envelope has no one curvature, so the truth's own model stands in for it.
+    An envelope has no one curvature, so the truth's own model stands in for it. Where the
+    curvature gives no error, the distance to the upper end of the profile's interval does.
     """
     if context.stores_envelope:
         fitter, values = injection.generator, injection.point[None]
     else:
         fitter = context.fitter(context.reviewed, signal, True)
         values = injection.closest(fitter).values
-    anchors, data = context.flat(fitter).anchors, injection.seen_by(fitter).data
-    return float(poi_errors(fitter, values, anchors, data)[0])
+    anchors, fitter = context.flat(fitter).anchors, injection.seen_by(fitter)
+    if np.isnan(error := float(poi_errors(fitter, values, anchors, fitter.data)[0])):
+        with suppress(ResultError):
+            profile = FitProfile(replace(fitter, start=values[0]), fitter.free_index())
+            interval = profile.interval(defaults.INTERVAL_CL)
+            error = interval.upper - interval.value
+    return error if np.isfinite(error) else np.nan
 
 
 def injections(
