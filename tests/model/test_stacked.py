@@ -98,6 +98,22 @@ def test_positivity_points_that_move_with_a_peak_have_exact_derivatives(seed):
     np.testing.assert_allclose(hessian / scale, (slopes[0] - slopes[1]) / 2e-6 / scale, atol=2e-3)
 
 
+@pytest.mark.parametrize("unbinned", [(), (0, 1, 2)])
+def test_groups_of_columns_change_no_fit(unbinned, monkeypatch):
+    spec = random_model(2, unbinned)
+    for channel in spec["channels"]:
+        channel.pop("extended", None)
+        channel["samples"][0]["modifiers"] = [modifier(f"b_{channel['name']}")]
+        del channel["samples"][1]["modifiers"][4:]
+    held = {"MH": 125, "power": 3} if "power'" in str(spec) else {"MH": 125}
+    plain = bernhf.fit(spec, fixed=held, toys=0)
+    for cost in ("_SMALL_PRODUCTS", "_SMALL_FACTORS", "_INDEXING"):
+        monkeypatch.setattr(column_groups, cost, 0)
+    grouped = bernhf.fit(spec, fixed=held, toys=0)
+    assert grouped.model.likelihood.cells.columns.grouped
+    assert grouped.twice_nll == pytest.approx(plain.twice_nll, abs=1e-6)
+
+
 def test_constant_formulas_and_templates_share_a_stack():
     constant = [{"type": "uniform"}, {"type": "power_law", "exponent": -1}]
     samples = [sample(shape, 30, name=shape["type"]) for shape in constant]

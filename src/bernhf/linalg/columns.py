@@ -26,7 +26,9 @@ class Members:
     @cached_property
     def _table(self) -> Ints | None:
         """(groups, most items), padded with one past the last. None if a reshape would do."""
-        table = np.full((self._n_groups, np.bincount(self.group).max()), len(self.group))
+        table = np.full(
+            (self._n_groups, np.bincount(self.group, minlength=1).max()), len(self.group)
+        )
         table[self.group, ranks(self.group)] = np.arange(len(self.group))
         return None if np.array_equal(table.ravel(), np.arange(len(self.group))) else table
 
@@ -35,7 +37,9 @@ class Members:
         if self._n_groups == 1:
             return items[:, None]
         if self._table is None:
-            return items.reshape(len(items), self._n_groups, -1, items.shape[-1])
+            return items.reshape(
+                len(items), self._n_groups, len(self.group) // self._n_groups, items.shape[-1]
+            )
         return np.concatenate([items, np.zeros_like(items[:, :1])], axis=1)[:, self._table]
 
     def products(self, left: Floats, right: Floats) -> Floats:
