@@ -35,7 +35,7 @@ from bernhf.studies.plan import Entries, EnvelopePlan, ModelsLike
 from bernhf.studies.reviewing.context import StudyContext
 from bernhf.studies.reviewing.truth_models import InjectedTruth
 from bernhf.studies.runner import Inapplicable
-from bernhf.studies.signal_hypotheses import OWN, Signal
+from bernhf.studies.signal_hypotheses import STATED_SIGNAL, SignalHypothesis
 
 #: What the bias and coverage studies call the envelope.
 ENVELOPE = "envelope"
@@ -173,7 +173,9 @@ class EnvelopeResult(Result):
 
 
 def envelope_of(
-    context: StudyContext, signal: Signal = OWN, seen: Callable[[Fitter], Fitter] | None = None
+    context: StudyContext,
+    signal: SignalHypothesis = STATED_SIGNAL,
+    seen: Callable[[Fitter], Fitter] | None = None,
 ) -> Envelope:
     """Return the plan's envelope, or the one that the workspace stores.
 
@@ -216,7 +218,11 @@ class EnvelopeToys(NamedTuple):
 
     @classmethod
     def of(
-        cls, context: StudyContext, signal: Signal, injection: InjectedTruth, notes: list[str]
+        cls,
+        context: StudyContext,
+        signal: SignalHypothesis,
+        injection: InjectedTruth,
+        notes: list[str],
     ) -> "EnvelopeToys":
         """Prepare the plan's envelope, and add to `notes` the candidates that it leaves out."""
         envelope = envelope_of(context, signal, injection.seen_by)

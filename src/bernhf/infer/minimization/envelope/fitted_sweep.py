@@ -1,5 +1,6 @@
 """A sweep of any forms: each candidate is a model of its category's channels, with its fitter."""
 
+from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from bernhf.errors import InputError
 from bernhf.infer.minimization.envelope import settings
 from bernhf.infer.minimization.envelope.categories import Category, partition
 from bernhf.infer.minimization.envelope.searcher import Searcher, common_places
-from bernhf.infer.minimization.envelope.sweep import Problems, Sweep, marked
+from bernhf.infer.minimization.envelope.sweep import NONE, Problems, Sweep, marked
 from bernhf.infer.minimization.local_fitter import Batch
 from bernhf.linalg.arrowhead import factorise
 from bernhf.linalg.scatter import diagonal
@@ -19,6 +20,7 @@ from bernhf.model.data import take
 from bernhf.model.forms import Forms
 from bernhf.model.linear_response import constraint_terms
 from bernhf.model.model import restricted
+from bernhf.model.sample_yields import turning_parameters
 from bernhf.spec import Workspace
 from bernhf.spec.editing.parameters import set_name
 
@@ -56,6 +58,43 @@ class _Member(NamedTuple):
     sources: Ints
     shared: Bools
     common: Bools
+
+
+class _Floors:
+    """Lower limits on the fits of one category's candidates to the data, from those made so far.
+
+    No fit inside the bounds is below the free one. And a profile that has one minimum rises from
+    it, so a fit with one parameter held is no lower than those held nearer to the free fit.
+    """
+
+    def __init__(self, fitter: Searcher, free: Floats, deviances: Floats) -> None:
+        self._fitter, self._free, self._deviances = fitter, free, deviances
+        self._one_minimum = not (fitter.signal_shape() or turning_parameters(fitter.model))
+        self._held: dict[tuple[int, int], list[tuple[float, float]]] = defaultdict(list)
+
+    def _profiled(self, held: Bools) -> Ints:
+        """Return the one parameter that each problem holds, or `NONE`."""
+        extra = held & ~self._fitter.fixed
+        return np.where((extra.sum(axis=1) == 1) & self._one_minimum, extra.argmax(axis=1), NONE)
+
+    def of(self, k: int, points: Floats, held: Bools) -> Floats:
+        """Return the limit on one candidate's penalised deviance in each problem."""
+        fitter, floors = self._fitter, np.full(len(points), self._deviances[k])
+        for row, index in enumerate(self._profiled(held).tolist()):
+            for way, deviance in self._held.get((k, index), ()):
+                if way * (points[row, index] - self._free[k, index]) >= way**2 > 0:
+                    floors[row] = max(floors[row], deviance)
+        inside = (points >= fitter.lower) & (points <= fitter.upper) | fitter.fixed
+        return np.where(inside.all(axis=1), floors, -np.inf)
+
+    def add(self, k: int, points: Floats, held: Bools, deviances: Floats) -> None:
+        """Remember some fits that converged."""
+        for point, index, deviance in zip(
+            points, self._profiled(held).tolist(), deviances, strict=True
+        ):
+            if index != NONE and np.isfinite(self._deviances[k]):
+                self._held[k, index].append((point[index] - self._free[k, index], deviance))
+                del self._held[k, index][: -settings.REMEMBERED_FITS]
 
 
 class FittedSweeper:
@@ -115,15 +154,25 @@ class FittedSweeper:
         shape = len(self._members), max(map(len, self._members))
         states = np.zeros((*shape, self._width + len(self._choices)))
         floors = np.full(shape, -np.inf)
+        whole = self._fitter
+        batch = Batch(whole.start[None], whole.fixed[None], None)
         for c, members in enumerate(self._members):
-            for k, (fitter, _, _, shared, _) in enumerate(members):
-                batch = Batch(fitter.start[None], (fitter.fixed | shared)[None], None)
-                minima = fitter.search_batch(batch)
-                values = minima.values[0] if minima.converged[0] else fitter.start
-                states[c, k, : len(values)] = values
-                if minima.converged[0]:
-                    floors[c, k] = minima.deviance[0] + self.partition.categories[c].penalties[k]
+            for k, member in enumerate(members):
+                states[c, k, : len(member.shared)] = member.fitter.start
+                deviance, converged, fitted = self._fit(member, batch, states[c, k][None].copy())
+                if converged[0]:
+                    states[c, k] = fitted[0]
+                    floors[c, k] = deviance[0] + self.partition.categories[c].penalties[k]
         return states, floors
+
+    @cached_property
+    def _floors(self) -> _Floors:
+        """For a model that is one category."""
+        states, deviances = self._data_fits
+        free = np.tile(self._fitter.start, (len(self._members[0]), 1))
+        for point, state, member in zip(free, states[0], self._members[0], strict=True):
+            point[member.sources] = state[member.places]
+        return _Floors(self._fitter, free, deviances[0])
 
     @property
     def starts(self) -> Floats:
@@ -137,26 +186,34 @@ class FittedSweeper:
         value, failed, size = np.full(shape, np.inf), np.zeros(shape, dtype=bool), len(columns)
         gradient, hessian = np.zeros((*shape, size)), np.zeros((*shape, size, size))
         states, floors = states.copy(), self._data_fits[1]
-        # With one category, a form's free fit to the data is below any fit inside the bounds.
-        has_floor = np.zeros(len(points), dtype=bool)
-        if ceiling is not None and toys is None and len(self._members) == 1:
-            has_floor |= ((points >= whole.lower) & (points <= whole.upper) | whole.fixed).all(
-                axis=1
-            )
-        limit = np.where(has_floor, np.inf if ceiling is None else ceiling, np.inf)
+        alone = toys is None and len(self._members) == 1
+        limit = ceiling.copy() if alone and ceiling is not None else None
         for c, members in enumerate(self._members):
-            for k in np.argsort(floors[c, : len(members)], kind="stable"):
-                which, slot = np.nonzero((candidates[:, c] == k) & (floors[c, k] < limit)[:, None])
+            for k in np.argsort(floors[c, : len(members)], kind="stable").tolist():
+                wanted = candidates[:, c] == k
+                if limit is not None:
+                    wanted &= (self._floors.of(k, points, held) < limit)[:, None]
+                which, slot = np.nonzero(wanted)
                 if not len(which):
                     continue
                 at, member = (which, c, slot), members[k]
+                if (
+                    alone
+                    and np.isfinite(floors[c, k])
+                    and (held[which] == whole.fixed).all()
+                    and not whole.signal_shape()
+                ):
+                    value[at], states[at] = floors[c, k], self.starts[c, k]  # the free fit
+                    continue
                 data = toys and restricted(take(toys, which), whole.model, member.fitter.model)
                 batch = Batch(points[which], held[which], data)
                 deviance, converged, states[at] = self._fit(member, batch, states[at])
                 value[at] = deviance + self.partition.categories[c].penalties[k]
                 failed[at] = ~converged & np.isfinite(deviance)
-                reached = np.where(converged & has_floor[which], value[at], np.inf)
-                limit[which] = np.minimum(limit[which], reached)
+                if limit is not None:
+                    good, reached = which[converged], value[at][converged]
+                    limit[good] = np.minimum(limit[good], reached)
+                    self._floors.add(k, points[good], held[good], reached)
                 if member.shared.any():
                     fitted = states[at][:, : len(member.shared)]
                     terms = _without_shared_constraints(member, fitted, batch, columns)

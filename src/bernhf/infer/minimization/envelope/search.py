@@ -39,15 +39,20 @@ class Search(Combinations):
     def _search(self, batch: Batch, best: Fits) -> Bools:
         sweeper, active = self.sweeper, np.arange(len(batch.start))
         many = len(active) >= settings.MANY_TOYS or not sweeper.is_quick
-        problems = self.problems(batch, self._for_toys(batch) if batch.toys and many else None)
-        sweep = sweeper.sweep(problems, settings.FIRST_SWEEP, _to_beat(best) + self.first_penalty)
-        beyond_it = sweep.any_failed & sweeper.is_quick
-        problems, sweep = self._contenders(problems, sweep)
+        listed = self._for_toys(batch) if batch.toys and many else self.every
         # The first forms need no second fit, unless their own has failed or has left choices open.
         is_final = sweeper.is_quick | best.converged & (
             sweeper.partition.choices == self.forms.free
         )
         tried = np.where(is_final, self.tags(self.first[:, None]).sum(), NONE)[:, None]
+        if len(listed) == 1:  # nor are they part of any other combination
+            listed = np.where(
+                (is_final & best.converged)[:, None, None] & (listed == self.first), NONE, listed
+            )
+        problems = self.problems(batch, listed)
+        sweep = sweeper.sweep(problems, settings.FIRST_SWEEP, _to_beat(best) + self.first_penalty)
+        beyond_it = sweep.any_failed & sweeper.is_quick
+        problems, sweep = self._contenders(problems, sweep)
         for _ in range(settings.MOST_COMBINATIONS):
             level = _to_beat(best.part(active))
             slots, gain, hopeful = self._proposal(

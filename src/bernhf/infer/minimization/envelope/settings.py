@@ -40,6 +40,8 @@ HELP_FROM_OTHERS = 2
 MANY_TOYS = 30
 #: Separate minima along a parameter are looked for within this many errors, in this many steps.
 MINIMA_REACH, MINIMA_STEPS = 6, 121
+#: This many of a form's latest held fits are kept, as lower limits on later ones.
+REMEMBERED_FITS = 50
 #: A combination that needs more steps, or halvings of one, gets a model and the ordinary fitter.
 MOST_STEPS, MOST_HALVINGS = 20, 4
 #: The search for one problem gives up after fitting this many combinations.
