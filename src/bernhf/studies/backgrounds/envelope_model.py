@@ -6,14 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from bernhf.errors import InputError, Problem, ResultError
-from bernhf.infer.estimation.identifiability import Flatness, flatness, generic_point
-from bernhf.infer.estimation.mle import unmeasurable
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model import Model
 from bernhf.model.forms import Forms
 from bernhf.spec import Workspace
+from bernhf.spec.editing.base import names_of
 from bernhf.spec.editing.parameters import set_name
-from bernhf.spec.forms import parameter_names
+from bernhf.studies.backgrounds.envelope_candidates import (
+    Candidate,
+    CandidateCounter,
+    generic_flatness,
+    obstacle,
+    parameter_count,
+)
 from bernhf.studies.backgrounds.function_families import (
     CategoryFamilies,
     category_families,
@@ -36,17 +41,16 @@ class Envelope(NamedTuple):
 
     fitter: Fitter
     notes: list[str]
-    sizes: Mapping[str, Mapping[int, int]] | None = None
+    sizes: Mapping[str, Sequence[int]] | None = None
     other_parameters: int = 0
 
     def n_par(self, forms: Forms) -> int:
         """Count a combination's independent unconstrained parameters, less the signal strength."""
         if self.sizes is None:
-            return _count(fitter := self.fitter.with_forms(forms.indices), _flatness(fitter))
-        sizes = self.sizes
-        return self.other_parameters + sum(
-            sizes[name][forms.indices[name]] for name in forms.active
-        )
+            fitter = self.fitter.with_forms(forms.indices)
+            return parameter_count(fitter, generic_flatness(fitter))
+        in_forms = (self.sizes[name][forms.indices[name]] for name in forms.active)
+        return self.other_parameters + sum(in_forms)
 
     @property
     def workspace(self) -> Workspace:
@@ -64,128 +68,6 @@ class Envelope(NamedTuple):
         return Workspace({**model.workspace, "measurements": measurements})
 
 
-class _Candidate(NamedTuple):
-    variant: Variant
-    size: int
-
-
-def _flatness(fitter: Fitter) -> Flatness:
-    return flatness(fitter, generic_point(fitter, fitter.start))
-
-
-def _count(fitter: Fitter, flat: Flatness) -> int:
-    strength = fitter.model.signal.strength
-    return flat.rank - (strength is not None and not fitter.fixed[strength])
-
-
-def _obstacle(fitter: Fitter, flat: Flatness, wanted: Collection[str]) -> str:
-    """Say why a whole model can be no candidate, or return nothing."""
-    places = fitter.model.parameters.positions
-    if lacking := [name for name in wanted if name not in places]:
-        return f"which has no parameter {lacking[0]}"
-    if any(flat.touches(places[name]) for name in wanted):
-        return "in which the data cannot measure the parameter"
-    return ""
-
-
-def _highest_orders(orders: Sequence[Sequence[Variant]]) -> dict[str, list[int] | None]:
-    highest: dict[str, list[int] | None] = {}
-    for name, order in (pair for variants in orders for v in variants for pair in v.orders.items()):
-        if order is not None:
-            highest[name] = np.maximum(highest.get(name) or 0, np.atleast_1d(order)).tolist()
-    return highest
-
-
-class _Counter:
-    """Counts each candidate's parameters, and leaves out those that lack a `wanted` one."""
-
-    def __init__(
-        self, base: Fitter, categories: Sequence[CategoryFamilies], wanted: Collection[str]
-    ) -> None:
-        self._base, self._categories, self._wanted = base, categories, wanted
-        self.notes: list[str] = []
-
-    def count(self, families: bool) -> tuple[list[list[_Candidate]], int]:
-        """Return each category's candidates, and the number of all other parameters."""
-        orders = [category.orders() for category in self._categories]
-        highest = Variant.at(_highest_orders(orders))
-        top = highest.fitter(self._base)
-        flat = _flatness(top)
-        candidates = []
-        for category, variants in zip(self._categories, orders, strict=True):
-            members = category.members() if families else []
-            if flat.directions:
-                counted = self._one_by_one(category, [*variants, *(m.variant for m in members)])
-            else:  # no parameter is redundant at the highest orders, so none is below them
-                counted = [_Candidate(v, _coefficients(top, v)) for v in variants]
-                kept = (m for m in members if self._has_wanted(category, m.variant))
-                counted += [
-                    _Candidate(m.variant, m.rank - category.rank_without_polynomials) for m in kept
-                ]
-            least = min(0, *(size for _, size in counted))
-            candidates.append([_Candidate(variant, size - least) for variant, size in counted])
-        if flat.directions:
-            first = Variant.joined("", [counted[0].variant for counted in candidates])
-            fitter = first.fitter(self._base)
-            total = _count(fitter, _flatness(fitter)) + first.n_tuned
-        else:
-            lowest = Variant.joined("", [counted[0].variant for counted in candidates])
-            total = _count(top, flat) - _coefficients(top, highest) + _coefficients(top, lowest)
-        return candidates, total - sum(counted[0].size for counted in candidates)
-
-    def _leave_out(self, category: CategoryFamilies, variant: Variant, why: str) -> None:
-        where = f"{category.category.name}: " if len(self._categories) > 1 else ""
-        self.notes.append(f"Left out {where}{variant.name}, {why}.")
-
-    def _has_wanted(self, category: CategoryFamilies, variant: Variant) -> bool:
-        """Say whether a candidate keeps the wanted parameters of the samples that it replaces."""
-        for sample in category.category.fitter.model.layout.samples:
-            if replacement := variant.samples.get((sample.channel.name, sample.name)):
-                before, after = (
-                    parameter_names(s, sample.channel.spec) for s in (sample.spec, replacement)
-                )
-                if lacking := sorted((before - after).intersection(self._wanted)):
-                    self._leave_out(category, variant, f"which has no parameter {lacking[0]}")
-                    return False
-        return True
-
-    def _one_by_one(self, category: CategoryFamilies, variants: list[Variant]) -> list[_Candidate]:
-        """Count by the rank of each candidate's model, with what other categories share held."""
-        alone = len(self._categories) == 1
-        counted, cause = [], ""
-        for variant in variants:
-            if not self._has_wanted(category, variant):
-                continue
-            fitter = variant.fitter(self._base if alone else category.category.fitter)
-            sets, shared = fitter.model.parameters.sets, () if alone else category.category.shared
-            held = (
-                i for name in shared if name in sets for i in range(len(fitter.start))[sets[name]]
-            )
-            fitter = fitter.holding({i: fitter.start[i] or 1.0 for i in held})
-            flat = _flatness(fitter)
-            if alone and (why := _obstacle(fitter, flat, self._wanted)):
-                self._leave_out(category, variant, why)
-                index = next(i for i in map(fitter.free_index, self._wanted) if flat.touches(i))
-                cause = cause or unmeasurable(fitter, flat, index)
-            else:
-                counted.append(_Candidate(variant, flat.rank + variant.n_tuned))
-        if len(counted) < 2 and cause:  # then the fault is the model's, not that of a high order
-            raise ResultError(cause)
-        least = min(size for _, size in counted)
-        return [_Candidate(variant, size - least) for variant, size in counted]
-
-
-def _coefficients(top: Fitter, variant: Variant) -> int:
-    """Count the free coefficients at some orders. Only the first can be fixed at every order."""
-    model, count = top.model, 0
-    for name, order in variant.orders.items():
-        if order is not None:
-            members = model.parameters.sets[name]
-            normalized = next((f.mean is not None for f in model.factors if f.name == name), True)
-            count += int(np.prod(np.add(order, 1))) - normalized - int(top.fixed[members].sum())
-    return count
-
-
 def _with_fixed_coefficients(base: Fitter) -> Workspace:
     """Return the workspace with `--fix` of a coefficient as a setting, for every order."""
     workspace = own_measurement(base)
@@ -196,30 +78,40 @@ def _with_fixed_coefficients(base: Fitter) -> Workspace:
 
 
 def _category_choices(
-    workspace: Workspace,
-    categories: Sequence[CategoryFamilies],
-    candidates: list[list[_Candidate]],
-    penalty: float,
+    workspace: Workspace, categories: Sequence[CategoryFamilies], candidates: list[list[Candidate]]
 ) -> list[Alternatives]:
     """Return a choice for each category. One edit of the workspace serves all their k-th forms."""
-    layers = [
-        Variant.joined("", [own[k].variant for own in candidates if k < len(own)]).applied(
-            workspace
-        )
-        for k in range(max(map(len, candidates), default=0))
-    ]
-    return [
-        Alternatives(
-            name=one.category.name if len(categories) > 1 else "background",
-            channels=one.category.channels,
-            polynomials=one.category.polynomials,
-            edits=[
-                Edit(c.variant.name, layer, penalty * c.size)
-                for c, layer in zip(counted, layers, strict=False)
-            ],
-        )
-        for one, counted in zip(categories, candidates, strict=True)
-    ]
+    layers = []
+    for k in range(max(map(len, candidates), default=0)):
+        parts = [listed[k].variant for listed in candidates if k < len(listed)]
+        layers.append(Variant.joined("", parts).applied(workspace))
+    choices = []
+    for families, listed in zip(categories, candidates, strict=True):
+        category = families.category
+        edits = [Edit(one.variant.name, layers[k], one.size) for k, one in enumerate(listed)]
+        name = category.name if len(categories) > 1 else "background"
+        choices.append(Alternatives(name, category.channels, category.polynomials, edits))
+    return choices
+
+
+def _larger(edits: Sequence[Edit], more: int) -> list[Edit]:
+    return [edit._replace(size=edit.size + more) for edit in edits]
+
+
+def _with_rivals(
+    workspace: Workspace, choices: list[Alternatives], rivals: list[Edit]
+) -> tuple[list[Alternatives], Alternatives]:
+    """Return the categories' choices that remain, and the choice among whole models.
+
+    A single category's forms join those, unless one has the same name.
+    """
+    if len(choices) == 1:
+        names = {rival.name for rival in rivals}
+        choices, rivals = [], [*(e for e in choices[0].edits if e.name not in names), *rivals]
+    stated, edited = workspace.polynomials, [rival.workspace.polynomials for rival in rivals]
+    varied = {name for name in stated if any(one.get(name) != stated[name] for one in edited)}
+    varied.update(*(choice.polynomials for choice in choices))
+    return choices, Alternatives("model", names_of(workspace["channels"]), varied, rivals)
 
 
 def build_envelope(
@@ -235,65 +127,39 @@ def build_envelope(
     `parameters`, by default the POI.
     """
     wanted = parameters or [base.model.parameters.names[base.free_index()]]
-    workspace, counter = _with_fixed_coefficients(base), _Counter(base, categories, wanted)
+    workspace, counter = _with_fixed_coefficients(base), CandidateCounter(base, categories, wanted)
     candidates, others = counter.count(plan.families) if categories else ([], 0)
-    notes = [*(left_out(categories) if plan.families else ()), *counter.notes]
-    choices = _category_choices(workspace, categories, candidates, plan.penalty)
-    sizes = [[size for _, size in counted] for counted in candidates]
-
-    rivals, rival_sizes, polynomials = [], [], set(workspace.polynomials)
-    for name, fitter in (whole_models or {}).items():
-        if why := _obstacle(fitter, flat := _flatness(fitter), wanted):
-            notes.append(f"Left out {name}, {why}.")
-            continue
-        rivals.append(Edit(name, _with_fixed_coefficients(fitter), 0))
-        rival_sizes.append(_count(fitter, flat) - others)
-    if len(whole_models or ()) + sum(map(len, sizes)) < 2:
+    if len(whole_models or ()) + sum(map(len, candidates)) < 2:
         cause = "an envelope needs several models, and there is one"
         raise Inapplicable(Problem("", cause, "Add a polynomial, or alternatives as patches."))
-    if not rivals and not choices:
+    notes = [*(left_out(categories) if plan.families else ()), *counter.notes]
+    choices, rivals, whole = _category_choices(workspace, categories, candidates), [], None
+    for name, fitter in (whole_models or {}).items():
+        if why := obstacle(fitter, flat := generic_flatness(fitter), wanted):
+            notes.append(f"Left out {name}, {why}.")
+        else:
+            size = parameter_count(fitter, flat) - others
+            rivals.append(Edit(name, _with_fixed_coefficients(fitter), size))
+    if rivals:
+        # No size is negative: what a rival lacks of the other parameters is counted in the forms.
+        lacking = -min(0, *(rival.size for rival in rivals))
+        others -= lacking
+        choices[:1] = [first._replace(edits=_larger(first.edits, lacking)) for first in choices[:1]]
+        choices, whole = _with_rivals(workspace, choices, _larger(rivals, lacking))
+    elif not choices:
         raise ResultError(f"no model can measure {', '.join(wanted)}. {' '.join(notes)}")
 
-    whole = None
-    if rivals:
-        # No penalty is negative: a rival with fewer other parameters moves some into the forms.
-        surplus = -min(0, *rival_sizes)
-        others, rival_sizes = others - surplus, [size + surplus for size in rival_sizes]
-        if choices:
-            sizes[0] = [size + surplus for size in sizes[0]]
-            pairs = zip(choices[0].edits, sizes[0], strict=True)
-            choices[0] = choices[0]._replace(
-                edits=[e._replace(penalty=plan.penalty * n) for e, n in pairs]
-            )
-        edits = [
-            e._replace(penalty=plan.penalty * n) for e, n in zip(rivals, rival_sizes, strict=True)
-        ]
-        if len(choices) == 1:  # then all are forms of one choice
-            kept = [k for k, e in enumerate(choices[0].edits) if e.name not in (whole_models or ())]
-            edits = [*(choices[0].edits[k] for k in kept), *edits]
-            choices, sizes, rival_sizes = [], [], [*(sizes[0][k] for k in kept), *rival_sizes]
-        channels = [channel["name"] for channel in workspace["channels"]]
-        varied = {
-            n
-            for n in polynomials
-            if any(e.workspace.polynomials.get(n) != workspace.polynomials[n] for e in edits)
-        }
-        whole = Alternatives(
-            "model", channels, varied.union(*(c.polynomials for c in choices)), edits
-        )
-        sizes.append([0, *rival_sizes] if choices else rival_sizes)
-    stored, names = with_alternatives(workspace, choices, whole)
-    by_choice = {name: dict(enumerate(own)) for name, own in zip(names, sizes, strict=True)}
-    stated = [_nearest_to_stated(counted, workspace) for counted in candidates]
-    fitter = _at_best_forms(base, stored, dict(zip(names, stated if choices else (), strict=False)))
-    if len(names) == 1:
-        (own,), index = sizes, fitter.model.forms.indices[names[0]]
-        if own[index] == max(own) > min(own):
+    stored, sizes = with_alternatives(workspace, choices, whole, plan.penalty)
+    nearest = [_nearest_to_stated(listed, workspace) for listed in candidates if choices]
+    fitter = _at_best_forms(base, stored, dict(zip(sizes, nearest, strict=False)))
+    if len(sizes) == 1:
+        ((name, by_index),) = sizes.items()
+        if by_index[fitter.model.forms.indices[name]] == max(by_index) > min(by_index):
             notes.append("The largest model is the best: a still larger one may change the result.")
-    return Envelope(fitter, notes, by_choice, others)
+    return Envelope(fitter, notes, sizes, others)
 
 
-def _nearest_to_stated(candidates: list[_Candidate], workspace: Workspace) -> int:
+def _nearest_to_stated(candidates: list[Candidate], workspace: Workspace) -> int:
     """Return the place of the polynomial candidate whose orders are nearest the workspace's."""
     polynomials = [variant for variant, _ in candidates if variant.orders]
     if not polynomials:

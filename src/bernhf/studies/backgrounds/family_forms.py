@@ -19,6 +19,7 @@ from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model.layout import Sample
 from bernhf.model.sample_yields import binned_yields, event_yields
 from bernhf.spec.editing.base import Part, names_of
+from bernhf.studies.backgrounds import settings
 from bernhf.studies.backgrounds.model_variants import Variant
 from bernhf.studies.order_selection.ladder import Orders
 from bernhf.studies.order_selection.rules import describe
@@ -26,17 +27,7 @@ from bernhf.studies.order_selection.rules import describe
 EXPONENTIAL, POWER_LAW, DIJET = "exponential", "power law", "dijet"
 TIMES_EXPONENTIAL = "template x exponential"
 
-#: The shares of a dijet function's end point that the axis may reach, if no end point is stated.
-#: Nearer the axis, its logarithm would follow a fluctuation in the last bins.
-_REACHES = (0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
-#: A sample has no structure that the data could see if a function of this order comes within this
-#: much of it in -2 ln L.
-_SMOOTH_ORDER, _SMOOTH_DEVIANCE = 4, 1.0
-_REGRESSION_STEPS = 40
-#: An exponent is cut to this, so that nothing overflows, and a stored density to e to the second,
-#: which keeps a template within what a workspace may hold.
-_LARGEST_EXPONENT, _LARGEST_LOG_DENSITY = 200, 30
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(settings.NODES_IN_A_BIN)
 
 
 @np.errstate(all="ignore")
@@ -54,12 +45,14 @@ def regression(design: Floats, offset: Floats, counts: Floats) -> tuple[Floats, 
 
     padded = counts + 0.5 * min(1, max(counts.mean(), 1e-3))  # an empty bin has no logarithm
     a = solve(padded, np.log(padded) - offset)
-    for _ in range(_REGRESSION_STEPS):
-        rates = np.exp((offset + design @ a).clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+    for _ in range(settings.REGRESSION_STEPS):
+        rates = np.exp(
+            (offset + design @ a).clip(-settings.LARGEST_EXPONENT, settings.LARGEST_EXPONENT)
+        )
         step, before = solve(rates, counts / rates - 1), deviance(a)
-        trials = (a + step / 2**k for k in range(20))
+        trials = (a + step / 2**k for k in range(settings.REGRESSION_HALVINGS))
         a = next((trial for trial in trials if deviance(trial) <= before), a)
-        if not deviance(a) < before - 1e-3:
+        if not deviance(a) < before - settings.REGRESSION_GAIN:
             break
     return a, deviance(a)
 
@@ -141,7 +134,7 @@ class TimesExponential:
     def member(self, key: Orders) -> Variant:
         """Return the continuum at some orders."""
         samples: dict[tuple[str, str], Part] = {}
-        settings, stated = [], {}
+        entries, stated = [], {}
         for (polynomial, spectra), orders in zip(self.spectra.items(), key, strict=True):
             assert orders is not None
             name = _unused(self.fitter, f"{polynomial}_exp")
@@ -155,8 +148,8 @@ class TimesExponential:
                     for m in spec["modifiers"]
                 ]
                 samples[place] = {**spec, "modifiers": modifiers}
-            settings += self._settings(polynomial, name, orders, under)
-        return Variant(f"{self.name}, {describe(dict(stated))}", samples=samples, settings=settings)
+            entries += self._settings(polynomial, name, orders, under)
+        return Variant(f"{self.name}, {describe(dict(stated))}", samples=samples, settings=entries)
 
     def _design(self, polynomial: str, orders: tuple[int, ...], spectrum: Spectrum) -> Floats:
         """Return the basis at some orders, (unmasked bins, coefficients)."""
@@ -284,7 +277,7 @@ class Function:
             and shape["sqrt_s"] > self._bins.ends[1]
         ):
             return [float(shape["sqrt_s"])]
-        return [float(self._bins.ends[1]) / reach for reach in _REACHES]
+        return [float(self._bins.ends[1]) / reach for reach in settings.DIJET_REACHES]
 
     def _design(self, terms: list[_Term]) -> Floats:
         centres = self._bins.centres
@@ -301,12 +294,12 @@ class Function:
             fits.append((deviance, terms, coefficients[1:]))
         return min(fits, key=lambda fit: fit[0])
 
-    def imitates_the_sample(self, order: int = _SMOOTH_ORDER) -> bool:
+    def imitates_the_sample(self, order: int = settings.SMOOTH_ORDER) -> bool:
         """Say whether the function can follow the sample's own shape, as far as the data see."""
         flat, total = self._bins.flat, self._bins.counts.sum()
         if not (flat.min() >= 0 and flat.sum() > 0):
             return False
-        return self._regress(order, flat * total / flat.sum())[0] < _SMOOTH_DEVIANCE
+        return self._regress(order, flat * total / flat.sum())[0] < settings.SMOOTH_DEVIANCE
 
     def member(self, key: Orders) -> Variant:
         """Return the continuum at an order."""
@@ -314,9 +307,9 @@ class Function:
         _, terms, starts = self._regress(order, self._bins.counts)
         stem = _unused(self.fitter, f"{self.polynomial}_{self.name.replace(' ', '_')}")
         if _can_be_a_template(self.fitter, self.polynomial, samples):
-            specs, settings = self._in_bins(stem, terms, starts)
+            specs, entries = self._in_bins(stem, terms, starts)
         else:
-            specs, settings = self._as_formula(stem, terms, starts)
+            specs, entries = self._as_formula(stem, terms, starts)
         replaced = {}
         for sample, spec in zip(samples, specs, strict=True):
             others = [m for m in sample.spec["modifiers"] if m["name"] != self.polynomial]
@@ -328,7 +321,7 @@ class Function:
             }
         n_tuned = int(len(self._end_points()) > 1)
         return Variant(
-            f"{self.name}, order {order}", samples=replaced, settings=settings, n_tuned=n_tuned
+            f"{self.name}, order {order}", samples=replaced, settings=entries, n_tuned=n_tuned
         )
 
     def _as_formula(
@@ -362,15 +355,16 @@ class Function:
             halves = np.diff(edges)[:, None] / 2
             x = edges[:-1, None] + halves * (1 + _NODES)
             logs = level + np.stack([term.at(x) for term in terms], axis=-1) @ coefficients
-            return (np.exp(logs.clip(-_LARGEST_EXPONENT, most)) * halves) @ _WEIGHTS
+            return (np.exp(logs.clip(-settings.LARGEST_EXPONENT, most)) * halves) @ _WEIGHTS
 
         first = [
-            integrals(one.edges[0], 0, starts, _LARGEST_EXPONENT)[one.kept] for one in self.spectra
+            integrals(one.edges[0], 0, starts, settings.LARGEST_EXPONENT)[one.kept]
+            for one in self.spectra
         ]
         change, _ = regression(
             self._design(terms), np.log(np.concatenate(first)), self._bins.counts
         )
-        modifiers, settings = [], list[Part]()
+        modifiers, entries = [], list[Part]()
         for k, term in enumerate({term.variable: term for term in terms}.values()):
             data = {
                 "order": term.power,
@@ -380,10 +374,10 @@ class Function:
             }
             modifiers.append({"name": f"{stem}_{k}", "type": "bernstein", "data": data})
             if k:  # the first factor has the level
-                settings.append({"name": f"{stem}_{k}[0]", "fixed": True})
-        fitted = change[0], starts + change[1:], _LARGEST_LOG_DENSITY
+                entries.append({"name": f"{stem}_{k}[0]", "fixed": True})
+        fitted = change[0], starts + change[1:], settings.LARGEST_LOG_DENSITY
         templates = [integrals(spectrum.edges[0], *fitted).tolist() for spectrum in self.spectra]
-        return [{"data": template, "modifiers": modifiers} for template in templates], settings
+        return [{"data": template, "modifiers": modifiers} for template in templates], entries
 
 
 Form = TimesExponential | Function

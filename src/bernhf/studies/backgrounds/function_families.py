@@ -22,6 +22,7 @@ from bernhf.infer.estimation.goodness_of_fit import BAD_FIT, goodness_of_fit
 from bernhf.infer.estimation.goodness_p_value import calibrated
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.spec.forms import parameter_names
+from bernhf.studies.backgrounds import settings
 from bernhf.studies.backgrounds.family_forms import Form, Function, forms
 from bernhf.studies.backgrounds.model_variants import Variant, ladder, stated_orders
 from bernhf.studies.budget import require_reviewable
@@ -32,9 +33,6 @@ from bernhf.studies.order_selection.nested_models import NestedModels
 from bernhf.studies.order_selection.rules import Rule, select_on
 from bernhf.studies.plan import SelectionPlan
 from bernhf.studies.related_fitter import own_measurement, related_fitter
-
-#: Where counts are low, the goodness of fit comes from at most this many toys: enough to reject.
-_MOST_TOYS = 200
 
 
 class Member(NamedTuple):
@@ -112,7 +110,9 @@ class Family(ModelLadder):
         goodness = goodness_of_fit(fitter, fit, rank)
         toys = 0 if self._plan.toys == 0 else None
         try:
-            p = calibrated(goodness, fitter, fit.values[0], toys, _MOST_TOYS).p_value
+            p = calibrated(
+                goodness, fitter, fit.values[0], toys, settings.MOST_GOODNESS_TOYS
+            ).p_value
         except ResultError:
             return f"{variant.name}, whose fits to toys failed"
         if p is not None and p < BAD_FIT:

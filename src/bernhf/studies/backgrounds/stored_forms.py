@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 from bernhf.spec import Workspace
 from bernhf.spec.editing.base import Part
@@ -12,11 +13,14 @@ from bernhf.spec.nominal import with_substitutes
 
 
 class Edit(NamedTuple):
-    """One form: its `name`, a `workspace` that has it and one measurement, and its `penalty`."""
+    """One form: its `name`, a `workspace` of one measurement that has it, and its `size`.
+
+    That is the number of parameters that its penalty counts.
+    """
 
     name: str
     workspace: Workspace
-    penalty: float
+    size: int
 
 
 class Alternatives(NamedTuple):
@@ -45,12 +49,11 @@ class _Contents:
 class _Writer:
     """Gathers the samples and settings of forms, and gives clashing parameters new names."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._base = workspace, _Contents(workspace)
+    def __init__(self, workspace: Workspace, penalty: float) -> None:
+        self._workspace, self._base, self._penalty = workspace, _Contents(workspace), penalty
         self._poi = workspace.measurement()["config"]["poi"]
         self._contents: dict[int, _Contents] = {}
-        channels = workspace["channels"]
-        self._stated = {n for c in channels for s in c["samples"] for n in parameter_names(s, c)}
+        self._stated = _parameters_of(workspace["channels"])
         self._taken = {*self._stated, *self._base.settings}
         #: The samples that stand in place of each stated one, by its channel and name.
         self._forms: dict[str, dict[str, list[Part]]] = defaultdict(lambda: defaultdict(list))
@@ -97,8 +100,8 @@ class _Writer:
     ) -> None:
         """Store each edit's samples at some places, as the forms from index `first` on."""
         for index, edit in enumerate(choice.edits, first):
-            form = {"choice": choice.name, "index": index, "name": edit.name}
-            form |= {"penalty": edit.penalty, **keys}
+            form: dict[str, Any] = {"choice": choice.name, "index": index, "name": edit.name}
+            form |= {"penalty": self._penalty * edit.size, **keys}
             contents, names = self._of(edit), dict[str, str]()
             for channel_name in choice.channels:
                 channel = contents.channels[channel_name]
@@ -132,30 +135,26 @@ class _Writer:
         for name, channel in self._base.channels.items():
             forms = dict(self._forms[name])
             samples = [one for s in channel["samples"] for one in forms.pop(s["name"], [s])]
-            channels.append(
-                {**channel, "samples": [*samples, *(s for own in forms.values() for s in own)]}
-            )
-        left = {n for c in channels for s in c["samples"] for n in parameter_names(s, c)}
+            channels.append({**channel, "samples": [*samples, *chain(*forms.values())]})
+        gone = self._stated - _parameters_of(channels)
         measurement = self._workspace.measurement()
         config = dict(measurement["config"])
-        kept = [
-            s
-            for s in config["parameters"]
-            if set_name(s["name"]) in left or set_name(s["name"]) not in self._stated
-        ]
+        kept = (s for s in config["parameters"] if set_name(s["name"]) not in gone)
         config["parameters"] = [*kept, *self._settings]
         if "groups" in config:
             config["groups"] = {
                 group: [
-                    n
-                    for name in members
-                    for n in [name] * (name in left or name not in self._copies)
-                    + self._copies.get(name, [])
+                    *(n for n in members if n not in gone),
+                    *chain(*map(self._copies.__getitem__, members)),
                 ]
                 for group, members in config["groups"].items()
             }
         parts = {"channels": channels, "measurements": [{**measurement, "config": config}]}
         return Workspace({**self._workspace, **parts})
+
+
+def _parameters_of(channels: Sequence[Part]) -> set[str]:
+    return {name for c in channels for s in c["samples"] for name in parameter_names(s, c)}
 
 
 def _without_polynomials_that_are_off(sample: Part) -> Part:
@@ -170,29 +169,32 @@ def _renamed(sample: Part, channel: Part, names: Mapping[str, str]) -> Part:
 
 
 def with_alternatives(
-    workspace: Workspace, categories: Sequence[Alternatives], whole: Alternatives | None
-) -> tuple[Workspace, list[str]]:
-    """Return a workspace of one measurement with these forms, and the names that the choices got.
+    workspace: Workspace,
+    categories: Sequence[Alternatives],
+    whole: Alternatives | None,
+    penalty: float,
+) -> tuple[Workspace, dict[str, list[int]]]:
+    """Return a workspace of one measurement with these forms, and their sizes by choice and index.
 
     The `categories` choose one by one. The edits of the `whole` are rivals to all of that: if
-    there are categories too, those are within its form 0, and its own follow. Its name comes last.
+    there are categories too, those are within its form 0, and its own follow. Each form adds the
+    `penalty` for each of its parameters.
     """
-    writer = _Writer(workspace)
+    writer = _Writer(workspace, penalty)
     categories = [choice._replace(name=writer.unused(choice.name)) for choice in categories]
+    whole = whole and whole._replace(name=writer.unused(whole.name))
+    within = {"within": {"choice": whole.name, "index": 0}} if whole else {}
     places = [writer.varied_samples(choice) for choice in categories]
-    if whole is None:
-        for choice, varied in zip(categories, places, strict=True):
-            writer.add(choice, varied, 0)
-        return writer.workspace(), [choice.name for choice in categories]
-    whole = whole._replace(name=writer.unused(whole.name))
-    everywhere = writer.varied_samples(whole).union(*places)
-    if not everywhere:  # the edits are all alike, and still need a sample to stand on
-        first = workspace["channels"][0]
-        everywhere = {(first["name"], first["samples"][0]["name"])}
-    if categories:
-        for choice, varied in zip(categories, places, strict=True):
-            writer.add(choice, varied, 0, within={"choice": whole.name, "index": 0})
-        stated = whole._replace(edits=[Edit("", workspace, 0)], polynomials=())
-        writer.add(stated, everywhere.difference(*places), 0)
-    writer.add(whole, everywhere, 1 if categories else 0)
-    return writer.workspace(), [*(choice.name for choice in categories), whole.name]
+    for choice, varied in zip(categories, places, strict=True):
+        writer.add(choice, varied, 0, **within)
+    sizes = {choice.name: [edit.size for edit in choice.edits] for choice in categories}
+    if whole:
+        everywhere = writer.varied_samples(whole).union(*places)
+        if not everywhere:  # the edits are all alike, and still need a sample to stand on
+            first = workspace["channels"][0]
+            everywhere = {(first["name"], first["samples"][0]["name"])}
+        stated = [Edit("", workspace, 0)] if categories else []
+        writer.add(whole._replace(edits=stated, polynomials=()), everywhere.difference(*places), 0)
+        writer.add(whole, everywhere, len(stated))
+        sizes[whole.name] = [edit.size for edit in (*stated, *whole.edits)]
+    return writer.workspace(), sizes

@@ -1,6 +1,7 @@
 """A sweep of any forms: each candidate is a model of its category's channels, with its fitter."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,13 +11,13 @@ from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import InputError
 from bernhf.infer.minimization.envelope import settings
 from bernhf.infer.minimization.envelope.categories import Category, partition
+from bernhf.infer.minimization.envelope.combinations import part_of
 from bernhf.infer.minimization.envelope.searcher import Searcher, common_places
-from bernhf.infer.minimization.envelope.sweep import NONE, Problems, Sweep, marked
+from bernhf.infer.minimization.envelope.sweep import Problems, Sweep, marked
 from bernhf.infer.minimization.local_fitter import Batch
 from bernhf.linalg.arrowhead import factorise
 from bernhf.linalg.scatter import diagonal
 from bernhf.model import Model
-from bernhf.model.data import take
 from bernhf.model.forms import Forms
 from bernhf.model.linear_response import constraint_terms
 from bernhf.model.model import restricted
@@ -60,41 +61,69 @@ class _Member(NamedTuple):
     common: Bools
 
 
-class _Floors:
-    """Lower limits on the fits of one category's candidates to the data, from those made so far.
+class _HeldFit(NamedTuple):
+    """A fit with one parameter held some `way` from the free fit."""
 
-    No fit inside the bounds is below the free one. And a profile that has one minimum rises from
-    it, so a fit with one parameter held is no lower than those held nearer to the free fit.
+    way: float
+    deviance: float
+    state: Floats
+
+
+class _EarlierFits:
+    """What the fits to the data of a model's only category say of later ones.
+
+    Each candidate has its free fit: a point of the whole model, a state, and a penalised deviance.
+    No fit inside the bounds is below that. And a profile that has one minimum rises from it, so a
+    fit with one parameter held is no lower than those held nearer to the free fit.
     """
 
-    def __init__(self, fitter: Searcher, free: Floats, deviances: Floats) -> None:
-        self._fitter, self._free, self._deviances = fitter, free, deviances
+    def __init__(self, fitter: Searcher, points: Floats, states: Floats, deviances: Floats) -> None:
+        self._fitter, self._points, self._states, self._deviances = (
+            fitter,
+            points,
+            states,
+            deviances,
+        )
         self._one_minimum = not (fitter.signal_shape() or turning_parameters(fitter.model))
-        self._held: dict[tuple[int, int], list[tuple[float, float]]] = defaultdict(list)
+        self._held: dict[tuple[int, int], list[_HeldFit]] = defaultdict(list)
 
-    def _profiled(self, held: Bools) -> Ints:
-        """Return the one parameter that each problem holds, or `NONE`."""
-        extra = held & ~self._fitter.fixed
-        return np.where((extra.sum(axis=1) == 1) & self._one_minimum, extra.argmax(axis=1), NONE)
+    def _ways(self, k: int, batch: Batch) -> Iterator[tuple[int, float, list[_HeldFit]]]:
+        """Yield each problem that holds one parameter, its way, and the earlier fits like it."""
+        extra = batch.held & ~self._fitter.fixed
+        for row in np.flatnonzero((extra.sum(axis=1) == 1) & self._one_minimum).tolist():
+            index = int(extra[row].argmax())
+            yield row, batch.start[row, index] - self._points[k, index], self._held[k, index]
 
-    def of(self, k: int, points: Floats, held: Bools) -> Floats:
-        """Return the limit on one candidate's penalised deviance in each problem."""
-        fitter, floors = self._fitter, np.full(len(points), self._deviances[k])
-        for row, index in enumerate(self._profiled(held).tolist()):
-            for way, deviance in self._held.get((k, index), ()):
-                if way * (points[row, index] - self._free[k, index]) >= way**2 > 0:
-                    floors[row] = max(floors[row], deviance)
-        inside = (points >= fitter.lower) & (points <= fitter.upper) | fitter.fixed
+    def floors(self, k: int, batch: Batch) -> Floats:
+        """Return a lower limit on one candidate's penalised deviance in each problem."""
+        fitter, floors = self._fitter, np.full(len(batch.start), self._deviances[k])
+        for row, way, earlier in self._ways(k, batch):
+            nearer = (fit.deviance for fit in earlier if way * fit.way >= fit.way**2 > 0)
+            floors[row] = max([floors[row], *nearer])
+        inside = (batch.start >= fitter.lower) & (batch.start <= fitter.upper) | fitter.fixed
         return np.where(inside.all(axis=1), floors, -np.inf)
 
-    def add(self, k: int, points: Floats, held: Bools, deviances: Floats) -> None:
-        """Remember some fits that converged."""
-        for point, index, deviance in zip(
-            points, self._profiled(held).tolist(), deviances, strict=True
-        ):
-            if index != NONE and np.isfinite(self._deviances[k]):
-                self._held[k, index].append((point[index] - self._free[k, index], deviance))
-                del self._held[k, index][: -settings.REMEMBERED_FITS]
+    def is_the_free_fit(self, k: int, batch: Batch) -> bool:
+        """Say whether all problems just ask for a candidate's free fit again."""
+        known = self._one_minimum and np.isfinite(self._deviances[k])
+        return bool(known and (batch.held == self._fitter.fixed).all())
+
+    def starts(self, k: int, batch: Batch) -> Floats | None:
+        """Return states that are drawn from the nearest earlier fits, if all problems have some."""
+        starts = []
+        for _, way, earlier in self._ways(k, batch):
+            if same_side := [fit for fit in earlier if way * fit.way > way**2 / 2]:
+                fit = min(same_side, key=lambda fit: abs(fit.way - way))
+                starts.append(self._states[k] + (fit.state - self._states[k]) * way / fit.way)
+        return np.array(starts) if len(starts) == len(batch.start) else None
+
+    def add(self, k: int, batch: Batch, deviances: Floats, states: Floats) -> None:
+        """Remember some fits that converged. One that is below the free fit discredits that."""
+        if (deviances < self._deviances[k] - settings.SAME_MINIMUM).any():
+            self._deviances[k] = -np.inf
+        for row, way, earlier in self._ways(k, batch) if np.isfinite(self._deviances[k]) else ():
+            earlier.append(_HeldFit(way, deviances[row], states[row]))
+            del earlier[: -settings.REMEMBERED_FITS]
 
 
 class FittedSweeper:
@@ -166,13 +195,13 @@ class FittedSweeper:
         return states, floors
 
     @cached_property
-    def _floors(self) -> _Floors:
+    def _earlier(self) -> _EarlierFits:
         """For a model that is one category."""
         states, deviances = self._data_fits
         free = np.tile(self._fitter.start, (len(self._members[0]), 1))
         for point, state, member in zip(free, states[0], self._members[0], strict=True):
             point[member.sources] = state[member.places]
-        return _Floors(self._fitter, free, deviances[0])
+        return _EarlierFits(self._fitter, free, states[0], deviances[0])
 
     @property
     def starts(self) -> Floats:
@@ -185,38 +214,37 @@ class FittedSweeper:
         columns, shape = moving[self._shared[moving]], candidates.shape
         value, failed, size = np.full(shape, np.inf), np.zeros(shape, dtype=bool), len(columns)
         gradient, hessian = np.zeros((*shape, size)), np.zeros((*shape, size, size))
-        states, floors = states.copy(), self._data_fits[1]
-        alone = toys is None and len(self._members) == 1
-        limit = ceiling.copy() if alone and ceiling is not None else None
+        states, floors, every = states.copy(), self._data_fits[1], Batch(points, held, toys)
+        earlier = self._earlier if toys is None and len(self._members) == 1 else None
+        limit = np.full(len(points), np.inf) if ceiling is None else ceiling.copy()
         for c, members in enumerate(self._members):
             for k in np.argsort(floors[c, : len(members)], kind="stable").tolist():
-                wanted = candidates[:, c] == k
-                if limit is not None:
-                    wanted &= (self._floors.of(k, points, held) < limit)[:, None]
+                wanted, member = candidates[:, c] == k, members[k]
+                if earlier:
+                    wanted &= (earlier.floors(k, every) < limit)[:, None]
+                if not wanted.any():
+                    continue
                 which, slot = np.nonzero(wanted)
-                if not len(which):
+                at, batch = (which, c, slot), part_of(every, which)
+                if earlier and earlier.is_the_free_fit(k, batch):
+                    value[at], states[at] = floors[c, k], self.starts[c, k]
                     continue
-                at, member = (which, c, slot), members[k]
-                if (
-                    alone
-                    and np.isfinite(floors[c, k])
-                    and (held[which] == whole.fixed).all()
-                    and not whole.signal_shape()
-                ):
-                    value[at], states[at] = floors[c, k], self.starts[c, k]  # the free fit
-                    continue
-                data = toys and restricted(take(toys, which), whole.model, member.fitter.model)
-                batch = Batch(points[which], held[which], data)
-                deviance, converged, states[at] = self._fit(member, batch, states[at])
+                near = earlier.starts(k, batch) if earlier else None
+                deviance, converged, states[at] = self._fit(
+                    member, batch, states[at] if near is None else near, warm=near is not None
+                )
                 value[at] = deviance + self.partition.categories[c].penalties[k]
                 failed[at] = ~converged & np.isfinite(deviance)
-                if limit is not None:
-                    good, reached = which[converged], value[at][converged]
-                    limit[good] = np.minimum(limit[good], reached)
-                    self._floors.add(k, points[good], held[good], reached)
+                if earlier:
+                    good = np.flatnonzero(converged)
+                    earlier.add(k, part_of(batch, good), value[at][good], states[at][good])
+                    if ceiling is not None:
+                        limit[which[good]] = np.minimum(limit[which], value[at])[good]
                 if member.shared.any():
                     fitted = states[at][:, : len(member.shared)]
-                    terms = _without_shared_constraints(member, fitted, batch, columns)
+                    terms = _without_shared_constraints(
+                        member, fitted, self._seen(member, batch), columns
+                    )
                     shared_terms, gradient[at], hessian[at] = map(np.nan_to_num, terms)
                     value[at] -= shared_terms
                     gradient[at] *= np.isfinite(deviance)[:, None]
@@ -236,14 +264,25 @@ class FittedSweeper:
             local=np.zeros((shape[1], 0), dtype=np.intp),
         )
 
-    def _fit(self, member: _Member, batch: Batch, states: Floats) -> tuple[Floats, Bools, Floats]:
-        """Fit a candidate to problems of the whole model. Return deviances, success and states."""
+    def _seen(self, member: _Member, batch: Batch) -> Batch:
+        """Return problems of the whole model with a candidate's share of any toys."""
+        models = self._fitter.model, member.fitter.model
+        return batch._replace(toys=batch.toys and restricted(batch.toys, *models))
+
+    def _fit(
+        self, member: _Member, batch: Batch, states: Floats, *, warm: bool = False
+    ) -> tuple[Floats, Bools, Floats]:
+        """Fit a candidate to problems of the whole model. Return deviances, success and states.
+
+        Unless the states are `warm`, the common parameters start where the whole model has them.
+        """
         fitter, places, sources, shared, common = member
         start, held = states[:, : len(shared)], _held(member, batch.held)
-        start[:, places] = np.where(
-            common | held[:, places], batch.start[:, sources], start[:, places]
+        given = held[:, places] | (common & (not warm))
+        start[:, places] = np.where(given, batch.start[:, sources], start[:, places])
+        minima, indices = fitter.search_forms(
+            Batch(start, held, self._seen(member, batch).toys), warm
         )
-        minima, indices = fitter.search_forms(Batch(start, held, batch.toys))
         forms = fitter.model.forms
         states[:, : len(shared)] = np.where(np.isfinite(minima.values), minima.values, start)
         states[:, [self._width + self._choices.index(name) for name in forms.choices]] = indices

@@ -77,7 +77,7 @@ class FormFitter(Searcher):
     def _parameters_of_some_forms(self) -> dict[str, Bools]:
         """For each choice that is free, the parameters that some of its forms lack."""
         forms = self.model.forms
-        if "partial" not in forms.prepared:
+        if forms and "partial" not in forms.prepared:
             forms.prepared["partial"] = names_of_some_forms(self.model.workspace)
         return {name: marked(self.model, forms.prepared["partial"][name]) for name in forms.free}
 
