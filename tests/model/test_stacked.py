@@ -15,6 +15,7 @@ import bernhf
 from bernhf.model import Model, column_groups
 from bernhf.model.binned.separable import SeparableCells
 from bernhf.model.densities import densities
+from bernhf.model.sample_yields import yields_without
 
 
 @pytest.fixture(autouse=True)
@@ -105,13 +106,24 @@ def test_groups_of_columns_change_no_fit(unbinned, monkeypatch):
         channel.pop("extended", None)
         channel["samples"][0]["modifiers"] = [modifier(f"b_{channel['name']}")]
         del channel["samples"][1]["modifiers"][4:]
-    held = {"MH": 125, "power": 3} if "power'" in str(spec) else {"MH": 125}
+    held = {n: v for n, v in (("MH", 125), ("power", 3)) if n in Model(spec).parameters.names}
     plain = bernhf.fit(spec, fixed=held, toys=0)
     for cost in ("_SMALL_PRODUCTS", "_SMALL_FACTORS", "_INDEXING"):
         monkeypatch.setattr(column_groups, cost, 0)
     grouped = bernhf.fit(spec, fixed=held, toys=0)
     assert grouped.model.likelihood.cells.columns.grouped
     assert grouped.twice_nll == pytest.approx(plain.twice_nll, abs=1e-6)
+
+
+def test_stacked_yields_of_some_samples_are_each_channels_own():
+    model = Model(random_model(3, unbinned=(0, 1, 2)))
+    x, signals = near_start(model, 0, size=2), model.signal.indices
+    edges = {c.name: c.event_bins(9 + 5 * k) for k, c in enumerate(model.unbinned_channels)}
+    wanted = []
+    for term, ends in zip(model.likelihood.unbinned, edges.values(), strict=True):
+        background = term.density.values(x, (ends[1:] + ends[:-1])[None] / 2)[:, 0]
+        wanted.append(background * np.diff(ends) * term.channel.open_bins(ends))
+    np.testing.assert_allclose(yields_without(model, x, signals, edges), np.hstack(wanted))
 
 
 def test_constant_formulas_and_templates_share_a_stack():

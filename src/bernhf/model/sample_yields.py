@@ -48,12 +48,11 @@ def yields_without(
     if layout.n_rows:
         cells = model.likelihood.cells.at(points).cells * ~np.isin(layout.cell_sample, [*samples])
         parts.append(scatter(cells, layout.cell_row, layout.n_rows))
-    for term in model.likelihood.unbinned:
-        ends = edges[term.channel.name]
-        centres = np.tile((ends[1:] + ends[:-1]) / 2, (len(points), 1))
-        widths = np.diff(ends) * term.channel.open_bins(ends)
-        others = [sample.index not in samples for sample in term.density.samples]
-        parts.append(term.density.values(points, centres)[:, others].sum(axis=1) * widths)
+    if (terms := model.likelihood.terms) and terms.unbinned:
+        cuts = [edges[term.channel.name] for term in terms.unbinned]
+        curves = terms.densities(points, [(ends[1:] + ends[:-1]) / 2 for ends in cuts], samples)
+        for term, ends, curve in zip(terms.unbinned, cuts, curves, strict=True):
+            parts.append(curve * (np.diff(ends) * term.channel.open_bins(ends)))
     return np.hstack(parts)
 
 
@@ -86,7 +85,7 @@ def turning_parameters(model: Model) -> list[int]:
     """Return the unconstrained parameters in which a function is curved, and that shape nothing."""
     shaping = {i for formula in model.formulas for i in formula.indices}
     curved = set()
-    for function in model.functions:
+    for function in (function for function in model.functions if function.sample.functions):
         candidates = {
             name: i
             for name, i in function.parameters.items()

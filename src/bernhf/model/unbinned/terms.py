@@ -32,7 +32,7 @@ from bernhf.model.polynomials import Factor
 from bernhf.model.stacked.blocks import Block, Padding, joined, of_similar_size, scaled_products
 from bernhf.model.stacked.chain import Chain, SlotSlopes
 from bernhf.model.stacked.inputs import Inputs, InputState
-from bernhf.model.stacked.stacks import Designs, seconds_of
+from bernhf.model.stacked.stacks import Designs, padded_rows, seconds_of
 from bernhf.model.unbinned.channel import Unbinned
 from bernhf.model.unbinned.density import Density
 from bernhf.model.unbinned.density_points import BlockPoints, PointState, rows_of
@@ -200,6 +200,20 @@ class _BlockPlan:
             np.where(self._plain, xlogy(count, total / np.maximum(count, 1)), total - count) - logs
         )
 
+    def density(self, values: Floats, points: Floats) -> Floats:
+        """Return f at (1, channels, points), given all inputs."""
+        f = np.zeros((len(values), self.block.shape[0], points.shape[2]))
+        for curves in self._stacks:
+            stack, at = curves.stack, points[:, curves.stack.channels]
+            e = stack.times_polynomials(
+                curves.shapes(curves.curves(values), at), values, curves.designs(at)
+            )
+            amplitudes = values[:, [member.amplitude for member in stack.members], None]
+            np.add.at(
+                f, (slice(None), stack.channels), np.where(amplitudes, amplitudes * e.value, 0)
+            )
+        return f
+
     def value(self, values: Floats, events: BlockEvents) -> Floats:
         """Return each channel's term with no derivatives, given all inputs."""
         curves, typical = (
@@ -298,6 +312,18 @@ class Terms:
         plan, values = self._plan(self.in_shapes), self._inputs.at(x).values
         pairs = zip(plan.blocks[: len(self._places)], events, strict=False)
         return joined([block.value(values, seen) for block, seen in pairs]).sum(axis=1)
+
+    def densities(
+        self, x: Floats, places: Sequence[Floats], without: Collection[int]
+    ) -> list[Floats]:
+        """Return each unbinned channel's f, (batch, places), `without` the samples of some indices."""
+        plan, values = self._plan(self.in_shapes), self._inputs.at(x).values
+        values[:, [self._inputs.of[k].amplitude for k in without if k in self._inputs.of]] = 0
+        by_channel = {}
+        for block, channels in zip(plan.blocks, self._places, strict=False):
+            f = block.density(values, padded_rows([places[k] for k in channels])[None])
+            by_channel |= {k: f[:, line, : len(places[k])] for line, k in enumerate(channels)}
+        return [by_channel[k] for k in range(len(places))]
 
     def prepare(self, events: Sequence[Events] | None) -> tuple[BlockEvents, ...]:
         """Lay out a batch of datasets, given each unbinned channel's events, or with none."""
