@@ -126,6 +126,29 @@ def test_stacked_yields_of_some_samples_are_each_channels_own():
     np.testing.assert_allclose(yields_without(model, x, signals, edges), np.hstack(wanted))
 
 
+@pytest.mark.parametrize("unbinned", [False, True])
+def test_an_axis_far_from_zero_loses_no_digits(unbinned):
+    x = np.random.default_rng(0).integers(0, 60 * 64, 300) / 64
+    deviances = []
+    for origin in (0.0, 2.0**30):
+        peak = sample({"type": "gaussian", "mean": "mean", "sigma": 2}, 50, name="peak")
+        slope = sample(
+            {"type": "exponential", "slope": "slope"},
+            250,
+            [modifier("p", "bernstein", {"order": 1})],
+        )
+        seen = origin + x if unbinned else np.histogram(x, EDGES - 100)[0]
+        spec = workspace([peak, slope], seen, unbinned, poi="mean", mean=origin + 29, slope=-0.01)
+        axis = (
+            {"range": [origin, origin + 60]}
+            if unbinned
+            else {"edges": (origin + EDGES - 100).tolist()}
+        )
+        spec["channels"][0]["axes"] = [axis]
+        deviances.append(Model(spec).twice_nll({"p[0]": 1.2}))
+    assert deviances[1] == pytest.approx(deviances[0], abs=1e-6)
+
+
 def test_constant_formulas_and_templates_share_a_stack():
     constant = [{"type": "uniform"}, {"type": "power_law", "exponent": -1}]
     samples = [sample(shape, 30, name=shape["type"]) for shape in constant]

@@ -88,6 +88,3 @@ def column_groups_of(layout: Layout, parameters: Parameters) -> ColumnGroups:
     return ColumnGroups(
         columns, Members(samples, columns.n_groups), Members(rows, columns.n_groups)
     )
-
-
-Categories, categories_of = ColumnGroups, column_groups_of

@@ -316,7 +316,7 @@ class Terms:
     def densities(
         self, x: Floats, places: Sequence[Floats], without: Collection[int]
     ) -> list[Floats]:
-        """Return each unbinned channel's f, (batch, places), `without` the samples of some indices."""
+        """Return each unbinned channel's f, (batch, places), `without` some samples."""
         plan, values = self._plan(self.in_shapes), self._inputs.at(x).values
         values[:, [self._inputs.of[k].amplitude for k in without if k in self._inputs.of]] = 0
         by_channel = {}
