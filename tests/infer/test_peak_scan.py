@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import diphoton
-from helpers.expression_models import modifier
+from helpers.expression_models import EDGES, modifier, sample, workspace
 
 import bernhf
 from bernhf.backends.newton.merged_events import merged_events
@@ -27,6 +27,28 @@ def test_the_lowest_minimum_is_that_of_fits_at_every_mass(bins):
         for value in np.linspace(110, 150, 31)
     ]
     assert (fitter.search(truth, toys=toys).deviance < np.min(at_masses, axis=0) + 1e-5).all()
+
+
+def test_a_polynomial_at_zero_in_the_tail_hides_no_peak_elsewhere():
+    rng = np.random.default_rng(0)
+    samples = [
+        sample(
+            {"type": "exponential", "slope": -0.133},
+            5000,
+            [modifier("p", "bernstein", {"order": 6})],
+        ),
+        sample({"type": "gaussian", "mean": "mass", "sigma": 2}, 1, [modifier("mu")], "signal"),
+    ]
+    counts = np.histogram(100 + rng.exponential(6, 5000), EDGES)[0]
+    source = workspace(samples, counts, mass={"inits": [150], "bounds": [[110, 158]]})
+    fitter = make_fitter(source, Settings())
+    mass = fitter.model.parameters.index("mass")
+    truth = fitter.solve(hold={fitter.model.poi_index(): 0.0, mass: 150.0}).values[0]
+    toys = fitter.model.sample(truth, 30, rng)
+    at_masses = [
+        fitter.solve(truth, {mass: m}, toys=toys).deviance for m in np.linspace(110, 158, 25)
+    ]
+    assert (fitter.search(truth, toys=toys).deviance < np.min(at_masses, axis=0) + 1e-4).all()
 
 
 @np.errstate(all="ignore")

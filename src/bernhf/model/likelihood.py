@@ -114,11 +114,9 @@ class Likelihood:
         #: The size of each row's nominal yields.
         self.sizes = np.append(layout.effective(nominal), np.zeros(terms.n_rows if terms else 0))
         self._weights = (np.arange(len(self.sizes)) < self.n_bins).astype(float)[None]
+        templates = self.cells.base.templates
         #: Whether some template has a floor, at which the gradient jumps.
-        self.has_floors = any(
-            sample.spec.get("clip") or "floor" in sample.spec.get("morphing", ())
-            for sample, _ in layout.uses["histosys"]
-        )
+        self.has_floors = bool(templates.has_floors and templates.size)
         self._constrained = bool(len(self.constraints.index))
         self.has_shapes = bool(parameters.shapes.any() or parameters.exponents)
         #: The parameters that locate peaks, and the unconstrained powers of tails.

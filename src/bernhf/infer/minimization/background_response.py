@@ -40,21 +40,22 @@ class Templates(NamedTuple):
 
 
 class Response:
-    """The modes at the background's `yields`: those that channels share, and each channel's.
+    """The modes of a background: those that channels share, and each channel's.
 
+    `counting` is each row's variance from its count alone, and `variance` adds per-bin parameters.
     `shared` is (modes, rows). `local` is (modes, rows) too, but holds every channel's side by side.
     """
 
     def __init__(
-        self, yields: Floats, variance: Floats, shared: Floats, local: Floats, channels: Members
+        self, counting: Floats, variance: Floats, shared: Floats, local: Floats, channels: Members
     ) -> None:
-        self.yields, self.variance = yields, variance
+        self.counting, self.variance = counting, variance
         self._shared, self._local, self._channels = shared, local, channels
 
     @cached_property
     def modes(self) -> Floats:
         """All modes as one matrix, (rows, modes)."""
-        channel, rows = self._channels.group, len(self.yields)
+        channel, rows = self._channels.group, len(self.variance)
         local = np.zeros((rows, channel.max() + 1, len(self._local)))
         local[np.arange(rows), channel] = self._local.T
         return np.hstack([self._shared.T, local.reshape(rows, -1)])
@@ -125,7 +126,9 @@ class Background:
         self._column = ranks(self._owner) + np.where(self._owner == SHARED, 0, self._n_shared)
         self._width = int(self._column.max(initial=-1)) + 1
 
-    def response(self, values: Floats, yields_at: Callable[[Floats], Floats]) -> Response:
+    def response(
+        self, values: Floats, yields_at: Callable[[Floats], Floats], least_variance: float
+    ) -> Response:
         """Return the response at one point, given the background's yields at any points."""
         parameters, moving, n_shared = self._parameters, self._moving, self._n_shared
         size = np.maximum(parameters.scale, np.abs(values) * parameters.linear)
@@ -135,7 +138,7 @@ class Background:
         for point, members in zip(points[1 + self._width :], self._spreads, strict=True):
             point[members] += parameters.width[members]
         yields = yields_at(points)
-        here, changes = yields[0], yields[1:] - yields[0]
+        here, changes = np.maximum(yields[0], least_variance), yields[1:] - yields[0]
         variance = here
         if self._spreads:
             variance = here + np.square(changes[self._width :]).sum(axis=0)
@@ -144,7 +147,7 @@ class Background:
         shared_prior = prior[is_shared]
         for rows in self._not_extended:
             shared, shared_prior = np.vstack([shared, 0 * variance]), np.append(shared_prior, 0)
-            shared[-1, rows] = here[rows]
+            shared[-1, rows] = yields[0, rows]
         shared_modes = shared / variance
         information = shared_modes @ shared.T + np.diag(shared_prior)
         unit = np.sqrt(information.diagonal())

@@ -6,7 +6,8 @@ samples at b, a peak of shape t and size mu adds
     P(mu) = sum n ln(1 + mu t/b) - mu sum t.
 
 The other parameters can mimic a share rho of the peak's information, so a fit gains about
-(1 - rho) P(mu) + rho mu P'(0). That is exact for large counts, and for a known background. A peak
+(1 - rho) P(mu) + rho mu P'(0). That is exact for large counts, and for a known background. With
+few counts the background gains at most one unit for each event that the peak takes over. A peak
 keeps its shape as it moves, but for its width, so one cumulative distribution gives t at every
 position, and the cost is linear in the number of rows.
 """
@@ -169,9 +170,13 @@ class PeakScan:
         samples = {sample.index for sample in self.peak.samples}
         return Background(self.model, samples, free, channel, self.not_extended)
 
-    def response(self, values: Floats, normalisation: Floats) -> Response:
+    def response(
+        self, values: Floats, normalisation: Floats, least_variance: float = 0.0
+    ) -> Response:
         """Return how the parameters that are free at one point can change the background."""
-        return self.free_background.response(values, lambda x: self.background(x) * normalisation)
+        return self.free_background.response(
+            values, lambda x: self.background(x) * normalisation, least_variance
+        )
 
     def templates(self, point: Floats, positions: Floats, factor: Any = ...) -> Templates:
         """Return the peak's yields for factors of 1: all its samples', or those of one `factor`."""
@@ -227,9 +232,9 @@ def _mimicked_share(templates: Templates, response: Response) -> Floats:
     """Return rho for each position."""
     rows, events, _ = templates
     squares = events * events
-    whole = np.vecdot(squares, (1 / response.yields).take(rows))
+    whole = np.vecdot(squares, (1 / response.counting).take(rows))
     left = whole
-    if response.variance is not response.yields:
+    if response.variance is not response.counting:
         left = np.vecdot(squares, (1 / response.variance).take(rows))
     left = left - response.followed(templates, events[None])[0]
     return np.fmin(np.fmax(1 - left / whole, 0), _MOST_MIMICKED)
@@ -260,6 +265,7 @@ def gains(
         if mimicked is not None:
             weighted = seen * ratio
             mu = _best_size(weighted, ratio, total, highest) / (1 - mimicked)
+            mu = np.minimum(mu, seen.sum(axis=2) / total)  # it takes no more events than there are
             mu = np.minimum(
                 np.maximum(np.where(np.isfinite(mu), mu, 0), least[part, None]), most[part, None]
             )
@@ -268,11 +274,12 @@ def gains(
         exact = np.vecdot(seen, np.log1p(excess)) - mu * total
         if mimicked is not None:
             relief = mimicked * (mu * (weighted.sum(axis=2) - total) - exact)
+            relief = np.minimum(relief, np.abs(mu) * total)
         else:  # the background gives up the events that the peak takes
             taken = seen * excess / (1 + excess)
             relief = response.followed(templates, taken) / 2
-            if response.variance is not response.yields:
-                loose = (1 / response.yields - 1 / response.variance)[rows]
+            if response.variance is not response.counting:
+                loose = (1 / response.counting - 1 / response.variance)[rows]
                 relief += np.vecdot(taken**2, loose) / 2
         gain[part], size[part] = exact + relief, mu
     gain[np.isnan(gain)] = -np.inf

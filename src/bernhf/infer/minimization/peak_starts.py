@@ -34,7 +34,10 @@ def peak_starts(
     unmistakable = heights.max(axis=1).min() > settings.UNMISTAKABLE_GAIN
     known_shape = not free_tails and (unmistakable or not scan.widths)
     shortlist = settings.ROUGH_SHORTLIST
-    if (batch.toys or known_shape) and peak.can_vanish and not batch.held[:, peak.strengths].any():
+    free_size = peak.can_vanish and not batch.held[:, peak.strengths].any()
+    sparse = response.counting.min() <= settings.LEAST_VARIANCE
+    on_edge = sparse and fitter.model.positive_polynomials.binds(base).any()
+    if (batch.toys or known_shape) and free_size and not on_edge:
         shortlist = settings.TOY_SHORTLIST if batch.toys else settings.DATA_SHORTLIST
     owner, chosen = _highest(heights, shortlist)
     starts = base[owner]
@@ -75,7 +78,7 @@ def _without_peak(
         normalisation = scan.normalisation(background, counts)
         return (
             background * normalisation,
-            scan.response(base[0], normalisation[0]),
+            scan.response(base[0], normalisation[0], settings.LEAST_VARIANCE),
             normalisation[0],
         )
 
@@ -86,6 +89,7 @@ def _without_peak(
         background, response, normalisation = at_base()
         shift = response.shift(counts - background)
         far[:] = ~(np.abs(shift) <= settings.LINEAR_BACKGROUND * background).all(axis=1)
+        far |= background.min(axis=1) < settings.LEAST_VARIANCE
         if not far.any():
             return background + shift, response, normalisation
     base[far] = _fitted_without(fitter, scan.peak, take(batch, far), base[far])

@@ -46,8 +46,8 @@ class Shortlist(NamedTuple):
     share: float
 
 
-#: A scan ranks places well if the peak's size is free and its shape is known. Toys of that kind
-#: need few fits, and the data get a few more. Otherwise the scan is only a rough guide.
+#: A scan ranks places well if the peak's size is free, its shape is known, and no polynomial is at
+#: 0. Toys of that kind need few fits, and the data a few more. Otherwise the scan is a rough guide.
 TOY_SHORTLIST = Shortlist(most=4, margin=0.3, share=0.2)
 DATA_SHORTLIST = Shortlist(most=8, margin=1.0, share=0.25)
 ROUGH_SHORTLIST = Shortlist(most=8, margin=2.0, share=0.5)
@@ -67,6 +67,9 @@ FEWEST_CELLS, MOST_CELLS = 128, 50_000
 FINE_POSITIONS = 257
 #: The share of a peak, on each side, that its template may leave out, and the most sigma it spans.
 TEMPLATE_TAIL, TEMPLATE_REACH = 1e-3, 12.0
+#: A scan takes each row to vary by at least this many events. Where a polynomial has fallen to 0,
+#: a row would otherwise seem to measure the peak, and the background's response, without limit.
+LEAST_VARIANCE = 0.1
 #: A peak's size at each place gets this many Newton steps, but stops once a step changes no
 #: yield by this share. What is left then is of the order of its square.
 SIZE_STEPS, SIZE_PRECISION = 5, 0.3
