@@ -92,7 +92,13 @@ def test_a_folder_of_other_files_is_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("header", "row", "column"),
-    [("0", "{m}", ""), (",0", "{i},{m}", ""), (",m", "{i},{m}", ""), ("0,1", "{i},{m}", ":1")],
+    [
+        ("0", "{m}", ""),
+        ("sep=,\n0", "{m}", ""),
+        (",0", "{i},{m}", ""),
+        (",m", "{i},{m}", ""),
+        ("0,1", "{i},{m}", ":1"),
+    ],
 )
 def test_what_pandas_writes_for_columns_without_names(tmp_path, header, row, column):
     lines = [header, *(row.format(i=i, m=m) for i, m in enumerate(MASS.tolist()))]

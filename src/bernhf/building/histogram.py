@@ -64,20 +64,20 @@ class Axis:
     def find(self, edges: Floats) -> Ints:
         """Return the index of each of some edges."""
         finite = np.clip(self.edges, -LARGEST, LARGEST)
-        found = np.searchsorted((finite[:-1] + finite[1:]) / 2, edges)
-        for i in np.flatnonzero(np.abs(self.edges[found] - edges) > self.slack[found])[:1]:
-            remedy = f"Bins cannot be split; the nearest edge is {self.edges[found[i]]:.10g}."
+        nearest = np.searchsorted((finite[:-1] + finite[1:]) / 2, edges)
+        for i in np.flatnonzero(np.abs(self.edges[nearest] - edges) > self.slack[nearest])[:1]:
+            remedy = f"Bins cannot be split; the nearest edge is {self.edges[nearest[i]]:.10g}."
             raise input_error(f"{edges[i]:.10g} is not an edge of the {self}", remedy)
-        return found
+        return nearest
 
     def closed(self, edges: Floats) -> Self:
         """End each open bin where some edges end, if they reach into it."""
-        own = self.edges.copy()
-        if np.isinf(own[0]) and edges[0] < own[1] - self.slack[1]:
-            own[0] = edges[0]
-        if np.isinf(own[-1]) and edges[-1] > own[-2] + self.slack[-2]:
-            own[-1] = edges[-1]
-        return replace(self, edges=own)
+        closed = self.edges.copy()
+        if np.isinf(closed[0]) and edges[0] < closed[1] - self.slack[1]:
+            closed[0] = edges[0]
+        if np.isinf(closed[-1]) and edges[-1] > closed[-2] + self.slack[-2]:
+            closed[-1] = edges[-1]
+        return replace(self, edges=closed)
 
     def keeping(self, kept: Ints) -> Self:
         """Keep only the edges with these indices."""

@@ -134,10 +134,10 @@ def linearity(result: BiasResult, signal: str | None = None, *, ax: Target = Non
     >>> figure = bernhf.plot.linearity(result)
     """
     signal = choose("signal", signal or result.worst().signal, result.signals)
-    own = [c for c in result.cells if (c.model, c.signal) == (result.reviewed, signal)]
+    cells = [c for c in result.cells if (c.model, c.signal) == (result.reviewed, signal)]
     (one,) = panels(ax)
     for truth, colour, marker in zip(result.truths, cycle(COLOURS), cycle(MARKERS), strict=False):
-        rows = [(c.injected, c.mean_fit, c.mean_fit_error) for c in own if c.truth == truth]
+        rows = [(c.injected, c.mean_fit, c.mean_fit_error) for c in cells if c.truth == truth]
         x, mean, error = np.array(rows, dtype=float).reshape(-1, 3).T
         label = f"Truth: {literal(truth, 28)}"
         one.errorbar(x, mean - x, error, fmt=marker, color=colour, capsize=2, label=label)

@@ -39,9 +39,11 @@ def coverage(result: CoverageResult, *, ax: Target = None) -> Figure:
     methods = list(dict.fromkeys(cell.method for cell in result.cells))
     (one,) = panels(ax, size=(7.0, 1.5 + 0.42 * min(max(len(places), 3), 25)))
     for i, (method, colour) in enumerate(zip(methods, cycle((BLUE, ORANGE, GREY)), strict=False)):
-        own = [cell for cell in result.cells if cell.method == method]
-        x, error = np.array([(cell.coverage, cell.error) for cell in own], dtype=float).T
-        y = [places.index((c.truth, c.injected)) + 0.25 * (i - len(methods) / 2 + 0.5) for c in own]
+        cells = [cell for cell in result.cells if cell.method == method]
+        x, error = np.array([(cell.coverage, cell.error) for cell in cells], dtype=float).T
+        y = [
+            places.index((c.truth, c.injected)) + 0.25 * (i - len(methods) / 2 + 0.5) for c in cells
+        ]
         label = method.capitalize() + (" (judged)" if method == result.method else "")
         one.errorbar(x, y, xerr=error, fmt=MARKERS[i], color=colour, markersize=5, label=label)
     one.axvline(result.cl, color=RED, linewidth=1, label=f"Nominal, {percent(result.cl)}")

@@ -72,6 +72,7 @@ def _draw_stack(ax: Axes, spectrum: Spectrum) -> list[Any]:
 def _draw_background_bands(ax: Axes, spectrum: Spectrum, centre: Any, band: Floats) -> list[Any]:
     if not (band > 0).any():
         return []
+    subject = "Background" if spectrum.has_templates or len(spectrum.layers) > 1 else "Fit"
     return [
         _between(
             ax,
@@ -81,7 +82,7 @@ def _draw_background_bands(ax: Axes, spectrum: Spectrum, centre: Any, band: Floa
             color=colour,
             linewidth=0,
             zorder=1.2 - size / 10,
-            label=f"Background ±{size}{SIGMA}",
+            label=f"{subject} ±{size}{SIGMA}",
         )
         for size, colour in ((1, GREEN), (2, YELLOW))
     ]

@@ -72,12 +72,12 @@ def planes(result: GridResult) -> list[dict[str, Any]]:
         return []
     others = [label for label in columns if label not in axes and len(set(columns[label])) > 1]
     values = dict.fromkeys(zip(*(columns[label] for label in others), strict=True)) or [()]
-    found = [dict(zip(others, own, strict=True)) for own in values]
-    for where in found:
-        own = _columns(result, _slice(result, where))
-        if _mesh(*np.array([own[label] for label in axes], dtype=float)) is None:
+    slices = [dict(zip(others, value, strict=True)) for value in values]
+    for where in slices:
+        in_slice = _columns(result, _slice(result, where))
+        if _mesh(*np.array([in_slice[label] for label in axes], dtype=float)) is None:
             return []
-    return found
+    return slices
 
 
 def _margins(result: GridResult, numbers: Floats) -> Floats:

@@ -24,7 +24,7 @@ def _kind(sample: Sample) -> str:
 
 
 def _background(model: Model) -> str:
-    signal = model.signal.indices
+    signal = model.signal.with_other_signals
     factors = [factor for factor in model.factors if factor.sample.index not in signal]
     continua = _few(
         f"{f.sample.name} ({_kind(f.sample)}) times "
@@ -48,7 +48,8 @@ def _place(fitter: Fitter, values: Floats, sample: Sample) -> str:
     """Say where a signal lies: at a formula's peak, or in a template's highest bin."""
     formula = next((f for f in fitter.model.formulas if f.sample is sample), None)
     if formula is not None and (key := formula.shape.location):
-        floats = not fitter.fixed[formula.indices_of([key])].all()
+        moving = formula.indices_of([key])
+        floats = not (fitter.fixed | fitter.model.parameters.is_constrained)[moving].all()
         where = _on_axis(sample, f"{formula.arguments_at(values)[key]:.5g}")
         return f" at {where}{', where the fit puts it' if floats else ''}"
     if len(sample.channel.spec.get("axes", ())) != 1 or len(sample.nominal) < 2:
@@ -65,7 +66,10 @@ def describe_subject(fitter: Fitter, values: Floats) -> list[str]:
         f"{sample.name}, a {_kind(sample)}{_place(fitter, values, sample)}"
         for sample in model.signal.samples
     )
+    rest = sorted(model.signal.with_other_signals - model.signal.indices)
+    others = join_names([*dict.fromkeys(model.layout.samples[index].name for index in rest)])
     return [
         _background(model),
         *([f"Signal: {signals}. {model.poi} scales it."] if signals else []),
+        *([f"{'Other signals' if signals else 'Signals'}: {others}."] if others else []),
     ]

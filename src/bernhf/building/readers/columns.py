@@ -86,15 +86,15 @@ def assign(table: TextTable, name: str) -> dict[str, int]:
         remedy = "For a list of events say --events, or for a sample --weights SAMPLE=none."
         raise input_error(f"the column {table.title(count)} holds positions, not counts", remedy)
     roles.pop(count, None)
-    found = {"count": count}
+    assigned = {"count": count}
     for role, *words in (("low", "low", "edge"), ("high", "high"), ("width", "width")):
         if columns := _first(roles, words):
-            found[role] = _only(table, columns, f"{role} edges or widths", "Rename the others.")
-    if "low" not in found:
+            assigned[role] = _only(table, columns, f"{role} edges or widths", "Rename the others.")
+    if "low" not in assigned:
         columns = _first(roles, ["centre", "x", "", "index"])
         remedy = "Call that column 'centre', or give columns 'low' and 'high'."
-        found["centre"] = _only(table, columns, "bin centres", remedy)
-    return found
+        assigned["centre"] = _only(table, columns, "bin centres", remedy)
+    return assigned
 
 
 def _first(roles: dict[int, str], wanted: Sequence[str]) -> list[int]:
@@ -143,10 +143,10 @@ def error_columns(table: TextTable, assigned: dict[str, int]) -> list[ErrorColum
             groups.setdefault(key, []).append(i)
     # In `data,top,error` the error may as well be that of both.
     is_sure = count - 1 not in samples or not labels[count - 1]
-    found = [_error(table, group, owners.get(count, set()), is_sure) for group in groups.values()]
-    if sum(error.is_plain or is_statistical(error.label) for error in found) > 1:
-        return [replace(error, is_plain=False) for error in found]  # one may include the other
-    return found
+    errors = [_error(table, group, owners.get(count, set()), is_sure) for group in groups.values()]
+    if sum(error.is_plain or is_statistical(error.label) for error in errors) > 1:
+        return [replace(error, is_plain=False) for error in errors]  # one may include the other
+    return errors
 
 
 def _side(label: str) -> int | None:

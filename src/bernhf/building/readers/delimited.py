@@ -20,8 +20,8 @@ _WORDS = re.compile(r'"[^"]*"|[^ \t]+(?:[ \t]+[\[(][^ \t]*[\])])?')
 _DAMAGED_NUMBER = re.compile(
     r"[-+]?(nan|inf(inity)?)|n/?a|null|none|#n/a|#[\w/]+[!?]|\W*\d[\d\W]*", re.I
 )
-# A spreadsheet's #DIV/0! or ###,5 starts a damaged row, and no comment.
-_COMMENT = re.compile(r'[ "]*(```|#(?!N/A|[A-Z/0]+[!?]|#+"?[,;\t]+"?[-\d#]))')
+# A spreadsheet's #DIV/0! or ###,5 starts a damaged row, and no comment. Its sep=; is one.
+_COMMENT = re.compile(r'[ "]*(```|sep=.\s*$|#(?!N/A|[A-Z/0]+[!?]|#+"?[,;\t]+"?[-\d#]))')
 _UNIT = re.compile(r"\[.*\]|\(.*\)|[kMGT]?eV(/c\^?2?)?", re.I)
 _RULE = re.compile(r":?[-=_+]{3,}:?")
 

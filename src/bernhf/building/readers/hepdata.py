@@ -84,13 +84,13 @@ def _spelling(text: Any) -> str:
 
 def _qualifiers(variable: Item) -> dict[str, set[str]]:
     """Return each qualifier as `name=value`, with the ways in which a user may write it."""
-    found = {}
+    spellings = {}
     for item in _items(variable, "qualifiers", required=False):
         name, value = item.get("name", ""), item.get("value")
         values = (value, f"{value}{item.get('units', '')}")
         ways = (*values, *(f"{name}={one}" for one in values))
-        found[f"{name}={value}"] = set(map(_spelling, ways))
-    return found
+        spellings[f"{name}={value}"] = set(map(_spelling, ways))
+    return spellings
 
 
 def _choose(variables: list[Item], name: str) -> Item:
@@ -102,21 +102,29 @@ def _choose(variables: list[Item], name: str) -> Item:
     if re.fullmatch(r"#\d+", name):
         return variables[pick(name[1:], [""] * len(variables), "dependent variable")]
     headers = [{_spelling(label), _spelling(split_unit(label)[0])} for label in labels]
-    ways = [header.union(*own.values()) for header, own in zip(headers, qualifiers, strict=True)]
-    found = (
+    ways = [
+        header.union(*stated.values()) for header, stated in zip(headers, qualifiers, strict=True)
+    ]
+    matches = (
         [i for i, label in enumerate(labels) if name and label == name]
         or [i for i, header in enumerate(headers) if name and _spelling(name) in header]
-        or [i for i, own in enumerate(ways) if name and _spelling(name) in own]
-        or [i for i, own in enumerate(ways) if name and set(_spelling(name).split(",")) <= own]
+        or [i for i, spellings in enumerate(ways) if name and _spelling(name) in spellings]
+        or [
+            i
+            for i, spellings in enumerate(ways)
+            if name and set(_spelling(name).split(",")) <= spellings
+        ]
     )
     numbered = [i for i in range(len(variables)) if str(i + 1) == name]
     # A number that every variable has as a qualifier selects none of them.
-    found = numbered if numbered and len(found) == len(variables) else sorted({*found, *numbered})
-    if len(found) == 1:
-        return variables[found[0]]
+    matches = (
+        numbered if numbered and len(matches) == len(variables) else sorted({*matches, *numbered})
+    )
+    if len(matches) == 1:
+        return variables[matches[0]]
     names = _distinct_names(labels, qualifiers)
-    if found:
-        remedy = f"Write FILE:NAME. {suggest('', [names[i] for i in found])}"
+    if matches:
+        remedy = f"Write FILE:NAME. {suggest('', [names[i] for i in matches])}"
         cause = f"{quote(name)} is ambiguous: it fits more than one dependent variable"
         raise input_error(cause, remedy)
     if name:
@@ -127,12 +135,13 @@ def _choose(variables: list[Item], name: str) -> Item:
 
 def _distinct_names(labels: list[str], qualifiers: list[dict[str, set[str]]]) -> list[str]:
     """Return for each variable a name that selects it alone."""
-    uses = Counter([*labels, *(key for own in qualifiers for key in own)])
+    uses = Counter([*labels, *(key for stated in qualifiers for key in stated)])
     return [
         next(
-            (key for key in (label, *own) if uses[key] == 1 and key and not key.isdigit()), f"#{i}"
+            (key for key in (label, *stated) if uses[key] == 1 and key and not key.isdigit()),
+            f"#{i}",
         )
-        for i, (label, own) in enumerate(zip(labels, qualifiers, strict=True), 1)
+        for i, (label, stated) in enumerate(zip(labels, qualifiers, strict=True), 1)
     ]
 
 
@@ -149,7 +158,7 @@ def _column(rows: list[Item], key: str = "value") -> Floats:
 
 def _errors(rows: list[Item], values: Floats, given: Any, bins: int) -> dict[str, Floats]:
     """Return each label's shifts up and down, by row. HEPData numbers repeated labels."""
-    found: dict[str, Floats] = {}
+    shifts: dict[str, Floats] = {}
     for i in np.flatnonzero(given):
         with within(f"row {i + 1}, errors"):
             errors = _items(rows[i], "errors", required=False)
@@ -158,12 +167,12 @@ def _errors(rows: list[Item], values: Floats, given: Any, bins: int) -> dict[str
             for label, error in zip(labels, errors, strict=True):
                 seen[label] += 1
                 key = f"{label}_{seen[label]}" if uses[label] > 1 else label
-                if key not in found:
-                    if len(found) * bins > MAX_ERROR_ENTRIES:
+                if key not in shifts:
+                    if len(shifts) * bins > MAX_ERROR_ENTRIES:
                         raise input_error(f"there are over {MAX_ERROR_ENTRIES:,} labels times bins")
-                    found[key] = np.zeros((2, len(rows)))
-                found[key][:, i] = _shifts(error, values[i])
-    return found
+                    shifts[key] = np.zeros((2, len(rows)))
+                shifts[key][:, i] = _shifts(error, values[i])
+    return shifts
 
 
 def _shifts(error: Item, value: float) -> tuple[float, float]:
@@ -227,7 +236,7 @@ def _axis(variable: Item) -> tuple[Axis, Ints]:
         bins, first, index = np.unique(listed, axis=0, return_index=True, return_inverse=True)
         places = [f"row {i + 1}" for i in first]
         if len(keys) == 1:
-            found = edges.from_points(bins[:, 0], None, places)
-            return Axis(found, *split_unit(label)), index.ravel()
-        found, position = edges.with_gaps(bins[:, 0], bins[:, 1], places)
-        return Axis(found, *split_unit(label)), position[index.ravel()]
+            joined = edges.from_points(bins[:, 0], None, places)
+            return Axis(joined, *split_unit(label)), index.ravel()
+        joined, position = edges.with_gaps(bins[:, 0], bins[:, 1], places)
+        return Axis(joined, *split_unit(label)), position[index.ravel()]

@@ -60,8 +60,8 @@ def table(text: str, decimal: str | None) -> Json:
 
 def _blocks(text: str, decimal: str | None) -> tuple[list[_Block], str]:
     # A description may run over several lines, up to the name of the data file.
-    found = _LAST.search(text) or _FIRST.search(text)
-    start = text.count("\n", 0, found.start()) + 1 if found else 1
+    match = _LAST.search(text) or _FIRST.search(text)
+    start = text.count("\n", 0, match.start()) + 1 if match else 1
     written = [""] * start + text.split("\n")[start:]
     lines = ["" if line.lstrip(' "').startswith(("#:", "# ", "```")) else line for line in written]
     head = [line for line in lines if line.strip()][:_SAMPLED_LINES]
@@ -109,14 +109,14 @@ def _qualifiers(lines: list[str], delimiter: str) -> list[list[str]]:
 
 
 def _mark(blocks: list[_Block], delimiter: str, decimal: str | None) -> str:
-    found = [
+    with_marks = [
         (cell, line)
         for block in blocks
         for line, row in zip(block.lines, block.rows, strict=True)
         for cell in (whole.rstrip("% ") for whole in row)
         if numbers.is_number(cell)
     ]
-    cells, lines = [cell for cell, _ in found], [line for _, line in found]
+    cells, lines = [cell for cell, _ in with_marks], [line for _, line in with_marks]
     if mark := decimal or numbers.evident_mark(cells):
         return mark
     if delimiter == "," and not any("," in cell for cell in cells):
@@ -128,9 +128,9 @@ def _column(block: _Block, column: int, mark: str) -> list[Any]:
     """Read a column as YAML would have it: numbers, or text such as `SR1`, `-` and `5%`."""
     cells: list[Any] = [row[column] for row in block.rows]
     bare = [cell.removesuffix("%").strip() for cell in cells]
-    found = [i for i, cell in enumerate(bare) if numbers.is_number(cell)]
-    values = numbers.parse([bare[i] for i in found], [block.lines[i] for i in found], mark)
-    for i, value in zip(found, values.tolist(), strict=True):
+    numeric = [i for i, cell in enumerate(bare) if numbers.is_number(cell)]
+    values = numbers.parse([bare[i] for i in numeric], [block.lines[i] for i in numeric], mark)
+    for i, value in zip(numeric, values.tolist(), strict=True):
         cells[i] = f"{value}%" if cells[i].endswith("%") else value
     return cells
 

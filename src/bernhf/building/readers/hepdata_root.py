@@ -21,8 +21,8 @@ _VARIABLE = re.compile(r"Hist(\d)D_y\d+")
 def histogram_name(folder: Any, name: str) -> str | None:
     """Return the histogram that is meant by its name, its graph's, or its variable's header."""
     variables = _variables(folder)
-    if (own := name.replace("Graph", "Hist")) in variables:
-        return own
+    if (as_histogram := name.replace("Graph", "Hist")) in variables:
+        return as_histogram
     titled = [key for key in variables if uhi_objects.content_title(folder[key]) == name]
     return titled[0] if len(titled) == 1 and name not in folder else None
 
@@ -33,11 +33,11 @@ def _variables(folder: Any) -> list[str]:
 
 def histogram(folder: Any, name: str) -> Histogram:
     """Read a variable, and the errors beside it."""
-    found = uhi_objects.histogram(folder[name])
+    stored = uhi_objects.histogram(folder[name])
     axes, kept = [], []
     siblings = [folder[key].values(flow=True) for key in _variables(folder)]
-    siblings = [one for one in siblings if one.shape == tuple(n + 2 for n in found.values.shape)]
-    for i, axis in enumerate(found.axes):
+    siblings = [one for one in siblings if one.shape == tuple(n + 2 for n in stored.values.shape)]
+    for i, axis in enumerate(stored.axes):
         below, above = (any(one.take(end, i).any() for one in siblings) for end in (0, -1))
         kept.append(slice(0 if below else 1, None if above else -1))
         axes.append(_opened(axis, below, above))
@@ -58,7 +58,7 @@ def histogram(folder: Any, name: str) -> Histogram:
     if len(axes) == 1 and (graph := name.replace("Hist", "Graph")) in folder:
         values, missing = _from_graph(folder[graph], axes[0], values)
     zeros = np.zeros_like(values)
-    return Histogram(tuple(axes), values, zeros, found.label, errors=errors, missing=missing)
+    return Histogram(tuple(axes), values, zeros, stored.label, errors=errors, missing=missing)
 
 
 def _opened(axis: Axis, below: bool, above: bool) -> Axis:

@@ -98,7 +98,8 @@ def events(text: str, name: str, decimal: str | None) -> EventList:
         raise input_error(f"there are {len(titles)} columns of numbers", remedy)
     lines, values = table.numbers(column)
     title = "" if table.labels[column].isdigit() else table.labels[column]
-    if not table.labels[column] and _starts_with_a_lone_zero(values):
+    is_unnamed = not table.labels[column]
+    if is_unnamed and _starts_with_a_lone_zero(values) and table.cells(column)[1][0] == "0":
         cause = "this 0 may be an event, or the name that pandas gives to a series"
         raise input_error(
             cause, "Put a name on the first line, such as 'mass'.", f"line {lines[0]}"
