@@ -96,7 +96,7 @@ class Sample:
     total: float
     functions: list[Quantity] = field(repr=False)
     bin_functions: list[list[Quantity]] = field(repr=False)
-    #: See `Stack.at_centres`.
+    #: See `Stack.densities_at_centres`.
     last_at_centres: list[Any] = field(default_factory=list, repr=False, compare=False)
 
     @cached_property

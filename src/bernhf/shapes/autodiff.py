@@ -5,7 +5,7 @@ that are zero are not stored, and those that do not depend on x stay small array
 """
 
 from collections.abc import Callable, Hashable
-from itertools import combinations_with_replacement
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -151,25 +151,27 @@ def log1p(x: Any) -> Jet:
     return x.chain(np.log1p(x.value), inverse, -inverse * inverse)
 
 
+def over(x: Jet, total: Jet) -> Jet:
+    """Return x over a total that has far fewer elements, in few passes over x."""
+    inverse = 1 / total.value
+    value = x.value * inverse
+    growth = {key: slope * inverse for key, slope in total.first.items()}
+    first = {key: slope * inverse for key, slope in x.first.items()}
+    second = {key: bend * inverse for key, bend in x.second.items()}
+    for key, slope in growth.items():
+        _add(first, key, value * -slope)
+    for key, bend in total.second.items():
+        _add(second, key, value * (bend * -inverse))
+    for j, slope in growth.items():
+        minus = -slope
+        for i, part in first.items():
+            _add(second, (i, j) if i < j else (j, i), part * (2 * minus if i == j else minus))
+    return Jet(value, first, second)
+
+
 def proportions(x: Jet) -> Jet:
     """Return x over its sum along the last axis."""
-    inverse = 1 / np.add.reduce(x.value, axis=-1, keepdims=True)
-    value = x.value * inverse
-    first, second, growth = {}, {}, {}
-    for key, slope in x.first.items():
-        first[key] = part = slope * inverse
-        growth[key] = np.add.reduce(part, axis=-1, keepdims=True)
-        part -= value * growth[key]
-    for i, j in combinations_with_replacement(sorted(first), 2):
-        part = first[i] * (growth[j] * (-2 if i == j else -1))
-        if i != j:
-            part -= first[j] * growth[i]
-        if (i, j) in x.second:
-            bend = x.second[i, j] * inverse
-            part += bend
-            part -= value * np.add.reduce(bend, axis=-1, keepdims=True)
-        second[i, j] = part
-    return Jet(value, first, second)
+    return over(x, x.map(partial(np.add.reduce, axis=-1, keepdims=True)))
 
 
 def where(condition: Any, yes: Any, no: Any) -> Jet:

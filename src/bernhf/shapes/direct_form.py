@@ -5,7 +5,7 @@ polynomial's basis or a table, are kept from one evaluation at the same points t
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from bernhf.shapes.graph import Graph, Node
 _SMALLEST, _LARGEST = 1e-100, 1e100
 #: The parts in x alone are kept for so many arrays of points, of up to this size.
 _REMEMBERED, _MOST_POINTS = 4, 20_000
+#: These, and powers that are not whole, can rise and fall again between two points.
+_STEEP = ("exp", "erf", "erfc", "tanh")
 
 
 def _applied(node: Node, operands: list[Jet]) -> Jet:
@@ -33,6 +35,19 @@ def _applied(node: Node, operands: list[Jet]) -> Jet:
     if node.kind == "power":
         return OPERATIONS["**"](operands[0], lift(np.float64(node.detail)))
     return node.detail(operands[0]) if node.kind == "table" else OPERATIONS[node.kind](*operands)
+
+
+class Direct(NamedTuple):
+    """A `density` at some points, and ln of each part of it that could hide between them."""
+
+    density: Jet
+    log_terms: list[Any]
+
+
+def _log_term(node: Node, operand: Any) -> Any:
+    if node.kind == "power":
+        return node.detail * np.log(operand)
+    return operand if node.kind == "exp" else -operand * operand
 
 
 class DirectForm:
@@ -54,6 +69,11 @@ class DirectForm:
         switches = [node.kind in (*SWITCHING, "table") for node in self._nodes] & has_x
         #: Whether it has kinks or steps along x at all, and whether its arguments can move any.
         self.has_kinks, self.kinks_move = bool(switches.any()), bool((switches & has_keys).any())
+        self._narrow = [
+            node
+            for node, along_x in zip(self._nodes, has_x, strict=True)
+            if along_x and (node.kind in _STEEP or (node.kind == "power" and node.detail % 1))
+        ]
         self._at_points: dict[tuple[Any, ...], list[Any]] = {}
 
     def _fill(
@@ -73,7 +93,7 @@ class DirectForm:
                 self._at_points = dict([*self._at_points.items(), (key, values)][-_REMEMBERED:])
         return values.copy()
 
-    def __call__(self, x: Any, arguments: Mapping[str, Any]) -> Jet | None:
+    def __call__(self, x: Any, arguments: Mapping[str, Any]) -> Direct | None:
         """Return the value at some points, or None unless it is positive and of a usual size."""
         try:
             with np.errstate(all="ignore", over="raise"):
@@ -84,6 +104,11 @@ class DirectForm:
         density = values[self._root]
         if np.shape(density.value)[-1:] != x.shape[-1:]:
             return None
-        return (
-            density if density.value.min() > _SMALLEST and density.value.max() < _LARGEST else None
+        if not (density.value.min() > _SMALLEST and density.value.max() < _LARGEST):
+            return None
+        full = density.map(
+            lambda part: (
+                part + np.zeros(x.shape[-1]) if np.shape(part)[-1:] != x.shape[-1:] else part
+            )
         )
+        return Direct(full, [_log_term(n, values[n.operands[0]].value) for n in self._narrow])

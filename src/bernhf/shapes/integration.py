@@ -5,7 +5,8 @@ one call serves many samples and many points of a batch. Bins of no width are al
 """
 
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 
 from bernhf.arrays import Floats, Ints
-from bernhf.shapes.autodiff import Jet, exp, lift, log, plain, proportions
+from bernhf.shapes.autodiff import Jet, exp, lift, log, over, plain, proportions
 from bernhf.shapes.closed_forms import Integrals
 from bernhf.shapes.formulas import SHAPES
 from bernhf.shapes.quadrature import (
@@ -46,11 +47,6 @@ def _roughness(nodes: int) -> Floats:
     return to_terms[degrees].T / _PRECISION ** (degrees / (2 * nodes))
 
 
-def _is_smooth(relative: Floats, nodes: int) -> bool:
-    """Say whether a rule suits a density, given as (pieces, nodes) over each piece's first."""
-    return bool(np.abs(relative @ _roughness(nodes)).max() < 1)
-
-
 class _Rule(NamedTuple):
     """Nodes and weights, (..., nodes), and the first node of each bin, counted through all rows."""
 
@@ -74,39 +70,49 @@ def _plain_rule(
     return _Rule(x.reshape(*layout[:-1], -1), weights.reshape(*layout[:-1], -1), starts)
 
 
-def _scaled_density(shape: Shape, x: Any, arguments: Mapping[str, Any]) -> tuple[Jet, Any]:
-    """Return the density over e^top, which is of a usual size, and `top`."""
-    if shape.density and not isinstance(x, Jet) and (density := shape.density(x, **arguments)):
-        return density, 0.0
+def _scaled_density(shape: Shape, x: Any, arguments: Mapping[str, Any]) -> tuple[Jet, Any, Any]:
+    """Return the density over e^top, which is of a usual size; `top`; `log_terms`, if known."""
+    if shape.density and not isinstance(x, Jet) and (direct := shape.density(x, **arguments)):
+        return direct.density, 0.0, direct.log_terms
     log_density = lift(shape.log_density(x, **arguments))
     top = log_density.value.max(axis=-1, keepdims=True)
-    return exp(log_density - top), top
+    return exp(log_density - top), top, None
 
 
 def _by_plain_rule(
-    shape: Shape, arguments: Mapping[str, Any], edges: Floats, nodes: int, pieces: int
-) -> Integrals | None:
-    """Integrate with no knots, if the density is smooth enough for that."""
+    shape: Shape, arguments: Mapping[str, Any], edges: Floats, points: Floats | None = None
+) -> tuple[Integrals, Jet] | None:
+    """Integrate with no knots, if the density is smooth enough for that.
+
+    Also return the density at some `points`, in the integrals' unit, since that costs little more.
+    """
     make = _plain_rule if edges.size <= _MOST_REMEMBERED_EDGES else _plain_rule.__wrapped__
-    x, weights, starts = make(edges.tobytes(), edges.shape, shape.fixed_kinks, nodes, pieces)
-    numbers = {key: plain(value) for key, value in arguments.items()}
-    for term in shape.log_terms(x, **numbers) if shape.log_terms else ():
-        logs = term.reshape(-1, nodes)
-        if not _is_smooth(np.exp(logs - logs[:, :1]), nodes):
-            return None
-    density, top = _scaled_density(shape, x, arguments)
-    values = density.value.reshape(-1, nodes)
-    if not _is_smooth(values / values[:, :1], nodes):
-        return None
+    rules = next(rules for least, rules in _PLAIN_RULES.items() if edges.shape[-1] > least)
+    for nodes, pieces in () if shape.kinks or shape.integrals else rules:
+        x, weights, starts = make(edges.tobytes(), edges.shape, shape.fixed_kinks, nodes, pieces)
+        count, everywhere = x.shape[-1], x if points is None else np.concatenate([x, points], -1)
+        density, top, log_terms = _scaled_density(shape, everywhere, arguments)
+        if log_terms is None and shape.log_terms:
+            log_terms = shape.log_terms(x, **{key: plain(v) for key, v in arguments.items()})
+        logs = (term[..., :count].reshape(-1, nodes) for term in log_terms or ())
+        values = density.value[..., :count].reshape(-1, nodes)
+        relative = np.concatenate([values / values[:, :1], *(np.exp(t - t[:, :1]) for t in logs)])
+        if np.abs(relative @ _roughness(nodes)).max() < 1:
+            bins = density.map(partial(_by_bin, weights, starts))
+            return Integrals(bins, partial(lift, top)), density.map(
+                itemgetter((..., slice(count, None)))
+            )
+    return None
 
-    def by_bin(part: Floats) -> Floats:
-        if edges.shape[-1] == 2 and np.shape(part)[-1:] == x.shape[-1:]:
-            return np.vecdot(part, weights)[..., None]
-        terms = part * weights
-        sums = np.add.reduceat(terms.reshape(-1, weights.size), starts, axis=1)
-        return sums.reshape(*terms.shape[:-1], -1)
 
-    return Integrals(density.map(by_bin), lambda: top)
+def _by_bin(weights: Floats, starts: Ints, part: Floats) -> Floats:
+    """Sum the first points of some part of a jet, which are a rule's nodes, in each bin."""
+    count = weights.shape[-1]
+    if len(starts) * count == weights.size:  # each row is one bin
+        return np.vecdot(part[..., :count], weights)[..., None]
+    terms = part[..., :count] * weights
+    sums = np.add.reduceat(terms.reshape(-1, weights.size), starts, axis=1)
+    return sums.reshape(*terms.shape[:-1], -1)
 
 
 def _between_knots(shape: Shape, arguments: Mapping[str, Any], edges: Floats) -> Integrals:
@@ -121,7 +127,7 @@ def _between_knots(shape: Shape, arguments: Mapping[str, Any], edges: Floats) ->
 
     flat = {key: lift(value).map(in_rows) for key, value in arguments.items()}
     x, weight, first = quadrature_with_kinks(shape, flat, in_rows(edges))
-    density, top = _scaled_density(shape, x, flat)
+    density, top, _ = _scaled_density(shape, x, flat)
     starts = (first + density.value.shape[1] * np.arange(len(first))[:, None]).ravel()
     terms = density * weight
     bins = terms.map(lambda part: np.add.reduceat(part.ravel(), starts).reshape(*leading, -1))
@@ -132,11 +138,8 @@ def integrals(shape: Shape, arguments: Mapping[str, Any], edges: Floats) -> Inte
     """Return the integral of a shape's bare density over each bin."""
     if shape.integrals and (exact := shape.integrals(edges, **arguments)):
         return exact
-    rules = next(rules for least, rules in _PLAIN_RULES.items() if edges.shape[-1] > least)
-    for nodes, pieces in () if shape.kinks or shape.integrals else rules:
-        if smooth := _by_plain_rule(shape, arguments, edges, nodes, pieces):
-            return smooth
-    return _between_knots(shape, arguments, edges)
+    smooth = _by_plain_rule(shape, arguments, edges)
+    return smooth[0] if smooth else _between_knots(shape, arguments, edges)
 
 
 def log_norm(shape: Shape, arguments: Mapping[str, Any], ends: Floats) -> Jet:
@@ -147,9 +150,17 @@ def log_norm(shape: Shape, arguments: Mapping[str, Any], ends: Floats) -> Jet:
 
 def normalised(shape: Shape, x: Floats, arguments: Mapping[str, Any], log_norm: Jet) -> Jet:
     """Return a shape's density at some points, given ln of its bare density's integral."""
-    if shape.density and (density := shape.density(x, **arguments)):
-        return density * exp(-log_norm)
+    if shape.density and (direct := shape.density(x, **arguments)):
+        return direct.density * exp(-log_norm)
     return exp(lift(shape.log_density(x, **arguments)) - log_norm)
+
+
+def at_centres(shape: Shape, arguments: Mapping[str, Any], edges: Floats) -> Jet:
+    """Return the normalised density at the centre of each bin."""
+    ends, middles = edges[..., [0, -1]], (edges[..., 1:] + edges[..., :-1]) / 2
+    if smooth := _by_plain_rule(shape, arguments, ends, middles):
+        return over(smooth[1], smooth[0].bins)
+    return normalised(shape, middles, arguments, log_norm(shape, arguments, ends))
 
 
 def shares(shape: Shape, arguments: Mapping[str, Any], edges: Floats, centres: bool = False) -> Jet:
@@ -158,9 +169,7 @@ def shares(shape: Shape, arguments: Mapping[str, Any], edges: Floats, centres: b
     With `centres` it is the normalised density at a bin's centre times the bin's width instead.
     """
     if centres:
-        middles, widths = (edges[..., 1:] + edges[..., :-1]) / 2, np.diff(edges)
-        norm = log_norm(shape, arguments, edges[..., [0, -1]])
-        return normalised(shape, middles, arguments, norm) * widths
+        return at_centres(shape, arguments, edges) * np.diff(edges)
     return proportions(integrals(shape, arguments, edges).bins)
 
 

@@ -22,7 +22,8 @@ class Shape:
     knots: Callable[..., list[Any]]
     #: `integrals(edges, **arguments)` is the closed form, if there is one. See `closed_forms`.
     integrals: Callable[..., Any] | None = None
-    #: `density(x, **arguments)` is a quicker way to exp(log_density), which may give None.
+    #: `density(x, **arguments)` is a quicker way to exp(log_density) and `log_terms`. It gives a
+    #: `Direct`, or None where it cannot be trusted.
     density: Callable[..., Any] | None = None
     #: The places at which the density is not smooth, if no argument moves them.
     fixed_kinks: tuple[float, ...] = ()

@@ -38,7 +38,7 @@ class _BinnedStack:
     def _shares(self, arguments: dict[str, Any]) -> Jet:
         stack = self.stack
         if at_centres(stack.samples[0].spec):
-            in_bins = stack.at_centres(arguments)[1] * np.diff(stack.edges)
+            in_bins = stack.densities_at_centres(arguments) * np.diff(stack.edges)
         else:
             in_bins = shares(stack.shape, arguments, stack.edges)
         if missing := self._points - in_bins.value.shape[-1]:

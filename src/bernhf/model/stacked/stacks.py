@@ -13,8 +13,8 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.model.stacked.inputs import SampleInputs
+from bernhf.shapes import integration
 from bernhf.shapes.autodiff import Jet, exp, plain
-from bernhf.shapes.integration import log_norm, normalised
 from bernhf.shapes.quadrature import local_origin, measured_from
 from bernhf.spec.nominal import at_centres
 
@@ -154,8 +154,8 @@ class Stack:
             None
         ]
 
-    def at_centres(self, arguments: dict[str, Any]) -> tuple[Jet, Jet]:
-        """Return ln of the shapes' integrals, and their densities at the centres of the bins.
+    def densities_at_centres(self, arguments: dict[str, Any]) -> Jet:
+        """Return the normalised shapes at the centres of the bins.
 
         The bins and the likelihood's total each have a stack that needs these, so the first sample
         keeps them for the second.
@@ -164,9 +164,7 @@ class Stack:
         key = [sample.index for sample in self.samples], self._free, columns
         kept = self.samples[0].last_at_centres
         if not kept or kept[0] != key:
-            norm = log_norm(self.shape, arguments, self.edges[..., [0, -1]])
-            middles = (self.edges[..., 1:] + self.edges[..., :-1]) / 2
-            kept[:] = key, (norm, normalised(self.shape, middles, arguments, norm))
+            kept[:] = key, integration.at_centres(self.shape, arguments, self.edges)
         return kept[1]
 
     def times_polynomials(self, shape: Jet, values: Floats, designs: Designs) -> Jet:

@@ -120,19 +120,15 @@ class CurveStack:
 
     def _curves(self, arguments: dict[str, Any]) -> Curves:
         masked = self._mask_ends.size and not self._polynomials
-        if self._centres:
-            norm, at_centres = self.stack.at_centres(arguments)
-        if masked or not self._centres:
+        curves = Curves(arguments, lift(0.0), [])
+        if masked or self._polynomials or not self._centres:  # nothing else needs the norm
             bins, log_unit = integrals(
                 self.stack.shape, arguments, self._pieces if masked else self._ends
             )
-            norm = (
-                log(bins.map(partial(np.sum, axis=-1, keepdims=True)) if masked else bins)
-                + log_unit()
-            )
-        curves = Curves(
-            arguments, norm, [_Rule(at_centres, *self._centres)] if self._centres else []
-        )
+            total = bins.map(partial(np.sum, axis=-1, keepdims=True)) if masked else bins
+            curves = curves._replace(log_norm=log(total) + log_unit())
+        if self._centres:
+            curves.rules.append(_Rule(self.stack.densities_at_centres(arguments), *self._centres))
         if self._polynomials:
             nodes, weights = self._nodes(arguments)
             designs = self.designs(nodes + self.stack.origin)
