@@ -1,6 +1,7 @@
 """Models in HS3 come in with ROOT's likelihood, or are refused by name."""
 
 import json
+import os
 from itertools import pairwise
 from pathlib import Path
 
@@ -104,6 +105,36 @@ def test_functions_that_double_at_each_level_stay_small():
     workspace = bernhf.from_hs3(hs3)
     assert len(json.dumps(workspace.to_dict())) < 10_000
     assert np.isfinite(bernhf.Model(workspace).twice_nll())
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "message"),
+    [("mixture_dist", "summands", "over 1,000 pdfs"), ("product_dist", "factors", "twice")],
+)
+def test_distributions_that_double_at_each_level_are_refused_quickly(kind, key, message):
+    hs3, names = edited("gauss_exp"), [*(f"level{i}" for i in range(40)), "model"]
+    keys = {"type": kind} | ({"coefficients": [0.5]} if key == "summands" else {})
+    hs3["distributions"] += [{"name": a, key: [b, b], **keys} for a, b in pairwise(names)]
+    hs3["likelihoods"][0]["distributions"] = names[:1]
+    with pytest.raises(bernhf.InputError, match=message):
+        bernhf.from_hs3(hs3)
+
+
+@pytest.mark.parametrize("name", ["bernstein_bins", "gauss_exp", "version_0_3", "two_axes", "abs"])
+def test_a_mutated_file_is_read_or_refused(name):
+    rng, refused = np.random.default_rng(0), 0
+    others = [None, 0, -1, 1e300, 0.5, True, "", "m", "mu", "model", "b", [], [[]], ["m"], {}]
+    for _ in range(int(os.environ.get("MUTATIONS", "60"))):
+        hs3 = edited(name)
+        paths = [path for path in objects_in(hs3) if path[:1] != ("misc",)]
+        path = paths[rng.integers(len(paths))]
+        target = part(hs3, "/".join(path)) if path else hs3
+        target[str(rng.choice(list(target)))] = others[rng.integers(len(others))]
+        try:
+            bernhf.Model(bernhf.from_hs3(hs3)).twice_nll()
+        except bernhf.InputError:
+            refused += 1
+    assert refused
 
 
 def test_a_small_file_that_implies_a_huge_model_is_refused_quickly():

@@ -19,6 +19,9 @@ pytest.importorskip("uproot")
 
 FILES = Path(__file__).with_name("roofit_files")
 ANSWERS = json.loads((FILES / "zoo.json").read_text())
+#: ROOT normalises its Landau by a second approximation, which is worth 3e-6. Its integrals over
+#: bins are 2e-6 from the closed form for an exponential.
+ROOT_IS_APPROXIMATE = ("landau", "landau_tail", "only_bins_shape")
 COUNTS, CENTRES = np.array([75, 61, 66, 45, 38, 30]), np.arange(105, 160, 10)
 
 
@@ -55,13 +58,11 @@ def small(read, background="bkg", data="data_obs", **options):
 @pytest.mark.parametrize("name", ANSWERS)
 def test_a_pdf_has_roofits_likelihood_in_bins_and_on_events(read, name):
     answer = ANSWERS[name]
-    for data in ("bins", "events"):
+    for data, theirs in answer["changes"].items():
         model = bernhf.Model(read("zoo", data, name))
         changes = [model.twice_nll(point) - model.twice_nll() for point in answer["points"]]
-        start, *moved = answer[data]
-        # ROOT normalises its Landau by another approximation, which is worth 3e-6.
-        tolerance = 1e-5 if "landau" in name else 1e-6
-        assert changes == pytest.approx([value - start for value in moved], abs=tolerance), data
+        tolerance = 1e-5 if name in ROOT_IS_APPROXIMATE else 1e-6
+        assert changes == pytest.approx(theirs, abs=tolerance), data
 
 
 @pytest.mark.parametrize(

@@ -126,6 +126,55 @@ def add_binned(workspace):
         workspace.Import(made, RecycleConflictNodes=True)
 
 
+def add_others(workspace):
+    """Add the classes that the factory cannot make, and the pdfs of two observables."""
+    x, f, g, pull = (workspace[name] for name in ("x", "f", "g", "pull"))
+
+    def add(made):
+        workspace.Import(made, RecycleConflictNodes=True)
+
+    rate = ROOT.ProcessNormalization("rate", "", 2)
+    rate.addLogNormal(1.2, workspace["t1"])
+    rate.addAsymmLogNormal(0.8, 1.1, pull)
+    rate.addAsymmLogNormal(1.3, 0.9, workspace["a"])
+    rate.addOtherFactor(workspace["k"])
+    add(rate)
+    add(ROOT.RooCheapProduct("cheap", "", ROOT.RooArgList(f, g)))
+    add(ROOT.RooRatio("ratio", "", f, g))
+    add(ROOT.RooRealSumFunc("weighted", "", ROOT.RooArgList(f, g), ROOT.RooArgList(pull)))
+    workspace.factory("Gaussian::of_rates(x,m,sum::rates(rate,cheap,ratio,weighted))")
+    shape = ROOT.TH1D("frame", "", len(EDGES) - 1, array("d", EDGES))
+    slope = ROOT.RooArgList(workspace["slope"])
+    add(
+        ROOT.RooParametricShapeBinPdf(
+            "only_bins_shape", "", workspace["exponential"], x, slope, shape
+        )
+    )
+    add(ROOT.RooBinSamplingPdf("only_bins_sampled", "", x, workspace["gaussian"], 1e-10))
+    equal = ROOT.RooRealVar("x", "", 100, 160)
+    equal.setBins(4)
+    coarse = histogram("coarse", equal, [9, 4, 5, 1])
+    add(ROOT.RooHistPdf("interpolated", "", [x], coarse, 1))
+    workspace.factory("SUM::interpolated_and_peak(f*gaussian,interpolated)")
+    u, v = workspace.factory("u[0,3]"), workspace.factory("v[0,2]")
+    u.setBins(3)
+    v.setBins(2)
+    plane = ROOT.RooDataHist("plane", "", [u, v])
+    sideways = ROOT.RooDataHist("sideways", "", [v, u])
+    for i, count in enumerate([4, 9, 1, 6, 0, 3]):
+        plane.set(i, count, -1)
+        sideways.set(i, i + 1, -1)
+    workspace.Import(plane)
+    bins = ROOT.RooArgList([workspace[f"bin{i}"] for i in range(6)])
+    add(
+        ROOT.RooParametricHist2D(
+            "plane_bins", "", u, v, bins, ROOT.TH2D("h2", "", 3, 0, 3, 2, 0, 2)
+        )
+    )
+    add(ROOT.RooHistPdf("plane_histogram", "", [v, u], sideways))
+    workspace.factory("SUM::plane_sum(f*plane_histogram,plane_bins)")
+
+
 def zoo():
     workspace = ROOT.RooWorkspace("w")
     workspace.factory("x[100,160]").setBinning(ROOT.RooBinning(len(EDGES) - 1, array("d", EDGES)))
@@ -145,6 +194,7 @@ def zoo():
     workspace.Import(ROOT.RooModZPdf("modified_z_bernstein", "", x, *modified, series))
     add_splines(workspace)
     add_binned(workspace)
+    add_others(workspace)
     rng = random.Random(1)
     events = ROOT.RooDataSet("events", "", [x])
     for _ in range(40):
@@ -155,30 +205,35 @@ def zoo():
     return workspace
 
 
+def twice_nll(workspace, pdf, data, point):
+    for name, value in point.items():
+        workspace[name].setVal(value)
+    observables, total = ROOT.RooArgSet([workspace[x.GetName()] for x in data.get()]), 0
+    for i in range(data.numEntries()):
+        observables.assign(data.get(i))
+        total -= 2 * data.weight() * ROOT.TMath.Log(pdf.getVal(observables))
+    return total
+
+
 def likelihoods(workspace):
-    """Return -2 ln L of 50 expected events, at the start and at seeded points, for each pdf."""
-    rng, x, answers = random.Random(2), workspace["x"], {}
-    observables = ROOT.RooArgSet(x)
+    """Return seeded points for each pdf, and by how much -2 ln L of each dataset changes there."""
+    rng, answers = random.Random(2), {}
     for pdf in sorted(workspace.allPdfs(), key=lambda pdf: pdf.GetName()):
-        free = sorted((v for v in pdf.getParameters(observables) if not v.isConstant()), key=str)
-        start = {v.GetName(): v.getVal() for v in free}
-        points = [
-            start,
-            *(
-                {k: float(f"{v * rng.uniform(0.97, 1.03):.5g}") for k, v in start.items()}
-                for _ in range(2)
-            ),
+        kinds = {"plane": ["plane"], "only": ["bins"]}
+        datasets = [
+            workspace[n] for n in kinds.get(pdf.GetName().split("_")[0], ["bins", "events"])
         ]
-        answers[pdf.GetName()] = answer = {"points": points[1:], "bins": [], "events": []}
-        for point in [*points, start]:
-            for name, value in point.items():
-                workspace[name].setVal(value)
-            for name in ("bins", "events") if len(answer["bins"]) < len(points) else ():
-                data, total = workspace[name], 0
-                for i in range(data.numEntries()):
-                    x.setVal(data.get(i).getRealValue("x"))
-                    total -= 2 * data.weight() * ROOT.TMath.Log(pdf.getVal(observables))
-                answer[name].append(round(total, 9))
+        free = (v for v in pdf.getParameters(datasets[0]) if not v.isConstant())
+        start = dict(sorted((v.GetName(), v.getVal()) for v in free))
+        points = [
+            {name: float(f"{value * rng.uniform(0.97, 1.03):.5g}") for name, value in start.items()}
+            for _ in range(2)
+        ]
+        changes = {}
+        for data in datasets:
+            *moved, first = (twice_nll(workspace, pdf, data, point) for point in [*points, start])
+            changes[data.GetName()] = [round(value - first, 9) for value in moved]
+        answers[pdf.GetName()] = {"points": points, "changes": changes}
     return answers
 
 

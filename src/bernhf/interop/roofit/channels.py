@@ -6,7 +6,6 @@ so do the pdfs of a choice.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +23,7 @@ from bernhf.interop.roofit.translator import Classes, Parameters, Translator, pl
 from bernhf.interop.roofit.writing import Writer, shape_of
 
 CLASSES = Classes(FUNCTIONS, CURVES | BINNED_PDFS | COMPOSITE_PDFS)
-#: Sums within sums could double at each level. One pdf may come to this many samples.
-_MOST_SAMPLES = 1000
+#: A product of more factors than this is not looked into.
 _MOST_FACTORS = 100
 
 
@@ -113,10 +111,7 @@ class Channel:
         if isinstance(pdf, Histogram):
             return list(_leaves(steps_of_histogram(pdf)))
         with placed(pdf.place):
-            leaves = list(islice(_leaves(self.translator.density(pdf)), _MOST_SAMPLES + 1))
-            if len(leaves) > _MOST_SAMPLES:
-                pdf.refuse(f"it is a sum of over {_MOST_SAMPLES:,} pdfs")
-        return leaves
+            return list(_leaves(self.translator.density(pdf)))
 
     def samples_of(
         self, pdf: Component, name: str, events: Term, steps: Steps | None = None
@@ -139,8 +134,8 @@ class Channel:
                 choices[choice.index] = choice
                 sample["form"] = {"choice": choice.index, "index": index}
             samples.append(sample)
-        for index, choice in choices.items():
-            self._translation.choices.setdefault(index, []).append(choice)
+        for choice in choices.values():
+            self._translation.choices.setdefault(choice.index, []).append(choice)
         return samples
 
     def template(self, histogram: Histogram) -> Json:

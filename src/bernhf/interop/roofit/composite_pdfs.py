@@ -63,6 +63,12 @@ def _factor(scope: Scope, pdf: Component) -> Term:
 
 def expected_events(translator: Translator, pdf: Component) -> Term | None:
     """Return the number of events that a pdf expects, or None if it is not extended."""
+    if pdf.identity not in translator.expected:
+        translator.expected[pdf.identity] = _expected_events(translator, pdf)
+    return translator.expected[pdf.identity]
+
+
+def _expected_events(translator: Translator, pdf: Component) -> Term | None:
     with translator.inside(pdf) as scope:
         if pdf.kind == "RooExtendPdf":
             if pdf.text("_rangeName"):
@@ -177,7 +183,7 @@ def _choice(scope: Scope) -> Choice:
         Part(pdf.name, penalty * count, scope.translator.density(pdf))
         for pdf, count in zip(pdfs, counts, strict=True)
     ]
-    return Choice(index.name, int(state.value), state.constant, parts)
+    return Choice(parts, index.name, int(state.value))
 
 
 COMPOSITE_PDFS: dict[str, Callable[[Scope], Density]] = {

@@ -1,10 +1,15 @@
 """What a pdf comes to: a curve, bins of terms, a sum of pdfs, or a choice among pdfs."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
+from bernhf.errors import InputError
 from bernhf.interop.roofit.components import Axis
 from bernhf.interop.roofit.terms import Operand, Term
+
+#: Sums within sums could double at each level. One pdf may come to this many samples.
+MAX_PARTS = 1000
 
 
 class Shape(NamedTuple):
@@ -60,22 +65,34 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Mixture:
+class _Composite:
+    parts: list[Part]
+
+    def __post_init__(self) -> None:
+        if self.size > MAX_PARTS:
+            raise InputError(f"it is made of over {MAX_PARTS:,} pdfs")
+
+    @cached_property
+    def size(self) -> int:
+        """The number of curves and steps in it, each as often as it occurs."""
+        densities = (part.density for part in self.parts)
+        return sum(d.size if isinstance(d, _Composite) else 1 for d in densities)
+
+
+@dataclass(frozen=True)
+class Mixture(_Composite):
     """A sum of pdfs, each normalised over the axis, whose shares add up to 1."""
 
-    parts: list[Part]
     #: Whether it normalises its parts even where no observables are named, as in a product.
     always_normalised: bool = False
 
 
 @dataclass(frozen=True)
-class Choice:
+class Choice(_Composite):
     """Pdfs of which a discrete parameter picks one."""
 
     index: str
     start: int
-    fixed: bool
-    parts: list[Part]
 
 
 Density = Curve | Steps | Mixture | Choice

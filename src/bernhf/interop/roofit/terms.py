@@ -204,7 +204,7 @@ def at_point(curve: Term, x: float) -> Term:
     for term in upwards(curve, lambda term: not term.axes):
         operands = [new.get(operand, operand) for operand in term.operands]
         if term.operation == "table":
-            new[term] = table(*operands, **term.detail)
+            new[term] = table(operands[0], **term.detail)
         else:
             new[term] = apply(term.operation, *operands) if operands else term_of(x)
     return new.get(curve, curve)
@@ -212,7 +212,8 @@ def at_point(curve: Term, x: float) -> Term:
 
 def parts_of(whole: Term, operation: str, most: int) -> list[Term] | None:
     """Return the terms of a sum or the factors of a product, or None if there are over `most`."""
-    parts, waiting = [], [whole]
+    parts: list[Term] = []
+    waiting = [whole]
     while waiting and len(parts) + len(waiting) <= most:
         term = waiting.pop()
         if term.operation == operation:

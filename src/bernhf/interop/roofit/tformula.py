@@ -49,8 +49,8 @@ def _breit_wigner(x: Term, mean: Term | float = 0, width: Term | float = 1) -> T
     return width / (2 * math.pi) / ((x - mean) ** 2 + width * width / 4)
 
 
-_UNARY = ("exp", "log", "log10", "log1p", "expm1", "sqrt", "erf", "erfc", "abs", "floor", "ceil")
-_UNARY += ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "lgamma")
+_UNARY = ["exp", "log", "log10", "log1p", "expm1", "sqrt", "erf", "erfc", "abs", "floor", "ceil"]
+_UNARY += ["sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "lgamma"]
 #: By name in lower case, without `TMath::` or `std::`: the numbers of arguments, and the term.
 _FUNCTIONS: dict[str, tuple[range, Callable[..., Term]]] = {
     **{name: _same(name) for name in _UNARY},

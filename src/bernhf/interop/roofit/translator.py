@@ -40,6 +40,8 @@ class Parameters:
         self._values, self._renamed = values or {}, renamed or {}
         self.named = {*named, *self._values}
         self.variables: dict[str, Variable] = {}
+        #: Those of the variables with given values that the file leaves free.
+        self.held: list[str] = []
         self._terms: dict[str, Term] = {}
 
     def __contains__(self, name: object) -> bool:
@@ -51,6 +53,7 @@ class Parameters:
         if alias or known_as not in self._terms:
             name, variable = alias or known_as, component.variable()
             if name in self._values:
+                self.held += [] if variable.constant else [name]
                 variable = Variable(self._values[name], constant=True)
             if not isfinite(variable.value) or isnan(variable.lo) or isnan(variable.hi):
                 component.refuse("its value or its range is not a number")
@@ -87,6 +90,8 @@ class Translator:
         self.observables = {name: observable(name) for name in self.axes}
         #: Those of the data's observables that the model depends on.
         self.used_axes: set[str] = set()
+        #: The number of events of each pdf that has been asked for its own.
+        self.expected: dict[Hashable, Term | None] = {}
         self._terms: dict[Hashable, Term] = {}
         self._densities: dict[Hashable, Density] = {}
         self._depth = 0

@@ -58,7 +58,12 @@ class RooFiles:
     @property
     def notes(self) -> list[str]:
         """What the user should know of the translation."""
-        return self._translation.notes
+        held = (
+            f"{name} is held at the value given. Its workspace leaves it free, and so does Combine "
+            f"without --freezeParameters {name}."
+            for name in self._translation.parameters.held
+        )
+        return [*held, *self._translation.notes]
 
     @property
     def indices(self) -> set[str]:

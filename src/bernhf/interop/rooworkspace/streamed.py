@@ -37,13 +37,13 @@ class DamageError(Exception):
 
 
 class Member(NamedTuple):
-    """One entry of a streamer. `length` is that of a fixed array, and `count` names another's."""
+    """One entry of a streamer. `length` is that of a fixed array, and `counter` holds another's."""
 
     name: str
     code: int
     type_name: str = ""
     length: int = 0
-    count: str = ""
+    counter: str = ""
 
 
 #: These classes write themselves by hand, so a file may have no streamer for them, or a wrong one.
@@ -197,24 +197,22 @@ class Buffer:
     def _container(self, type_name: str, at: int) -> Any:
         """Return a container of the standard library, which follows a byte count and a version."""
         at += 6
+        if type_name == "vector<pair<double,double> >":  # a version, all firsts, and all seconds
+            at += 2 if _short(self.content, at)[0] > 0 else 6
+            return self._array(_DOUBLE, at + 4, 2 * self._size(at)).reshape(2, -1).T
         if type_name == "string":
             return self.string(at)[0]
         if type_name in ("vector<double>", "vector<int>"):
             return self._array(_DOUBLE if "double" in type_name else _INT, at + 4, self._size(at))
         if type_name.startswith("vector<") and type_name.endswith("*>"):
             return self._pointers(at)[0]
-        size, at, items = self._size(at), at + 4, []
-        item: Any
+        if type_name != "set<string>":
+            raise DamageError(f"a member is a {type_name}, which was not expected")
+        size, at, strings = self._size(at), at + 4, []
         for _ in range(size):
-            if type_name in ("set<string>", "vector<string>"):
-                item, at = self.string(at)
-            elif type_name == "vector<vector<double> >":
-                item = self._array(_DOUBLE, at + 4, self._size(at))
-                at += 4 + item.nbytes
-            else:
-                raise DamageError(f"a member is a {type_name}, which was not expected")
-            items.append(item)
-        return items
+            text, at = self.string(at)
+            strings.append(text)
+        return strings
 
     def read(self, member: Member, at: int, offsets: Mapping[str, int]) -> Any:
         """Return the value of a member that `locate` has found."""
@@ -224,7 +222,7 @@ class Buffer:
         if code in _FORMATS:
             return _FORMATS[code].unpack_from(self.content, at)[0]
         if code - _COUNTED_ARRAY in _FORMATS:  # a flag says whether the array exists
-            size = self._size(offsets[member.count]) if self.content[at] else 0
+            size = self._size(offsets[member.counter]) if self.content[at] else 0
             return self._array(code - _COUNTED_ARRAY, at + 1, size)
         if code == _TSTRING:
             return self.string(at)[0]

@@ -28,7 +28,7 @@ _FOR_BOTH: dict[int | str, int] = {0: LINEAR, 1: EXPONENTIAL, 2: PARABOLIC, 3: P
 _FOR_BOTH |= {5: SMOOTH_EXPONENTIAL, "code4": SMOOTH_EXPONENTIAL}
 _FOR_BOTH |= {"lin": LINEAR, "log": EXPONENTIAL, "parabolic": PARABOLIC}
 _FOR_BOTH |= {"code0": LINEAR, "code1": EXPONENTIAL}
-_BY_NAME = {
+_BY_NAME: dict[str, dict[int | str, int]] = {
     "normsys": _FOR_BOTH | {4: SMOOTH_EXPONENTIAL},  # ROOT's 4 means 5 for a normsys
     "histosys": _FOR_BOTH | dict.fromkeys((4, "poly6", "code4p"), SMOOTH) | {6: SMOOTH_RATIO},
 }

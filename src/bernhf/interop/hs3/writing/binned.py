@@ -185,9 +185,9 @@ class BinnedSample:
             terms = (term_of(out, f"{self._stem}_in_bin", quantities[i]) for i in self._kept)
             functions.append([out.function(f"{self._stem}_in_bin", term) for term in terms])
         for modifier in self._of_type("bincount"):
-            names = _members(self._model, modifier["name"], sample.channel)
+            members = _members(self._model, modifier["name"], sample.channel)
             one = out.constant(f"{self._stem}_one", 1)
-            functions.append([out.symbol(name) if name else one for name in names])
+            functions.append([out.symbol(name) if name else one for name in members])
         if overall:
             functions.append([out.product(f"{self._stem}_overall", overall)] * len(nominal))
         return nominal, functions

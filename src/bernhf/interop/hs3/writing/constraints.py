@@ -1,5 +1,8 @@
 """The constraints on parameters, as distributions of auxiliary data."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from scipy.special import kl_div
 
@@ -41,13 +44,13 @@ class Constraints:
             if self.is_standard(sample, modifier)
         }
 
-    def _is_plain(self, modifier: Json) -> bool:
+    def _is_plain(self, modifier: Mapping[str, Any]) -> bool:
         data, i = modifier["data"], self._parameters.index(modifier["name"])
         return bool(
             self._is_unit[i] and "interpolation" not in data and data.get("smoothing", 1) == 1
         )
 
-    def is_standard(self, sample: Sample, modifier: Json) -> bool:
+    def is_standard(self, sample: Sample, modifier: Mapping[str, Any]) -> bool:
         """Say whether a systematic on a sample is what readers take a modifier of its type for."""
         spec = sample.spec
         if not len(sample.channel.kept) or is_mixture(sample.channel.spec):

@@ -43,7 +43,7 @@ def translated(
     def table(table: Table, x: str) -> str:
         return _table(out, wish, table, x if x.isidentifier() else out.function(f"{wish}_at", x))
 
-    operations = _OPERATIONS | {"name": symbol, "table": table}
+    operations: dict[str, Callable[..., str]] = {**_OPERATIONS, "name": symbol, "table": table}
     defined: dict[str, str] = {}
     for name, definition in expression.definitions:
         defined[name] = out.function(f"{name}_definition", definition.run(operations, defined))
