@@ -33,7 +33,7 @@ def _counting(folder, bins, systematics):
     names = [f"c{k}" for k in range(bins)]
     rows = [
         ["imax *\njmax *\nkmax *\nbin", *names],
-        ["observation", *rng.poisson(background)],
+        ["observation", *background.round().astype(int)],
         ["bin", *np.repeat(names, 2)],
         ["process", *["s", "b"] * bins],
         ["process", *[0, 1] * bins],
@@ -73,7 +73,10 @@ def _row(name, folder):
     words = ["combine", "card.root", *_HYBRID, "--rMax", round(3 * limit.observed, 1)]
     theirs, printed = clock(lambda: run_combine(*words, cwd=folder), 0, warm=False)
     value, error = map(float, re.search(r"Limit: r < (\S+) \+/- (\S+)", printed).groups())
-    agree(name, limit.observed, value, 3 * np.hypot(error, limit.error))
+    # Combine quotes the width of its last bracket. About one in 40 of its signal toys is in the
+    # tail, and ln CLs falls by 3 or more from no signal to the limit.
+    from_toys = value * (40 / _TOYS) ** 0.5 / 3
+    agree(name, limit.observed, value, 3 * np.linalg.norm([error, from_toys, limit.error]))
     return [name, seconds, whole, theirs, theirs / seconds, theirs / whole, limit.observed, value]
 
 
