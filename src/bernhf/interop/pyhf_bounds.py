@@ -45,7 +45,8 @@ def _test_fits(fitter: Fitter, test_poi: float, cl: float) -> tuple[list[Floats]
         test = UpperTest(poi_profile(fitter), "qtilde")
         observed += [test.profile.fitter.valid_best_fit().values, test.profile.point(0.0)]
         with suppress(BernhfError):
-            tested.append(float(test.limits(1 - cl).max()))
+            limits = test.limits(1 - cl)  # one that does not exist is infinite
+            tested.append(float(limits[np.isfinite(limits)].max()))
         for value in tested:
             with suppress(BernhfError):
                 observed.append(test.profile.point(value))
