@@ -21,7 +21,7 @@ def continuum(slope=-0.025):
 
 
 def histogram(contents, weight=1.0):
-    out = hist.Hist(hist.axis.Variable(EDGES), storage=hist.storage.Weight())
+    out = hist.Hist(hist.axis.Variable(EDGES, label="m [GeV]"), storage=hist.storage.Weight())
     out[...] = np.transpose([contents, weight * contents])
     return out
 

@@ -35,7 +35,7 @@ EDITS = [
 
 
 def histogram(contents, errors, kind=hist.storage.Weight):
-    out = hist.Hist(hist.axis.Regular(len(contents), 0, 10), storage=kind())
+    out = hist.Hist(hist.axis.Regular(len(contents), 0, 10, label="m [GeV]"), storage=kind())
     out[...] = (
         np.transpose([contents, np.square(errors)]) if kind is hist.storage.Weight else contents
     )

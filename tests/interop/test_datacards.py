@@ -91,7 +91,7 @@ def test_the_command_writes_a_workspace_from_any_folder(cli, card, tmp_path):
     assert workspace == bernhf.from_datacard(path)
     config = workspace.measurement()["config"]
     assert config["groups"] == {"scales": ["jes"], "autoMCStats": ["prop_bina"]}
-    assert workspace["channels"][0]["axes"] == [{"edges": [0, 5, 10]}]
+    assert workspace["channels"][0]["axes"] == [{"name": "m [GeV]", "edges": [0, 5, 10]}]
     assert bernhf.Model(workspace).expected({"jes": 1, "r": 0}) == pytest.approx([10, 6], rel=1e-6)
 
 
@@ -158,6 +158,24 @@ def test_words_in_shapes_lines(card):
         11,
         7,
     ]
+
+
+def test_histograms_in_a_table_are_those_in_root(card, tmp_path):
+    shapes = {"sig,nominal": [1, 3], "bkg,nominal": [9, 6], "data_obs,nominal": [11, 7]}
+    shapes |= {"bkg,jesUp": [10, 6], "bkg,jesDown": [8, 7]}
+    rows = [
+        f"a,{labels},{i},{n},{n}" for labels, bins in shapes.items() for i, n in enumerate(bins)
+    ]
+    header = "channel,process,systematic,bin,sum_w,sum_ww"
+    (tmp_path / "shapes.csv").write_text("\n".join([header, *rows]))
+    text = SHAPES + "jes shape - 1\na autoMCStats 10"
+    line = "shapes * * shapes.csv $CHANNEL:$PROCESS $CHANNEL:$PROCESS:$SYSTEMATIC,sum_w:sum_ww"
+    from_table = bernhf.from_datacard(card("\n".join([line, *text.splitlines()[1:]])))
+    from_root = bernhf.from_datacard(card(text))
+    assert from_table["observations"] == from_root["observations"]
+    values = {"jes": 0.7, "prop_bina_sig_count[1]": 1.2}
+    nlls = [bernhf.Model(one).twice_nll(values) for one in (from_table, from_root)]
+    assert nlls[0] == pytest.approx(nlls[1], rel=1e-12)
 
 
 def test_of_several_cycles_the_one_that_root_reads_is_taken(card, tmp_path):

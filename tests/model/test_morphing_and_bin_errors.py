@@ -62,6 +62,26 @@ def test_one_shift_has_the_closed_form_of_barlow_and_beeston():
     assert bernhf.fit(one_channel(samples, [seen])).values["mc[0]"] == pytest.approx(pull, abs=1e-6)
 
 
+def test_one_crowded_bin_does_not_widen_the_block_of_every_other():
+    bins, first = 60, np.arange(60) == 0
+    samples = [
+        sample(
+            f"s{i}",
+            np.full(bins, 5.0),
+            modifier("k") if i else modifier("mu"),
+            modifier("all", "binshift", 0.5 * ~first),
+            modifier(f"count{i}", "bincount", 4.0 * first),
+        )
+        for i in range(6)
+    ]
+    samples[0]["data"] = np.linspace(1, 9, bins)
+    model = bernhf.Model(one_channel(samples, np.full(bins, 33)))
+    assert model.likelihood.cells.per_bin.blocks[:2] == (11, 6)
+    assert_derivatives_match_differences(model, model.parameters.start + 0.1)
+    result = bernhf.fit(model)
+    assert model.gradient(dict(result.values))[1:] == pytest.approx(0, abs=1e-5)
+
+
 SHIFT = modifier("mc", "binshift", [1, 0])
 
 

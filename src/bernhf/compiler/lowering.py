@@ -140,10 +140,10 @@ def obstacles(channels: Sequence[Json], settings: Mapping[str, Json]) -> Iterato
                 places[shift_feature].append({"channel": channel["name"], "modifier": name})
     for name, feature in constraint_features(channels, settings).items():
         places[feature].append({"parameter": name})
-    for (feature, nearest), (first, *others) in places.items():
+    for (lacking, nearest), (first, *others) in places.items():
         place = place_of(**first) + (f", and {len(others):,} more" if others else "")
         remedy = f"{nearest}, which is an approximation."
-        yield Problem(place, f"stock pyhf cannot hold {feature}", remedy)
+        yield Problem(place, f"stock pyhf cannot hold {lacking}", remedy)
 
 
 def lower(source: Json) -> None:

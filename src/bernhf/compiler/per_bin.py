@@ -91,7 +91,7 @@ def per_bin_modifiers(
 
     `poisson` names the staterrors that have Poisson constraints.
     """
-    found = {}
+    by_channel = {}
     offsets: Counter[str] = Counter()  # a staterror numbers its bins through the sorted channels
     for channel in sorted(channels, key=lambda channel: channel["name"]):
         carriers = defaultdict(list)
@@ -100,10 +100,10 @@ def per_bin_modifiers(
                 if modifier["type"] in PER_BIN:
                     nominal = np.array(sample["data"], dtype=float)
                     carriers[modifier["name"]].append(_Carrier(nominal, modifier, split))
-        found[channel["name"]] = [
+        by_channel[channel["name"]] = [
             _describe(n, c, offsets[n], n in poisson) for n, c in carriers.items()
         ]
         for name, (first, *_) in carriers.items():
             if first.modifier["type"] == "staterror":
                 offsets[name] += len(first.nominal)
-    return found
+    return by_channel

@@ -32,9 +32,9 @@ def _sum(a: Products, b: Products, sign: float = 1) -> Products:
 
 
 def _product(a: Products, b: Products) -> Products:
-    if len(a) * len(b) > _MOST_PRODUCTS or any(own & other for own in a for other in b):
+    if len(a) * len(b) > _MOST_PRODUCTS or any(names & other for names in a for other in b):
         raise NoProducts
-    terms = ({own | other: x * y} for own, x in a.items() for other, y in b.items())
+    terms = ({names | other: x * y} for names, x in a.items() for other, y in b.items())
     return reduce(_sum, terms)
 
 

@@ -26,12 +26,12 @@ def poisson_names(settings: Mapping[str, Json]) -> set[str]:
 
 def stated(group: CompiledSet, settings: Mapping[str, Json]) -> Json:
     """Return the part of the settings that concerns one set, over that set's defaults."""
-    own = {
+    entries = {
         key: [value[i] for i in group.indices] if isinstance(value, list) else value
         for key, value in settings.get(group.source, {}).items()
     }
     single = settings.get(group.members[0], {}) if group.kind == "coefficient" else {}
-    return group.defaults | own | single | {"name": group.name}
+    return group.defaults | entries | single | {"name": group.name}
 
 
 def poisson_constraint(group: CompiledSet, settings: Mapping[str, Json]) -> Json:

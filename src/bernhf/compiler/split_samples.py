@@ -67,9 +67,9 @@ def split_sample(
         functions = [*functions, ([], 0.0)] if relative else functions
     products = list(product(functions, product(*_terms(workspace, channel, sample))))
     pieces: list[Json] = []
-    for (own, size), terms in products:
+    for (factor_names, size), terms in products:
         coefficients = [name for name, _ in terms if name is not None]
-        names = [*own, *coefficients]
+        names = [*factor_names, *coefficients]
         piece = {"name": sample["name"], "data": sample["data"], "modifiers": stock}
         if len(products) > 1 or np.any(size != 1):
             weights = size * np.prod([weight for _, weight in terms], axis=0)
@@ -77,7 +77,7 @@ def split_sample(
             piece["modifiers"] = [_on_piece(modifier, weights, not pieces) for modifier in stock]
         if len(products) > 1 and (names or any(p["name"] == sample["name"] for p in pieces)):
             piece["name"] = name_sample("_".join([sample["name"], *names]), *names)
-        stock_names = [*own, *(normfactors[name] for name in coefficients)]
+        stock_names = [*factor_names, *(normfactors[name] for name in coefficients)]
         factors = [{"name": name, "type": "normfactor", "data": None} for name in stock_names]
         pieces.append(piece | {"modifiers": [*piece["modifiers"], *factors]})
     return pieces

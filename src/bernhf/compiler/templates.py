@@ -62,10 +62,10 @@ class Templates:
 
     @np.errstate(all="ignore")
     def _products(self, sample: Json) -> Products:
-        own = {m["name"] for m in sample["modifiers"] if m["type"] == "normfactor"}
+        on_sample = {m["name"] for m in sample["modifiers"] if m["type"] == "normfactor"}
         functions = (substituted(function, self.constants) for function in scale_functions(sample))
         in_bins = ([substituted(q, self.constants) for q in bins] for bins in bin_functions(sample))
-        return expanded(functions, in_bins, self._normfactors - own)
+        return expanded(functions, in_bins, self._normfactors - on_sample)
 
     def obstacles(self) -> Iterator[tuple[str, Problem]]:
         """Yield each parameter that stock pyhf cannot hold where it stands, with the reason."""

@@ -131,19 +131,19 @@ def compile(
     refuse_what_pyhf_lacks(workspace, measurement)
     source, approximation = _approximated(workspace, freeze_shapes, bin_events, settings)
     compiled = compile_workspace(source, measurement=measurement, note=approximation)
-    found = reach(make_fitter(source, settings), test_poi, cl)
-    if found.bounds:
+    reached = reach(make_fitter(source, settings), test_poi, cl)
+    if reached.bounds:
         compiled = compile_workspace(
-            source, measurement=measurement, bounds=found.bounds, note=approximation
+            source, measurement=measurement, bounds=reached.bounds, note=approximation
         )
-    compiled, modes = tuned(source, compiled, found) if tune else (compiled, {})
+    compiled, modes = tuned(source, compiled, reached) if tune else (compiled, {})
     parts = {one.name: getattr(compiled, one.name) for one in fields(compiled) if one.init}
-    parts["notes"] = (*compiled.notes, *found.notes)
+    parts["notes"] = (*compiled.notes, *reached.notes)
     return Export(
         **parts,
-        bounds=found.bounds,
+        bounds=reached.bounds,
         approximation=approximation,
-        on_edge=found.on_edge,
+        on_edge=reached.on_edge,
         modes=modes,
         source=source,
     )
@@ -183,10 +183,10 @@ def to_pyhf(
     """
     # Compiling first refuses what pyhf cannot hold before any fit is spent on it.
     compiled = compile_workspace(workspace, measurement=measurement, bounds=bounds)
-    found = reach(make_fitter(workspace, Settings(measurement=measurement)))
-    if found.bounds.keys() - (bounds or {}).keys():
-        wanted = {**found.bounds, **(bounds or {})}
+    reached = reach(make_fitter(workspace, Settings(measurement=measurement)))
+    if reached.bounds.keys() - (bounds or {}).keys():
+        wanted = {**reached.bounds, **(bounds or {})}
         compiled = compile_workspace(workspace, measurement=measurement, bounds=wanted)
     if tune:
-        compiled, _ = tuned(Workspace(workspace), compiled, found, kept=bounds or ())
+        compiled, _ = tuned(Workspace(workspace), compiled, reached, kept=bounds or ())
     return compiled.pyhf_model_and_data()

@@ -104,11 +104,11 @@ class Counterpart:
         self, pdf: "pyhf.Model", their_data: Any, our_data: Any, centre: Floats, count: int
     ) -> list[tuple[float, float]]:
         """Return at up to `count` points the difference in -2 ln L, and what rounding allows."""
-        noise, found = round_off(as_array(their_data)), []
+        noise, gaps = round_off(as_array(their_data)), []
         for point in self._points(centre, count):
             if np.isfinite(ours := self.model.twice_nll(point, our_data)):
                 with np.errstate(all="ignore"):
                     theirs = -2 * as_array(pdf.logpdf(self.theirs(point), their_data))[0]
                 gap = float(np.nan_to_num(abs(theirs - ours), nan=np.inf, posinf=np.inf))
-                found.append((gap, RELATIVE * max(abs(ours), 1) + noise))
-        return found
+                gaps.append((gap, RELATIVE * max(abs(ours), 1) + noise))
+        return gaps

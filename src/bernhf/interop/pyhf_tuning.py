@@ -97,12 +97,12 @@ def _start_polynomials(
             if unbounded[i] and fit.names[i] in compiled.names and fit.names[i] not in kept
         ]
         if members:
-            own = [settings[compiled.names[fit.names[i]][0]] for i in members]
-            _narrow(own, ends[:, members].T)
+            entries = [settings[compiled.names[fit.names[i]][0]] for i in members]
+            _narrow(entries, ends[:, members].T)
 
 
 def tuned(
-    workspace: Workspace, compiled: Compilation, found: Reach, kept: Collection[str] = ()
+    workspace: Workspace, compiled: Compilation, reached: Reach, kept: Collection[str] = ()
 ) -> tuple[Compilation, dict[str, Modes]]:
     """Return the compilation as pyhf can fit it, and its modes by polynomial.
 
@@ -110,7 +110,7 @@ def tuned(
     """
     noise = round_off(np.concatenate([entry["data"] for entry in compiled.spec["observations"]]))
     # A fit to sidebands says nothing of what the masks hide, so it is no place to start.
-    fit = None if found.fit is None or blind_values(found.fit.fitter) else found.fit
+    fit = None if reached.fit is None or blind_values(reached.fit.fitter) else reached.fit
     worst = _WORST_CONDITION_IF_NOISY if noise > _SLSQP_STEP else _WORST_CONDITION
     modes = dict(needed_modes(workspace, compiled, kept, worst))
     replaced = {name for one in modes.values() for name in one.coefficients}
@@ -130,7 +130,7 @@ def tuned(
         measurement = next(m for m in spec["measurements"] if m["name"] == compiled.measurement)
         settings = by_name(measurement)
         _start_at_best_fit(settings, compiled, fit)
-        _start_polynomials(settings, compiled, modes.values(), fit, found.ends, kept)
+        _start_polynomials(settings, compiled, modes.values(), fit, reached.ends, kept)
         measurement["config"]["parameters"] = list(settings.values())
         notes.append("For pyhf's optimisers, the free parameters start at or near our best fit.")
     if coarse:

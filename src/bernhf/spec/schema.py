@@ -44,11 +44,11 @@ def _validator(name: str) -> Any:
     schema = _schema(name)
     standard = jsonschema.validators.validator_for(schema)
     check_items = standard.VALIDATORS["items"]
-    definitions = {key: schema[key] for key in ("$schema", "definitions", "$defs") if key in schema}
+    definitions = {key: part for key, part in schema.items() if key in ("$schema", "definitions")}
     quick: dict[int, Any] = {}
 
     def items(validator: Any, rule: Any, instance: Any, rules: Any) -> Iterator[Any]:
-        if not (isinstance(instance, list) and isinstance(rule, dict)) or "prefixItems" in rules:
+        if not (isinstance(instance, list) and isinstance(rule, dict)):
             yield from check_items(validator, rule, instance, rules)
             return
         if id(rule) not in quick:

@@ -142,8 +142,8 @@ def _missing_key(
 
 
 def _wrong_choice(steps: Steps, value: Any, choices: list[Any]) -> Violation:
-    found = quoted(value) if isinstance(value, str) else _kind(value)
+    given = quoted(value) if isinstance(value, str) else _kind(value)
     if len(choices) == 1:
-        return Violation(steps, f"cannot be {found}", f"Write {json.dumps(choices[0])}.")
+        return Violation(steps, f"cannot be {given}", f"Write {json.dumps(choices[0])}.")
     word = value[:50] if isinstance(value, str) else ""
-    return Violation(steps, f"cannot be {found}", suggest(word, map(str, choices)))
+    return Violation(steps, f"cannot be {given}", suggest(word, map(str, choices)))

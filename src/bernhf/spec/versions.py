@@ -42,17 +42,13 @@ def _version_of_keys(part: Json, kind: str) -> int:
     return max((version for key, version in _KEYS[kind].items() if key in part), default=1)
 
 
-def _function_version(function: Json) -> int:
-    return _version_of_keys(function, "function")
-
-
 def _sample_versions(sample: Json) -> Iterator[int]:
     yield _version_of_keys(sample, "sample")
     yield 3 if needs_format_3(sample) else 1
     shape = sample.get("shape", {})
     yield _SHAPES.get(shape.get("type"), 1)
-    for quantity in filter(is_derived, [sample.get("yield"), shape, *shape.values()]):
-        yield _function_version(quantity)
+    for quantity in filter(is_derived, [sample.get("yield", 0), shape, *shape.values()]):
+        yield _version_of_keys(quantity, "function")
     for modifier in sample["modifiers"]:
         kind, data = modifier["type"], modifier["data"]
         if kind in _MODIFIERS:
@@ -60,7 +56,7 @@ def _sample_versions(sample: Json) -> Iterator[int]:
         if kind == "bernstein":
             yield from map(format_of, data.get("coordinates", ()))
         if kind == "factor":
-            yield _function_version(data)
+            yield _version_of_keys(data, "function")
         elif kind in _KEYS and not _KEYS[kind].keys().isdisjoint(data):
             yield _version_of_keys(data, kind)
 

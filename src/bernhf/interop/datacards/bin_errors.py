@@ -53,15 +53,16 @@ def add_bin_errors(
     together, apart = (total_error > 0) & ~few, (total_error > 0) & few
     events = _effective_events(contents, errors)
     counted = apart & (contents >= _ONE_EVENT * errors) & (events <= rule.threshold)
-    shared, names = new_name(f"prop_bin{channel}"), {}
-    for process, own_errors, own_events, is_counted in zip(
+    shared = new_name(f"prop_bin{channel}")
+    names: dict[str, None] = {}
+    for process, process_errors, process_events, is_counted in zip(
         processes, errors, events, counted, strict=True
     ):
-        stem, shifts = f"prop_bin{channel}_{process.sample['name']}", process.unit * own_errors
+        stem, shifts = f"prop_bin{channel}_{process.sample['name']}", process.unit * process_errors
         for wish, kind, data in (
             (None, "binshift", shifts * together),
             (stem, "binshift", shifts * (apart & ~is_counted)),
-            (f"{stem}_count", "bincount", own_events * is_counted),
+            (f"{stem}_count", "bincount", process_events * is_counted),
         ):
             if data.any():
                 name = shared if wish is None else new_name(wish)

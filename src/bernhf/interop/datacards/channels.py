@@ -24,9 +24,11 @@ from bernhf.interop.datacards.morphing import (
 )
 from bernhf.interop.datacards.parameters import CardParameters
 from bernhf.interop.datacards.shapes import Shape, Shapes
+from bernhf.interop.datacards.tables import TableHistogram
 from bernhf.spec.problems import input_error, quote, within
-from bernhf.spec.size_limits import MAX_CELLS, MAX_VALUES
+from bernhf.spec.size_limits import MAX_VALUES
 
+_Histogram = TH1 | TableHistogram
 #: How far the card's number may be from a histogram's total, as Combine has it.
 _RATE_TOLERANCE, _DATA_TOLERANCE = 0.01, 0.005
 #: Bins whose sizes differ by less than this share are equal.
@@ -114,12 +116,14 @@ class Channels:
                 f"As in Combine, a shape does nothing to a counted process: line {lines}."
             )
         nominal = (p.nominal for processes in self._processes.values() for p in processes)
-        self._most_bins = max((len(h.counts) for h in nominal if isinstance(h, TH1)), default=0)
+        self._most_bins = max(
+            (len(h.counts) for h in nominal if isinstance(h, _Histogram)), default=0
+        )
 
     def _shape(self, column: Column, variation: str = "", required: bool = True) -> Shape:
         shape = self._shapes.get(column, variation, required)
         self._numbers += len(getattr(shape, "counts", ()))
-        if self._numbers > (MAX_VALUES if variation else MAX_VALUES + MAX_CELLS):
+        if self._numbers > MAX_VALUES:
             raise input_error(f"the card's histograms have over {MAX_VALUES:,} bins in all")
         return shape
 
@@ -174,7 +178,7 @@ class Channels:
             kinds = {_kind(shape) for shape in [data, *(process.nominal for process in processes)]}
             if len(kinds) > 1:
                 raise input_error(f"it mixes {' with '.join(sorted(kinds))}", "Use one kind.")
-            if name in self._card.bin_errors and not isinstance(data, TH1):
+            if name in self._card.bin_errors and not isinstance(data, _Histogram):
                 self._card.notes.append(
                     f"autoMCStats needs TH1s, which {quote(name)} does not have."
                 )
@@ -182,7 +186,7 @@ class Channels:
         if data is None:
             keys, seen = {}, {"data": [float(f"{self._card.observed[name]:f}")]}
             samples = [self._finished(p, {"data": [p.scale], "modifiers": []}) for p in processes]
-        elif isinstance(data, TH1):
+        elif isinstance(data, _Histogram):
             keys, seen = _axes(data), {"data": single_precision(data.counts).tolist()}
             samples = self._of_histograms(name, len(data.counts))
         else:
@@ -220,7 +224,7 @@ class Channels:
             with within(column_place(process.column)):
                 sides = [side for morph in process.morphs for side in (morph.up, morph.down)]
                 for histogram in [process.nominal, *sides]:
-                    if not isinstance(histogram, TH1) or len(histogram.counts) != bins:
+                    if not isinstance(histogram, _Histogram) or len(histogram.counts) != bins:
                         cause = f"it is not a TH1 with the {bins} bins of the data"
                         raise input_error(cause, place=getattr(histogram, "place", "a variation"))
                 nominal, logarithmic = single_precision(process.nominal.counts), process.logarithmic
@@ -307,13 +311,15 @@ class Channels:
 def _kind(shape: Shape) -> str:
     if shape is None:
         return "counts (FAKE)"
-    return "TH1s" if isinstance(shape, TH1) else "objects of a RooWorkspace"
+    return "TH1s" if isinstance(shape, _Histogram) else "objects of a RooWorkspace"
 
 
-def _axes(data: TH1) -> Json:
+def _axes(data: _Histogram) -> Json:
     """Combine numbers the bins, and so takes edges that do not rise, which are then left out."""
-    edges = data.edges
-    return {"axes": [{"edges": edges.tolist()}]} if (np.diff(edges) > 0).all() else {}
+    name = {"name": data.axis_title} if data.axis_title else {}
+    return (
+        {"axes": [{**name, "edges": data.edges.tolist()}]} if np.diff(data.edges).min() > 0 else {}
+    )
 
 
 def _check_sideband(process: _Process, nuisance: Nuisance, value: Effect) -> None:

@@ -158,12 +158,12 @@ def _names_in_expressions(channels: list[Json], parameters: CardParameters) -> s
     """Return the parameters that expressions name, once the card's formulas stand in theirs."""
     names, replaced = set(), set(parameters.functions_in_workspaces())
     for sample, channel in _samples(channels):
-        own = parameters_in(sample, channel)
-        if formulas := replaced.intersection(own):
+        named = parameters_in(sample, channel)
+        if formulas := replaced.intersection(named):
             definitions = parameters.definitions(sorted(formulas))
             sample["definitions"] = sample.get("definitions", {}) | definitions
-            own = parameters_in(sample, channel)
-        names.update(own)
+            named = parameters_in(sample, channel)
+        names.update(named)
     return names
 
 

@@ -31,6 +31,8 @@ _CONTENTS = {
 _HAS_LENGTH = 0x40000000
 #: A part starts with its length and its version.
 _PART_HEAD = 6
+#: The size of a TObject, and the length from which a text's own takes more than one byte.
+_OBJECT, _LONG_TEXT = 10, 255
 #: Between the axes and the contour levels: two shorts for bars, and eight doubles of statistics.
 _STATISTICS = 2 * 2 + 8 * 8
 #: A histogram at the limit on bins, with its errors, its edges and room for labels.
@@ -92,6 +94,16 @@ class TH1:
             if bins != len(self.counts) or len(edges) not in (0, bins + 1):
                 raise ValueError
             return edges if len(edges) else np.linspace(lo, hi, bins + 1)
+
+    @cached_property
+    def axis_title(self) -> str:
+        """The title of the x axis. It follows the axis's name, and each starts with its length."""
+        with self._reading():
+            start = self._x_axis + 2 * _PART_HEAD + _OBJECT
+            start += 1 + struct.unpack_from("B", self._raw, start)[0]
+            (length,) = struct.unpack_from("B", self._raw, start)
+            title = self._raw[start + 1 : start + 1 + length].decode(errors="replace")
+            return title if length < _LONG_TEXT else ""
 
     @cached_property
     def errors(self) -> Floats:

@@ -87,9 +87,9 @@ def _histosys(
 
 
 def _rescaled(values: Floats, total: float) -> Floats:
-    if not (own_total := values.sum()) > 0:
-        raise input_error(f"a histogram adds up to {own_total:g}", "A shape needs a total above 0.")
-    return values * (total / own_total)
+    if not (present := values.sum()) > 0:
+        raise input_error(f"a histogram adds up to {present:g}", "A shape needs a total above 0.")
+    return values * (total / present)
 
 
 def pdf_sample(
@@ -142,6 +142,6 @@ def counts_sample(
     variations = [v._replace(up=side(v.up), down=side(v.down)) for v in variations]
     if not (modifiers := variations and _histosys(start, start, variations, logarithmic)):
         return {"data": (unit * yields_at_nominal(nominal, logarithmic)).tolist(), "modifiers": []}
-    morphing = {"logarithmic": True, "normalized": True} if logarithmic else {}
-    morphing = {**morphing, "floor": FLOOR * unit}
+    morphing: Json = {"logarithmic": True, "normalized": True} if logarithmic else {}
+    morphing["floor"] = FLOOR * unit
     return {"data": start.tolist(), "morphing": morphing, "modifiers": modifiers}

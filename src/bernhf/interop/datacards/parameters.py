@@ -22,6 +22,7 @@ from bernhf.interop.datacards.card import (
 )
 from bernhf.interop.datacards.morphing import Json, log_normal
 from bernhf.interop.datacards.shapes import Shapes
+from bernhf.shapes.expression import RESERVED
 from bernhf.shapes.quantities import Quantity, closed, is_derived, names_in, value_of
 from bernhf.spec.problems import input_error, quote
 
@@ -52,11 +53,9 @@ def _param_setting(words: list[str]) -> Json:
         setting["sigmas_below"] = [-number(below)]
     if min(setting["sigmas"] + setting.get("sigmas_below", [])) <= 0:
         raise input_error(f"the error {quote(words[1])} is not above 0")
-    if len(words) == 3:
-        lo, hi = interval(words[2])
+    if len(words) == 3 or (words[2:3] and words[2].startswith("[")):
+        lo, hi = interval("".join(words[2:]))
         setting |= {"inits": [min(max(mean, lo), hi)], "bounds": [[lo, hi]]}
-    elif len(words) > 3 and words[2].startswith("["):
-        raise input_error("the range has spaces, or more words follow it", "Write [lo,hi].")
     return setting
 
 
@@ -72,8 +71,8 @@ def _nuisance_setting(nuisance: Nuisance) -> Json:
     if kind == "gmM":  # a gamma density in x is a Poisson term for a count of k - 1
         if len(widths := set(values)) > 1 or not 1e-7 < (width := max(map(_one, widths))) <= 1:
             raise input_error("a gmM needs one uncertainty for all its columns, at most 1")
-        count, theta = float(f"{width**-2:g}") - 1, float(f"{width**2:g}")
-        return {"inits": [1], "constraint": "poisson", "auxdata": [count], "factors": [1 / theta]}
+        events, theta = float(f"{width**-2:g}") - 1, float(f"{width**2:g}")
+        return {"inits": [1], "constraint": "poisson", "auxdata": [events], "factors": [1 / theta]}
     if not _is_unit_gaussian(kind):
         lo, hi = interval(f"[{','.join(words)}]") if kind == "unif" else (-1, 1)
         return {"inits": [(lo + hi) / 2], "bounds": [[lo, hi]], "constraint": "none"}
@@ -155,12 +154,12 @@ class CardParameters:
 
     def _is_function(self, name: str) -> bool:
         """Say whether a name is a formula, or comes from a file, and is nothing else already."""
-        is_derived = name in self._declared and self._declared[name].start is None
-        return is_derived and name not in self._stated
+        has_no_value = name in self._declared and self._declared[name].start is None
+        return has_no_value and name not in self._stated
 
     def _symbol(self, name: str, definitions: Json) -> str:
         """Return what an expression calls a name, which may have any characters."""
-        if _IDENTIFIER.fullmatch(name):
+        if _IDENTIFIER.fullmatch(name) and name not in RESERVED:
             return name
         if name not in self._symbols:
             self._symbols[name] = f"_{len(self._symbols)}_{re.sub('[^A-Za-z0-9]', '_', name)}"
@@ -175,7 +174,8 @@ class CardParameters:
         """Return one function, and the definitions that it needs besides the card's other ones."""
         if name in self._functions:
             return self._functions[name]
-        declaration, definitions = self._declared[name], {}
+        declaration = self._declared[name]
+        definitions: Json = {}
         with on_line(declaration.line):
             if declaration.source:
                 path, stored = self._shapes.path(declaration.source[0]), declaration.source[1]

@@ -60,7 +60,8 @@ def parse_card(text: str) -> Card:
     else:
         remedy = "A datacard has lines that start with 'bin', 'process' (two) and 'rate'."
         raise input_error("there is no 'rate' line", remedy)
-    body, problems = _Body(head.card), []
+    body = _Body(head.card)
+    problems: list[Problem] = []
     for line, words in lines:
         try:
             with on_line(line):

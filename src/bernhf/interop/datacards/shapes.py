@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from bernhf.errors import suggest
 from bernhf.interop.datacards.card import Card, Column, ShapesLine, on_line
 from bernhf.interop.datacards.histograms import HistogramFile
+from bernhf.interop.datacards.tables import HistogramTable
 from bernhf.spec.problems import input_error, quote
 
 if TYPE_CHECKING:
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
 #: A TH1, or what `RooFiles.get` returns. None stands for a column that is only counted.
 Shape = Any
 
-#: Combine reads these through pandas, and one of them by unpickling it.
-_TABLES = (".csv", ".json", ".html", ".pkl", ".xlsx", ".h5", ".parquet")
+#: Besides CSV, Combine reads these through pandas, and one of them by unpickling it.
+_TABLES = (".json", ".html", ".pkl", ".xlsx", ".h5", ".parquet")
 _MOST_FILES = 2000
 
 
@@ -39,7 +40,7 @@ class Shapes:
         if mass is not None:
             self._keywords["MASS"] = str(int(mass) if mass % 1 == 0 else mass)
         self._paths: dict[str, Path] = {}
-        self._histograms: dict[Path, HistogramFile] = {}
+        self._histograms: dict[Path, HistogramFile | HistogramTable] = {}
 
     @cached_property
     def workspaces(self) -> "RooFiles":
@@ -74,8 +75,8 @@ class Shapes:
         if name not in self._paths:
             path = self._folder / name
             if Path(name.partition(":")[0]).suffix in _TABLES:
-                remedy = "Write its histograms to a ROOT file."
-                raise input_error(f"{quote(name)} is a table, and shapes must be in ROOT", remedy)
+                remedy = "Write it as CSV, or its histograms to a ROOT file."
+                raise input_error(f"{quote(name)} is a table, but not in CSV", remedy)
             if len(self._paths) == _MOST_FILES:
                 raise input_error(f"the card names over {_MOST_FILES:,} files, which is the limit")
             if "\0" in name or not _is_file(path):
@@ -117,14 +118,20 @@ class Shapes:
             return self._object(self.path(file), name, required)
 
     def _object(self, path: Path, name: str, required: bool) -> Shape:
-        if ":" not in name and path not in self._histograms:
-            self._histograms[path] = HistogramFile(path, self._closing)
-        shape = self.workspaces.get(path, name) if ":" in name else self._histograms[path].get(name)
+        is_table = path.suffix == ".csv"
+        in_workspace = ":" in name and not is_table
+        if not in_workspace and path not in self._histograms:
+            file = HistogramTable(path) if is_table else HistogramFile(path, self._closing)
+            self._histograms[path] = file
+        shape = (
+            self.workspaces.get(path, name) if in_workspace else self._histograms[path].get(name)
+        )
         if shape is None and required:
-            names = (
-                self.workspaces.names(path, name) if ":" in name else self._histograms[path].names()
-            )
-            remedy = suggest(name.rpartition(":")[2][:200], names[:20_000])
+            if in_workspace:
+                wanted, names = name.partition(":")[2], self.workspaces.names(path, name)
+            else:
+                wanted, names = name, self._histograms[path].names()
+            remedy = suggest(wanted[:200], names[:20_000])
             raise input_error(f"{path} has no {name[:500]!r}", remedy)
         return shape
 

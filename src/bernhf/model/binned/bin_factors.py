@@ -18,6 +18,9 @@ from bernhf.model.norm_factors import nonzero
 from bernhf.model.parameters import Parameters
 from bernhf.modifiers import PER_BIN
 
+#: Blocks with up to this many places for each parameter are left as they are.
+_MOST_PADDED = 2
+
 
 def _layers(layout: Layout, parameters: Parameters, kinds: list[str]) -> Ints:
     """Return (layers, cells): the local index of each parameter on a cell, or one past the last."""
@@ -41,8 +44,26 @@ def _groups(owner: Ints, row: Ints, size: int) -> Ints:
         nodes = size + row.max() + 1
         graph = coo_array((np.ones(len(row)), (owner, size + row)), (nodes, nodes))
         labels = csgraph.connected_components(graph, directed=False)[1][:size]
+    return _in_order(labels)
+
+
+def _in_order(labels: Ints) -> Ints:
+    """Number the labels in the order of their first parameters, which `Blocks` relies on."""
     _, first, group = np.unique(labels, return_index=True, return_inverse=True)
-    return first.argsort().argsort()[group]  # in the parameters' order, which `Blocks` relies on
+    return first.argsort().argsort()[group]
+
+
+def _packed(group: Ints, channel: Ints) -> Ints:
+    """Let the small groups of a channel share a block, if blocks would else be mostly padding.
+
+    Blocks are as wide as the largest group. One sparse bin may have a parameter for each sample,
+    where all other bins have one.
+    """
+    sizes = np.bincount(group)
+    if len(sizes) * (width := sizes.max()) <= _MOST_PADDED * len(group):
+        return group
+    alike = channel[np.unique(group, return_index=True)[1]] * (width + 1) + sizes
+    return _in_order((alike * len(sizes) + ranks(alike) // (width // sizes))[group])
 
 
 class BinFactors:
@@ -67,7 +88,9 @@ class BinFactors:
         self.owner, self.row = np.divmod(links, n_rows)
         self._owner_starts = np.searchsorted(self.owner, np.arange(self.size))
 
-        group = _groups(self.owner, self.row, self.size)
+        ends = [channel.rows.stop for channel in layout.channels]
+        channel = np.searchsorted(ends, self.row[self._owner_starts], side="right")
+        group = _packed(_groups(self.owner, self.row, self.size), channel)
         rank = ranks(group)
         width = int(rank.max()) + 1
         self.blocks = Blocks(int(group.max()) + 1, width, group * width + rank)

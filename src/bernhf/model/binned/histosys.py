@@ -84,11 +84,12 @@ class Templates:
     def _gather_entries(
         self, layout: Layout, parameters: Parameters, cells_of: list[Ints], in_logs: Bools
     ) -> None:
-        def knob_of(use: Any) -> tuple[int, float]:
-            return parameters.positions[use[1]["name"]], use[1]["data"].get("smoothing", 1)
-
-        uses = sorted(layout.uses["histosys"], key=knob_of)
-        knobs = {knob: i for i, knob in enumerate(dict.fromkeys(map(knob_of, uses)))}
+        uses, positions = layout.uses["histosys"], parameters.positions
+        keys = [(positions[m["name"]], m["data"].get("smoothing", 1)) for _, m in uses]
+        knobs = {key: i for i, key in enumerate(sorted(set(keys)))}
+        use_knob = np.array([knobs[key] for key in keys], dtype=np.intp)
+        order = np.argsort(use_knob, kind="stable")
+        uses, use_knob = [uses[i] for i in order.tolist()], use_knob[order]
         self._knob_parameter = np.array([parameter for parameter, _ in knobs], dtype=np.intp)
         self._smoothing = np.array([smoothing for _, smoothing in knobs], dtype=float)
         self.size = len(knobs)
@@ -110,11 +111,11 @@ class Templates:
             moves |= (self._normalized[use_sample] & (np.bincount(use, moves, len(uses)) > 0))[use]
         self._cell, use = cell[moves], use[moves]
         self._odd, self._even = (up + down)[moves] / 2, (up - down)[moves] / 16
-        self._knob = np.array([knobs[knob_of(one)] for one in uses], dtype=np.intp)[use]
+        self._knob = use_knob[use]
         self._knob_sizes = np.bincount(self._knob, minlength=self.size)
-        live, self._use_starts, self._use_sizes = np.unique(
-            use, return_index=True, return_counts=True
-        )
+        sizes = np.bincount(use, minlength=len(uses))
+        live = np.flatnonzero(sizes)
+        self._use_sizes, self._use_starts = sizes[live], (sizes.cumsum() - sizes)[live]
         self._use_sample = use_sample[live]
         self._use_parameter = self._knob_parameter[self._knob[self._use_starts]]
         masked = self._cell >= self._n_cells
@@ -151,7 +152,7 @@ class Templates:
     def _gains(self, state: TemplateState) -> Floats | None:
         """Return the derivative of `kept` by the sum of shifts in each cell, or None if it is 1."""
         if not len(self._log_cells):
-            return None if state.floored is None else 1.0 - state.floored
+            return None if state.floored is None else (~state.floored).astype(float)
         gains = np.ones(state.raw.shape)
         gains[:, self._log_cells] = state.raw[:, self._log_cells]
         return gains if state.floored is None else gains * ~state.floored

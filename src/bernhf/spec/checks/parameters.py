@@ -82,13 +82,15 @@ def coefficient_count(polynomial: Polynomial) -> int:
 
 def _shape_floors(parts: PartialWorkspace) -> dict[str, Floor | None]:
     """Return the highest floor of each free shape parameter."""
-    found: dict[str, Floor | None] = {}
+    highest: dict[str, Floor | None] = {}
     for channel in parts.channels:
         for sample in (sample for sample, _ in channel.samples if "shape" in sample):
             by_key = floors(sample["shape"], channel)
             for key, name in shape_parameters(sample).items():
-                found[name] = max(filter(None, [by_key.get(key), found.get(name)]), default=None)
-    return found
+                highest[name] = max(
+                    filter(None, [by_key.get(key), highest.get(name)]), default=None
+                )
+    return highest
 
 
 def member_of(

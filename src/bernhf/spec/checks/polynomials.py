@@ -31,7 +31,7 @@ def polynomial_problems(parts: PartialWorkspace) -> Iterator[Problem]:
         place, polynomial = channel.place(sample, modifier), polynomial_of(channel.json, modifier)
         traits: dict[str, Any] = {"order": polynomial.orders, "min_order": polynomial.min_order}
         if polynomial.orders is not None:
-            if problems := list(_own_problems(polynomial, modifier, channel, place)):
+            if problems := list(_problems_of_use(polynomial, modifier, channel, place)):
                 yield from problems
                 continue
             domain = polynomial_domain(channel.json, modifier)
@@ -50,7 +50,7 @@ def _written(value: Any) -> str:
     return json.dumps(value[0] if isinstance(value, tuple) and len(value) == 1 else value)
 
 
-def _own_problems(
+def _problems_of_use(
     polynomial: Polynomial, modifier: Json, channel: ChannelView, place: str
 ) -> Iterator[Problem]:
     orders, n_axes = polynomial.orders or (), polynomial.n_axes
@@ -82,13 +82,13 @@ def _own_problems(
         yield from problems
     elif has_coordinates:
         values, kept = coordinates_in_use(channel.json, modifier)
-        for text, own, (lo, hi) in zip(
+        for text, coordinate, (lo, hi) in zip(
             modifier["data"]["coordinates"], values, domain, strict=True
         ):
             slack = 1e-12 * (hi - lo)
-            if (outside := kept & ((own < lo - slack) | (own > hi + slack))).any():
+            if (outside := kept & ((coordinate < lo - slack) | (coordinate > hi + slack))).any():
                 where = f"{place}, {flagged(outside)}" if channel.n_bins else place
-                value = own[outside.argmax()]
+                value = coordinate[outside.argmax()]
                 cause = f"{quoted(text)} is {value:g}, outside the domain [{lo:g}, {hi:g}]"
                 yield Problem(where, cause, "Widen or remove the domain, or mask the bin.")
     else:
@@ -112,12 +112,12 @@ def _coordinate_problems(modifier: Json, channel: ChannelView, place: str) -> It
     if problems or (not channel.n_bins and len(variables) > 1):
         return
     values, kept = coordinates_in_use(channel.json, modifier)
-    for text, own in zip(texts, values, strict=True):
-        if (bad := kept & ~np.isfinite(own)).any():
+    for text, coordinate in zip(texts, values, strict=True):
+        if (bad := kept & ~np.isfinite(coordinate)).any():
             where = f"{place}, {flagged(bad)}" if channel.n_bins else place
             remedy = "Change it, or mask the bin." if channel.n_bins else "Change it, or the range."
             yield Problem(where, f"{quoted(text)} has no finite value", remedy)
-        elif "domain" not in modifier["data"] and not np.ptp(own[kept]):
+        elif "domain" not in modifier["data"] and not np.ptp(coordinate[kept]):
             yield Problem(place, f"{quoted(text)} has one value only", "State the 'domain'.")
 
 

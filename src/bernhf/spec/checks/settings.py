@@ -66,12 +66,12 @@ def _complaints(
 ) -> Iterator[tuple[str, _Complaint]]:
     for name, setting in by_name.items():
         if name in sets:
-            found = _set_complaints(setting, sets[name], by_name, whole)
+            complaints = _set_complaints(setting, sets[name], by_name, whole)
         elif member := member_of(name, sets):
-            found = _member_complaints(setting, member[0], by_name)
+            complaints = _member_complaints(setting, member[0], by_name)
         else:
             continue
-        yield from ((name, complaint) for complaint in found)
+        yield from ((name, complaint) for complaint in complaints)
     for name, entry in sets.items() if whole else ():
         required = _FACTS[entry.types[0]].required_keys
         missing = [key for key in required if key not in by_name.get(name, ())]
@@ -95,8 +95,8 @@ def _set_complaints(
         yield from malformed if whole or kind != "staterror" else ()
         return
     yield from _constraint_complaints(setting, kind)
-    own = [name in by_name for name in entry.coefficients()]
-    yield from _range_complaints(setting, entry, entry.size, own)
+    set_apart = [name in by_name for name in entry.coefficients()]
+    yield from _range_complaints(setting, entry, entry.size, set_apart)
 
 
 def _member_complaints(
@@ -211,7 +211,9 @@ def _range_complaints(
         return
     outside = [x < lo or x > hi for x, (lo, hi) in zip(starts, bounds, strict=True)]
     if overridden:
-        outside = [out and not own for out, own in zip(outside, overridden, strict=True)]
+        outside = [
+            out and not set_apart for out, set_apart in zip(outside, overridden, strict=True)
+        ]
     if any(outside) and ("inits" in setting or setting.get("fixed")):
         start, (lo, hi) = starts[outside.index(True)], bounds[outside.index(True)]
         whose = {key: "the" if key in setting else "the default" for key in ("inits", "bounds")}

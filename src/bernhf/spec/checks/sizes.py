@@ -79,17 +79,17 @@ def _coupling_sizes(parts: PartialWorkspace, others: int) -> Iterator[_Size]:
         return i
 
     first_user: dict[str, int] = {}
-    own: Counter[int] = Counter()
+    names_in_bin: Counter[int] = Counter()
     pairs = 0
     for i, channel in enumerate(parts.channels):
         uses, most = _per_bin_uses(channel), _in_one_bin(channel)
         pairs += channel.n_bins * most**2
-        own[i] -= len(uses) - most
+        names_in_bin[i] -= len(uses) - most
         for name, kind in uses:
             owner = first_user.setdefault(name, i) if kind == "shapefactor" else i
-            own[i] += owner == i
+            names_in_bin[i] += owner == i
             parent[root(i)] = root(owner)
-    widths = Counter(root(i) for i in own.elements())
+    widths = Counter(root(i) for i in names_in_bin.elements())
     width = max(widths.values(), default=0)
     blocks = sum(parts.channels[i].n_bins for i in widths)
     what = f"per-bin parameters, of which {width:,} are coupled in one bin"

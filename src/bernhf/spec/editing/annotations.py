@@ -67,7 +67,9 @@ def with_renamed_annotations(
     edited = _with_members(edited, new_parameter)
     if "labels" not in edited:
         return edited
-    present, labels, moved = _part_names(edited) | set(parameters), {}, {}
+    present = _part_names(edited) | set(parameters)
+    labels: dict[str, str] = {}
+    moved: dict[str, str] = {}
     for name, label in edited["labels"].items():
         new_names = {new_parameter(name), *(renames.get(name, name) for renames in parts)} - {name}
         moved |= dict.fromkeys(sorted(new_names), label)

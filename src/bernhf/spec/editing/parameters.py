@@ -31,20 +31,20 @@ def owner(parameter: str, known: Mapping[str, object]) -> str:
 
 def components_of(workspace: Part) -> Components:
     """Return the components of every parameter. A staterror's follow the channels' sorted names."""
-    found: Components = {name: [("", 0)] for name in choices_of(workspace)}
+    components: Components = {name: [("", 0)] for name in choices_of(workspace)}
     for channel in sorted(workspace["channels"], key=lambda channel: channel["name"]):
         bins, staterrors = bin_count(channel), set()
         for sample in channel["samples"]:
-            found.update({name: [("", 0)] for name in parameters_in(sample, channel)})
+            components.update({name: [("", 0)] for name in parameters_in(sample, channel)})
             for modifier in sample["modifiers"]:
                 if modifier["type"] == "staterror":
                     staterrors.add(modifier["name"])
                 elif modifier["type"] != "factor":
                     size = _size(channel, modifier, bins)
-                    found[modifier["name"]] = [("", k) for k in range(size)]
+                    components[modifier["name"]] = [("", k) for k in range(size)]
         for name in staterrors:
-            found.setdefault(name, []).extend((channel["name"], k) for k in range(bins))
-    return found
+            components.setdefault(name, []).extend((channel["name"], k) for k in range(bins))
+    return components
 
 
 def named_parameters(workspace: Part) -> list[str]:

@@ -110,10 +110,13 @@ def _with_orphans(edited: Part, before: Part, names: set[str], kinds: list[str])
     pruned = {n: float(starts[n]) for n, kind in orphans.items() if n in names or kind in kinds}
 
     def with_defaults(_: str, config: Part) -> Part:
-        own = Starts(before["channels"], config["parameters"])
+        measurement_starts = Starts(before["channels"], config["parameters"])
         settings = {setting["name"]: setting for setting in config["parameters"]}
         for name, kind in orphans.items():
-            facts, defaults = MODIFIERS[kind], {"name": name, "inits": [float(own[name])]}
+            facts, defaults = (
+                MODIFIERS[kind],
+                {"name": name, "inits": [float(measurement_starts[name])]},
+            )
             if facts.constraint and constraint_of(settings.get(name, {}), facts) != "none":
                 defaults |= {"auxdata": [facts.start], "sigmas": [1.0]}
             else:
