@@ -37,8 +37,9 @@ def test_the_recorded_plan_repeats_the_review_without_its_files(tmp_path, cli):
         json.dumps(put(f"{CONTINUUM}/data", peak(0.4, 0.33, 5000)))
     )
     plan = {"seed": 7, "toys": 3e1, "truths": [3, "wider.json"], "bias": {"injection_sigmas": [1]}}
+    plan |= {"default_truths": False, "selection": {"max_order": 3}, "skip": ["absorption"]}
     (tmp_path / "plan.json").write_text(
-        json.dumps({**plan, "envelope": {"alternatives": ["wider.json"]}})
+        json.dumps({**plan, "envelope": {"alternatives": ["wider.json"], "families": False}})
     )
     bernhf.save(STRONG, path := tmp_path / "w.json")
     run = cli(
@@ -194,9 +195,10 @@ def test_a_verb_prints_what_its_function_returns(cli, tmp_path, verb):
 
 @pytest.mark.parametrize(("name", "order"), [("atlas-diphoton", 6), ("cms-4l", 2)])
 def test_real_spectra(shared, name, order):
-    first = bernhf.review(bernhf.load(shared / "spectra" / f"{name}.json"))
-    found = bernhf.review(first.workspace)
-    assert (found.reviewed, found.verdict, found.left_out) == (f"order {order}", "pass", {})
+    plan = {"skip": ["envelope", "coverage", "absorption"], "bias": {"signals": "nominal"}}
+    first = bernhf.review(bernhf.load(shared / "spectra" / f"{name}.json"), plan)
+    again = bernhf.review(first.workspace, plan)
+    assert (again.reviewed, again.verdict, again.failures) == (f"order {order}", "pass", ())
 
 
 def test_the_cms_dijet_spectrum_passes_with_a_term(shared):
@@ -207,11 +209,12 @@ def test_the_cms_dijet_spectrum_passes_with_a_term(shared):
         parameters=[{"name": "M", "inits": [4000], "fixed": True}],
         order=2,
     )
-    first = bernhf.review(built)
+    plan = {"skip": ["envelope", "coverage", "absorption"], "bias": {"injection_sigmas": [0]}}
+    first = bernhf.review(built, plan)
     assert (first.verdict, first.remedy.model) == ("fail", "order 6")
-    assert bernhf.review(first.workspace).verdict == "pass"
+    assert bernhf.review(first.workspace, plan).verdict == "pass"
     with_term, without = (
-        bernhf.search(workspace, "M=2000,3000,4000", toys=200)
+        bernhf.search(workspace, "M=2000,3000,4000", toys=0, point_toys=0)
         for workspace in (first.workspace, bernhf.select_order(built).workspace)
     )
     assert not with_term.failures

@@ -1,8 +1,10 @@
 """What a user gets who states no order: a ladder as long as it need be, and an honest refusal."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
-from helpers import default_path
+from helpers import default_path, shared_wave
 from helpers.counting import formula, modifier, one_channel, polynomial, sample, starts
 from helpers.review_models import spectrum
 from scipy.special import ndtr
@@ -115,3 +117,17 @@ def test_a_slice_of_the_path_with_no_select_order():
     stated = default_path.outcome("two exponentials", 200_000, toys=12, seed=0, order=2)
     default = default_path.outcome("two exponentials", 200_000, toys=12, seed=0)
     assert stated.covered < 0.25 < 0.4 < default.covered
+
+
+def test_selecting_again_changes_nothing_in_categories():
+    first = bernhf.select_order(shared_wave.workspace(shared_wave.expected(3, 0.03)))
+    assert first.shared_order
+    assert bernhf.select_order(first.workspace).workspace == first.workspace
+
+
+def test_a_bernstein_pdf_from_roofit_is_selected_and_reviewed():
+    path = Path(__file__).parents[2] / "interop/hs3_files/bernstein_bins.json"
+    plan = {"signals": "nominal", "skip": ["envelope", "coverage", "absorption"], "toys": 100}
+    result = bernhf.review(bernhf.from_hs3(path), plan)
+    assert (result.selection.selected, result.selection.used) == ({"b": 1}, {"b": 4})
+    assert (result.spurious.verdict, result.failures) == ("pass", ())

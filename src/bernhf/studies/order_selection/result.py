@@ -13,6 +13,8 @@ from bernhf.studies.order_selection.rules import describe
 from bernhf.studies.order_selection.toy_calibration import Decision
 
 _MOST_NOTES, _MOST_NAMES = 10, 8
+#: How the note on a ladder's floor begins. Most categories have one, so their table omits it.
+SEARCH_STARTS = "The search starts at"
 
 
 @dataclass(frozen=True)
@@ -212,6 +214,7 @@ class SelectionResult(Result):
             f"{name}: {note}"
             for name, category in self.categories.items()
             for note in category.notes
+            if not note.startswith(SEARCH_STARTS)
         ]
         notes[_MOST_NOTES:] = ["The JSON has each category's ladder, and all its notes."]
         return Table(f"Each category alone ({self.rule} rule)", columns, rows, notes)

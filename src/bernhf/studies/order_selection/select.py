@@ -26,7 +26,12 @@ from bernhf.results import to_jsonable
 from bernhf.studies.order_selection.ladder import Direction, Orders
 from bernhf.studies.order_selection.margin import Margin
 from bernhf.studies.order_selection.nested_models import NestedModels
-from bernhf.studies.order_selection.result import MarginCost, OrderRow, SelectionResult
+from bernhf.studies.order_selection.result import (
+    SEARCH_STARTS,
+    MarginCost,
+    OrderRow,
+    SelectionResult,
+)
 from bernhf.studies.order_selection.rules import Rule, choose, describe
 from bernhf.studies.order_selection.settings import LADDER_GROWTH
 from bernhf.studies.order_selection.shared_distortion import (
@@ -287,19 +292,25 @@ def _select(
             cause = f"the data want more than the maximum order, {nested.max_order}"
             remedy = "Raise --max-order, or mend the template"
             if may_grow:
-                cause = f"the data want more than order {nested.max_order}, which the bins allow"
+                cause = f"the data want more than order {nested.max_order}, the highest to try"
                 remedy = "Look for a peak or a step that the model lacks, or narrow the range"
             return None, (f"no order was selected: {cause}. {remedy}",), True
         reasons = _failures(tests.result(selected), n_categories)
         # Among many categories, one would often fall below the usual cut by chance.
         if tests.describes(selected, BAD_FIT / n_categories):
-            return selected, reasons, False
+            return selected, reasons, _is_at_the_top(tests, selected)
     except ResultError as error:
         return None, (f"no order was selected: {error}",), False
     worst = describe(nested.orders(selected))
     bad_fit = f"no order describes the data: the rule picks {worst}, whose fit is bad"
     looks_ahead = tests.rule.name not in ("sequential", "f-test")
     return selected, (*reasons, bad_fit), looks_ahead
+
+
+def _is_at_the_top(tests: CalibratedTests, selected: Orders) -> bool:
+    """Say whether AIC or BIC is lowest at the maximum order, and so might be lower beyond it."""
+    at_maximum = any(orders and max(orders) == tests.nested.max_order for orders in selected)
+    return tests.rule.name in ("aic", "bic") and at_maximum
 
 
 def _steps_tried(tests: CalibratedTests) -> dict[Orders, Orders | None]:
@@ -400,7 +411,7 @@ def _notes(tests: CalibratedTests, selected: Orders | None) -> list[str]:
         return notes
     if nested.floor != nested.root:
         least = describe(nested.orders(nested.floor))
-        notes.append(f"The search starts at {least}: the workspace allows no less.")
+        notes.append(f"{SEARCH_STARTS} {least}: the workspace allows no less.")
     if max((max(orders) for orders in selected if orders), default=0) > defaults.MAX_ORDER:
         notes.append("So high an order may follow a peak that the model lacks: look at the fit.")
     fit = tests.result(selected)
@@ -411,8 +422,6 @@ def _notes(tests: CalibratedTests, selected: Orders | None) -> list[str]:
         ]
     if not any(next(nested.gains(selected, d), None) for d in nested.directions):
         notes.append("No higher order adds any freedom, so this choice could not be tested.")
-    elif tests.rule.name in ("aic", "bic") and any(
-        o and max(o) == nested.max_order for o in selected
-    ):
+    elif _is_at_the_top(tests, selected):
         notes.append("The criterion is lowest at the maximum order: try a higher --max-order.")
     return notes

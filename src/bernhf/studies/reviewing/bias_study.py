@@ -43,7 +43,14 @@ from bernhf.studies.reviewing.truth_models import (
     poi_errors,
     term_size,
 )
-from bernhf.studies.reviewing.verdicts import SEVERITY, Verdict, errors_to_fail, rounded, worst
+from bernhf.studies.reviewing.verdicts import (
+    SEVERITY,
+    Verdict,
+    errors_to_fail,
+    rounded,
+    toy_study_failures,
+    worst,
+)
 from bernhf.studies.signal_hypotheses import SignalHypothesis
 
 
@@ -141,10 +148,7 @@ class BiasResult(Result):
     def failures(self) -> tuple[str, ...]:
         """The reviewed model is biased, or over 1% of its toys failed in some cell."""
         cells = (cell for cell in self.cells if cell.model == self.reviewed)
-        lost = max(cells, key=lambda cell: cell.failed / cell.toys)
-        faults = [self.summary] if self.verdict == Verdict.FAIL else []
-        faults += too_many_failed(lost.failed, lost.toys)
-        return tuple(f"bias: {fault}" for fault in faults)
+        return toy_study_failures("bias", self.verdict, self.summary, cells)
 
     def _matrix(self) -> Table:
         rows: list[list[Cell]] = [

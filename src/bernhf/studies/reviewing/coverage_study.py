@@ -38,7 +38,14 @@ from bernhf.studies.reviewing.truth_models import (
     injections,
     term_size,
 )
-from bernhf.studies.reviewing.verdicts import SEVERITY, Verdict, errors_to_fail, rounded, worst
+from bernhf.studies.reviewing.verdicts import (
+    SEVERITY,
+    Verdict,
+    errors_to_fail,
+    rounded,
+    toy_study_failures,
+    worst,
+)
 from bernhf.studies.runner import Inapplicable
 from bernhf.studies.signal_hypotheses import STATED_SIGNAL
 
@@ -112,10 +119,7 @@ class CoverageResult(Result):
     def failures(self) -> tuple[str, ...]:
         """The judged method under-covers, or over 1% of its toys failed in some cell."""
         cells = (cell for cell in self.cells if cell.method == self.method)
-        lost = max(cells, key=lambda cell: cell.failed / cell.toys)
-        faults = [self.summary] if self.verdict == Verdict.FAIL else []
-        faults += too_many_failed(lost.failed, lost.toys)
-        return tuple(f"coverage: {fault}" for fault in faults)
+        return toy_study_failures("coverage", self.verdict, self.summary, cells)
 
     def tables(self) -> list[Table]:
         """Describe each method's coverage."""

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import Any
 
 from scipy.special import ndtr, ndtri
+
+from bernhf.infer.toy_mc.tail import too_many_failed
 
 
 class Verdict(StrEnum):
@@ -21,6 +24,15 @@ SEVERITY = {verdict: rank for rank, verdict in enumerate(Verdict)}
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """Return the verdict on a whole, which is "not tested" only if no part was."""
     return max(verdicts, key=SEVERITY.__getitem__, default=Verdict.NOT_TESTED)
+
+
+def toy_study_failures(
+    study: str, verdict: Verdict, summary: str, cells: Iterable[Any]
+) -> tuple[str, ...]:
+    """Return a failing verdict's summary, and the cell that has lost too many of its toys."""
+    lost = max(cells, key=lambda cell: cell.failed / cell.toys)
+    faults = [summary] if verdict == Verdict.FAIL else []
+    return tuple(f"{study}: {f}" for f in (*faults, *too_many_failed(lost.failed, lost.toys)))
 
 
 def errors_to_fail(standard_errors: float, cells: int) -> float:
