@@ -149,6 +149,30 @@ def test_an_axis_far_from_zero_loses_no_digits(unbinned):
     assert deviances[1] == pytest.approx(deviances[0], abs=1e-6)
 
 
+@pytest.mark.parametrize("text", ["exp(a*min(x, c) - 0.01*max(x - c, 0))", "where(x < c, -a*x, 1)"])
+def test_a_free_kink_or_step_under_a_polynomial(text):
+    polynomial = modifier("p", "bernstein", {"order": 2})
+    events = np.random.default_rng(0).uniform(100, 160, 50)
+    samples = [sample({"type": "formula", "expr": text}, 50, [polynomial])]
+    model = Model(workspace(samples, events, True, poi="c", a=-0.1, c=121.3) | {"bernhf": 3})
+    assert_derivatives_match_differences(model, model.vector({"p[0]": 2, "p[2]": 0.5}))
+
+
+def test_densities_of_templates_and_blinded_bins():
+    template = {
+        "name": "template",
+        "data": list(range(30)),
+        "modifiers": [modifier("mc", "shapesys", [0.1] * 30)],
+    }
+    falling = sample({"type": "exponential", "slope": -0.02}, 70, [modifier("mu")])
+    spec = workspace([template, falling])
+    spec["channels"][0]["mask"] = [k == 2 for k in range(30)]
+    model = Model(spec)
+    x = np.array([103.0, 105.0])
+    curves = densities(model, model.vector({"mu": 2, "mc[1]": 3})[None], "c", x)[0]
+    np.testing.assert_allclose(curves, [[1.5, 1], 140 * stats.truncexpon.pdf(x, 1.2, 100, 50)])
+
+
 def test_constant_formulas_and_templates_share_a_stack():
     constant = [{"type": "uniform"}, {"type": "power_law", "exponent": -1}]
     samples = [sample(shape, 30, name=shape["type"]) for shape in constant]

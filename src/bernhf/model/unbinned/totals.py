@@ -1,6 +1,6 @@
 """A stack of formulas as curves: at any points, and integrated over the unmasked axis."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ from bernhf.shapes.quadrature import knots, quadrature
 from bernhf.spec.geometry import coordinates_at
 
 _CURVED_PIECES = 8
+#: A kink's two sides are evaluated this share of the axis from it, and their slopes over this one.
+_BESIDE_A_KINK, _SLOPE_STEP = 1e-10, 1e-7
 
 
 def _mask_ends(channel: Channel) -> Floats:
@@ -139,7 +141,39 @@ class CurveStack:
         else:
             rule = _Rule(lift(ones := np.ones(self._ends[..., :1].shape)), (), ones)
         curves.rules.append(rule)
+        if self._polynomials and self.stack.shape.kinks and self.stack.has_free_shape:
+            curves.rules.append(self._motion_of_kinks(curves, self.stack.shape.kinks))
         return curves
+
+    def _motion_of_kinks(self, curves: Curves, kinks: Callable[..., Jet]) -> _Rule:
+        """Return what nodes that stand still miss where a kink or a step moves by some d.
+
+        That is d times the jump of the density, plus d^2/2 times the jump of its slope.
+        """
+        samples, (lo, hi) = len(self.stack.samples), self._ends[0, 0]
+        rows = {
+            k: lift(v).map(lambda y: y.reshape(-1, 1) if np.ndim(y) else y)
+            for k, v in curves.arguments.items()
+        }
+        places = kinks(**rows)
+        at = places.value.reshape(-1, samples, places.value.shape[-1])
+        gap, step = _BESIDE_A_KINK * (hi - lo), _SLOPE_STEP * (hi - lo)
+        repeated = np.tril(np.abs(at[..., None] - at[..., None, :]) < gap, -1).any(axis=-1)
+        counted = (at > lo) & (at < hi) & ~repeated
+        move = Jet(0 * places.value, places.first, places.second).map(
+            lambda y: (y.reshape(at.shape) * counted).repeat(4, axis=-1)
+        )
+        offsets = np.array([-gap, -gap - step, gap, gap + step])
+        points = (at[..., None] + offsets).reshape(move.value.shape).clip(lo, hi)
+        of_jump, of_slopes = (
+            np.tile(signs, at.shape[-1]) for signs in ([1, 0, -1, 0], [1, -1, 1, -1])
+        )
+        weights = move * of_jump + move.square() * (of_slopes / (2 * step))
+        return _Rule(
+            self._shapes(curves, points) * weights,
+            self.designs(points),
+            np.ones(points.shape) * self._unmasked(points),
+        )
 
     def _nodes(self, arguments: dict[str, Any]) -> tuple[Floats, Floats]:
         """Return a quadrature rule for each sample, (batch or 1, samples, nodes)."""
