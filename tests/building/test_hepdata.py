@@ -124,7 +124,7 @@ def test_a_mutated_table_gives_a_result_or_an_input_error(read, edits):
         parent, key = places[at % len(places)]
         parent[key] = copy.deepcopy(value)
     try:
-        built = read(table)
+        built = read(table, order=1)
     except bernhf.InputError:
         return
     assert len(built["observations"][0]["data"]) == len(built["channels"][0]["samples"][0]["data"])

@@ -192,7 +192,7 @@ VALUES = st.recursive(
 def test_any_options_give_a_workspace_or_an_input_error(options, extra):
     sample = {"source": MC} | (extra if isinstance(extra, dict) else {})
     try:
-        built = bernhf.build(**{"data": DATA, "backgrounds": {"mc": sample}} | options)
+        built = bernhf.build(**{"data": DATA, "backgrounds": {"mc": sample}, "order": 1} | options)
     except bernhf.InputError:
         return
     json.dumps(built.to_dict(), allow_nan=False)

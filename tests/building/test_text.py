@@ -188,7 +188,8 @@ def test_a_mutated_table_gives_a_result_or_an_input_error(read, text, edits, eve
         at %= len(text) + 1
         text = text[:at] + piece + text[at + length :]
     try:
-        axis, counts = read(text, "2", True, range="0:999", bins=3) if events else read(text)
+        options = {"range": "0:999", "bins": 3} if events else {}
+        axis, counts = read(text, "2" if events else "", events, order=0, **options)
     except bernhf.InputError:
         return
     assert len(counts) == len(axis["edges"]) - 1

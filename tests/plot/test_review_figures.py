@@ -44,6 +44,7 @@ def test_the_envelope_with_its_models_and_an_open_interval():
         interval,
         None,
         None,
+        envelope=None,
     )
     (ax,) = drawn(plot.envelope(result))
     assert labelled(ax, "Envelope").get_ydata().tolist() == lowest

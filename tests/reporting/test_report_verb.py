@@ -25,7 +25,9 @@ def test_a_spectrum_goes_to_a_report_in_two_commands(cli, shared, here):
         "gaussian:mean=750,sigma=20,yield=10",
     )
     assert cli("build", spectrum, "--signal", peak, "-o", "diphoton.json").exit_code == 0
-    run = cli("report", "diphoton.json", "-o", "r.html", "--toys", 4, "--max-toys", 200, "--json")
+    slow = ["spurious", "bias", "coverage"]  # tests/reporting/test_page.py has those
+    words = ["--max-toys", 200, *(word for study in slow for word in ("--skip", study))]
+    run = cli("report", "diphoton.json", "-o", "r.html", *words, "--json")
     found, page = json.loads(run.stdout), Page((here / "r.html").read_text("utf-8"))
     assert run.exit_code == bool(found["failures"])
     verdicts = {one["check"]: one["verdict"] for one in found["summary"]["verdicts"]}
@@ -35,7 +37,7 @@ def test_a_spectrum_goes_to_a_report_in_two_commands(cli, shared, here):
     z = found["sections"]["significance"]["result"]["z"]
     assert z == pytest.approx(bernhf.significance(selection.workspace).z, abs=1e-3)
     assert 2.5 < bernhf.significance(selection.chosen.fit.model).z < 4  # the excess of 2015
-    assert [key for key, one in found["sections"].items() if one["result"] is None] == []
+    assert [key for key, one in found["sections"].items() if one["result"] is None] == slow
     assert "could not be drawn" not in page.text
 
 
