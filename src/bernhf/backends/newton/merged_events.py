@@ -30,12 +30,13 @@ def merged_events(model: Model, data: Data, starts: Floats) -> Data | None:
     if not sum(cells.values()) * settings.EVENTS_PER_CELL < count:
         return None
     pairs = zip(data.events, ranges, strict=True)
-    return data._replace(events=tuple(_merged(e, *ranges[n], int(cells[n])) for e, n in pairs))
+    return data._replace(events=tuple(_merged(e, ranges[n], int(cells[n])) for e, n in pairs))
 
 
-def _merged(events: Events, lo: float, hi: float, cells: int) -> Events:
+def _merged(events: Events, ends: Floats, cells: int) -> Events:
     if events.x.shape[1] <= cells:
         return events
+    lo, hi = ends
     cell = np.minimum(((events.x - lo) * (cells / (hi - lo))).astype(np.intp), cells - 1)
     places = (cell + cells * np.arange(len(cell))[:, None]).ravel()
     weight, moment = (
