@@ -8,8 +8,8 @@ from typing import Final
 #: makes about five tests, so a stricter cut than a step's keeps its false alarms near 3%.
 GUARD: Final = 0.01
 #: The guard on the distortion that categories share. One that is missed biases all of them alike,
-#: while a false alarm widens the error by only a sixth. With 10 categories and a 1% wave, intervals
-#: cover 56% at a cut of 0.01 and 61% at this one, which costs 4% in the error if there is no wave.
+#: while a false alarm widens the error a little. With 10 categories and a 1% wave, intervals
+#: cover 56% at a cut of 0.01 and 63% at this one, which costs 7% in the error if there is no wave.
 SHARED_GUARD: Final = 0.1
 #: Without a stated maximum, a ladder that ends too low grows by this factor, and is climbed again.
 LADDER_GROWTH: Final = 2
