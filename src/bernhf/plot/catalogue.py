@@ -20,7 +20,6 @@ from bernhf.infer.profiling.scans import ContourResult, ScanResult
 from bernhf.plot import (
     bias_study,
     coverage_study,
-    discrete_profiling,
     experiment,
     limits,
     maps,
@@ -38,6 +37,7 @@ from bernhf.plot import (
     toy_study,
 )
 from bernhf.plot.categories import categories, shared_edges
+from bernhf.plot.discrete_profiling import envelope
 from bernhf.plot.display import Display
 from bernhf.plot.labels import labels_of, using_labels
 from bernhf.plot.presentation import Presentation
@@ -64,7 +64,7 @@ _MOST_PULL_PAGES = 5
 _SINGLE: Mapping[type, tuple[str, Callable[..., Figure]]] = {
     ScanResult: ("Profile likelihood", profiles.scan),
     LimitResult: ("CLs", limits.cls_bands),
-    EnvelopeResult: ("Envelope", discrete_profiling.envelope),
+    EnvelopeResult: ("Envelope", envelope),
     SpuriousResult: ("Spurious signal", spurious_signal.spurious),
     CoverageResult: ("Coverage", coverage_study.coverage),
     AbsorptionResult: ("Absorption", signal_absorption.absorption),

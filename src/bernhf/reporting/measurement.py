@@ -46,7 +46,7 @@ class Measurement:
         shared |= {"breakdown": self._has_systematics, "derived": self.request.derived}
         run = partial(interval, model, toys=self.request.test_toys, **shared)
         try:
-            return run(names or None)
+            return run(parameters=names or None)
         except BernhfError:
             if len(names) < 2:
                 raise
