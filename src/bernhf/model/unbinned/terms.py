@@ -209,9 +209,8 @@ class _BlockPlan:
                 curves.shapes(curves.curves(values), at), values, curves.designs(at)
             )
             amplitudes = values[:, [member.amplitude for member in stack.members], None]
-            np.add.at(
-                f, (slice(None), stack.channels), np.where(amplitudes, amplitudes * e.value, 0)
-            )
+            channels: Any = slice(None), stack.channels
+            np.add.at(f, channels, np.where(amplitudes, amplitudes * e.value, 0))
         return f
 
     def value(self, values: Floats, events: BlockEvents) -> Floats:
@@ -319,7 +318,7 @@ class Terms:
         """Return each unbinned channel's f, (batch, places), `without` some samples."""
         plan, values = self._plan(self.in_shapes), self._inputs.at(x).values
         values[:, [self._inputs.of[k].amplitude for k in without if k in self._inputs.of]] = 0
-        by_channel = {}
+        by_channel: dict[int, Floats] = {}
         for block, channels in zip(plan.blocks, self._places, strict=False):
             f = block.density(values, padded_rows([places[k] for k in channels])[None])
             by_channel |= {k: f[:, line, : len(places[k])] for line, k in enumerate(channels)}
