@@ -168,7 +168,7 @@ def expected_error(
         with suppress(ResultError):
             profile = FitProfile(replace(fitter, start=values[0]), fitter.free_index())
             interval = profile.interval(defaults.INTERVAL_CL)
-            error = interval.upper - interval.value
+            error = np.nan if interval.upper is None else interval.upper - interval.value
     return error if np.isfinite(error) else np.nan
 
 
