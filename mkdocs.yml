@@ -11,12 +11,25 @@ nav:
       - bernhf: index.md
       - Tutorial: tutorial.md
       - coming-from.md
-  - Workspaces: [format.md, building.md, patching.md, likelihood.md]
-  - Statistics: [order-selection.md, inference.md, toys.md, unbinned.md, review.md, envelope.md]
-  - Analyses: [search.md, measurement.md]
-  - Results: [report.md, publishing.md, compiler.md, hs3.md]
+      - datacards.md
+  - Worked analyses: [search.md, measurement.md, pass-fail.md, yield-ratio.md]
+  - Guides:
+      - building.md
+      - order-selection.md
+      - review.md
+      - envelope.md
+      - inference.md
+      - unbinned.md
+      - expressions.md
+      - patching.md
+      - report.md
+      - publishing.md
+      - clusters.md
+  - Method: [likelihood.md, toys.md, compiler.md, hs3.md]
   - Reference:
       - Commands: reference.md
+      - format.md
+      - roofit.md
       - api.md
       - api-plot.md
       - changelog.md

@@ -27,6 +27,7 @@ SECTIONS = {
     "other_envelopes": "envelope_times",
     "hybrid": "toy_limit_times",
     "scans": "search_times",
+    "formula_growth": "formula_growth",
     "categories": "growth",
     "memory": "growth",
     "growth": "growth",
