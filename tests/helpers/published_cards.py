@@ -9,6 +9,12 @@ UNEQUAL_BINS = "StephenChao-datacards/cards/combined_1lep_VH_0lep_v1/VH_SR.txt"
 COMBINE_IS_WRONG = {
     ONE_BIN: "One bin, and a rateParam with no range: the likelihood is flat in r.",
     UNEQUAL_BINS: "Combine's Asimov data, made at r = 0, are fitted best by r = 1.54.",
+    "fsetti-ggtt_nonres_cards/SM/SR2.txt": (
+        "Combine leaves MH free. With --freezeParameters MH its limit is ours, 1.239."
+    ),
+    "combine/ci/datacard_RooMultiPdf.txt": (
+        "ROOT normalises its forms to 3e-6, which moves -2 ln L by up to 10 and picks another form."
+    ),
     "combine/tutorials/abcd_rooparametrichist_exercise/datacards/no_sgn_CRs/mPhi1500/"
     "combined_mPhi_1500_2018.txt": "Combine gives no limit.",
 }

@@ -30,7 +30,15 @@ def peak(examples):
 @pytest.fixture
 def dijet(cli, shared, tmp_path):
     form = ("--shape", "dijet:sqrt_s=13000", "--signal", "gaussian:mean=2000,sigma=100,yield=100")
-    cli("build", shared / "spectra/cms-dijet.csv", *form, "-o", path := tmp_path / "dijet.json")
+    cli(
+        "build",
+        shared / "spectra/cms-dijet.csv",
+        *form,
+        "--order",
+        2,
+        "-o",
+        path := tmp_path / "dijet.json",
+    )
     return path
 
 
@@ -66,8 +74,10 @@ def test_pyhf_fits_the_dijet_export_as_built(cli, dijet):
 @pytest.mark.parametrize("order", ORDERS)
 def test_a_steep_spectrum_of_millions_of_events(dijet, order):
     # pyhf's round-off here limits HESSE to a few percent, and hides mu's slope from SLSQP.
+    # With its default strategy, MINUIT calls one CLs in 64 invalid, and round-off decides which.
     workspace = bernhf.load(dijet).with_order("shape", order)
-    check_readers(workspace, error_within=0.05, cls_with=["minuit"])
+    careful = pyhf.optimize.minuit_optimizer(strategy=2)
+    check_readers(workspace, error_within=0.05, cls_with=[careful])
 
 
 @pytest.mark.parametrize("order", ORDERS)

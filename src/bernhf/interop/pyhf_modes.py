@@ -122,8 +122,10 @@ def rewrite(spec: Json, compiled: Compilation, all_modes: Collection[Modes]) -> 
         # The n-th carriers of the coefficients are pieces of the same sample.
         for pieces in zip(*(carriers[name] for name in old), strict=True):
             _mix_pieces(pieces, old, modes)
-        for own in settings:
-            starts = modes.values(np.array([own[name]["inits"][0] for name in old]))
-            room = max(own[name]["bounds"][0][1] for name in old)
+        for entries in settings:
+            starts = modes.values(np.array([entries[name]["inits"][0] for name in old]))
+            room = max(entries[name]["bounds"][0][1] for name in old)
             for name, mode, start in zip(old, modes.names, starts.tolist(), strict=True):
-                own[name].update(name=mode, inits=[start], bounds=[[start - room, start + room]])
+                entries[name].update(
+                    name=mode, inits=[start], bounds=[[start - room, start + room]]
+                )

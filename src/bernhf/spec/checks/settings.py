@@ -66,12 +66,12 @@ def _complaints(
 ) -> Iterator[tuple[str, _Complaint]]:
     for name, setting in by_name.items():
         if name in sets:
-            complaints = _set_complaints(setting, sets[name], by_name, whole)
+            of_name = _set_complaints(setting, sets[name], by_name, whole)
         elif member := member_of(name, sets):
-            complaints = _member_complaints(setting, member[0], by_name)
+            of_name = _member_complaints(setting, member[0], by_name)
         else:
             continue
-        yield from ((name, complaint) for complaint in complaints)
+        yield from ((name, complaint) for complaint in of_name)
     for name, entry in sets.items() if whole else ():
         required = _FACTS[entry.types[0]].required_keys
         missing = [key for key in required if key not in by_name.get(name, ())]
@@ -211,9 +211,7 @@ def _range_complaints(
         return
     outside = [x < lo or x > hi for x, (lo, hi) in zip(starts, bounds, strict=True)]
     if overridden:
-        outside = [
-            out and not set_apart for out, set_apart in zip(outside, overridden, strict=True)
-        ]
+        outside = [out and not apart for out, apart in zip(outside, overridden, strict=True)]
     if any(outside) and ("inits" in setting or setting.get("fixed")):
         start, (lo, hi) = starts[outside.index(True)], bounds[outside.index(True)]
         whose = {key: "the" if key in setting else "the default" for key in ("inits", "bounds")}
