@@ -183,6 +183,9 @@ def _run(context: StudyContext, in_report: bool) -> tuple[dict[str, Outcome], Pl
     if context.stores_envelope:
         why = "expected data always choose one form, so only toys can test an envelope"
         skipped.setdefault("spurious", why)
+        if in_report and not is_small(context.base.model):
+            why = "toys of so large an envelope take long. `bernhf review --jobs N` draws them"
+            skipped = dict.fromkeys(TOY_STUDIES, why) | skipped
     outcomes = {"selection": Outcome(context.selection)}
     if context.selection is None:
         why = "the workspace has no bernstein modifier"
