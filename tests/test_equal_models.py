@@ -175,3 +175,18 @@ def test_prefit_data_do_not_depend_on_the_observed(verb):
         for w in (first, second)
     ]
     assert results[0] == results[1]
+
+
+def test_a_second_peak_is_a_signal_as_a_formula_and_as_a_template():
+    centres = (EDGES[1:] + EDGES[:-1]) / 2
+    forms = [
+        {"shape": {"type": "gaussian", "mean": 145, "sigma": 2}, "yield": 50},
+        {"data": np.exp(-0.5 * ((centres - 145) / 2) ** 2).tolist()},
+        {"data": np.exp(-centres / 10).tolist()},
+    ]
+    signals = []
+    for form in forms:
+        other = {"name": "other", **form, "modifiers": strength_as("normfactor", "mu_other")[0]}
+        added = [{"op": "add", "path": "/channels/0/samples/-", "value": other}]
+        signals.append(bernhf.Model(search_for_a_peak(0).patch(added)).signal.with_other_signals)
+    assert signals == [{1, 2}, {1, 2}, {1}]

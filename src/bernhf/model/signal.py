@@ -17,6 +17,9 @@ from bernhf.model.layout import Layout, Sample
 from bernhf.model.parameters import Parameters
 from bernhf.spec.strengths import strengths_of
 
+#: A template is a peak if its core fills no more than this share of the bins.
+_NARROW = 0.2
+
 
 class Strength(NamedTuple):
     """A parameter at whose 0 some `samples` vanish.
@@ -54,6 +57,15 @@ def strengths_in(layout: Layout, parameters: Parameters) -> dict[int, Strength]:
     }
 
 
+def _is_peaked_template(sample: Sample) -> bool:
+    """Say whether a template has two thirds of its yield in a few bins, away from the ends."""
+    if "shape" in sample.spec or len(sample.channel.edges) != 1 or not sample.nominal.sum() > 0:
+        return False
+    shares = sample.nominal.clip(0).cumsum() / sample.nominal.clip(0).sum()
+    first, last = np.searchsorted(shares, [1 / 6, 5 / 6])
+    return 0 < first <= last < len(shares) - 1 and last - first + 1 <= _NARROW * len(shares)
+
+
 class Signal:
     """What the POI scales. `samples` is empty, and `strength` None, if it scales nothing."""
 
@@ -89,7 +101,7 @@ class Signal:
         Such a peak stands on other samples, and has a free strength or the POI in its shape.
         """
         measured = {
-            sample.index
+            sample.index: sample
             for index, strength in self._strengths.items()
             if not self._parameters.fixed[index]
             for sample in strength.samples
@@ -100,6 +112,7 @@ class Signal:
             if formula.shape.location
             and (formula.sample.index in measured or self._poi in formula.indices)
         ]
+        peaks += [sample for sample in measured.values() if _is_peaked_template(sample)]
         in_channel = Counter(sample.channel.name for sample in peaks)
         return self.indices | {
             sample.index
