@@ -1,9 +1,9 @@
 """A limit from toys, beside Combine's HybridNew with as many toys at each value that it tests.
 
-COMBINE_PYTHON names Combine's Python. Combine runs its own search for the observed limit, with the
-LHC's test statistic and Minuit's quickest strategy. That search gives no expected limits, and ours
-gives all five. Making the card and `text2workspace.py` are not timed. ROWS picks the rows whose
-name contains it, and TOYS sets their number under each hypothesis.
+COMBINE_PYTHON names Combine's Python. Combine draws its toys at just the values that we tested,
+which is the least grid that gives the observed limit and its band. It has the LHC's test statistic
+and Minuit's quickest strategy. Making the card and reading limits off the grid are not timed. ROWS
+picks the rows whose name contains it, and TOYS sets their number under each hypothesis.
 """
 
 import json
@@ -62,22 +62,29 @@ _MODELS = {
 }
 
 
+def _combine_at(name, ours, folder):
+    """Return the seconds of Combine's CLs at one value, once it agrees with ours."""
+    words = ["combine", "card.root", *_HYBRID, "--singlePoint", ours.test_poi]
+    words += ["--rMax", 2 * ours.test_poi]
+    seconds, printed = clock(lambda: run_combine(*words, cwd=folder), 0, warm=False)
+    cls, error = map(float, re.search(r"CLs = (\S+) \+/- (\S+)", printed).groups())
+    one_toy = 1 / (_TOYS * ours.CLb)  # with none in its tail, Combine quotes no error
+    tolerance = 4 * np.linalg.norm([error, one_toy, ours.error])
+    agree(f"{name}: CLs at {ours.test_poi:.3g}", ours.CLs_obs, cls, tolerance)
+    return seconds
+
+
 def _row(name, folder):
     workspace = _MODELS[name](folder)
     seconds, limit = clock(lambda: bernhf.limit(workspace, toys=_TOYS), 2)
     bernhf.save(workspace, folder / "w.json")
     whole, _, _ = command("bernhf", "limit", folder / "w.json", "--toys", _TOYS, budget=2)
+    ours = [name, len(limit.tested), seconds, whole]
     if not has_combine():
-        return [name, seconds, whole, MISSING, "-", "-", limit.observed, MISSING]
+        return [*ours, MISSING, "-", "-"]
     run_combine("text2workspace.py", "card.txt", "-m", 125, cwd=folder)
-    words = ["combine", "card.root", *_HYBRID, "--rMax", round(3 * limit.observed, 1)]
-    theirs, printed = clock(lambda: run_combine(*words, cwd=folder), 0, warm=False)
-    value, error = map(float, re.search(r"Limit: r < (\S+) \+/- (\S+)", printed).groups())
-    # Combine quotes the width of its last bracket. About one in 40 of its signal toys is in the
-    # tail, and ln CLs falls by 3 or more from no signal to the limit.
-    from_toys = value * (40 / _TOYS) ** 0.5 / 3
-    agree(name, limit.observed, value, 3 * np.linalg.norm([error, from_toys, limit.error]))
-    return [name, seconds, whole, theirs, theirs / seconds, theirs / whole, limit.observed, value]
+    theirs = sum(_combine_at(name, point, folder) for point in limit.tested)
+    return [*ours, theirs, theirs / seconds, theirs / whole]
 
 
 def hybrid():
@@ -86,6 +93,14 @@ def hybrid():
             with tempfile.TemporaryDirectory() as folder:
                 yield _row(name, Path(folder))
 
-    columns = ["model", "bernhf", "as a command", "Combine", "ratio", "as a command"]
+    columns = [
+        "model",
+        "values tested",
+        "bernhf",
+        "as a command",
+        "Combine",
+        "ratio",
+        "as a command",
+    ]
     title = f"An upper limit from {_TOYS:,} toys under each hypothesis (seconds)"
-    table(title, [*columns, "our limit", "Combine's"], rows())
+    table(title, columns, rows())
