@@ -195,8 +195,3 @@ def _formulas(workspace: Workspace, poi: str, key: str) -> Iterator[str]:
             named = [*(m["name"] for m in sample["modifiers"]), *parameters_in(sample, channel)]
             if key in sample.get("shape", {}) and poi in named:
                 yield f"/channels/{c}/samples/{s}"
-
-
-OWN = STATED_SIGNAL
-Signal = SignalHypothesis
-Signals = SignalHypotheses

@@ -13,8 +13,7 @@ from bernhf.errors import ResultError
 from bernhf.infer.estimation.identifiability import generic_point
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.profiling.rays import Rays, linear_response
-from bernhf.infer.toy_mc.settings import INCONSISTENT
-from bernhf.infer.toy_mc.toy_fitter import ToyFitter, ToyProfiles
+from bernhf.infer.toy_mc.toy_fitter import ToyFitter
 from bernhf.model.rates import without_impossible_events
 
 T = TypeVar("T")
@@ -24,8 +23,6 @@ _DISTINCT = 1e-3
 
 #: For more first fits than this, better starts repay the cost of a covariance.
 _WORTH_A_COVARIANCE = 2
-
-__all__ = ["INCONSISTENT", "FitProfile", "Interval", "Profile", "ToyProfiles", "profile_intervals"]
 
 
 @dataclass(frozen=True)
@@ -192,9 +189,6 @@ class FitProfile:
         if self.fitter.signal_shape() or self.fitter.model.functions:
             starts = np.array([self._fits[value][0] for value in values])
         return ToyFitter(self.fitter, self.index, values, best, starts, only_above_fit)
-
-
-Profile = FitProfile
 
 
 def profile_intervals(fitter: Fitter, indices: list[int], cl: float) -> list[Interval]:
