@@ -31,9 +31,10 @@ def add_category(space, given, k):
     events = ROOT.RooDataSet.from_numpy({"m": np.array(category["x"])}, [space["m"]])
     space.Import(events.binnedClone(f"data{k}"))
     is_envelope, polynomials = given.get("envelope", True), []
+    bounds = "{},{}".format(*given.get("bounds", (-1, 3)))
     for order in ORDERS if is_envelope else [given["order"]]:
         starts = np.exp(FALL * np.arange(1, order + 1) / order)
-        coefficients = [make(f"p{k}_{order}_{i}[{x:.3f},-1,3]") for i, x in enumerate(starts)]
+        coefficients = [make(f"p{k}_{order}_{i}[{x:.3f},{bounds}]") for i, x in enumerate(starts)]
         name = f"order{k}_{order}" if is_envelope else f"background{k}"
         arguments = name, "", space["m"], ROOT.RooArgList(*coefficients)
         polynomials.append(ROOT.RooBernsteinFast[order](*arguments))

@@ -18,6 +18,8 @@ from measure import MISSING, agree, clock, command, table
 import bernhf
 
 _POINTS = 21
+#: With fewer events in a category, high orders reach the card's bounds on their coefficients.
+_FEW_EVENTS = 10_000
 _TARGET = [("12 categories of 320 bins", (12, 10_000, 320), {})]
 _OTHERS = [
     ("1 category of 320 bins", (1, 10_000, 320), {}),
@@ -71,13 +73,15 @@ def _combine_seconds(name, numbers, ours, folder):
 def _at_bin_centres(workspace):
     """Return Combine's own likelihood, for the comparison. The timed one integrates over bins."""
     spec = workspace.to_dict()
-    for channel in spec["channels"]:
-        channel["samples"][1]["in_bins"] = "centre"
+    for sample in (sample for channel in spec["channels"] for sample in channel["samples"]):
+        sample["in_bins"] = "centre"
     return spec
 
 
 def _row(name, sizes, options):
     numbers = diphoton.numbers(*sizes, **options)
+    if sizes[1] < _FEW_EVENTS:
+        numbers["bounds"] = -10, 10
     workspace = bernhf.Workspace(diphoton.workspace(numbers)).with_parameter("MH", fixed=True)
     with tempfile.TemporaryDirectory() as folder:
         bernhf.save(workspace, path := Path(folder, "w.json"))

@@ -1,12 +1,21 @@
 """Alternative forms: their samples must agree, and every combination must be a whole model."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import combinations
 
 from bernhf.errors import Problem
+from bernhf.spec.checks.parameters import DeclaredParameters
 from bernhf.spec.checks.partial_workspace import PartialWorkspace
-from bernhf.spec.forms import Choice, are_alternatives, choices_of, conditions, form_samples
+from bernhf.spec.forms import (
+    Choice,
+    are_alternatives,
+    choices_of,
+    conditions,
+    form_samples,
+    is_chosen,
+)
 from bernhf.spec.geometry import Json
 from bernhf.spec.locations import place_of, quoted
 from bernhf.spec.nominal import parameters_in, stated_starts
@@ -27,6 +36,34 @@ def rivals_by_name(samples: list[Json]) -> list[Json]:
         if len(same) > MAX_FORMS or not all(are_alternatives(*p) for p in combinations(same, 2))
         for sample in same
     ]
+
+
+def widest_combination(
+    parts: PartialWorkspace, sets: dict[str, DeclaredParameters]
+) -> tuple[PartialWorkspace, dict[str, DeclaredParameters]]:
+    """Keep the form of each choice that has most parameters: no fit holds two at once."""
+    if not (choices := choices_of(parts.document)):
+        return parts, sets
+    always: set[str] = set()
+    in_form: dict[frozenset[tuple[str, int]], set[str]] = defaultdict(set)
+    for channel in parts.channels:
+        for sample, summary in channel.samples:
+            names = in_form[frozenset(conditions(sample))] if "form" in sample else always
+            names.update(name for name, _ in summary.uses)
+            names.update(parameters_in(sample, channel.json) if summary.readable else ())
+    widths: Counter[tuple[str, int]] = Counter()
+    for needed, names in in_form.items():
+        widths.update(dict.fromkeys(needed, sum(sets[n].size for n in names if n in sets)))
+    indices = {
+        name: max((widths[name, index], index) for index in choice.forms)[1]
+        for name, choice in choices.items()
+    }
+    kept = always.union(*(n for needed, n in in_form.items() if needed <= indices.items()))
+    channels = [
+        replace(channel, samples=[pair for pair in channel.samples if is_chosen(pair[0], indices)])
+        for channel in parts.channels
+    ]
+    return replace(parts, channels=channels), {n: sets[n] for n in sets if n in kept}
 
 
 def form_problems(parts: PartialWorkspace, parameters: Collection[str]) -> Iterator[Problem]:

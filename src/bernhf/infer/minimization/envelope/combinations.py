@@ -30,7 +30,8 @@ class Fits(NamedTuple):
 
     def part(self, which: Ints | Bools) -> "Fits":
         """Return copies of some members."""
-        return self._make(array[which] for array in self)
+        points, deviance, converged, indices = self
+        return Fits(points[which], deviance[which], converged[which], indices[which])
 
     def update(self, which: Ints, others: "Fits") -> None:
         """Overwrite some members, in place."""
