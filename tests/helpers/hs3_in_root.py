@@ -67,21 +67,22 @@ def answer(job):
         return {}
     config = workspace[job["config"]]
     alive.append(nll := config.createNLL(workspace.data(job["data"])))
-    found = {"values": []}
-    found["variables"] = {
+    result = {"values": []}
+    result["variables"] = {
         v.GetName(): [v.getVal(), v.getMin(), v.getMax(), v.isConstant()]
         for v in workspace.allVars()
     }
     for point in job["points"]:
         move(workspace, point)
-        found["values"].append(2 * nll.getVal())
+        result["values"].append(2 * nll.getVal())
     if job.get("fit"):
         move(workspace, job["points"][0])
-        found["minimum"] = minimum(nll)
+        result["minimum"] = minimum(nll)
+        result["best"] = [workspace.var(name).getVal() for name in job["points"][0]]
     if job.get("toys"):
         move(workspace, job["points"][0])
-        found["toys"] = toys(config, workspace.data(job["data"]), job["toys"])
-    return found
+        result["toys"] = toys(config, workspace.data(job["data"]), job["toys"])
+    return result
 
 
 answers = {}

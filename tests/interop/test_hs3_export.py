@@ -65,9 +65,15 @@ def in_root(tmp_path_factory):
         best = bernhf.fit(workspace).values
         jobs[name], ours[name] = export_job(workspace, folder / f"{name}.json", [best], fit=True)
     jobs["awkward"]["toys"] = 400
-    # At its default of 1e-7, ROOT's own integration moves these by 5e-5, as the file warns.
-    jobs["voigtian_events"]["epsilon"] = jobs["formula_events"]["epsilon"] = 1e-10
+    # At its default of 1e-7, ROOT's own integration moves these by up to 2e-4, as the file warns.
+    for name in ("voigtian_events", "formula_events", "defined_events"):
+        jobs[name]["epsilon"] = 1e-10
     return ask("root", jobs, folder), ours
+
+
+def has_negative_polynomial(workspace, point):
+    factors = (factor for factor in bernhf.Model(workspace).factors if not factor.exponential)
+    return any((f.offset + point[f.coefficients] @ f.at_bins() < 0).any() for f in factors)
 
 
 @needs("root")
@@ -76,7 +82,8 @@ def test_root_has_our_likelihood_and_our_minimum(in_root, name):
     answer, ours = in_root[0][name], in_root[1][name]
     assert largest_error(answer, ours) < 1e-5
     gap, fit = answer["minimum"] - answer["values"][-1], bernhf.fit(WORKSPACES[name])
-    assert gap > -1e-3
+    # ROOT may go lower only by letting a polynomial be negative, as the file warns.
+    assert gap > -1e-3 or has_negative_polynomial(WORKSPACES[name], np.array(answer["best"]))
     # A random workspace may have its best fit at infinity, where Minuit does not follow.
     if name not in RANDOM or (fit.valid and np.abs(fit.best.values).max() < 1e6):
         assert gap < 1e-3
