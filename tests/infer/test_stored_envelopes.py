@@ -214,3 +214,12 @@ def test_a_channel_needs_a_sample_in_every_form():
     spec["observations"].append({"name": "two", "data": [90]})
     with pytest.raises(bernhf.InputError, match="channel 'two': has no sample with some"):
         bernhf.Workspace(spec)
+
+
+def test_the_size_limits_count_the_widest_form_of_each_choice(monkeypatch):
+    widest = 3 * 5 + 3 + 4  # coefficients, resolutions, and the shared parameters
+    monkeypatch.setattr("bernhf.spec.checks.sizes.MAX_OTHER_PARAMETERS", widest)
+    stored_envelope(3)
+    monkeypatch.setattr("bernhf.spec.checks.sizes.MAX_OTHER_PARAMETERS", widest - 1)
+    with pytest.raises(bernhf.InputError, match=f"there are {widest} parameters"):
+        stored_envelope(3)

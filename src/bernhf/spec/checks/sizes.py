@@ -9,6 +9,7 @@ import numpy as np
 
 from bernhf.errors import Problem
 from bernhf.modifiers import MODIFIERS, PER_BIN
+from bernhf.spec.checks.forms import widest_combination
 from bernhf.spec.checks.parameters import DeclaredParameters
 from bernhf.spec.checks.partial_workspace import ChannelView, PartialWorkspace
 from bernhf.spec.checks.samples import SampleSummary
@@ -42,7 +43,8 @@ def size_problems(parts: PartialWorkspace, sets: _Sets) -> Iterator[Problem]:
             return
 
 
-def _sizes(parts: PartialWorkspace, sets: _Sets) -> Iterator[_Size]:
+def _sizes(all_forms: PartialWorkspace, all_sets: _Sets) -> Iterator[_Size]:
+    parts, sets = widest_combination(all_forms, all_sets)
     per_bin = sum(entry.size for entry in sets.values() if entry.types[0] in PER_BIN)
     others = sum(entry.size for entry in sets.values()) - per_bin
     yield per_bin, MAX_BIN_PARAMETERS, "per-bin parameters", _PRUNE
@@ -50,7 +52,8 @@ def _sizes(parts: PartialWorkspace, sets: _Sets) -> Iterator[_Size]:
     lines = sum(c.n_bins * (1 + _in_one_bin(c)) + len(c.samples) for c in parts.channels)
     yield lines * others, MAX_MATRIX, f"derivatives of bins by {others:,} parameters", _MERGE
     yield from _coupling_sizes(parts, others)
-    yield from _polynomial_sizes(parts, sets)
+    yield from _polynomial_sizes(all_forms, all_sets)
+    yield _coefficient_size(parts, sets)
     yield _unbinned_size(parts, sets)
 
 
@@ -107,29 +110,39 @@ def _coefficients(summary: SampleSummary, sets: _Sets) -> list[int]:
 
 
 def _polynomial_sizes(parts: PartialWorkspace, sets: _Sets) -> Iterator[_Size]:
-    total = sum(entry.size for entry in sets.values() if entry.polynomial)
-    if not total:
+    if not any(entry.polynomial for entry in sets.values()):
         return
     remedy = "Lower the orders, or put fewer polynomials on one sample."
-    cells = basis = entries = expanded = depth = 0
+    basis = expanded = 0
     for channel in parts.channels:
         for sample, summary in channel.samples:
             counts = _coefficients(summary, sets)
-            shifts = sum(kind == "histosys" for _, kind in summary.uses)
-            cells += channel.n_bins
-            entries += channel.n_bins * (shifts + sum(sorted(counts)[1:]))
             if counts:
                 what = f"terms in the product of the polynomials of {channel.place(sample)}"
                 yield prod(counts), MAX_TERMS, what, remedy
-                lists = 1 + 2 * shifts + len(summary.of_type("staterror"))
+                lists = 1 + 2 * _shifts(summary) + len(summary.of_type("staterror"))
                 overhead = _MODIFIER_COST * len(summary.uses)
                 expanded += prod(counts) * (channel.n_bins * lists + overhead)
                 basis += channel.n_bins * sum(counts)
-                depth = max(depth, len(counts))
     yield basis, MAX_BASIS_VALUES, "values of basis functions in bins", _MERGE
     yield expanded, MAX_EXPANDED, "numbers in the terms of samples with polynomials", _MERGE
+
+
+def _shifts(summary: SampleSummary) -> int:
+    return sum(kind == "histosys" for _, kind in summary.uses)
+
+
+def _coefficient_size(parts: PartialWorkspace, sets: _Sets) -> _Size:
+    total = sum(entry.size for entry in sets.values() if entry.polynomial)
+    cells = entries = depth = 0
+    for channel in parts.channels if total else ():
+        for _, summary in channel.samples:
+            counts = _coefficients(summary, sets)
+            cells += channel.n_bins
+            entries += channel.n_bins * (_shifts(summary) + sum(sorted(counts)[1:]))
+            depth = max(depth, len(counts))
     what = f"derivatives of samples by {total:,} coefficients"
-    yield total * max(cells * depth, entries), MAX_MATRIX, what, _MERGE
+    return total * max(cells * depth, entries), MAX_MATRIX, what, _MERGE
 
 
 def _unbinned_size(parts: PartialWorkspace, sets: _Sets) -> _Size:
