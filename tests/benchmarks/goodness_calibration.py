@@ -5,9 +5,9 @@ from helpers.counting import one_channel, polynomial, sample
 from measure import table
 
 import bernhf
-from bernhf.infer.estimation.deviance_moments import Moments
-from bernhf.infer.estimation.goodness_of_fit import chi2_p
-from bernhf.infer.estimation.goodness_p_value import toy_deviances
+from bernhf.infer.goodness.deviance_moments import Moments
+from bernhf.infer.goodness.goodness_of_fit import chi2_p
+from bernhf.infer.goodness.goodness_p_value import toy_deviances
 
 _TOYS = 5000
 _TAILS = np.array([0.5, 0.1, 0.01])

@@ -13,7 +13,7 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
-from bernhf.infer.estimation.propagation import summed
+from bernhf.infer.curvature.propagation import summed
 from bernhf.infer.estimation.yield_errors import errors_of
 from bernhf.plot.binning import on_axis
 from bernhf.plot.display import Display, Errors, event_bin_count, merge_factor, merging_matrix

@@ -17,11 +17,11 @@ from scipy.sparse import csr_array
 
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import InputError, ResultError
-from bernhf.infer.estimation.goodness_of_fit import event_edges
+from bernhf.infer.curvature.propagation import summed
 from bernhf.infer.estimation.mle import FitResult
 from bernhf.infer.estimation.postfit_yields import YieldsResult, observed_weights
-from bernhf.infer.estimation.propagation import summed
 from bernhf.infer.estimation.yield_errors import errors_of, prefit_values, sample_stacks
+from bernhf.infer.goodness.goodness_of_fit import event_edges
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model.layout import Channel
 from bernhf.model.measured import measured_parameters

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from bernhf.errors import BernhfError
-from bernhf.infer.estimation.goodness_of_fit import event_edges
 from bernhf.infer.estimation.yield_errors import prefit_values, sample_stacks
+from bernhf.infer.goodness.goodness_of_fit import event_edges
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.profiling.contours import contour
 from bernhf.model.measured import measured_parameters

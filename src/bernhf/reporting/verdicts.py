@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 
 from bernhf.infer.discovery.significance import SignificanceResult
-from bernhf.infer.estimation.goodness_of_fit import BAD_FIT
 from bernhf.infer.estimation.mle import FitResult, describe_p
+from bernhf.infer.goodness.goodness_of_fit import BAD_FIT
 from bernhf.infer.hypotests.hypotest import LimitResult
 from bernhf.infer.hypotests.intervals import IntervalResult
 from bernhf.infer.profiling.profile import Interval

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from bernhf.infer.estimation.goodness_of_fit import GoodnessOfFit
-from bernhf.infer.estimation.goodness_p_value import against_a_cut
-from bernhf.infer.estimation.imitation import imitated_signal
+from bernhf.infer.curvature.imitation import imitated_signal
 from bernhf.infer.estimation.mle import FitResult
+from bernhf.infer.goodness.goodness_of_fit import GoodnessOfFit
+from bernhf.infer.goodness.goodness_p_value import against_a_cut
 from bernhf.infer.hypotests.claims import Claim
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model import Model

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 import bernhf
 from bernhf.bernstein import basis
-from bernhf.infer.estimation.imitation import error_inflation
+from bernhf.infer.curvature.imitation import error_inflation
 
 X = (np.arange(60) + 0.5) / 60
 FALLING = 3000 * np.exp(-2 * X)

@@ -11,7 +11,7 @@ from scipy import stats
 
 import bernhf
 from bernhf.bernstein import basis
-from bernhf.infer.estimation.goodness_of_fit import chi2_p
+from bernhf.infer.goodness.goodness_of_fit import chi2_p
 from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Settings
 from bernhf.studies.order_selection.ladder import Fits

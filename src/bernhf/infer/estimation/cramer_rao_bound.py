@@ -9,7 +9,7 @@ import numpy as np
 
 from bernhf import defaults
 from bernhf.arrays import Floats
-from bernhf.infer.estimation.covariance import Covariance, expected_covariance
+from bernhf.infer.curvature.covariance import Covariance, expected_covariance
 from bernhf.infer.estimation.mle import FitResult, cautions, without_flat
 from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Counts, Settings, Source

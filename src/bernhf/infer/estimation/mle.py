@@ -13,17 +13,17 @@ from bernhf import defaults
 from bernhf.arrays import Bools, Floats
 from bernhf.backends import Minima, Minimum
 from bernhf.errors import InputError, Problem, ResultError, suggest
-from bernhf.infer.estimation.channel_goodness import ChannelGoodness, channel_goodness
-from bernhf.infer.estimation.covariance import (
+from bernhf.infer.curvature.covariance import (
     Covariance,
     at_bounds,
     covariance_within_bounds,
     errors_at,
 )
-from bernhf.infer.estimation.goodness_of_fit import GoodnessOfFit, goodness_of_fit
-from bernhf.infer.estimation.goodness_p_value import calibrated
-from bernhf.infer.estimation.identifiability import Flatness, flatness
-from bernhf.infer.estimation.imitation import imitated_signal
+from bernhf.infer.curvature.identifiability import Flatness, flatness
+from bernhf.infer.curvature.imitation import imitated_signal
+from bernhf.infer.goodness.channel_goodness import ChannelGoodness, channel_goodness
+from bernhf.infer.goodness.goodness_of_fit import GoodnessOfFit, goodness_of_fit
+from bernhf.infer.goodness.goodness_p_value import calibrated
 from bernhf.infer.minimization.datasets import blind_values, make_fitter
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source

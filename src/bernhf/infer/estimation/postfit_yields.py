@@ -10,9 +10,8 @@ from bernhf import defaults
 from bernhf.arrays import NO_YIELD, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.files import FilePath, write_atomic
-from bernhf.infer.estimation.goodness_of_fit import event_edges, histogram
+from bernhf.infer.curvature.propagation import summed
 from bernhf.infer.estimation.mle import FitResult, cautions
-from bernhf.infer.estimation.propagation import summed
 from bernhf.infer.estimation.yield_errors import errors_of, prefit_values, sample_stacks
 from bernhf.infer.estimation.yield_totals import (
     STAGES,
@@ -27,6 +26,7 @@ from bernhf.infer.estimation.yield_totals import (
     totals_csv,
     totals_table,
 )
+from bernhf.infer.goodness.goodness_of_fit import event_edges, histogram
 from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source

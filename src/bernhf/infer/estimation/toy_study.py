@@ -14,8 +14,8 @@ from bernhf import defaults
 from bernhf.arrays import Bools, Floats
 from bernhf.errors import InputError, Problem, ResultError
 from bernhf.files import FilePath, write_atomic
-from bernhf.infer.estimation.covariance import errors_at, expected_covariance
-from bernhf.infer.estimation.identifiability import Flatness, flatness, generic_point
+from bernhf.infer.curvature.covariance import errors_at, expected_covariance
+from bernhf.infer.curvature.identifiability import Flatness, flatness, generic_point
 from bernhf.infer.estimation.mle import unmeasurable, without_flat
 from bernhf.infer.minimization.datasets import blinded, make_fitter
 from bernhf.infer.minimization.fitter import Fitter

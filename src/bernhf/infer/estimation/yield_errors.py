@@ -6,9 +6,9 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.backends import Curvature
-from bernhf.infer.estimation.covariance import Covariance
+from bernhf.infer.curvature.covariance import Covariance
+from bernhf.infer.curvature.propagation import Modes, Sums, Yields, variances
 from bernhf.infer.estimation.mle import FitResult
-from bernhf.infer.estimation.propagation import Modes, Sums, Yields, variances
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model.sample_yields import binned_yields, event_yields
 

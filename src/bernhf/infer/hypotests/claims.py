@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from bernhf.infer.estimation.goodness_of_fit import GoodnessOfFit
 from bernhf.infer.estimation.mle import describe_p
+from bernhf.infer.goodness.goodness_of_fit import GoodnessOfFit
 from bernhf.results import Result
 
 

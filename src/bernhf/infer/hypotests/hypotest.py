@@ -8,7 +8,7 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem, ResultError
-from bernhf.infer.estimation.covariance import at_bounds
+from bernhf.infer.curvature.covariance import at_bounds
 from bernhf.infer.hypotests.asymptotics import (
     MEDIAN,
     OBSERVED,

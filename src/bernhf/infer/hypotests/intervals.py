@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import chdtri
 
-from bernhf.infer.estimation.identifiability import flatness, generic_point
+from bernhf.infer.curvature.identifiability import flatness, generic_point
 from bernhf.infer.hypotests import settings
 from bernhf.infer.hypotests.claims import Claim, goodness_notes
 from bernhf.infer.hypotests.feldman_cousins import bounded_gaussian_interval, toy_interval

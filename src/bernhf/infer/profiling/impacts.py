@@ -10,7 +10,7 @@ import numpy as np
 from bernhf import defaults
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import ResultError
-from bernhf.infer.estimation.covariance import Covariance, covariance_within_bounds
+from bernhf.infer.curvature.covariance import Covariance, covariance_within_bounds
 from bernhf.infer.estimation.mle import FitResult, cautions
 from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.minimization.fitter import Fitter

@@ -10,7 +10,7 @@ from scipy.special import chdtri
 
 from bernhf.arrays import Floats
 from bernhf.errors import ResultError
-from bernhf.infer.estimation.identifiability import generic_point
+from bernhf.infer.curvature.identifiability import generic_point
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.profiling.rays import Rays, linear_response
 from bernhf.infer.toy_mc.toy_fitter import ToyFitter

@@ -5,8 +5,8 @@ import numpy as np
 from bernhf.arrays import Floats, Ints
 from bernhf.backends import Minimum
 from bernhf.errors import ResultError
-from bernhf.infer.estimation.covariance import covariance_at
-from bernhf.infer.estimation.identifiability import flatness, generic_point
+from bernhf.infer.curvature.covariance import covariance_at
+from bernhf.infer.curvature.identifiability import flatness, generic_point
 from bernhf.infer.estimation.mle import unmeasurable
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.minimization.turning_points import other_minima

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bernhf.errors import ResultError
-from bernhf.infer.estimation.identifiability import Flatness, flatness, generic_point
+from bernhf.infer.curvature.identifiability import Flatness, flatness, generic_point
 from bernhf.infer.estimation.mle import unmeasurable
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.spec.forms import parameter_names

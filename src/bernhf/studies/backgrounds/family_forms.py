@@ -14,7 +14,7 @@ import numpy as np
 
 from bernhf.arrays import Floats, Ints
 from bernhf.bernstein import coefficient_names
-from bernhf.infer.estimation.goodness_of_fit import event_edges, histogram
+from bernhf.infer.goodness.goodness_of_fit import event_edges, histogram
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model.layout import Sample
 from bernhf.model.sample_yields import binned_yields, event_yields

@@ -18,8 +18,8 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.errors import ResultError
-from bernhf.infer.estimation.goodness_of_fit import BAD_FIT, goodness_of_fit
-from bernhf.infer.estimation.goodness_p_value import calibrated
+from bernhf.infer.goodness.goodness_of_fit import BAD_FIT, goodness_of_fit
+from bernhf.infer.goodness.goodness_p_value import calibrated
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.spec.forms import parameter_names
 from bernhf.studies.backgrounds import settings

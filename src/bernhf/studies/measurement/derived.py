@@ -12,8 +12,8 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem, ResultError, suggest
-from bernhf.infer.estimation.covariance import covariance_at
-from bernhf.infer.estimation.identifiability import flatness
+from bernhf.infer.curvature.covariance import covariance_at
+from bernhf.infer.curvature.identifiability import flatness
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.profiling.profile import Interval
 from bernhf.shapes.quantities import names_in, value_of

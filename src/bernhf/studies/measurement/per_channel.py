@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bernhf.errors import InputError, Problem
-from bernhf.infer.estimation.goodness_of_fit import chi2_p
-from bernhf.infer.estimation.identifiability import flatness, generic_point
+from bernhf.infer.curvature.identifiability import flatness, generic_point
+from bernhf.infer.goodness.goodness_of_fit import chi2_p
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.spec import Workspace
 from bernhf.spec.geometry import Json

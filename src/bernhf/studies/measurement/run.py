@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 
-from bernhf.infer.estimation.covariance import at_bounds
+from bernhf.infer.curvature.covariance import at_bounds
 from bernhf.infer.hypotests.intervals import IntervalResult, calibrated_interval
 from bernhf.infer.minimization.datasets import require_unblinded
 from bernhf.infer.minimization.fitter import Fitter

@@ -13,8 +13,8 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.backends import Minima
-from bernhf.infer.estimation.goodness_of_fit import bin_count, saturated_deviance
-from bernhf.infer.estimation.identifiability import flatness, generic_point
+from bernhf.infer.curvature.identifiability import flatness, generic_point
+from bernhf.infer.goodness.goodness_of_fit import bin_count, saturated_deviance
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.minimization.local_fitter import keep_lower
 from bernhf.model import Data

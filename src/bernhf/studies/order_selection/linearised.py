@@ -14,7 +14,7 @@ import numpy as np
 from bernhf.arrays import Floats, Ints
 from bernhf.backends import Minima
 from bernhf.bernstein import elevation
-from bernhf.infer.estimation.goodness_of_fit import counted
+from bernhf.infer.goodness.goodness_of_fit import counted
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model import Data
 from bernhf.spec import MAX_ORDER

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from bernhf import defaults
-from bernhf.infer.estimation.identifiability import flatness, generic_point
+from bernhf.infer.curvature.identifiability import flatness, generic_point
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.spec import MAX_ORDER
 from bernhf.studies.order_selection.ladder import Direction, LadderFits, Orders

@@ -11,7 +11,7 @@ from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.bernstein import coefficient_names, elevation
 from bernhf.errors import InputError, Problem, suggest
-from bernhf.infer.estimation.identifiability import flatness, generic_point
+from bernhf.infer.curvature.identifiability import flatness, generic_point
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model import Model
 from bernhf.model.layout import Json

@@ -11,11 +11,11 @@ import numpy as np
 from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.errors import ResultError
-from bernhf.infer.estimation.covariance import covariance_at
-from bernhf.infer.estimation.goodness_of_fit import BAD_FIT, chi2_p
-from bernhf.infer.estimation.identifiability import flatness
-from bernhf.infer.estimation.imitation import imitated_signal
+from bernhf.infer.curvature.covariance import covariance_at
+from bernhf.infer.curvature.identifiability import flatness
+from bernhf.infer.curvature.imitation import imitated_signal
 from bernhf.infer.estimation.mle import FitResult, cautions, unmeasurable
+from bernhf.infer.goodness.goodness_of_fit import BAD_FIT, chi2_p
 from bernhf.infer.minimization.datasets import blind_values, blinded, describe_held, make_fitter
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source

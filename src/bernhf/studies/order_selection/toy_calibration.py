@@ -12,8 +12,8 @@ from scipy.special import chdtri, fdtri
 
 from bernhf.arrays import Floats
 from bernhf.errors import InputError, Problem
-from bernhf.infer.estimation.goodness_of_fit import BAD_FIT
 from bernhf.infer.estimation.mle import FitResult
+from bernhf.infer.goodness.goodness_of_fit import BAD_FIT
 from bernhf.infer.toy_mc.tail import Tail
 from bernhf.infer.toy_mc.toy_run import ToyRun
 from bernhf.model import Data

@@ -21,7 +21,7 @@ from scipy.special import ndtr, stdtrit
 
 from bernhf import defaults
 from bernhf.arrays import Floats
-from bernhf.infer.estimation.covariance import covariance_at
+from bernhf.infer.curvature.covariance import covariance_at
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Source
 from bernhf.infer.toy_mc.tail import too_many_failed

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from bernhf.errors import InputError, Problem, ResultError
-from bernhf.infer.estimation.identifiability import Flatness, flatness, generic_point
+from bernhf.infer.curvature.identifiability import Flatness, flatness, generic_point
 from bernhf.infer.estimation.mle import unmeasurable
 from bernhf.infer.minimization.datasets import blinded, hidden_signal, make_fitter
 from bernhf.infer.minimization.fitter import Fitter

@@ -11,7 +11,7 @@ from bernhf import defaults
 from bernhf.arrays import Floats
 from bernhf.backends import Minima
 from bernhf.errors import ResultError
-from bernhf.infer.estimation.covariance import covariance_at
+from bernhf.infer.curvature.covariance import covariance_at
 from bernhf.infer.minimization.datasets import blinded
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.profiling.profile import FitProfile

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bernhf.infer.discovery.significance import PValue
-from bernhf.infer.estimation.goodness_of_fit import GoodnessOfFit
+from bernhf.infer.goodness.goodness_of_fit import GoodnessOfFit
 from bernhf.infer.hypotests.claims import goodness_notes
 from bernhf.infer.hypotests.hypotest import BAND_TITLES
 from bernhf.infer.toy_mc.formulae_or_toys import describe_method

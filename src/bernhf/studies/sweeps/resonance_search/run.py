@@ -7,10 +7,10 @@ from functools import partial
 from bernhf import defaults
 from bernhf.errors import BernhfError, InputError, Problem, ResultError
 from bernhf.files import FilePath
+from bernhf.infer.curvature.imitation import imitated_signal
 from bernhf.infer.discovery.global_p_value import global_p
 from bernhf.infer.discovery.scan_range import ScanPoint, ScanRange
 from bernhf.infer.discovery.significance import PValue, global_answer, profile_significance
-from bernhf.infer.estimation.imitation import imitated_signal
 from bernhf.infer.hypotests.hypotest import profile_limit, tested_profile
 from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.minimization.fitter import Fitter

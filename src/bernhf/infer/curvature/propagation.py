@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.infer.estimation.covariance import Covariance
+from bernhf.infer.curvature.covariance import Covariance
 from bernhf.model import Model
 
 #: Takes points, (batch, parameters), to some arrays of yields, each (batch, ..., bins).

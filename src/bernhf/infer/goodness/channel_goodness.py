@@ -11,10 +11,10 @@ from functools import partial
 import numpy as np
 
 from bernhf.arrays import Floats
-from bernhf.infer.estimation.covariance import Covariance
-from bernhf.infer.estimation.deviance_moments import Moments
-from bernhf.infer.estimation.goodness_of_fit import NEGLIGIBLE_YIELD, bins_by_channel, counted
-from bernhf.infer.estimation.propagation import Modes, variances
+from bernhf.infer.curvature.covariance import Covariance
+from bernhf.infer.curvature.propagation import Modes, variances
+from bernhf.infer.goodness.deviance_moments import Moments
+from bernhf.infer.goodness.goodness_of_fit import NEGLIGIBLE_YIELD, bins_by_channel, counted
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model.poisson import poisson_terms, reciprocal
 

@@ -13,7 +13,7 @@ from scipy.special import chdtrc
 
 from bernhf.arrays import Bools, Floats
 from bernhf.backends import Minima
-from bernhf.infer.estimation.identifiability import generic_point
+from bernhf.infer.curvature.identifiability import generic_point
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.toy_mc.tail import Tail
 from bernhf.linalg.scatter import scatter

@@ -11,9 +11,9 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.errors import ResultError
-from bernhf.infer.estimation.covariance import at_bounds
-from bernhf.infer.estimation.deviance_moments import Moments
-from bernhf.infer.estimation.goodness_of_fit import (
+from bernhf.infer.curvature.covariance import at_bounds
+from bernhf.infer.goodness.deviance_moments import Moments
+from bernhf.infer.goodness.goodness_of_fit import (
     BAD_FIT,
     GoodnessOfFit,
     counted,

@@ -1,0 +1,1 @@
+"""What second derivatives say: covariances, flat directions and propagated errors."""

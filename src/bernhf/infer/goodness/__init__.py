@@ -1,0 +1,1 @@
+"""The goodness of a fit, and its p-value."""
