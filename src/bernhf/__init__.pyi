@@ -20,10 +20,10 @@ from .infer.estimation.toy_study import toys as toys
 from .infer.hypotests.hypotest import CLsResult as CLsResult
 from .infer.hypotests.hypotest import LimitResult as LimitResult
 from .infer.hypotests.intervals import IntervalResult as IntervalResult
+from .infer.profiling.contours import ContourResult as ContourResult
 from .infer.profiling.contours import contour as contour
 from .infer.profiling.impacts import RankingResult as RankingResult
 from .infer.profiling.impacts import ranking as ranking
-from .infer.profiling.scans import ContourResult as ContourResult
 from .infer.profiling.scans import ScanResult as ScanResult
 from .infer.profiling.scans import scan as scan
 from .interop.hs3.export import to_hs3 as to_hs3

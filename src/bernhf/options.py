@@ -6,8 +6,9 @@ option has the same range and the same refusal everywhere, and no function check
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 from bernhf.errors import InputError, Problem
 
@@ -21,7 +22,8 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-class Count(NamedTuple):
+@dataclass(frozen=True)
+class Count:
     """The whole numbers from `least` to `most`. 1e4 is one of them."""
 
     least: int

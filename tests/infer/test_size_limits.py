@@ -91,14 +91,14 @@ PROFILES = {
 def test_profiles_in_pieces_are_the_same_in_less_memory(verb, monkeypatch):
     model, found = bernhf.Model(many_bins(2000)), []
     whole = peak_memory(lambda: found.append(PROFILES[verb](model, 200)))
-    monkeypatch.setattr(scans, "_VALUES_AT_ONCE", 7 * 2001)
+    monkeypatch.setattr(scans, "VALUES_AT_ONCE", 7 * 2001)
     in_pieces = peak_memory(lambda: found.append(PROFILES[verb](model, 200)))
     np.testing.assert_allclose(*found, atol=1e-6)
     assert in_pieces < whole / 3
 
 
 def test_toys_summed_and_written_in_pieces_are_all_counted(search, tmp_path, monkeypatch):
-    monkeypatch.setattr(toy_study, "_NUMBERS_AT_ONCE", 70)
+    monkeypatch.setattr(toy_study, "NUMBERS_AT_ONCE", 70)
     result = bernhf.toys(search, 200)
     values, found = result.values["mu"], result.parameters["mu"]
     pulls = (values - found.truth) / result.errors["mu"]

@@ -15,8 +15,9 @@ from bernhf.infer.estimation.postfit_yields import YieldsResult
 from bernhf.infer.estimation.toy_study import ToysResult
 from bernhf.infer.hypotests.hypotest import LimitResult
 from bernhf.infer.hypotests.intervals import IntervalResult
+from bernhf.infer.profiling.contours import ContourResult
 from bernhf.infer.profiling.impacts import RankingResult
-from bernhf.infer.profiling.scans import ContourResult, ScanResult
+from bernhf.infer.profiling.scans import ScanResult
 from bernhf.plot import (
     bias_study,
     coverage_study,

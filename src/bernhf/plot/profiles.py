@@ -10,7 +10,8 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from bernhf.arrays import Floats
-from bernhf.infer.profiling.scans import ContourResult, ScanResult
+from bernhf.infer.profiling.contours import ContourResult
+from bernhf.infer.profiling.scans import ScanResult
 from bernhf.plot.canvas import Target, figure_of, legend, panels, titles
 from bernhf.plot.presentation import Reference, reference_points
 from bernhf.plot.style import BLUE, GREY, GUIDE, ORANGE, RED, SMALL, drawing

@@ -7,16 +7,12 @@ from scipy.linalg.lapack import dtrtri
 
 from bernhf.arrays import NO_YIELD, Bools, Floats
 from bernhf.backends import Curvature
+from bernhf.infer.curvature.settings import NO_CURVATURE, PINNED_BY_EDGE
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.linalg.arrowhead import Factorisation, factorise
 from bernhf.linalg.scatter import diagonal
 from bernhf.model import Data
 from bernhf.model.polynomials import rebase
-
-#: An error of this many times a parameter's scale comes from round-off, and not from a curvature.
-_NO_CURVATURE = 1e6
-#: An edge of the domain pins a parameter if holding the edge shrinks its error by this factor.
-_PINNED = 1e-3
 
 
 def at_bounds(fitter: Fitter, values: Floats) -> Bools:
@@ -178,11 +174,11 @@ def errors_at(
     within_bounds = within_bounds or covariance_within_bounds(fitter, values, anchors, data)
     errors, stopped = within_bounds.errors(), at_bounds(fitter, values)
     # An edge leaves an error of 1e-4 events, so larger errors need no second look.
-    tiny = errors < fitter.model.resolution / _PINNED
+    tiny = errors < fitter.model.resolution / PINNED_BY_EDGE
     if stopped.any() or tiny.any():
         loose = covariance_at(fitter, values, anchors, data).errors()
-        stopped |= tiny & ~(errors > _PINNED * loose)
-        curved = loose < _NO_CURVATURE * np.maximum(fitter.model.parameters.scale, np.abs(values))
+        stopped |= tiny & ~(errors > PINNED_BY_EDGE * loose)
+        curved = loose < NO_CURVATURE * np.maximum(fitter.model.parameters.scale, np.abs(values))
         errors = np.where(stopped, np.where(curved, loose, np.nan), errors)
     return errors
 

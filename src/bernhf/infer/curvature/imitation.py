@@ -14,16 +14,9 @@ depends on the shapes alone. With a Gaussian peak on a falling spectrum it is:
 import numpy as np
 
 from bernhf.arrays import Floats
+from bernhf.infer.curvature.settings import CLEARLY_FOUND, MOST_INFLATION, RIDGE
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.linalg.arrowhead import factorise
-
-#: Beyond this factor the polynomials reproduce all but 4% of the signal, in amplitude. What is left
-#: is smaller than the errors that any model of a peak's shape has.
-MOST_INFLATION = 25.0
-#: A fitted peak that is this many errors above 0 has been found, whatever its start was.
-_FOUND = 3.0
-#: Relative to the diagonal. It gives a flat direction a large variance in place of none.
-_RIDGE = 1e-11
 
 
 @np.errstate(all="ignore")
@@ -39,7 +32,7 @@ def _errors(fitter: Fitter, values: Floats, strength: int) -> tuple[float, float
     unit = (np.arange(len(point)) == strength)[None].astype(float)
     variances = []
     for held in (fixed, fixed | coefficients):
-        solver = factorise(matrix, held=held[None], ridge=_RIDGE * diagonal)
+        solver = factorise(matrix, held=held[None], ridge=RIDGE * diagonal)
         variances.append(float(solver.solve(unit)[0, strength]) if solver.ok[0] else np.nan)
     return float(np.sqrt(variances[0])), float(np.sqrt(variances[1]))
 
@@ -65,9 +58,9 @@ def _inflation(fitter: Fitter, values: Floats, strength: int) -> tuple[float, fl
     Poisson count can give. So a large factor is measured again, with a signal that could be seen.
     """
     free, held = _errors(fitter, values, strength)
-    if free > MOST_INFLATION * held and abs(values[strength]) < _FOUND * free:
+    if free > MOST_INFLATION * held and abs(values[strength]) < CLEARLY_FOUND * free:
         visible = values.copy()
-        visible[strength] = _FOUND * free
+        visible[strength] = CLEARLY_FOUND * free
         free, held = _errors(fitter, visible, strength)
     return free / held if held > 0 else np.nan, free
 
@@ -79,7 +72,7 @@ def error_inflation(fitter: Fitter, values: Floats, strength: int) -> float:
     stated shape is tried too: the polynomial may have taken the peak, and left it a fluctuation.
     """
     inflation, error = _inflation(fitter, values, strength)
-    if (shape := fitter.signal_shape()) and not values[strength] > _FOUND * error:
+    if (shape := fitter.signal_shape()) and not values[strength] > CLEARLY_FOUND * error:
         stated = values.copy()
         stated[shape] = fitter.start[shape]
         return float(np.fmax(inflation, _inflation(fitter, stated, strength)[0]))

@@ -11,15 +11,13 @@ import numpy as np
 
 from bernhf.arrays import Floats
 from bernhf.infer.curvature.covariance import Covariance
+from bernhf.infer.curvature.settings import CELLS_AT_ONCE, DIFFERENCE_STEP
 from bernhf.model import Model
 
 #: Takes points, (batch, parameters), to some arrays of yields, each (batch, ..., bins).
 Yields = Callable[[Floats], list[Floats]]
 #: For each of those arrays a dense or sparse matrix, (bins, sums), or None to keep the bins.
 Sums = Sequence[Any] | None
-
-_STEP = 1e-4  # of central differences, in units of one error
-_CELLS_AT_ONCE = 10**6
 
 
 class Modes(NamedTuple):
@@ -48,11 +46,11 @@ def _slopes(
 ) -> Iterator[list[Floats]]:
     """Yield the slopes along the modes, each (modes, ..., bins), a few modes at a time."""
     modes = modes[:, np.abs(modes).max(axis=0, initial=0) > 1e-30]
-    size = max(1, _CELLS_AT_ONCE // (model.layout.n_cells + 10**4))
+    size = max(1, CELLS_AT_ONCE // (model.layout.n_cells + 10**4))
     for first in range(0, modes.shape[1], size):
-        step = _STEP * modes[:, first : first + size].T
+        step = DIFFERENCE_STEP * modes[:, first : first + size].T
         pairs = zip(yields_at(values + step), yields_at(values - step), strict=True)
-        yield [(up - down) / (2 * _STEP) for up, down in pairs]
+        yield [(up - down) / (2 * DIFFERENCE_STEP) for up, down in pairs]
 
 
 def summed(yields: Floats, matrix: Any) -> Floats:

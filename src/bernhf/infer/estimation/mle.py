@@ -21,6 +21,7 @@ from bernhf.infer.curvature.covariance import (
 )
 from bernhf.infer.curvature.identifiability import Flatness, flatness
 from bernhf.infer.curvature.imitation import imitated_signal
+from bernhf.infer.estimation.settings import CORRELATIONS_SHOWN, ENDLESS_POWER, MOST_PER_BIN_SHOWN
 from bernhf.infer.goodness.channel_goodness import ChannelGoodness, channel_goodness
 from bernhf.infer.goodness.goodness_of_fit import GoodnessOfFit, goodness_of_fit
 from bernhf.infer.goodness.goodness_p_value import calibrated
@@ -36,12 +37,6 @@ from bernhf.options import TOY_LIMIT, Count
 from bernhf.parallel import Scheduler
 from bernhf.results import Cell, Result, Table, format_cell, join_names, to_jsonable
 from bernhf.spec.size_limits import MAX_DENSE_PARAMETERS, MAX_WRITTEN_PARAMETERS
-
-#: No sample of events can tell a tail of a higher power than this from an exponential.
-_ENDLESS_POWER = 1e5
-#: A table lists per-bin parameters up to this many, and this many correlations.
-_MOST_PER_BIN = 200
-_STRONGEST = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -205,7 +200,7 @@ class FitResult(Result):
         smooth. Off the axis the density is 0.
         """
         samples = [s.name for s in self.model.layout.samples if s.channel.name == channel]
-        if samples and sample not in (None, *samples):
+        if samples and sample is not None and sample not in samples:
             cause = f"there is no sample {sample!r}"
             raise InputError(Problem(f"channel {channel!r}", cause, suggest(sample, samples)))
         if not self.converged:
@@ -226,7 +221,7 @@ class FitResult(Result):
     def _exponential(self) -> Bools:
         powers = self.model.tail_powers & ~self.fitter.fixed
         return (
-            powers & (self.best.values > _ENDLESS_POWER) & ~at_bounds(self.fitter, self.best.values)
+            powers & (self.best.values > ENDLESS_POWER) & ~at_bounds(self.fitter, self.best.values)
         )
 
     @property
@@ -461,7 +456,7 @@ def _parameters(result: FitResult) -> Table:
     parameters, bounded = result.model.parameters, set(result.at_bound)
     flat = {name for names in result.flat_directions for name in names}
     hidden = len(parameters) - parameters.n_global
-    hidden = hidden if hidden > _MOST_PER_BIN else 0
+    hidden = hidden if hidden > MOST_PER_BIN_SHOWN else 0
     rows: list[list[Cell]] = []
     for i, name in enumerate(result.names):
         if i < len(parameters) - hidden or name == result.model.poi:
@@ -493,7 +488,7 @@ def _correlations(result: FitResult) -> list[Table]:
     names, _, matrix = result.correlations()
     values = np.ma.filled(matrix, 0)
     first, second = np.triu_indices(len(names), 1)
-    order = np.argsort(-np.abs(values[first, second]), kind="stable")[:_STRONGEST]
+    order = np.argsort(-np.abs(values[first, second]), kind="stable")[:CORRELATIONS_SHOWN]
     rows = [
         (names[i], names[j], round(float(values[i, j]), 3))
         for i, j in zip(first[order], second[order], strict=True)

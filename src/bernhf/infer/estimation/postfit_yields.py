@@ -12,6 +12,7 @@ from bernhf.errors import InputError, Problem, ResultError
 from bernhf.files import FilePath, write_atomic
 from bernhf.infer.curvature.propagation import summed
 from bernhf.infer.estimation.mle import FitResult, cautions
+from bernhf.infer.estimation.settings import BINS_SHOWN
 from bernhf.infer.estimation.yield_errors import errors_of, prefit_values, sample_stacks
 from bernhf.infer.estimation.yield_totals import (
     STAGES,
@@ -35,8 +36,6 @@ from bernhf.model.layout import Channel
 from bernhf.parallel import Scheduler
 from bernhf.results import Cell, Result, Table, to_jsonable
 from bernhf.spec.observed import effective_weights
-
-_MOST_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -115,9 +114,9 @@ def _table(title: str, observed: list[float | None], prediction: Prediction) -> 
     columns = [head for name in [*prediction.samples, "total"] for head in (name, "+-")]
     rows: list[list[Cell]] = [
         [i, seen, *(cell for band in bands for cell in (band.values[i], band.errors[i]))]
-        for i, seen in enumerate(observed[:_MOST_ROWS])
+        for i, seen in enumerate(observed[:BINS_SHOWN])
     ]
-    notes = [f"All {len(observed)} bins are in the JSON."] if len(observed) > _MOST_ROWS else []
+    notes = [f"All {len(observed)} bins are in the JSON."] if len(observed) > BINS_SHOWN else []
     return Table(title, ["bin", "observed", *columns], rows, notes)
 
 

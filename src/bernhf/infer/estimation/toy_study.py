@@ -17,6 +17,7 @@ from bernhf.files import FilePath, write_atomic
 from bernhf.infer.curvature.covariance import errors_at, expected_covariance
 from bernhf.infer.curvature.identifiability import Flatness, flatness, generic_point
 from bernhf.infer.estimation.mle import unmeasurable, without_flat
+from bernhf.infer.estimation.settings import NUMBERS_AT_ONCE
 from bernhf.infer.minimization.datasets import blinded, make_fitter
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source
@@ -31,9 +32,6 @@ from bernhf.parallel import Scheduler
 from bernhf.results import Result, Table, spreadsheet_text, to_jsonable
 from bernhf.spec import save
 from bernhf.spec.size_limits import MAX_TOY_VALUES
-
-#: Toys are summed and written in pieces of this many numbers, so that none is held twice.
-_NUMBERS_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -136,7 +134,7 @@ class ToysResult(Result):
         columns: dict[str, Any] = {"converged": self.converged.view(np.uint8), **self.values}
         columns.update({f"{name} error": errors for name, errors in self.errors.items()})
         yield _csv([["toy", *map(spreadsheet_text, columns)]])
-        step = max(1, _NUMBERS_AT_ONCE // len(columns))
+        step = max(1, NUMBERS_AT_ONCE // len(columns))
         for first in range(0, self.n, step):
             block = (column[first : first + step].tolist() for column in columns.values())
             yield _csv(zip(range(first, self.n), *block, strict=False))
@@ -174,7 +172,7 @@ def _moments(pieces: Callable[[], Iterator[Floats]]) -> tuple[int, float, float]
 def _estimator(
     truth: float, values: Floats, errors: Floats | None, converged: Bools, bound: float, z: float
 ) -> Estimator:
-    pieces = [slice(k, k + _NUMBERS_AT_ONCE) for k in range(0, len(values), _NUMBERS_AT_ONCE)]
+    pieces = [slice(k, k + NUMBERS_AT_ONCE) for k in range(0, len(values), NUMBERS_AT_ONCE)]
 
     def estimates() -> Iterator[Floats]:
         return (values[piece][converged[piece]] for piece in pieces)

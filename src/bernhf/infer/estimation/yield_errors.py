@@ -9,11 +9,9 @@ from bernhf.backends import Curvature
 from bernhf.infer.curvature.covariance import Covariance
 from bernhf.infer.curvature.propagation import Modes, Sums, Yields, variances
 from bernhf.infer.estimation.mle import FitResult
+from bernhf.infer.estimation.settings import FLAT_DRIFT
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model.sample_yields import binned_yields, event_yields
-
-#: A yield has no error if a step along a flat direction changes it by this share of that error.
-_DRIFT = 1e-3
 
 
 @np.errstate(all="ignore")
@@ -67,5 +65,5 @@ def errors_of(
         return [error * np.nan for error in errors]
     drifts = variances(model, yields_at, best, Modes.along(fit.flatness.vectors.T), sums)
     for error, drift in zip(errors, drifts, strict=True):
-        error[np.sqrt(drift) > _DRIFT * error + 1e-9] = np.nan
+        error[np.sqrt(drift) > FLAT_DRIFT * error + 1e-9] = np.nan
     return errors

@@ -15,13 +15,9 @@ from bernhf.infer.curvature.covariance import Covariance
 from bernhf.infer.curvature.propagation import Modes, variances
 from bernhf.infer.goodness.deviance_moments import Moments
 from bernhf.infer.goodness.goodness_of_fit import NEGLIGIBLE_YIELD, bins_by_channel, counted
+from bernhf.infer.goodness.settings import LEAST_CHANNEL_DOF, MOST_MODES
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.model.poisson import poisson_terms, reciprocal
-
-#: More modes are mixed at random into this many, which gives a channel's dof to about 0.2.
-_MOST_MODES = 400
-#: A channel that the fit leaves fewer degrees of freedom than this tests nothing.
-_LEAST_DOF = 0.25
 
 
 @dataclass(frozen=True)
@@ -45,9 +41,9 @@ def channel_goodness(
     observed, expected = (part[0] for part in counted(fitter, values[None], fitter.data))
     terms = 2 * poisson_terms(expected[None], observed[None], reciprocal(observed[None]))[0]
     modes = Modes.of(covariance) if covariance.ok[0] else Modes.along(np.zeros((len(values), 0)))
-    if (count := modes.shared.shape[1]) > _MOST_MODES:
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (count, _MOST_MODES))
-        modes = modes._replace(shared=modes.shared @ signs / _MOST_MODES**0.5)
+    if (count := modes.shared.shape[1]) > MOST_MODES:
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (count, MOST_MODES))
+        modes = modes._replace(shared=modes.shared @ signs / MOST_MODES**0.5)
     (variance,) = variances(fitter.model, partial(_expected, fitter), values, modes)
     leverage = (variance * reciprocal(expected)).clip(0, 1)
     can_hold_events = (expected > NEGLIGIBLE_YIELD) | (observed > 0)
@@ -57,7 +53,7 @@ def channel_goodness(
         # A channel that is not extended is scaled to its number of events.
         dof = max(float((1 - leverage[bins][kept]).sum()) - (not channel.extended), 0.0)
         moments = Moments.of(expected[bins][kept], dof)
-        usable = min(dof, moments.mean) > _LEAST_DOF and moments.usable
+        usable = min(dof, moments.mean) > LEAST_CHANNEL_DOF and moments.usable
         judged[channel.name] = ChannelGoodness(
             deviance, dof, moments.p(deviance) if usable else None
         )

@@ -14,6 +14,7 @@ from scipy.special import chdtrc
 from bernhf.arrays import Bools, Floats
 from bernhf.backends import Minima
 from bernhf.infer.curvature.identifiability import generic_point
+from bernhf.infer.goodness.settings import NEGLIGIBLE_YIELD
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.toy_mc.tail import Tail
 from bernhf.linalg.scatter import scatter
@@ -25,8 +26,6 @@ from bernhf.model.sample_yields import attainable_yields, event_yields
 
 #: Below this p-value a model does not describe the data.
 BAD_FIT = 0.01
-#: A yield below this is rounding, or a tail that no dataset will reach.
-NEGLIGIBLE_YIELD = 1e-9
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,17 @@ from bernhf.infer.goodness.goodness_of_fit import (
     possible_bins,
     saturated_deviance,
 )
+from bernhf.infer.goodness.settings import (
+    CLEAR_OF_THE_CUT,
+    CLEARLY_REJECTED,
+    CUTS_OF_TOYS,
+    FEWEST_FILLED,
+    FITTED_TO_EVENTS,
+    OF_THE_SIGNAL_SHAPE,
+    ON_A_BOUND,
+    TOLERATED,
+    UNDER_A_POLYNOMIAL,
+)
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.toy_mc.settings import FIRST_DECISIVE_TOYS
 from bernhf.infer.toy_mc.tail import Tail
@@ -29,24 +40,6 @@ from bernhf.model.domain import edge_places
 from bernhf.model.rates import bin_yields
 from bernhf.model.sample_yields import binned_yields
 from bernhf.modifiers import PER_BIN
-
-#: How far a formula's mean or width may be off, in widths. That moves a p-value by at most 0.04.
-_TOLERATED = 0.1
-#: With low counts, the deviance is smooth only if this many bins hold events, beyond two for each
-#: parameter.
-_FEWEST_FILLED = 10
-#: A formula's p-value below this is out of the reach of toys, and rejects the model beyond doubt.
-_CLEARLY_REJECTED = 1e-6
-#: A claim takes a formula's p-value if even its least favourable reading is this factor above the
-#: cut. With low counts the formulae are good to far better than that.
-_CLEAR_OF_THE_CUT = 20
-#: Near a cut, toys stop once this many would be expected beyond it.
-_CUTS_OF_TOYS = 4
-#: The degrees of freedom by which a parameter may be miscounted, by what is irregular about it.
-_ON_A_BOUND = 0.5
-_UNDER_A_POLYNOMIAL = 0.5
-_OF_THE_SIGNAL_SHAPE = 2.0  # a free peak goes to the largest of many fluctuations
-_FITTED_TO_EVENTS = 0.1  # that fit does not minimise the deviance of the counted events
 
 
 def toy_deviances(fitter: Fitter, truth: Floats, toys: Data) -> Columns:
@@ -94,11 +87,11 @@ def _dof_uncertainty(fitter: Fitter, values: Floats) -> float:
     """Return roughly how far the mean deviance may be from what either formula assumes."""
     model, free = fitter.model, ~fitter.fixed
     bounded = at_bounds(fitter, values).sum() + len(edge_places(model, values, fitter.data))
-    uncertainty = _ON_A_BOUND * bounded + _per_bin_uncertainty(fitter, values)
-    uncertainty += _UNDER_A_POLYNOMIAL * free[model.shape_parameters_under_polynomial].sum()
-    uncertainty += _OF_THE_SIGNAL_SHAPE * bool(fitter.signal_shape())
+    uncertainty = ON_A_BOUND * bounded + _per_bin_uncertainty(fitter, values)
+    uncertainty += UNDER_A_POLYNOMIAL * free[model.shape_parameters_under_polynomial].sum()
+    uncertainty += OF_THE_SIGNAL_SHAPE * bool(fitter.signal_shape())
     if fitter.data.events:
-        uncertainty += _FITTED_TO_EVENTS * (free & ~model.parameters.is_constrained).sum()
+        uncertainty += FITTED_TO_EVENTS * (free & ~model.parameters.is_constrained).sum()
     return float(uncertainty)
 
 
@@ -132,18 +125,18 @@ class _Formulae:
 
     @property
     def clearly_rejected(self) -> bool:
-        return self._moments.usable and self._p(-2) < _CLEARLY_REJECTED
+        return self._moments.usable and self._p(-2) < CLEARLY_REJECTED
 
     def clearly_above(self, cut: float) -> bool:
-        return self._moments.usable and self._p(1) > _CLEAR_OF_THE_CUT * cut
+        return self._moments.usable and self._p(1) > CLEAR_OF_THE_CUT * cut
 
     @property
     def accurate(self) -> bool:
         rank = len(self._rates) - self._goodness.dof
-        filled = self._rates.clip(0, 1).sum() >= _FEWEST_FILLED + 2 * rank
+        filled = self._rates.clip(0, 1).sum() >= FEWEST_FILLED + 2 * rank
         if not self._moments.usable or (self._goodness.low_counts and not filled):
             return False
-        return self._dof_uncertainty < _TOLERATED * self._moments.variance**0.5
+        return self._dof_uncertainty < TOLERATED * self._moments.variance**0.5
 
     def best(self) -> GoodnessOfFit:
         """Return chi-square's p-value if the exact moments are near its own, and else theirs."""
@@ -154,7 +147,7 @@ class _Formulae:
         error = max(abs(moments.mean - dof), abs(width - (2 * dof) ** 0.5))
         if self.accurate and not self.clearly_rejected:
             error += self._dof_uncertainty
-        if error < _TOLERATED * width:
+        if error < TOLERATED * width:
             return self._goodness
         return replace(self._goodness, p_value=self._p(0), method="moments")
 
@@ -200,5 +193,5 @@ def against_a_cut(
     formulae = _Formulae(goodness, fitter, values)
     if cut is None or formulae.accurate or formulae.clearly_rejected or formulae.clearly_above(cut):
         return formulae.best()
-    first, most = FIRST_DECISIVE_TOYS, int(_CUTS_OF_TOYS / cut)
+    first, most = FIRST_DECISIVE_TOYS, int(CUTS_OF_TOYS / cut)
     return _from_toys(goodness, _enough_toys(fitter, values, goodness.deviance, cut, first, most))

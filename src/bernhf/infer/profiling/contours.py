@@ -1,6 +1,7 @@
 """Contours of the profile likelihood of two parameters."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,16 +16,57 @@ from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.infer.profiling.islands import Shore, encloses, is_seen_whole, minima_in_plane
 from bernhf.infer.profiling.rays import Rays, linear_response, require_measurable
-from bernhf.infer.profiling.scans import Contour, ContourResult, pieces_of_fits
+from bernhf.infer.profiling.scans import pieces_of_fits
+from bernhf.infer.profiling.settings import FEWEST_ON_A_SHORE
 from bernhf.keywords import public
 from bernhf.model.sample_yields import turning_parameters
 from bernhf.options import Count
 from bernhf.parallel import Scheduler
+from bernhf.results import Result, Table
 from bernhf.spec.size_limits import MAX_CONTOUR_POINTS, MAX_CONTOURS
 
 TWO_SIGMA = 0.9544997361036416
-#: A line that is followed along a lattice has about this many points or more.
-_FEWEST_ON_A_SHORE = 48
+
+
+@dataclass(frozen=True)
+class Contour:
+    """One closed line. `clipped` marks the points that a bound or the domain's edge ended."""
+
+    cl: float
+    delta: float
+    points: list[tuple[float, float]]
+    clipped: list[bool]
+
+
+@dataclass(frozen=True, repr=False)
+class ContourResult(Result):
+    """Contours of the profile likelihood of two parameters."""
+
+    parameters: tuple[str, str]
+    best: tuple[float, float]
+    joint: bool
+    contours: list[Contour]
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        """The contours that do not close."""
+        open_ = (line for line in self.contours if not np.isfinite(line.points).all())
+        return tuple(f"the {100 * line.cl:.4g}% contour does not close" for line in open_)
+
+    def tables(self) -> list[Table]:
+        """Describe the extent of each contour."""
+        rows = []
+        for line in self.contours:
+            spans = [float(pick(axis)) for axis in np.transpose(line.points) for pick in (min, max)]
+            rows.append([100 * line.cl, line.delta, *spans, any(line.clipped)])
+        columns = [f"{name} {end}" for name in self.parameters for end in ("from", "to")]
+        kind = "joint coverage of both" if self.joint else "coverage of each parameter alone"
+        title = f"Contours around ({self.best[0]:.5g}, {self.best[1]:.5g}), for {kind}"
+        heads = ["level %", "rise in -2 ln L", *columns, "clipped"]
+        notes = ["The points are in the JSON."]
+        if len({line.cl for line in self.contours}) < len(self.contours):
+            notes.append("A level that has several rows has several islands, or a hole.")
+        return [Table(title, heads, rows, notes)]
 
 
 class _Fan(NamedTuple):
@@ -62,7 +104,7 @@ def _shores(
     lines: list[tuple[Floats, Bools]] = []
     for minimum in (one for one in minima if one.deviance < minima[0].deviance + rise):
         place = minimum.values[pair]
-        fan = _fan(fitter, pair, minimum, np.array([rise]), _FEWEST_ON_A_SHORE)
+        fan = _fan(fitter, pair, minimum, np.array([rise]), FEWEST_ON_A_SHORE)
         if not np.isfinite(fan.ends).all():
             return [*lines, (fan.ends[0], fan.clipped[0])]
         # A minimum may lie on a bound, and so on a line. The middle of its rays does not.
@@ -70,9 +112,9 @@ def _shores(
         if sum(encloses(line, place) for line, _ in lines) % 2:
             continue
         # The lattice follows the island's own length along each axis, which curvature may shorten.
-        radii = fan.sigmas[0, :: _FEWEST_ON_A_SHORE // 4].reshape(2, 2).max(axis=0)
+        radii = fan.sigmas[0, :: FEWEST_ON_A_SHORE // 4].reshape(2, 2).max(axis=0)
         radii = np.where(radii > 0, radii, fan.sigmas.max())
-        steps = fan.axes * radii[:, None] * 8 / max(points, _FEWEST_ON_A_SHORE)
+        steps = fan.axes * radii[:, None] * 8 / max(points, FEWEST_ON_A_SHORE)
         shore = Shore(fitter, pair, minimum.values, steps, rise)
         traced = list(shore.lines(fan.ends[0]))
         traced.sort(key=lambda line: not encloses(line[0], place))

@@ -17,13 +17,10 @@ from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.infer.profiling.groups import Patterns, groups_by_kind, named_groups, systematic
 from bernhf.infer.profiling.rays import require_measurable
+from bernhf.infer.profiling.settings import IMPACT_TOLERANCE, IMPACTS_AT_ONCE, IMPACTS_SHOWN
 from bernhf.keywords import public
 from bernhf.parallel import Scheduler, progress
 from bernhf.results import Result, Table, join_names, to_jsonable
-
-_TOLERANCE = 1e-10  # in -ln L, which puts an impact within 1e-5 of the error
-_AT_ONCE = 50
-_SHOWN = 30
 
 
 @dataclass(frozen=True)
@@ -78,9 +75,13 @@ class RankingResult(Result):
         ]
         rows = [
             [i.name, i.pull, i.constraint, i.postfit_up, i.postfit_down, i.prefit_up, i.prefit_down]
-            for i in self.impacts[:_SHOWN]
+            for i in self.impacts[:IMPACTS_SHOWN]
         ]
-        more = [f"All {len(self.impacts)} are in the JSON."] if len(self.impacts) > _SHOWN else []
+        more = (
+            [f"All {len(self.impacts)} are in the JSON."]
+            if len(self.impacts) > IMPACTS_SHOWN
+            else []
+        )
         shares = [*self.groups.items(), ("all systematic", self.systematic)]
         shares += [("statistical", self.statistical), ("total", self.error)]
         return [
@@ -199,8 +200,8 @@ def _rank(fitter: Fitter, groups: dict[str, Bools], refits: int) -> RankingResul
     chosen, rest = units[:refits], units[refits:]
     impacts = [_impact(fit, unit, _sizes(fit, unit) * unit.estimate, False) for unit in rest]
     with progress("impacts", len(chosen)) as advance:
-        for first in range(0, len(chosen), _AT_ONCE):
-            some = chosen[first : first + _AT_ONCE]
+        for first in range(0, len(chosen), IMPACTS_AT_ONCE):
+            some = chosen[first : first + IMPACTS_AT_ONCE]
             shifts = _refit(fit, some, poi, column)
             impacts += [_impact(fit, *pair, True) for pair in zip(some, shifts, strict=True)]
             advance(len(some))
@@ -273,7 +274,7 @@ def ranking(
     >>> bernhf.ranking(w).impacts[0].name
     'staterror_signal_region[4]'
     """
-    fitter = replace(make_fitter(model, Settings.of(locals())), tolerance=_TOLERANCE)
+    fitter = replace(make_fitter(model, Settings.of(locals())), tolerance=IMPACT_TOLERANCE)
     index = fitter.free_index()
     require_measurable(fitter, index)
     return fitter.until_minimum_is_stable(

@@ -7,6 +7,7 @@ a line is then moved along its lattice edge onto the level itself.
 """
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.minimization.peak_scan import PeakScan
 from bernhf.infer.minimization.turning_points import other_minima
 from bernhf.infer.profiling.root_finding import crossings
+from bernhf.infer.profiling.settings import MOST_MINIMA, MOST_SHORE_CELLS, SAME_MINIMUM
 
 Node = tuple[int, int]
 #: A lattice edge that the shore crosses: its node inside, and its node outside.
@@ -25,20 +27,16 @@ Edge = tuple[Node, Node]
 #: A cell's corners, anticlockwise, and the cell beyond the side that leaves each of them.
 _CORNERS = ((0, 0), (1, 0), (1, 1), (0, 1))
 _BEYOND = ((0, -1), (1, 0), (0, 1), (-1, 0))
-#: A shore through more cells than this is taken not to close.
-_MOST_CELLS = 20_000
-#: No more minima than this are looked for.
-_MOST_MINIMA = 32
-#: Two fits are one minimum if both parameters agree to this share of their scale.
-_SAME = 1e-3
 
 
 def _peak_places(fitter: Fitter, pair: list[int], below: float) -> Iterator[Floats]:
     """Yield the other minima along the position of a peak, if that is one of the pair."""
     best = fitter.valid_best_fit().values
-    for peak in (peak for peak in fitter.peaks if peak.position in pair):
+    for position, peak in product(pair, fitter.peaks):
+        if peak.position != position:
+            continue
         scan = PeakScan(fitter.model, peak, best, fitter.fixed, fitter.lower, fitter.upper)
-        along = fitter.solve(best, {peak.position: scan.positions(best)}, retry=False)
+        along = fitter.solve(best, {position: scan.positions(best)}, retry=False)
         heights = np.pad(
             np.where(along.converged, along.deviance, np.inf), 1, constant_values=np.inf
         )
@@ -51,12 +49,12 @@ def _peak_places(fitter: Fitter, pair: list[int], below: float) -> Iterator[Floa
 def minima_in_plane(fitter: Fitter, pair: list[int], below: float) -> list[Minimum]:
     """Return the best fit, and the other minima with a deviance `below` a value, lowest first."""
     points = [fitter.valid_best_fit().values]
-    reach = _SAME * fitter.model.parameters.scale[pair]
+    reach = SAME_MINIMUM * fitter.model.parameters.scale[pair]
 
     def add(candidates: Iterator[Floats]) -> None:
         for point in candidates:
             is_new = all((np.abs(point - known)[pair] > reach).any() for known in points)
-            if is_new and len(points) < _MOST_MINIMA:
+            if is_new and len(points) < MOST_MINIMA:
                 points.append(point)
 
     add(_peak_places(fitter, pair, below))
@@ -119,7 +117,7 @@ class Shore:
         """Spread from some cells, each with a start for its fits. Return each edge's successor."""
         visited, successor = set(cells), {}
         while cells:
-            if len(visited) > _MOST_CELLS:
+            if len(visited) > MOST_SHORE_CELLS:
                 raise ResultError("a contour does not close. Give its parameters bounds")
             nodes = {(i + di, j + dj): cells[i, j] for i, j in cells for di, dj in _CORNERS}
             if new := [node for node in nodes if node not in self._excess]:

@@ -13,16 +13,11 @@ from bernhf.errors import ResultError
 from bernhf.infer.curvature.identifiability import generic_point
 from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.profiling.rays import Rays, linear_response
+from bernhf.infer.profiling.settings import DISTINCT, WORTH_A_COVARIANCE
 from bernhf.infer.toy_mc.toy_fitter import ToyFitter
 from bernhf.model.rates import without_impossible_events
 
 T = TypeVar("T")
-
-#: Values closer than this, relatively, give no usable slope between their fits.
-_DISTINCT = 1e-3
-
-#: For more first fits than this, better starts repay the cost of a covariance.
-_WORTH_A_COVARIANCE = 2
 
 
 @dataclass(frozen=True)
@@ -110,11 +105,11 @@ class FitProfile:
         places, starts = np.array([point[self.index] for point in known]), []
         for value in values:
             nearest, *others = np.argsort(np.abs(places - value), kind="stable")
-            apart = np.abs(places - places[nearest]) > _DISTINCT * abs(value - places[nearest])
+            apart = np.abs(places - places[nearest]) > DISTINCT * abs(value - places[nearest])
             slope: Floats | float = 0.0
             if others := [k for k in others if apart[k]]:
                 slope = (known[others[0]] - known[nearest]) / (places[others[0]] - places[nearest])
-            elif len(values) > _WORTH_A_COVARIANCE:
+            elif len(values) > WORTH_A_COVARIANCE:
                 slope = self._response[0]
             starts.append(known[nearest] + (value - places[nearest]) * slope)
         return np.array(starts)

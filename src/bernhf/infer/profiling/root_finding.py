@@ -11,12 +11,7 @@ import numpy as np
 
 from bernhf.arrays import Bools, Floats, Ints
 from bernhf.errors import ResultError
-
-_STEPS = 100
-#: A function that is still negative at this multiple of its guess never crosses zero.
-_ENDLESS = 1e9
-#: A bracket this narrow, relatively, holds a jump or the edge of the domain.
-_NARROWEST = 1e-7
+from bernhf.infer.profiling.settings import ENDLESS, MOST_ROOT_STEPS, NARROWEST_BRACKET
 
 
 class Crossings(NamedTuple):
@@ -45,7 +40,7 @@ def crossings(
     seen_t, seen_f = np.zeros((3, n)), np.tile(at_zero, (3, 1)).astype(float)
     outside, at_end, at_edge = np.zeros(n, bool), reach <= 0, np.zeros(n, bool)
     live = ~at_end
-    for step in range(_STEPS):
+    for step in range(MOST_ROOT_STEPS):
         if not live.any():
             return Crossings(t, at_end, at_edge)
         f = np.zeros(n)
@@ -63,10 +58,10 @@ def crossings(
 
         # A search ends in one of three ways.
         at_root = live & (np.abs(f) < tolerance)
-        never_crosses = live & ~at_root & (f < 0) & ((t >= reach) | (t > _ENDLESS * guess))
+        never_crosses = live & ~at_root & (f < 0) & ((t >= reach) | (t > ENDLESS * guess))
         # A poor guess must not close a bracket from 0, unless the domain itself ends there.
-        scale = np.where(low > 0, low, guess * np.where(outside, 1, _NARROWEST))
-        bracket_closed = live & ~at_root & (high - low < _NARROWEST * scale)
+        scale = np.where(low > 0, low, guess * np.where(outside, 1, NARROWEST_BRACKET))
+        bracket_closed = live & ~at_root & (high - low < NARROWEST_BRACKET * scale)
         at_end |= never_crosses
         at_edge |= bracket_closed & outside
         live &= ~(at_root | never_crosses | bracket_closed)

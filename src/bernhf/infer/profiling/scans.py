@@ -14,6 +14,7 @@ from bernhf.infer.minimization.fitter import Fitter
 from bernhf.infer.options import Counts, Settings, Source
 from bernhf.infer.profiling.profile import FitProfile
 from bernhf.infer.profiling.rays import require_measurable
+from bernhf.infer.profiling.settings import VALUES_AT_ONCE
 from bernhf.keywords import public
 from bernhf.options import Count
 from bernhf.parallel import Scheduler
@@ -21,9 +22,6 @@ from bernhf.results import Result, Table
 from bernhf.spec.size_limits import MAX_SCAN_POINTS
 
 THREE_SIGMA = 0.9973
-
-#: Fits are done in pieces that hold this many values of parameters, which bounds the memory.
-_VALUES_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,50 +45,9 @@ class ScanResult(Result):
         return [Table(title, [self.parameter, "rise in -2 ln L"], rows, notes)]
 
 
-@dataclass(frozen=True)
-class Contour:
-    """One closed line. `clipped` marks the points that a bound or the domain's edge ended."""
-
-    cl: float
-    delta: float
-    points: list[tuple[float, float]]
-    clipped: list[bool]
-
-
-@dataclass(frozen=True, repr=False)
-class ContourResult(Result):
-    """Contours of the profile likelihood of two parameters."""
-
-    parameters: tuple[str, str]
-    best: tuple[float, float]
-    joint: bool
-    contours: list[Contour]
-
-    @property
-    def failures(self) -> tuple[str, ...]:
-        """The contours that do not close."""
-        open_ = (line for line in self.contours if not np.isfinite(line.points).all())
-        return tuple(f"the {100 * line.cl:.4g}% contour does not close" for line in open_)
-
-    def tables(self) -> list[Table]:
-        """Describe the extent of each contour."""
-        rows = []
-        for line in self.contours:
-            spans = [float(pick(axis)) for axis in np.transpose(line.points) for pick in (min, max)]
-            rows.append([100 * line.cl, line.delta, *spans, any(line.clipped)])
-        columns = [f"{name} {end}" for name in self.parameters for end in ("from", "to")]
-        kind = "joint coverage of both" if self.joint else "coverage of each parameter alone"
-        title = f"Contours around ({self.best[0]:.5g}, {self.best[1]:.5g}), for {kind}"
-        heads = ["level %", "rise in -2 ln L", *columns, "clipped"]
-        notes = ["The points are in the JSON."]
-        if len({line.cl for line in self.contours}) < len(self.contours):
-            notes.append("A level that has several rows has several islands, or a hole.")
-        return [Table(title, heads, rows, notes)]
-
-
 def pieces_of_fits(fitter: Fitter, fits: int) -> list[slice]:
     """Cut a number of fits into batches that bound the memory."""
-    size = max(1, _VALUES_AT_ONCE // len(fitter.start))
+    size = max(1, VALUES_AT_ONCE // len(fitter.start))
     return [slice(first, first + size) for first in range(0, fits, size)]
 
 

@@ -19,14 +19,8 @@ from bernhf.infer.profiling.profile import Interval
 from bernhf.shapes.quantities import names_in, value_of
 from bernhf.spec import Workspace
 from bernhf.spec.problems import within
+from bernhf.studies.measurement.settings import STOPPED_BY_BOUND, TIE, TIE_EVENTS
 from bernhf.studies.related_fitter import related_fitter
-
-#: The tie, in errors of the function. An end is short by half its square, in those errors.
-_TIE = 0.003
-#: The events in the tying bin. Its Poisson term is then a parabola.
-_EVENTS = 1e6
-#: At an end where f has stayed this many ties behind t, a bound has stopped f.
-_STOPPED = 0.5
 
 
 class Derived:
@@ -40,7 +34,7 @@ class Derived:
             value = float(self._at(base, best[None])[0])
             if not np.isfinite(value):
                 raise ResultError(f"{name} = {expression} is not finite at the best fit")
-            self._tie = _TIE * self._rough_error(base)
+            self._tie = TIE * self._rough_error(base)
             fitter = related_fitter(base, self._tied(base, value))
         self.index = fitter.model.parameters.index(name)
         fitted = dict(zip(base.model.parameters.names, best.tolist(), strict=True))
@@ -83,10 +77,10 @@ class Derived:
         workspace, name = base.model.workspace, self.name
         taken = [channel["name"] for channel in workspace["channels"]]
         channel = f"{name} tied to its function".ljust(max(map(len, taken)) + 1, ".")
-        slope = 1 / (self._tie * _EVENTS**0.5)
+        slope = 1 / (self._tie * TIE_EVENTS**0.5)
         factor = {"expr": f"1 + {slope!r} * (({self._quantity['expr']}) - {name})"}
         modifiers = [{"name": channel, "type": "factor", "data": factor}]
-        samples = [{"name": channel, "data": [_EVENTS], "modifiers": modifiers}]
+        samples = [{"name": channel, "data": [TIE_EVENTS], "modifiers": modifiers}]
         measurement = workspace.measurement(base.model.measurement)
         start = float(self._at(base, base.model.parameters.start[None])[0])
         starts = {name: start}
@@ -101,7 +95,7 @@ class Derived:
         config = {**measurement["config"], "parameters": list(settings.values())}
         parts = {
             "channels": [*workspace["channels"], {"name": channel, "samples": samples}],
-            "observations": [*workspace["observations"], {"name": channel, "data": [_EVENTS]}],
+            "observations": [*workspace["observations"], {"name": channel, "data": [TIE_EVENTS]}],
             "measurements": [{**measurement, "config": config}],
         }
         return Workspace({**workspace, **parts})
@@ -114,6 +108,6 @@ class Derived:
         for side, end in zip(("lower", "upper"), ends, strict=True):
             if (t := getattr(interval, side)) is not None:
                 changes[side] = end
-                if abs(t - end) > _STOPPED * self._tie:
+                if abs(t - end) > STOPPED_BY_BOUND * self._tie:
                     changes[f"{side}_end"] = "bound"
         return replace(interval, **changes)  # type: ignore[arg-type]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import fields
+from typing import Any
 
 from bernhf.infer.curvature.covariance import at_bounds
 from bernhf.infer.hypotests.intervals import IntervalResult, calibrated_interval
@@ -17,7 +18,7 @@ from bernhf.studies.measurement.per_channel import SplitPoi
 from bernhf.studies.measurement.result import BrokenDownInterval, MeasurementResult
 
 
-def _field_values(instance: object) -> dict:
+def _field_values(instance: object) -> dict[str, Any]:
     return {one.name: getattr(instance, one.name) for one in fields(instance)}  # type: ignore[arg-type]
 
 
@@ -82,8 +83,9 @@ def measure(
         notes.append("A breakdown is that of the asymptotic interval.")
     gathered = _field_values(IntervalResult.of(cl, intervals, asymptotic))
     changed = {key: gathered[key] for key in ("parameters", "method", "asymptotic")}
+    changed["notes"] = notes
     return MeasurementResult(
-        **_field_values(plain) | changed | {"notes": notes},
+        **_field_values(plain) | changed,
         poi=fitter.model.poi,
         channels=channels,
         compatibility=compatibility,
