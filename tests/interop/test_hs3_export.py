@@ -169,6 +169,7 @@ def needs_new_root(workspace):
 
 def test_a_note_names_the_version_of_root_that_a_file_needs():
     assert needs_new_root(WORKSPACES["peak_search"])
+    assert needs_new_root(WORKSPACES["dijet_events"])
     assert not needs_new_root(WORKSPACES["unbinned_peak"])
 
 
@@ -176,10 +177,10 @@ def test_a_note_names_the_version_of_root_that_a_file_needs():
 def test_root_6_32_reads_every_export_that_has_no_such_note(tmp_path):
     plain = random_workspace(3, polynomials=False, masks=False, shapes=False, overrides=False)
     for sample in (s for channel in plain["channels"] for s in channel["samples"]):
-        kinds = ("normfactor", "normsys", "histosys", "lumi")
+        kinds = ("normfactor", "normsys", "histosys")
         sample["modifiers"] = [m for m in sample["modifiers"] if m["type"] in kinds]
     workspaces = {n: w for n, w in (WORKSPACES | {"plain": plain}).items() if not needs_new_root(w)}
-    assert {"plain", "dijet_events", "centres"} < workspaces.keys()
+    assert {"plain", "unbinned_peak"} <= workspaces.keys()
     jobs = {n: export_job(w, tmp_path / f"{n}.json", epsilon=1e-10) for n, w in workspaces.items()}
     answers = ask("old_root", {name: job for name, (job, _) in jobs.items()}, tmp_path)
     errors = {name: largest_error(answers[name], ours) for name, (_, ours) in jobs.items()}

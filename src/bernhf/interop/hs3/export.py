@@ -174,6 +174,8 @@ class _Export:
         modifiers = (m for c in channels for sample in c["samples"] for m in sample["modifiers"])
         if any(modifier["type"] == "shapefactor" for modifier in modifiers):
             yield "This file needs ROOT 6.40. Versions 6.32 and 6.36 cannot read its 'shapefactor'."
+        elif "product_dist" in kinds:
+            yield "This file needs ROOT 6.40. Version 6.32 misreads the widths of its constraints."
         if self.model.factors:
             yield "bernhf keeps each polynomial at or above 0 in a fit, and HS3's readers do not."
         if "generic_dist" in kinds:
