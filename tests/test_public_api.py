@@ -70,7 +70,10 @@ def test_arguments_that_mean_the_same_have_one_name():
         assert not rivals & parameters.keys(), name
         first = next(iter(parameters.values()))
         takes_a_model = bernhf.Model in getattr(first.annotation, "__args__", ())
-        assert name.startswith("plot.") or (first.name == "model") == takes_a_model, name
+        edits_it = name in ("grid", "search")  # they patch a model's workspace at each point
+        assert name.startswith("plot.") or edits_it or (first.name == "model") == takes_a_model, (
+            name
+        )
 
 
 @pytest.fixture
@@ -174,6 +177,6 @@ def test_a_type_checker_sees_through_the_lazy_namespace(tmp_path, monkeypatch):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     scalar, band, keyword, name = re.findall(r"script.py:\d+: (error.*|note: Rev.*)", done.stdout)
     assert re.search(r'"(builtins.)?float"', scalar)
-    assert re.search(r'"(builtins.)?list\[(builtins.)?float\]"', band)
+    assert re.search(r'"(builtins.)?list\[(builtins.)?float \| None\]"', band)
     assert 'Unexpected keyword argument "restart"' in keyword
     assert 'no attribute "fitt"' in name

@@ -41,7 +41,7 @@ def peak_memory(work):
         ("scan --points 100001", "from 2 to 100000"),
         ("contour mu mc[0] --points 10001", "from 4 to 10000"),
         ("contour mu mc[0]" + " --cl 0.5" * 101, "levels: is 101"),
-        ("toys --toys 100000001", "from 1 to 100000000"),
+        ("toys --toys 100000001", "from 0 to 100000000"),
         (
             "toys --toys 100000000 --parameter mu --parameter mc[0] --parameter mc[1]",
             "of 7 values are over the limit of 500,000,000",

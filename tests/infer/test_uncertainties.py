@@ -46,7 +46,8 @@ def test_a_polynomial_is_one_group(model):
         found.groups["polynomial shape"], rel=0.05
     )
     assert sum(one.refitted for one in found.impacts) == 3
-    alone = bernhf.fit(model, fixed={k: v for k, v in best.values.items() if k != "mu"})
+    constrained = [model.parameters.names[i] for i in model.parameters.constrained]
+    alone = bernhf.fit(model, fixed={name: best.values[name] for name in constrained})
     assert found.statistical == pytest.approx(alone.errors["mu"], rel=1e-4)
 
 

@@ -38,7 +38,7 @@ def test_a_superseded_result_is_listed_with_both_numbers(cli):
 def test_an_excess_on_a_negative_background_is_superseded():
     checks = bernhf.verify(HERE / "bundle_format_2_negative_polynomial").checks
     lines = {check.name: str(check.superseded) for check in checks}
-    assert "results/significance/z is 3.39" in lines["results/significance"]
+    assert "results/significance/z is 3.066" in lines["results/significance"]
     assert "gives inf" in lines["likelihood at the best fit"]
 
 

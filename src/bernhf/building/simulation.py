@@ -299,7 +299,9 @@ def fit_peak(sample: Simulated, kind: str, form: Mapping[str, float], free_form:
         return Peak(kind, float(centre + width * x[1]), float(width * x[2]), {**form, **fitted})
 
     def pulls(x: Floats) -> Floats:
-        return np.nan_to_num(sample.pulls(x[0] * total * peak_at(x).shares(sample.edges)))
+        return np.nan_to_num(sample.pulls(x[0] * total * peak_at(x).shares(sample.edges))).clip(
+            -1e100, 1e100
+        )
 
     keys = [FormKey(1, 0.1, 10), FormKey(0, -10, 10), FormKey(0.9, 0.01, 30)]
     keys += [limits._replace(start=form[key]) for key, limits in free.items()]

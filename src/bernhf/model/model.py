@@ -384,6 +384,24 @@ class Model:
         """Return the mean auxiliary data, (points, constrained parameters)."""
         return self.likelihood.constraints.expected(points)
 
+    def aux_variance(self, points: Floats) -> Floats:
+        """Return the variance of the auxiliary data, (points, constrained parameters)."""
+        widths = self.parameters.width[self.parameters.constrained]
+        return np.where(self.likelihood.constraints.counted, self.expected_aux(points), widths**2)
+
+    def constraint_centres(self, data: Data) -> Floats:
+        """Return the value that each auxiliary datum prefers, in the shape of `data.aux`."""
+        return self.likelihood.constraints.centres(data.aux)
+
+    @property
+    def has_systematics(self) -> bool:
+        """Whether a binned sample has a `normsys` or a `histosys`."""
+        return self.likelihood.cells.has_systematics
+
+    def rates_with_held(self, points: Floats, held: Bools) -> Floats:
+        """Return the expected counts, (points, bins). They are quicker the more is `held` alike."""
+        return self.likelihood.specialised(points, held[None]).bin_rates(points)
+
     def gradient(self, values: Values = None, data: Any = None) -> Floats:
         """Return the gradient of -2 ln L."""
         return self.gradients(self.vector(values)[None], self.dataset(data))[0]

@@ -196,6 +196,6 @@ def publish(
     notes = [
         f"Neither of pyhf's optimisers gives results/{step}, so the README has no command for it."
         for step, trial in tried.items()
-        if trial.tried and trial.optimizer is None
+        if trial.tried and trial.options is None
     ]
     return Bundle(os.fspath(folder), record["notes"] + notes, record)

@@ -15,7 +15,12 @@ from bernhf.publishing import contents
 from bernhf.spec.frozen import thaw
 from bernhf.spec.geometry import Json
 
-_OPTIMIZERS = ("scipy", "minuit")  # pyhf's default comes first
+#: The options of pyhf's commands that are tried, each with its optimiser and that one's settings.
+_OPTIMIZERS: dict[str, tuple[str, dict[str, int]]] = {
+    "": ("scipy", {}),
+    " --optimizer minuit": ("minuit", {}),
+    " --optimizer minuit --optconf strategy=2": ("minuit", {"strategy": 2}),
+}
 #: pyhf's fits take derivatives one parameter at a time. Beyond these sizes they take minutes.
 _MOST_PARAMETERS = 100
 _MOST_YIELDS = 20_000
@@ -26,10 +31,10 @@ _MINIMUM = 0.01
 
 
 class Trial(NamedTuple):
-    """The first `optimizer` with which a command gave the recorded numbers, if it was `tried`."""
+    """The first `options` with which a command gave the recorded numbers, if it was `tried`."""
 
     tried: bool
-    optimizer: str | None = None
+    options: str | None = None
 
 
 class _TooLarge(Exception):
@@ -37,7 +42,7 @@ class _TooLarge(Exception):
 
 
 @contextmanager
-def _using(optimizer: str) -> Iterator[None]:
+def _using(optimizer: str, settings: dict[str, int]) -> Iterator[None]:
     """Set pyhf up as its command line does, and keep it quiet."""
     import pyhf
 
@@ -45,7 +50,8 @@ def _using(optimizer: str) -> Iterator[None]:
     level = logger.level
     try:
         logger.setLevel(logging.CRITICAL)
-        pyhf.set_backend("numpy", optimizer, precision="64b")
+        chosen = getattr(pyhf.optimize, f"{optimizer}_optimizer")(**settings)
+        pyhf.set_backend("numpy", chosen, precision="64b")
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             yield
     finally:
@@ -102,11 +108,11 @@ def _gives_grid(files: Json, test_poi: float, recorded: Json) -> bool:
 
 
 def _try(works: Callable[[], bool]) -> Trial:
-    for optimizer in _OPTIMIZERS:
+    for options, optimizer in _OPTIMIZERS.items():
         try:
-            with _using(optimizer):
+            with _using(*optimizer):
                 if works():
-                    return Trial(tried=True, optimizer=optimizer)
+                    return Trial(tried=True, options=options)
         except _TooLarge:
             return Trial(tried=False)
         except Exception:  # pyhf's exceptions have no common root

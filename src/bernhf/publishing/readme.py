@@ -22,10 +22,9 @@ def review_outcome(record: Json) -> str:
     return _VERDICTS.get(str(verdict), "**The model's review gave no result.**")
 
 
-def _command(step: str, optimizer: str, files: Json, record: Json) -> Iterator[str]:
+def _command(step: str, option: str, files: Json, record: Json) -> Iterator[str]:
     """Introduce and give the command of pyhf that computes a step."""
     poi = record["settings"]["test_poi"]
-    option = "" if optimizer == "scipy" else f" --optimizer {optimizer}"
     cls = f"pyhf cls{option}" if poi == 1 else f"pyhf cls{option} --test-poi {poi!r}"
     if step == "fit":
         name = "`settings/measurement` in the record"
@@ -50,13 +49,13 @@ def _with_pyhf(files: Json, record: Json, tried: Mapping[str, Trial]) -> Iterato
         yield "There is no version for stock pyhf: `omitted` or `failed` in the record says why."
         return
     for step, trial in tried.items():
-        if trial.optimizer:
-            yield from _command(step, trial.optimizer, files, record)
+        if trial.options is not None:
+            yield from _command(step, trial.options, files, record)
         elif trial.tried:
-            yield f"**Neither of pyhf's optimisers gave `results/{step}`** with its defaults."
+            yield f"**Neither of pyhf's optimisers gave `results/{step}`**."
         else:
             yield f"pyhf was not tried on `results/{step}`: its fits of so large a model are slow."
-    if any(trial.optimizer == "minuit" for trial in tried.values()):
+    if any(trial.options for trial in tried.values()):
         yield "Where a command names MINUIT, **pyhf's default optimiser did not give the result**."
     yield (
         "pyhf uses the asymptotic formulae. Where a result's `method` is `toys`, they do not hold, "

@@ -146,9 +146,9 @@ class FitResult(Result):
     @cached_property
     def priors(self) -> tuple[Floats, Floats]:
         """The centre and the width of each parameter's constraint, NaN where it has none."""
-        parameters, constraints = self.model.parameters, self.model.likelihood.constraints
+        parameters = self.model.parameters
         centre = np.full(len(parameters), np.nan)
-        centre[parameters.constrained] = constraints.centres(self.fitter.data.aux)[0]
+        centre[parameters.constrained] = self.model.constraint_centres(self.fitter.data)[0]
         return centre, np.where(parameters.is_constrained, parameters.width, np.nan)
 
     def blanked(self, matrix: Floats) -> Any:

@@ -146,8 +146,7 @@ def goodness_of_fit(fitter: Fitter, found: Minima, rank: int) -> GoodnessOfFit:
     model, data = fitter.model, fitter.data
     observed, expected = (part[0] for part in counted(fitter, found.values, data))
     mean = model.expected_aux(found.values)[0]
-    width = model.parameters.width[model.parameters.constrained]
-    aux_variance = np.where(model.likelihood.constraints.counted, mean, width**2)
+    aux_variance = model.aux_variance(found.values)[0]
     pearson = (observed - expected) ** 2 @ reciprocal(expected)
     pearson += (data.aux[0] - mean) ** 2 @ reciprocal(aux_variance)
     deviance = float(saturated_deviance(fitter, found, data)[0])

@@ -120,7 +120,7 @@ def revive_factors(fitter: LocalFitter, batch: Batch, minima: Minima) -> None:
     At 0 a factor switches off its samples' systematics, and so hides what those could gain.
     """
     model = fitter.model
-    if batch.toys or not model.likelihood.cells.has_systematics:
+    if batch.toys or not model.has_systematics:
         return
     parameters = model.parameters
     factors = parameters.free_factors & (fitter.lower == 0) & (fitter.start > 0)

@@ -135,7 +135,7 @@ class PeakScan:
             off, held = values.copy(), self._held.copy()
             off[:, peak.strengths], off[:, peak.shape] = 0, self.points[0, peak.shape]
             held[peak.shape] = True
-            yields = model.likelihood.specialised(off, held[None]).bin_rates(off)
+            yields = model.rates_with_held(off, held)
         else:
             edges = {name: edges for name, (_, edges) in self._cells.items()}
             yields = yields_without(model, values, [s.index for s in peak.samples], edges)

@@ -160,7 +160,7 @@ def _constraint_cost(fitter: LocalFitter, batch: Batch, index: int, values: Floa
     parameters = fitter.model.parameters
     if not (width := parameters.width[index]):
         return 0.0
-    centres = fitter.model.likelihood.constraints.centres((batch.toys or fitter.data).aux)
+    centres = fitter.model.constraint_centres(batch.toys or fitter.data)
     centre = centres[:, np.searchsorted(parameters.constrained, index), None]
     return 0.5 * ((values - centre) / width) ** 2
 

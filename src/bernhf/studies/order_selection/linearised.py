@@ -110,7 +110,7 @@ class _Expansion:
     def residuals(self, data: Data) -> Floats:
         """Return each dataset less the expected one, in errors."""
         model = self.fitter.model
-        centres = model.likelihood.constraints.centres(data.aux)
+        centres = model.constraint_centres(data)
         parts = data.counts - self.rates, centres - self.point[model.parameters.constrained]
         return np.hstack(parts) / self._errors(self.fitter, self.rates)
 
