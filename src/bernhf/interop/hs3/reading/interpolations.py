@@ -30,7 +30,7 @@ _FOR_BOTH |= {"lin": LINEAR, "log": EXPONENTIAL, "parabolic": PARABOLIC}
 _FOR_BOTH |= {"code0": LINEAR, "code1": EXPONENTIAL}
 _BY_NAME: dict[str, dict[int | str, int]] = {
     "normsys": _FOR_BOTH | {4: SMOOTH_EXPONENTIAL},  # ROOT's 4 means 5 for a normsys
-    "histosys": _FOR_BOTH | dict.fromkeys((4, "poly6", "code4p"), SMOOTH) | {6: SMOOTH_RATIO},
+    "histosys": _FOR_BOTH | {4: SMOOTH, "poly6": SMOOTH, "code4p": SMOOTH, 6: SMOOTH_RATIO},
 }
 
 
