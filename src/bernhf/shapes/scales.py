@@ -12,6 +12,9 @@ from bernhf.shapes.shape import Shape
 
 #: A derivative that varies by less than this share of its size only scales the whole density.
 _CONSTANT = 1e-9
+#: Near a turning point, such as c = 0 in c**2, no change is linear. A scale is then at least this
+#: share of the change that one event could tell from the bend, so that a fit can leave the point.
+_AT_A_TURNING_POINT = 0.1
 
 
 def weighted_nodes(
@@ -46,7 +49,8 @@ def argument_scales(
     for key, start in starts.items():
         log = shape.log_density(x, **{**starts, key: Jet.variable(0, start)})
         slope, bend = spread(log.first.get(0, 0.0)), spread(log.second.get((0, 0), 0.0))
-        scales[key] = float(min(1 / slope, 2 * slope / bend) if slope else bend**-0.5)
+        linear = np.fmax(2 * slope / bend, _AT_A_TURNING_POINT * bend**-0.5)
+        scales[key] = float(min(1 / slope, linear) if slope else bend**-0.5)
     return scales
 
 

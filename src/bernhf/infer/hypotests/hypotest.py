@@ -150,6 +150,24 @@ def failed_toy_notes(ensemble: Ensemble) -> list[str]:
     return []
 
 
+def _leaves_out_rivals(profile: FitProfile) -> bool:
+    """Say whether rival forms are the only reason for toys, and make those too costly.
+
+    The formulae's observed limit does choose among the forms, and covers.
+    """
+    return not profile.fitter.signal_shape() and profile.fitter.has_costly_rivals
+
+
+def _rival_notes(profile: FitProfile) -> list[str]:
+    """Say what the formulae leave out for a large envelope."""
+    if not _leaves_out_rivals(profile):
+        return []
+    return [
+        "The expected values are those of Asimov data, which no rival form can follow, so they "
+        "may be too strong. `--toys 1000` measures them, slowly for a model of this size."
+    ]
+
+
 def _needs_toys(test: UpperTest, toys: int | None, expected: float, observed: float) -> bool:
     """Apply the rule to a test: of `expected` against no signal, and `observed` against the fit."""
     profile = test.profile
@@ -159,7 +177,8 @@ def _needs_toys(test: UpperTest, toys: int | None, expected: float, observed: fl
         if observed > profile.fitted:
             yield profile.fitter.valid_best_fit().values, profile.point(observed)
 
-    return needs_toys(toys, profile.fitter, compared(), regular=profile.regular)
+    regular = toys is not None or profile.regular or _leaves_out_rivals(profile)
+    return needs_toys(toys, profile.fitter, compared(), regular=regular)
 
 
 def _asymptotic_cls(test: UpperTest, value: float) -> CLsResult:
@@ -207,7 +226,8 @@ def profile_cls(
     test = UpperTest(profile, statistic)
     asymptotic = _asymptotic_cls(test, value)
     if not _needs_toys(test, toys, expected=value, observed=value):
-        return asymptotic
+        rivals = _rival_notes(profile) if toys is None else []
+        return replace(asymptotic, notes=[*asymptotic.notes, *rivals])
     drawn = test.profile.until_minimum_is_stable(partial(toy_cls, test, value, toys, alpha))
     return _with_toys(asymptotic, drawn.points()[0], drawn.ensemble)
 
@@ -239,6 +259,8 @@ def profile_limit(profile: FitProfile, cl: float, statistic: str, toys: int | No
         tested = [_with_toys(_asymptotic_cls(test, p.value), p, ensemble) for p in points]
         method, size, notes = ensemble.method, tested[0].toys, failed_toy_notes(ensemble)
         *expected, observed = to_jsonable(limits)
+    elif toys is None:
+        notes = _rival_notes(profile)
     notes += _missing_notes(limits, test.poi, 1 - cl)
     notes += past_bound_notes(test.profile, limits[limits < np.inf].max())
     return LimitResult(

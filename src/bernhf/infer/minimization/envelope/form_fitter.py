@@ -182,6 +182,12 @@ class FormFitter(Searcher):
         """Whether other forms come near enough to the best to be chosen in toys."""
         return bool(self.model.forms.free) and self.form_search().forms_compete()
 
+    @property
+    def has_costly_rivals(self) -> bool:
+        """Whether forms compete, and each toy needs a fit of a large model for every one."""
+        is_large = self.model.batch_size(self.data) < settings.LARGE_MODEL_PIECE
+        return is_large and self.forms_compete and not self.form_search().sweeper.is_quick
+
     def minima_of_other_forms(self, index: int, below: float) -> Floats:
         """Return the fits with other forms that may be separate minima along a parameter."""
         if not self.model.forms.free or not self.common_parameters[index] or self.fixed[index]:

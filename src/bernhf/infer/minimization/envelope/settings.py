@@ -67,3 +67,6 @@ BACKTRACK = 0.3
 LONGEST_EXPONENT_STEP = 3.0
 #: A start on or past the edge is moved inside by this share of the polynomial's size.
 START_MARGIN = 0.02
+#: A model is large if the backend fits fewer toys than this at once. If its forms must be fitted
+#: one by one, a toy takes a good part of a second, and a limit from toys most of an hour.
+LARGE_MODEL_PIECE = 4
