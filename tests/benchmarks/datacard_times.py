@@ -35,7 +35,7 @@ def ours(card, mass, folder):
 
 def combines(card, reference, folder):
     if not has_combine():
-        seconds = reference["seconds"]["text2workspace"] + reference["seconds"].get("limit", 0)
+        seconds = reference["seconds"]["text2workspace"] + reference["seconds"]["limit"]
         return seconds, reference.get("limit", {}).get("observed")
     start, workspace, mass = time.perf_counter(), folder / "workspace.root", reference["mass"]
     run_combine("text2workspace.py", card.name, "-m", mass, "-o", workspace, cwd=card.parent)

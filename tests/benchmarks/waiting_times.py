@@ -1,10 +1,11 @@
 """The jobs that users wait for, as whole commands.
 
 If RELEASE_SRC names the `src` folder of another release, `slow` runs that too. It is stopped once
-it has taken `_WORTH_WAITING` times as long as this source.
+it has taken `_WORTH_WAITING` times as long as this source. ROWS is a pattern that picks rows.
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -119,7 +120,7 @@ def _slow_rows(folder):
     theirs = release and _prepared(release, folder / "release")
     wanted = os.environ.get("ROWS", "")
     for job, line in _SLOW.items():
-        if wanted not in job:
+        if not re.search(wanted, job):
             continue
         seconds = _seconds(ours, line.format(**places).split())
         if not release or (line.startswith("verify") and not theirs["out"].exists()):

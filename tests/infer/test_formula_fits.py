@@ -241,3 +241,15 @@ def test_a_start_with_a_negative_density_is_mended():
     )
     assert unbinned.valid
     assert dict(unbinned.values) == pytest.approx(dict(binned.values), rel=0.01)
+
+
+@pytest.mark.parametrize("start", [1e-12, 1e-7, 1e-4, 0.3])
+def test_a_squared_coefficient_leaves_a_start_near_zero(start):
+    """RooFit's users square coefficients, and store them as an earlier fit left them."""
+    line = {"type": "formula", "expr": "1 - x + c*c*x"}
+    axes = [{"name": "x", "edges": [0, 0.5, 1]}]
+    samples = [formula("line", line, 100, modifier("size"))]
+    result = bernhf.fit(one_channel(samples, [60, 40], "", starts(c=start), axes=axes), toys=0)
+    # The first bin holds (3 + c^2) / (4 + 4 c^2) of the line.
+    assert result.valid
+    assert result.values["c"] ** 2 == pytest.approx(3 / 7, rel=1e-4)

@@ -9,6 +9,7 @@ from helpers.stored_envelopes import FORMS, BruteForce, plain_workspaces, stored
 import bernhf
 from bernhf.infer.minimization.datasets import make_fitter
 from bernhf.infer.options import Settings
+from bernhf.model import Model
 
 FEW = FORMS[1:4]
 CASES = {
@@ -223,3 +224,12 @@ def test_the_size_limits_count_the_widest_form_of_each_choice(monkeypatch):
     monkeypatch.setattr("bernhf.spec.checks.sizes.MAX_OTHER_PARAMETERS", widest - 1)
     with pytest.raises(bernhf.InputError, match=f"there are {widest} parameters"):
         stored_envelope(3)
+
+
+def test_rivals_that_are_fitted_one_by_one_draw_toys_unless_the_model_is_large(monkeypatch):
+    workspace = stored_envelope(1, kind="staterror", forms=FEW, events=40_000)
+    assert bernhf.cls(workspace, test_poi=1).method == "toys"
+    monkeypatch.setattr(Model, "batch_size", lambda *_, **__: 1)
+    large = bernhf.cls(workspace, test_poi=1)
+    assert large.CLs_obs == bernhf.cls(workspace, test_poi=1, toys=0).CLs_obs
+    assert "no rival form can follow" in " ".join(large.notes)
