@@ -3,6 +3,8 @@
 To add one, write its function with the types in `options`, and list it in `verbs`.
 """
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -28,4 +30,5 @@ def main() -> None:
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
     signal.signal(signal.SIGTERM, _terminated)
+    atexit.register(gc.freeze)  # Python's last search for garbage is a tenth of a short command
     app(prog_name="bernhf")

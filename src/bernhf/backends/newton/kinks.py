@@ -61,7 +61,7 @@ def minimise(
         return minima
     for i in stalled:
         bundle = _Bundle(likelihood, box, take(observed, [i]), minima.values[i], fixed[i])
-        minima.converged[i] = bundle.run(max(tolerance, settings.KINK_EDM))
+        minima.converged[i] = bundle.run(max(tolerance, settings.ROUGH_EDM))
         minima.values[i], minima.deviance[i] = bundle.point.x[0], 2 * bundle.point.value[0]
     if len(left := stalled[~minima.converged[stalled]]):
         seen = take(observed, left)
@@ -148,7 +148,7 @@ class _Bundle:
         for row in self._edge_rows:
             unit = 1.0 * (np.arange(rates.shape[1]) == row)[None]
             normals.append(-self._likelihood.rate_gradient(self.point, self._derivatives, unit))
-            room.append((1 - settings.YIELD_MARGIN) * rates[:, row] - settings.KINK_EDM)
+            room.append((1 - settings.YIELD_MARGIN) * rates[:, row] - settings.ROUGH_EDM)
         return np.vstack(normals), np.concatenate(room)
 
     def _model_step(self) -> _ModelStep:

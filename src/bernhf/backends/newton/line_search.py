@@ -61,6 +61,8 @@ class Move(NamedTuple):
 def round_off(point: Point, observed: PreparedData) -> Floats:
     """Return the rise in -ln L that rounding alone may cause."""
     terms = 1000 + sum(events.x[0].size for events in observed.events)
+    if point.terms:  # a formula at the centres of bins brings a difference of two totals
+        terms = terms + 0.1 * observed.counts.sum(axis=1)
     return 1e-14 * (np.abs(point.value) + terms)
 
 
@@ -80,8 +82,9 @@ def line_search(
     state: SolverState,
     proposal: Proposal,
     done: Bools,
+    one_try: Bools,
 ) -> Move:
-    """Move every problem that is not `done`."""
+    """Move every problem that is not `done`. Some get `one_try`, and stay put if that fails."""
     start, observed, (step, change, fall, _) = local.point, local.observed, proposal
     barrier = (local.counts - observed.counts, local.tilt) if some(state.barrier) else None
     margin: Any = settings.YIELD_MARGIN
@@ -106,9 +109,11 @@ def line_search(
         reach = np.where(blocked & ~accepted, 0.7 / across(np.maximum, drop, 1), 1)
     if every(accepted):
         return Move(trial, taken=fraction, cut=~accepted, blocked=blocked)
+    if every(one_try & ~accepted):
+        return Move(start, taken=0 * fraction, cut=one_try, blocked=blocked)
     curve = _correction(likelihood, local, state, proposal, fraction, trial)
-    fraction = np.minimum(fraction, reach)
-    planned, which = fraction.copy(), np.flatnonzero(~accepted)
+    planned = np.minimum(fraction, reach)
+    fraction, which = np.where(one_try & ~accepted, 0, planned), np.flatnonzero(~accepted)
     fraction[which] *= np.where(curve.any(axis=1) | blocked, 1, settings.BACKTRACK)[which]
     for _ in range(settings.MAX_BACKTRACKS):
         part = fraction[which, None]

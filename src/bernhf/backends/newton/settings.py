@@ -16,6 +16,8 @@ REUSE_EDM = 0.02
 REUSE_SHRINK = 0.02
 #: Where round-off stops all progress, this EDM is close enough.
 STALLED_EDM = 1e-6
+#: The EDM that is close enough once steps fail, as on a kink, where each digit costs many steps.
+ROUGH_EDM = 1e-9
 #: A trust region smaller than this moves no parameter by more than round-off.
 MIN_RADIUS = 1e-12
 #: Curvature above minus this, in the trust region's metric, is taken for round-off.
@@ -40,8 +42,6 @@ MERGED_EDM = 1e-3
 #: A step that is cut, and then gains less than this, has run into a kink. The first number is for
 #: models with floors on templates, in which kinks are common, and the second for all others.
 KINK_GAIN, RARE_KINK_GAIN = 1e-2, 1e-7
-#: The EDM that is close enough on a kink, where each further digit costs several steps.
-KINK_EDM = 1e-9
 #: A fit may end on as many kinks as it has parameters, and gets this many more steps for each.
 KINK_STEPS_EACH = 20
 #: A slope from a distance d, in errors and in the metric, is lowered by at least this times d^2.

@@ -182,7 +182,8 @@ class Solver:
         if every(done):
             self._retire(done, converged=True)
             return
-        move = line_search(likelihood, self.box, local, self.state, proposal, done)
+        one_try = certified < settings.ROUGH_EDM
+        move = line_search(likelihood, self.box, local, self.state, proposal, done, one_try)
         self._update(local, proposal, dual, move, certified)
         if some(move.cut) or not every(move.taken > 0):
             close = certified < settings.STALLED_EDM
