@@ -11,7 +11,7 @@ from scipy import stats
 
 import bernhf
 from bernhf import plot
-from bernhf.infer.profiling.scans import Contour, ContourResult
+from bernhf.infer.profiling.contours import Contour, ContourResult
 
 EDGES = np.linspace(100, 180, 321)
 AXES = [{"name": "m", "unit": "GeV", "edges": EDGES.tolist()}]

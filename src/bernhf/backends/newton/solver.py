@@ -188,7 +188,8 @@ class Solver:
         if some(move.cut) or not every(move.taken > 0):
             close = certified < settings.STALLED_EDM
             stuck = (move.taken == 0) & (close | ~(self.state.radius > settings.MIN_RADIUS))
-            on_kink = move.cut & (np.abs(step.gain) * move.taken < self._kink_gain) & ~close
+            gains_little = np.abs(step.gain) * move.taken < self._kink_gain
+            on_kink = move.cut & gains_little & ~close & ~step.off_saddle
             self.on_kink[self.state.member[on_kink]] = True
             self._retire(done | stuck | on_kink, converged=close & ~on_kink)
         if not some(self.state.factor_reusable):

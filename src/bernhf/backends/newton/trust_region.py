@@ -30,7 +30,8 @@ class Region(NamedTuple):
 class Step(NamedTuple):
     """A step d, with its `length` in the trust region's metric and its `gain`, -g d / 2.
 
-    `edm` is the gain of the plain Newton step if H is positive definite, and else infinite.
+    `edm` is the gain of the plain Newton step if H is positive definite, and else infinite. A step
+    `off_saddle` is a trial along negative curvature, whose failure says nothing of a kink.
     """
 
     direction: Floats
@@ -40,6 +41,7 @@ class Step(NamedTuple):
     damping: Floats
     pinned: Bools
     factor: Factorisation
+    off_saddle: Bools | np.bool_ = np.False_
 
 
 def newton_step(
@@ -146,6 +148,5 @@ def past_saddles(step: Step, gradient: Floats, held: Bools, region: Region, exac
     escape = (step.direction + vector).clip(region.down, region.up)
     direction = np.where(saddle[:, None], escape, step.direction)
     gain = np.vecdot(gradient, direction) * -0.5
-    return step._replace(
-        direction=direction, length=np.where(saddle, reach, step.length), gain=gain
-    )
+    length = np.where(saddle, reach, step.length)
+    return step._replace(direction=direction, length=length, gain=gain, off_saddle=saddle)
