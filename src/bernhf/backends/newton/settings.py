@@ -42,6 +42,8 @@ MERGED_EDM = 1e-3
 #: A step that is cut, and then gains less than this, has run into a kink. The first number is for
 #: models with floors on templates, in which kinks are common, and the second for all others.
 KINK_GAIN, RARE_KINK_GAIN = 1e-2, 1e-7
+#: A longer step may have failed for its length alone, and a shorter one is tried first.
+KINK_LENGTH = 3
 #: A fit may end on as many kinks as it has parameters, and gets this many more steps for each.
 KINK_STEPS_EACH = 20
 #: A slope from a distance d, in errors and in the metric, is lowered by at least this times d^2.

@@ -189,7 +189,8 @@ class Solver:
             close = certified < settings.STALLED_EDM
             stuck = (move.taken == 0) & (close | ~(self.state.radius > settings.MIN_RADIUS))
             gains_little = np.abs(step.gain) * move.taken < self._kink_gain
-            on_kink = move.cut & gains_little & ~close & ~step.off_saddle
+            is_short = (step.length < settings.KINK_LENGTH) & ~step.off_saddle
+            on_kink = move.cut & gains_little & is_short & ~close
             self.on_kink[self.state.member[on_kink]] = True
             self._retire(done | stuck | on_kink, converged=close & ~on_kink)
         if not some(self.state.factor_reusable):
