@@ -26,7 +26,8 @@ def _table() -> tuple[Floats, Floats]:
     chance = np.exp(xlogy(counts, rates) - rates - gammaln(counts + 1))
     terms = 2 * (rates - counts + xlogy(counts, counts / rates))
     mean = (chance * terms).sum(axis=1)
-    central = [(chance * (terms - mean[:, None]) ** power).sum(axis=1) for power in (2, 3)]
+    deviation = terms - mean[:, None]
+    central = [np.vecdot(chance * deviation, part) for part in (deviation, deviation * deviation)]
     return np.log(rates[:, 0]), np.array([mean, *central])
 
 

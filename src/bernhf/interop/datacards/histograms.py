@@ -137,7 +137,8 @@ class HistogramFile:
         note_input(path)
         with self._reading():
             stream = closing.enter_context(path.open("rb"))
-            self._top = closing.enter_context(uproot.open(stream))
+            # Handing each small read to a thread takes longer than the read.
+            self._top = closing.enter_context(uproot.open(stream, use_threads=False))
             self._folders: dict[str, _Folder | None] = {"": _Folder(self._top)}
 
     @contextmanager
