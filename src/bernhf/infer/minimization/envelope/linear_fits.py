@@ -14,6 +14,7 @@ import numpy as np
 from bernhf.arrays import Bools, Floats
 from bernhf.infer.minimization.envelope import settings
 from bernhf.linalg.scatter import diagonal
+from bernhf.model.data import take
 from bernhf.model.poisson import poisson_terms, reciprocal
 
 _TINY = 1e-60
@@ -24,7 +25,8 @@ class Candidates(NamedTuple):
     """`design` is (fits, coefficients, bins), and rows of zeros pad it.
 
     s must not be negative where it is `positive`. `level` raises s by 1 everywhere, or is 0 if no
-    coefficients do that, and `neutral` leaves the template as it is.
+    coefficients do that, and `neutral` leaves the template as it is. Fits of one candidate may
+    share one row of each array.
     """
 
     template: Floats
@@ -50,6 +52,19 @@ class LinearFits(NamedTuple):
     follow: Floats
 
 
+def _in_bins(beta: Floats, design: Floats) -> Floats:
+    return beta @ design[0] if len(design) == 1 else np.vecmat(beta, design)
+
+
+def _newton_system(design: Floats, pull: Floats, stiffness: Floats) -> tuple[Floats, Floats]:
+    """Sum over the bins. With a shared design, one matrix product gives all Hessians."""
+    if len(design) > 1 or len(pull) == 1:
+        return np.matvec(design, pull), (design * stiffness[:, None]) @ design.mT
+    (_, width, bins), rows = design.shape, design[0]
+    squares = (rows[:, None] * rows).reshape(width**2, bins)
+    return pull @ rows.T, (stiffness @ squares.T).reshape(len(pull), width, width)
+
+
 class _State(NamedTuple):
     """What each unfinished fit carries. `dual` estimates barrier/slack, if there is a barrier."""
 
@@ -70,7 +85,7 @@ class _State(NamedTuple):
     dual: Floats
 
     def part(self, which: Bools) -> "_State":
-        return self if which.all() else _State(*(array[which] for array in self))
+        return self if which.all() else take(self, np.flatnonzero(which))
 
 
 class _Solver:
@@ -79,7 +94,7 @@ class _Solver:
     ) -> None:
         self.forms, self.exponential = forms, exponential
         self.rest, self.slopes, self.counts = rest, slopes, counts
-        (fits, width, _), size = forms.design.shape, slopes.shape[1]
+        fits, width, size = len(rest), forms.design.shape[1], slopes.shape[1]
         self.out = LinearFits(
             beta=np.zeros((fits, width)),
             deviance=np.full(fits, np.nan),
@@ -100,9 +115,9 @@ class _Solver:
 
     def start(self, member: np.ndarray, beta: Floats, barrier: float) -> _State:
         """Return a state whose polynomials are all above their floors, if that can be had."""
-        template, offset, design, _, level, neutral = (part[member] for part in self.forms)
-        floor, counts = self.floor[member], self.counts[member]
-        s = offset + np.vecmat(beta, design)
+        template, offset, design, _, level, neutral = take(self.forms, member)
+        floor, counts = take(self.floor, member), self.counts[member]
+        s = offset + _in_bins(beta, design)
         margin = settings.START_MARGIN * (1 if self.exponential else np.abs(s).mean(axis=1) + 1e-6)
         lowest = (s - floor).min(axis=1)
         lift = np.where(lowest < (margin if barrier else _TINY), margin - lowest, 0)[:, None]
@@ -113,7 +128,7 @@ class _Solver:
             + np.where(lowest[:, None] < -1e-9, share > 0, share) * (neutral - beta)
         )
         zeros = np.zeros(len(member))
-        dual = barrier / (offset + np.vecmat(beta, design) - floor) if barrier else zeros
+        dual = barrier / (offset + _in_bins(beta, design) - floor) if barrier else zeros
         return _State(
             *(
                 member,
@@ -134,17 +149,17 @@ class _Solver:
         least_barrier = tolerance / state.floor.shape[1] / 2
         left = [(state.member[:0], state.beta[:0])]
         for _ in range(settings.MOST_LINEAR_STEPS):
-            if not len(state.member):
-                break
             state, done = self._step(state, tolerance, least_barrier if has_barrier else 0)
             stuck = (state.blocked >= settings.MOST_BLOCKED_STEPS) & ~done
             left.append((state.member[stuck], state.last_beta[stuck]))
+            if (done | stuck).all():
+                break
             state = state.part(~(done | stuck))
         return np.concatenate([m for m, _ in left]), np.concatenate([beta for _, beta in left])
 
     def _step(self, state: _State, tolerance: float, least_barrier: float) -> tuple[_State, Bools]:
         design, barrier = state.design, state.barrier[:, None]
-        s = state.offset + np.vecmat(state.beta, design)
+        s = state.offset + _in_bins(state.beta, design)
         slack = s - state.floor
         own = state.template * (np.exp(s) if self.exponential else s)
         slope = own if self.exponential else state.template
@@ -160,13 +175,12 @@ class _Solver:
             pull -= barrier / slack
             stiffness += state.dual / slack
             logs = np.log(slack, where=slack < np.inf, out=np.zeros(s.shape)).sum(axis=1)
-        gradient = np.matvec(design, pull)
-        hessian = (design * stiffness[:, None]) @ design.mT
+        gradient, hessian = _newton_system(design, pull, stiffness)
         diagonal(hessian)[...] += _RIDGE * (diagonal(hessian) + 1e-6)
         inside = (slack.min(axis=1) > 0) & np.isfinite(deviance + hessian.sum(axis=(1, 2)))
         hessian[~inside], gradient[~inside] = np.eye(design.shape[1]), 0
         step = -np.linalg.solve(hessian, gradient[..., None])[..., 0]
-        gain, change = -np.vecdot(gradient, step), np.vecmat(step, design)
+        gain, change = -np.vecdot(gradient, step), _in_bins(step, design)
         fall = (-change / slack).max(axis=1)
         # A parabola's gain is wrong by about the relative change of the yields.
         relative = np.abs(change * slope / rates).max(axis=1).clip(max=1)
@@ -187,7 +201,7 @@ class _Solver:
             self.out.beta[member] = (state.beta + step)[done]
             self.out.deviance[member], self.out.error[member] = lowered[done], error[done]
             parts = (design, hessian, step, slope, residual, weight, slack, state.dual, barrier)
-            self._derivatives(member, *(parts if done.all() else (part[done] for part in parts)))
+            self._derivatives(member, *(parts if done.all() else take(parts, np.flatnonzero(done))))
         done |= ~inside & np.isinf(state.last_deviance)  # no start was found
 
         share = settings.TO_THE_EDGE_WITH_BARRIER if least_barrier else settings.TO_THE_EDGE
@@ -219,7 +233,7 @@ class _Solver:
             return
         slopes, mixed = self.slopes[member], weight * slope
         if self.under_rest is not None and barrier.any():
-            below = -self.rest[member] if self.exponential else self.forms.template[member]
+            below = -self.rest[member] if self.exponential else take(self.forms.template, member)
             lever = np.where(self.under_rest[member], 1 / below, 0)
             residual = residual - barrier / slack * lever
             mixed, weight = mixed + dual / slack * lever, weight + dual / slack * lever**2
@@ -249,8 +263,8 @@ def fit_linear(
     if not forms.design.shape[1]:
         impossible |= (forms.offset <= solver.floor).any(axis=1)
     solver.out.deviance[impossible] = np.inf
-    member = np.flatnonzero(~impossible)
-    member, beta = solver.run(solver.start(member, beta[member], 0), tolerance)
+    if len(member := np.flatnonzero(~impossible)):
+        member, beta = solver.run(solver.start(member, beta[member], 0), tolerance)
     if len(member):
         solver.run(solver.start(member, beta, settings.FIRST_BARRIER), tolerance)
     return solver.out

@@ -4,6 +4,7 @@ The rest of each bin's yield is the model's less that of its own forms. A catego
 parameters, such as its signal's resolution, are held in those fits and follow by a Newton step.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -137,7 +138,7 @@ class LinearSweeper:
     def _fit(
         self, problems: Problems, yields: Floats, slopes: Floats, counts: Floats, tolerance: float
     ) -> LinearFits:
-        """Fit every slot. Fits of one kind and a like number of coefficients share a batch."""
+        """Fit every slot."""
         linear, shape, size = self._linear, problems.candidates.shape, slopes.shape[1]
 
         def by_category(array: Floats, padding: float) -> Floats:
@@ -158,32 +159,44 @@ class LinearSweeper:
             follow=np.zeros((*shape, width, size)),
         )
         slots = np.nonzero(problems.candidates != NONE)
-        kinds = linear.exponential[slots[1], problems.candidates[slots]]
-        widths = linear.widths[slots[1], problems.candidates[slots]]
+        chosen = slots[1], problems.candidates[slots]
         step = max(1, settings.NUMBERS_IN_LINEAR_FITS // (rest.shape[2] * max(width, size, 4)))
-        for exponential, constant in ((False, True), (False, False), (True, True), (True, False)):
-            members = np.flatnonzero((kinds == exponential) & ((widths == 0) == constant))
+        for piece, (own_c, k) in self._batches(*chosen, step):
+            p, c, slot = (index[piece] for index in slots)
+            used = slice(linear.widths[own_c, k].max())
+            template, offset, design, positive, level, neutral = linear.arrays
+            fits = fit_linear(
+                Candidates(
+                    *(template[own_c, k], offset[own_c, k], design[own_c, k, used]),
+                    *(positive[own_c, k], level[own_c, k, used], neutral[own_c, k, used]),
+                ),
+                problems.states[p, c, slot, used],
+                exponential=bool(linear.exponential[own_c[0], k[0]]),
+                rest=rest[p, c],
+                slopes=slopes[p, c],
+                counts=counts[p % len(counts), c],
+                tolerance=tolerance,
+            )
+            out.beta[p, c, slot, used], out.follow[p, c, slot, used] = fits.beta, fits.follow
+            for whole, part in zip(out[1:5], fits[1:5], strict=True):
+                whole[p, c, slot] = part
+        return out
+
+    def _batches(self, c: Ints, k: Ints, step: int) -> Iterator[tuple[Ints, tuple[Ints, Ints]]]:
+        """Yield the fits of each batch, and their categories and candidates.
+
+        A candidate with many fits has batches of its own, and is named once. The others share
+        batches by their kind, in the order of their numbers of coefficients.
+        """
+        widths, tags = self._linear.widths[c, k], c * self._linear.widths.shape[1] + k
+        alone = np.bincount(tags)[tags] >= settings.FITS_OF_ONE_CANDIDATE
+        groups = np.where(alone, 4 + tags, 2 * self._linear.exponential[c, k] + (widths == 0))
+        for group in np.unique(groups):
+            members = np.flatnonzero(groups == group)
             members = members[np.argsort(widths[members], kind="stable")]
             for piece in (members[first : first + step] for first in range(0, len(members), step)):
-                p, c, slot = (index[piece] for index in slots)
-                k, used = problems.candidates[p, c, slot], slice(widths[piece[-1]])
-                template, offset, design, positive, level, neutral = linear.arrays
-                fits = fit_linear(
-                    Candidates(
-                        *(template[c, k], offset[c, k], design[c, k, used], positive[c, k]),
-                        *(level[c, k, used], neutral[c, k, used]),
-                    ),
-                    problems.states[p, c, slot, used],
-                    exponential=exponential,
-                    rest=rest[p, c],
-                    slopes=slopes[p, c],
-                    counts=counts[p % len(counts), c],
-                    tolerance=tolerance,
-                )
-                out.beta[p, c, slot, used], out.follow[p, c, slot, used] = fits.beta, fits.follow
-                for whole, part in zip(out[1:5], fits[1:5], strict=True):
-                    whole[p, c, slot] = part
-        return out
+                named = piece[:1] if alone[piece[0]] else piece
+                yield piece, (c[named], k[named])
 
     def solution(self, problems: Problems) -> tuple[Floats, Ints]:
         """See `Sweeper`."""

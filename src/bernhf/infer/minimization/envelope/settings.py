@@ -48,6 +48,8 @@ MOST_STEPS, MOST_HALVINGS = 20, 4
 MOST_COMBINATIONS = 200
 #: Problems are swept in pieces of about this many numbers, and linear fits in pieces of this many.
 NUMBERS_IN_A_SWEEP, NUMBERS_IN_LINEAR_FITS = 4_000_000, 150_000
+#: So many fits of one candidate repay a batch of their own, which shares its arrays.
+FITS_OF_ONE_CANDIDATE = 100
 #: Choices that share a channel or a parameter are listed in all combinations, up to this many.
 MOST_CANDIDATES = 1000
 
