@@ -18,6 +18,8 @@ REUSE_SHRINK = 0.02
 STALLED_EDM = 1e-6
 #: The EDM that is close enough once steps fail, as on a kink, where each digit costs many steps.
 ROUGH_EDM = 1e-9
+#: A fit that gains less than `STALLED_EDM` in this many steps is creeping towards no minimum.
+CREEPING_STEPS = 40
 #: A trust region smaller than this moves no parameter by more than round-off.
 MIN_RADIUS = 1e-12
 #: Curvature above minus this, in the trust region's metric, is taken for round-off.

@@ -83,6 +83,7 @@ class Solver:
             self.state = self.state._replace(edm=np.zeros(batch), near=np.ones(batch, bool))
         if not self._retire(np.isinf(self.point.value), converged=False):
             return self.out
+        earlier = np.full(len(self.on_kink), np.inf)
         for count in range(steps):
             local: Linearization | None = self._linearize()
             if local and self.factor:
@@ -93,6 +94,9 @@ class Solver:
                 hard = self.state.barrier > 0 if count < settings.SLOW_STEPS else np.True_
                 if some(hard):
                     self._retire(hard & abandon(self.point.x), converged=False)
+            if count and not count % settings.CREEPING_STEPS and len(member := self.state.member):
+                fall, earlier[member] = earlier[member] - self.point.value, self.point.value
+                self._retire(np.abs(fall) < settings.STALLED_EDM, converged=False)
             if not len(self.state.member):
                 return self.out
         self._retire(np.ones(len(self.state.member), dtype=bool), converged=False)
