@@ -137,6 +137,6 @@ def tuned(
         notes.append(
             f"pyhf's default optimiser may not move {join_names(coarse)} from its start, since its "
             "steps are too small for that scale. For CLs, limits or other data, give pyhf "
-            "`--optimizer minuit --optconf strategy=2`."
+            "`--optimizer minuit --optconf strategy=2`. If round-off spoils a fit, try strategy=1."
         )
     return replace(compiled, notes=tuple(notes)), modes
