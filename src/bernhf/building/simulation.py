@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bernhf.arrays import Floats, Ints
+from bernhf.arrays import NO_YIELD, Floats, Ints
 from bernhf.building.formulas import shape_type
 from bernhf.building.histogram import EventList, Histogram
 from bernhf.errors import suggest
@@ -134,7 +134,7 @@ class Size(NamedTuple):
 
 
 def _size(weights: Floats, squares: Floats) -> Size:
-    if (total := float(weights.sum())) <= 0:
+    if (total := float(weights.sum())) < NO_YIELD:
         return Size(0.0, 0.0)
     return Size(total, total**2 / float(squares.sum()) if squares.any() else np.inf)
 
