@@ -30,5 +30,13 @@ def main() -> None:
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
     signal.signal(signal.SIGTERM, _terminated)
-    atexit.register(gc.freeze)  # Python's last search for garbage is a tenth of a short command
+    # Searches for garbage, among the imports and at the exit, are a sixth of a short command.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     app(prog_name="bernhf")
+
+
+# CPython keeps frames in chunks of 16 kB, and maps a new chunk for every call that crosses the end
+# of one. A loop at that depth, as in SciPy's import, can cost a third of a short command. One large
+# frame gets a chunk with room for all the calls that it makes.
+main.__code__ = main.__code__.replace(co_stacksize=2**15)
