@@ -218,7 +218,7 @@ PEAK = {"events": gaussian(125, 2, 2000)}
     ("signal", "message"),
     [
         (PEAK | {"fit": "crystalball"}, "fit: 'crystalball' is no shape .* 'crystal_ball'"),
-        (PEAK | {"scale": 1e-300}, "no positive yield"),
+        (PEAK | {"fit": "gaussian", "scale": 1e-300}, "no positive yield"),
         (PEAK | {"mass": "MH"}, "mass at which the sample was simulated is not stated"),
         (PEAK | {"masses": [120, 125]}, "sample for 125 does not lie above that for 120"),
         ({"masses": simulated([120, 130]), "mass": 140}, "140 is outside the simulated 120:130"),
