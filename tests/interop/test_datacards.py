@@ -160,14 +160,15 @@ def test_words_in_shapes_lines(card):
     ]
 
 
-def test_histograms_in_a_table_are_those_in_root(card, tmp_path):
+@pytest.mark.parametrize("comma", [",", " , "])
+def test_histograms_in_a_table_are_those_in_root(card, tmp_path, comma):
     shapes = {"sig,nominal": [1, 3], "bkg,nominal": [9, 6], "data_obs,nominal": [11, 7]}
     shapes |= {"bkg,jesUp": [10, 6], "bkg,jesDown": [8, 7]}
     rows = [
         f"a,{labels},{i},{n},{n}" for labels, bins in shapes.items() for i, n in enumerate(bins)
     ]
     header = "channel,process,systematic,bin,sum_w,sum_ww"
-    (tmp_path / "shapes.csv").write_text("\n".join([header, *rows]))
+    (tmp_path / "shapes.csv").write_text("\n".join([header, " ", *rows]).replace(",", comma))
     text = SHAPES + "jes shape - 1\na autoMCStats 10"
     line = "shapes * * shapes.csv $CHANNEL:$PROCESS $CHANNEL:$PROCESS:$SYSTEMATIC,sum_w:sum_ww"
     from_table = bernhf.from_datacard(card("\n".join([line, *text.splitlines()[1:]])))

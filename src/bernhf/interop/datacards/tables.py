@@ -41,13 +41,14 @@ class HistogramTable:
     def __init__(self, path: Path) -> None:
         self._path, text = path, read_bytes(path).decode("utf-8-sig", errors="replace")
         self._rows: dict[str, list[tuple[int, list[str]]]] = defaultdict(list)
-        reader = csv.reader(io.StringIO(text, newline=""))
+        reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
+        rows = filter(any, ([cell.strip() for cell in row] for row in reader))
         try:
-            self._header = next(reader, [])
-            for row in filter(None, reader):
+            self._header = next(rows, [])
+            for row in rows:
                 if len(row) != len(self._header) or len(row) < 4:
                     raise csv.Error(
-                        "it needs labels, a bin and two numbers, as the header has them"
+                        "it needs labels, a bin and two numbers between commas, as in the header"
                     )
                 self._rows[":".join(row[:-3])].append((reader.line_num, row))
         except csv.Error as error:
@@ -57,12 +58,12 @@ class HistogramTable:
         """Return a histogram, or None if no row has its labels."""
         labels, _, columns = name.partition(",")
         labels += ":nominal" if labels.count(":") + 1 < _LABELS else ""
-        if labels not in self._rows:
-            return None
         wanted = (columns or "sum_w:sum_ww").split(":")
         if len(wanted) != 2 or not set(wanted) <= set(self._header[-2:]):
             cause = f"its last two columns are not {quote(':'.join(wanted))}"
             raise input_error(cause, place=str(self._path))
+        if labels not in self._rows:
+            return None
         values = []
         for line, row in self._rows[labels]:
             with within(f"{self._path}, line {line}"):
