@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers.seeds import seeds
 
 import bernhf
 
@@ -138,7 +139,7 @@ def flat(numbers):
     )
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(4, quick=1))
 @pytest.mark.parametrize("verb", VERBS)
 def test_every_verb_agrees(verb, seed):
     expected = flat(VERBS[verb](search_for_a_peak(seed)))

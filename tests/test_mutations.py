@@ -14,6 +14,7 @@ import pytest
 from helpers import expression_models
 from helpers.hs3_models import as_root_writes
 from helpers.mutations import NAMES, NUMBERS, drop_value, replace_value, slots
+from helpers.seeds import seeds
 from helpers.small_workspace import modifier, small_workspace
 
 import bernhf
@@ -255,7 +256,7 @@ def test_the_verbs_work_before_any_mutation(verb):
     assert check(verb, bernhf.Workspace(peak_workspace()))
 
 
-@pytest.mark.parametrize("seed", range(CASES))
+@pytest.mark.parametrize("seed", seeds(CASES, quick=8))
 def test_a_mutant_gives_a_result_or_a_named_error(seed):
     workspace = mutant(seed)
     for verb in VERBS:
@@ -278,21 +279,21 @@ def test_numbers_within_the_limits_whose_product_is_absurd(verb):
     check(verb, bernhf.Workspace(document))
 
 
-@pytest.mark.parametrize("seed", range(CASES // 4))
+@pytest.mark.parametrize("seed", seeds(CASES // 4, quick=2))
 def test_a_mutant_with_expressions_gives_a_result_or_a_named_error(seed):
     workspace = expression_mutant(seed)
     for verb in VERBS:
         check(verb, workspace)
 
 
-@pytest.mark.parametrize("seed", range(CASES // 4))
+@pytest.mark.parametrize("seed", seeds(CASES // 4, quick=2))
 def test_a_mutant_with_weights_or_masked_ranges_gives_a_result_or_a_named_error(seed):
     workspace = observed_mutant(seed)
     for verb in VERBS:
         check(verb, workspace)
 
 
-@pytest.mark.parametrize("seed", range(CASES))
+@pytest.mark.parametrize("seed", seeds(CASES, quick=8))
 def test_a_mutant_in_hs3_gives_a_workspace_or_a_named_error(seed):
     rng = random.Random(seed)
     for _ in range(10):
@@ -305,7 +306,7 @@ def test_a_mutant_in_hs3_gives_a_workspace_or_a_named_error(seed):
 
 
 @pytest.mark.parametrize("make", [mutant, expression_mutant, observed_mutant])
-@pytest.mark.parametrize("seed", range(CASES // 4))
+@pytest.mark.parametrize("seed", seeds(CASES // 4, quick=2))
 def test_a_mutant_goes_to_hs3_and_back_or_gives_a_named_error(make, seed):
     workspace = make(seed)
     with warnings.catch_warnings(), contextlib.suppress(bernhf.BernhfError):

@@ -47,6 +47,7 @@ def test_sidebands(files):
     assert errors["continuum_spectrum_norm"] * 408.1 == pytest.approx(22.2, abs=0.1)
 
 
+@pytest.mark.slow
 def test_masked_events_change_nothing_else_that_is_built():
     seen = 100 + np.random.default_rng(1).exponential(30, 600)
     seen = seen[(seen < 120) | (seen > 130)]

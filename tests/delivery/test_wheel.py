@@ -55,6 +55,7 @@ def installed(tmp_path_factory, pytestconfig):
     return next((folder / "site").glob("*.dist-info"))
 
 
+@pytest.mark.slow
 def test_the_main_job_runs_from_the_wheel_without_extras(installed, examples, tmp_path):
     shutil.copy(examples / "spectrum.csv", tmp_path)
     (tmp_path / "data.root").write_bytes(b"root")

@@ -133,6 +133,7 @@ def test_a_tail_may_turn_exponential(cases):
         assert result.errors[name] == pytest.approx(held.errors[name], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_toys_of_an_exponential_tail_converge_and_may_leave_it(cases):
     best = bernhf.fit(read(cases, "cb_exponential_tail"))
     toys = best.model.sample(best.values, 12, np.random.default_rng(0))

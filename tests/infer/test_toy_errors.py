@@ -121,6 +121,7 @@ def test_the_error_of_a_median_on_a_knife_edge_says_so():
     assert (np.abs(medians[:, 0] - exact_poisson.band(0.7)[2]) < 3.2 * medians[:, 1]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

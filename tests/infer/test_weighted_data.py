@@ -265,6 +265,7 @@ def test_the_unit_of_event_weights_changes_no_result(unit):
     assert dict(scaled.errors) == pytest.approx(dict(plain.errors), rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("binned", [True, False])
 def test_toys_with_weights_have_pulls_of_width_one(binned):
     """A constrained scale, and a control region with per-bin parameters, must not be rescaled."""

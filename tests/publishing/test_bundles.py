@@ -159,6 +159,7 @@ def test_events_are_left_out_for_pyhf_or_marked(examples, pyhf_alone, tmp_path):
         assert bernhf.verify(tmp_path / "binned").verified == verified
 
 
+@pytest.mark.slow
 def test_a_review_is_recorded_with_its_files_and_replayed(cli, search, tmp_path):
     hidden = search.with_mask("sr", MASK)
     larger = [{"op": "replace", "path": "/channels/0/samples/0/data/2", "value": 15}]

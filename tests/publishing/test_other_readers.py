@@ -104,6 +104,7 @@ def test_a_submission_over_hepdatas_limits_is_refused():
         check_sizes({"hepdata/fit_1.yaml": bytes(INDIVIDUAL_FILE_SIZE_LIMIT + 1)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["peak_search", "transfer_factor", "multi_channel"])
 def test_build_reads_each_spectrum_back(cli, examples, tmp_path, name):
     workspace = bernhf.load(examples / f"{name}.json")

@@ -50,6 +50,7 @@ def bundle(original, tmp_path):
     return shutil.copytree(original, tmp_path / "bundle")
 
 
+@pytest.mark.slow
 def test_every_place_in_the_results_is_missed(bundle):
     record = read(bundle / "record.json")
     assert bernhf.verify(bundle).verified

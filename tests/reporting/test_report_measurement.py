@@ -75,6 +75,7 @@ def test_a_control_region_alone_gives_no_comparison_of_channels(examples):
     assert not {"channels", "contour"} & report.sections.keys()
 
 
+@pytest.mark.slow
 def test_the_quoted_command_has_the_new_options(cli, workspace, report, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     bernhf.save(workspace, "workspace.json")

@@ -41,6 +41,7 @@ def test_a_spectrum_goes_to_a_report_in_two_commands(cli, shared, here):
     assert "could not be drawn" not in page.text
 
 
+@pytest.mark.slow
 def test_the_quoted_command_writes_the_same_page(cli, here):
     bernhf.save([{"op": "replace", "path": "/observations/0/data/0", "value": 333}], "patch.json")
     bernhf.save({"seed": 4, "selection": {"max_order": 2}}, "plan.json")

@@ -13,6 +13,7 @@ STRONG = spectrum((1.9, 0.2, 1.1), width=0.03, mu=1, seed=2)
 NOMINAL = {"signals": "nominal"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["peak_search", "sparse"])
 def test_a_slice_of_the_battery(name):
     workspace = RIGHT_MODELS[name](0)

@@ -1,0 +1,10 @@
+"""Seeds of a property test, of which the quick tests run the first few."""
+
+import pytest
+
+
+def seeds(count, *, quick):
+    return [
+        seed if seed < quick else pytest.param(seed, marks=pytest.mark.slow)
+        for seed in range(count)
+    ]
