@@ -179,7 +179,7 @@ class _Solver:
         diagonal(hessian)[...] += _RIDGE * (diagonal(hessian) + 1e-6)
         inside = (slack.min(axis=1) > 0) & np.isfinite(deviance + hessian.sum(axis=(1, 2)))
         hessian[~inside], gradient[~inside] = np.eye(design.shape[1]), 0
-        step: Floats = -np.linalg.solve(hessian, gradient[..., None])[..., 0]
+        step = -np.asarray(np.linalg.solve(hessian, gradient[..., None]), dtype=float)[..., 0]
         gain, change = -np.vecdot(gradient, step), _in_bins(step, design)
         fall = (-change / slack).max(axis=1)
         # A parabola's gain is wrong by about the relative change of the yields.
