@@ -24,10 +24,7 @@ _TOYS = 500
 _VALUES = 12
 _WORTH_WAITING = 20
 
-_RECIPES = {
-    "diphoton": ROOT / "workspaces/diphoton/recipe.yaml",
-    "dijet": ROOT / "workspaces/dijet.yaml",
-}
+_RECIPES = {"diphoton": "workspaces/diphoton/recipe.yaml", "dijet": "workspaces/dijet.yaml"}
 _TWELVE = "{slow}/diphoton_12.json.gz"
 _ENVELOPE = f"interval {_TWELVE} --envelope --toys 0"
 _FEW_TOYS = "--toys 100 --point-toys 0"
@@ -101,7 +98,7 @@ def _prepared(source, work):
     work.mkdir()
     for name, recipe in _RECIPES.items():
         path = work / f"{name}.json"
-        _seconds(source, f"build --recipe {recipe} -o {path}".split())
+        _seconds(source, f"build --recipe {Path(source).parent / recipe} -o {path}".split())
         _seconds(source, f"select-order {path} --save-workspace {path}".split())
     four_top = bernhf.load(CORPUS / "atlas-4top.json.gz")
     sample = max(four_top["channels"][-1]["samples"], key=lambda sample: sum(sample["data"]))
@@ -145,7 +142,7 @@ def examples():
     with tempfile.TemporaryDirectory() as folder:
         paths = sorted((ROOT / "workspaces").glob("*.json"))
         for name, recipe in _RECIPES.items():
-            built = bernhf.build(recipe=recipe)
+            built = bernhf.build(recipe=ROOT / recipe)
             paths.append(Path(folder, f"{name}.json"))
             bernhf.save(bernhf.unblind(built) if name == "diphoton" else built, paths[-1])
         for path in paths:
