@@ -257,6 +257,7 @@ def test_the_verbs_work_before_any_mutation(verb):
 
 
 @pytest.mark.parametrize("seed", seeds(CASES, quick=8))
+@pytest.mark.slow
 def test_a_mutant_gives_a_result_or_a_named_error(seed):
     workspace = mutant(seed)
     for verb in VERBS:

@@ -147,6 +147,7 @@ RESULTS = {
         if inspect.isclass(kind := getattr(bernhf, name)) and bernhf.Result in kind.__mro__[1:]
     ],
 )
+@pytest.mark.slow
 def test_a_result_pickles_after_it_was_looked_at(name, scratch):
     result = RESULTS[name](bernhf.load("workspaces/peak_search.json"))
     assert type(result) is getattr(bernhf, name)
@@ -168,6 +169,7 @@ bernhf.fitt(w)
 """
 
 
+@pytest.mark.slow
 def test_a_type_checker_sees_through_the_lazy_namespace(tmp_path, monkeypatch):
     pytest.importorskip("mypy")
     (tmp_path / "script.py").write_text(SCRIPT)

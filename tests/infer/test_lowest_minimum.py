@@ -118,6 +118,7 @@ def test_rough_starts_converge(cases, name, starts):
     assert result.errors["mu"] == pytest.approx(10.7, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_tail_may_turn_exponential(cases):
     spec = read(cases, "cb_exponential_tail")
     result = bernhf.fit(spec)

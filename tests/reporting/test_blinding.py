@@ -16,6 +16,7 @@ def masked(bins, count):
     return workspace
 
 
+@pytest.mark.slow
 def test_nothing_depends_on_the_masked_counts():
     one, other = (
         bernhf.report(masked((5, 6), count), toys=5, max_order=1, skip="ranking")

@@ -58,6 +58,7 @@ def test_the_numbers_are_those_of_the_verbs(workspace, report):
     assert "(stat)" in report.summary.headlines["Observed mu_b, in two parts"]
 
 
+@pytest.mark.slow
 def test_the_page_sets_labels_and_shows_the_totals(report):
     page = Page(report.html)
     assert "could not be drawn" not in page.text

@@ -53,6 +53,7 @@ def test_the_quoted_command_writes_the_same_page(cli, here):
     assert (here / "report.html").read_bytes() == (here / "a.html").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_failed_check_gives_exit_1_after_the_files_are_written(cli, here):
     run = cli("report", "my search.json", "-o", "r.html", "--latex", "r.tex", "--keep-order", *FEW)
     assert run.exit_code == 1

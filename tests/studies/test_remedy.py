@@ -26,6 +26,7 @@ def test_the_truths_do_not_move_with_the_judged_model():
     assert [c.truth for c in low.curves][:3] == ["order 2", "order 3", "order 4"]
 
 
+@pytest.mark.slow
 def test_the_last_line_is_a_command_that_leads_to_a_pass(cli, tmp_path):
     bernhf.save(STRONG, path := tmp_path / "my search.json")
     bernhf.save(NOMINAL, plan := tmp_path / "plan.json")

@@ -126,6 +126,7 @@ def test_a_blinded_review_uses_every_bin_and_no_masked_count():
     )
 
 
+@pytest.mark.slow
 def test_two_axes_and_two_polynomials(examples):
     plan = {"toys": 10, "reviewed": "stated", "selection": {"max_order": 3, "toys": 0}}
     found = bernhf.review(bernhf.load(examples / "transfer_factor.json"), plan)
@@ -146,6 +147,7 @@ def test_two_axes_and_two_polynomials(examples):
     assert truths(found)[:3] == [f"shape {2 + k}, other {1 + k}" for k in range(3)]
 
 
+@pytest.mark.slow
 def test_an_unbinned_workspace_agrees_with_its_fine_binning():
     workspace = STRONG.to_dict()
     (channel,), rng = workspace["channels"], np.random.default_rng(5)

@@ -92,6 +92,7 @@ def test_failed_toys_are_counted_and_shown():
     assert "undecided, 30 failed" in repr(found)
 
 
+@pytest.mark.slow
 def test_selection_under_covers_for_a_wide_signal_and_the_envelope_helps():
     how = {
         "truths": [2],

@@ -131,6 +131,7 @@ def test_what_follows_a_selection_uses_the_margin(cli, tmp_path, flags, order):
     assert page.sections["fit"].result.model.workspace.polynomials["shape"].orders == (order,)
 
 
+@pytest.mark.slow
 def test_the_margin_restores_coverage_in_a_slice_of_the_battery():
     case = Case("template", 0.1, "falling", "power law", size=0.03, events=30_000, position=0.6)
     found = coverage(case, 100, seed=0)
