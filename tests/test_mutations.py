@@ -256,8 +256,7 @@ def test_the_verbs_work_before_any_mutation(verb):
     assert check(verb, bernhf.Workspace(peak_workspace()))
 
 
-@pytest.mark.parametrize("seed", seeds(CASES, quick=8))
-@pytest.mark.slow
+@pytest.mark.parametrize("seed", seeds(CASES, quick=8, slow={0}))
 def test_a_mutant_gives_a_result_or_a_named_error(seed):
     workspace = mutant(seed)
     for verb in VERBS:

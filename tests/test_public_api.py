@@ -142,12 +142,11 @@ RESULTS = {
 @pytest.mark.parametrize(
     "name",
     [
-        name
+        pytest.param(name, marks=pytest.mark.slow) if name == "ReviewResult" else name
         for name in bernhf.__all__
         if inspect.isclass(kind := getattr(bernhf, name)) and bernhf.Result in kind.__mro__[1:]
     ],
 )
-@pytest.mark.slow
 def test_a_result_pickles_after_it_was_looked_at(name, scratch):
     result = RESULTS[name](bernhf.load("workspaces/peak_search.json"))
     assert type(result) is getattr(bernhf, name)

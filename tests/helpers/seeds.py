@@ -3,8 +3,8 @@
 import pytest
 
 
-def seeds(count, *, quick):
+def seeds(count, *, quick, slow=()):
     return [
-        seed if seed < quick else pytest.param(seed, marks=pytest.mark.slow)
+        seed if seed < quick and seed not in slow else pytest.param(seed, marks=pytest.mark.slow)
         for seed in range(count)
     ]
