@@ -1,6 +1,7 @@
 """Datacards of our own: Combine's likelihood, the command, and what is refused."""
 
 import gzip
+import html
 import json
 import random
 import time
@@ -95,11 +96,48 @@ def test_the_command_writes_a_workspace_from_any_folder(cli, card, tmp_path):
     assert bernhf.Model(workspace).expected({"jes": 1, "r": 0}) == pytest.approx([10, 6], rel=1e-6)
 
 
+def test_a_verb_takes_a_card_with_its_options_and_patches(cli, card, tmp_path):
+    path = card(SHAPES.replace("shapes.root", "$STEM.root") + "jes shape - 1\n")
+    patch = [{"op": "replace", "path": "/observations/0/data/1", "value": 12}]
+    (tmp_path / "patch.json").write_text(json.dumps(patch))
+    done = cli(
+        *("limit", path, "--keyword", "STEM=shapes", "--signal-map", "sig:mu", "--mass", 125),
+        *("-p", tmp_path / "patch.json", "--toys", 0, "--json"),
+    )
+    workspace = bernhf.from_datacard(path, keywords={"STEM": "shapes"}, signal_map="sig:mu")
+    found = json.loads(done.stdout)
+    assert found["poi"] == "mu"
+    assert found["observed"] == bernhf.limit(workspace.patch(patch), toys=0).observed
+    assert found["observed"] > bernhf.limit(workspace, toys=0).observed + 1
+
+
+def test_a_card_is_published_and_reported_with_no_conversion(cli, card, tmp_path):
+    path = card(HEAD + "lumi lnN 1.1 - 1.1 -\n")
+    options = "--mass", 125.38, "--signal-map", ".*/sig:mu"
+    assert cli("publish", path, *options, "-o", tmp_path / "bundle").exit_code == 0
+    assert cli("verify", tmp_path / "bundle").exit_code == 0
+    cli("report", path, *options, "-o", tmp_path / "report.html")
+    page = html.unescape((tmp_path / "report.html").read_text())
+    assert "card.txt --mass 125.38 --signal-map '.*/sig:mu'" in page
+
+
+def test_a_card_and_a_workspace_are_not_mistaken_for_each_other(cli, card, tmp_path):
+    refused = cli("add-polynomial", card(HEAD), "--sample", "bkg")
+    assert refused.exit_code == 2
+    assert "bernhf convert" in refused.stderr
+    bernhf.save(bernhf.from_datacard(card(HEAD)), tmp_path / "workspace.txt")
+    assert cli("fit", tmp_path / "workspace.txt").exit_code == 0
+    refused = cli("fit", tmp_path / "workspace.txt", "--mass", 125)
+    assert refused.exit_code == 2
+    assert "go with a datacard" in refused.stderr
+
+
+@pytest.mark.parametrize("verb", [("convert", "--to", "bernhf"), ("fit",)])
 @pytest.mark.parametrize("name", ["card.txt", "shapes.root"])
-def test_the_result_is_never_written_over_an_input(cli, card, tmp_path, name):
+def test_the_result_is_never_written_over_an_input(cli, card, tmp_path, name, verb):
     path = card(SHAPES)
     before = (tmp_path / name).read_bytes()
-    done = cli("convert", path, "--to", "bernhf", "--output-file", tmp_path / name)
+    done = cli(*verb, path, "--output-file", tmp_path / name)
     assert (done.exit_code, (tmp_path / name).read_bytes()) == (2, before)
 
 

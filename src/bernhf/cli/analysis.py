@@ -1,7 +1,7 @@
 """What the verbs that fit a workspace have in common.
 
 Such a verb is a function `(workspace, its own options..., **shared) -> Result`. The decorator gives
-it the shared options, loads the workspace, and prints, saves and plots the result.
+it the shared options, loads the workspace or the datacard, and prints, saves and plots the result.
 
 Typer finds a command's options in its signature. So `analysis` has two halves: `command` does the
 work, and `_declare` gives it the signature that Typer is to see.
@@ -17,12 +17,11 @@ from typer import Option
 
 import bernhf
 from bernhf import defaults
-from bernhf.cli import figures, options
+from bernhf.cli import figures, options, source
 from bernhf.cli.output import emit
 from bernhf.errors import BernhfError, InputError, Problem
 from bernhf.files import write_atomic
 from bernhf.results import Result
-from bernhf.spec import load
 
 # The options that verbs share, each with its type and its default.
 _FITTING = {
@@ -36,6 +35,11 @@ _FITTING = {
     "backend": (options.Backend, options.DEFAULT_BACKEND),
     "restarts": (options.Restarts, defaults.RESTARTS),
     "seed": (options.Seed, defaults.SEED),
+}
+_CARD = {
+    "mass": (source.Mass, None),
+    "signal_map": (source.SignalMap, None),
+    "keyword": (source.Keyword, None),
 }
 _WORKERS = {"jobs": (options.Jobs, defaults.JOBS), "scheduler": (options.Scheduler, None)}
 _PLOT = {"plot": (options.PlotFile, None), "label": (figures.Label, None)}
@@ -67,6 +71,7 @@ def analysis(
     A `resumable` verb gets `-o FILE` as `output`, since it keeps finished points beside that file.
     """
     shared = {**_FITTING, **(_WORKERS if workers else {}), **(_PLOT if plot else {}), **_OUTPUT}
+    shared |= _CARD
     if value:
         shared["pyhf_value"] = (_PyhfValue, False)
 
@@ -79,10 +84,10 @@ def analysis(
             as_json |= given.pop("pyhf_value", False)
             if resumable and str(output_file) != "-":
                 given["output"], output_file = output_file, None
-            keywords = options.passed_on(given, "patches")
+            keywords = options.passed_on(given, "patches", *_CARD)
             if not keywords["prefit"]:
                 del keywords["prefit"]
-            loaded = load(workspace, given["patches"] or ())
+            loaded = source.Source.of({"workspace": workspace, **given}).load()
             for group in groups:
                 own = {name: keywords.pop(name, None) for name in signature(group).parameters}
                 keywords |= group(**own)
@@ -121,7 +126,7 @@ def _declare(
 ) -> None:
     """List a command's parameters in the order of `--help`: workspace, groups, own, shared."""
     workspace, *own, _ = signature(verb).parameters.values()
-    workspace = workspace.replace(annotation=options.WorkspaceFile)
+    workspace = workspace.replace(annotation=options.WorkspaceOrCard)
     if all(parameter.default is not Parameter.empty for parameter in own):
         workspace = workspace.replace(default="-")  # as in pyhf, standard input needs no name
     grouped = [parameter for group in groups for parameter in signature(group).parameters.values()]

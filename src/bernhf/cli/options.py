@@ -32,6 +32,13 @@ def finite(value: float | None) -> float | None:
 WorkspaceFile = Annotated[
     str, Argument(metavar="WORKSPACE", help="A .json or .json.gz file, or - for standard input.")
 ]
+WorkspaceOrCard = Annotated[
+    str,
+    Argument(
+        metavar="WORKSPACE",
+        help="A .json or .json.gz file, - for standard input, or a Combine datacard.",
+    ),
+]
 Patches = Annotated[
     list[str] | None,
     Option("-p", "--patch", metavar="FILE", help="Apply a JSON Patch first. May be repeated."),
@@ -198,11 +205,6 @@ def parse_groups(words: Iterable[str] | None) -> dict[str, list[str]]:
     for label, pattern in parse_assignments(words, "jets=JES*"):
         groups.setdefault(label, []).append(pattern)
     return groups
-
-
-def source_words(workspace: str, patches: Iterable[str] | None) -> list[str]:
-    """Return the words that name a patched workspace, for the commands that a result suggests."""
-    return [workspace, *(word for patch in patches or () for word in ("-p", patch))]
 
 
 def passed_on(arguments: Mapping[str, Any], *own: str) -> dict[str, Any]:

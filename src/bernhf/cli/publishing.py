@@ -7,7 +7,7 @@ from typer import Argument, BadParameter, Option
 
 import bernhf
 from bernhf import defaults
-from bernhf.cli import options
+from bernhf.cli import options, source
 from bernhf.cli.output import emit, tell, write_workspace
 from bernhf.spec import load, save
 
@@ -56,7 +56,7 @@ def compile(
 
 
 def publish(
-    workspace: options.WorkspaceFile,
+    workspace: options.WorkspaceOrCard,
     folder: Annotated[
         Path,
         Option("-o", "--output", "--output-file", metavar="FOLDER", help="A new or empty folder."),
@@ -89,6 +89,9 @@ def publish(
         bool, Option("--hepdata", help="Add a HEPData submission, in the folder hepdata.")
     ] = False,
     patches: options.Patches = None,
+    mass: source.Mass = None,
+    signal_map: source.SignalMap = None,
+    keyword: source.Keyword = None,
     measurement: options.Measurement = None,
     poi: options.Poi = None,
     restarts: options.Restarts = defaults.RESTARTS,
@@ -98,8 +101,9 @@ def publish(
     as_json: options.AsJson = False,
 ) -> None:
     """Write a folder with the likelihood, its versions for pyhf and ROOT, and its results."""
-    given = options.passed_on(locals(), "workspace", "patches", "as_json")
-    emit(bernhf.publish(load(workspace, patches or ()), **given), as_json)
+    given = options.passed_on(locals(), *source.Source._fields, "as_json")
+    model = source.Source(workspace, patches, mass, signal_map, keyword)
+    emit(bernhf.publish(model.load(), **given), as_json)
 
 
 def verify(

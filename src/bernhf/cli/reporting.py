@@ -7,12 +7,11 @@ from typer import Option
 
 import bernhf
 from bernhf import defaults
-from bernhf.cli import figures, options
+from bernhf.cli import figures, options, source
 from bernhf.cli import measurement_options as measuring
 from bernhf.cli.output import emit, tell
 from bernhf.errors import InputError, Problem
 from bernhf.files import write_atomic
-from bernhf.spec import load
 
 _SKIP = (
     "Leave out interval, channels, contour, scan, limit, significance, ranking, yields, review or "
@@ -34,7 +33,7 @@ def _check_outputs(page: Path, latex: Path | None) -> None:
 
 
 def report(
-    workspace: options.WorkspaceFile,
+    workspace: options.WorkspaceOrCard,
     output_file: Annotated[
         Path, Option("-o", "--output-file", metavar="FILE.html", help="The page to write.")
     ],
@@ -76,6 +75,9 @@ def report(
     margin: options.PlannedMargin = None,
     cl: options.LimitLevel = defaults.LIMIT_CL,
     patches: options.Patches = None,
+    mass: source.Mass = None,
+    signal_map: source.SignalMap = None,
+    keyword: source.Keyword = None,
     measurement: options.Measurement = None,
     poi: options.Poi = None,
     fix: options.Fix = None,
@@ -92,14 +94,14 @@ def report(
     as_json: options.AsJson = False,
 ) -> None:
     """Write one HTML page with every study that the workspace allows, verdicts first."""
-    given = options.passed_on(locals(), "workspace", "patches", "output_file", "latex", "as_json")
+    given = options.passed_on(locals(), *source.Source._fields, "output_file", "latex", "as_json")
+    model = source.Source(workspace, patches, mass, signal_map, keyword)
     _check_outputs(output_file, latex)
     given |= figures.take_presentation(given)
     given["derived"] = measuring.parse_derived(derived) or None
     given["merge"] = measuring.parse_merges(merge) or None
     given["window"] = None if window is None else measuring.parse_window(window)
-    source = options.source_words(workspace, patches)
-    result = bernhf.report(load(workspace, patches or ()), source=source, **given)
+    result = bernhf.report(model.load(), source=model.words(), **given)
     result.save(output_file)
     tell(f"wrote {output_file}")
     if latex is not None:

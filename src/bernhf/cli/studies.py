@@ -21,6 +21,7 @@ from bernhf.cli.review_options import (
     signals,
     truths,
 )
+from bernhf.cli.source import Source
 from bernhf.results import Result
 from bernhf.spec import Workspace, save
 
@@ -115,7 +116,7 @@ def review(
     """Run every study, and give a verdict on each criterion."""
     if getattr(context.get_parameter_source("seed"), "name", "") == "DEFAULT":
         del shared["seed"]  # the plan's stands
-    source = options.source_words(context.params["workspace"], context.params["patches"])
+    source = Source.of(context.params).words()
     shared.update(max_order=max_order, p_cut=p_cut, rule=rule, margin=margin)
     result = bernhf.review(workspace, plan, toys=toys, source=source, **shared)
     if save_plan is not None:

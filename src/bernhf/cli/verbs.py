@@ -26,7 +26,7 @@ VERBS: dict[str, tuple[str, str]] = {
     "bias": ("studies:bias", "The review's studies, one by one"),
     "coverage": ("studies:coverage", "The review's studies, one by one"),
     "absorption": ("studies:absorption", "The review's studies, one by one"),
-    "convert": ("hs3:convert", "Other tools, and bundles"),
+    "convert": ("converting:convert", "Other tools, and bundles"),
     "compile": ("publishing:compile", "Other tools, and bundles"),
     "verify": ("publishing:verify", "Other tools, and bundles"),
     "validate": ("workspaces:validate", "Workspaces"),

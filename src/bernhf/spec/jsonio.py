@@ -76,7 +76,9 @@ def _unreadable(error: Exception, name: str) -> Problem:
         return Problem(name, "holds an integer of thousands of digits", "Give a finite number.")
     if not error.doc.strip():
         return Problem(name, "is empty", "Check the command that wrote it.")
-    if error.doc[error.pos :].strip():
+    if name.endswith(".txt") and not error.pos:
+        remedy = "If it is a datacard, make a workspace of it with `bernhf convert --to bernhf`."
+    elif error.doc[error.pos :].strip():
         remedy = _SYNTAX
     else:
         remedy = "The file ends too early: it may have been cut short."

@@ -100,7 +100,7 @@ class Invocation:
 
     def save(self) -> str:
         """Return the command that saves a model that passes, beside the input."""
-        stem = self.source[0].removesuffix(".gz").removesuffix(".json")
+        stem = self.source[0].removesuffix(".gz").removesuffix(".json").removesuffix(".txt")
         return self.review(
             save_workspace="reviewed.json" if stem == "-" else f"{stem}-reviewed.json"
         )
