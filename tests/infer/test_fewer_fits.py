@@ -42,7 +42,9 @@ def test_refits_that_share_a_hessian_end_where_newtons_do(monkeypatch, workspace
     np.testing.assert_allclose(found, impacts(workspace), atol=1e-4)
 
 
-def test_a_ranking_needs_few_hessians(monkeypatch):
+@pytest.fixture
+def hessians(monkeypatch):
+    """The size of each batch of Hessians that is computed."""
     sizes, hessian = [], Likelihood.hessian
 
     def counted(self, point, *arguments, **keywords):
@@ -50,8 +52,32 @@ def test_a_ranking_needs_few_hessians(monkeypatch):
         return hessian(self, point, *arguments, **keywords)
 
     monkeypatch.setattr(Likelihood, "hessian", counted)
+    return sizes
+
+
+def test_a_ranking_needs_few_hessians(hessians):
     assert all(one.refitted for one in bernhf.ranking(many_nuisances(200)).impacts)
-    assert sum(sizes) < 20
+    assert sum(hessians) < 20
+
+
+def test_a_flat_direction_does_not_throw_the_starts_of_a_limit_away(shared, hessians):
+    """With no signal, one of this card's coefficients follows r with a slope of 1e30."""
+    card = shared / "combine/cards/StephenChao-datacards/cards/0lepton/combined.txt"
+    bernhf.limit(bernhf.from_datacard(card, mass=125), toys=0)
+    assert sum(hessians) < 140
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_fits_that_follow_one_another_end_where_one_batch_does(monkeypatch, seed):
+    workspace = many_nuisances(20, seed=seed)
+
+    def results():
+        limit = bernhf.limit(workspace, toys=0)
+        return [limit.observed, *limit.expected, *bernhf.scan(workspace, points=9).delta]
+
+    together = results()
+    monkeypatch.setattr(bernhf.Model, "batch_size", lambda *_, **__: 1)
+    assert results() == pytest.approx(together, abs=1e-6)
 
 
 def few_events(signal=1.0):

@@ -80,9 +80,9 @@ def test_json_leaves_out_matrices_that_are_too_large(search, monkeypatch):
 
 
 PROFILES = {
-    "scan": lambda model, points: bernhf.scan(model, points=points).delta,
-    "contour": lambda model, points: [
-        line.points for line in bernhf.contour(model, "mu", "mc[0]", points=points // 2).contours
+    "scan": lambda model: bernhf.scan(model, points=800).delta,
+    "contour": lambda model: [
+        line.points for line in bernhf.contour(model, "mu", "mc[0]", points=100).contours
     ],
 }
 
@@ -90,9 +90,9 @@ PROFILES = {
 @pytest.mark.parametrize("verb", PROFILES)
 def test_profiles_in_pieces_are_the_same_in_less_memory(verb, monkeypatch):
     model, found = bernhf.Model(many_bins(2000)), []
-    whole = peak_memory(lambda: found.append(PROFILES[verb](model, 200)))
+    whole = peak_memory(lambda: found.append(PROFILES[verb](model)))
     monkeypatch.setattr(scans, "VALUES_AT_ONCE", 7 * 2001)
-    in_pieces = peak_memory(lambda: found.append(PROFILES[verb](model, 200)))
+    in_pieces = peak_memory(lambda: found.append(PROFILES[verb](model)))
     np.testing.assert_allclose(*found, atol=1e-6)
     assert in_pieces < whole / 3
 

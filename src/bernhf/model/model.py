@@ -364,9 +364,14 @@ class Model:
         return float((deviance + self.deviance_offset(data))[0])
 
     @np.errstate(all="ignore")
-    def deviances(self, points: Floats, data: Data) -> Floats:
-        """Return the deviance at a batch of points, for one dataset or for one each."""
+    def deviances(self, points: Floats, data: Data, held: Bools | None = None) -> Floats:
+        """Return the deviance at a batch of points, for one dataset or for one each.
+
+        It is quicker the more is `held` alike.
+        """
         likelihood, _ = self.variant(lowest=points)
+        if held is not None:
+            likelihood = likelihood.specialised(points, held[None])
         deviances = 2 * likelihood.at(points, likelihood.observe(data)).value
         return np.where(self.positive_polynomials.negative(points), np.inf, deviances)
 
@@ -397,6 +402,11 @@ class Model:
     def has_systematics(self) -> bool:
         """Whether a binned sample has a `normsys` or a `histosys`."""
         return self.likelihood.cells.has_systematics
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether all yields are linear in the parameters, so that -ln L is convex."""
+        return self.likelihood.linear
 
     def rates_with_held(self, points: Floats, held: Bools) -> Floats:
         """Return the expected counts, (points, bins). They are quicker the more is `held` alike."""
@@ -439,7 +449,11 @@ class Model:
 
     def _rates(self, x: Floats, counts: Floats | None = None) -> Floats:
         """Return yields that data can be generated from."""
-        rates = self.likelihood.cells.at(x[None]).rates[0] if counts is None else counts
+        rates = (
+            self.likelihood.cells.at(x[None], values_only=True).rates[0]
+            if counts is None
+            else counts
+        )
         allowed = -1e-9 * self.likelihood.sizes[: len(rates)] - 1e-12
         if len(bad := np.flatnonzero(~(rates >= allowed))):
             where = f"bin {self.bin_label(bad[0])} has a yield of {rates[bad[0]]:.4g}"

@@ -141,7 +141,7 @@ class NewtonBackend:
     @np.errstate(all="ignore")
     def expected(self, values: Floats) -> Floats:
         """Return the expected counts."""
-        return self.model.likelihood.cells.at(values).rates
+        return self.model.likelihood.cells.at(values, values_only=True).rates
 
     @np.errstate(all="ignore")
     def curvature(

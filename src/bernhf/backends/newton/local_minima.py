@@ -63,7 +63,7 @@ def _other_dips(
     likelihood: Likelihood, observed: PreparedData, x: Floats, fixed: Bools
 ) -> tuple[Ints, Floats]:
     """Return starts near other minima than x, and the member of the batch that each belongs to."""
-    state = likelihood.cells.at(x)
+    state = likelihood.cells.at(x, values_only=True)
     residual = 1 - observed.counts[:, : likelihood.n_bins] / np.maximum(state.rates, NO_YIELD)
     strengths = likelihood.cells.one_sidedness(state, residual)
     # A second dip needs negative curvature. These limits come from the extremes of even_shift's.

@@ -98,29 +98,49 @@ class FitProfile:
         name = self.fitter.model.parameters.names[self.index]
         return FitProfile(fitter, fitter.model.parameters.index(name))
 
-    def _starts(self, values: list[float]) -> Floats:
-        """Extrapolate from the nearest fit, along the line to the next nearest."""
+    def _starts(self, values: list[float], *, many: bool) -> Floats:
+        """Extrapolate from the nearest fit, along the line to the next nearest.
+
+        A flat direction or a curved valley can make that far worse than the nearest fit itself,
+        which is then the start. With `many` fits to come, the covariance gives a first line.
+        """
         known = [self.fitter.valid_best_fit().values]
         known += [point for point, deviance in self._fits.values() if np.isfinite(deviance)]
-        places, starts = np.array([point[self.index] for point in known]), []
+        places, plain, extrapolated = np.array([point[self.index] for point in known]), [], []
         for value in values:
-            nearest, *others = np.argsort(np.abs(places - value), kind="stable")
-            apart = np.abs(places - places[nearest]) > DISTINCT * abs(value - places[nearest])
+            distances = np.abs(places - value)
+            nearest = distances.argmin()
+            apart = np.abs(places - places[nearest]) > DISTINCT * distances[nearest]
             slope: Floats | float = 0.0
-            if others := [k for k in others if apart[k]]:
-                slope = (known[others[0]] - known[nearest]) / (places[others[0]] - places[nearest])
-            elif len(values) > WORTH_A_COVARIANCE:
+            if apart.any():
+                other = np.where(apart, distances, np.inf).argmin()
+                slope = (known[other] - known[nearest]) / (places[other] - places[nearest])
+            elif many:
                 slope = self._response[0]
-            starts.append(known[nearest] + (value - places[nearest]) * slope)
-        return np.array(starts)
+            plain.append(known[nearest])
+            extrapolated.append(known[nearest] + (value - places[nearest]) * slope)
+        fitter, starts = self.fitter, np.array([extrapolated, plain])
+        if fitter.model.is_linear or (starts[0] == starts[1]).all():
+            return starts[0]
+        starts = np.where(fitter.fixed, fitter.start, starts.clip(fitter.lower, fitter.upper))
+        starts[:, :, self.index] = values
+        ahead, behind = (fitter.model.deviances(x, fitter.data, fitter.fixed) for x in starts)
+        return np.where((behind < ahead)[:, None], starts[1], starts[0])
 
     def deviance(self, values: Floats) -> Floats:
-        """Return the profile at some values."""
+        """Return the profile at some values.
+
+        Batches go outwards from the minimum, so that each starts from the fits of the last.
+        """
         asked = np.asarray(values, dtype=float).tolist()
         if new := [value for value in dict.fromkeys(asked) if value not in self._fits]:
-            fits = self.fitter.profile({self.index: new}, self._starts(new))
-            for value, point, deviance in zip(new, fits.values, fits.deviance, strict=True):
-                self._fits[value] = point, float(deviance)
+            fitted, size = self.fitted, self.fitter.model.batch_size(self.fitter.data)
+            new.sort(key=lambda value: abs(value - fitted))
+            for batch in (new[first : first + size] for first in range(0, len(new), size)):
+                starts = self._starts(batch, many=len(new) > WORTH_A_COVARIANCE)
+                fits = self.fitter.profile({self.index: batch}, starts)
+                for value, point, deviance in zip(batch, fits.values, fits.deviance, strict=True):
+                    self._fits[value] = point, float(deviance)
         return np.array([self._fits[value][1] for value in asked])
 
     def point(self, value: float) -> Floats:

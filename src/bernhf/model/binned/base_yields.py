@@ -103,11 +103,11 @@ class Base:
             return self.templates.parameter
         return np.append(self.templates.parameter, self._stacked.entries.parameter)
 
-    def at(self, x: Floats) -> BaseState:
-        """Evaluate at x, (batch, parameters)."""
+    def at(self, x: Floats, *, values_only: bool = False) -> BaseState:
+        """Evaluate at x, (batch, parameters). Derivatives are most of a formula's cost."""
         templates, formulas = self.templates.at(x), None
         if self.formulas:
-            formulas = self._stacked.bins.at(x)
+            formulas = self._stacked.bins.at(x, held=range(x.shape[1] if values_only else 0))
             templates.value[:, self._stacked.cells] = formulas.rates
         return BaseState(templates.value, formulas, templates)
 

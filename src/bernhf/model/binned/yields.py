@@ -162,9 +162,12 @@ class Cells:
         """Return the second derivatives of a model that has no bins."""
         return self.matrix(np.zeros((batch, *self.columns.parameter.shape, self.columns.width)))
 
-    def at(self, x: Floats, held: Collection[int] = ()) -> CellState:
-        """Evaluate at x, (batch, parameters). Derivatives by what is `held` are not left out."""
-        scalars, base, gamma = self.scalars.at(x), self.base.at(x), None
+    def at(self, x: Floats, held: Collection[int] = (), *, values_only: bool = False) -> CellState:
+        """Evaluate at x, (batch, parameters). Derivatives by what is `held` are not left out.
+
+        A state with `values_only` is quicker, and gives no derivatives.
+        """
+        scalars, base, gamma = self.scalars.at(x), self.base.at(x, values_only=values_only), None
         outer = scalars.product.take(self.sample, axis=1)
         if self._to_effective is not None:
             outer *= self._to_effective
