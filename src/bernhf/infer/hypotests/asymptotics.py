@@ -46,7 +46,9 @@ def poi_profile(fitter: Fitter) -> FitProfile:
     poi = fitter.free_index()
     require_measurable(fitter, poi)
     require_steady_signal(fitter, poi)
-    return FitProfile(replace(fitter, tolerance=settings.TEST_TOLERANCE), poi)
+    if fitter.tolerance != settings.TEST_TOLERANCE:  # a new fitter has to find its best fit anew
+        fitter = replace(fitter, tolerance=settings.TEST_TOLERANCE)
+    return FitProfile(fitter, poi)
 
 
 class UpperTest:

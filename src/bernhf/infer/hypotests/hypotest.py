@@ -18,6 +18,7 @@ from bernhf.infer.hypotests.asymptotics import (
     poi_profile,
 )
 from bernhf.infer.hypotests.claims import Claim, goodness_notes
+from bernhf.infer.hypotests.settings import TEST_TOLERANCE
 from bernhf.infer.hypotests.toy_cls import ToyCLs, toy_cls
 from bernhf.infer.hypotests.toy_ensemble import Ensemble
 from bernhf.infer.hypotests.toy_limits import toy_limits
@@ -282,7 +283,7 @@ def profile_limit(profile: FitProfile, cl: float, statistic: str, toys: int | No
 
 def tested_profile(model: Source, settings: Settings, asimov_poi: float) -> FitProfile:
     """Return the POI's profile for a verb that gives an observed or an expected result."""
-    fitter = make_fitter(model, settings, asimov_poi)
+    fitter = make_fitter(model, settings, asimov_poi, tolerance=TEST_TOLERANCE)
     fitter.free_index()
     require_unblinded(fitter)
     return poi_profile(fitter)

@@ -10,13 +10,19 @@ import numpy as np
 
 from bernhf.errors import InputError, Problem
 from bernhf.infer.minimization.fitter import Fitter
+from bernhf.infer.minimization.settings import DATA_TOLERANCE
 from bernhf.infer.options import Settings, Source
 from bernhf.model import Model
 from bernhf.model.blinding import hidden_parameters
 
 
 def make_fitter(
-    source: Source, settings: Settings, asimov_poi: float = 1.0, *, weighted_events: bool = False
+    source: Source,
+    settings: Settings,
+    asimov_poi: float = 1.0,
+    *,
+    weighted_events: bool = False,
+    tolerance: float = DATA_TOLERANCE,
 ) -> Fitter:
     """Return the fitter for a verb. `asimov_poi` is the verb's default.
 
@@ -34,7 +40,7 @@ def make_fitter(
     if settings.asimov or not weighted_events:
         source.refuse_weighted_events(fitter.data)
     if not settings.asimov:
-        return _at_best_forms(fitter)
+        return _at_best_forms(replace(fitter, tolerance=tolerance))
     if settings.asimov_poi is not None or source.poi is not None:
         value = asimov_poi if settings.asimov_poi is None else settings.asimov_poi
         if settings.asimov_poi is None and _places_a_peak(source, source.poi_index()):
@@ -46,9 +52,8 @@ def make_fitter(
     whole = Fitter.of(source.unmasked, source.unmasked.data, settings)
     values = fitter.start if settings.prefit else blinded(fitter).valid_best_fit().values
     truth = whole.model.vector(dict(zip(source.parameters.names, values, strict=True)))
-    return replace(
-        whole, data=whole.expected_data(truth), start=np.where(whole.fixed, whole.start, truth)
-    ).at_best_forms()
+    data, start = whole.expected_data(truth), np.where(whole.fixed, whole.start, truth)
+    return replace(whole, data=data, start=start, tolerance=tolerance).at_best_forms()
 
 
 def _at_best_forms(fitter: Fitter) -> Fitter:
