@@ -1,10 +1,12 @@
 """From a datacard to its asymptotic limit, against Combine.
 
-Ours is `bernhf convert` and then `bernhf limit`, and Combine's is text2workspace.py and then
-`combine -M AsymptoticLimits`: whole commands, with their start-up. Combine runs here if
-COMBINE_PYTHON names its Python; without it, the times are those of the reference's machine.
-DATACARDS picks the cards whose paths match a regular expression. Combine takes twelve minutes over
-all of them, seven of which go to `0lepton` and `ci/datacard_Roo`.
+Ours is `bernhf limit CARD`, and Combine's is text2workspace.py and then `combine -M
+AsymptoticLimits`: whole commands, with their start-up. Combine is timed as it comes, and with
+Minuit's strategy 0, which is quicker. It needs COMBINE_PYTHON, and takes half an hour. DATACARDS
+picks the cards whose paths match a regular expression.
+
+The mean is over the cards that took Combine over 5 s when their reference was made. On a slow
+machine its start-up alone takes that long, so the times of a run would pick other cards each time.
 """
 
 import json
@@ -12,57 +14,69 @@ import os
 import re
 import statistics
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 from helpers.combine_runs import has_combine, run_combine
 from helpers.published_cards import COMBINE_IS_WRONG, limit_tolerance
-from measure import SHARED, agree, command, table
+from measure import SHARED, agree, clock, command, table
 
 CARDS = SHARED / "combine" / "cards"
-SLOW = 5  # seconds that Combine takes, above which a card counts in the mean
+SLOW = 5  # seconds
 
 
-def ours(card, mass, folder):
-    workspace = folder / "workspace.json"
-    options = "--to", "bernhf", "--mass", mass, "--output-file", workspace
-    reading, _, _ = command("bernhf", "convert", card, *options, budget=0)
-    limiting, _, printed = command(
-        "bernhf", "limit", workspace, "--toys", 0, "--json", budget=0, codes=(0, 1)
-    )
-    return reading, limiting, json.loads(printed)["observed"] if printed else None
+def ours(card, mass):
+    options = "--mass", mass, "--toys", 0, "--json"
+    seconds, _, printed = command("bernhf", "limit", card, *options, budget=3, codes=(0, 1))
+    return seconds, json.loads(printed)["observed"] if printed else None
 
 
-def combines(card, reference, folder):
-    if not has_combine():
-        seconds = reference["seconds"]["text2workspace"] + reference["seconds"]["limit"]
-        return seconds, reference.get("limit", {}).get("observed")
-    start, workspace, mass = time.perf_counter(), folder / "workspace.root", reference["mass"]
-    run_combine("text2workspace.py", card.name, "-m", mass, "-o", workspace, cwd=card.parent)
-    printed = run_combine("combine", workspace, "-M", "AsymptoticLimits", "-m", mass, cwd=folder)
-    limit = re.search(r"Observed Limit: r < (\S+)", printed)
-    return time.perf_counter() - start, limit and float(limit[1])
+def combines(card, mass, folder):
+    """Return its limit, its seconds by default, and those at strategy 0."""
+    timed, workspace = partial(clock, budget=0, warm=False), folder / "workspace.root"
+    read = "text2workspace.py", card.name, "-m", mass, "-o", workspace
+    limit = "combine", workspace, "-M", "AsymptoticLimits", "-m", mass
+    reading, _ = timed(lambda: run_combine(*read, cwd=card.parent))
+    default, printed = timed(lambda: run_combine(*limit, cwd=folder))
+    quick, _ = timed(lambda: run_combine(*limit, "--cminDefaultMinimizerStrategy", 0, cwd=folder))
+    found = re.search(r"Observed Limit: r < (\S+)", printed)
+    return found and float(found[1]), reading + default, reading + quick
 
 
-def rows():
-    for name, reference in json.loads((CARDS / "reference.json").read_text()).items():
-        if not re.search(os.environ.get("DATACARDS", ""), name):
-            continue
+def short(name):
+    return "/".join(name.split("/")[-2:])
+
+
+def rows(references):
+    for name, reference in references.items():
+        seconds, limit = ours(CARDS / name, reference["mass"])
         with tempfile.TemporaryDirectory() as folder:
-            reading, limiting, limit = ours(CARDS / name, reference["mass"], Path(folder))
-            seconds, their_limit = combines(CARDS / name, reference, Path(folder))
+            their_limit, *theirs = combines(CARDS / name, reference["mass"], Path(folder))
         if name not in COMBINE_IS_WRONG:
             agree(name, limit, their_limit, limit_tolerance(their_limit))
-        short = "/".join(name.split("/")[-2:])
         limits = [value or "none" for value in (limit, their_limit)]
-        yield short, *limits, reading, limiting, seconds, seconds / (reading + limiting)
+        yield short(name), *limits, seconds, *theirs, theirs[0] / seconds, min(theirs) / seconds
+
+
+def is_slow(reference):
+    return reference["seconds"]["text2workspace"] + reference["seconds"]["limit"] > SLOW
 
 
 def datacards():
-    columns = "card", "our limit", "Combine's", "convert (s)", "limit (s)", "Combine (s)", "ratio"
-    where = "" if has_combine() else " (Combine's times are from another machine)"
-    timed = table(f"From a datacard to its asymptotic limit{where}", columns, rows())
-    if slow := [row[-1] for row in timed if row[-2] > SLOW]:
-        mean = statistics.geometric_mean(slow)
-        print(f"\nOver the {len(slow)} cards that take Combine over {SLOW} s: {mean:.1f}x.")
-    print(f"The lowest ratio is {min(row[-1] for row in timed):.1f}.")
+    if not has_combine():
+        raise SystemExit("the section datacards needs COMBINE_PYTHON")
+    references = json.loads((CARDS / "reference.json").read_text())
+    wanted = re.compile(os.environ.get("DATACARDS", ""))
+    columns = "card", "our limit", "Combine's", "ours (s)", "Combine (s)", "at strategy 0 (s)"
+    for kind, slow in (("heavy", True), ("light", False)):
+        cards = {n: r for n, r in references.items() if wanted.search(n) and is_slow(r) == slow}
+        if not cards:
+            continue
+        title = f"From a {kind} datacard to its asymptotic limit"
+        timed = table(title, (*columns, "ratio", "to its quicker"), rows(cards))
+        for against, column in (("by default", -2), ("at its quicker", -1)):
+            ratios = [row[column] for row in timed]
+            mean = statistics.geometric_mean(ratios)
+            print(
+                f"\nCombine {against}: {mean:.1f}x on {len(ratios)}, at least {min(ratios):.1f}x."
+            )
