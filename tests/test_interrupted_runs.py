@@ -101,6 +101,7 @@ def check_that_it_resumes(cli, sweep, folder):
 
 
 @pytest.mark.parametrize("sweep", ["grid"], indirect=True)
+@pytest.mark.slow
 def test_a_lost_scheduler_costs_no_finished_point(cli, sweep, cluster, tmp_path):
     scheduler, address = cluster
     code, message = interrupted(
@@ -124,6 +125,7 @@ def kill_a_worker(process):
     ],
     indirect=["sweep"],
 )
+@pytest.mark.slow
 def test_a_signal_costs_no_finished_point(cli, sweep, tmp_path, interrupt, exit_code, words):
     code, message = interrupted([*sweep, "-j", 2], lambda: kept_points(tmp_path) >= 3, interrupt)
     assert (code, words in message) == (exit_code, True)
@@ -131,6 +133,7 @@ def test_a_signal_costs_no_finished_point(cli, sweep, tmp_path, interrupt, exit_
 
 
 @pytest.mark.parametrize("sweep", ["search"], indirect=True)
+@pytest.mark.slow
 def test_a_cluster_with_no_workers_costs_no_finished_point(cli, sweep, tmp_path):
     distributed = pytest.importorskip("distributed")
     interrupted(sweep, lambda: kept_points(tmp_path) >= 3, psutil.Process.terminate)
@@ -143,6 +146,7 @@ def test_a_cluster_with_no_workers_costs_no_finished_point(cli, sweep, tmp_path)
     check_that_it_resumes(cli, sweep, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_scheduler_lost_before_the_global_toys_costs_no_point(cluster, examples, tmp_path):
     scheduler, address = cluster
     workspace, scan = bernhf.load(examples / "peak_search.json"), "mean=110:150:3"

@@ -18,6 +18,7 @@ def test_a_killed_worker_is_one_message():
         list(Workers(2).run(lambda _: os.kill(os.getpid(), signal.SIGKILL), [0, 1]))
 
 
+@pytest.mark.slow
 def test_sigterm_leaves_no_worker_behind(examples):
     words = ["toys", examples / "note_example.json", "--toys", "20000000", "-j", "2"]
     with subprocess.Popen([sys.executable, "-m", "bernhf", *words], stderr=subprocess.PIPE) as run:

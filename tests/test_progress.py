@@ -34,6 +34,7 @@ def test_a_log_gets_a_line_even_while_nothing_advances(capfd, monkeypatch):
     assert err.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_one_bar_for_all_steps():
     ours, theirs = pty.openpty()
     command, environment = [sys.executable, "-c", WORK.format(seconds=3)], {"TERM": "xterm"}

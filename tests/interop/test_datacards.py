@@ -111,6 +111,7 @@ def test_a_verb_takes_a_card_with_its_options_and_patches(cli, card, tmp_path):
     assert found["observed"] > bernhf.limit(workspace, toys=0).observed + 1
 
 
+@pytest.mark.slow
 def test_a_card_is_published_and_reported_with_no_conversion(cli, card, tmp_path):
     path = card(HEAD + "lumi lnN 1.1 - 1.1 -\n")
     options = "--mass", 125.38, "--signal-map", ".*/sig:mu"

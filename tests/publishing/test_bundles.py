@@ -141,6 +141,7 @@ def test_a_patchset_for_another_workspace_is_refused(background, points, tmp_pat
     assert bernhf.load_patchset(tmp_path / "out/patchset.json").check(other).matches
 
 
+@pytest.mark.slow
 def test_events_are_left_out_for_pyhf_or_marked(examples, pyhf_alone, tmp_path):
     workspace = bernhf.load(examples / "unbinned_peak.json")
     record = bernhf.publish(workspace, tmp_path / "exact", toys=0).record

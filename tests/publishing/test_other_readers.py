@@ -56,6 +56,7 @@ def peak(examples):
     return bernhf.load(examples / "peak_search.json")
 
 
+@pytest.mark.slow
 def test_a_search_and_its_review_are_tabulated(peak, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plan = {"selection": {"max_order": 2, "toys": 0}, "skip": ["bias", "coverage"]}

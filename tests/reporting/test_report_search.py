@@ -8,6 +8,7 @@ PEAK, SCAN = "workspaces/peak_search.json", "mean=112:140:8"
 QUICK = {"skip": ["review", "ranking", "scan", "yields"], "toys": 0, "keep_order": True}
 
 
+@pytest.mark.slow
 def test_the_search_leads_the_page_and_the_rest_is_at_its_largest_excess():
     workspace = bernhf.load(PEAK)
     page = bernhf.report(workspace, scan=SCAN, label="Demo, 13 TeV", theory=1.0, **QUICK)

@@ -88,6 +88,7 @@ def test_a_bad_file_is_refused_with_its_cause(load_bytes, words):
         (b"0,", size_limits.MAX_VALUES, "values"),
     ],
 )
+@pytest.mark.slow
 def test_a_small_gzip_of_a_huge_file_is_refused(load_bytes, unit, count, words):
     with pytest.raises(InputError, match=f"over the limit of .*{words}"):
         load_bytes(gzip.compress(unit * 2**20) * (count // 2**20 + 1))

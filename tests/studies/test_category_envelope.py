@@ -68,6 +68,7 @@ def test_the_study_lists_combinations_beside_an_alternative():
     assert bernhf.fit(result.workspace).model.forms.name == result.best
 
 
+@pytest.mark.slow
 def test_redundant_coefficients_are_not_counted():
     free = {"name": "level", "type": "normfactor", "data": None}
     workspace = categories(2, seed=1)
@@ -79,6 +80,7 @@ def test_redundant_coefficients_are_not_counted():
     assert [model.n_par for model in doubled.models] == [model.n_par for model in plain.models]
 
 
+@pytest.mark.slow
 def test_a_saved_envelope_gives_every_verb_what_the_option_does(cli, tmp_path):
     bernhf.save(categories(2, seed=1), plain := tmp_path / "w.json")
     stored = tmp_path / "envelope.json"

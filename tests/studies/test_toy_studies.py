@@ -120,6 +120,7 @@ def test_a_narrow_signal_covers_but_few_toys_cannot_show_it():
     assert bernhf.coverage(spectrum(width=0.01), toys=30, **how).verdict == "undecided"
 
 
+@pytest.mark.slow
 def test_coverage_is_that_of_the_verbs_run_on_each_toy():
     workspace, size = unbounded(spectrum()), 8
     how = {"reviewed": 1, "truths": [2], "injections": [0], "max_order": 3, **IN_FULL}
