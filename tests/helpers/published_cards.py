@@ -16,7 +16,10 @@ COMBINE_IS_WRONG = {
         "ROOT normalises its forms to 3e-6, which moves -2 ln L by up to 10 and picks another form."
     ),
     "combine/tutorials/abcd_rooparametrichist_exercise/datacards/no_sgn_CRs/mPhi1500/"
-    "combined_mPhi_1500_2018.txt": "Combine gives no limit.",
+    "combined_mPhi_1500_2018.txt": (
+        "Combine's Asimov data, made at r = 0, are fitted best by r = 20, so it gives no band. "
+        "Its q on the observed data is ours, 4.233 at r = 0.354."
+    ),
 }
 
 
