@@ -97,6 +97,7 @@ def test_a_late_first_worker_is_waited_for(cluster, in_background, workspace, ca
     assert same_toys(run.result(SECONDS), bernhf.toys(workspace, 3000))
 
 
+@pytest.mark.slow
 def test_workers_that_join_are_used(cluster, in_background):
     def where(_):
         time.sleep(0.03)
@@ -112,6 +113,7 @@ def test_workers_that_join_are_used(cluster, in_background):
     assert np.bincount([name for _, name in outcomes], minlength=3).min() >= 5
 
 
+@pytest.mark.slow
 def test_the_last_worker_is_lost_and_replaced(cluster, in_background, workspace, tmp_path, capfd):
     options = {"toys": 60_000, "errors": False}
     checkpoint, address = tmp_path / "out.json.resume", cluster.scheduler_address

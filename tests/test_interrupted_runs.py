@@ -160,6 +160,7 @@ def test_a_scheduler_lost_before_the_global_toys_costs_no_point(cluster, example
     assert bernhf.search(workspace, scan, toys=100, output=tmp_path / "out.json").resumed == 3
 
 
+@pytest.mark.slow
 def test_interrupted_toys_go_on_to_the_same_result(cli, examples, tmp_path):
     words = ["toys", examples / "peak_search.json", "--toys", 40_000, "--no-errors"]
     output, checkpoint = tmp_path / "out.json", tmp_path / "out.json.resume"

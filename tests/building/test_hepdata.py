@@ -117,6 +117,7 @@ ODD = [None, "", "-", "5%", [], {}, [{}], [1], {"value": 1}, -1, 0, 1e99, float(
 
 @settings(max_examples=200)
 @given(st.lists(st.tuples(st.integers(0, 99), st.sampled_from(ODD)), min_size=1, max_size=2))
+@pytest.mark.slow
 def test_a_mutated_table_gives_a_result_or_an_input_error(read, edits):
     table = copy.deepcopy(TABLE)
     for at, value in edits:

@@ -189,6 +189,7 @@ VALUES = st.recursive(
 
 @settings(max_examples=400)
 @given(st.dictionaries(st.sampled_from(KEYS.split()[:18]), VALUES, max_size=2), VALUES)
+@pytest.mark.slow
 def test_any_options_give_a_workspace_or_an_input_error(options, extra):
     sample = {"source": MC} | (extra if isinstance(extra, dict) else {})
     try:

@@ -197,6 +197,7 @@ def test_a_simulated_transfer_factor_carries_its_uncertainty(scale):
     assert fit.errors["shape_pass[0,0]"] == pytest.approx(minuit.errors[1], rel=0.02)
 
 
+@pytest.mark.slow
 def test_simulation_and_data_each_select_their_own_order():
     sources = {key: counted(counts) for key, counts in SIMULATED.items()}
     workspace = built({"simulated_transfer": sources, "mask": [110, 140]}, order=None)

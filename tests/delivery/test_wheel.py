@@ -77,6 +77,7 @@ def test_the_main_job_runs_from_the_wheel_without_extras(installed, examples, tm
     assert re.search("<img|<svg", (tmp_path / "report.html").read_text(encoding="utf-8"))
 
 
+@pytest.mark.slow
 def test_the_dependencies_are_the_libraries_that_are_imported(installed):
     imported = set()
     for path in installed.parent.rglob("*.py"):

@@ -130,6 +130,7 @@ def test_a_sparse_control_sample_needs_toys():
     assert bernhf.cls(workspace, 30).method == "toys"
 
 
+@pytest.mark.slow
 def test_an_event_where_only_the_signal_has_a_yield():
     signal, background, observed = np.array([[6, 2, 1], [15, 0, 9], [25, 3, 8]])
     workspace = in_bins(signal, background, observed)
@@ -235,6 +236,7 @@ def test_a_grid_chooses_at_each_point():
     assert found["full"]["method"] == "asymptotic"
 
 
+@pytest.mark.slow
 def test_the_band_of_a_free_peak_does_not_follow_the_observed_one():
     """The signal is seen where the background is lowest, and could hide where it is highest."""
     edges = np.linspace(0, 12, 25)

@@ -89,6 +89,7 @@ def few_events(signal=1.0):
     return one_channel(samples, [7, 2, 1], "mu")
 
 
+@pytest.mark.slow
 def test_a_band_is_that_of_toys_fitted_at_every_value(monkeypatch):
     found = bernhf.limit(few_events(), toys=20_000)
     monkeypatch.setattr(settings, "SAME_STATISTIC", 1)

@@ -80,6 +80,7 @@ def test_the_fit_is_that_of_a_truncated_exponential(mask, left, extended):
     assert sum(asimov) == pytest.approx(whole, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_asimov_data_fill_the_mask_and_hidden_parameters_are_held():
     blind = search(draw(2), mean="mass", mass={"inits": [125], "bounds": [[105, 155]]})
     sidebands = bernhf.fit(blind, fixed={"mu": 0, "mass": 125})

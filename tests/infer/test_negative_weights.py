@@ -37,6 +37,7 @@ def observed(source, draw, rng):
 
 
 @pytest.mark.parametrize("draw", [subtracted, signed])
+@pytest.mark.slow
 def test_negative_sums_are_fitted_without_bias(draw):
     rng, source, pulls, count = np.random.default_rng(1), search(), [], 150
     truth = {"b": 1, "slope": SLOPE}

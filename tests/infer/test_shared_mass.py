@@ -57,6 +57,7 @@ def test_a_weak_signal_leaves_room_to_look_elsewhere():
     assert found.z == pytest.approx(expected, abs=0.15)
 
 
+@pytest.mark.slow
 def test_toys_leave_out_what_the_other_signal_gained_by_chance():
     """With no other signal, the fit still finds one of 1.8 sigma in half of all experiments."""
     found = bernhf.significance(two_signals(2, 1.8))

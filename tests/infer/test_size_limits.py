@@ -88,6 +88,7 @@ PROFILES = {
 
 
 @pytest.mark.parametrize("verb", PROFILES)
+@pytest.mark.slow
 def test_profiles_in_pieces_are_the_same_in_less_memory(verb, monkeypatch):
     model, found = bernhf.Model(many_bins(2000)), []
     whole = peak_memory(lambda: found.append(PROFILES[verb](model)))

@@ -42,12 +42,14 @@ def brute_force_z(total, events, masses, edges=EDGES, draws=1500):
 
 
 @pytest.mark.parametrize("events", [[29.0, 33.0], [21.0, 23.0, 27.0]])
+@pytest.mark.slow
 def test_a_free_peak_follows_the_steps_of_q0(events):
     found = bernhf.significance(sparse_search(0.3, events))
     assert found.z == pytest.approx(brute_force_z(0.3, events, np.arange(0, 61.0)), abs=0.1)
     assert found.method == "toys"
 
 
+@pytest.mark.slow
 def test_a_scan_follows_the_steps_of_q0():
     events, masses = [21.0, 23.0, 27.0], np.arange(4.0, 57, 4)
     found = bernhf.search(sparse_search(0.3, events, free=False), scan={"m": masses})
@@ -56,6 +58,7 @@ def test_a_scan_follows_the_steps_of_q0():
     assert answer["method"] == "toys"
 
 
+@pytest.mark.slow
 def test_unbinned_events_follow_the_steps_of_q0():
     events, fine = [29.25, 33.25], np.linspace(0, 60, 121)
     found = bernhf.significance(sparse_search(0.3, events, binned=False))

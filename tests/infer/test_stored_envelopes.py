@@ -226,6 +226,7 @@ def test_the_size_limits_count_the_widest_form_of_each_choice(monkeypatch):
         stored_envelope(3)
 
 
+@pytest.mark.slow
 def test_rivals_that_are_fitted_one_by_one_draw_toys_unless_the_model_is_large(monkeypatch):
     workspace = stored_envelope(1, kind="staterror", forms=FEW, events=40_000)
     assert bernhf.cls(workspace, test_poi=1).method == "toys"

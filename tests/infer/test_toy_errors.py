@@ -52,6 +52,7 @@ def test_a_limit_exists_if_a_signal_of_zero_is_far_enough_away(error):
     assert np.isfinite([one.CLs_obs for one in limit.curve()]).all()
 
 
+@pytest.mark.slow
 def test_toys_leave_out_the_same_limits():
     formulae, toys = (bernhf.limit(uncertain_signal(error=10.0), toys=n) for n in (0, 2000))
     assert toys.expected[3:] == toys.expected_errors[3:] == [None, None]
@@ -136,6 +137,7 @@ def test_the_errors_of_all_six_limits_are_their_scatter(model):
     assert scatter / errors == pytest.approx(1, abs=0.45)
 
 
+@pytest.mark.slow
 def test_a_smooth_likelihood_needs_no_toys_for_its_interval():
     """Forty events in unlike bins give a ratio with no steps. In one bin they do not."""
     signal, background = np.array([9.0, 7.3, 5.1, 2.2, 1.3]), np.array([1.0, 2.1, 3.7, 5.2, 8.0])

@@ -60,6 +60,7 @@ def same(one, other):
     return all(np.array_equal(one.values[name], other.values[name]) for name in one.values)
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_toys_for_any_jobs(note):
     alone = bernhf.toys(note, 5500, seed=3)
     assert same(alone, bernhf.toys(note, 5500, seed=3, jobs=2))

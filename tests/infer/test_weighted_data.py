@@ -166,6 +166,7 @@ def binned_pulls(spectrum, count):
 
 
 @pytest.mark.parametrize("spectrum", ["even", "prescale", "trend"])
+@pytest.mark.slow
 def test_widely_spread_weights_in_bins_bias_no_yield(spectrum):
     pulls = binned_pulls(spectrum, count := 150)
     assert pulls.mean(axis=0) == pytest.approx(0, abs=3 / np.sqrt(count))

@@ -36,6 +36,7 @@ def test_it_leaves_no_state_and_shows_in_notebooks(scan):
     assert pyplot.get_fignums() == open_before
 
 
+@pytest.mark.slow
 def test_a_pdf_has_a_page_per_figure_and_braces_give_a_file_each(note, tmp_path):
     result = bernhf.yields(note)
     plot.save(result, tmp_path / "all.PDF")
@@ -91,6 +92,7 @@ def test_each_verb_writes_its_main_figure(cli, examples, tmp_path, verb, words):
     assert f"<!-- {words} -->" in path.read_text()
 
 
+@pytest.mark.slow
 def test_it_needs_no_display_and_prints_nothing_else(examples, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "tkagg")
     monkeypatch.delenv("DISPLAY", raising=False)

@@ -138,6 +138,7 @@ def test_absorption_leaves_a_gap_for_a_model_with_no_result():
     assert right.containers[0][0].get_width() == 25
 
 
+@pytest.mark.slow
 def test_a_review_has_the_figures_of_all_its_studies(peak):
     result = bernhf.review(peak, {"toys": 20, "signals": "nominal", "selection": {"max_order": 3}})
     figures = plot.figures(result)

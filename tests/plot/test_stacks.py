@@ -93,6 +93,7 @@ def test_a_sample_has_one_colour_in_every_channel(regions):
         assert colours[0] == colours[1]
 
 
+@pytest.mark.slow
 def test_masked_counts_reach_no_figure(peak):
     def results(secret):
         spec = peak.to_dict()

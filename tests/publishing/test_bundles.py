@@ -40,6 +40,7 @@ def gridded(originals, tmp_path):
     return Path(shutil.copytree(originals / "grid", tmp_path / "grid"))
 
 
+@pytest.mark.slow
 def test_the_readme_of_a_background_alone_has_a_command_that_works(gridded):
     readme, record = (gridded / "README.md").read_text(), read(gridded / "record.json")
     assert "Neither" not in readme
@@ -68,6 +69,7 @@ def test_pyhf_alone_reproduces_the_recorded_cls(bundle, pyhf_alone):
         assert found[key] == pytest.approx(results["cls"][key], abs=2e-4)
 
 
+@pytest.mark.slow
 def test_pyhf_alone_applies_the_patchset(gridded, pyhf_alone):
     files = gridded / "pyhf-workspace.json", gridded / "pyhf-patchset.json"
     found = pyhf_alone("cls", stdin=pyhf_alone("patchset", "apply", *files, "--name", "peak_2"))
@@ -76,6 +78,7 @@ def test_pyhf_alone_applies_the_patchset(gridded, pyhf_alone):
         assert found[key] == pytest.approx(recorded[key], abs=2e-4)
 
 
+@pytest.mark.slow
 def test_the_same_input_gives_the_same_bytes(cli, search, tmp_path):
     bernhf.save(search, tmp_path / "ws.json")
     how = ("--toys", 30, "--max-order", 1, "--seed", 5)
@@ -98,6 +101,7 @@ def test_nothing_is_overwritten_or_left_behind(search, bundle, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["notes.txt", "search"]
 
 
+@pytest.mark.slow
 def test_no_byte_depends_on_a_masked_count(background, signal, tmp_path):
     for count in (79, 7919):
         counts = [281, 230, 171, 149, 108, count]

@@ -78,6 +78,7 @@ def test_a_search_and_its_review_are_tabulated(peak, tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["b"]
 
 
+@pytest.mark.slow
 def test_pyhf_downloads_the_likelihood_as_one_archive(background, points, tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     submitted(background, tmp_path / "b", patchset=points)
@@ -96,6 +97,7 @@ def test_a_damaged_archive_is_a_difference(search, tmp_path):
     assert "is no archive" in bernhf.verify(tmp_path).failures[0]
 
 
+@pytest.mark.slow
 def test_a_submission_over_hepdatas_limits_is_refused():
     noise = np.random.default_rng(0).bytes(MAX_UPLOAD_BYTES // 2 + 1)
     check_sizes({"hepdata/a.tar.gz": noise, "workspace.json": noise})
@@ -127,6 +129,7 @@ def test_weighted_data_keep_their_errors(cli, peak, tmp_path):
     assert again["observations"][0]["variances"] == pytest.approx(4 * counts)
 
 
+@pytest.mark.slow
 def test_events_are_counted_in_bins(cli, examples, tmp_path):
     workspace = bernhf.load(examples / "unbinned_peak.json")
     _, (head, *_) = submitted(workspace, tmp_path / "b")
@@ -140,6 +143,7 @@ def test_events_are_counted_in_bins(cli, examples, tmp_path):
     assert again["observations"][0]["data"] == counts.tolist()
 
 
+@pytest.mark.slow
 def test_signal_points_are_tabulated(background, points, tmp_path):
     record, _ = submitted(background, tmp_path / "b", patchset=points, search_patchset=True)
     recorded = [point["CLs_obs"] for point in record["results"]["grid"]["results"].values()]

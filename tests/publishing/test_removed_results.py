@@ -105,6 +105,7 @@ def test_a_record_cannot_pass_for_one_of_format_1(bundle):
     assert "and the README another" in "\n".join(bernhf.verify(bundle).failures)
 
 
+@pytest.mark.slow
 def test_a_file_cannot_leave_the_folder_and_the_record(bundle):
     (bundle / "hs3.json").unlink()
     rewrite(bundle, without(read(bundle / "record.json"), ("files", "hs3.json")))

@@ -10,6 +10,7 @@ from bernhf.publishing.contents import record_digest
 PEAK, SCAN = "workspaces/peak_search.json", "mean=112:140:8"
 
 
+@pytest.mark.slow
 def test_every_point_and_the_global_p_value_are_replayed(cli, tmp_path):
     cli("publish", PEAK, "--scan", SCAN, "-o", folder := tmp_path / "bundle")
     record = json.loads((folder / "record.json").read_text())

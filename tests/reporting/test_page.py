@@ -24,6 +24,7 @@ def report():
     return bernhf.report(workspace, title=f"</title>{MARKUP}", toys=5, max_order=3)
 
 
+@pytest.mark.slow
 def test_verdicts_come_first_and_every_study_has_its_section(report):
     page = Page(report.html)
     assert page.sections == [
@@ -75,6 +76,7 @@ def opened(browser, file):
     tab.close()
 
 
+@pytest.mark.slow
 def test_the_page_loads_with_no_error_and_no_request(browser, report, tmp_path):
     report.save(file := tmp_path / "report.html")
     with opened(browser, file) as (tab, errors, requests):
@@ -88,6 +90,7 @@ def test_the_page_loads_with_no_error_and_no_request(browser, report, tmp_path):
         assert tab.evaluate("document.documentElement.scrollWidth") <= 688
 
 
+@pytest.mark.slow
 def test_the_browser_would_notice(browser, report, tmp_path):
     server = HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler)
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -55,6 +55,7 @@ def test_a_product_of_sizes_is_refused(words):
         Workspace(TOO_LARGE[words]())
 
 
+@pytest.mark.slow
 def test_large_real_models_are_accepted():
     mc = modifier("mc", "staterror", [0.1] * 500_000)
     for document in [

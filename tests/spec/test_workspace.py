@@ -64,6 +64,7 @@ def like_for_like(draw):
 
 @settings(max_examples=400)
 @given(st.lists(OPERATIONS | like_for_like(), min_size=1, max_size=4))
+@pytest.mark.slow
 def test_a_mutated_workspace_is_a_workspace_or_an_input_error(operations):
     document = small_workspace()
     for operation in copy.deepcopy(operations):
@@ -77,6 +78,7 @@ def test_a_mutated_workspace_is_a_workspace_or_an_input_error(operations):
 
 @settings(max_examples=300)
 @given(st.lists(OPERATIONS | like_for_like(), min_size=1, max_size=2))
+@pytest.mark.slow
 def test_a_patch_does_what_jsonpatch_does(operations):
     original, before = Workspace(small_workspace()), repr(operations)
     try:

@@ -31,6 +31,7 @@ def every_combination(workspace):
         yield Variant.joined("", parts).applied(workspace), size
 
 
+@pytest.mark.slow
 def test_the_curve_is_the_minimum_over_every_combination():
     workspace = categories(2, seed=1)
     result = bernhf.envelope(workspace, **QUICK)
@@ -50,6 +51,7 @@ def test_the_curve_is_the_minimum_over_every_combination():
         assert listed[winner].delta == pytest.approx(curves[k][2:] - min(floors), abs=0.05)
 
 
+@pytest.mark.slow
 def test_the_study_lists_combinations_beside_an_alternative():
     workspace = categories(2, seed=1)
     true = {"name": "true", "order": None, "patch": []}

@@ -89,6 +89,7 @@ def test_the_study_lets_the_poi_go_negative_and_interval_keeps_its_bound():
     assert (own.lower, own.lower_end) == (0, "bound")
 
 
+@pytest.mark.slow
 def test_one_option_puts_the_envelope_into_interval_and_limit(cli, tmp_path):
     bernhf.save(workspace := unbounded(WORKSPACE), path := tmp_path / "w.json")
     study = json.loads(cli("envelope", path, "--toys", 0, "--json").stdout)
@@ -111,6 +112,7 @@ def test_an_alternative_may_not_change_the_data():
         bernhf.envelope(WORKSPACE, alternatives=[other])
 
 
+@pytest.mark.slow
 def test_significance_cls_and_grid_take_the_envelope(cli, tmp_path):
     bernhf.save(WORKSPACE, path := tmp_path / "w.json")
     study = bernhf.envelope(WORKSPACE, points=2, toys=0)

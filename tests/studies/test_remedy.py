@@ -41,6 +41,7 @@ def test_the_last_line_is_a_command_that_leads_to_a_pass(cli, tmp_path):
     assert bernhf.spurious(saved.with_order("shape", 0), **NOMINAL).reviewed == "order 5"
 
 
+@pytest.mark.slow
 def test_a_term_covers_what_no_order_can_at_each_mass():
     bump = background((1, 1)) + peak(0.6, 0.02, 40)
     plan = {

@@ -32,6 +32,7 @@ def as_text(result):
     return json.dumps(result.to_dict(), allow_nan=False)
 
 
+@pytest.mark.slow
 def test_the_recorded_plan_repeats_the_review_without_its_files(tmp_path, cli):
     (tmp_path / "wider.json").write_text(
         json.dumps(put(f"{CONTINUUM}/data", peak(0.4, 0.33, 5000)))
@@ -68,6 +69,7 @@ def test_workers_do_not_change_the_result():
     assert as_text(bernhf.review(STRONG, plan, jobs=2)) == as_text(bernhf.review(STRONG, plan))
 
 
+@pytest.mark.slow
 def test_a_failed_criterion_is_exit_1_and_an_undecided_one_is_not(cli, tmp_path):
     bernhf.save(STRONG, path := tmp_path / "w.json")
     for reviewed, code, verdict in ((1, 1, "fail"), (3, 0, "undecided")):
@@ -110,6 +112,7 @@ def test_a_poi_that_cannot_be_measured_is_a_failure():
     assert any(failure.startswith("bias") for failure in found.failures)
 
 
+@pytest.mark.slow
 def test_a_blinded_review_uses_every_bin_and_no_masked_count():
     mask = np.abs(X - 0.6) < 0.08
     blind = STRONG.patch(put("/channels/0/mask", mask))
@@ -244,6 +247,7 @@ def test_a_strength_in_a_factor_fails_as_a_normfactor_does(shared):
     assert [verdicts(result)[name] for name in ("spurious signal", "bias")] == ["fail", "fail"]
 
 
+@pytest.mark.slow
 def test_a_stored_envelope_is_judged_against_its_forms():
     workspace = stored_envelope(2)
     with pytest.raises(bernhf.InputError, match="envelope takes the place of a selected order"):

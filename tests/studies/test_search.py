@@ -102,12 +102,14 @@ def test_far_apart_points_are_separate_trials_and_near_ones_are_one():
     assert near.global_.p0 == pytest.approx(near.best.p0, rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_fine_scan_is_a_free_mass():
     workspace = spectrum(450).with_parameter("mass", bounds=[106, 154])
     found, free = bernhf.search(workspace, "mass=106:154:121"), bernhf.significance(workspace)
     assert found.global_.z == pytest.approx(free.z, abs=0.02)
 
 
+@pytest.mark.slow
 def test_events_agree_with_their_fine_binning():
     rng = np.random.default_rng(3)
     events = np.append(100 + 60 * rng.beta(1, 1.4, 600), rng.normal(126, 2, 25))
@@ -158,6 +160,7 @@ def test_a_failed_point_does_not_stop_the_scan():
     assert found.global_.z > 0
 
 
+@pytest.mark.slow
 def test_the_envelope_at_each_point():
     workspace = spectrum(200)
     found = bernhf.search(workspace, "mass=112,126", envelope=True, point_toys=0, toys=200)
@@ -187,6 +190,7 @@ def test_a_blinded_search_is_expected_only():
         assert point.z == pytest.approx(stats.norm.isf(0.025) / point.expected[2], rel=0.03)
 
 
+@pytest.mark.slow
 def test_the_command(cli, tmp_path):
     bernhf.save(spectrum(200), path := tmp_path / "w.json")
     words = ["search", path, "--scan", "mass=110:150:11", "--toys", 500]
@@ -238,6 +242,7 @@ def test_a_bad_scan_is_refused(scan, words):
         bernhf.search(spectrum(), scan)
 
 
+@pytest.mark.slow
 def test_a_spurious_signal_term_moves_with_the_signal():
     """A constrained term of the signal's shape adds its size to the error, in quadrature."""
     plain, with_term = (

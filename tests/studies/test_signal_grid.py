@@ -99,6 +99,7 @@ def test_a_bad_option_is_bad_input_and_leaves_no_file(cli, files, tmp_path, opti
     assert not list(tmp_path.glob("out*"))
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_only_with_its_own_inputs(background, signal, tmp_path):
     peaks = {f"p{i}": (i, signal(i / 20)) for i in range(100)}
     many = bernhf.PatchSet.create(background, peaks, "position")

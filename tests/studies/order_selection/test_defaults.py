@@ -113,6 +113,7 @@ def test_the_upsilon_is_found_or_refused(shared):
     assert "imitate" in "".join(fit.failures) or abs(fit.values["m0"] - 9.45) < 0.04
 
 
+@pytest.mark.slow
 def test_a_slice_of_the_path_with_no_select_order():
     stated = default_path.outcome("two exponentials", 200_000, toys=12, seed=0, order=2)
     default = default_path.outcome("two exponentials", 200_000, toys=12, seed=0)

@@ -243,6 +243,7 @@ def test_masked_counts_reach_nothing(cli, examples, tmp_path, command):
 
 
 @pytest.mark.parametrize("unbinned", [False, True])
+@pytest.mark.slow
 def test_a_free_slope_under_a_polynomial_hides_no_gain(unbinned):
     edges, fine = np.linspace(0, 1, 41), np.linspace(0, 1, 4001)
     shape = np.cumsum(np.exp(-3 * fine) * (np.array([1, 0.2, 1.6]) @ basis(2, fine)))

@@ -20,6 +20,7 @@ def test_thirty_categories_fake_no_peak(shared, cli, tmp_path):
     assert bernhf.significance(bernhf.load(saved)).z == pytest.approx(1.5, abs=0.25)
 
 
+@pytest.mark.slow
 def test_a_slice_of_the_benchmark():
     alone, together = shared_wave.outcomes(10, 0.02, toys=400, seed=0)
     assert (alone.covered < 0.45, alone.above_two > 0.15) == (True, True)
@@ -63,6 +64,7 @@ def test_a_shared_step_gains_what_one_shared_polynomial_does():
         assert gain**0.5 == pytest.approx(row.q**0.5, abs=0.03)
 
 
+@pytest.mark.slow
 def test_toys_select_as_the_verb_does():
     truth = shared_wave.expected(4, 0.02)
     selection, model = shared_wave.procedure(truth)
