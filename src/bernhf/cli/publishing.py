@@ -102,7 +102,7 @@ def publish(
 ) -> None:
     """Write a folder with the likelihood, its versions for pyhf and ROOT, and its results."""
     given = options.passed_on(locals(), *source.Source._fields, "as_json")
-    model = source.Source(workspace, patches, mass, signal_map, keyword)
+    model = source.Source.of(locals())
     emit(bernhf.publish(model.load(), **given), as_json)
 
 

@@ -95,7 +95,7 @@ def report(
 ) -> None:
     """Write one HTML page with every study that the workspace allows, verdicts first."""
     given = options.passed_on(locals(), *source.Source._fields, "output_file", "latex", "as_json")
-    model = source.Source(workspace, patches, mass, signal_map, keyword)
+    model = source.Source.of(locals())
     _check_outputs(output_file, latex)
     given |= figures.take_presentation(given)
     given["derived"] = measuring.parse_derived(derived) or None

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from typing import Annotated, Any, NamedTuple
 
 from typer import BadParameter, Option
@@ -84,14 +83,12 @@ class Source(NamedTuple):
 
     def words(self) -> list[str]:
         """Return the words that name it again, for the commands that a result suggests."""
-        given = {
-            "-p": self.patches,
-            "--mass": None if self.mass is None else [repr(self.mass).removesuffix(".0")],
-            "--signal-map": self.signal_map,
-            "--keyword": self.keyword,
-        }
-        pairs = ((flag, value) for flag, values in given.items() for value in values or ())
-        return [self.workspace, *chain.from_iterable(pairs)]
+        from bernhf.studies.next_step import flags
+
+        patches = (word for patch in self.patches or () for word in ("-p", patch))
+        mass = () if self.mass is None else repr(self.mass).removesuffix(".0")
+        card = {"mass": mass, "signal_map": self.signal_map or (), "keyword": self.keyword or ()}
+        return [self.workspace, *patches, *flags(card)]
 
 
 def tell_notes(about: Any) -> None:

@@ -81,10 +81,3 @@ def without_impossible_events(model: Model, point: Floats, data: Data) -> Data:
         density = term.density.values(point[None], seen.x).sum(axis=1)
         events.append(Events(seen.x, np.where(np.abs(density) < _NO_YIELD, 0, seen.weight)))
     return Data(counts, data.aux, tuple(events))
-
-
-@np.errstate(all="ignore")
-def deviances(model: Model, points: Floats, data: Data) -> Floats:
-    """Return the deviance at each point, for one dataset or for one each."""
-    likelihood, _ = model.variant(lowest=points)
-    return 2 * likelihood.at(points, likelihood.observe(data)).value
